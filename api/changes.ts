@@ -1,0 +1,37 @@
+import { z } from "zod";
+
+const identity = { workspace: z.string(), name: z.string(), uid: z.string() };
+
+/**
+ * The three forms of a topic's `data`, which `gone` and then `truncated` tell apart.
+ * `label` stands in all three; `whole` and `cut` are the objects, in full and cut down to their identity.
+ */
+export function dataForms<Label extends z.ZodRawShape, Whole extends z.ZodRawShape, Cut extends z.ZodRawShape>(
+  label: Label,
+  whole: Whole,
+  cut: Cut,
+) {
+  const named = z.object(identity).extend(label);
+  return [
+    named.extend({ gone: z.literal(false), truncated: z.literal(false).optional() }).extend(whole),
+    named.extend({ gone: z.literal(false), truncated: z.literal(true) }).extend(cut),
+    named.extend({ gone: z.literal(true), truncated: z.literal(false).optional(), movedTo: z.string().optional() }),
+  ] as const;
+}
+
+/** A record that exists and is not truncated. */
+export type Whole<Data> = Exclude<Data, { gone: true } | { truncated: true }>;
+
+/** What the bus needs to know of a topic in order to address, store and check its records. */
+export interface TopicFormat<Data> {
+  readonly schema: z.ZodType<Data, Data>;
+  /** Set where a token stands between the topic and the record's name. */
+  readonly group?: {
+    /** Whether the token is part of a record's identity. If not, a record can move between groups. */
+    readonly identifies: boolean;
+    /** The fields that a gone repeats from its subject; undefined if the topic has no such group. */
+    label(group: string): Readonly<Record<string, string>> | undefined;
+  };
+  /** The fields to replace in a record that is too large. What is left must be small whatever the input. */
+  truncate(data: Whole<Data>): Readonly<Record<string, unknown>>;
+}

@@ -1,0 +1,69 @@
+import type { ContractEvent } from "./resources.ts";
+import type { StaleReason } from "./status.ts";
+
+/** The base of every error thrown on purpose. Its message names the cause and holds no secret. */
+export class ContractBusError extends Error {
+  constructor(message: string, options?: ErrorOptions) {
+    super(message, options);
+    this.name = new.target.name;
+  }
+}
+
+/** An argument, setting or file is wrong. Trying again cannot help. */
+export class UsageError extends ContractBusError {}
+
+/** A server could not be reached, or refused the connection. */
+export class ConnectionError extends ContractBusError {}
+
+/** The bus or subscription was closed before the call could finish. */
+export class ClosedError extends ContractBusError {}
+
+/** Thrown by an observer to say that this state of the record is not worth retrying. */
+export class TerminalError extends ContractBusError {}
+
+/** The current state is unknown, which is never the same as empty. */
+export class StaleError extends ContractBusError {
+  readonly reason: StaleReason;
+
+  constructor(reason: StaleReason, message: string) {
+    super(message);
+    this.reason = reason;
+  }
+}
+
+export const COMMAND_ERROR_CODES = [
+  "already-exists",
+  "not-found",
+  "conflict",
+  "invalid",
+  "forbidden",
+  "unavailable",
+  "too-large",
+  "rate-limited",
+] as const;
+export type CommandErrorCode = (typeof COMMAND_ERROR_CODES)[number];
+
+/** A write failed. Only after `unavailable` may it have been applied all the same. */
+export class CommandError extends ContractBusError {
+  readonly code: CommandErrorCode;
+
+  constructor(code: CommandErrorCode, message: string, options?: ErrorOptions) {
+    super(message, options);
+    this.code = code;
+  }
+}
+
+export class AlreadyExistsError extends CommandError {
+  /** The event that holds the name. */
+  readonly event: ContractEvent;
+
+  constructor(event: ContractEvent) {
+    super("already-exists", `ContractEvent ${JSON.stringify(event.metadata.name)} already exists`);
+    this.event = event;
+  }
+}
+
+/** The text of anything thrown. */
+export function messageOf(error: unknown): string {
+  return error instanceof Error ? error.message : String(error);
+}

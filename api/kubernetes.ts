@@ -1,0 +1,67 @@
+import { z } from "zod";
+
+/** Names a kind of object to list and watch. The core group is `""`. */
+export interface Resource {
+  readonly group: string;
+  readonly version: string;
+  readonly plural: string;
+  readonly kind: string;
+}
+
+export const stringMapSchema = z.record(z.string(), z.string());
+
+export const objectMetaSchema = z.looseObject({
+  name: z.string(),
+  uid: z.string(),
+  namespace: z.string().optional(),
+  generation: z.number().optional(),
+  resourceVersion: z.string().optional(),
+  creationTimestamp: z.string().optional(),
+  deletionTimestamp: z.string().optional(),
+  labels: stringMapSchema.optional(),
+  annotations: stringMapSchema.optional(),
+  finalizers: z.array(z.string()).optional(),
+  ownerReferences: z
+    .array(z.looseObject({ apiVersion: z.string(), kind: z.string(), name: z.string(), uid: z.string() }))
+    .optional(),
+});
+export type ObjectMeta = z.infer<typeof objectMetaSchema>;
+
+export const conditionSchema = z.looseObject({
+  type: z.string(),
+  status: z.string(),
+  reason: z.string().optional(),
+  message: z.string().optional(),
+  observedGeneration: z.int().optional(),
+  lastTransitionTime: z.string().optional(),
+});
+
+/** What is left of an object in a truncated record. */
+export const objectIdentitySchema = z.object({
+  apiVersion: z.string(),
+  kind: z.string(),
+  metadata: z.object({ name: z.string(), uid: z.string(), namespace: z.string().optional() }),
+});
+export type ObjectIdentity = z.infer<typeof objectIdentitySchema>;
+
+export function identityOf({ apiVersion, kind, metadata: { name, namespace, uid } }: ObjectIdentity): ObjectIdentity {
+  return { apiVersion, kind, metadata: { name, namespace, uid } };
+}
+
+const LAST_APPLIED = "kubectl.kubernetes.io/last-applied-configuration";
+
+/** Drops `managedFields`, which is bulk, and the last-applied annotation, which repeats the whole spec. */
+export function withoutBookkeeping<T extends { metadata: ObjectMeta }>(object: T): T {
+  const { managedFields: _, ...metadata } = object.metadata;
+  if (metadata.annotations?.[LAST_APPLIED] !== undefined) {
+    const { [LAST_APPLIED]: _, ...annotations } = metadata.annotations;
+    metadata.annotations = Object.keys(annotations).length > 0 ? annotations : undefined;
+  }
+  return { ...object, metadata };
+}
+
+const DNS_SUBDOMAIN = /^[a-z0-9](?:[-a-z0-9]*[a-z0-9])?(?:\.[a-z0-9](?:[-a-z0-9]*[a-z0-9])?)*$/;
+
+export function isObjectName(text: string): boolean {
+  return text.length <= 253 && DNS_SUBDOMAIN.test(text);
+}

@@ -1,0 +1,54 @@
+import { z } from "zod";
+import { decodeToken, encodeToken } from "./subjects.ts";
+import { type Data, TOPIC_FORMATS, type TopicName } from "./topics.ts";
+
+/** What a leader needs in order to compare the stream with the cluster, without reading any body. */
+export const MESSAGE_HEADERS = {
+  source: "Contractbus-Source",
+  cluster: "Contractbus-Cluster",
+  uid: "Contractbus-Uid",
+  digest: "Contractbus-Digest",
+} as const;
+
+/** The digests of the two kinds of gone. Any other digest is a hash of `data`. */
+export const GONE_DIGEST = "gone";
+export const MOVED_DIGEST = "moved";
+
+export function isGoneDigest(digest: string): boolean {
+  return digest === GONE_DIGEST || digest === MOVED_DIGEST;
+}
+
+export function messageType(topic: TopicName, gone: boolean): string {
+  return `contractbus.${topic}.${gone ? "gone" : "changed"}.v1`;
+}
+
+const SOURCE_PREFIX = "/contractbus/sources/";
+
+export function sourceUri(source: string): string {
+  return SOURCE_PREFIX + encodeToken(source);
+}
+
+export function sourceOfUri(uri: string): string | undefined {
+  return decodeToken(uri.slice(SOURCE_PREFIX.length));
+}
+
+const envelope = {
+  specversion: z.literal("1.0"),
+  id: z.string().describe("Unique to this write."),
+  source: z.string().describe(`${SOURCE_PREFIX}, then the source's name as a subject token.`),
+  time: z.string().describe("When the bus wrote the message."),
+  datacontenttype: z.literal("application/json"),
+  term: z.string().describe("The term of the leader that wrote it, in decimal."),
+  digest: z.string().describe("Equal digests on one subject mean equal data."),
+};
+
+/** A CloudEvents 1.0 document in structured JSON. */
+export type Message = z.infer<z.ZodObject<typeof envelope>> & { type: string; data: Data };
+
+export function messageSchema(topic: TopicName): z.ZodType<Message, Message> {
+  return z.object({
+    ...envelope,
+    type: z.enum([messageType(topic, false), messageType(topic, true)]),
+    data: TOPIC_FORMATS[topic].schema,
+  });
+}

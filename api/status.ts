@@ -1,0 +1,34 @@
+import { z } from "zod";
+
+const LEADER_REASONS = ["starting", "source-down", "forbidden", "not-installed", "repairing", "not-served"] as const;
+
+/** Why a leader does not vouch for a workspace's topic. */
+export type LeaderReason = (typeof LEADER_REASONS)[number];
+
+/** Why a subscriber's state may be out of date. */
+export type StaleReason = LeaderReason | "unanswered";
+
+export const statusReplySchema = z.discriminatedUnion("synced", [
+  z.object({ synced: z.literal(true), epoch: z.string() }),
+  z.object({ synced: z.literal(false), reason: z.enum(LEADER_REASONS) }),
+]);
+export type StatusReply = z.infer<typeof statusReplySchema>;
+
+/** Headers of a status reply: the leader's term, and the stream sequence up to which it has checked every message. */
+export const STATUS_HEADERS = { term: "Contractbus-Term", sequence: "Contractbus-Sequence" } as const;
+
+/** `source` is set on subscriptions across workspaces, where each source has a status of its own. */
+export type Status =
+  | { readonly type: "synced"; readonly source?: string }
+  | { readonly type: "stale"; readonly reason: StaleReason; readonly source?: string };
+
+/** What each reason means, and what to do about it. */
+export const STALE_ADVICE: Readonly<Record<StaleReason, string>> = {
+  starting: "the bus is still listing and storing it",
+  "source-down": "the bus cannot reach its API server",
+  forbidden: "the API server refuses the bus; check its credentials and RBAC",
+  "not-installed": "its CRD is not installed on the cluster",
+  repairing: "the bus is repairing the stream",
+  "not-served": "the bus does not serve it; check the workspace's name, --topics and --workspaces",
+  unanswered: "no bus answered; check that `contractbus serve` runs, the workspace's name, and --bus",
+};

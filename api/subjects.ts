@@ -1,0 +1,115 @@
+import type { Address } from "./addresses.ts";
+import { UsageError } from "./errors.ts";
+import { isObjectName } from "./kubernetes.ts";
+import { isTopicName, TOPIC_FORMATS, type TopicName } from "./topics.ts";
+
+export const DEFAULT_BUS = "contractbus";
+export const BUS_NAME = /^[a-z][a-z0-9-]{0,31}$/;
+
+/** With two object names at their longest, a subject then stays well inside the server's 4,096-byte line. */
+export const MAX_WORKSPACE_TOKEN_LENGTH = 1024;
+
+const UNSAFE_RUN = /[^A-Za-z0-9_:/-]+/g;
+
+/** Writes each byte outside `A-Za-z0-9_:/-` as `%XX`, so that no text can act as a separator or a wildcard. */
+export function encodeToken(text: string): string {
+  return text.replace(UNSAFE_RUN, (run) => Buffer.from(run).toString("hex").toUpperCase().replace(/../g, "%$&"));
+}
+
+/** Undefined unless `encodeToken` wrote this token, so that one text never has two subjects. */
+export function decodeToken(token: string): string | undefined {
+  try {
+    const text = token.includes("%") ? decodeURIComponent(token) : token;
+    return text !== "" && encodeToken(text) === token ? text : undefined;
+  } catch {
+    return undefined;
+  }
+}
+
+export function isWorkspaceName(text: string): boolean {
+  return text !== "" && encodeToken(text).length <= MAX_WORKSPACE_TOKEN_LENGTH;
+}
+
+export function checkWorkspaceName(text: string): string {
+  if (typeof text === "string" && isWorkspaceName(text)) return text;
+  throw new UsageError(`a workspace's name must be 1 to ${MAX_WORKSPACE_TOKEN_LENGTH} characters long, once encoded`);
+}
+
+/** Every name that one bus uses on NATS. In a filter, a part that is left out matches anything. */
+export class Subjects {
+  readonly bus: string;
+  readonly stream: string;
+  readonly leaseBucket: string;
+  readonly epoch: string;
+  readonly allState: string;
+  /** Where replicas announce themselves to each other. */
+  readonly replicas: string;
+
+  constructor(bus: string = DEFAULT_BUS) {
+    if (!BUS_NAME.test(bus)) {
+      throw new UsageError("a bus's name is a lower-case letter, then up to 31 lower-case letters, digits or hyphens");
+    }
+    this.bus = bus;
+    this.stream = bus.toUpperCase();
+    this.leaseBucket = `${this.stream}_LEASES`;
+    this.epoch = `${bus}.epoch`;
+    this.allState = `${bus}.state.>`;
+    this.replicas = `${bus}.replicas`;
+  }
+
+  state({ workspace, topic, group, name }: Address): string {
+    const groupToken = group === undefined ? "" : `${encodeToken(group)}.`;
+    return `${this.bus}.state.${encodeToken(workspace)}.${topic}.${groupToken}${encodeToken(name)}`;
+  }
+
+  stateFilter({ workspace, topic, group, name }: Partial<Address> & { topic: TopicName }): string {
+    const prefix = `${this.bus}.state.${tokenOrAny(workspace)}.${topic}`;
+    if (group === undefined && name === undefined) return `${prefix}.>`;
+    return [prefix, ...(TOPIC_FORMATS[topic].group ? [tokenOrAny(group)] : []), tokenOrAny(name)].join(".");
+  }
+
+  /** Undefined for a subject that the bus could not have written. */
+  parseState(subject: string): Address | undefined {
+    const [, , workspaceToken = "", topic = "", ...rest] = subject.split(".");
+    if (!isTopicName(topic)) return undefined;
+    const grouping = TOPIC_FORMATS[topic].group;
+    const workspace = decodeToken(workspaceToken);
+    const name = decodeToken(rest.pop() ?? "");
+    if (workspace === undefined || name === undefined || !isObjectName(name)) return undefined;
+    if (rest.length !== (grouping ? 1 : 0)) return undefined;
+    if (!grouping) return { workspace, topic, name };
+    const group = decodeToken(rest[0] ?? "");
+    return group !== undefined && grouping.label(group) ? { workspace, topic, group, name } : undefined;
+  }
+
+  status(workspace?: string, topic?: TopicName): string {
+    return `${this.bus}.status.${tokenOrAny(workspace)}.${topic ?? "*"}`;
+  }
+
+  /** The status of all of a source's workspaces at once, for operators. */
+  sourceStatus(source?: string, topic?: TopicName): string {
+    return `${this.bus}.sources.${tokenOrAny(source)}.status.${topic ?? "*"}`;
+  }
+
+  /** A summary of a source, from its leader, for operators. */
+  sourceReport(source?: string): string {
+    return `${this.bus}.sources.${tokenOrAny(source)}.report`;
+  }
+
+  explain(workspace?: string, topic?: TopicName): string {
+    return `${this.bus}.explain.${tokenOrAny(workspace)}.${topic ?? "*"}`;
+  }
+
+  command(workspace?: string, verb?: string): string {
+    return `${this.bus}.api.${tokenOrAny(workspace)}.events.${verb ?? "*"}`;
+  }
+
+  /** The workspace, or source, that a request's subject names. */
+  addressee(subject: string): string | undefined {
+    return decodeToken(subject.split(".")[2] ?? "");
+  }
+}
+
+function tokenOrAny(text: string | undefined): string {
+  return text === undefined ? "*" : encodeToken(text);
+}

@@ -1,0 +1,85 @@
+import { z } from "zod";
+
+/** The workspace names that a source stands for. A kcp without an alias uses its paths as they are. */
+export const claimSchema = z.discriminatedUnion("kind", [
+  z.object({ kind: z.literal("kubernetes"), name: z.string() }),
+  z.object({ kind: z.literal("kcp"), alias: z.string().optional() }),
+]);
+export type Claim = z.infer<typeof claimSchema>;
+
+const KCP_ROOTS = ["root", "user", "home", "system"];
+
+/** A claim covers each stem that ends in a separator as a prefix, and each other stem exactly. */
+function stemsOf(claim: Claim): string[] {
+  if (claim.kind === "kubernetes") return [claim.name, `${claim.name}/`];
+  if (claim.alias !== undefined) return [`${claim.alias}:`];
+  return ["root", "root/", ...KCP_ROOTS.map((root) => `${root}:`)];
+}
+
+export function claimCovers(claim: Claim, workspace: string): boolean {
+  return stemsOf(claim).some((stem) => (/[:/]$/.test(stem) ? workspace.startsWith(stem) : workspace === stem));
+}
+
+export function claimsOverlap(a: Claim, b: Claim): boolean {
+  return stemsOf(a).some((stem) => claimCovers(b, stem)) || stemsOf(b).some((stem) => claimCovers(a, stem));
+}
+
+export function isGlob(text: string): boolean {
+  return text.includes("*");
+}
+
+/** A workspace pattern: `*` stops at `:` and `/`, and `**` does not. Matching never backtracks. */
+export class Glob {
+  readonly pattern: string;
+  readonly #parts: readonly string[];
+
+  constructor(pattern: string) {
+    this.pattern = pattern;
+    this.#parts = pattern.match(/\*\*+|./gsu)?.map((part) => part.slice(0, 2)) ?? [];
+  }
+
+  matches(workspace: string): boolean {
+    return this.#positionsAfter(workspace).has(this.#parts.length);
+  }
+
+  /** Whether some workspace of this claim could match. */
+  reaches(claim: Claim): boolean {
+    return stemsOf(claim).some((stem) =>
+      /[:/]$/.test(stem) ? this.#positionsAfter(stem).size > 0 : this.matches(stem),
+    );
+  }
+
+  /** Every place in the pattern where matching can stand once it has read `text`. */
+  #positionsAfter(text: string): Set<number> {
+    let positions = this.#skippingStars(new Set([0]));
+    for (const character of text) {
+      const next = new Set<number>();
+      for (const position of positions) {
+        const part = this.#parts[position];
+        if (part === "**" || (part === "*" && character !== ":" && character !== "/")) next.add(position);
+        else if (part === character) next.add(position + 1);
+      }
+      positions = this.#skippingStars(next);
+    }
+    return positions;
+  }
+
+  #skippingStars(positions: Set<number>): Set<number> {
+    for (const position of positions) if (this.#parts[position]?.startsWith("*")) positions.add(position + 1);
+    return positions;
+  }
+}
+
+/**
+ * A cluster's identity is a comma-separated list of `kind:value` marks, the most telling first, since RBAC decides
+ * which of them a process can read. Two identities are compared on the first kind that both have.
+ */
+export function isSameCluster(a: string, b: string): boolean {
+  const theirs = b.split(",");
+  for (const mark of a.split(",")) {
+    const kind = mark.slice(0, mark.indexOf(":") + 1);
+    const other = kind === "" ? undefined : theirs.find((candidate) => candidate.startsWith(kind));
+    if (other !== undefined) return other === mark;
+  }
+  return true;
+}

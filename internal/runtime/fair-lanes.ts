@@ -1,0 +1,67 @@
+interface Link<Item> {
+  readonly item: Item;
+  next: Link<Item> | undefined;
+}
+
+class Fifo<Item> {
+  #head: Link<Item> | undefined;
+  #tail: Link<Item> | undefined;
+
+  get first(): Item | undefined {
+    return this.#head?.item;
+  }
+
+  push(item: Item): void {
+    const link = { item, next: undefined };
+    if (this.#head && this.#tail) this.#tail.next = link;
+    else this.#head = link;
+    this.#tail = link;
+  }
+
+  shift(): Item | undefined {
+    const head = this.#head;
+    this.#head = head?.next;
+    if (!this.#head) this.#tail = undefined;
+    return head?.item;
+  }
+
+  *[Symbol.iterator](): Iterator<Item> {
+    for (let link = this.#head; link; link = link.next) yield link.item;
+  }
+}
+
+/** First in, first out within a lane; the lanes take turns. Pushing and shifting cost the same at any size. */
+export class FairLanes<Item extends { readonly lane: string }> {
+  readonly #lanes = new Map<string, Fifo<Item>>();
+  readonly #turns = new Fifo<Fifo<Item>>();
+  #size = 0;
+
+  get size(): number {
+    return this.#size;
+  }
+
+  push(item: Item): void {
+    let lane = this.#lanes.get(item.lane);
+    if (!lane) {
+      lane = new Fifo();
+      this.#lanes.set(item.lane, lane);
+      this.#turns.push(lane);
+    }
+    lane.push(item);
+    this.#size++;
+  }
+
+  shift(): Item | undefined {
+    const lane = this.#turns.shift();
+    const item = lane?.shift();
+    if (!lane || !item) return undefined;
+    if (lane.first) this.#turns.push(lane);
+    else this.#lanes.delete(item.lane);
+    this.#size--;
+    return item;
+  }
+
+  *[Symbol.iterator](): Iterator<Item> {
+    for (const lane of this.#turns) yield* lane;
+  }
+}

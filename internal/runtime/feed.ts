@@ -1,0 +1,40 @@
+import { type Address, goneData } from "../../api/addresses.ts";
+import type { Status } from "../../api/status.ts";
+import type { Change, TopicName } from "../../api/topics.ts";
+import { Glob } from "../../api/workspaces.ts";
+
+/** Which records a subscription is about. */
+export interface Selector {
+  readonly topic: TopicName;
+  readonly workspace: string | Glob;
+  /** Only this subject group. A record that moves out of it then arrives as gone. */
+  readonly group?: string;
+  readonly name?: string;
+}
+
+/** One state of one record. */
+export interface Entry {
+  readonly key: string;
+  readonly workspace: string;
+  readonly gone: boolean;
+  /** Each call gives a copy that nobody else holds. */
+  read(): Change;
+}
+
+export interface FeedSink {
+  put(entry: Entry): void;
+  /** The latest status of each source that the selector reaches. `synced` follows the entries that it vouches for. */
+  status(statuses: readonly Status[]): void;
+}
+
+/** Starts to pass on what exists and then every change, until `signal` aborts. Never calls the sink before it returns. */
+export type Feed = (selector: Selector, sink: FeedSink, signal: AbortSignal) => void;
+
+export function selectsWorkspace({ workspace }: Selector, name: string): boolean {
+  return workspace instanceof Glob ? workspace.matches(name) : workspace === name;
+}
+
+export function goneEntry(key: string, address: Address, uid: string, movedToGroup?: string): Entry {
+  const read = (): Change => ({ ...goneData(address, uid, movedToGroup), key });
+  return { key, workspace: address.workspace, gone: true, read };
+}

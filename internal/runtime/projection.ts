@@ -1,0 +1,61 @@
+import type { Data, TopicName } from "../../api/topics.ts";
+import type { Query, Source, Watch, WatchSink } from "./source.ts";
+
+/** One kind of object that a topic is made from, and what to keep of it. */
+export interface Input<Value> {
+  /** Objects of the source; or, for what is polled, a function that starts a watch of its own. */
+  readonly from: Query | ((source: Source, sink: WatchSink) => Watch);
+  /** A CRD that is not installed counts as having no objects. */
+  readonly optional?: boolean;
+  /**
+   * Set where each object is in one workspace or another by its scope, and none needs the others: the topic is then
+   * served wherever any one such input is.
+   */
+  readonly standalone?: boolean;
+  /** Checks an object and keeps what the join needs; undefined to leave it out. Throws if it is unreadable. */
+  read(body: unknown): Value | undefined;
+  /** What to hold for an unreadable object. `lastGood` is given only while the UID stands, and is the default. */
+  salvage?(body: unknown, lastGood: Value | undefined): Value | undefined;
+}
+
+/** What a record holds. Fields are JSON text, which is compact, cheap to compare and cannot be altered. */
+export interface RecordContent {
+  readonly group?: string;
+  readonly name: string;
+  readonly uid: string;
+  readonly fields: Readonly<Record<string, string>>;
+}
+
+/** The current value of each object of one workspace, by input and then by name. */
+export type Tables<Values> = { readonly [Name in keyof Values]: ReadonlyMap<string, Values[Name]> };
+
+/** The pure join of one workspace. Ids are those of `recordId`. */
+export interface Join<Values> {
+  /** Told of each object once its table is up to date. Returns the ids of the records that may differ now. */
+  readonly changed: {
+    readonly [Name in keyof Values]: (
+      name: string,
+      before: Values[Name] | undefined,
+      after: Values[Name] | undefined,
+    ) => Iterable<string>;
+  };
+  record(id: string): RecordContent | undefined;
+  /** Offers a stored record as a last good value, when a leader takes over. Returns the ids that may differ now. */
+  restore?(data: Data): Iterable<string>;
+  /** Each candidate that has no record, and why, as one of a few fixed words. */
+  exclusions?(): Iterable<readonly [name: string, reason: string]>;
+}
+
+/** A topic's rules. Each workspace gets a join of its own, so nothing is ever joined across workspaces. */
+export interface Projection<Values = Record<string, unknown>> {
+  readonly topic: TopicName;
+  readonly inputs: { readonly [Name in keyof Values]: Input<Values[Name]> };
+  /** Set if the join has `restore`, which costs a read of the topic's stored bodies at each takeover. */
+  readonly restores?: boolean;
+  join(tables: Tables<Values>): Join<Values>;
+}
+
+/** Checks a projection against its own value types, then hides them: the runtime only carries values from input to join. */
+export function defineProjection<Values>(projection: Projection<Values>): Projection {
+  return projection as unknown as Projection;
+}

@@ -1,0 +1,76 @@
+import type { Resource } from "../../api/kubernetes.ts";
+import type { LeaderReason } from "../../api/status.ts";
+import type { Claim } from "../../api/workspaces.ts";
+
+/** Says which objects to follow. Equal queries on one source may share a watch. */
+export interface Query {
+  readonly resource: Resource;
+  readonly labelSelector?: string;
+  /** Delivers each integer past 2^53 as a decimal string, where JSON.parse would round it. */
+  readonly exactIntegers?: boolean;
+}
+
+/** An object's new state. `body` is unchecked JSON, shared and read-only, or undefined once the object is gone. */
+export interface ObjectChange {
+  readonly workspace: string;
+  readonly name: string;
+  readonly uid: string;
+  readonly body: unknown;
+}
+
+export type Health =
+  | {
+      readonly ready: true;
+      /** When the latest complete list began, by `performance.now()`. What is held is no older than that. */
+      readonly listedAt: number;
+    }
+  | {
+      readonly ready: false;
+      readonly reason: Exclude<LeaderReason, "repairing">;
+      /** The cause and the remedy, for operators. Tenants see the reason alone. */
+      readonly detail: string;
+    };
+
+export interface WatchSink {
+  /** A batch applies as a whole. A first list may come page by page, but a relist is one batch. */
+  changed(batch: readonly ObjectChange[]): void;
+  /** Some workspace's health, or its `listedAt`, may differ. Called after the changes that the new health vouches for. */
+  healthChanged(): void;
+}
+
+export interface Watch {
+  /**
+   * Ready only while every object of the workspace has reached the sink; with no workspace, of the whole source.
+   * `not-served` says that this kind cannot exist there, as a namespaced kind cannot in a cluster's own workspace.
+   */
+  health(workspace?: string): Health;
+  /** Starts a consistent list. Health stays ready meanwhile. */
+  relist(): void;
+  /** The sink is not called after this. */
+  stop(): void;
+}
+
+/** One cluster or one kcp APIExport. It makes no request until it is asked to. */
+export interface Source {
+  readonly name: string;
+  readonly claim: Claim;
+  /** Whether the workspace is this source's to answer for, be it in scope or not. */
+  owns(workspace: string): boolean;
+  /** One attempt to learn the cluster's identity, in the form that `isSameCluster` compares. */
+  identify(signal: AbortSignal): Promise<string>;
+  /** Retries for ever, never calls the sink before it has returned, and passes on only what is in scope. */
+  watch(query: Query, sink: WatchSink): Watch;
+  close(): void;
+}
+
+/** The health of several things that are all needed: a failure before `starting`, or else the oldest list. */
+export function worstHealth(healths: Iterable<Health>): Health {
+  let starting: Health | undefined;
+  let listedAt = Number.POSITIVE_INFINITY;
+  for (const health of healths) {
+    if (health.ready) listedAt = Math.min(listedAt, health.listedAt);
+    else if (health.reason === "starting") starting = health;
+    else return health;
+  }
+  return starting ?? { ready: true, listedAt };
+}

@@ -1,0 +1,80 @@
+import type { Status } from "../../api/status.ts";
+import { deferred } from "./deferred.ts";
+
+const STARTING: Status = { type: "stale", reason: "starting" };
+
+interface Slot {
+  /** What the feed last said. */
+  wanted: Status;
+  /** What the subscriber was last told. */
+  told?: Status;
+  cancel?: () => void;
+}
+
+/** Tells a subscriber of each source's status when it changes: `stale` at once, `synced` after the records before it. */
+export class StatusBoard {
+  readonly #slots = new Map<string | undefined, Slot>();
+  readonly #firstSync = deferred<void>();
+  readonly #afterBacklog: (passed: () => void) => () => void;
+  readonly #tell: (status: Status) => void;
+  #closed = false;
+
+  constructor(afterBacklog: (passed: () => void) => () => void, tell: (status: Status) => void) {
+    this.#afterBacklog = afterBacklog;
+    this.#tell = tell;
+  }
+
+  get synced(): Promise<void> {
+    return this.#firstSync.promise;
+  }
+
+  /** Sources that do not serve the topic count only if no source does. */
+  get overall(): Status {
+    const all = [...this.#slots.values()].map(({ told }) => told ?? STARTING);
+    const serving = all.filter((status) => status.type === "synced" || status.reason !== "not-served");
+    if (serving.length === 0) return all[0] ?? STARTING;
+    return serving.find((status) => status.type === "stale") ?? { type: "synced" };
+  }
+
+  update(statuses: readonly Status[]): void {
+    const sources = new Set(statuses.map(({ source }) => source));
+    for (const [source, slot] of this.#slots) {
+      if (sources.has(source)) continue;
+      slot.cancel?.();
+      this.#slots.delete(source);
+    }
+    const changed = statuses.flatMap((wanted) => this.#want(wanted) ?? []);
+    for (const slot of changed) {
+      if (slot.wanted.type === "stale") this.#announce(slot);
+      else slot.cancel = this.#afterBacklog(() => this.#announce(slot));
+    }
+  }
+
+  close(error: Error): void {
+    this.#closed = true;
+    this.#firstSync.reject(error);
+  }
+
+  #want(wanted: Status): Slot | undefined {
+    const before = this.#slots.get(wanted.source);
+    if (before && isSame(before.wanted, wanted)) return undefined;
+    before?.cancel?.();
+    const slot = { wanted, told: before?.told };
+    this.#slots.set(wanted.source, slot);
+    return slot;
+  }
+
+  #announce(slot: Slot): void {
+    if (this.#closed) return;
+    const isNews = !slot.told || !isSame(slot.told, slot.wanted);
+    slot.told = slot.wanted;
+    if (isNews) this.#tell(slot.told);
+    const slots = [...this.#slots.values()];
+    const isSettled = ({ wanted, told }: Slot): boolean => told === wanted && !isSame(told, STARTING);
+    if (slots.every(isSettled) && slots.some(({ told }) => told?.type === "synced")) this.#firstSync.resolve();
+  }
+}
+
+function isSame(a: Status, b: Status): boolean {
+  return a.type === "stale" && b.type === "stale" ? a.reason === b.reason : a.type === b.type;
+}

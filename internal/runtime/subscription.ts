@@ -1,0 +1,140 @@
+import { ClosedError, messageOf, UsageError } from "../../api/errors.ts";
+import type { Status } from "../../api/status.ts";
+import type { Change, TopicName } from "../../api/topics.ts";
+import type { Entry, Feed, Selector } from "./feed.ts";
+import { type Outcome, ReconcileQueue } from "./reconcile-queue.ts";
+import { StatusBoard } from "./status-board.ts";
+import type { Logger } from "./telemetry.ts";
+
+const DEFAULT_CONCURRENCY = 2;
+
+/** Return nothing when done, or `requeueAfterMs` to run again. A throw retries with backoff; a TerminalError does not. */
+export type Observer<Topic extends TopicName = TopicName> = (
+  change: Change<Topic>,
+  context: { readonly signal: AbortSignal },
+) => Outcome | Promise<Outcome>;
+
+export interface SubscriptionOptions<Topic extends TopicName = TopicName> {
+  /** How many records are handled at a time; 2 by default. One record never runs twice at once. */
+  concurrency?: number;
+  onStatus?(status: Status): void;
+  /** Told of each failed attempt. Without it, failures go to the logger. */
+  onError?(error: unknown, change: Change<Topic>): void;
+  /** Closes the subscription. */
+  signal?: AbortSignal;
+}
+
+export interface Subscription {
+  /**
+   * Resolves once the first attempt at each replayed record has settled, and rejects if closed before.
+   * Across workspaces, it waits for one source to be synced and for the others to be synced or to have failed.
+   */
+  readonly synced: Promise<void>;
+  /** Across workspaces, `stale` while any source is. */
+  readonly status: Status;
+  /** Aborts the observer's signal, and waits up to 5 s for the attempts under way. */
+  close(): Promise<void>;
+}
+
+export interface OpenSubscription extends Subscription {
+  /** Aborts, with a ClosedError, when the subscription closes. */
+  readonly signal: AbortSignal;
+}
+
+/** The one path from any feed to any observer. It holds only what the observer has yet to finish. */
+export class QueuedSubscription implements OpenSubscription {
+  readonly #observer: Observer;
+  readonly #options: SubscriptionOptions;
+  readonly #log: Logger;
+  readonly #queue: ReconcileQueue;
+  readonly #board: StatusBoard;
+  readonly #closing = new AbortController();
+  readonly #context = { signal: this.#closing.signal };
+  readonly #latest = new Map<string, Entry>();
+  /** Records whose gone the observer is owed. */
+  readonly #known = new Set<string>();
+
+  constructor(feed: Feed, selector: Selector, observer: Observer, options: SubscriptionOptions, log: Logger) {
+    const { concurrency = DEFAULT_CONCURRENCY, signal } = options;
+    if (typeof observer !== "function") throw new UsageError("an observer must be a function");
+    if (!Number.isInteger(concurrency) || concurrency < 1) {
+      throw new UsageError("concurrency must be a whole number, 1 or more");
+    }
+    this.#observer = observer;
+    this.#options = options;
+    this.#log = log;
+    this.#queue = new ReconcileQueue({
+      concurrency,
+      reconcile: (key) => this.#deliver(key),
+      onDone: (key) => this.#done(key),
+    });
+    this.#board = new StatusBoard(
+      (passed) => this.#queue.afterAttempts(passed),
+      (status) => this.#guard("onStatus", () => options.onStatus?.(status)),
+    );
+    signal?.addEventListener("abort", () => void this.close(), { signal: this.#closing.signal });
+    if (signal?.aborted) void this.close();
+    else feed(selector, { put: (entry) => this.#put(entry), status: (all) => this.#board.update(all) }, this.signal);
+  }
+
+  get synced(): Promise<void> {
+    return this.#board.synced;
+  }
+
+  get status(): Status {
+    return this.#board.overall;
+  }
+
+  get signal(): AbortSignal {
+    return this.#closing.signal;
+  }
+
+  async close(): Promise<void> {
+    const error = new ClosedError("the subscription is closed");
+    this.#board.close(error);
+    const idle = this.#queue.close();
+    this.#closing.abort(error);
+    await idle;
+  }
+
+  #put(entry: Entry): void {
+    if (entry.gone && !this.#known.has(entry.key)) {
+      this.#latest.delete(entry.key);
+      this.#queue.drop(entry.key);
+    } else {
+      this.#latest.set(entry.key, entry);
+      this.#queue.add(entry.key, entry.workspace);
+    }
+  }
+
+  async #deliver(key: string): Promise<Outcome> {
+    const entry = this.#latest.get(key);
+    if (!entry) return undefined;
+    if (!entry.gone) this.#known.add(key);
+    try {
+      return await this.#observer(entry.read(), this.#context);
+    } catch (error) {
+      if (!this.signal.aborted) this.#failed(error, entry.read());
+      throw error;
+    }
+  }
+
+  #done(key: string): void {
+    if (this.#latest.get(key)?.gone) this.#known.delete(key);
+    this.#latest.delete(key);
+  }
+
+  #failed(error: unknown, change: Change): void {
+    if (this.#options.onError) this.#guard("onError", () => this.#options.onError?.(error, change));
+    else
+      this.#log.warn(
+        { workspace: change.workspace, record: change.name, cause: messageOf(error) },
+        "an observer failed",
+      );
+  }
+
+  /** A callback that throws or rejects must not reach the feed, which other subscribers share. */
+  #guard(callback: string, call: () => unknown): void {
+    (async () => call())().catch((error) => this.#log.error({ callback, cause: messageOf(error) }, "a callback threw"));
+  }
+}

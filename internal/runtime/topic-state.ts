@@ -1,0 +1,164 @@
+import type { Data, TopicName } from "../../api/topics.ts";
+import type { Input, Projection } from "./projection.ts";
+import type { StateRecord } from "./records.ts";
+import { type Health, type ObjectChange, type Source, type Watch, type WatchSink, worstHealth } from "./source.ts";
+import type { Metric, Sample, Telemetry } from "./telemetry.ts";
+import { type RecordListener, WorkspaceState } from "./workspace-state.ts";
+
+const RECORDS: Metric = { name: "contractbus_records", help: "Records held." };
+const REJECTED: Metric = { name: "contractbus_rejected_objects_total", help: "Objects that turned unreadable." };
+const UNREADABLE: Metric = { name: "contractbus_unreadable_objects", help: "Objects that are unreadable now." };
+const EXCLUDED: Metric = { name: "contractbus_excluded", help: "Candidates that have no record, by reason." };
+
+export interface TopicListener {
+  readonly changed: RecordListener;
+  /** Called after the records that the new health vouches for. */
+  healthChanged(): void;
+  /** An unreadable object was deleted, replaced or mended. */
+  rejectionEnded?(workspace: string): void;
+}
+
+/**
+ * The keyed state of one topic of one source. A workspace's records change only while all of its inputs are ready,
+ * so nobody sees a join of half a list.
+ */
+export class TopicState {
+  readonly topic: TopicName;
+  readonly #projection: Projection;
+  readonly #telemetry: Telemetry;
+  readonly #countRejection: () => void;
+  readonly #withdrawGauges: (() => void)[];
+  readonly #watches: { readonly input: Input<unknown>; readonly watch: Watch }[];
+  readonly #workspaces = new Map<string, WorkspaceState>();
+  readonly #unflushed = new Set<WorkspaceState>();
+  readonly #listeners = new Set<TopicListener>();
+
+  constructor(source: Source, projection: Projection, telemetry: Telemetry) {
+    this.topic = projection.topic;
+    this.#projection = projection;
+    this.#telemetry = telemetry.with({ topic: this.topic });
+    this.#countRejection = this.#telemetry.counter(REJECTED);
+    this.#withdrawGauges = [
+      this.#telemetry.gauge(RECORDS, () => this.size),
+      this.#telemetry.gauge(UNREADABLE, () => this.#sum((workspace) => workspace.rejections.length)),
+      this.#telemetry.gauge(EXCLUDED, () => this.#exclusionSamples()),
+    ];
+    this.#watches = Object.entries(projection.inputs).map(([name, input]) => {
+      const sink: WatchSink = {
+        changed: (batch) => this.#apply(name, batch),
+        healthChanged: () => this.#healthChanged(),
+      };
+      const { from } = input;
+      return { input, watch: typeof from === "function" ? from(source, sink) : source.watch(from, sink) };
+    });
+  }
+
+  get size(): number {
+    return this.#sum((workspace) => workspace.records.size);
+  }
+
+  workspaces(): Iterable<WorkspaceState> {
+    return this.#workspaces.values();
+  }
+
+  workspace(name: string): WorkspaceState | undefined {
+    return this.#workspaces.get(name);
+  }
+
+  /** With no workspace, the health of the whole source. */
+  health(workspace?: string): Health {
+    const needed: Health[] = [];
+    let elsewhere: Health | undefined;
+    for (const { input, watch } of this.#watches) {
+      const health = watch.health(workspace);
+      if (!health.ready && health.reason === "not-installed" && input.optional) continue;
+      if (!health.ready && health.reason === "not-served" && input.standalone) elsewhere = health;
+      else needed.push(health);
+    }
+    return elsewhere && needed.length === 0 ? elsewhere : worstHealth(needed);
+  }
+
+  /** Returns a function that ends the listening. */
+  listen(listener: TopicListener): () => void {
+    this.#listeners.add(listener);
+    return () => this.#listeners.delete(listener);
+  }
+
+  /** Offers stored records to the joins as last good values. */
+  restore(stored: Iterable<Data>): void {
+    for (const data of stored) this.#touch(data.workspace).restore(data);
+  }
+
+  relist(): void {
+    for (const { watch } of this.#watches) watch.relist();
+  }
+
+  stop(): void {
+    for (const { watch } of this.#watches) watch.stop();
+    for (const withdraw of this.#withdrawGauges) withdraw();
+    this.#listeners.clear();
+  }
+
+  #apply(input: string, batch: readonly ObjectChange[]): void {
+    const touched = new Set<WorkspaceState>();
+    const mended = new Set<string>();
+    for (const change of batch) {
+      const workspace = this.#touch(change.workspace);
+      touched.add(workspace);
+      const before = workspace.rejectionOf(input, change.name);
+      workspace.apply(input, change);
+      const after = workspace.rejectionOf(input, change.name);
+      if (before?.uid === after?.uid) continue;
+      if (before) mended.add(workspace.name);
+      if (after) {
+        this.#countRejection();
+        this.#telemetry.log.warn({ workspace: workspace.name, ...after }, "cannot read an object; the rest flow on");
+      }
+    }
+    this.#flush(touched);
+    for (const name of mended) for (const listener of this.#listeners) listener.rejectionEnded?.(name);
+  }
+
+  #healthChanged(): void {
+    this.#flush(this.#unflushed);
+    for (const listener of this.#listeners) listener.healthChanged();
+  }
+
+  #touch(name: string): WorkspaceState {
+    let workspace = this.#workspaces.get(name);
+    if (!workspace) {
+      workspace = new WorkspaceState(name, this.#projection);
+      this.#workspaces.set(name, workspace);
+    }
+    this.#unflushed.add(workspace);
+    return workspace;
+  }
+
+  #flush(workspaces: Iterable<WorkspaceState>): void {
+    for (const workspace of workspaces) {
+      if (!this.health(workspace.name).ready) {
+        workspace.compact();
+        continue;
+      }
+      this.#unflushed.delete(workspace);
+      workspace.flush(this.#announce);
+      if (workspace.isEmpty) this.#workspaces.delete(workspace.name);
+    }
+  }
+
+  readonly #announce = (before: StateRecord | undefined, after: StateRecord | undefined): void => {
+    for (const listener of this.#listeners) listener.changed(before, after);
+  };
+
+  #sum(count: (workspace: WorkspaceState) => number): number {
+    let sum = 0;
+    for (const workspace of this.#workspaces.values()) sum += count(workspace);
+    return sum;
+  }
+
+  *#exclusionSamples(): Iterable<Sample> {
+    for (const workspace of this.#workspaces.values()) {
+      for (const [, reason] of workspace.exclusions) yield [{ reason }, 1];
+    }
+  }
+}

@@ -1,0 +1,126 @@
+import { recordKey } from "../../api/addresses.ts";
+import { messageOf } from "../../api/errors.ts";
+import { isObjectName } from "../../api/kubernetes.ts";
+import { isWorkspaceName } from "../../api/subjects.ts";
+import type { Data } from "../../api/topics.ts";
+import type { Input, Join, Projection } from "./projection.ts";
+import { isSameContent, type StateRecord } from "./records.ts";
+import type { ObjectChange } from "./source.ts";
+
+/** An object that exists but cannot be read. */
+export interface Rejection {
+  readonly input: string;
+  readonly name: string;
+  readonly uid: string;
+  readonly problem: string;
+}
+
+export type RecordListener = (before: StateRecord | undefined, after: StateRecord | undefined) => void;
+
+interface Table {
+  readonly input: Input<unknown>;
+  readonly values: Map<string, unknown>;
+  readonly uids: Map<string, string>;
+  readonly rejections: Map<string, Rejection>;
+}
+
+/** One topic in one workspace: its objects, their join, and the records as of the last flush. */
+export class WorkspaceState {
+  readonly name: string;
+  readonly records = new Map<string, StateRecord>();
+  readonly #projection: Projection;
+  readonly #tables = new Map<string, Table>();
+  readonly #join: Join<Record<string, unknown>>;
+  readonly #addressable: boolean;
+  readonly #dirty = new Set<string>();
+
+  constructor(name: string, projection: Projection) {
+    this.name = name;
+    this.#projection = projection;
+    this.#addressable = isWorkspaceName(name);
+    for (const [inputName, input] of Object.entries(projection.inputs)) {
+      this.#tables.set(inputName, { input, values: new Map(), uids: new Map(), rejections: new Map() });
+    }
+    this.#join = projection.join(Object.fromEntries([...this.#tables].map(([key, table]) => [key, table.values])));
+  }
+
+  get isEmpty(): boolean {
+    return this.records.size === 0 && [...this.#tables.values()].every((table) => table.uids.size === 0);
+  }
+
+  get rejections(): Rejection[] {
+    return [...this.#tables.values()].flatMap((table) => [...table.rejections.values()]);
+  }
+
+  get exclusions(): Iterable<readonly [name: string, reason: string]> {
+    return this.#join.exclusions?.() ?? [];
+  }
+
+  rejectionOf(input: string, name: string): Rejection | undefined {
+    return this.#tables.get(input)?.rejections.get(name);
+  }
+
+  apply(input: string, change: ObjectChange): void {
+    const table = this.#tables.get(input);
+    if (!table) return;
+    const { name, uid } = change;
+    const before = table.values.get(name);
+    const after = this.#read(input, table, change);
+    if (after === undefined) table.values.delete(name);
+    else table.values.set(name, after);
+    if (after === undefined && !table.rejections.has(name)) table.uids.delete(name);
+    else table.uids.set(name, uid);
+    if (before !== after) this.#touch(this.#join.changed[input]?.(name, before, after));
+  }
+
+  restore(data: Data): void {
+    this.#touch(this.#join.restore?.(data));
+  }
+
+  /** Brings the records up to date with the tables, and tells of each that really differs. */
+  flush(listener: RecordListener): void {
+    const { topic } = this.#projection;
+    for (const id of this.#dirty) {
+      const before = this.records.get(id);
+      const content = this.#join.record(id);
+      if (!content) {
+        if (this.records.delete(id)) listener(before, undefined);
+      } else if (!before || !isSameContent(before, content)) {
+        const { group, name, uid, fields } = content;
+        const key = before?.key ?? recordKey(this.name, id);
+        const after = { key, workspace: this.name, topic, group, name, uid, fields };
+        this.records.set(id, after);
+        listener(before, after);
+      }
+    }
+    this.#dirty.clear();
+  }
+
+  /** Forgets ids that came and went since the last flush, so that a long wait for one takes no more memory. */
+  compact(): void {
+    let objects = this.records.size;
+    for (const table of this.#tables.values()) objects += table.values.size;
+    if (this.#dirty.size <= 2 * objects) return;
+    for (const id of this.#dirty) if (!this.records.has(id) && !this.#join.record(id)) this.#dirty.delete(id);
+  }
+
+  #touch(ids: Iterable<string> = []): void {
+    for (const id of ids) this.#dirty.add(id);
+  }
+
+  #read(input: string, table: Table, { name, uid, body }: ObjectChange): unknown {
+    table.rejections.delete(name);
+    if (body === undefined) return undefined;
+    if (!this.#addressable || !isObjectName(name)) {
+      table.rejections.set(name, { input, name, uid, problem: "its name, or its workspace's, does not fit a subject" });
+      return undefined;
+    }
+    try {
+      return table.input.read(body);
+    } catch (error) {
+      table.rejections.set(name, { input, name, uid, problem: messageOf(error) });
+      const lastGood = table.uids.get(name) === uid ? table.values.get(name) : undefined;
+      return table.input.salvage ? table.input.salvage(body, lastGood) : lastGood;
+    }
+  }
+}

@@ -1,0 +1,136 @@
+import { contractGroup } from "../../api/contracts.ts";
+import { StaleError, UsageError } from "../../api/errors.ts";
+import { isObjectName } from "../../api/kubernetes.ts";
+import { STALE_ADVICE, type Status } from "../../api/status.ts";
+import type { Change, TopicName } from "../../api/topics.ts";
+import { Glob } from "../../api/workspaces.ts";
+import { settledWithin } from "../runtime/backoff.ts";
+import { deferred } from "../runtime/deferred.ts";
+import type { Selector } from "../runtime/feed.ts";
+import type { Observer, OpenSubscription, Subscription, SubscriptionOptions } from "../runtime/subscription.ts";
+import { type WatchItem, watchItems } from "./watch-items.ts";
+
+const DEFAULT_TIMEOUT_MS = 30_000;
+
+/** A record that exists. */
+export type Present<Topic extends TopicName = TopicName> = Extract<Change<Topic>, { gone: false }>;
+
+export interface WatchOptions {
+  /** On `events`: only those of this contract, or with `""` those that name none. */
+  contract?: string;
+  signal?: AbortSignal;
+}
+
+export interface ListOptions extends WatchOptions {
+  /** How long to wait for `synced`; 30 s by default. */
+  timeoutMs?: number;
+}
+
+export interface ObserveOptions<Topic extends TopicName = TopicName> extends WatchOptions, SubscriptionOptions<Topic> {
+  /** Shares the records between all who observe them under this name, durably. Needs NATS. */
+  group?: string;
+}
+
+/** The read side of one topic. Each call is a subscription of its own, with its own replay. */
+export interface TopicReader<Topic extends TopicName = TopicName> {
+  /** Runs `observer` for each record that exists, and then for every change. */
+  observe(observer: Observer<Topic>, options?: ObserveOptions<Topic>): Subscription;
+  /** The same, pulled. A slow reader skips to each record's latest state. Ends when `signal` aborts or the bus closes. */
+  watch(options?: WatchOptions): AsyncIterableIterator<WatchItem<Topic>>;
+  /** The records that exist, by workspace and name. Throws a StaleError if that cannot be known in time. */
+  list(options?: ListOptions): Promise<Present<Topic>[]>;
+  /** Like `list`, for one name. Where several records have it, the first. */
+  get(name: string, options?: ListOptions): Promise<Present<Topic> | undefined>;
+  /** The first change that matches, be it replayed or live. Waits through outages, until `signal` aborts. */
+  waitFor<Match extends Change<Topic>>(
+    matches: (change: Change<Topic>) => change is Match,
+    options?: WatchOptions,
+  ): Promise<Match>;
+  waitFor(matches: (change: Change<Topic>) => boolean, options?: WatchOptions): Promise<Change<Topic>>;
+}
+
+export type Subscribe = (selector: Selector, observer: Observer, options: ObserveOptions) => OpenSubscription;
+
+export function topicReader<Topic extends TopicName>(
+  subscribe: Subscribe,
+  workspace: string | Glob,
+  topic: Topic,
+): TopicReader<Topic> {
+  const select = ({ contract }: WatchOptions): Selector => {
+    if (contract === undefined) return { topic, workspace };
+    if (topic !== "events") throw new UsageError(`only events can be filtered by contract, not ${topic}`);
+    return { topic, workspace, group: contractGroup(contract) };
+  };
+  const reader: TopicReader = {
+    observe: (observer, options = {}) => subscribe(select(options), observer, options),
+    watch(options = {}) {
+      const selector = select(options);
+      const { signal } = options;
+      return watchItems((observer, onStatus) => subscribe(selector, observer, { concurrency: 1, onStatus, signal }));
+    },
+    list: async (options = {}) => list(subscribe, select(options), options),
+    get: async (name, options = {}) =>
+      isObjectName(name) ? (await list(subscribe, { ...select(options), name }, options))[0] : undefined,
+    waitFor: async (matches: (change: Change) => boolean, options: WatchOptions = {}) =>
+      waitFor(subscribe, select(options), matches, options),
+  };
+  // The selector admits this topic's records alone.
+  return reader as unknown as TopicReader<Topic>;
+}
+
+async function list(subscribe: Subscribe, selector: Selector, options: ListOptions): Promise<Present[]> {
+  const { timeoutMs = DEFAULT_TIMEOUT_MS, signal } = options;
+  if (!(timeoutMs > 0)) throw new UsageError("timeoutMs must be more than 0");
+  const records = new Map<string, Present>();
+  const result = deferred<Present[]>();
+  const subscription = subscribe(
+    selector,
+    (change) => void (change.gone ? records.delete(change.key) : records.set(change.key, change)),
+    {
+      signal,
+      onStatus() {
+        const { status } = subscription;
+        if (status.type === "synced") result.resolve([...records.values()].sort((a, b) => (a.key < b.key ? -1 : 1)));
+        else if (status.reason === "not-served") result.reject(staleError(selector, status));
+      },
+    },
+  );
+  const outcome = untilClosed(subscription, result.promise, signal);
+  if (!(await settledWithin(timeoutMs, outcome))) result.reject(staleError(selector, subscription.status));
+  return outcome;
+}
+
+function waitFor(
+  subscribe: Subscribe,
+  selector: Selector,
+  matches: (change: Change) => boolean,
+  { signal }: WatchOptions,
+): Promise<Change> {
+  const found = deferred<Change>();
+  const observer: Observer = (change) => void (matches(change) && found.resolve(change));
+  return untilClosed(subscribe(selector, observer, { signal, onError: found.reject }), found.promise, signal);
+}
+
+/** Closes the subscription once `result` settles, and rejects if it is closed first. */
+async function untilClosed<Value>(
+  subscription: OpenSubscription,
+  result: Promise<Value>,
+  signal: AbortSignal | undefined,
+): Promise<Value> {
+  const closed = deferred<never>();
+  const fail = (): void => closed.reject(signal?.aborted ? signal.reason : subscription.signal.reason);
+  if (subscription.signal.aborted) fail();
+  subscription.signal.addEventListener("abort", fail);
+  try {
+    return await Promise.race([result, closed.promise]);
+  } finally {
+    await subscription.close();
+  }
+}
+
+function staleError({ workspace, topic }: Selector, status: Status): StaleError {
+  const reason = status.type === "stale" ? status.reason : "starting";
+  const where = JSON.stringify(workspace instanceof Glob ? workspace.pattern : workspace);
+  const source = status.source === undefined ? "" : ` on source ${JSON.stringify(status.source)}`;
+  return new StaleError(reason, `cannot read ${topic} of ${where}${source} (${reason}): ${STALE_ADVICE[reason]}`);
+}

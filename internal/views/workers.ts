@@ -1,0 +1,7 @@
+import type { TopicReader } from "./topic-reader.ts";
+
+export type WorkersReader = TopicReader<"workers">;
+
+export function workersReader(reader: TopicReader<"workers">): WorkersReader {
+  return reader;
+}

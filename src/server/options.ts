@@ -1,0 +1,77 @@
+import type { TopicName } from "../../api/topics.ts";
+import type { NatsOptions } from "../../internal/nats/connection-options.ts";
+import type { Logger } from "../../internal/runtime/telemetry.ts";
+import type { ContractFields } from "../../internal/topics/contract-fields.ts";
+
+/** One cluster, or one kcp APIExport. */
+export interface SourceOptions {
+  /** The path of a kubeconfig. By default `$KUBECONFIG`, then `~/.kube/config`, then the pod's own credentials. */
+  kubeconfig?: string;
+  /** The current context by default. */
+  context?: string;
+  /** A cluster's name in place of its context's; on kcp, a prefix for every workspace. */
+  alias?: string;
+  /** The APIExport to follow. The context must point at the export's workspace. */
+  kcpExport?: string;
+  /** Watch these namespaces only, so that namespaced RBAC is enough. */
+  namespaces?: readonly string[];
+}
+
+export interface BusOptions extends Pick<SourceOptions, "kubeconfig" | "kcpExport" | "namespaces"> {
+  /** Each is `NAME` or `NAME=ALIAS`. */
+  contexts?: readonly string[];
+  allContexts?: boolean;
+  /** The name of the only cluster. Required in a pod. */
+  clusterName?: string;
+  /** Further sources. If no other source option is set, the only ones. */
+  sources?: readonly SourceOptions[];
+  /** Globs, or a predicate, that limit which workspaces are held and published. */
+  workspaces?: readonly string[] | ((workspace: string) => boolean);
+  /** `events` and `contracts` by default. */
+  topics?: readonly TopicName[];
+  contractFields?: ContractFields;
+  /** How long one watch request lasts, and so about how long a silent connection goes unnoticed; 60 s by default. */
+  watchTimeoutMs?: number;
+  /** How often everything is listed again, to count and mend drift; 30 min by default. */
+  relistIntervalMs?: number;
+
+  /** Publish to NATS too. */
+  nats?: NatsOptions;
+  /** Lets subscribers write events over NATS. Embedded writes need no setting. */
+  allowWrites?: boolean;
+  /** How long a crashed leader keeps a source; 10 s by default. */
+  leaseTtlMs?: number;
+  /** How long a deletion waits for a group that is away; 24 h by default. */
+  goneTtlMs?: number;
+  /** Copies of the stream and the lease bucket, if the bus creates them; 1 by default. */
+  streamReplicas?: number;
+  /** `file` by default. */
+  streamStorage?: "file" | "memory";
+
+  /** `pod` by default. */
+  workersMode?: "pod" | "container";
+  /** The label selector of Dynamo's EndpointSlices or Pods. */
+  workersSelector?: string;
+
+  /** How often the Mooncake master is polled; 10 s by default. */
+  enginesIntervalMs?: number;
+  /** Label selectors and container port names. */
+  vllmSelector?: string;
+  vllmZmqPortName?: string;
+  mooncakeSelector?: string;
+  mooncakeHttpPortName?: string;
+  mooncakeRpcPortName?: string;
+  /** The master's ports where no container port has the name. */
+  mooncakeHttpPort?: number;
+  mooncakeRpcPort?: number;
+
+  /** Turns the snapshot poller on. Each is `URL`, where there is one source, or `SOURCE=URL`. */
+  cacheSnapshotUrls?: readonly string[];
+  /** 30 s by default. */
+  cacheIntervalMs?: number;
+  /** The path of the bearer token, read for each scrape. */
+  cacheTokenFile?: string;
+
+  /** A pino logger. Without one, nothing is logged. */
+  logger?: Logger;
+}
