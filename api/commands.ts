@@ -1,25 +1,122 @@
-import type { ContractEventSpec, ContractEventStatus } from "./resources.ts";
+// The writes that a worker can ask for. Embedded and remote writes both pass `encodeCommand` and `decodeCommand`.
+import { z } from "zod";
+import { firstProblem } from "./check.ts";
+import { AlreadyExistsError, COMMAND_ERROR_CODES, CommandError, messageOf } from "./errors.ts";
+import { isObjectName, stringMapSchema } from "./kubernetes.ts";
+import {
+  type ContractEvent,
+  contractEventSchema,
+  contractEventSpecSchema,
+  contractEventStatusSchema,
+} from "./resources.ts";
+
+export const COMMAND_LIMITS = {
+  /** Of a request's JSON. Four times the largest ciphertext that the CRD admits. */
+  bytes: 256 * 1024,
+  /** Objects and arrays within each other, the body itself included. */
+  depth: 32,
+  /** Requests over NATS for one workspace: so many at once, and then so many a second. */
+  burst: 500,
+  perSecond: 100,
+  /** How long the bus works on one write before it gives up with `unavailable`. */
+  deadlineMs: 10_000,
+} as const;
+
+const MAX_MESSAGE_LENGTH = 1_000;
+
+const name = z.string().max(253).refine(isObjectName, "Invalid name: expected lower-case letters, digits, - and .");
+const uid = z.string().min(1).max(128);
+
+const eventRefSchema = z.strictObject({
+  name,
+  uid: uid.optional().describe("With it, the write never lands on a later event of the same name."),
+});
+const contractRefSchema = z.strictObject({ name, uid });
+const newEventSchema = z.strictObject({ name, labels: stringMapSchema.optional(), spec: contractEventSpecSchema });
 
 /** Names an event. With `uid`, a write never lands on a later event of the same name. */
-export interface EventRef {
-  name: string;
-  uid?: string;
-}
+export type EventRef = z.infer<typeof eventRefSchema>;
+export type ContractRef = z.infer<typeof contractRefSchema>;
+export type NewEvent = z.infer<typeof newEventSchema>;
 
-export interface ContractRef {
-  name: string;
-  uid: string;
-}
+/** The body of each verb's request. No other field is admitted: the subject alone says where a write goes. */
+export const COMMAND_SCHEMAS = {
+  create: newEventSchema.describe("Creates the event, unless its name is taken."),
+  apply: newEventSchema.describe("Creates the event, or replaces its spec and the labels that the bus set."),
+  delete: eventRefSchema.describe("Deletes the event. Succeeds if it is not there."),
+  "set-owner": eventRefSchema.extend({ contract: contractRefSchema }).describe("Adds a contract to its owners."),
+  "set-status": eventRefSchema.extend({ status: contractEventStatusSchema }).describe("Replaces its whole status."),
+};
 
-export interface NewEvent {
-  name: string;
-  labels?: Record<string, string>;
-  spec: ContractEventSpec;
-}
+export type Verb = keyof typeof COMMAND_SCHEMAS;
+export const VERBS = Object.keys(COMMAND_SCHEMAS) as Verb[];
 
 /** A write, as its verb and the JSON body of its request. */
-export type Command =
-  | { verb: "create" | "apply"; body: NewEvent }
-  | { verb: "delete"; body: EventRef }
-  | { verb: "set-owner"; body: EventRef & { contract: ContractRef } }
-  | { verb: "set-status"; body: EventRef & { status: ContractEventStatus } };
+export type Command = { [V in Verb]: { verb: V; body: z.infer<(typeof COMMAND_SCHEMAS)[V]> } }[Verb];
+
+export const commandReplySchema = z.object({
+  event: contractEventSchema.optional().describe("The event as written. Absent after a delete or an error."),
+  error: z
+    .object({
+      code: z.enum(COMMAND_ERROR_CODES),
+      message: z.string(),
+      event: contractEventSchema.optional().describe("With already-exists: the event that holds the name."),
+    })
+    .optional(),
+});
+export type CommandReply = z.infer<typeof commandReplySchema>;
+
+export function isVerb(text: string): text is Verb {
+  return Object.hasOwn(COMMAND_SCHEMAS, text);
+}
+
+export function encodeCommand({ body }: Command): Uint8Array {
+  try {
+    return Buffer.from(JSON.stringify(body));
+  } catch (cause) {
+    throw new CommandError("invalid", `the request cannot be written as JSON: ${messageOf(cause)}`, { cause });
+  }
+}
+
+/** Throws a CommandError for a body that is malformed or past a limit. */
+export function decodeCommand(verb: Verb, payload: Uint8Array): Command {
+  if (payload.length > COMMAND_LIMITS.bytes) {
+    throw new CommandError(
+      "too-large",
+      `the request has ${payload.length} bytes; the limit is ${COMMAND_LIMITS.bytes}`,
+    );
+  }
+  const body = parseJson(payload);
+  if (nestsDeeperThan(COMMAND_LIMITS.depth, body)) {
+    throw new CommandError("invalid", `the request nests more than ${COMMAND_LIMITS.depth} levels deep`);
+  }
+  const { error } = COMMAND_SCHEMAS[verb].safeParse(body);
+  if (error) throw new CommandError("invalid", firstProblem(error).slice(0, MAX_MESSAGE_LENGTH));
+  return { verb, body } as Command;
+}
+
+export function errorReply(error: CommandError): CommandReply {
+  const event = error instanceof AlreadyExistsError ? error.event : undefined;
+  return { error: { code: error.code, message: error.message.slice(0, MAX_MESSAGE_LENGTH), event } };
+}
+
+/** The event of a reply. Throws its error, if it holds one. */
+export function resultOf({ event, error }: CommandReply): ContractEvent | undefined {
+  if (!error) return event;
+  throw error.event ? new AlreadyExistsError(error.event) : new CommandError(error.code, error.message);
+}
+
+const utf8 = new TextDecoder("utf-8", { fatal: true });
+
+function parseJson(payload: Uint8Array): unknown {
+  try {
+    return JSON.parse(utf8.decode(payload));
+  } catch {
+    throw new CommandError("invalid", "the request's body is not JSON in UTF-8");
+  }
+}
+
+function nestsDeeperThan(levels: number, value: unknown): boolean {
+  if (typeof value !== "object" || value === null) return false;
+  return levels === 0 || Object.values(value).some((inner) => nestsDeeperThan(levels - 1, inner));
+}

@@ -1,0 +1,16 @@
+import { COMMAND_LIMITS, decodeCommand, encodeCommand } from "../../api/commands.ts";
+import { CommandError } from "../../api/errors.ts";
+import { writeEvent } from "../../internal/kube/event-writes.ts";
+import type { KubeSource } from "../../internal/kube/kube-source.ts";
+import type { Backend } from "../../internal/views/backend.ts";
+
+/** Embedded writes. They take the form that they would have on the wire, and so meet the same checks. */
+export function localCommands(sources: readonly KubeSource[]): Backend["command"] {
+  return async (workspace, command) => {
+    const checked = decodeCommand(command.verb, encodeCommand(command));
+    const source = sources.find((candidate) => candidate.owns(workspace));
+    if (!source)
+      throw new CommandError("forbidden", `no source of this bus has workspace ${JSON.stringify(workspace)}`);
+    return writeEvent(source, workspace, checked, AbortSignal.timeout(COMMAND_LIMITS.deadlineMs));
+  };
+}
