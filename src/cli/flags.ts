@@ -1,0 +1,41 @@
+import { type Command, Option } from "commander";
+import type { NatsOptions } from "../../internal/nats/connection-options.ts";
+import { natsOptionsOf, readSettings } from "../server/settings/read.ts";
+import { flagOf, NATS_SETTINGS, SETTING_GROUPS, type Settings } from "../server/settings/schema.ts";
+
+/** Gives a command a flag for each setting of the table. Their text is checked later, by `readSettings` or `readFlags`. */
+export function addFlags(command: Command, table: Settings, heading = "Options"): Command {
+  for (const [key, { placeholder, repeats, help, byDefault, fileOnly }] of Object.entries(table)) {
+    if (fileOnly) continue;
+    const flag = flagOf(key);
+    const notes = [repeats && "repeats", byDefault && `default: ${byDefault}`].filter(Boolean).join("; ");
+    const option = new Option(placeholder ? `${flag} <${placeholder}>` : flag, notes ? `${help} (${notes})` : help);
+    if (repeats) option.argParser((value: string, earlier: string[] = []) => [...earlier, value]);
+    command.addOption(option.helpGroup(`${heading}:`));
+    if (!placeholder) command.addOption(new Option(flag.replace("--", "--no-")).hideHelp());
+  }
+  return command;
+}
+
+/** For every command that uses NATS. It can take them from the settings file of `serve` too. */
+export function addNatsFlags(command: Command): Command {
+  return addFlags(addConfigFlag(command), NATS_SETTINGS, "NATS");
+}
+
+/** What `addNatsFlags` was given, by flag, variable or file. Throws a UsageError if any of it is wrong. */
+export function natsOptions(command: Command): NatsOptions {
+  return natsOptionsOf(readSettings(NATS_SETTINGS, command.opts(), process.env));
+}
+
+export function addServeFlags(command: Command): Command {
+  addConfigFlag(command);
+  for (const [heading, table] of Object.entries(SETTING_GROUPS)) addFlags(command, table, heading);
+  return command.addHelpText(
+    "after",
+    "\nEach flag is also a variable (--lease-ttl is CONTRACTBUS_LEASE_TTL) and a key of the file (leaseTtl).",
+  );
+}
+
+function addConfigFlag(command: Command): Command {
+  return command.option("--config <FILE>", "a YAML or JSON file of settings");
+}

@@ -1,0 +1,68 @@
+#!/usr/bin/env node
+import { createRequire } from "node:module";
+import { Command, CommanderError } from "commander";
+import { messageOf, UsageError } from "../../api/errors.ts";
+import { note, styled } from "./terminal.ts";
+
+interface CommandEntry {
+  readonly summary: string;
+  /** The module's `define` adds the arguments, the flags and the action. To fail, an action throws. */
+  load(): Promise<{ define(command: Command): void }>;
+}
+
+/** Only the command that is run is loaded, so that none pays for another's dependencies. */
+const COMMANDS: Readonly<Record<string, CommandEntry>> = {};
+
+const FAILED = 1;
+const BAD_USAGE = 2;
+
+async function run(args: string[]): Promise<void> {
+  const { version, description } = createRequire(import.meta.url)("contractbus/package.json");
+  const program = new Command("contractbus")
+    .description(description)
+    .version(version)
+    .enablePositionalOptions()
+    .exitOverride()
+    .configureOutput({ outputError: () => {} });
+  const wanted = args[0] === "help" ? args[1] : args[0];
+  for (const [name, { summary, load }] of Object.entries(COMMANDS)) {
+    const command = program.command(name).description(summary);
+    if (name !== wanted) continue;
+    (await load()).define(command);
+    args = args.map((arg) => asSwitch(command, arg));
+  }
+  await program.parseAsync(args, { from: "user" });
+}
+
+/** Takes `--flag=true` and `--flag=false`, as Kubernetes' own programs do. */
+function asSwitch(command: Command, arg: string): string {
+  const [, name, value] = /^--([a-z-]+)=(true|false)$/.exec(arg) ?? [];
+  if (!command.options.some(({ long }) => long === `--no-${name}`)) return arg;
+  return value === "true" ? `--${name}` : `--no-${name}`;
+}
+
+/** Says what went wrong, with no stack trace, and returns the exit status. */
+function report(error: unknown): number {
+  if (error instanceof CommanderError && error.exitCode === 0) return 0;
+  if (error instanceof CommanderError && error.code === "commander.help") return BAD_USAGE;
+  const [first, ...rest] = (error instanceof CommanderError ? usageProblem(error) : messageOf(error)).split("\n");
+  note(styled("red", "contractbus: "), first ?? "");
+  for (const line of rest) note("  ", line);
+  return error instanceof CommanderError || error instanceof UsageError ? BAD_USAGE : FAILED;
+}
+
+/** Commander quotes what it was given, which after a mistyped flag may be a secret. */
+function usageProblem({ message }: CommanderError): string {
+  const [, problem = "", suggestion] = /^(?:error: )?(.*?)\.?(?:\n\(Did (you mean .*)\))?$/s.exec(message) ?? [];
+  const discreet = problem.replace(/^(unknown \w+ '[^=]*)=.*'$/s, "$1'").replace(/(but got \d+):.*/s, "$1");
+  return `${discreet}; ${suggestion === undefined ? "see --help" : `did ${suggestion}`}`;
+}
+
+// A reader that has had enough, such as `head`, is no failure.
+process.stdout.on("error", (error: NodeJS.ErrnoException) => process.exit(error.code === "EPIPE" ? 0 : report(error)));
+process.stderr.on("error", () => {});
+process.on("uncaughtException", (error) => process.exit(report(error)));
+
+await run(process.argv.slice(2)).catch((error: unknown) => {
+  process.exitCode = report(error);
+});

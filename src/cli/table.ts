@@ -1,0 +1,43 @@
+import { print, printable, type Span, styled } from "./terminal.ts";
+
+/** A longer cell pushes the rest of its own row to the right, and no other. */
+const MAX_WIDTH = 64;
+
+const WIDE =
+  /[\p{sc=Han}\p{sc=Hiragana}\p{sc=Katakana}\p{sc=Hangul}\p{Emoji_Presentation}\u3000-\u303f\uff01-\uff60]/gu;
+
+export type Row = readonly Span[];
+
+/** Lines up rows that may arrive over time: a column grows to fit, and never shrinks. */
+export class Columns {
+  readonly #widths: number[] = [];
+
+  fit(row: Row): void {
+    for (const [column, cell] of row.entries()) {
+      this.#widths[column] = Math.max(this.#widths[column] ?? 0, Math.min(MAX_WIDTH, widthOf(cell)));
+    }
+  }
+
+  align(row: Row): Span[] {
+    this.fit(row);
+    return row.flatMap((cell, column) => [
+      cell,
+      " ".repeat(Math.max(0, (this.#widths[column] ?? 0) - widthOf(cell)) + 2),
+    ]);
+  }
+}
+
+export function headingRow(headings: readonly string[]): Row {
+  return headings.map((heading) => styled("bold", heading));
+}
+
+export function printTable(rows: readonly Row[]): void {
+  const columns = new Columns();
+  for (const row of rows) columns.fit(row);
+  for (const row of rows) print(...columns.align(row));
+}
+
+function widthOf(cell: Span): number {
+  const text = printable(typeof cell === "string" ? cell : cell.text);
+  return [...text.replace(/\p{M}/gu, "").replace(WIDE, "  ")].length;
+}

@@ -1,0 +1,61 @@
+// Everything that the commands write passes through here, so that no object's text can drive a terminal.
+import { once } from "node:events";
+
+/** Controls, line separators, and the invisible characters that reorder or hide text. */
+const UNSAFE = /[\p{Cc}\p{Cf}\p{Zl}\p{Zp}]/gu;
+
+const STYLES = { bold: 1, dim: 2, red: 31, green: 32, yellow: 33, cyan: 36 };
+export type Style = keyof typeof STYLES;
+
+/** Text from anywhere, with a style or without. */
+export type Span = string | { readonly text: string; readonly style: Style };
+
+/** Writes each unsafe character as `\uXXXX`. Compact JSON keeps its meaning. */
+export function printable(text: string): string {
+  return text.replace(UNSAFE, (character) =>
+    character.replace(/[\s\S]/g, (unit) => `\\u${unit.charCodeAt(0).toString(16).padStart(4, "0")}`),
+  );
+}
+
+export function styled(style: Style, text: string): Span {
+  return { text, style };
+}
+
+export function usesColour(stream: { readonly isTTY?: boolean }, env: NodeJS.ProcessEnv = process.env): boolean {
+  if (env.NO_COLOR) return false;
+  if (env.FORCE_COLOR !== undefined) return !["0", "false"].includes(env.FORCE_COLOR);
+  return stream.isTTY === true && env.TERM !== "dumb";
+}
+
+/** One safe line, without its end. */
+export function render(spans: readonly Span[], colour: boolean): string {
+  const parts = spans.map((span) => {
+    if (typeof span === "string") return printable(span);
+    return colour ? `\x1b[${STYLES[span.style]}m${printable(span.text)}\x1b[0m` : printable(span.text);
+  });
+  return parts.join("").trimEnd();
+}
+
+/** Writes one line of results. A line break in a span is escaped like any other control. */
+export function print(...spans: Span[]): void {
+  process.stdout.write(`${render(spans, usesColour(process.stdout))}\n`);
+}
+
+/** Writes results of several lines that the program composed itself, such as a configuration file. */
+export function printLines(text: string): void {
+  for (const line of text.trimEnd().split("\n")) print(line);
+}
+
+export function printJson(value: unknown): void {
+  print(JSON.stringify(value));
+}
+
+/** Writes one line to standard error. */
+export function note(...spans: Span[]): void {
+  process.stderr.write(`${render(spans, usesColour(process.stderr))}\n`);
+}
+
+/** Waits while the reader of standard output is behind. */
+export async function drained(signal: AbortSignal): Promise<void> {
+  if (process.stdout.writableNeedDrain) await once(process.stdout, "drain", { signal }).catch(() => {});
+}

@@ -1,0 +1,34 @@
+/** The candidate that `text` was most likely meant to be, if any is close. Case, `-` and `_` do not count. */
+export function nearest(text: string, candidates: readonly string[]): string | undefined {
+  const typed = fold(text).slice(0, 100);
+  const scored = candidates.map((candidate) => {
+    const right = fold(candidate);
+    const distance = editDistance(typed, right);
+    const overlaps = Math.min(typed.length, right.length) >= 3 && (typed.includes(right) || right.includes(typed));
+    return { candidate, distance, isClose: overlaps || distance <= Math.max(2, right.length / 3) };
+  });
+  return scored.filter(({ isClose }) => isClose).sort((a, b) => a.distance - b.distance)[0]?.candidate;
+}
+
+/** The end of a message about an unknown name: a suggestion, or else `otherwise`. */
+export function didYouMean(text: string, candidates: readonly string[], otherwise: string): string {
+  const candidate = nearest(text, candidates);
+  return candidate === undefined ? otherwise : `did you mean ${candidate}?`;
+}
+
+export function fold(name: string): string {
+  return name.toLowerCase().replace(/[-_\s]/g, "");
+}
+
+function editDistance(a: string, b: string): number {
+  let above = Array.from({ length: b.length + 1 }, (_, column) => column);
+  for (let line = 0; line < a.length; line++) {
+    const row = [line + 1];
+    for (let column = 0; column < b.length; column++) {
+      const replace = (above[column] ?? 0) + (a[line] === b[column] ? 0 : 1);
+      row.push(Math.min(replace, (above[column + 1] ?? 0) + 1, (row[column] ?? 0) + 1));
+    }
+    above = row;
+  }
+  return above[b.length] ?? 0;
+}
