@@ -1,0 +1,13 @@
+import { stringify } from "yaml";
+import { contractCrds } from "../api/crds.ts";
+
+/** Every generated file, by its path in the repository. `npm run generate` writes them, and a test fails on drift. */
+export const GENERATED_FILES: Readonly<Record<string, () => string | Promise<string>>> = {
+  "deploy/crds/cluster-scoped.yaml": () => yamlFile(contractCrds("Cluster")),
+  "deploy/crds/namespaced.yaml": () => yamlFile(contractCrds("Namespaced")),
+};
+
+function yamlFile(documents: readonly unknown[]): string {
+  const texts = documents.map((document) => stringify(document, { aliasDuplicateObjects: false, lineWidth: 120 }));
+  return `# Written by \`npm run generate\` from the schemas in api/. Do not edit.\n${texts.join("---\n")}`;
+}
