@@ -1,0 +1,105 @@
+import { rm, writeFile } from "node:fs/promises";
+import { join } from "node:path";
+import { temporaryDirectory } from "./leftovers.ts";
+import { freePort, LOOPBACK } from "./ports.ts";
+import { findProgram } from "./programs.ts";
+import { pollUntil, readStatusPage, ServerProcess } from "./server-process.ts";
+
+export interface NatsServerOptions {
+  /** Further lines of the configuration file: accounts, TLS, limits. */
+  readonly config?: string;
+  /** On by default. */
+  readonly jetstream?: boolean;
+  /** The path of the nats-server to run, in place of the one that `findProgram` gives. */
+  readonly program?: string;
+}
+
+export interface LocalNatsServer {
+  readonly name: string;
+  readonly url: string;
+  readonly port: number;
+  /** The root of the monitoring pages, such as `/connz` and `/jsz`. */
+  readonly monitorUrl: string;
+  readonly storeDirectory: string;
+  readonly process: ServerProcess;
+  /** On the same port. It keeps its data unless told to `wipe` it; `config` replaces the further lines. */
+  restart(changes?: { readonly wipe?: boolean; readonly config?: string }): Promise<void>;
+  /** Ends the server and removes its data. */
+  close(): Promise<void>;
+}
+
+export interface LocalNatsCluster {
+  readonly nodes: readonly LocalNatsServer[];
+  readonly urls: string[];
+  close(): Promise<void>;
+}
+
+export function startNatsServer(options: NatsServerOptions = {}): Promise<LocalNatsServer> {
+  return startNode("local", "", options);
+}
+
+/** Three nodes. Resolves once JetStream has a leader that all of them follow. */
+export async function startNatsCluster(options: NatsServerOptions = {}): Promise<LocalNatsCluster> {
+  const routePorts = [await freePort(), await freePort(), await freePort()];
+  const routes = routePorts.map((port) => `"nats://${LOOPBACK}:${port}"`).join(", ");
+  const nodes: LocalNatsServer[] = [];
+  const close = async (): Promise<void> => void (await Promise.all(nodes.map((node) => node.close())));
+  try {
+    for (const [index, port] of routePorts.entries()) {
+      const membership = `cluster { name: local, listen: "${LOOPBACK}:${port}", routes: [${routes}] }`;
+      nodes.push(await startNode(`node-${index}`, membership, options));
+    }
+    await pollUntil("the NATS cluster to elect a leader", () =>
+      Promise.all(nodes.map((node) => readStatusPage(`${node.monitorUrl}/healthz`))).then(Boolean, () => false),
+    );
+  } catch (error) {
+    await close();
+    throw error;
+  }
+  return { nodes, urls: nodes.map((node) => node.url), close };
+}
+
+async function startNode(name: string, membership: string, options: NatsServerOptions): Promise<LocalNatsServer> {
+  const program = options.program ?? (await findProgram("nats-server"));
+  const directory = await temporaryDirectory("nats");
+  const configFile = join(directory.path, "nats.conf");
+  const storeDirectory = join(directory.path, "store");
+  const port = await freePort();
+  const monitorAddress = `${LOOPBACK}:${await freePort()}`;
+
+  const configure = (furtherLines = ""): Promise<void> => {
+    const lines = [
+      `server_name: ${name}`,
+      `listen: "${LOOPBACK}:${port}"`,
+      `http: "${monitorAddress}"`,
+      options.jetstream === false ? "" : `jetstream { store_dir: ${JSON.stringify(storeDirectory)} }`,
+      membership,
+      furtherLines,
+    ];
+    return writeFile(configFile, `${lines.join("\n")}\n`);
+  };
+  // Not /healthz, which in a cluster waits for the other nodes.
+  const server: ServerProcess = new ServerProcess(program, ["--config", configFile], async () =>
+    server.output.includes("Server is ready"),
+  );
+  const close = async (): Promise<void> => {
+    await server.stop("SIGKILL");
+    await directory.remove();
+  };
+  const restart: LocalNatsServer["restart"] = async ({ wipe, config } = {}) => {
+    await server.stop();
+    if (wipe) await rm(storeDirectory, { recursive: true, force: true });
+    if (config !== undefined) await configure(config);
+    await server.start();
+  };
+
+  try {
+    await configure(options.config);
+    await server.start();
+  } catch (error) {
+    await close();
+    throw error;
+  }
+  const url = `nats://${LOOPBACK}:${port}`;
+  return { name, url, port, monitorUrl: `http://${monitorAddress}`, storeDirectory, process: server, restart, close };
+}

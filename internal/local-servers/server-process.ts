@@ -1,0 +1,108 @@
+import { type ChildProcess, spawn } from "node:child_process";
+import { basename } from "node:path";
+import { setTimeout as delay } from "node:timers/promises";
+import { killAfterThisProcess } from "./leftovers.ts";
+
+const READY_TIMEOUT_MS = 120_000;
+const POLL_INTERVAL_MS = 25;
+const STOP_GRACE_MS = 10_000;
+const KEPT_OUTPUT_CHARACTERS = 64 * 1024;
+
+/** Asks until the answer is yes. A throw ends the wait. */
+export async function pollUntil(awaited: string, isDone: () => Promise<boolean>): Promise<void> {
+  const deadline = performance.now() + READY_TIMEOUT_MS;
+  while (!(await isDone())) {
+    if (performance.now() > deadline) throw new Error(`waited ${READY_TIMEOUT_MS / 1000} s for ${awaited}`);
+    await delay(POLL_INTERVAL_MS);
+  }
+}
+
+/** A server that can be stopped and started again with the same arguments, and that never outlives this process. */
+export class ServerProcess {
+  readonly #program: string;
+  readonly #args: readonly string[];
+  readonly #isReady: () => Promise<boolean>;
+  #running: { readonly child: ChildProcess; readonly ended: Promise<void> } | undefined;
+  #output = "";
+
+  /** A rejection of `isReady` counts as not yet. */
+  constructor(program: string, args: readonly string[], isReady: () => Promise<boolean>) {
+    this.#program = program;
+    this.#args = args;
+    this.#isReady = isReady;
+  }
+
+  /** Undefined while it is stopped. */
+  get pid(): number | undefined {
+    return this.#running?.child.pid;
+  }
+
+  /** The end of what it has printed since it last started. */
+  get output(): string {
+    return this.#output;
+  }
+
+  /** Resolves once it serves. */
+  async start(): Promise<void> {
+    const name = basename(this.#program);
+    if (!this.#running) this.#spawn();
+    try {
+      await pollUntil(`${name} to start`, () => {
+        if (this.#running) return this.#isReady().catch(() => false);
+        throw new Error(`${name} stopped while starting:\n${this.#output.trim().split("\n").slice(-5).join("\n")}`);
+      });
+    } catch (error) {
+      await this.stop("SIGKILL");
+      throw error;
+    }
+  }
+
+  /** Resolves once it has ended. One that takes too long over another signal is killed. */
+  async stop(signal: NodeJS.Signals = "SIGTERM"): Promise<void> {
+    if (!this.#running) return;
+    const { child, ended } = this.#running;
+    const impatience = setTimeout(() => child.kill("SIGKILL"), STOP_GRACE_MS);
+    child.kill(signal);
+    child.kill("SIGCONT");
+    await ended;
+    clearTimeout(impatience);
+  }
+
+  signal(signal: NodeJS.Signals): void {
+    this.#running?.child.kill(signal);
+  }
+
+  #spawn(): void {
+    // Detached, so that Ctrl-C reaches only this process, which can then close its clients before their servers.
+    // etcd takes settings from any ETCD_* variable, so the environment is not passed on.
+    const { PATH, HOME } = process.env;
+    const child = spawn(this.#program, this.#args, {
+      detached: true,
+      stdio: ["ignore", "pipe", "pipe"],
+      env: { PATH, HOME },
+    });
+    const callOffKill = child.pid === undefined ? undefined : killAfterThisProcess(child.pid);
+    const keep = (text: string): void => {
+      this.#output = (this.#output + text).slice(-KEPT_OUTPUT_CHARACTERS);
+    };
+    this.#output = "";
+    for (const stream of [child.stdout, child.stderr]) stream.setEncoding("utf8").on("data", keep);
+    child.on("error", (error) => keep(error.message));
+    const ended = new Promise<void>((resolve) => {
+      child.once("close", () => {
+        callOffKill?.();
+        this.#running = undefined;
+        resolve();
+      });
+    });
+    this.#running = { child, ended };
+  }
+}
+
+/** The body of a 2xx answer from a server's own status page. Rejects on anything else. */
+export async function readStatusPage(url: string): Promise<string> {
+  const response = await fetch(url, { signal: AbortSignal.timeout(5_000) });
+  const body = await response.text();
+  if (!response.ok) throw new Error(`${url} answered ${response.status}`);
+  return body;
+}

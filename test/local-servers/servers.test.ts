@@ -1,0 +1,82 @@
+import { existsSync } from "node:fs";
+import { jetstreamManager } from "@nats-io/jetstream";
+import { connect } from "@nats-io/transport-node";
+import { expect, test } from "vitest";
+import { KubeAdmin } from "../../internal/local-servers/kube-admin.ts";
+import {
+  anEvent,
+  builtPackage,
+  closedAfter,
+  eventually,
+  freshWorkspace,
+  privateNats,
+  privateNatsCluster,
+  proxiedNats,
+  serviceAccount,
+  startProgram,
+} from "../support/index.ts";
+
+async function managerOf(servers: string | string[]) {
+  return jetstreamManager(closedAfter(await connect({ servers, reconnect: false })));
+}
+
+test("nats-server restarts on its port, with its data or without", async () => {
+  const nats = await privateNats();
+  const streams = async () => (await managerOf(nats.url)).streams.names().next();
+  await (await managerOf(nats.url)).streams.add({ name: "KEPT" });
+  await nats.restart();
+  expect(await streams()).toEqual(["KEPT"]);
+  await nats.restart({ wipe: true });
+  expect(await streams()).toEqual([]);
+});
+
+test("a cluster of three can hold a replicated stream", async () => {
+  const manager = await managerOf((await privateNatsCluster()).urls);
+  const stream = await eventually(() => manager.streams.add({ name: "COPIED", num_replicas: 3 }));
+  expect(stream.cluster?.replicas).toHaveLength(2);
+});
+
+test("a server that cannot start is reported in its own words", async () => {
+  await expect(privateNats({ config: "no_such_setting: 1" })).rejects.toThrow(
+    /stopped while starting:\n.*no_such_setting/,
+  );
+});
+
+test("a server and its data go even when the process that started it is killed", async () => {
+  const script = `
+    const { startNatsServer } = await import(${JSON.stringify(`${await builtPackage()}/internal/local-servers/nats-server.js`)});
+    const { process: { pid }, storeDirectory } = await startNatsServer();
+    console.log(JSON.stringify({ pid, storeDirectory }));`;
+  const parent = startProgram(process.execPath, ["--input-type=module", "--eval", script]);
+  await parent.printed(/storeDirectory.*\n/);
+  const [{ pid, storeDirectory }] = parent.jsonLines();
+  expect(existsSync(storeDirectory)).toBe(true);
+  await parent.stop("SIGKILL");
+  await eventually(() => expect(() => process.kill(pid, 0)).toThrow("ESRCH"));
+  await eventually(() => !existsSync(storeDirectory));
+});
+
+test("a service account may do what its rules say, and no more", async () => {
+  const { cluster, namespace } = await freshWorkspace();
+  const rules = [{ apiGroups: ["socialweb.computer"], resources: ["contractevents"], verbs: ["list"] }];
+  const account = await serviceAccount(cluster, rules, namespace);
+  const client = new KubeAdmin(account.access, namespace);
+  expect(await client.list(anEvent("any"))).toEqual([]);
+  await expect(client.in("default").list(anEvent("any"))).rejects.toMatchObject({ status: 403 });
+  await account.setRules([]);
+  await expect(client.list(anEvent("any"))).rejects.toMatchObject({ status: 403 });
+});
+
+test("the proxy stalls, restores and refuses connections", async () => {
+  const { proxy, url } = await proxiedNats(await privateNats());
+  const connection = await connect({ servers: url, reconnect: false });
+  proxy.stall();
+  await expect(connection.request("nobody", "", { timeout: 100 })).rejects.toThrow("timeout");
+  proxy.restore();
+  await expect(connection.request("nobody", "", { timeout: 30_000 })).rejects.toThrow("no responders");
+  expect(proxy.open).toBe(1);
+  proxy.refuse();
+  await connection.closed();
+  await expect(connect({ servers: url })).rejects.toThrow();
+  expect(proxy).toMatchObject({ accepted: 2, open: 0 });
+});

@@ -1,0 +1,16 @@
+import { setTimeout as delay } from "node:timers/promises";
+
+/** Tries until `check` neither throws nor returns `false`, and gives its result. Fails with its last failure. */
+export async function eventually<Result>(check: () => Result | Promise<Result>, timeoutMs = 30_000): Promise<Result> {
+  const deadline = performance.now() + timeoutMs;
+  for (;;) {
+    try {
+      const result = await check();
+      if (result === false) throw new Error(`still false after ${timeoutMs} ms: ${check}`);
+      return result;
+    } catch (error) {
+      if (performance.now() > deadline) throw error;
+    }
+    await delay(20);
+  }
+}

@@ -1,0 +1,10 @@
+export { freePort } from "../../internal/local-servers/ports.ts";
+export { findProgram } from "../../internal/local-servers/programs.ts";
+export * from "./builders.ts";
+export { cleanUp, closedAfter, tempDirectory, tempFile } from "./cleanup.ts";
+export * from "./eventually.ts";
+export * from "./kubernetes.ts";
+export * from "./logs.ts";
+export * from "./nats.ts";
+export * from "./processes.ts";
+export * from "./proxy.ts";

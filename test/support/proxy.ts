@@ -1,0 +1,115 @@
+import { once } from "node:events";
+import { connect, createServer, type Socket } from "node:net";
+import { freePort, LOOPBACK } from "../../internal/local-servers/ports.ts";
+import { closedAfter } from "./cleanup.ts";
+import { type Cluster, kubeconfigFile } from "./kubernetes.ts";
+
+interface Link {
+  readonly sockets: readonly Socket[];
+  stalled: boolean;
+}
+
+/** Stands between a client and a loopback port, and breaks the network in the ways that real ones do. */
+export class TcpProxy {
+  /** Connections made to the proxy so far, refused ones too. */
+  accepted = 0;
+  readonly port: number;
+  /** Where new connections go. */
+  targetPort: number;
+  readonly #links = new Set<Link>();
+  readonly #server = createServer({ noDelay: true }, (client) => this.#accept(client));
+  #mode: "pass" | "stall" | "refuse" = "pass";
+
+  private constructor(port: number, targetPort: number) {
+    this.port = port;
+    this.targetPort = targetPort;
+  }
+
+  static async start(targetPort: number): Promise<TcpProxy> {
+    const proxy = new TcpProxy(await freePort(), targetPort);
+    await once(proxy.#server.listen(proxy.port, LOOPBACK), "listening");
+    return proxy;
+  }
+
+  /** Connections open now. One that its client closed while stalled may count until `restore`. */
+  get open(): number {
+    return this.#links.size;
+  }
+
+  /** Drops every open connection. New ones are not affected. */
+  cut(): void {
+    for (const { sockets } of this.#links) for (const socket of sockets) socket.destroy();
+    this.#links.clear();
+  }
+
+  /** Drops every open connection, and each new one until `restore`. */
+  refuse(): void {
+    this.#mode = "refuse";
+    this.cut();
+  }
+
+  /** The open connections go silent, as when a NAT forgets them. New ones are not affected. */
+  stallOpen(): void {
+    for (const link of this.#links) stallLink(link);
+  }
+
+  /** All connections, new ones too, go silent until `restore`. */
+  stall(): void {
+    this.#mode = "stall";
+    this.stallOpen();
+  }
+
+  /** Ends every fault. What was held back is delivered. */
+  restore(): void {
+    this.#mode = "pass";
+    for (const link of this.#links) {
+      link.stalled = false;
+      for (const socket of link.sockets) socket.resume();
+    }
+  }
+
+  async close(): Promise<void> {
+    this.refuse();
+    await new Promise((resolve) => this.#server.close(resolve));
+  }
+
+  #accept(client: Socket): void {
+    this.accepted++;
+    if (this.#mode === "refuse") return void client.resetAndDestroy();
+    const upstream = connect({ host: LOOPBACK, port: this.targetPort, noDelay: true });
+    const link = { sockets: [client, upstream], stalled: false };
+    this.#links.add(link);
+    for (const [from, to] of [link.sockets, link.sockets.toReversed()]) {
+      from.on("data", (bytes) => to.write(bytes) || from.pause());
+      to.on("drain", () => link.stalled || from.resume());
+      from.on("error", () => {});
+      from.on("close", () => {
+        if (link.stalled && from === upstream) return void client.once("resume", () => client.destroySoon());
+        to.destroySoon();
+        this.#links.delete(link);
+      });
+    }
+    if (this.#mode === "stall") stallLink(link);
+  }
+}
+
+function stallLink(link: Link): void {
+  link.stalled = true;
+  for (const socket of link.sockets) socket.pause();
+}
+
+export async function proxyTo(port: number): Promise<TcpProxy> {
+  return closedAfter(await TcpProxy.start(port));
+}
+
+/** A proxy in front of an API server, and a kubeconfig that goes through it under the same context name. */
+export async function proxiedCluster(cluster: Pick<Cluster, "name" | "port" | "access">) {
+  const proxy = await proxyTo(cluster.port);
+  const access = { ...cluster.access, url: `https://${LOOPBACK}:${proxy.port}` };
+  return { proxy, access, kubeconfig: await kubeconfigFile({ [cluster.name]: access }) };
+}
+
+export async function proxiedNats(nats: { port: number }) {
+  const proxy = await proxyTo(nats.port);
+  return { proxy, url: `nats://${LOOPBACK}:${proxy.port}` };
+}
