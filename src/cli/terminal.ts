@@ -59,3 +59,8 @@ export function note(...spans: Span[]): void {
 export async function drained(signal: AbortSignal): Promise<void> {
   if (process.stdout.writableNeedDrain) await once(process.stdout, "drain", { signal }).catch(() => {});
 }
+
+/** The local time of day. */
+export function clock(time: Date = new Date()): string {
+  return time.toTimeString().slice(0, 8);
+}

@@ -1,5 +1,5 @@
 import { readFileSync, statSync } from "node:fs";
-import { isMap, isScalar, LineCounter, parseDocument, visit, type YAMLError } from "yaml";
+import { type Document, isMap, isScalar, LineCounter, parseDocument, visit, type YAMLError } from "yaml";
 import { UsageError } from "../../../api/errors.ts";
 import { fold } from "./nearest.ts";
 
@@ -24,6 +24,8 @@ const SYNTAX_PROBLEMS: Readonly<Partial<Record<YAMLError["code"], string>>> = {
 };
 const NEEDS_QUOTES = "a value that starts with *, & or ! must be in quotes";
 
+type Refuse = (offset: number | undefined, problem: string) => never;
+
 export interface SettingsFile {
   /** Every scalar is text, so that YAML turns no password into a number and no name into a date. */
   readonly content: unknown;
@@ -33,59 +35,64 @@ export interface SettingsFile {
 /** Reads YAML or JSON. A key that differs from one of `keys` only in case, `-` or `_` is taken as that key. */
 export function readSettingsFile(path: string, keys: readonly string[]): SettingsFile {
   const lines = new LineCounter();
-  const refuse = (offset: number, problem: string): never => {
+  const refuse: Refuse = (offset = 0, problem) => {
     throw new UsageError(`${path}, line ${lines.linePos(offset).line}: ${problem}`);
   };
-  const document = parseDocument(withoutJsonComments(decode(readBytes(path))), {
+  const document = parseDocument(withoutJsonComments(withoutPasteMarks(decode(readBytes(path)))), {
     schema: "failsafe",
     customTags: ["null"],
     prettyErrors: false,
     logLevel: "error",
     lineCounter: lines,
   });
+  checkSyntax(document, refuse);
+  tidyKeys(document, keys, refuse);
+
+  const lineOf = (at: readonly PropertyKey[]): number | undefined => {
+    const parent = document.getIn(at.slice(0, -1), true);
+    const key = isMap(parent) && parent.items.find(({ key }) => isScalar(key) && key.value === at.at(-1))?.key;
+    if (isScalar(key) && key.range) return lines.linePos(key.range[0]).line;
+    return at.length > 1 ? lineOf(at.slice(0, -1)) : undefined;
+  };
+  return { content: toContent(path, document), lineOf };
+}
+
+/** Also refuses a value that YAML would take for an alias, an anchor or a tag, and so silently drop. */
+function checkSyntax(document: Document, refuse: Refuse): void {
   for (const { code, pos } of document.errors) {
     refuse(pos[0], SYNTAX_PROBLEMS[code] ?? "this is not YAML or JSON; check the indentation, and quote the value");
   }
-
-  const spellings = new Map(keys.map((key) => [fold(key), key]));
-  const aliased = new Set<string>();
-  visit(document, { Alias: (_, { source }) => void aliased.add(source) });
   visit(document, {
     Alias(_, alias) {
-      if (!alias.resolve(document)) refuse(alias.range?.[0] ?? 0, NEEDS_QUOTES);
+      if (!alias.resolve(document)) refuse(alias.range?.[0], NEEDS_QUOTES);
     },
     Scalar(_, { tag, anchor, value, range }) {
-      const isSwallowed = !value && anchor !== undefined && !aliased.has(anchor);
-      if (isSwallowed || tag?.startsWith("!")) refuse(range?.[0] ?? 0, NEEDS_QUOTES);
+      if ((anchor !== undefined && !value) || tag?.startsWith("!")) refuse(range?.[0], NEEDS_QUOTES);
     },
+  });
+}
+
+/** Respells the keys that it knows, and drops those of them that have no value. */
+function tidyKeys(document: Document, keys: readonly string[], refuse: Refuse): void {
+  const spellings = new Map(keys.map((key) => [fold(key), key]));
+  visit(document, {
     Map(_, map) {
-      const seen = new Set<unknown>();
+      const seen = new Set<string>();
       map.items = map.items.filter(({ key, value }) => {
-        if (!isScalar(key)) return true;
-        key.value = spellings.get(fold(String(key.value))) ?? key.value;
-        if (seen.has(key.value)) refuse(key.range?.[0] ?? 0, `${key.value} is given twice; keep one`);
-        seen.add(key.value);
-        const isUnset = value === null || (isScalar(value) && (value.value === null || value.value === ""));
-        return !(isUnset && keys.includes(String(key.value)));
+        const name = isScalar(key) && spellings.get(fold(String(key.value)));
+        if (!name) return true;
+        if (seen.has(name)) refuse(key.range?.[0], `${name} is given twice; keep one`);
+        seen.add(name);
+        key.value = name;
+        return isScalar(value) ? Boolean(value.value) : value !== null;
       });
     },
   });
-
-  return {
-    content: toContent(path, () => document.toJS()),
-    lineOf(at) {
-      const parent = document.getIn(at.slice(0, -1), true);
-      const key = isMap(parent) && parent.items.find(({ key }) => isScalar(key) && key.value === at.at(-1))?.key;
-      const offset = isScalar(key) ? key.range?.[0] : undefined;
-      if (offset !== undefined) return lines.linePos(offset).line;
-      return at.length > 1 ? this.lineOf(at.slice(0, -1)) : undefined;
-    },
-  };
 }
 
-function toContent(path: string, convert: () => unknown): unknown {
+function toContent(path: string, document: Document): unknown {
   try {
-    return convert() ?? {};
+    return document.toJS() ?? {};
   } catch {
     throw new UsageError(`${path}: its aliases expand too far; write the values out`);
   }
@@ -115,6 +122,13 @@ function decode(bytes: Buffer): string {
     text = bytes.toString("latin1");
   }
   return text.replace(/\r*\n|\r/g, "\n");
+}
+
+/** What copying from a web page leaves behind: a code fence, and no-break spaces before and after a key. */
+function withoutPasteMarks(text: string): string {
+  return text
+    .replace(/^```\w*$/gm, "")
+    .replace(/^[\w \u00a0"-]*(:[ \u00a0]*)?/gm, (lead) => lead.replaceAll("\u00a0", " "));
 }
 
 /** YAML reads JSON, trailing commas included, but not its editors' comments. Line numbers are kept. */

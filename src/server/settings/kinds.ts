@@ -55,7 +55,11 @@ export function absolute(path: string, directory: string): string {
   return /^~([/\\]|$)/.test(path) ? join(homedir(), path.slice(1)) : resolve(directory, path);
 }
 
-const atCommas = (text: string): string[] => text.split(/[,\n]/).flatMap((item) => item.trim() || []);
+/** Never no items, so that an empty flag is refused and not taken for an empty list. */
+function atCommas(text: string): string[] {
+  const items = text.split(/[,\n]/).flatMap((item) => item.trim() || []);
+  return items.length > 0 ? items : [""];
+}
 
 /** Commas separate items wherever they stand. */
 export const list = (placeholder: string): Kind => ({

@@ -53,7 +53,7 @@ function whole(least: number, most: number): z.ZodType<number> {
   return z.int(message).min(least, message).max(most, message);
 }
 
-function milliseconds(least: number, most: number): z.ZodType<number> {
+export function milliseconds(least: number, most: number): z.ZodType<number> {
   const message = `must be from ${formatDuration(least)} to ${formatDuration(most)}`;
   return z.number("must be a number of milliseconds").min(least, message).max(most, message);
 }
