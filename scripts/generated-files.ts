@@ -1,11 +1,13 @@
 import { stringify } from "yaml";
 import { contractCrds } from "../api/crds.ts";
 import { contractExport } from "../api/kcp-export.ts";
+import { settingsPage } from "../src/server/settings/page.ts";
 
 /** Every generated file, by its path in the repository. `npm run generate` writes them, and a test fails on drift. */
 export const GENERATED_FILES: Readonly<Record<string, () => string | Promise<string>>> = {
   "deploy/crds/cluster-scoped.yaml": () => yamlFile(contractCrds("Cluster")),
   "deploy/crds/namespaced.yaml": () => yamlFile(contractCrds("Namespaced")),
+  "docs/settings.md": settingsPage,
   "deploy/kcp/apiexport.yaml": () => yamlFile(contractExport()),
 };
 
