@@ -88,23 +88,27 @@ export class CachePoller {
     // First, so that the object is there to be looked at even while the server is not.
     await this.#attempt("create the CacheIndex", () => this.#cluster.ensureIndex());
     await settledWithin(FIRST_LISTS_MS, Promise.all([this.#backends.started, this.#tenants.started]));
-    await this.#attempt("project the snapshot", async () => {
-      const snapshot = await this.#scraper.scrape(signal);
-      report("cache-snapshot", this.#scraper.problem);
-      if (!snapshot) return;
+    const snapshot = await this.#scraper.scrape(signal);
+    if (signal.aborted) return;
+    report("cache-snapshot", this.#scraper.problem);
+    if (snapshot) {
       const now = new Date();
       await Promise.all([
         this.#writeBackends(snapshot),
         this.#writeIndex(snapshot, now),
         this.#writeTenants(snapshot, now),
       ]);
-    });
-    if (signal.aborted) return;
+    }
+    // A tick that tried no write cannot say that writing works again.
+    if (!signal.aborted && (snapshot || this.#problems.length > 0)) this.#reportProblems();
+  }
+
+  #reportProblems(): void {
     const [first, ...others] = this.#problems.sort();
     if (first === undefined) this.#trouble.clear();
     else this.#trouble.report(others.length > 0 ? `${first} (and ${others.length} more)` : first);
     this.#lastProblemCount = this.#problems.length;
-    report("cache-statuses", this.#trouble.cause);
+    this.#options.report("cache-statuses", this.#trouble.cause);
   }
 
   async #writeIndex(snapshot: Snapshot, now: Date): Promise<void> {

@@ -60,7 +60,7 @@ export class Scraper {
     return this.#trouble.cause;
   }
 
-  /** Undefined if it fails. Rejects only once `signal` aborts. */
+  /** Undefined if it fails, or if `signal` aborts. */
   async scrape(signal: AbortSignal): Promise<Snapshot | undefined> {
     const { url, timeoutMs = DEFAULT_TIMEOUT_MS } = this.#options;
     const token = await this.#readToken();
@@ -73,7 +73,7 @@ export class Scraper {
       this.#trouble.clear();
       return snapshot;
     } catch (error) {
-      signal.throwIfAborted();
+      if (signal.aborted) return undefined;
       const [cause, detail] = this.#diagnose(error);
       this.#count(cause);
       this.#trouble.report(`cannot scrape ${this.server} (${cause}): ${detail}`);
