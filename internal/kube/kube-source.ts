@@ -1,5 +1,8 @@
 import type { Resource } from "../../api/kubernetes.ts";
 import type { Source } from "../runtime/source.ts";
+import type { Telemetry } from "../runtime/telemetry.ts";
+import type { ApiClient } from "./api-client.ts";
+import type { Reflectors } from "./reflectors.ts";
 
 export interface ApiRequest {
   readonly method?: "GET" | "POST" | "PUT" | "PATCH" | "DELETE";
@@ -23,4 +26,13 @@ export interface Collection {
 export interface KubeSource extends Source {
   /** Undefined if the workspace is unknown, out of scope, or cannot hold this kind. Rejects if that cannot be learnt. */
   collection(workspace: string, resource: Resource): Promise<Collection | undefined>;
+}
+
+/** What every kind of source is made from. The source closes the client and the reflectors. */
+export interface SourceParts {
+  readonly name: string;
+  readonly client: ApiClient;
+  readonly reflectors: Reflectors;
+  inScope(workspace: string): boolean;
+  readonly telemetry: Telemetry;
 }

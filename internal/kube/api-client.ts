@@ -1,0 +1,81 @@
+import { createHash } from "node:crypto";
+import { ApiError } from "./api-error.ts";
+import { parseReply } from "./json.ts";
+import type { ApiRequest, Collection } from "./kube-source.ts";
+import { type Reply, readWhole, type Transport } from "./transport.ts";
+
+const SILENCE_MS = 15_000;
+
+/** In characters. Far more than any one object, and far less than the longest string. */
+export const MAX_REPLY_LENGTH = 64 * 1024 * 1024;
+
+export interface ClientRequest extends ApiRequest {
+  /** The longest wait for the reply to begin, and then for each part of it. */
+  readonly silenceMs?: number;
+  readonly exactIntegers?: boolean;
+}
+
+/** Requests to one API server. Every failure is an ApiError. */
+export class ApiClient {
+  /** With any path prefix, and no trailing slash. */
+  readonly server: string;
+  readonly #transport: Transport;
+  readonly #origin: string;
+  readonly #prefix: string;
+
+  constructor(transport: Transport, server: string = transport.credentials.target.cluster.server) {
+    const url = new URL(server);
+    this.#transport = transport;
+    this.#origin = url.origin;
+    this.#prefix = url.pathname.replace(/\/+$/, "");
+    this.server = this.#origin + this.#prefix;
+  }
+
+  /** A client for another URL, on the same credentials and connections. It needs no closing of its own. */
+  at(server: string): ApiClient {
+    return new ApiClient(this.#transport, server);
+  }
+
+  /** Resolves with the parsed body of a 2xx reply. */
+  async request(path: string, request: ClientRequest = {}): Promise<unknown> {
+    return parseReply(await readWhole(await this.open(path, request), MAX_REPLY_LENGTH), request.exactIntegers);
+  }
+
+  /** Resolves once a 2xx reply has begun. */
+  async open(path: string, request: ClientRequest): Promise<Reply> {
+    const { method = "GET", segments = [], body, contentType = "application/json", signal } = request;
+    const query = new URLSearchParams(request.query).toString();
+    return await this.#transport.open({
+      origin: this.#origin,
+      path: this.#prefix + path + segments.map(pathSegment).join("") + (query && `?${query}`),
+      method,
+      body: body === undefined ? undefined : { type: contentType, text: JSON.stringify(body) },
+      silenceMs: request.silenceMs ?? SILENCE_MS,
+      signal,
+    });
+  }
+
+  collection(path: string): Collection {
+    return { request: (request) => this.request(path, request) };
+  }
+
+  /** A mark of identity that needs no permission: the first certificate authority, or else the server's address. */
+  async trustMark(): Promise<string> {
+    const authority = this.#transport.credentials.ca?.match(/-----BEGIN CERTIFICATE-----([^-]+)/)?.[1];
+    const [kind, content] = authority ? ["ca", Buffer.from(authority, "base64")] : ["url", this.server];
+    return `${kind}:${createHash("sha256").update(content).digest("hex").slice(0, 16)}`;
+  }
+
+  /** Fails every request in flight, and leaves no socket, timer or plugin. */
+  close(): void {
+    this.#transport.close();
+  }
+}
+
+/** An empty or dotted name would address the whole collection, or its parent. */
+function pathSegment(name: string): string {
+  if (/^\.{0,2}$/.test(name) || /[/\p{Cs}]/u.test(name)) {
+    throw new ApiError(`${JSON.stringify(name)} cannot be an object's name`, { status: 400, reason: "BadRequest" });
+  }
+  return `/${encodeURIComponent(name)}`;
+}

@@ -1,0 +1,155 @@
+import { z } from "zod";
+import type { Resource } from "../../api/kubernetes.ts";
+import { type Claim, claimCovers } from "../../api/workspaces.ts";
+import { type Health, type Query, type Watch, type WatchSink, worstHealth } from "../runtime/source.ts";
+import { ApiError } from "./api-error.ts";
+import { Discovery, type Scope } from "./discovery.ts";
+import { notInstalled, Unready } from "./failures.ts";
+import type { KeyedChange } from "./inventory.ts";
+import type { Collection, KubeSource, SourceParts } from "./kube-source.ts";
+import { type Metadata, promptReplyMs } from "./list-watch.ts";
+import { collectionPath, isNamespaceName, resourceName } from "./paths.ts";
+import { SharedWatches } from "./shared-watches.ts";
+
+/** How long a kind's scope is relied on for single requests. Every list asks afresh. */
+const SCOPE_TTL_MS = 5_000;
+
+const namespaceSchema = z.object({ metadata: z.object({ uid: z.string().regex(/^[\w-]{1,64}$/) }) });
+
+/** One Kubernetes cluster. It is a workspace itself, and so is each of its namespaces. */
+export class ClusterSource implements KubeSource {
+  readonly name: string;
+  readonly claim: Claim;
+  readonly #parts: SourceParts;
+  readonly #namespaces: ReadonlySet<string> | undefined;
+  readonly #discovery: Discovery;
+  readonly #scopes = new Map<string, { readonly scope: Scope | undefined; readonly learntAt: number }>();
+  readonly #watches = new SharedWatches((query, sink) => this.#startWatch(query, sink));
+
+  /** Given `namespaces`, it serves those alone, and not the cluster's own workspace. */
+  constructor(parts: SourceParts, namespaces?: readonly string[]) {
+    this.name = parts.name;
+    this.claim = { kind: "kubernetes", name: parts.name };
+    this.#parts = parts;
+    this.#namespaces = namespaces && new Set(namespaces);
+    this.#discovery = new Discovery(parts.client, promptReplyMs(parts.reflectors.timing.watchTimeoutMs));
+  }
+
+  owns(workspace: string): boolean {
+    return claimCovers(this.claim, workspace);
+  }
+
+  async identify(signal: AbortSignal): Promise<string> {
+    const { client } = this.#parts;
+    const namespace = await client.request("/api/v1/namespaces/kube-system", { signal }).catch((error: unknown) => {
+      // A refusal shows too that the server holds a certificate from the authority that the other mark names.
+      if (!(error instanceof ApiError && (error.status === 403 || error.status === 404))) throw error;
+    });
+    const uid = namespaceSchema.safeParse(namespace).data?.metadata.uid;
+    return [...(uid ? [`uid:${uid}`] : []), await client.trustMark()].join(",");
+  }
+
+  watch(query: Query, sink: WatchSink): Watch {
+    return this.#watches.watch(query, sink);
+  }
+
+  async collection(workspace: string, resource: Resource): Promise<Collection | undefined> {
+    if (!this.#serves(workspace)) return undefined;
+    const known = this.#scopes.get(collectionPath(resource));
+    const isFresh = known?.scope && performance.now() - known.learntAt < SCOPE_TTL_MS;
+    const scope = isFresh ? known.scope : await this.#learnScope(resource);
+    if (scope === undefined) throw new ApiError(notInstalled(resource).message, { status: 503 });
+    const namespace = this.#namespaceOf(workspace);
+    return scope === scopeOf(namespace)
+      ? this.#parts.client.collection(collectionPath(resource, namespace))
+      : undefined;
+  }
+
+  close(): void {
+    this.#parts.reflectors.close();
+    this.#parts.client.close();
+  }
+
+  #startWatch(query: Query, sink: WatchSink): Watch {
+    const { client, reflectors } = this.#parts;
+    const { resource } = query;
+    let scope: Scope | undefined;
+    const prepare = async (): Promise<void> => {
+      scope = await this.#learnScope(resource);
+      if (scope === undefined) throw notInstalled(resource);
+      if (scope === "namespaced" || !this.#namespaces) return;
+      throw new Unready("not-served", `${resourceName(resource)} is cluster-scoped; drop the list of namespaces`);
+    };
+    const follow = (namespace: string | undefined) =>
+      reflectors.start({
+        client,
+        path: collectionPath(resource, namespace),
+        query,
+        prepare,
+        keyOf: this.#keyOf,
+        sink: { changed: (batch) => sink.changed(batch.map(this.#locate)), healthChanged: () => sink.healthChanged() },
+      });
+    const followers = new Map(
+      [...(this.#namespaces ?? [undefined])].map((namespace) => [namespace, follow(namespace)]),
+    );
+    const otherScope = notServed(`${resourceName(resource)} has another scope than this workspace`);
+
+    return {
+      health: (workspace) => {
+        if (workspace === undefined) return worstHealth(Array.from(followers.values(), ({ health }) => health));
+        if (!this.#serves(workspace)) return OUT_OF_SCOPE;
+        const namespace = this.#namespaceOf(workspace);
+        if (scope !== undefined && scope !== scopeOf(namespace)) return otherScope;
+        return followers.get(this.#namespaces && namespace)?.health ?? OUT_OF_SCOPE;
+      },
+      relist: () => {
+        for (const reflector of followers.values()) reflector.relist();
+      },
+      stop: () => {
+        for (const reflector of followers.values()) reflector.stop();
+      },
+    };
+  }
+
+  async #learnScope(resource: Resource): Promise<Scope | undefined> {
+    const scope = await this.#discovery.scopeOf(resource);
+    this.#scopes.set(collectionPath(resource), { scope, learntAt: performance.now() });
+    return scope;
+  }
+
+  #serves(workspace: string): boolean {
+    if (!this.owns(workspace)) return false;
+    const namespace = this.#namespaceOf(workspace);
+    if (namespace !== undefined && !isNamespaceName(namespace)) return false;
+    return (this.#namespaces?.has(namespace ?? "") ?? true) && this.#parts.inScope(workspace);
+  }
+
+  #namespaceOf(workspace: string): string | undefined {
+    return workspace === this.name ? undefined : workspace.slice(this.name.length + 1);
+  }
+
+  #workspaceOf(namespace: string | undefined): string {
+    return namespace ? `${this.name}/${namespace}` : this.name;
+  }
+
+  readonly #keyOf = ({ name, namespace }: Metadata): string | undefined => {
+    if (!this.#parts.inScope(this.#workspaceOf(namespace))) return undefined;
+    return namespace ? `${namespace}/${name}` : name;
+  };
+
+  readonly #locate = ({ key, uid, body }: KeyedChange) => {
+    if (body) return { workspace: this.#workspaceOf(body.metadata.namespace), name: body.metadata.name, uid, body };
+    const slash = key.indexOf("/");
+    return { workspace: this.#workspaceOf(key.slice(0, Math.max(slash, 0))), name: key.slice(slash + 1), uid, body };
+  };
+}
+
+const OUT_OF_SCOPE = notServed("the workspace is out of scope; check --workspaces and the list of namespaces");
+
+function notServed(detail: string): Health {
+  return { ready: false, reason: "not-served", detail };
+}
+
+function scopeOf(namespace: string | undefined): Scope {
+  return namespace === undefined ? "cluster" : "namespaced";
+}

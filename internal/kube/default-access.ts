@@ -1,0 +1,39 @@
+import { existsSync } from "node:fs";
+import { isIPv6 } from "node:net";
+import { homedir } from "node:os";
+import { delimiter, join } from "node:path";
+import { UsageError } from "../../api/errors.ts";
+import { Kubeconfig, type Target } from "./kubeconfig.ts";
+
+const SERVICE_ACCOUNT = "/var/run/secrets/kubernetes.io/serviceaccount";
+
+/** The kubeconfig that kubectl would use; undefined in a pod that has none. */
+export function findKubeconfig(path: string | undefined): Kubeconfig | undefined {
+  // No shell expands a tilde in a settings file, or after `--kubeconfig=`.
+  if (path) return new Kubeconfig([path.replace(/^~(?=[\\/])/, () => homedir())]);
+  const listed = process.env.KUBECONFIG?.split(delimiter).filter(Boolean) ?? [];
+  const found = listed.filter((candidate) => existsSync(candidate));
+  if (listed.length > 0) return new Kubeconfig(found.length > 0 ? found : listed);
+  const usual = join(homedir(), ".kube", "config");
+  if (existsSync(usual)) return new Kubeconfig([usual]);
+  if (process.env.KUBERNETES_SERVICE_HOST) return undefined;
+  throw new UsageError(
+    `There is no kubeconfig at ${JSON.stringify(usual)}, and this is not a pod. Give --kubeconfig, or set KUBECONFIG.`,
+  );
+}
+
+/** The cluster that this pod runs in, called as its service account. */
+export function podTarget(): Target {
+  const { KUBERNETES_SERVICE_HOST: host = "", KUBERNETES_SERVICE_PORT: port = "443" } = process.env;
+  const tokenFile = `${SERVICE_ACCOUNT}/token`;
+  if (!existsSync(tokenFile)) {
+    throw new UsageError("This pod has no service account token. Set automountServiceAccountToken, or --kubeconfig.");
+  }
+  return {
+    cluster: {
+      server: `https://${isIPv6(host) ? `[${host}]` : host}:${port}`,
+      "certificate-authority": `${SERVICE_ACCOUNT}/ca.crt`,
+    },
+    user: { tokenFile },
+  };
+}

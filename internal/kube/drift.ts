@@ -1,0 +1,21 @@
+import type { KeyedChange, KeyOf } from "./inventory.ts";
+import type { ListWatch } from "./list-watch.ts";
+
+const REPLAY_MS = 1_000;
+
+/**
+ * Counts the differences that a relist found and a watch had missed. Those made since that watch's last version
+ * were merely still to come, so a brief replay from there tells the two apart. Rejects if it cannot.
+ */
+export async function countDrift(
+  differences: readonly KeyedChange[],
+  watched: { readonly requests: ListWatch; readonly version: string; readonly keyOf: KeyOf },
+  signal: AbortSignal,
+): Promise<number> {
+  const unexplained = new Set<string | undefined>(differences.map(({ key }) => key));
+  for await (const events of await watched.requests.watch(watched.version, signal, REPLAY_MS)) {
+    for (const { type, object } of events) if (type !== "BOOKMARK") unexplained.delete(watched.keyOf(object.metadata));
+    if (unexplained.size === 0) break;
+  }
+  return unexplained.size;
+}

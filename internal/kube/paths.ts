@@ -1,0 +1,20 @@
+import type { Resource } from "../../api/kubernetes.ts";
+
+export function groupPath({ group, version }: Resource): string {
+  return group === "" ? `/api/${version}` : `/apis/${group}/${version}`;
+}
+
+/** With no namespace, the path of the objects of every namespace. */
+export function collectionPath(resource: Resource, namespace?: string): string {
+  const within = namespace === undefined ? "" : `/namespaces/${encodeURIComponent(namespace)}`;
+  return `${groupPath(resource)}${within}/${resource.plural}`;
+}
+
+/** As kubectl names it: `pods`, or `contractevents.socialweb.computer`. */
+export function resourceName({ group, plural }: Resource): string {
+  return group === "" ? plural : `${plural}.${group}`;
+}
+
+export function isNamespaceName(text: string): boolean {
+  return /^[a-z0-9](?:[-a-z0-9]{0,61}[a-z0-9])?$/.test(text);
+}

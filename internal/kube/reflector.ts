@@ -1,0 +1,272 @@
+import { backoffMs, jitter, MAX_TIMER_MS, pause, SERVER_BACKOFF } from "../runtime/backoff.ts";
+import type { Health } from "../runtime/source.ts";
+import { type Metric, type Telemetry, Trouble } from "../runtime/telemetry.ts";
+import { ApiError } from "./api-error.ts";
+import { countDrift } from "./drift.ts";
+import { healthAfter, Unready } from "./failures.ts";
+import { Inventory, type KeyedChange, type KeyOf } from "./inventory.ts";
+import { isOlder, ListWatch, type Selection } from "./list-watch.ts";
+import { resourceName } from "./paths.ts";
+
+const LISTS: Metric = { name: "contractbus_lists_total", help: "Complete lists of a resource, by cause." };
+const DRIFT: Metric = {
+  name: "contractbus_drift_total",
+  help: "Objects that a periodic relist found to differ, through changes that the watch had missed.",
+};
+
+/** Failures that go on for longer than this are an outage; until then the watch may simply resume. */
+const BLIP_MS = 500;
+/** A server that asks for a longer pause than this is as good as down. */
+const LONGEST_READY_PAUSE_MS = 2_000;
+/** A watch that lasts this long has worked, however it ends. */
+const HEALTHY_WATCH_MS = 900;
+
+export interface ReflectorOptions extends Selection {
+  readonly keyOf: KeyOf;
+  /** Runs before each list, and fails it by throwing an ApiError or an Unready. */
+  prepare?(signal: AbortSignal): Promise<void>;
+  readonly sink: {
+    changed(batch: readonly KeyedChange[]): void;
+    healthChanged(): void;
+  };
+}
+
+export interface Timing {
+  readonly watchTimeoutMs: number;
+  readonly relistIntervalMs: number;
+}
+
+type ListCause = "start" | "expired" | "outage" | "unversioned" | "requested" | "periodic";
+
+type Activity =
+  | { readonly type: "listing"; readonly cause: ListCause }
+  | { readonly type: "watching" }
+  /** A watch ended early, so the server may no longer be the one that it was. */
+  | { readonly type: "resuming" };
+
+type State = Activity | { readonly type: "waiting"; readonly ms: number; readonly next: Activity };
+
+/**
+ * Follows one collection for ever: lists it, watches it, and lists it again whenever the watch cannot be trusted.
+ * It is ready from when a watch opens after a complete list, until an outage; only a new list ends an outage.
+ */
+export class Reflector {
+  readonly resource: string;
+  readonly #options: ReflectorOptions;
+  readonly #timing: Timing;
+  readonly #telemetry: Telemetry;
+  readonly #trouble: Trouble;
+  readonly #countDrift: (amount: number) => void;
+  readonly #requests: ListWatch;
+  readonly #inventory: Inventory;
+  readonly #stopped = new AbortController();
+  #health: Health;
+  #version = "";
+  /** When the latest complete list began. */
+  #listedAt: number | undefined;
+  #heardAt = performance.now();
+  #failures = { count: 0, since: 0 };
+  #wantedList: ListCause | undefined;
+  #openWatch: AbortController | undefined;
+  #relistTimer: NodeJS.Timeout | undefined;
+
+  constructor(options: ReflectorOptions, timing: Timing, telemetry: Telemetry) {
+    this.resource = resourceName(options.query.resource);
+    this.#options = options;
+    this.#timing = timing;
+    this.#telemetry = telemetry.with({ resource: this.resource });
+    this.#trouble = new Trouble(this.#telemetry.log, "watching");
+    this.#countDrift = this.#telemetry.counter(DRIFT);
+    this.#requests = new ListWatch(options, timing.watchTimeoutMs);
+    this.#inventory = new Inventory(options.keyOf);
+    this.#health = { ready: false, reason: "starting", detail: `listing ${this.resource}` };
+    queueMicrotask(() => this.#run());
+  }
+
+  get health(): Health {
+    return this.#health;
+  }
+
+  /** When the server last answered, by `performance.now()`. */
+  get heardAt(): number {
+    return this.#heardAt;
+  }
+
+  /** Aborts once the reflector is stopped. */
+  get signal(): AbortSignal {
+    return this.#stopped.signal;
+  }
+
+  /** Each object that the sink has been given and not told is gone. */
+  held(): Iterable<[key: string, uid: string]> {
+    return this.#inventory.held();
+  }
+
+  /** Sees to it that a list begins after this call. */
+  relist(): void {
+    this.#wantList("requested");
+  }
+
+  stop(): void {
+    this.#stopped.abort();
+    this.#openWatch?.abort();
+    clearTimeout(this.#relistTimer);
+  }
+
+  async #run(): Promise<void> {
+    let state: State = { type: "listing", cause: "start" };
+    while (!this.signal.aborted) state = await this.#step(state);
+  }
+
+  async #step(state: State): Promise<State> {
+    try {
+      switch (state.type) {
+        case "listing":
+          return await this.#list(state.cause);
+        case "watching":
+          return await this.#watch();
+        case "resuming":
+          return await this.#resume();
+        case "waiting":
+          await pause(state.ms, this.signal);
+          return state.next;
+      }
+    } catch (error) {
+      return state.type === "waiting" || this.signal.aborted ? state : this.#recover(state, error);
+    }
+  }
+
+  /** Until one list has been completed nobody relies on what is held, so pages need not wait for each other. */
+  async #list(cause: ListCause): Promise<State> {
+    await this.#options.prepare?.(this.signal);
+    const startedAt = performance.now();
+    this.#wantedList = undefined;
+    this.#inventory.beginList();
+    let changes: KeyedChange[] = [];
+    let listed: string | undefined;
+    for await (const { version, objects } of this.#requests.list(this.signal)) {
+      this.#heardAt = performance.now();
+      // A server that has gone back in time gives its old versions out again, for other content.
+      if (listed === undefined && isOlder(version, this.#version)) this.#inventory.distrust();
+      listed ??= version;
+      this.#inventory.comparePage(objects, changes);
+      if (this.#listedAt !== undefined) continue;
+      this.#commit(changes);
+      changes = [];
+    }
+    this.#inventory.endList(changes);
+    this.#commit(changes);
+    if (cause === "periodic" && changes.length > 0 && this.#version !== "") this.#reportDrift(changes);
+    this.#version = listed ?? "";
+    this.#listedAt = startedAt;
+    this.#telemetry.counter(LISTS, { cause })();
+    clearTimeout(this.#relistTimer);
+    const intervalMs = jitter(Math.min(this.#timing.relistIntervalMs, MAX_TIMER_MS));
+    this.#relistTimer = setTimeout(() => this.#wantList("periodic"), intervalMs);
+    return { type: "watching" };
+  }
+
+  async #watch(): Promise<State> {
+    const watch = new AbortController();
+    const startedAt = performance.now();
+    const versioned = this.#version !== "";
+    const cancel = () => watch.abort();
+    let openedAt = Number.POSITIVE_INFINITY;
+    this.signal.addEventListener("abort", cancel);
+    try {
+      const batches = await this.#requests.watch(this.#version, watch.signal);
+      openedAt = this.#heardAt = performance.now();
+      this.#openWatch = watch;
+      this.#setHealth({ ready: true, listedAt: this.#listedAt ?? startedAt });
+      if (this.#wantedList) watch.abort();
+      for await (const events of batches) {
+        this.#heardAt = performance.now();
+        this.#deliver(this.#inventory.follow(events));
+        if (versioned) this.#version = events.at(-1)?.object.metadata.resourceVersion ?? this.#version;
+      }
+      this.#heardAt = performance.now();
+    } catch (error) {
+      if (!watch.signal.aborted) throw error;
+    } finally {
+      this.signal.removeEventListener("abort", cancel);
+      this.#openWatch = undefined;
+      if (watch.signal.aborted || performance.now() - openedAt >= HEALTHY_WATCH_MS) this.#failures.count = 0;
+    }
+    if (this.#wantedList) return { type: "listing", cause: this.#wantedList };
+    const lastedMs = performance.now() - startedAt;
+    if (lastedMs < HEALTHY_WATCH_MS) throw new ApiError("the API server ends each watch at once", {});
+    if (!versioned) return { type: "listing", cause: "unversioned" };
+    return { type: lastedMs < this.#timing.watchTimeoutMs * 0.9 ? "resuming" : "watching" };
+  }
+
+  /** A server restored from an older copy accepts a watch from its future, and then says nothing. */
+  async #resume(): Promise<State> {
+    if (this.#wantedList) return { type: "listing", cause: this.#wantedList };
+    if (this.#version === "") return { type: "listing", cause: "unversioned" };
+    if (!isOlder(await this.#requests.currentVersion(this.signal), this.#version)) return { type: "watching" };
+    throw new Unready("source-down", "the API server has gone back to an older state");
+  }
+
+  #recover(failed: Activity, error: unknown): State {
+    const now = performance.now();
+    if (this.#failures.count === 0) this.#failures.since = now;
+    const earlierFailures = this.#failures.count++;
+    const { status, retryAfterMs = 0 } = error instanceof ApiError ? error : {};
+    const retriesAtOnce = earlierFailures === 0 && this.#health.ready;
+    const ms = Math.max(retriesAtOnce ? 0 : backoffMs(SERVER_BACKOFF, Math.max(earlierFailures, 1)), retryAfterMs);
+    const isBrief = now - this.#failures.since <= BLIP_MS && ms <= LONGEST_READY_PAUSE_MS;
+    const then = (next: Activity): State => ({ type: "waiting", ms, next });
+
+    if (status === 410 && (isBrief || earlierFailures < 3)) return then({ type: "listing", cause: "expired" });
+    const health = healthAfter(error, failed.type === "watching" ? "watch" : "list", this.#options.query.resource);
+    if (this.#health.ready && isBrief && error instanceof ApiError && health.reason === "source-down") {
+      return then(failed.type === "listing" ? failed : { type: "resuming" });
+    }
+    try {
+      this.#setHealth(health);
+    } catch (err) {
+      this.#telemetry.log.error({ err }, "cannot pass on a change of health");
+    }
+    return then({ type: "listing", cause: this.#listedAt === undefined ? "start" : "outage" });
+  }
+
+  #wantList(cause: ListCause): void {
+    this.#wantedList ??= cause;
+    this.#openWatch?.abort();
+  }
+
+  #commit(changes: readonly KeyedChange[]): void {
+    this.signal.throwIfAborted();
+    this.#inventory.commit(changes);
+    this.#deliver(changes);
+  }
+
+  /** A sink that throws has taken an unknown part of the batch, so the next list gives it everything. */
+  #deliver(changes: readonly KeyedChange[]): void {
+    try {
+      if (changes.length > 0 && !this.signal.aborted) this.#options.sink.changed(changes);
+    } catch (error) {
+      this.#inventory.distrust(changes);
+      throw error;
+    }
+  }
+
+  #setHealth(health: Health): void {
+    if (this.signal.aborted || JSON.stringify(health) === JSON.stringify(this.#health)) return;
+    this.#health = health;
+    if (health.ready) this.#trouble.clear();
+    else this.#trouble.report(health.detail);
+    this.#options.sink.healthChanged();
+  }
+
+  #reportDrift(differences: readonly KeyedChange[]): void {
+    const watched = { requests: this.#requests, version: this.#version, keyOf: this.#options.keyOf };
+    countDrift(differences, watched, this.signal).then(
+      (objects) => {
+        this.#countDrift(objects);
+        if (objects > 0) this.#telemetry.log.warn({ objects }, "a relist mended changes that the watch had missed");
+      },
+      (err: unknown) => this.#telemetry.log.debug({ err }, "cannot tell whether a relist's differences were drift"),
+    );
+  }
+}

@@ -1,0 +1,140 @@
+import { UsageError } from "../../api/errors.ts";
+import { claimsOverlap, Glob } from "../../api/workspaces.ts";
+import { ApiClient } from "../../internal/kube/api-client.ts";
+import { ClusterSource } from "../../internal/kube/cluster-source.ts";
+import { Credentials } from "../../internal/kube/credentials.ts";
+import { findKubeconfig, podTarget } from "../../internal/kube/default-access.ts";
+import type { KubeSource, SourceParts } from "../../internal/kube/kube-source.ts";
+import type { Kubeconfig } from "../../internal/kube/kubeconfig.ts";
+import { isNamespaceName } from "../../internal/kube/paths.ts";
+import { Reflectors } from "../../internal/kube/reflectors.ts";
+import { Transport } from "../../internal/kube/transport.ts";
+import type { Telemetry } from "../../internal/runtime/telemetry.ts";
+import type { BusOptions, SourceOptions } from "./options.ts";
+
+const WATCH_TIMEOUT_MS = 60_000;
+const RELIST_INTERVAL_MS = 30 * 60_000;
+const MAX_NAME_LENGTH = 253;
+const MAX_REMEMBERED_WORKSPACES = 50_000;
+
+/** A source's options, with its kubeconfig read. In a pod there may be none. */
+type Plan = Omit<SourceOptions, "kubeconfig"> & { readonly kubeconfig: Kubeconfig | undefined };
+
+/** Makes each source that the options name, without a request to any. Throws a UsageError if they cannot work. */
+export function openSources(options: BusOptions, telemetry: Telemetry): KubeSource[] {
+  const { watchTimeoutMs = WATCH_TIMEOUT_MS, relistIntervalMs = RELIST_INTERVAL_MS } = options;
+  const inScope = scopeOf(options.workspaces);
+  const sources: KubeSource[] = [];
+  try {
+    for (const plan of plansOf(options)) {
+      const { name, credentials } = resolve(plan);
+      const labelled = telemetry.with({ source: name });
+      const client = new ApiClient(new Transport(credentials));
+      const reflectors = new Reflectors({ watchTimeoutMs, relistIntervalMs }, labelled);
+      sources.push(openSource(plan, { name, client, reflectors, inScope, telemetry: labelled }));
+    }
+    refuseClashes(sources);
+    return sources;
+  } catch (error) {
+    for (const source of sources) source.close();
+    throw error;
+  }
+}
+
+function openSource({ kcpExport, namespaces }: Plan, parts: SourceParts): KubeSource {
+  if (kcpExport === undefined) return new ClusterSource(parts, namespaces?.length ? namespaces : undefined);
+  throw new UsageError("This build cannot follow a kcp export.");
+}
+
+function plansOf(options: BusOptions): Plan[] {
+  const { kubeconfig, contexts = [], allContexts, clusterName, kcpExport, namespaces = [], sources = [] } = options;
+  const further = sources.map((source) => ({ ...source, kubeconfig: findKubeconfig(source.kubeconfig) }));
+  const hasOwn = kubeconfig || contexts.length || allContexts || clusterName || kcpExport || namespaces.length;
+  if (!hasOwn && further.length > 0) return further;
+
+  const shared = { kubeconfig: findKubeconfig(kubeconfig), kcpExport, namespaces };
+  const chosen = contexts.map(parseContext);
+  if (allContexts) {
+    if (!shared.kubeconfig) throw new UsageError("--all-contexts needs a kubeconfig. Give one with --kubeconfig.");
+    const others = shared.kubeconfig.contextNames().filter((name) => !chosen.some(({ context }) => context === name));
+    chosen.push(...others.map((context) => ({ context })));
+  }
+  if (clusterName !== undefined && (chosen.length > 1 || chosen[0]?.alias !== undefined || kcpExport !== undefined)) {
+    throw new UsageError("--cluster-name names a single Kubernetes cluster. Use --context NAME=ALIAS instead.");
+  }
+  const own = (chosen.length > 0 ? chosen : [{}]).map((choice) => ({ ...shared, alias: clusterName, ...choice }));
+  return [...own, ...further];
+}
+
+function parseContext(text: string): Pick<SourceOptions, "context" | "alias"> {
+  const equals = text.lastIndexOf("=");
+  return equals < 0 ? { context: text } : { context: text.slice(0, equals), alias: text.slice(equals + 1) };
+}
+
+function resolve(plan: Plan): { name: string; credentials: Credentials } {
+  let { kubeconfig } = plan;
+  const context = plan.context ?? kubeconfig?.currentContext();
+  const name = plan.alias ?? plan.kcpExport ?? context;
+  if (!kubeconfig && context !== undefined) throw new UsageError("--context needs a kubeconfig. Give --kubeconfig.");
+  if (name === undefined) throw new UsageError("In a pod the cluster has no name. Give it one with --cluster-name.");
+  if (name.length > MAX_NAME_LENGTH || !/^[^*\p{C}]+$/u.test(name) || name !== name.trim()) {
+    throw new UsageError(
+      `${JSON.stringify(name.slice(0, 80))} cannot name a source: it must have 1 to ${MAX_NAME_LENGTH} characters, ` +
+        "with no *, control character or outer space. Choose another with --context NAME=ALIAS.",
+    );
+  }
+  checkNamespaces(plan);
+  const reread = () => {
+    kubeconfig = kubeconfig?.reread();
+    return kubeconfig && context !== undefined ? kubeconfig.target(context) : podTarget();
+  };
+  try {
+    return { name, credentials: new Credentials(reread) };
+  } catch (error) {
+    throw error instanceof UsageError ? new UsageError(`Source ${JSON.stringify(name)}: ${error.message}`) : error;
+  }
+}
+
+function checkNamespaces({ namespaces = [], kcpExport }: Plan): void {
+  if (kcpExport !== undefined && namespaces.length > 0) {
+    throw new UsageError("A kcp export is watched across all namespaces. Limit it with --workspaces instead.");
+  }
+  const wrong = namespaces.find((namespace) => !isNamespaceName(namespace));
+  if (wrong === undefined) return;
+  throw new UsageError(
+    `${JSON.stringify(wrong.slice(0, 80))} cannot be a namespace. Use up to 63 lower-case letters, digits and hyphens.`,
+  );
+}
+
+function refuseClashes(sources: readonly KubeSource[]): void {
+  for (const [index, a] of sources.entries()) {
+    const b = sources.slice(index + 1).find(({ name, claim }) => name === a.name || claimsOverlap(a.claim, claim));
+    if (!b) continue;
+    const clash =
+      a.name === b.name
+        ? `Two sources are named ${JSON.stringify(a.name)}`
+        : `The sources ${JSON.stringify(a.name)} and ${JSON.stringify(b.name)} could claim the same workspace`;
+    throw new UsageError(`${clash}. Give one an alias, with --context NAME=ALIAS or \`alias\`.`);
+  }
+}
+
+/** It is asked about every object, so answers are remembered. */
+function scopeOf(workspaces: BusOptions["workspaces"]): (workspace: string) => boolean {
+  if (typeof workspaces === "function") return remembering(workspaces);
+  if (!workspaces?.length) return () => true;
+  const globs = workspaces.map((pattern) => new Glob(pattern));
+  return remembering((workspace) => globs.some((glob) => glob.matches(workspace)));
+}
+
+function remembering(decide: (workspace: string) => boolean): (workspace: string) => boolean {
+  const answers = new Map<string, boolean>();
+  return (workspace) => {
+    let answer = answers.get(workspace);
+    if (answer === undefined) {
+      if (answers.size >= MAX_REMEMBERED_WORKSPACES) answers.clear();
+      answer = Boolean(decide(workspace));
+      answers.set(workspace, answer);
+    }
+    return answer;
+  };
+}
