@@ -1,0 +1,218 @@
+import { isIPv6 } from "node:net";
+import { isDeepStrictEqual } from "node:util";
+import { messageOf } from "../../api/errors.ts";
+import type { Input } from "../runtime/projection.ts";
+import { type Outcome, ReconcileQueue } from "../runtime/reconcile-queue.ts";
+import {
+  type Health,
+  type ObjectChange,
+  type Query,
+  type Source,
+  type Watch,
+  type WatchSink,
+  worstHealth,
+} from "../runtime/source.ts";
+import { type Metric, type Telemetry, Trouble } from "../runtime/telemetry.ts";
+import {
+  chooseMaster,
+  type EnginePod,
+  type EngineRules,
+  type MasterPod,
+  readEnginePod,
+  type VllmPod,
+} from "../topics/discovery/engine-pods.ts";
+import { segmentResolver } from "../topics/discovery/segments.ts";
+import { type Answer, isAnswerFor } from "../topics/engines.ts";
+import { boundedGet, GET_FAILURES, GetError } from "./bounded-get.ts";
+
+const POLLS: Metric = { name: "contractbus_mooncake_polls_total", help: "Polls of Mooncake masters, by outcome." };
+
+/** The size is room for over 100,000 segments. */
+const LIMITS = { timeoutMs: 2_000, maxBytes: 4 * 1024 * 1024 };
+
+/** A new pod is asked about early, but a rollout must not hammer the master. */
+const MIN_GAP_MS = 500;
+
+/** Each master that hangs holds one of these until its time limit. */
+const CONCURRENT_POLLS = 64;
+
+const FIRST_POLL: Health = {
+  ready: false,
+  reason: "starting",
+  detail: "waiting for the Mooncake master's first reply",
+};
+
+export interface MooncakePolling {
+  readonly rules: EngineRules;
+  readonly pods: Query;
+  readonly intervalMs: number;
+  readonly telemetry: Telemetry;
+}
+
+/** What each workspace's master says of each of its vLLM pods, under the pod's name. */
+export function mooncakeAnswers(polling: MooncakePolling): Input<Answer> {
+  return { from: (source, sink) => new MooncakePoller(source, sink, polling), read: (body) => body as Answer };
+}
+
+/** The ready engines of one workspace. */
+interface Fleet {
+  readonly vllm: Map<string, VllmPod>;
+  readonly masters: Map<string, MasterPod>;
+  readonly answers: Map<string, Answer>;
+  readonly trouble: Trouble;
+  health: Health;
+  lastAskedAt: number;
+}
+
+/**
+ * A workspace found while its pods are being listed is `starting` until its first poll has ended, well or badly.
+ * A failed poll changes no answer: unknown is not the same as unresolved. Without a master, there are no segments.
+ */
+class MooncakePoller implements Watch {
+  readonly #sink: WatchSink;
+  readonly #polling: MooncakePolling;
+  readonly #pods: Watch;
+  readonly #counters: ReadonlyMap<string, () => void>;
+  readonly #fleets = new Map<string, Fleet>();
+  readonly #queue = new ReconcileQueue({ concurrency: CONCURRENT_POLLS, reconcile: (name) => this.#poll(name) });
+  /** Workspaces whose poll waits for their pods to be known. */
+  readonly #parked = new Set<string>();
+  readonly #stopping = new AbortController();
+  #relistedAt = Number.NEGATIVE_INFINITY;
+
+  constructor(source: Source, sink: WatchSink, polling: MooncakePolling) {
+    this.#sink = sink;
+    this.#polling = polling;
+    this.#counters = new Map(
+      ["ok", ...GET_FAILURES].map((outcome) => [outcome, polling.telemetry.counter(POLLS, { outcome })]),
+    );
+    this.#pods = source.watch(polling.pods, {
+      changed: (batch) => this.#podsChanged(batch),
+      healthChanged: () => this.#podsHealthChanged(),
+    });
+  }
+
+  health(workspace?: string): Health {
+    const fleets = workspace === undefined ? [...this.#fleets.values()] : [this.#fleets.get(workspace)];
+    return worstHealth([...fleets.flatMap((fleet) => fleet?.health ?? []), this.#pods.health(workspace)]);
+  }
+
+  relist(): void {
+    this.#relistedAt = performance.now();
+    this.#pods.relist();
+    for (const workspace of this.#fleets.keys()) this.#queue.add(workspace);
+  }
+
+  stop(): void {
+    this.#stopping.abort();
+    this.#pods.stop();
+    void this.#queue.close();
+  }
+
+  #podsChanged(batch: readonly ObjectChange[]): void {
+    const withdrawn: ObjectChange[] = [];
+    for (const { workspace, name, body } of batch) {
+      const pod = this.#readyEngine(body);
+      const fleet = this.#fleets.get(workspace) ?? (pod && this.#addFleet(workspace));
+      if (!fleet) continue;
+      const answer = fleet.answers.get(name);
+      if (answer && !isAnswerFor(answer, pod)) {
+        fleet.answers.delete(name);
+        withdrawn.push({ workspace, name, uid: answer.uid, body: undefined });
+      }
+      const wasMaster = fleet.masters.delete(name);
+      fleet.vllm.delete(name);
+      if (pod?.kind === "vllm") fleet.vllm.set(name, pod);
+      if (pod?.kind === "mooncake") fleet.masters.set(name, pod);
+      if (wasMaster || (pod && !fleet.answers.has(name))) this.#queue.add(workspace);
+    }
+    if (withdrawn.length > 0) this.#sink.changed(withdrawn);
+  }
+
+  #podsHealthChanged(): void {
+    for (const workspace of this.#parked) {
+      if (this.#pods.health(workspace).ready && this.#parked.delete(workspace)) this.#queue.add(workspace);
+    }
+    this.#sink.healthChanged();
+  }
+
+  /** An unreadable pod is reported by the topic's own input, and is not polled for. */
+  #readyEngine(body: unknown): Exclude<EnginePod, { kind: "not-ready" }> | undefined {
+    try {
+      const pod = body === undefined ? undefined : readEnginePod(body, this.#polling.rules);
+      return pod?.kind === "not-ready" ? undefined : pod;
+    } catch {
+      return undefined;
+    }
+  }
+
+  #addFleet(workspace: string): Fleet {
+    const pods = this.#pods.health(workspace);
+    const fleet: Fleet = {
+      vllm: new Map(),
+      masters: new Map(),
+      answers: new Map(),
+      trouble: new Trouble(this.#polling.telemetry.log.child({ workspace }), "polling the Mooncake master"),
+      health: pods.ready ? pods : FIRST_POLL,
+      lastAskedAt: Number.NEGATIVE_INFINITY,
+    };
+    this.#fleets.set(workspace, fleet);
+    return fleet;
+  }
+
+  async #poll(workspace: string): Promise<Outcome> {
+    const fleet = this.#fleets.get(workspace);
+    if (!fleet) return undefined;
+    if (fleet.vllm.size + fleet.masters.size === 0) {
+      this.#fleets.delete(workspace);
+      return this.#sink.healthChanged();
+    }
+    // While the pods are unknown, the master's IP may be another's by now.
+    if (!this.#pods.health(workspace).ready) return void this.#parked.add(workspace);
+
+    const { intervalMs } = this.#polling;
+    const startedAt = performance.now();
+    const asked = new Map(fleet.vllm);
+    const master = asked.size > 0 ? chooseMaster(fleet.masters.values()) : undefined;
+    const tooSoonMs = fleet.lastAskedAt + Math.min(MIN_GAP_MS, intervalMs) - startedAt;
+    if (master && tooSoonMs > 0) return { requeueAfterMs: tooSoonMs };
+    if (master) fleet.lastAskedAt = startedAt;
+
+    const reply = master ? await this.#ask(master, fleet.trouble) : "";
+    if (this.#stopping.signal.aborted) return undefined;
+    if (reply !== undefined) this.#answer(workspace, fleet, asked, reply);
+    const isAwaited = !fleet.health.ready || fleet.health.listedAt <= this.#relistedAt;
+    fleet.health = { ready: true, listedAt: startedAt };
+    if (isAwaited) this.#sink.healthChanged();
+    return { requeueAfterMs: intervalMs };
+  }
+
+  /** Undefined if the poll failed. */
+  async #ask({ engine: { podIP, httpPort } }: MasterPod, trouble: Trouble): Promise<string | undefined> {
+    const origin = `http://${isIPv6(podIP) ? `[${podIP}]` : podIP}:${httpPort}`;
+    try {
+      const reply = await boundedGet(`${origin}/get_all_segments`, { ...LIMITS, signal: this.#stopping.signal });
+      this.#counters.get("ok")?.();
+      trouble.clear();
+      return reply;
+    } catch (error) {
+      if (!(error instanceof GetError)) return undefined;
+      this.#counters.get(error.failure)?.();
+      trouble.report(`${origin}: ${messageOf(error)}`);
+      return undefined;
+    }
+  }
+
+  /** A reply says nothing of a pod that came after the question: its IP may have been another's then. */
+  #answer(workspace: string, fleet: Fleet, asked: ReadonlyMap<string, VllmPod>, reply: string): void {
+    const resolve = segmentResolver(reply);
+    const batch: ObjectChange[] = [];
+    for (const [name, { uid, ips, engine }] of asked) {
+      const answer: Answer = { uid, podIP: engine.podIP, mooncake: resolve(ips) };
+      if (!isAnswerFor(answer, fleet.vllm.get(name)) || isDeepStrictEqual(answer, fleet.answers.get(name))) continue;
+      fleet.answers.set(name, answer);
+      batch.push({ workspace, name, uid, body: answer });
+    }
+    if (batch.length > 0) this.#sink.changed(batch);
+  }
+}
