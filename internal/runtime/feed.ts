@@ -21,10 +21,13 @@ export interface Entry {
   read(): Change;
 }
 
+/** `replaying`: the source is well, and its records are on their way. A new subscriber is not told of that. */
+export type FeedStatus = Status | { readonly type: "replaying"; readonly source?: string };
+
 export interface FeedSink {
   put(entry: Entry): void;
   /** The latest status of each source that the selector reaches. `synced` follows the entries that it vouches for. */
-  status(statuses: readonly Status[]): void;
+  status(statuses: readonly FeedStatus[]): void;
 }
 
 /** Starts to pass on what exists and then every change, until `signal` aborts. Never calls the sink before it returns. */

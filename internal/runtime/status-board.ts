@@ -1,11 +1,12 @@
 import type { Status } from "../../api/status.ts";
 import { deferred } from "./deferred.ts";
+import type { FeedStatus } from "./feed.ts";
 
 const STARTING: Status = { type: "stale", reason: "starting" };
 
 interface Slot {
   /** What the feed last said. */
-  wanted: Status;
+  readonly wanted: FeedStatus;
   /** What the subscriber was last told. */
   told?: Status;
   cancel?: () => void;
@@ -36,7 +37,7 @@ export class StatusBoard {
     return serving.find((status) => status.type === "stale") ?? { type: "synced" };
   }
 
-  update(statuses: readonly Status[]): void {
+  update(statuses: readonly FeedStatus[]): void {
     const sources = new Set(statuses.map(({ source }) => source));
     for (const [source, slot] of this.#slots) {
       if (sources.has(source)) continue;
@@ -45,8 +46,10 @@ export class StatusBoard {
     }
     const changed = statuses.flatMap((wanted) => this.#want(wanted) ?? []);
     for (const slot of changed) {
-      if (slot.wanted.type === "stale") this.#announce(slot);
-      else slot.cancel = this.#afterBacklog(() => this.#announce(slot));
+      const { wanted, told } = slot;
+      if (wanted.type === "stale") this.#announce(slot, wanted);
+      else if (wanted.type === "synced") slot.cancel = this.#afterBacklog(() => this.#announce(slot, wanted));
+      else if (told?.type === "synced") this.#announce(slot, { ...wanted, type: "stale", reason: "repairing" });
     }
   }
 
@@ -55,7 +58,7 @@ export class StatusBoard {
     this.#firstSync.reject(error);
   }
 
-  #want(wanted: Status): Slot | undefined {
+  #want(wanted: FeedStatus): Slot | undefined {
     const before = this.#slots.get(wanted.source);
     if (before && isSame(before.wanted, wanted)) return undefined;
     before?.cancel?.();
@@ -64,17 +67,17 @@ export class StatusBoard {
     return slot;
   }
 
-  #announce(slot: Slot): void {
+  #announce(slot: Slot, status: Status): void {
     if (this.#closed) return;
-    const isNews = !slot.told || !isSame(slot.told, slot.wanted);
-    slot.told = slot.wanted;
-    if (isNews) this.#tell(slot.told);
+    const isNews = !slot.told || !isSame(slot.told, status);
+    slot.told = status;
+    if (isNews) this.#tell(status);
     const slots = [...this.#slots.values()];
     const isSettled = ({ wanted, told }: Slot): boolean => told === wanted && !isSame(told, STARTING);
     if (slots.every(isSettled) && slots.some(({ told }) => told?.type === "synced")) this.#firstSync.resolve();
   }
 }
 
-function isSame(a: Status, b: Status): boolean {
+function isSame(a: FeedStatus, b: FeedStatus): boolean {
   return a.type === "stale" && b.type === "stale" ? a.reason === b.reason : a.type === b.type;
 }

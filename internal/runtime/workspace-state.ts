@@ -60,6 +60,11 @@ export class WorkspaceState {
     return this.#tables.get(input)?.rejections.get(name);
   }
 
+  /** Whether this very object exists but cannot be read. */
+  isUnreadable(name: string, uid: string): boolean {
+    return [...this.#tables.values()].some((table) => table.rejections.get(name)?.uid === uid);
+  }
+
   apply(input: string, change: ObjectChange): void {
     const table = this.#tables.get(input);
     if (!table) return;

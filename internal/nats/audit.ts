@@ -1,0 +1,226 @@
+import type { JsMsg } from "@nats-io/jetstream";
+import { ContractBusError } from "../../api/errors.ts";
+import { MESSAGE_HEADERS } from "../../api/messages.ts";
+import { jitter, pause } from "../runtime/backoff.ts";
+import { sharedRun } from "../runtime/shared-run.ts";
+import { childController } from "../runtime/signals.ts";
+import { Trouble } from "../runtime/telemetry.ts";
+import { FOREIGN_DIGEST, type Ledger, type SeenMessage } from "./ledger.ts";
+import { type Link, natsProblem } from "./link.ts";
+import { listen } from "./requests.ts";
+import { findStream, readEpoch } from "./stream.ts";
+import { Tail } from "./tail.ts";
+import { Writer } from "./writer.ts";
+
+/** Marks the bus's own deletions of messages, which need no recount. */
+export const SWEEP_HEADER = "Contractbus-Sweep";
+
+const CHECK_EVERY_MS = 1_000;
+/** However many subscribers ask for the status, the server is asked no more often than this. */
+const CHECK_GAP_MS = 20;
+/** Catches what nothing else did: messages removed unheard, on a stream that other processes write to as well. */
+const RECOUNT_EVERY_MS = 600_000;
+/** A request to remove messages is overheard before the server acts on it. */
+const REMOVAL_LAG_MS = 250;
+const FOLLOWER_IDLE_MS = 60_000;
+
+/** The stream's history can no longer be trusted. */
+export class DistrustError extends ContractBusError {}
+
+export interface StreamFacts {
+  readonly epoch: string;
+  readonly lastSequence: number;
+  readonly maxMessageBytes: number;
+}
+
+/**
+ * One process's running proof that the stream is still the one that it wrote, for all the sources that it leads.
+ * Each sequence is either one of its own acknowledged writes or has its headers read, so a sole writer reads nothing back.
+ * When the proof fails, `signal` aborts with a DistrustError.
+ */
+export class Audit {
+  readonly epoch: string;
+  readonly maxMessageBytes: number;
+  readonly writer: Writer;
+  readonly #link: Link;
+  readonly #ending: AbortController;
+  readonly #trouble: Trouble;
+  readonly #ledgers = new Set<Ledger>();
+  readonly #unloaded = new Set<Ledger>();
+  /** Our own sequences beyond the first that is not accounted for. */
+  readonly #ownAhead = new Set<number>();
+  readonly #check = sharedRun(() => this.#checkNow());
+  readonly #scan = sharedRun(() => this.#scanNow());
+  #through: number;
+  #follower: Tail | undefined;
+  #scans = 0;
+  #doubts = 0;
+  #lastAt = { check: 0, foreign: 0, scan: performance.now() };
+
+  constructor(link: Link, facts: StreamFacts, signal: AbortSignal) {
+    this.epoch = facts.epoch;
+    this.maxMessageBytes = facts.maxMessageBytes;
+    this.#link = link;
+    this.#through = facts.lastSequence;
+    this.#ending = childController(signal);
+    this.#trouble = new Trouble(link.log, "checking the stream");
+    this.writer = new Writer(link, this.signal, (sequence, rewound) => this.#stored(sequence, rewound));
+    this.writer.highest = facts.lastSequence;
+    link.onConnectivity((connected) => connected && void this.#recount(0), this.signal);
+    for (const verb of ["PURGE", "DELETE", "RESTORE", "MSG.DELETE"]) {
+      listen(link, `$JS.API.STREAM.${verb}.${link.subjects.stream}`, this.signal, ({ headers }) => {
+        if (!headers?.has(SWEEP_HEADER)) void this.#recount(REMOVAL_LAG_MS);
+      });
+    }
+    void this.#keepChecking();
+  }
+
+  get signal(): AbortSignal {
+    return this.#ending.signal;
+  }
+
+  /** Every message up to this sequence is in the ledgers. */
+  get through(): number {
+    return this.#through;
+  }
+
+  /** Fills the ledger from the stream, and keeps it true until `signal` aborts. The audit ends with its last ledger. */
+  async join(ledger: Ledger, signal: AbortSignal): Promise<void> {
+    const leave = (): void => {
+      this.#ledgers.delete(ledger);
+      this.#unloaded.delete(ledger);
+      if (this.#ledgers.size === 0) this.#ending.abort();
+    };
+    this.#ledgers.add(ledger);
+    this.#unloaded.add(ledger);
+    if (signal.aborted) leave();
+    signal.addEventListener("abort", leave);
+    await this.#scan();
+  }
+
+  /** Whether the ledgers were true at some moment after this call. */
+  async holds(): Promise<boolean> {
+    try {
+      await this.#check();
+      this.#trouble.clear();
+    } catch (error) {
+      if (!this.signal.aborted && this.#link.connected) this.#trouble.report(natsProblem(error));
+      return false;
+    }
+    return this.#doubts === 0 && !this.signal.aborted;
+  }
+
+  async #keepChecking(): Promise<void> {
+    while (!this.signal.aborted) {
+      await pause(jitter(CHECK_EVERY_MS), this.signal);
+      if (this.#link.connected) await this.holds();
+      const now = performance.now();
+      if (now - this.#lastAt.scan > RECOUNT_EVERY_MS) this.#scan().catch(() => {});
+    }
+  }
+
+  async #checkNow(): Promise<void> {
+    const early = this.#lastAt.check + CHECK_GAP_MS - performance.now();
+    if (early > 0) await pause(early, this.signal);
+    this.signal.throwIfAborted();
+    this.#lastAt.check = performance.now();
+    const { highest } = this.writer;
+    const subjects = this.#subjectCount();
+    const info = await findStream(this.#link);
+    if (!info) throw this.distrust("the stream was deleted");
+    const { last_seq: last, messages } = info.state;
+    if (last < highest) throw this.distrust("the stream was rewound");
+    if ((await readEpoch(this.#link))?.epoch !== this.epoch) throw this.distrust("the stream's epoch changed");
+    this.writer.highest = Math.max(this.writer.highest, last);
+    if (this.#doubts === 0 && messages <= Math.min(subjects, this.#subjectCount())) void this.#recount(0);
+    if (this.#through < last) await this.writer.settled();
+    if (this.#through < last) await this.#followTo(last);
+    else if (this.#lastAt.check - this.#lastAt.foreign > FOLLOWER_IDLE_MS) this.#follower?.close();
+  }
+
+  async #followTo(last: number): Promise<void> {
+    if (!this.#follower || this.#follower.signal.aborted) {
+      const filter = this.#link.subjects.allState;
+      const receive = (message: JsMsg, sequence: number): void => this.#followed(message, sequence);
+      this.#follower = await Tail.open(this.#link, { filter, headersOnly: true, from: this.#through + 1, receive }, this.signal);
+    }
+    await this.#follower.catchUp(() => this.#through >= last);
+    for (const sequence of this.#ownAhead) if (sequence <= last) this.#ownAhead.delete(sequence);
+    this.#advanceTo(last);
+  }
+
+  #followed(message: JsMsg, sequence: number): void {
+    if (sequence <= this.#through) return;
+    const address = this.#link.subjects.parseState(message.subject);
+    if (address) for (const ledger of this.#ledgers) ledger.notice(address, seenOf(message));
+    this.#lastAt.foreign = performance.now();
+    this.#advanceTo(sequence);
+  }
+
+  #stored(sequence: number, rewound: boolean): void {
+    if (rewound) this.distrust("the stream was rewound");
+    else if (sequence === this.#through + 1) this.#advanceTo(sequence);
+    else if (sequence > this.#through) this.#ownAhead.add(sequence);
+  }
+
+  #advanceTo(sequence: number): void {
+    this.#ownAhead.delete(sequence);
+    this.#through = Math.max(this.#through, sequence);
+    while (this.#ownAhead.delete(this.#through + 1)) this.#through++;
+  }
+
+  /** Vouches for nothing until a full scan has found every message of the ledgers. */
+  async #recount(afterMs: number): Promise<void> {
+    this.#doubts++;
+    await pause(afterMs, this.signal);
+    while (!this.signal.aborted && !(await this.#scan().then(() => true, () => false))) {
+      await pause(jitter(CHECK_EVERY_MS), this.signal);
+    }
+    this.#doubts--;
+  }
+
+  /** Reads every header: to load the ledgers that have just joined, and to recount the others. */
+  async #scanNow(): Promise<void> {
+    this.#lastAt.scan = performance.now();
+    const scan = ++this.#scans;
+    const { highest } = this.writer;
+    const joining = [...this.#unloaded];
+    const loaded = [...this.#ledgers].filter((ledger) => !this.#unloaded.has(ledger));
+    const receive = (message: JsMsg): void => {
+      const address = this.#link.subjects.parseState(message.subject);
+      if (!address) return;
+      const seen = seenOf(message);
+      for (const ledger of joining) ledger.load(address, seen);
+      for (const ledger of loaded) {
+        ledger.notice(address, seen);
+        const copy = ledger.find(address);
+        const digests = [FOREIGN_DIGEST, seen.headers?.get(MESSAGE_HEADERS.digest)];
+        if (copy?.sequence === seen.sequence && digests.includes(copy.digest)) copy.scan = scan;
+      }
+    };
+    await Tail.readAll(this.#link, { filter: this.#link.subjects.allState, headersOnly: true, receive }, this.signal);
+    for (const ledger of joining) this.#unloaded.delete(ledger);
+    for (const ledger of loaded.filter((ledger) => this.#ledgers.has(ledger))) {
+      for (const copy of ledger.all()) {
+        if (copy.sequence <= highest && copy.scan !== scan) throw this.distrust("messages are missing from the stream");
+      }
+    }
+  }
+
+  #subjectCount(): number {
+    let count = 0;
+    for (const ledger of this.#ledgers) count += ledger.size;
+    return count;
+  }
+
+  /** Ends the audit, and with it every term of this process. The next begins under a new epoch. */
+  distrust(cause: string): DistrustError {
+    const error = new DistrustError(cause);
+    this.#ending.abort(error);
+    return error;
+  }
+}
+
+function seenOf(message: JsMsg): SeenMessage {
+  return { sequence: message.seq, storedAt: message.info.timestampNanos / 1e6, headers: message.headers };
+}

@@ -1,0 +1,232 @@
+import { messageOf, UsageError } from "../../api/errors.ts";
+import { claimsOverlap } from "../../api/workspaces.ts";
+import { backoffMs, pause, SERVER_BACKOFF } from "../runtime/backoff.ts";
+import type { ServedSource } from "../runtime/served-source.ts";
+import { type Metric, Trouble } from "../runtime/telemetry.ts";
+import { Wakeup } from "../runtime/wakeup.ts";
+import { DistrustError } from "./audit.ts";
+import { LEASE_TIMING, Lease } from "./lease.ts";
+import type { LeaseBucket, LeaseEntry, LeaseRecord } from "./lease-bucket.ts";
+import { natsProblem, permissionViolation } from "./link.ts";
+import type { Contender, Replicas } from "./replicas.ts";
+import { answerStatus } from "./status-service.ts";
+import type { StorageSettings } from "./stream.ts";
+import { checkCluster, Term, type TermSettings } from "./term.ts";
+
+const LEADING: Metric = { name: "contractbus_leader", help: "1 while this process leads the source." };
+const TERMS: Metric = { name: "contractbus_terms_total", help: "Times that this process began to lead the source." };
+
+/** How often a refused source asks again, in case `forget` has freed its name. */
+const REFUSED_RETRY_MS = 5_000;
+
+export interface CampaignSettings extends TermSettings {
+  readonly bucket: LeaseBucket;
+  readonly replicas: Replicas;
+  readonly storage: StorageSettings;
+  readonly leaseTtlMs: number;
+}
+
+export type Role =
+  | { readonly role: "candidate" }
+  | { readonly role: "standby"; readonly leader: string }
+  | { readonly role: "leader"; readonly term: Term }
+  | { readonly role: "refused"; readonly error: UsageError };
+
+/** Seeks one source's lease through any outage, and leads whenever it has it. */
+export class Campaign implements Contender {
+  readonly name: string;
+  /** Resolves once the campaign has stopped and given up its lease. */
+  readonly ended: Promise<void>;
+  readonly #served: ServedSource;
+  readonly #settings: CampaignSettings;
+  readonly #signal: AbortSignal;
+  readonly #onTerm: (term: Term) => void;
+  readonly #trouble: Trouble;
+  readonly #countTerm: () => void;
+  readonly #wakeup = new Wakeup();
+  #role: Role = { role: "candidate" };
+  #logsRefusals = false;
+  #taking = false;
+  #repairing = false;
+  #cluster: string | undefined;
+  #hasAskedCluster = false;
+  /** The lease as last read, and since when it has looked so. */
+  #observed = { version: "", since: 0 };
+
+  constructor(served: ServedSource, settings: CampaignSettings, signal: AbortSignal, onTerm: (term: Term) => void) {
+    this.name = served.source.name;
+    this.#served = served;
+    this.#settings = settings;
+    this.#signal = signal;
+    this.#onTerm = onTerm;
+    this.#trouble = new Trouble(served.telemetry.log, "seeking the lease");
+    this.#countTerm = served.telemetry.counter(TERMS);
+    served.telemetry.gauge(LEADING, () => Number(this.#role.role === "leader"));
+    settings.replicas.add(this);
+    settings.link.onConnectivity(() => this.nudge(), signal);
+    signal.addEventListener("abort", () => this.handOver());
+    void this.#learnCluster();
+    this.ended = this.#run();
+  }
+
+  get role(): Role {
+    return this.#role;
+  }
+
+  /** Why the lease cannot be read or taken, while it cannot. */
+  get problem(): string | undefined {
+    return this.#trouble.cause;
+  }
+
+  get isCandidate(): boolean {
+    return this.#cluster !== undefined && this.#role.role !== "refused";
+  }
+
+  get isLeading(): boolean {
+    return this.#taking || this.#role.role === "leader";
+  }
+
+  /** Until this is called, a refusal is the caller's to report, so that it is not said twice. */
+  logRefusals(): void {
+    this.#logsRefusals = true;
+  }
+
+  nudge(): void {
+    this.#wakeup.fire();
+  }
+
+  handOver(): void {
+    if (this.#role.role === "leader") void this.#role.term.finish();
+  }
+
+  async #run(): Promise<void> {
+    const { link, leaseTtlMs } = this.#settings;
+    let failures = 0;
+    while (!this.#signal.aborted) {
+      try {
+        const lease = link.connected ? await this.#seek() : undefined;
+        if (lease) await this.#lead(lease);
+        else await this.#wakeup.wait(leaseTtlMs * LEASE_TIMING.poll, this.#signal);
+        failures = 0;
+      } catch (error) {
+        this.#failed(error);
+        const isRefused = this.#role.role === "refused";
+        await pause(isRefused ? REFUSED_RETRY_MS : backoffMs(SERVER_BACKOFF, ++failures), this.#signal);
+      }
+    }
+  }
+
+  async #seek(): Promise<Lease | undefined> {
+    const { bucket, replicas, storage, leaseTtlMs } = this.#settings;
+    let entry = await bucket.read(this.name);
+    if (!entry) {
+      await bucket.create(storage);
+      entry = { record: undefined, revision: 0 };
+    }
+    const { record } = entry;
+    if (this.#cluster !== undefined) checkCluster(this.name, this.#cluster, [record?.cluster]);
+    const unchangedMs = this.#observe(entry);
+    const holder = record?.holder ?? undefined;
+    if (holder === replicas.id) return this.#take(entry);
+    const freeMs = unchangedMs - (record && holder !== undefined ? record.ttlMs * LEASE_TIMING.expire : 0);
+    const isOurTurn = this.#repairing || freeMs >= leaseTtlMs * LEASE_TIMING.poll || !replicas.shouldDefer(this.name);
+    if (freeMs >= 0 && isOurTurn) return this.#take(entry);
+    this.#trouble.clear();
+    this.#repairing = false;
+    if (holder !== undefined && this.#hasAskedCluster) this.#standBy(holder);
+    return undefined;
+  }
+
+  /** How long the lease has gone without a renewal, by our own clock. */
+  #observe({ record, revision }: LeaseEntry): number {
+    const version = `${revision} ${record?.term}`;
+    if (version !== this.#observed.version) this.#observed = { version, since: performance.now() };
+    return performance.now() - this.#observed.since;
+  }
+
+  #standBy(leader: string): void {
+    const isNews = this.#role.role !== "standby" || this.#role.leader !== leader;
+    if (isNews) this.#served.telemetry.log.info({ leader }, "standing by");
+    this.#role = { role: "standby", leader };
+  }
+
+  async #take({ record: before, revision }: LeaseEntry): Promise<Lease | undefined> {
+    const { bucket, replicas, leaseTtlMs } = this.#settings;
+    // The clock keeps terms rising even where the bucket was lost.
+    const term = Math.max((before?.term ?? 0) + 1, Date.now());
+    const { claim } = this.#served.source;
+    const record = { source: this.name, claim, cluster: before?.cluster, holder: replicas.id, term, ttlMs: leaseTtlMs };
+    const isNewClaim = JSON.stringify(before?.claim) !== JSON.stringify(claim);
+    this.#taking = true;
+    try {
+      if (isNewClaim) await this.#checkClaim(record);
+      const sentAt = performance.now();
+      const won = await bucket.write(record, revision);
+      if (won === undefined) return undefined;
+      // Again, since a rival claim may have been stored meanwhile.
+      if (isNewClaim) await this.#checkClaim(record, () => bucket.delete(this.name, won));
+      return new Lease(bucket, record, won, sentAt);
+    } finally {
+      this.#taking = false;
+    }
+  }
+
+  async #checkClaim({ source, claim }: LeaseRecord, withdraw?: () => Promise<void>): Promise<void> {
+    const others = await this.#settings.bucket.list();
+    const rival = others.find((other) => other.source !== source && claimsOverlap(claim, other.claim));
+    if (!rival) return;
+    await withdraw?.();
+    throw new UsageError(
+      `the sources ${JSON.stringify(source)} and ${JSON.stringify(rival.source)} could claim the same workspace: give ` +
+        "this one another alias, or if the other is gone for good, remove it with `contractbus forget`",
+    );
+  }
+
+  /** Throws unless the term ended in the ordinary course: by a handover, a lost lease or a repair. */
+  async #lead(lease: Lease): Promise<void> {
+    const { link, replicas } = this.#settings;
+    const { log } = this.#served.telemetry;
+    const term = new Term(this.#served, lease, this.#settings, this.#repairing);
+    this.#role = { role: "leader", term };
+    replicas.announce();
+    answerStatus(link, term);
+    if (this.#signal.aborted) this.handOver();
+    let hasBegun = false;
+    await term.run(() => {
+      hasBegun = true;
+      this.#trouble.clear();
+      this.#countTerm();
+      log.info({ term: lease.record.term }, "leading");
+      this.#onTerm(term);
+    });
+
+    const { reason } = term.signal;
+    const wasLost = lease.signal.aborted;
+    this.#repairing = reason instanceof DistrustError;
+    this.#role = { role: "candidate" };
+    await lease.release();
+    if (!this.#repairing) replicas.announce();
+    if (reason instanceof UsageError || (!hasBegun && !this.#signal.aborted)) throw reason;
+    if (wasLost) log.warn({ cause: messageOf(reason) }, "no longer leading");
+    else if (hasBegun && !this.#repairing) log.info({}, "handed over");
+  }
+
+  #failed(error: unknown): void {
+    if (this.#signal.aborted) return;
+    const isRefusal = error instanceof UsageError || permissionViolation(error) !== undefined;
+    const cause = error instanceof UsageError ? error.message : natsProblem(error);
+    if (isRefusal) this.#role = { role: "refused", error: new UsageError(cause) };
+    if (isRefusal ? this.#logsRefusals : this.#settings.link.connected) this.#trouble.report(cause);
+  }
+
+  /** So that a standby under another cluster's name is refused now, and not on the day that it is needed. */
+  async #learnCluster(): Promise<void> {
+    for (let attempt = 1; this.#cluster === undefined && !this.#signal.aborted; attempt++) {
+      this.#cluster = await this.#served.source.identify(this.#signal).catch(() => undefined);
+      this.#hasAskedCluster = true;
+      this.nudge();
+      if (this.#cluster === undefined) await pause(backoffMs(SERVER_BACKOFF, attempt), this.#signal);
+    }
+    this.#settings.replicas.announce();
+  }
+}

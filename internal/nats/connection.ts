@@ -1,0 +1,160 @@
+import { readFileSync } from "node:fs";
+import {
+  type Authenticator,
+  AuthorizationError,
+  connect,
+  credsAuthenticator,
+  type NodeConnectionOptions,
+  nkeyAuthenticator,
+  UserAuthenticationExpiredError,
+} from "@nats-io/transport-node";
+import { ConnectionError, messageOf, UsageError } from "../../api/errors.ts";
+import { Subjects } from "../../api/subjects.ts";
+import { backoffMs, SERVER_BACKOFF } from "../runtime/backoff.ts";
+import type { Logger } from "../runtime/telemetry.ts";
+import type { NatsOptions } from "./connection-options.ts";
+import { Link } from "./link.ts";
+
+const DEFAULT_SERVER = "nats://127.0.0.1:4222";
+const DIAL_TIMEOUT_MS = 5_000;
+/** Two pings unanswered end a connection, so a silent one is replaced within 15 s. */
+const PING_INTERVAL_MS = 5_000;
+const INBOX_PREFIX = /^_INBOX(\.[A-Za-z0-9_:/%-]+)*$/;
+const TLS_FAILURE = /CERT|TLS|SSL|SIGNATURE|ISSUER/i;
+
+/** NATS was reached and would not have us, so waiting is unlikely to help. */
+export class RefusedError extends ConnectionError {}
+
+/**
+ * Makes one attempt to connect. Once made, the connection is remade without limit, reading its files again each time.
+ * Throws a UsageError or a ConnectionError, whose message holds no secret.
+ */
+export async function openConnection(options: NatsOptions, log: Logger): Promise<Link> {
+  const subjects = new Subjects(options.bus);
+  const settings = connectionSettings(options);
+  let link: Link | undefined;
+  try {
+    const reconnectDelayHandler = (): number => backoffMs({ ...SERVER_BACKOFF, maxMs: 1_000 }, link?.nextAttempt() ?? 1);
+    link = new Link(await connect({ ...settings, reconnectDelayHandler }), subjects, log, options.inboxPrefix);
+    return link;
+  } catch (error) {
+    throw explained(error, [settings.servers].flat().join(", "));
+  }
+}
+
+/** Checks the options, and the files that they name, without connecting. */
+export function checkNatsOptions(options: NatsOptions): void {
+  void new Subjects(options.bus);
+  connectionSettings(options);
+}
+
+function connectionSettings(options: NatsOptions): NodeConnectionOptions {
+  const urls = [options.servers ?? DEFAULT_SERVER].flat().flatMap((list) => list.split(",").map(parseUrl));
+  if (urls.length === 0) throw new UsageError(`give a NATS URL, such as ${DEFAULT_SERVER}`);
+  const { inboxPrefix } = options;
+  if (inboxPrefix !== undefined && !INBOX_PREFIX.test(inboxPrefix)) {
+    throw new UsageError("the inbox prefix must be _INBOX or lie under it, as _INBOX.team-a does: the bus replies nowhere else");
+  }
+  return {
+    servers: urls.map(({ host }) => host),
+    name: "contractbus",
+    timeout: DIAL_TIMEOUT_MS,
+    pingInterval: PING_INTERVAL_MS,
+    maxReconnectAttempts: -1,
+    reconnectTimeWait: SERVER_BACKOFF.initialMs,
+    ignoreAuthErrorAbort: true,
+    noAsyncTraces: true,
+    inboxPrefix,
+    ...tlsSettings(options.tls || urls.some(({ protocol }) => protocol === "tls:")),
+    ...loginSettings({ ...loginOf(urls[0]), ...withoutBlanks(options) }),
+  };
+}
+
+/** The message never repeats the text, which may hold a password. */
+function parseUrl(text: string): URL {
+  const spelt = text.includes("://") ? text.trim() : `nats://${text.trim()}`;
+  const url = URL.canParse(spelt) ? new URL(spelt) : undefined;
+  if (url?.hostname && ["nats:", "tls:"].includes(url.protocol) && url.pathname.length <= 1) return url;
+  throw new UsageError("a NATS URL must look like nats://HOST:PORT or tls://HOST:PORT");
+}
+
+function loginOf(url: URL | undefined): NatsOptions {
+  if (!url?.username) return {};
+  try {
+    const [user, password] = [url.username, url.password].map(decodeURIComponent);
+    return password ? { user, password } : { token: user };
+  } catch {
+    throw new UsageError("write a % in a NATS URL's user or password as %25");
+  }
+}
+
+function withoutBlanks(options: NatsOptions): NatsOptions {
+  return Object.fromEntries(Object.entries(options).filter(([, value]) => value !== undefined && value !== ""));
+}
+
+function loginSettings({ creds, nkey, token, user, password }: NatsOptions): NodeConnectionOptions {
+  const given = Object.entries({ creds, nkey, token, user }).filter(([, value]) => value !== undefined);
+  if (given.length > 1) {
+    throw new UsageError(`give one way to log in to NATS, not ${given.map(([name]) => name).join(" and ")}`);
+  }
+  if (password !== undefined && user === undefined) throw new UsageError("a NATS password needs a user");
+  if (creds !== undefined) {
+    const authenticator = credsAuthenticator(() => Buffer.from(readText(creds, "credentials")));
+    return { authenticator: tried(authenticator, "the NATS credentials file must hold a user JWT and an nkey seed") };
+  }
+  if (nkey !== undefined) {
+    const seed = (): string => (/^S[A-Z2-7]{20,}$/.test(nkey.trim()) ? nkey : readText(nkey, "nkey", "that file"));
+    const authenticator = nkeyAuthenticator(() => Buffer.from(/\bSU[A-Z2-7]{56}\b/.exec(seed())?.[0] ?? "none"));
+    return { authenticator: tried(authenticator, "the NATS nkey must be a user seed (SU...), or a file that holds one") };
+  }
+  return { token, user, pass: password };
+}
+
+function tried(authenticator: Authenticator, remedy: string): Authenticator {
+  try {
+    authenticator("nonce");
+    return authenticator;
+  } catch (error) {
+    throw error instanceof UsageError ? error : new UsageError(remedy);
+  }
+}
+
+function tlsSettings(tls: NatsOptions["tls"]): NodeConnectionOptions {
+  if (!tls) return {};
+  const files = tls === true ? {} : tls;
+  if ((files.certFile === undefined) !== (files.keyFile === undefined)) {
+    throw new UsageError("a NATS client certificate and its key must be given together");
+  }
+  for (const path of Object.values(files)) {
+    if (path !== undefined && !readText(path, "TLS").includes("-----BEGIN ")) {
+      throw new UsageError(`the NATS TLS file ${JSON.stringify(path)} is not in PEM format`);
+    }
+  }
+  return { tls: files };
+}
+
+/** People put a secret itself where its path belongs, so only what looks like a path is repeated. */
+function readText(path: string, kind: string, shown = path.includes("\n") ? "that file" : JSON.stringify(path)): string {
+  try {
+    return readFileSync(path, "utf8");
+  } catch (error) {
+    const code = error instanceof Error && "code" in error ? error.code : "unreadable";
+    throw new UsageError(`cannot read ${shown} for the NATS ${kind} (${code}): check its path and permissions`);
+  }
+}
+
+function explained(error: unknown, servers: string): ConnectionError {
+  if (error instanceof AuthorizationError || error instanceof UserAuthenticationExpiredError) {
+    return new RefusedError(
+      `NATS at ${servers} refused the login: check the credentials file, nkey, token, or user and password`,
+    );
+  }
+  const cause = messageOf(error);
+  const code = error instanceof Error && "code" in error ? String(error.code) : "";
+  if (TLS_FAILURE.test(`${code} ${cause}`)) {
+    return new RefusedError(
+      `TLS with NATS at ${servers} failed (${cause.trim()}): check the CA, the client certificate and the host name`,
+    );
+  }
+  return new ConnectionError(`cannot reach NATS at ${servers} (${cause}): check the URL, and that nats-server runs`);
+}

@@ -1,0 +1,84 @@
+import { hash } from "node:crypto";
+import { type Address, goneData } from "../../api/addresses.ts";
+import type { Whole } from "../../api/changes.ts";
+import { GONE_DIGEST, MESSAGE_HEADERS, MOVED_DIGEST, messageType, sourceUri } from "../../api/messages.ts";
+import { encodeToken } from "../../api/subjects.ts";
+import { type Data, TOPIC_FORMATS, type TopicName } from "../../api/topics.ts";
+import { dataJson, type StateRecord } from "../runtime/records.ts";
+import type { OutgoingMessage } from "./writer.ts";
+
+const TRUNCATED_SUFFIX = ".truncated";
+/** Room for what varies between messages: the digest twice, the UID, the id and the expected sequence. */
+const VARYING_BYTES = 256;
+
+/** Who writes. */
+export interface Stamp {
+  readonly source: string;
+  readonly cluster: string;
+  readonly term: number;
+}
+
+/** A message's `data`, before it is known whether it needs writing. */
+export interface Content {
+  readonly topic: TopicName;
+  readonly uid: string;
+  readonly gone: boolean;
+  readonly digest: string;
+  readonly json: string;
+}
+
+export function isTruncatedDigest(digest: string | undefined): boolean {
+  return digest?.endsWith(TRUNCATED_SUFFIX) ?? false;
+}
+
+/** Writes one term's messages. They are joined from text, since records are already JSON. */
+export class Encoder {
+  readonly #term: number;
+  readonly #fixedAttributes: string;
+  readonly #fixedHeaders: string;
+  readonly #maxDataBytes: number;
+  #count = 0;
+  #clock = { ms: 0, text: "" };
+
+  constructor({ source, cluster, term }: Stamp, maxMessageBytes: number) {
+    this.#term = term;
+    this.#fixedAttributes = `"source":"${sourceUri(source)}","datacontenttype":"application/json","term":"${term}"`;
+    this.#fixedHeaders =
+      "Content-Type: application/cloudevents+json\r\n" +
+      `${MESSAGE_HEADERS.source}: ${encodeToken(source)}\r\n${MESSAGE_HEADERS.cluster}: ${cluster}\r\n`;
+    const empty = this.message({ topic: "contracts", uid: "", gone: false, digest: "", json: "" });
+    this.#maxDataBytes = maxMessageBytes - empty.headers.length - empty.body.length - VARYING_BYTES;
+  }
+
+  /** A truncated record's digest still covers the whole, so that subscribers hear of each change to it. */
+  changed(record: StateRecord): Content {
+    const { topic, uid } = record;
+    const json = dataJson(record);
+    const digest = hash("sha256", json, "base64url").slice(0, 22);
+    const fits = json.length * 3 <= this.#maxDataBytes || Buffer.byteLength(json) <= this.#maxDataBytes;
+    if (fits) return { topic, uid, gone: false, digest, json };
+    const whole: Whole<Data> = JSON.parse(json);
+    const cut = JSON.stringify({ ...whole, truncated: true, ...TOPIC_FORMATS[topic].truncate(whole) });
+    return { topic, uid, gone: false, digest: digest + TRUNCATED_SUFFIX, json: cut };
+  }
+
+  gone(address: Address, uid: string, movedToGroup?: string): Content {
+    const digest = movedToGroup === undefined ? GONE_DIGEST : MOVED_DIGEST;
+    return { topic: address.topic, uid, gone: true, digest, json: JSON.stringify(goneData(address, uid, movedToGroup)) };
+  }
+
+  message({ topic, uid, gone, digest, json }: Content): OutgoingMessage {
+    return {
+      headers: `${this.#fixedHeaders}${MESSAGE_HEADERS.uid}: ${encodeToken(uid)}\r\n${MESSAGE_HEADERS.digest}: ${digest}\r\n`,
+      body:
+        `{"specversion":"1.0","type":"${messageType(topic, gone)}","id":"${this.#term}-${++this.#count}",` +
+        `"time":"${this.#now()}",${this.#fixedAttributes},"digest":"${digest}","data":${json}}`,
+    };
+  }
+
+  #now(): string {
+    const ms = Date.now();
+    if (ms !== this.#clock.ms) this.#clock = { ms, text: new Date(ms).toISOString() };
+    return this.#clock.text;
+  }
+}

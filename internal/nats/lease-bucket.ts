@@ -1,0 +1,105 @@
+import { type KV, Kvm } from "@nats-io/kv";
+import { z } from "zod";
+import { encodeToken } from "../../api/subjects.ts";
+import { claimSchema } from "../../api/workspaces.ts";
+import { isJetStreamError } from "./jetstream-errors.ts";
+import type { Link } from "./link.ts";
+import { type StorageSettings, storageType } from "./stream.ts";
+
+const leaseRecordSchema = z.object({
+  source: z.string(),
+  claim: claimSchema,
+  /** The cluster's identity, once a leader has learnt it. */
+  cluster: z.string().optional(),
+  /** The replica that leads; null after a clean stop. */
+  holder: z.string().nullable(),
+  term: z.number(),
+  ttlMs: z.number(),
+});
+
+/** A source's lease. It outlasts its holders, so the bucket is also the list of the bus's sources. */
+export type LeaseRecord = z.infer<typeof leaseRecordSchema>;
+
+export interface LeaseEntry {
+  /** Undefined if the key is absent, deleted or unreadable. */
+  readonly record: LeaseRecord | undefined;
+  readonly revision: number;
+}
+
+const KEY_PREFIX = "source.";
+
+/** The NATS KV bucket that holds a lease for each source. Reads go to the stream's leader, never to a replica. */
+export class LeaseBucket {
+  readonly #link: Link;
+  readonly #kv: Promise<KV>;
+
+  constructor(link: Link) {
+    this.#link = link;
+    this.#kv = new Kvm(link.jetstream).open(link.subjects.leaseBucket, { allow_direct: false });
+    this.#kv.catch(() => {});
+  }
+
+  async create(settings: StorageSettings): Promise<void> {
+    await new Kvm(this.#link.jetstream).create(this.#link.subjects.leaseBucket, {
+      description: "Which replica leads each contractbus source.",
+      history: 1,
+      allow_direct: false,
+      replicas: settings.replicas,
+      storage: storageType(settings),
+    });
+  }
+
+  /** Undefined if there is no bucket. */
+  read(source: string): Promise<LeaseEntry | undefined> {
+    return unlessAbsent(this.#readKey(keyOf(source)));
+  }
+
+  /** Resolves with the new revision, or with undefined if the key's was not `revision`. */
+  async write(record: LeaseRecord, revision: number): Promise<number | undefined> {
+    try {
+      return await (await this.#kv).put(keyOf(record.source), JSON.stringify(record), { previousSeq: revision });
+    } catch (error) {
+      if (isJetStreamError(error, "wrong-sequence")) return undefined;
+      throw error;
+    }
+  }
+
+  async delete(source: string, revision: number): Promise<void> {
+    await (await this.#kv).delete(keyOf(source), { previousSeq: revision });
+  }
+
+  /** Every source that has been served and not forgotten, by name. */
+  async list(): Promise<LeaseRecord[]> {
+    const { leaseBucket } = this.#link.subjects;
+    const prefix = `$KV.${leaseBucket}.`;
+    const { streams } = await this.#link.manager;
+    const info = await unlessAbsent(streams.info(`KV_${leaseBucket}`, { subjects_filter: `${prefix}${KEY_PREFIX}*` }));
+    const keys = Object.keys(info?.state.subjects ?? {}).map((subject) => subject.slice(prefix.length));
+    const entries = await Promise.all(keys.sort().map((key) => this.#readKey(key)));
+    return entries.flatMap(({ record }) => record ?? []);
+  }
+
+  async #readKey(key: string): Promise<LeaseEntry> {
+    const entry = await (await this.#kv).get(key);
+    const revision = entry?.revision ?? 0;
+    try {
+      return { record: leaseRecordSchema.parse(entry?.json()), revision };
+    } catch {
+      return { record: undefined, revision };
+    }
+  }
+}
+
+/** A key cannot hold `%` or `:`. */
+function keyOf(source: string): string {
+  return KEY_PREFIX + encodeToken(source).replaceAll(":", "%3A").replaceAll("%", "=");
+}
+
+async function unlessAbsent<Value>(request: Promise<Value>): Promise<Value | undefined> {
+  try {
+    return await request;
+  } catch (error) {
+    if (isJetStreamError(error, "no-stream")) return undefined;
+    throw error;
+  }
+}

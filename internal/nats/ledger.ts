@@ -1,0 +1,138 @@
+import type { MsgHdrs } from "@nats-io/transport-node";
+import { type Address, recordId } from "../../api/addresses.ts";
+import { isGoneDigest, MESSAGE_HEADERS } from "../../api/messages.ts";
+import { decodeToken, encodeToken } from "../../api/subjects.ts";
+import { TOPIC_NAMES, type TopicName } from "../../api/topics.ts";
+import type { StateRecord } from "../runtime/records.ts";
+import type { Source } from "../runtime/source.ts";
+
+/** Stands for the digest of a message that another wrote during our term, whatever its headers say. It equals none. */
+export const FOREIGN_DIGEST = "";
+
+/** What the stream holds on one subject. */
+export interface Copy extends Address {
+  sequence: number;
+  digest: string;
+  uid: string;
+  storedAt: number;
+  /** The very record that it is known to equal, which spares hashing that again. */
+  record: StateRecord | undefined;
+  /** The number of the last full scan that found it. */
+  scan: number;
+}
+
+export interface SeenMessage {
+  readonly sequence: number;
+  readonly storedAt: number;
+  readonly headers: MsgHdrs | undefined;
+}
+
+const NO_COPIES: readonly Copy[] = [];
+
+/** What the stream holds of one source. A record has several copies when it has moved between subjects. */
+export class Ledger {
+  /** The cluster identities that the source's stored records name. */
+  readonly clusters = new Set<string>();
+  readonly gones = new Set<Copy>();
+  /** Hears of each message that another wrote. */
+  onForeign: (address: Address) => void = () => {};
+  readonly #source: Pick<Source, "name" | "owns">;
+  readonly #sourceToken: string;
+  readonly #topics = new Map(TOPIC_NAMES.map((topic) => [topic, new Map<string, Map<string, Copy[]>>()]));
+  #size = 0;
+
+  constructor(source: Pick<Source, "name" | "owns">) {
+    this.#source = source;
+    this.#sourceToken = encodeToken(source.name);
+  }
+
+  /** The number of subjects. */
+  get size(): number {
+    return this.#size;
+  }
+
+  workspaces(topic: TopicName): Iterable<string> {
+    return this.#topics.get(topic)?.keys() ?? [];
+  }
+
+  ids(topic: TopicName, workspace: string): Iterable<string> {
+    return this.#topics.get(topic)?.get(workspace)?.keys() ?? [];
+  }
+
+  copies(topic: TopicName, workspace: string, id: string): readonly Copy[] {
+    return this.#topics.get(topic)?.get(workspace)?.get(id) ?? NO_COPIES;
+  }
+
+  find(address: Address): Copy | undefined {
+    return this.copies(address.topic, address.workspace, recordId(address)).find(({ group }) => group === address.group);
+  }
+
+  *all(): Iterable<Copy> {
+    for (const workspaces of this.#topics.values()) {
+      for (const records of workspaces.values()) for (const copies of records.values()) yield* copies;
+    }
+  }
+
+  /** Takes in a message that was stored before this term, on the word of its headers. */
+  load(address: Address, seen: SeenMessage): void {
+    const named = seen.headers?.get(MESSAGE_HEADERS.source) === this.#sourceToken;
+    if (!named) {
+      this.notice(address, seen);
+      return;
+    }
+    if (seen.sequence <= (this.find(address)?.sequence ?? 0)) return;
+    const digest = seen.headers?.get(MESSAGE_HEADERS.digest) ?? FOREIGN_DIGEST;
+    if (!isGoneDigest(digest)) this.clusters.add(seen.headers?.get(MESSAGE_HEADERS.cluster) ?? "");
+    this.put(address, seen.sequence, digest, uidOf(seen), seen.storedAt);
+  }
+
+  /** Takes in a message seen during this term, if it is this source's business and newer than what is known. */
+  notice(address: Address, seen: SeenMessage): void {
+    const known = this.find(address);
+    if (known ? seen.sequence <= known.sequence : !this.#source.owns(address.workspace)) return;
+    this.put(address, seen.sequence, FOREIGN_DIGEST, known?.uid || uidOf(seen), seen.storedAt);
+    this.onForeign(address);
+  }
+
+  put(address: Address, sequence: number, digest: string, uid: string, storedAt: number): Copy {
+    const copy = this.find(address) ?? this.#add(address);
+    if (sequence < copy.sequence) return copy;
+    copy.sequence = sequence;
+    copy.digest = digest;
+    copy.uid = uid;
+    copy.storedAt = storedAt;
+    copy.record = undefined;
+    if (isGoneDigest(digest)) this.gones.add(copy);
+    else this.gones.delete(copy);
+    return copy;
+  }
+
+  remove(copy: Copy): void {
+    const id = recordId(copy);
+    const workspaces = this.#topics.get(copy.topic);
+    const records = workspaces?.get(copy.workspace);
+    const copies = records?.get(id);
+    if (!records || !copies?.includes(copy)) return;
+    if (copies.length > 1) records.set(id, copies.filter((other) => other !== copy));
+    else records.delete(id);
+    if (records.size === 0) workspaces?.delete(copy.workspace);
+    this.gones.delete(copy);
+    this.#size--;
+  }
+
+  #add({ workspace, topic, group, name }: Address): Copy {
+    const copy: Copy = { workspace, topic, group, name, sequence: 0, digest: "", uid: "", storedAt: 0, record: undefined, scan: 0 };
+    const workspaces = this.#topics.get(topic);
+    const records = workspaces?.get(workspace) ?? new Map<string, Copy[]>();
+    workspaces?.set(workspace, records);
+    const id = recordId(copy);
+    records.set(id, records.get(id)?.concat(copy) ?? [copy]);
+    this.#size++;
+    return copy;
+  }
+}
+
+/** A stranger's header could be of any length, and this one is repeated in a gone. */
+function uidOf({ headers }: SeenMessage): string {
+  return decodeToken(headers?.get(MESSAGE_HEADERS.uid).slice(0, 128) ?? "") ?? "";
+}

@@ -1,0 +1,167 @@
+import type { JsMsg } from "@nats-io/jetstream";
+import { sourceOfUri } from "../../api/messages.ts";
+import { Glob } from "../../api/workspaces.ts";
+import { backoffMs, jitter, pause } from "../runtime/backoff.ts";
+import { type Feed, type FeedSink, type FeedStatus, type Selector, selectsWorkspace } from "../runtime/feed.ts";
+import { childController } from "../runtime/signals.ts";
+import { Trouble } from "../runtime/telemetry.ts";
+import { Wakeup } from "../runtime/wakeup.ts";
+import { DecodedMessage } from "./decoder.ts";
+import { Fence } from "./fence.ts";
+import { isJetStreamError } from "./jetstream-errors.ts";
+import { type Link, natsProblem, permissionViolation } from "./link.ts";
+import { type StatusFeed, statusFeed, type Verdict, type Verdicts } from "./status-feed.ts";
+import { Tail } from "./tail.ts";
+
+/** How often a subscriber asks again: at this pace while synced, and slowing to it while not. */
+const POLLING = { initialMs: 50, maxMs: 2_000 };
+
+/** Feeds subscriptions from the stream. */
+export function remoteFeed(link: Link): Feed {
+  const askLeaders = statusFeed(link);
+  return (selector, sink, signal) => void new Mirror(link, askLeaders, selector, sink, childController(signal).signal).run();
+}
+
+interface Replay {
+  readonly tail: Tail;
+  /** The epoch that a leader gave before the consumer was made, if one did. */
+  readonly epoch: string | undefined;
+  hasCaughtUp: boolean;
+}
+
+/**
+ * Follows the stream for one subscription. It never resumes by sequence, which would skip deletions on a restored
+ * stream: after any doubt it replays, and its fences pass on the difference.
+ */
+class Mirror {
+  readonly #link: Link;
+  readonly #askLeaders: StatusFeed;
+  readonly #selector: Selector;
+  readonly #sink: FeedSink;
+  readonly #signal: AbortSignal;
+  readonly #trouble: Trouble;
+  readonly #wakeup = new Wakeup();
+  readonly #fences = new Map<string | undefined, Fence>();
+  #verdicts: Verdicts = new Map();
+  #replay: Replay | undefined;
+
+  constructor(link: Link, askLeaders: StatusFeed, selector: Selector, sink: FeedSink, signal: AbortSignal) {
+    this.#link = link;
+    this.#askLeaders = askLeaders;
+    this.#selector = selector;
+    this.#sink = sink;
+    this.#signal = signal;
+    this.#trouble = new Trouble(link.log.child({ topic: selector.topic }), "reading the stream");
+    link.onConnectivity((connected) => (connected ? this.#wakeup.fire() : this.#reportAll("unanswered")), signal);
+  }
+
+  async run(): Promise<void> {
+    await undefined;
+    let rounds = 0;
+    while (!this.#signal.aborted) {
+      const isSynced = await this.#round().catch((error) => this.#failed(error));
+      rounds = isSynced ? 0 : rounds + 1;
+      await pause(POLLING.initialMs, this.#signal);
+      await this.#wakeup.wait(isSynced ? jitter(POLLING.maxMs) : backoffMs(POLLING, rounds), this.#signal);
+    }
+  }
+
+  /** Says whether every source is synced. */
+  async #round(): Promise<boolean> {
+    const before = await this.#ask();
+    const replay = this.#replay ?? (await this.#startReplay(before));
+    const isWaiting = [...before].some(([source, { synced }]) => synced && this.#fence(source).isWaiting);
+    if (replay.hasCaughtUp && !isWaiting) {
+      await replay.tail.probe();
+    } else {
+      await replay.tail.catchUp();
+      replay.hasCaughtUp = true;
+      for (const fence of this.#fences.values()) fence.caughtUp();
+    }
+    if (isWaiting) {
+      const after = await this.#ask();
+      if (this.#replay === replay) for (const [source, fence] of this.#fences) fence.release(before.get(source), after.get(source));
+    }
+    this.#trouble.clear();
+    return this.#report();
+  }
+
+  async #ask(): Promise<Verdicts> {
+    this.#verdicts = await this.#askLeaders(this.#selector);
+    const isNewEpoch = [...this.#verdicts.values()].some((verdict) => verdict.synced && verdict.epoch !== this.#replay?.epoch);
+    if (isNewEpoch) this.#replay?.tail.close();
+    for (const [source, verdict] of this.#verdicts) this.#fence(source).hear(verdict);
+    this.#report();
+    return this.#verdicts;
+  }
+
+  async #startReplay(verdicts: Verdicts): Promise<Replay> {
+    for (const [source, fence] of this.#fences) {
+      fence.startReplay();
+      const verdict = verdicts.get(source);
+      if (verdict) fence.hear(verdict);
+    }
+    const { topic, workspace, group, name } = this.#selector;
+    const filter = this.#link.subjects.stateFilter({ topic, workspace: workspace instanceof Glob ? undefined : workspace, group, name });
+    const tail = await Tail.open(this.#link, { filter, receive: (message, sequence) => this.#receive(message, sequence) }, this.#signal);
+    tail.signal.addEventListener("abort", () => {
+      this.#replay = undefined;
+      this.#wakeup.fire();
+    });
+    const epoch = [...verdicts.values()].find((verdict) => verdict.synced)?.epoch;
+    this.#replay = { tail, epoch, hasCaughtUp: false };
+    return this.#replay;
+  }
+
+  #receive(message: JsMsg, sequence: number): void {
+    const address = this.#link.subjects.parseState(message.subject);
+    if (!address || !selectsWorkspace(this.#selector, address.workspace)) return;
+    const decoded = DecodedMessage.from(address, message.string());
+    const source = decoded && this.#selector.workspace instanceof Glob ? sourceOfUri(decoded.sourceUri) : undefined;
+    if (!decoded || !this.#verdicts.has(source)) {
+      for (const fence of this.#fences.values()) fence.doubt(sequence);
+      this.#wakeup.fire();
+    }
+    if (decoded && (!decoded.moved || this.#selector.group !== undefined)) {
+      this.#fence(source).receive(address, decoded, sequence);
+    }
+  }
+
+  #fence(source: string | undefined): Fence {
+    let fence = this.#fences.get(source);
+    if (!fence) {
+      fence = new Fence((entry) => this.#sink.put(entry));
+      this.#fences.set(source, fence);
+    }
+    return fence;
+  }
+
+  /** A missing stream is a bus that has yet to start or is repairing it, and the verdicts say which. */
+  #failed(error: unknown): false {
+    if (this.#signal.aborted) return false;
+    this.#replay?.tail.close();
+    const isExpected = isJetStreamError(error, "no-stream") || isJetStreamError(error, "no-consumer");
+    if (this.#link.connected && !isExpected) this.#trouble.report(natsProblem(error));
+    if (isExpected) this.#report();
+    else this.#reportAll(permissionViolation(error) ? "forbidden" : "unanswered");
+    return false;
+  }
+
+  #reportAll(reason: "forbidden" | "unanswered"): void {
+    const sources = this.#verdicts.size > 0 ? [...this.#verdicts.keys()] : [undefined];
+    this.#verdicts = new Map(sources.map((source) => [source, { synced: false, reason }]));
+    this.#report();
+  }
+
+  #report(): boolean {
+    const statuses = Array.from(this.#verdicts, ([source, verdict]) => this.#statusOf(source, verdict));
+    if (!this.#signal.aborted) this.#sink.status(statuses);
+    return statuses.every(({ type }) => type === "synced");
+  }
+
+  #statusOf(source: string | undefined, verdict: Verdict): FeedStatus {
+    const named = source === undefined ? undefined : { source };
+    if (!verdict.synced) return { type: "stale", reason: verdict.reason, ...named };
+    return { type: this.#replay && this.#fence(source).isComplete ? "synced" : "replaying", ...named };
+  }
+}

@@ -1,0 +1,45 @@
+import { type StaleReason, STATUS_HEADERS, statusReplySchema } from "../../api/status.ts";
+import { Glob } from "../../api/workspaces.ts";
+import type { Selector } from "../runtime/feed.ts";
+import { LeaseBucket } from "./lease-bucket.ts";
+import { type Link, permissionViolation } from "./link.ts";
+
+const STATUS_TIMEOUT_MS = 2_000;
+
+/** A leader's answer, with its term and, when synced, the sequence up to which it vouches for the stream. */
+export type Verdict =
+  | { readonly synced: true; readonly epoch: string; readonly term: number; readonly sequence: number }
+  | { readonly synced: false; readonly reason: StaleReason; readonly term?: number };
+
+/** By source across workspaces; for one workspace, or where no source is known, one verdict under `undefined`. */
+export type Verdicts = ReadonlyMap<string | undefined, Verdict>;
+
+/** Asks every leader that the selector reaches, once. Silence is `unanswered`. Rejects if NATS forbids the asking. */
+export type StatusFeed = (selector: Selector) => Promise<Verdicts>;
+
+const UNANSWERED: Verdict = { synced: false, reason: "unanswered" };
+
+export function statusFeed(link: Link): StatusFeed {
+  const { subjects } = link;
+  const bucket = new LeaseBucket(link);
+  return async ({ workspace, topic }) => {
+    if (!link.connected) throw new Error("the connection to NATS was lost");
+    if (!(workspace instanceof Glob)) return new Map([[undefined, await ask(link, subjects.status(workspace, topic))]]);
+    const sources = (await bucket.list()).filter(({ claim }) => workspace.reaches(claim));
+    if (sources.length === 0) return new Map([[undefined, UNANSWERED]]);
+    const asked = sources.map(async ({ source }) => [source, await ask(link, subjects.sourceStatus(source, topic))] as const);
+    return new Map(await Promise.all(asked));
+  };
+}
+
+async function ask({ connection }: Link, subject: string): Promise<Verdict> {
+  try {
+    const reply = await connection.request(subject, "", { timeout: STATUS_TIMEOUT_MS });
+    const status = statusReplySchema.parse(reply.json());
+    const term = Number(reply.headers?.get(STATUS_HEADERS.term));
+    return status.synced ? { ...status, term, sequence: Number(reply.headers?.get(STATUS_HEADERS.sequence)) } : { ...status, term };
+  } catch (error) {
+    if (permissionViolation(error)) throw error;
+    return UNANSWERED;
+  }
+}

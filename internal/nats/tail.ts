@@ -1,0 +1,166 @@
+import { randomBytes } from "node:crypto";
+import { AckPolicy, type ConsumerInfo, DeliverPolicy, type JsMsg } from "@nats-io/jetstream";
+import { nanos } from "@nats-io/transport-node";
+import { ContractBusError } from "../../api/errors.ts";
+import { childController } from "../runtime/signals.ts";
+import { Wakeup } from "../runtime/wakeup.ts";
+import type { Link } from "./link.ts";
+
+/** The server removes the consumer of a reader that has been away this long. */
+const INACTIVE_MS = 30_000;
+const PULL_EXPIRES_MS = 20_000;
+const MIN_WINDOW_BYTES = 4 * 2 ** 20;
+/** With messages outstanding, so long without one means that they were lost. */
+const STALL_MS = 10_000;
+const RECHECK_MS = 500;
+
+export interface TailOptions {
+  readonly filter: string;
+  readonly headersOnly?: boolean;
+  /** The first stream sequence to read. Only for noticing writes: resuming by sequence can skip deletions. */
+  readonly from?: number;
+  /** Called in stream order, with no gap. */
+  receive(message: JsMsg, sequence: number): void;
+}
+
+/**
+ * Reads the stream through a pull consumer of its own, and never repairs itself: after a gap, a lost consumer or a lost
+ * connection, `signal` aborts and the reader starts again. The client's ordered consumer is not used, since it needs
+ * stream info, which shows every tenant's subjects.
+ */
+export class Tail {
+  readonly #link: Link;
+  readonly #ending: AbortController;
+  /** Whoever knows the name can pull from the consumer. */
+  readonly #name = randomBytes(16).toString("hex");
+  readonly #progress = new Wakeup();
+  #received = 0;
+  #awaited = Number.POSITIVE_INFINITY;
+  #seen = { received: -1, at: 0 };
+
+  private constructor(link: Link, signal: AbortSignal) {
+    this.#link = link;
+    this.#ending = childController(signal);
+    link.onConnectivity(() => this.#fail("the connection to NATS was lost"), this.signal);
+  }
+
+  static async open(link: Link, options: TailOptions, signal: AbortSignal): Promise<Tail> {
+    const tail = new Tail(link, signal);
+    await tail.#guarded(() => tail.#start(options));
+    return tail;
+  }
+
+  /** Reads everything that is stored, once. */
+  static async readAll(link: Link, options: TailOptions, signal: AbortSignal): Promise<void> {
+    const tail = await Tail.open(link, options, signal);
+    await tail.catchUp();
+    tail.close();
+  }
+
+  get signal(): AbortSignal {
+    return this.#ending.signal;
+  }
+
+  /**
+   * Resolves once the server has had nothing pending and all that it delivered is in hand, or once `enough` says so.
+   * A message's own pending count is only a hint to ask again: it can reach 0 early.
+   */
+  catchUp(enough: () => boolean = () => false): Promise<void> {
+    return this.#guarded(async () => {
+      while (!enough()) {
+        const { num_pending, delivered } = await this.#info();
+        if (num_pending === 0) return this.#receiveUpTo(delivered.consumer_seq);
+        this.#awaited = delivered.consumer_seq + num_pending;
+        if (this.#received < this.#awaited) await this.#progress.wait(RECHECK_MS, this.signal);
+      }
+    });
+  }
+
+  /** Throws if the consumer is lost or stuck. */
+  probe(): Promise<void> {
+    return this.#guarded(async () => this.#receiveUpTo((await this.#info()).delivered.consumer_seq));
+  }
+
+  close(): void {
+    this.#fail("the reader was closed");
+  }
+
+  async #start({ filter, headersOnly, from, receive }: TailOptions): Promise<void> {
+    const { jetstream, subjects, connection } = this.#link;
+    const manager = await this.#link.manager;
+    const info = await manager.consumers.add(subjects.stream, {
+      name: this.#name,
+      filter_subject: filter,
+      ack_policy: AckPolicy.None,
+      deliver_policy: from === undefined ? DeliverPolicy.All : DeliverPolicy.StartSequence,
+      opt_start_seq: from,
+      headers_only: headersOnly,
+      mem_storage: true,
+      num_replicas: 1,
+      inactive_threshold: nanos(INACTIVE_MS),
+    });
+    const messages = await jetstream.consumers.getConsumerFromInfo(info).consume({
+      max_bytes: Math.max(MIN_WINDOW_BYTES, 4 * (connection.info?.max_payload ?? 0)),
+      expires: PULL_EXPIRES_MS,
+      callback: (message) => this.#take(message, receive),
+    });
+    const release = (): void => {
+      messages.stop();
+      // Not a request: nobody waits for the answer, and a consumer that is left expires.
+      if (this.#link.connected) connection.publish(`$JS.API.CONSUMER.DELETE.${subjects.stream}.${this.#name}`);
+    };
+    if (this.signal.aborted) release();
+    else this.signal.addEventListener("abort", release);
+  }
+
+  #take(message: JsMsg, receive: TailOptions["receive"]): void {
+    if (this.signal.aborted) return;
+    const { deliverySequence, streamSequence, pending } = message.info;
+    if (deliverySequence !== ++this.#received) {
+      this.#fail("a message was lost on its way");
+      return;
+    }
+    receive(message, streamSequence);
+    if (pending === 0 || this.#received >= this.#awaited) this.#progress.fire();
+  }
+
+  async #info(): Promise<ConsumerInfo> {
+    const received = this.#received;
+    const info = await (await this.#link.manager).consumers.info(this.#link.subjects.stream, this.#name);
+    if (info.delivered.consumer_seq < received) throw new ContractBusError("the consumer was reset");
+    this.#checkProgress(info.num_pending > 0 || info.delivered.consumer_seq > this.#received);
+    return info;
+  }
+
+  async #receiveUpTo(count: number): Promise<void> {
+    this.#awaited = count;
+    while (this.#received < count) {
+      await this.#progress.wait(RECHECK_MS, this.signal);
+      this.#checkProgress(this.#received < count);
+    }
+    this.#awaited = Number.POSITIVE_INFINITY;
+  }
+
+  #checkProgress(outstanding: boolean): void {
+    this.signal.throwIfAborted();
+    const now = performance.now();
+    if (!outstanding) this.#seen = { received: -1, at: now };
+    else if (this.#seen.received !== this.#received) this.#seen = { received: this.#received, at: now };
+    else if (now - this.#seen.at > STALL_MS) throw new ContractBusError("the consumer stopped delivering");
+  }
+
+  async #guarded(work: () => Promise<void>): Promise<void> {
+    try {
+      this.signal.throwIfAborted();
+      await work();
+      this.signal.throwIfAborted();
+    } catch (error) {
+      this.#ending.abort(error);
+      throw error;
+    }
+  }
+
+  #fail(cause: string): void {
+    if (!this.signal.aborted) this.#ending.abort(new ContractBusError(cause));
+  }
+}

@@ -1,0 +1,128 @@
+import { type Msg, MsgHdrsImpl } from "@nats-io/transport-node";
+import { z } from "zod";
+import { checker } from "../../api/check.ts";
+import { ContractBusError } from "../../api/errors.ts";
+import { isJetStreamCode } from "./jetstream-errors.ts";
+import { API_TIMEOUT_MS, type Link } from "./link.ts";
+import { listen } from "./requests.ts";
+
+const checkAck = checker(
+  z.object({
+    seq: z.number().optional(),
+    error: z.object({ err_code: z.number().optional(), description: z.string() }).optional(),
+  }),
+);
+
+export interface OutgoingMessage {
+  /** Whole lines, each ending in CRLF. */
+  readonly headers: string;
+  readonly body: string;
+}
+
+interface Pending {
+  readonly sentAt: number;
+  /** The highest sequence known when the write was sent. */
+  readonly after: number;
+  resolve(sequence: number | undefined): void;
+  reject(error: Error): void;
+}
+
+/** Headers that are already text. The client's own take longer to build than the rest of a publish. */
+class HeaderLines extends MsgHdrsImpl {
+  lines = "";
+
+  override encode(): Uint8Array {
+    return Buffer.from(`NATS/1.0\r\n${this.lines}\r\n`);
+  }
+}
+
+/** Compare-and-set writes, pipelined through one reply inbox: about three times as fast as a request for each. */
+export class Writer {
+  readonly #link: Link;
+  readonly #signal: AbortSignal;
+  readonly #stored: (sequence: number, rewound: boolean) => void;
+  readonly #inbox: string;
+  readonly #headers = new HeaderLines();
+  readonly #pending = new Map<number, Pending>();
+  readonly #waiting = new Set<{ lastId: number; resolve(): void }>();
+  #lastId = 0;
+  /** The highest stream sequence known to have existed. */
+  highest = 0;
+
+  /** `stored` hears of each acknowledgement first; `rewound` if its sequence had been used before. */
+  constructor(link: Link, signal: AbortSignal, stored: (sequence: number, rewound: boolean) => void) {
+    this.#link = link;
+    this.#inbox = `${link.newInbox()}.`;
+    this.#signal = signal;
+    this.#stored = stored;
+    listen(link, `${this.#inbox}*`, signal, (reply) => this.#acknowledged(reply));
+    link.onConnectivity(() => this.#expire(0, "the connection to NATS was lost"), signal);
+    const timer = setInterval(() => this.#expire(API_TIMEOUT_MS, "JetStream did not acknowledge a write"), 1_000);
+    signal.addEventListener("abort", () => {
+      clearInterval(timer);
+      this.#expire(0, "writing has stopped");
+    });
+  }
+
+  /** Resolves with the new sequence, or with undefined if the subject's was not `expected` (0 for none). */
+  write(subject: string, expected: number, { headers, body }: OutgoingMessage): Promise<number | undefined> {
+    return new Promise((resolve, reject) => {
+      if (this.#signal.aborted || !this.#link.connected) throw new ContractBusError("the connection to NATS was lost");
+      const id = ++this.#lastId;
+      this.#headers.lines = `Nats-Expected-Last-Subject-Sequence: ${expected}\r\n${headers}`;
+      this.#link.connection.publish(subject, Buffer.from(body), { reply: this.#inbox + id, headers: this.#headers });
+      this.#pending.set(id, { sentAt: performance.now(), after: this.highest, resolve, reject });
+    });
+  }
+
+  /** Resolves once each write sent so far has succeeded or failed. */
+  settled(): Promise<void> {
+    return new Promise((resolve) => {
+      this.#waiting.add({ lastId: this.#lastId, resolve });
+      this.#release();
+    });
+  }
+
+  #acknowledged(reply: Msg): void {
+    const id = Number(reply.subject.slice(this.#inbox.length));
+    const pending = this.#pending.get(id);
+    if (!pending) return;
+    this.#pending.delete(id);
+    const { seq, error } = readAck(reply);
+    if (seq && !error) {
+      this.highest = Math.max(this.highest, seq);
+      this.#stored(seq, seq <= pending.after);
+      pending.resolve(seq);
+    } else if (isJetStreamCode(error?.err_code, "wrong-sequence")) {
+      pending.resolve(undefined);
+    } else {
+      pending.reject(new ContractBusError(`JetStream refused a write: ${error?.description ?? "no stream answered"}`));
+    }
+    this.#release();
+  }
+
+  #expire(olderThanMs: number, cause: string): void {
+    const cutoff = performance.now() - olderThanMs;
+    for (const [id, pending] of this.#pending) {
+      if (pending.sentAt > cutoff) break;
+      this.#pending.delete(id);
+      pending.reject(new ContractBusError(cause));
+    }
+    this.#release();
+  }
+
+  #release(): void {
+    if (this.#waiting.size === 0) return;
+    const oldest = this.#pending.keys().next().value ?? Number.POSITIVE_INFINITY;
+    for (const waiter of this.#waiting) if (waiter.lastId < oldest && this.#waiting.delete(waiter)) waiter.resolve();
+  }
+}
+
+/** The server's "no responders" has no body, and so reads as neither a sequence nor an error. */
+function readAck(reply: Msg): ReturnType<typeof checkAck> {
+  try {
+    return checkAck(reply.json());
+  } catch {
+    return {};
+  }
+}

@@ -1,0 +1,61 @@
+import type { TopicName } from "../../api/topics.ts";
+import type { LocalSource } from "./local-feed.ts";
+import type { Projection } from "./projection.ts";
+import type { Source } from "./source.ts";
+import type { Telemetry } from "./telemetry.ts";
+import { TopicState } from "./topic-state.ts";
+
+export type TopicStates = ReadonlyMap<TopicName, TopicState>;
+
+/** A source and its topics. It watches, and holds objects, only while it is led or once it has been observed in process. */
+export class ServedSource<Kind extends Source = Source> implements LocalSource {
+  readonly source: Kind;
+  readonly projections: readonly Projection[];
+  readonly telemetry: Telemetry;
+  #states: TopicStates | undefined;
+  #holders = 0;
+  #pinned = false;
+
+  constructor(source: Kind, projections: readonly Projection[], telemetry: Telemetry) {
+    this.source = source;
+    this.projections = projections;
+    this.telemetry = telemetry;
+  }
+
+  /** Undefined while nothing is watched. */
+  get states(): TopicStates | undefined {
+    return this.#states;
+  }
+
+  /** The watches then stay on, so that no later subscriber costs the API server anything. */
+  observe(topic: TopicName): TopicState | undefined {
+    this.#pinned = true;
+    return this.#start().get(topic);
+  }
+
+  /** Has every topic listed from now on, and watched until `signal` aborts. */
+  hold(signal: AbortSignal): TopicStates {
+    signal.throwIfAborted();
+    for (const state of this.#states?.values() ?? []) state.relist();
+    this.#holders++;
+    signal.addEventListener("abort", () => --this.#holders === 0 && !this.#pinned && this.#stop());
+    return this.#start();
+  }
+
+  close(): void {
+    this.#stop();
+    this.source.close();
+  }
+
+  #start(): TopicStates {
+    this.#states ??= new Map(
+      this.projections.map((projection) => [projection.topic, new TopicState(this.source, projection, this.telemetry)]),
+    );
+    return this.#states;
+  }
+
+  #stop(): void {
+    for (const state of this.#states?.values() ?? []) state.stop();
+    this.#states = undefined;
+  }
+}

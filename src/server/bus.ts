@@ -1,0 +1,182 @@
+import { ClosedError, UsageError } from "../../api/errors.ts";
+import type { KubeSource } from "../../internal/kube/kube-source.ts";
+import type { Campaign } from "../../internal/nats/campaign.ts";
+import { checkNatsOptions } from "../../internal/nats/connection.ts";
+import type { NatsOptions } from "../../internal/nats/connection-options.ts";
+import type { Link } from "../../internal/nats/link.ts";
+import { meterConnection, startCampaigns } from "../../internal/nats/publishing.ts";
+import { pause } from "../../internal/runtime/backoff.ts";
+import { deferred } from "../../internal/runtime/deferred.ts";
+import { localFeed } from "../../internal/runtime/local-feed.ts";
+import { ServedSource } from "../../internal/runtime/served-source.ts";
+import { childController } from "../../internal/runtime/signals.ts";
+import { Telemetry } from "../../internal/runtime/telemetry.ts";
+import { type BusClient, busClient, type Workspace, type Workspaces } from "../../internal/views/workspaces.ts";
+import { checkOptions } from "./check-options.ts";
+import { DUTIES, type DutyContext } from "./duties.ts";
+import { joinNats } from "./join-nats.ts";
+import { PrometheusMeter } from "./metrics.ts";
+import type { BusOptions } from "./options.ts";
+import { campaignStanding, isReady, localStanding, type Readiness } from "./readiness.ts";
+import { openSources } from "./sources.ts";
+import { projectionsOf } from "./topics.ts";
+import { localCommands } from "./writes.ts";
+
+const DEFAULT_LEASE_TTL_MS = 10_000;
+const DEFAULT_GONE_TTL_MS = 24 * 3_600_000;
+const READY_POLL_MS = 10;
+
+/** A bus in this process. It watches the clusters itself, and with `nats` it publishes too. */
+export interface Bus extends BusClient {
+  /**
+   * Resolves once ready. It waits through outages of NATS and of the clusters, and for missing CRDs or RBAC:
+   * `readiness` and the logger say what for. It rejects, with the bus closed, on what waiting cannot mend.
+   */
+  start(): Promise<void>;
+  /** Resolves after `close`, and rejects if the bus stopped by itself. */
+  readonly closed: Promise<void>;
+  readiness(): Readiness;
+  /** In Prometheus's text format. */
+  metrics(): Promise<string>;
+}
+
+/** Makes no connection yet. Throws a UsageError if an option, or a file that one names, is wrong. */
+export function createBus(options: BusOptions = {}): Bus {
+  return new EmbeddedBus(options);
+}
+
+type Served = ServedSource<KubeSource>;
+
+class EmbeddedBus implements Bus {
+  readonly #options: BusOptions;
+  readonly #meter = new PrometheusMeter();
+  readonly #telemetry: Telemetry;
+  readonly #sources: readonly Served[];
+  readonly #client: BusClient;
+  readonly #stopping = childController();
+  readonly #closed = deferred<void>();
+  readonly #problems = new Map<Served, ReadonlyMap<string, string>>();
+  #campaigns: ReadonlyMap<Served, Campaign> = new Map();
+  #link: Link | undefined;
+  #started: Promise<void> | undefined;
+  #stopped: Promise<void> | undefined;
+
+  constructor(options: BusOptions) {
+    checkOptions(options);
+    if (options.nats) checkNatsOptions(options.nats);
+    this.#options = options;
+    this.#telemetry = new Telemetry(options.logger, this.#meter);
+    const sources = openSources(options, this.#telemetry);
+    this.#sources = sources.map((source) => {
+      const telemetry = this.#telemetry.with({ source: source.name });
+      return new ServedSource(source, projectionsOf(options, telemetry), telemetry);
+    });
+    this.#client = busClient({
+      feed: localFeed(this.#sources),
+      command: localCommands(sources),
+      joinGroup: () => {
+        throw new UsageError("a group needs NATS: give createBus `nats`, and await start() first");
+      },
+      log: this.#telemetry.log,
+    });
+  }
+
+  get closed(): Promise<void> {
+    return this.#closed.promise;
+  }
+
+  workspace(name: string): Workspace {
+    return this.#client.workspace(name);
+  }
+
+  workspaces(glob: string): Workspaces {
+    return this.#client.workspaces(glob);
+  }
+
+  start(): Promise<void> {
+    this.#started ??= this.#start().catch(async (error) => {
+      await this.#stop(error);
+      throw error;
+    });
+    return this.#started;
+  }
+
+  close(): Promise<void> {
+    return this.#stop();
+  }
+
+  readiness(): Readiness {
+    const hasNats = this.#options.nats !== undefined;
+    const nats = hasNats ? (this.#link?.connected ? "connected" : "disconnected") : "off";
+    const sources = this.#sources.map((served) => ({
+      name: served.source.name,
+      ...(hasNats ? campaignStanding(served, this.#campaigns.get(served)) : localStanding(served)),
+      problems: Object.fromEntries(this.#problems.get(served) ?? []),
+    }));
+    return { ready: !this.#stopping.signal.aborted && isReady(nats, sources), nats, sources };
+  }
+
+  metrics(): Promise<string> {
+    return this.#meter.text();
+  }
+
+  async #start(): Promise<void> {
+    const { signal } = this.#stopping;
+    signal.throwIfAborted();
+    if (this.#options.nats) await this.#publish(this.#options.nats);
+    else for (const served of this.#sources) this.#startDuties(served, served.hold(signal), signal);
+    while (true) {
+      for (const { role } of this.#campaigns.values()) if (role.role === "refused") throw role.error;
+      if (this.readiness().ready) break;
+      await pause(READY_POLL_MS, signal);
+      signal.throwIfAborted();
+    }
+    for (const campaign of this.#campaigns.values()) campaign.logRefusals();
+  }
+
+  async #publish(nats: NatsOptions): Promise<void> {
+    const { streamReplicas = 1, streamStorage = "file" } = this.#options;
+    const { leaseTtlMs = DEFAULT_LEASE_TTL_MS, goneTtlMs = DEFAULT_GONE_TTL_MS } = this.#options;
+    const { signal } = this.#stopping;
+    const settings = { storage: { replicas: streamReplicas, storage: streamStorage }, leaseTtlMs, goneTtlMs };
+    meterConnection(this.#telemetry, () => this.#link);
+    const link = await joinNats(nats, settings.storage, this.#telemetry.log, signal);
+    this.#link = link;
+    void link.connection.closed().then((error) => error && this.#stop(error));
+    this.#campaigns = startCampaigns(link, this.#sources, settings, this.#telemetry, signal, (served, term) =>
+      this.#startDuties(served, served.states ?? new Map(), term.signal, { link, term }),
+    );
+  }
+
+  #startDuties(served: Served, topics: DutyContext["topics"], signal: AbortSignal, nats?: DutyContext["nats"]): void {
+    const problems = new Map<string, string>();
+    this.#problems.set(served, problems);
+    signal.addEventListener("abort", () => this.#problems.delete(served));
+    const context: DutyContext = {
+      source: served.source,
+      sourceNames: this.#sources.map(({ source }) => source.name),
+      topics,
+      options: this.#options,
+      telemetry: served.telemetry,
+      signal,
+      isLeading: () => !signal.aborted && (nats?.term.lease.isHeld() ?? true),
+      report: (duty, problem) => void (problem === undefined ? problems.delete(duty) : problems.set(duty, problem)),
+      problems,
+      nats,
+    };
+    for (const duty of DUTIES) duty(context);
+  }
+
+  #stop(failure?: unknown): Promise<void> {
+    this.#stopped ??= (async () => {
+      await this.#client.close();
+      this.#stopping.abort(new ClosedError("the bus was closed"));
+      await Promise.all(Array.from(this.#campaigns.values(), ({ ended }) => ended));
+      for (const served of this.#sources) served.close();
+      await this.#link?.close();
+      if (failure === undefined) this.#closed.resolve();
+      else this.#closed.reject(failure);
+    })();
+    return this.#stopped;
+  }
+}

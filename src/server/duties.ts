@@ -1,0 +1,28 @@
+import type { KubeSource } from "../../internal/kube/kube-source.ts";
+import type { Link } from "../../internal/nats/link.ts";
+import type { Term } from "../../internal/nats/term.ts";
+import type { TopicStates } from "../../internal/runtime/served-source.ts";
+import type { Telemetry } from "../../internal/runtime/telemetry.ts";
+import type { BusOptions } from "./options.ts";
+
+export interface DutyContext {
+  readonly source: KubeSource;
+  /** The names of all the sources of this process. */
+  readonly sourceNames: readonly string[];
+  readonly topics: TopicStates;
+  readonly options: BusOptions;
+  readonly telemetry: Telemetry;
+  /** Aborts when the term ends. */
+  readonly signal: AbortSignal;
+  /** Ask before each write: a process that wakes from a freeze may not have seen `signal` abort yet. */
+  isLeading(): boolean;
+  /** Shows a trouble in the bus's status without making it unready, or with undefined, withdraws it. */
+  report(duty: string, problem: string | undefined): void;
+  /** What each duty last reported. */
+  readonly problems: ReadonlyMap<string, string>;
+  /** Absent where the bus has no NATS, and so leads its sources for as long as it runs. */
+  readonly nats?: { readonly link: Link; readonly term: Term };
+}
+
+/** What a source's leader alone does, beside publishing. Each is started anew for each term. */
+export const DUTIES: readonly ((context: DutyContext) => void)[] = [];
