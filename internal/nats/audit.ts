@@ -142,7 +142,11 @@ export class Audit {
     if (!this.#follower || this.#follower.signal.aborted) {
       const filter = this.#link.subjects.allState;
       const receive = (message: JsMsg, sequence: number): void => this.#followed(message, sequence);
-      this.#follower = await Tail.open(this.#link, { filter, headersOnly: true, from: this.#through + 1, receive }, this.signal);
+      this.#follower = await Tail.open(
+        this.#link,
+        { filter, headersOnly: true, from: this.#through + 1, receive },
+        this.signal,
+      );
     }
     await this.#follower.catchUp(() => this.#through >= last);
     for (const sequence of this.#ownAhead) if (sequence <= last) this.#ownAhead.delete(sequence);
@@ -173,7 +177,13 @@ export class Audit {
   async #recount(afterMs: number): Promise<void> {
     this.#doubts++;
     await pause(afterMs, this.signal);
-    while (!this.signal.aborted && !(await this.#scan().then(() => true, () => false))) {
+    while (
+      !this.signal.aborted &&
+      !(await this.#scan().then(
+        () => true,
+        () => false,
+      ))
+    ) {
       await pause(jitter(CHECK_EVERY_MS), this.signal);
     }
     this.#doubts--;

@@ -13,7 +13,12 @@ const REPAIRS: Metric = {
  * Makes a function that gives the process's audit, starting a new one if the last has ended.
  * One that ended in distrust has its epoch replaced first, which sends every subscriber into a replay.
  */
-export function audits(link: Link, storage: StorageSettings, telemetry: Telemetry, signal: AbortSignal): () => Promise<Audit> {
+export function audits(
+  link: Link,
+  storage: StorageSettings,
+  telemetry: Telemetry,
+  signal: AbortSignal,
+): () => Promise<Audit> {
   const countRepair = telemetry.counter(REPAIRS);
   let current: Audit | undefined;
   return sharedRun(async () => {
@@ -21,7 +26,11 @@ export function audits(link: Link, storage: StorageSettings, telemetry: Telemetr
     const { config, state } = await ensureStream(link, storage);
     const epoch = await ensureEpoch(link, current?.signal.reason instanceof DistrustError ? current.epoch : undefined);
     const limits = [link.connection.info?.max_payload ?? 2 ** 20, config.max_msg_size].filter((bytes) => bytes > 0);
-    const audit = new Audit(link, { epoch, lastSequence: state.last_seq, maxMessageBytes: Math.min(...limits) }, signal);
+    const audit = new Audit(
+      link,
+      { epoch, lastSequence: state.last_seq, maxMessageBytes: Math.min(...limits) },
+      signal,
+    );
     audit.signal.addEventListener("abort", () => {
       if (!(audit.signal.reason instanceof DistrustError)) return;
       countRepair();

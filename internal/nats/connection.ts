@@ -34,7 +34,8 @@ export async function openConnection(options: NatsOptions, log: Logger): Promise
   const settings = connectionSettings(options);
   let link: Link | undefined;
   try {
-    const reconnectDelayHandler = (): number => backoffMs({ ...SERVER_BACKOFF, maxMs: 1_000 }, link?.nextAttempt() ?? 1);
+    const reconnectDelayHandler = (): number =>
+      backoffMs({ ...SERVER_BACKOFF, maxMs: 1_000 }, link?.nextAttempt() ?? 1);
     link = new Link(await connect({ ...settings, reconnectDelayHandler }), subjects, log, options.inboxPrefix);
     return link;
   } catch (error) {
@@ -53,7 +54,9 @@ function connectionSettings(options: NatsOptions): NodeConnectionOptions {
   if (urls.length === 0) throw new UsageError(`give a NATS URL, such as ${DEFAULT_SERVER}`);
   const { inboxPrefix } = options;
   if (inboxPrefix !== undefined && !INBOX_PREFIX.test(inboxPrefix)) {
-    throw new UsageError("the inbox prefix must be _INBOX or lie under it, as _INBOX.team-a does: the bus replies nowhere else");
+    throw new UsageError(
+      "the inbox prefix must be _INBOX or lie under it, as _INBOX.team-a does: the bus replies nowhere else",
+    );
   }
   return {
     servers: urls.map(({ host }) => host),
@@ -105,7 +108,9 @@ function loginSettings({ creds, nkey, token, user, password }: NatsOptions): Nod
   if (nkey !== undefined) {
     const seed = (): string => (/^S[A-Z2-7]{20,}$/.test(nkey.trim()) ? nkey : readText(nkey, "nkey", "that file"));
     const authenticator = nkeyAuthenticator(() => Buffer.from(/\bSU[A-Z2-7]{56}\b/.exec(seed())?.[0] ?? "none"));
-    return { authenticator: tried(authenticator, "the NATS nkey must be a user seed (SU...), or a file that holds one") };
+    return {
+      authenticator: tried(authenticator, "the NATS nkey must be a user seed (SU...), or a file that holds one"),
+    };
   }
   return { token, user, pass: password };
 }
@@ -134,7 +139,11 @@ function tlsSettings(tls: NatsOptions["tls"]): NodeConnectionOptions {
 }
 
 /** People put a secret itself where its path belongs, so only what looks like a path is repeated. */
-function readText(path: string, kind: string, shown = path.includes("\n") ? "that file" : JSON.stringify(path)): string {
+function readText(
+  path: string,
+  kind: string,
+  shown = path.includes("\n") ? "that file" : JSON.stringify(path),
+): string {
   try {
     return readFileSync(path, "utf8");
   } catch (error) {

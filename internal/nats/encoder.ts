@@ -64,7 +64,13 @@ export class Encoder {
 
   gone(address: Address, uid: string, movedToGroup?: string): Content {
     const digest = movedToGroup === undefined ? GONE_DIGEST : MOVED_DIGEST;
-    return { topic: address.topic, uid, gone: true, digest, json: JSON.stringify(goneData(address, uid, movedToGroup)) };
+    return {
+      topic: address.topic,
+      uid,
+      gone: true,
+      digest,
+      json: JSON.stringify(goneData(address, uid, movedToGroup)),
+    };
   }
 
   message({ topic, uid, gone, digest, json }: Content): OutgoingMessage {

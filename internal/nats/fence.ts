@@ -74,7 +74,8 @@ export class Fence {
 
   receive(address: Address, message: DecodedMessage, sequence: number): void {
     const { key, term } = message;
-    const isOutranked = term !== this.#leaderTerm && !(term > this.#leaderTerm && term >= (this.#held.get(key)?.term ?? 0));
+    const isOutranked =
+      term !== this.#leaderTerm && !(term > this.#leaderTerm && term >= (this.#held.get(key)?.term ?? 0));
     const isDeposed = isOutranked && sequence > this.#vouchedThrough;
     if (isDeposed) this.doubt(sequence);
     if (isDeposed || this.#isReplayingOver || !this.#isKnownSource) {

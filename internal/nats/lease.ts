@@ -90,7 +90,10 @@ export class Lease {
   #extend(sentAt: number): void {
     this.#deadline = sentAt + this.#record.ttlMs * LEASE_TIMING.hold;
     clearTimeout(this.#timer);
-    this.#timer = setTimeout(() => this.#end("the lease could not be renewed in time"), this.#deadline - performance.now());
+    this.#timer = setTimeout(
+      () => this.#end("the lease could not be renewed in time"),
+      this.#deadline - performance.now(),
+    );
   }
 
   #end(cause: string): void {

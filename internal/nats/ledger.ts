@@ -64,7 +64,9 @@ export class Ledger {
   }
 
   find(address: Address): Copy | undefined {
-    return this.copies(address.topic, address.workspace, recordId(address)).find(({ group }) => group === address.group);
+    return this.copies(address.topic, address.workspace, recordId(address)).find(
+      ({ group }) => group === address.group,
+    );
   }
 
   *all(): Iterable<Copy> {
@@ -113,7 +115,11 @@ export class Ledger {
     const records = workspaces?.get(copy.workspace);
     const copies = records?.get(id);
     if (!records || !copies?.includes(copy)) return;
-    if (copies.length > 1) records.set(id, copies.filter((other) => other !== copy));
+    if (copies.length > 1)
+      records.set(
+        id,
+        copies.filter((other) => other !== copy),
+      );
     else records.delete(id);
     if (records.size === 0) workspaces?.delete(copy.workspace);
     this.gones.delete(copy);
@@ -121,7 +127,18 @@ export class Ledger {
   }
 
   #add({ workspace, topic, group, name }: Address): Copy {
-    const copy: Copy = { workspace, topic, group, name, sequence: 0, digest: "", uid: "", storedAt: 0, record: undefined, scan: 0 };
+    const copy: Copy = {
+      workspace,
+      topic,
+      group,
+      name,
+      sequence: 0,
+      digest: "",
+      uid: "",
+      storedAt: 0,
+      record: undefined,
+      scan: 0,
+    };
     const workspaces = this.#topics.get(topic);
     const records = workspaces?.get(workspace) ?? new Map<string, Copy[]>();
     workspaces?.set(workspace, records);

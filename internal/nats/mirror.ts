@@ -19,7 +19,8 @@ const POLLING = { initialMs: 50, maxMs: 2_000 };
 /** Feeds subscriptions from the stream. */
 export function remoteFeed(link: Link): Feed {
   const askLeaders = statusFeed(link);
-  return (selector, sink, signal) => void new Mirror(link, askLeaders, selector, sink, childController(signal).signal).run();
+  return (selector, sink, signal) =>
+    void new Mirror(link, askLeaders, selector, sink, childController(signal).signal).run();
 }
 
 interface Replay {
@@ -80,7 +81,8 @@ class Mirror {
     }
     if (isWaiting) {
       const after = await this.#ask();
-      if (this.#replay === replay) for (const [source, fence] of this.#fences) fence.release(before.get(source), after.get(source));
+      if (this.#replay === replay)
+        for (const [source, fence] of this.#fences) fence.release(before.get(source), after.get(source));
     }
     this.#trouble.clear();
     return this.#report();
@@ -88,7 +90,9 @@ class Mirror {
 
   async #ask(): Promise<Verdicts> {
     this.#verdicts = await this.#askLeaders(this.#selector);
-    const isNewEpoch = [...this.#verdicts.values()].some((verdict) => verdict.synced && verdict.epoch !== this.#replay?.epoch);
+    const isNewEpoch = [...this.#verdicts.values()].some(
+      (verdict) => verdict.synced && verdict.epoch !== this.#replay?.epoch,
+    );
     if (isNewEpoch) this.#replay?.tail.close();
     for (const [source, verdict] of this.#verdicts) this.#fence(source).hear(verdict);
     this.#report();
@@ -102,8 +106,17 @@ class Mirror {
       if (verdict) fence.hear(verdict);
     }
     const { topic, workspace, group, name } = this.#selector;
-    const filter = this.#link.subjects.stateFilter({ topic, workspace: workspace instanceof Glob ? undefined : workspace, group, name });
-    const tail = await Tail.open(this.#link, { filter, receive: (message, sequence) => this.#receive(message, sequence) }, this.#signal);
+    const filter = this.#link.subjects.stateFilter({
+      topic,
+      workspace: workspace instanceof Glob ? undefined : workspace,
+      group,
+      name,
+    });
+    const tail = await Tail.open(
+      this.#link,
+      { filter, receive: (message, sequence) => this.#receive(message, sequence) },
+      this.#signal,
+    );
     tail.signal.addEventListener("abort", () => {
       this.#replay = undefined;
       this.#wakeup.fire();

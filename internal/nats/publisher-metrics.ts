@@ -2,12 +2,21 @@ import type { ReconcileQueue } from "../runtime/reconcile-queue.ts";
 import type { Metric, Telemetry } from "../runtime/telemetry.ts";
 
 const PUBLISHES: Metric = { name: "contractbus_publishes_total", help: "Writes to the stream, by result." };
-const RETRIES: Metric = { name: "contractbus_publish_retries_total", help: "Records put back in the queue after a failure." };
-const OVERWRITES: Metric = { name: "contractbus_foreign_writes_total", help: "Messages of other writers that were replaced." };
+const RETRIES: Metric = {
+  name: "contractbus_publish_retries_total",
+  help: "Records put back in the queue after a failure.",
+};
+const OVERWRITES: Metric = {
+  name: "contractbus_foreign_writes_total",
+  help: "Messages of other writers that were replaced.",
+};
 const TRUNCATED: Metric = { name: "contractbus_truncated_records_total", help: "Records too large to go out whole." };
 const LATENCY: Metric = { name: "contractbus_publish_latency_seconds", help: "From a change to its acknowledgement." };
 const DEPTH: Metric = { name: "contractbus_queue_depth", help: "Records waiting to be published." };
-const AGE: Metric = { name: "contractbus_queue_age_seconds", help: "How long the oldest of them has waited for its turn." };
+const AGE: Metric = {
+  name: "contractbus_queue_age_seconds",
+  help: "How long the oldest of them has waited for its turn.",
+};
 
 export class PublisherMetrics {
   readonly truncated: () => void;

@@ -8,11 +8,11 @@ import type { Telemetry } from "../runtime/telemetry.ts";
 import { Trouble } from "../runtime/telemetry.ts";
 import type { TopicState } from "../runtime/topic-state.ts";
 import { Arrears } from "./arrears.ts";
+import type { Audit } from "./audit.ts";
 import { type Content, type Encoder, isTruncatedDigest } from "./encoder.ts";
 import { type Copy, FOREIGN_DIGEST, type Ledger } from "./ledger.ts";
 import { type Link, natsProblem } from "./link.ts";
 import { PublisherMetrics } from "./publisher-metrics.ts";
-import type { Audit } from "./audit.ts";
 
 /** Writes in flight. Enough to keep the server busy; more only delays a quiet workspace behind a busy one. */
 const WINDOW = 512;
@@ -122,7 +122,8 @@ export class Publisher {
   #compare(workspace: string): void {
     const records = this.#state.workspace(workspace)?.records;
     for (const [id, { key }] of records ?? []) this.#owe(workspace, id, key);
-    for (const id of this.#context.ledger.ids(this.#state.topic, workspace)) if (!records?.has(id)) this.#owe(workspace, id);
+    for (const id of this.#context.ledger.ids(this.#state.topic, workspace))
+      if (!records?.has(id)) this.#owe(workspace, id);
   }
 
   #owe(workspace: string, id: string, key = recordKey(workspace, id)): void {

@@ -1,4 +1,4 @@
-import { type StaleReason, STATUS_HEADERS, statusReplySchema } from "../../api/status.ts";
+import { STATUS_HEADERS, type StaleReason, statusReplySchema } from "../../api/status.ts";
 import { Glob } from "../../api/workspaces.ts";
 import type { Selector } from "../runtime/feed.ts";
 import { LeaseBucket } from "./lease-bucket.ts";
@@ -27,7 +27,9 @@ export function statusFeed(link: Link): StatusFeed {
     if (!(workspace instanceof Glob)) return new Map([[undefined, await ask(link, subjects.status(workspace, topic))]]);
     const sources = (await bucket.list()).filter(({ claim }) => workspace.reaches(claim));
     if (sources.length === 0) return new Map([[undefined, UNANSWERED]]);
-    const asked = sources.map(async ({ source }) => [source, await ask(link, subjects.sourceStatus(source, topic))] as const);
+    const asked = sources.map(
+      async ({ source }) => [source, await ask(link, subjects.sourceStatus(source, topic))] as const,
+    );
     return new Map(await Promise.all(asked));
   };
 }
@@ -37,7 +39,9 @@ async function ask({ connection }: Link, subject: string): Promise<Verdict> {
     const reply = await connection.request(subject, "", { timeout: STATUS_TIMEOUT_MS });
     const status = statusReplySchema.parse(reply.json());
     const term = Number(reply.headers?.get(STATUS_HEADERS.term));
-    return status.synced ? { ...status, term, sequence: Number(reply.headers?.get(STATUS_HEADERS.sequence)) } : { ...status, term };
+    return status.synced
+      ? { ...status, term, sequence: Number(reply.headers?.get(STATUS_HEADERS.sequence)) }
+      : { ...status, term };
   } catch (error) {
     if (permissionViolation(error)) throw error;
     return UNANSWERED;

@@ -19,7 +19,9 @@ export function answerStatus(link: Link, term: Term): void {
     const workspace = subjects.addressee(subject);
     return workspace !== undefined && source.owns(workspace) ? answer(term, topicOf(subject), workspace) : undefined;
   });
-  answerRequests(link, subjects.sourceStatus(source.name), term.signal, ({ subject }) => answer(term, topicOf(subject)));
+  answerRequests(link, subjects.sourceStatus(source.name), term.signal, ({ subject }) =>
+    answer(term, topicOf(subject)),
+  );
 }
 
 /** Says `synced` only once the stream has been checked after the request came, and nothing once the lease has run out. */

@@ -55,7 +55,9 @@ async function createStream(link: Link, settings: StorageSettings): Promise<Stre
     });
   } catch (error) {
     if (!isJetStreamError(error, "subjects-taken")) throw error;
-    throw new UsageError(`another stream holds the subjects of ${stream}: delete it, or choose another name with --bus`);
+    throw new UsageError(
+      `another stream holds the subjects of ${stream}: delete it, or choose another name with --bus`,
+    );
   }
 }
 
@@ -63,7 +65,10 @@ async function createStream(link: Link, settings: StorageSettings): Promise<Stre
 export function streamMisfits(config: StreamConfig, { allState, epoch }: Subjects): string[] {
   const hasLimit = config.max_bytes > 0 || config.max_msgs > 0;
   const rules: [fits: boolean, need: string][] = [
-    [String(config.subjects?.toSorted()) === String([epoch, allState]), `its subjects must be ${allState} and ${epoch}`],
+    [
+      String(config.subjects?.toSorted()) === String([epoch, allState]),
+      `its subjects must be ${allState} and ${epoch}`,
+    ],
     [config.max_msgs_per_subject === 1, "max_msgs_per_subject must be 1"],
     [config.retention === RetentionPolicy.Limits, "retention must be limits"],
     [!config.max_age, "max_age must be unlimited"],
@@ -88,7 +93,9 @@ export async function ensureEpoch(link: Link, distrusted: string | undefined): P
   if (stored && stored.epoch !== distrusted && /^[\w-]{1,64}$/.test(stored.epoch)) return stored.epoch;
   const epoch = randomUUID();
   try {
-    await link.jetstream.publish(link.subjects.epoch, epoch, { expect: { lastSubjectSequence: stored?.sequence ?? 0 } });
+    await link.jetstream.publish(link.subjects.epoch, epoch, {
+      expect: { lastSubjectSequence: stored?.sequence ?? 0 },
+    });
     return epoch;
   } catch (error) {
     const theirs = isJetStreamError(error, "wrong-sequence") ? await readEpoch(link) : undefined;

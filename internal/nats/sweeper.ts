@@ -83,7 +83,9 @@ function awaits(consumer: ConsumerInfo, subject: string, sequence: number): bool
   const { stream_seq: reached } = isGroup(consumer) ? consumer.ack_floor : consumer.delivered;
   const tokens = subject.split(".");
   const filter = (consumer.config.filter_subject ?? ">").split(".");
-  return reached < sequence && filter.every((token, index) => token === ">" || token === "*" || token === tokens[index]);
+  return (
+    reached < sequence && filter.every((token, index) => token === ">" || token === "*" || token === tokens[index])
+  );
 }
 
 /** By sequence, so that a record stored since is safe. It leaves the ledger first, so that no recount misses it. */

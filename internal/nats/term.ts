@@ -76,7 +76,8 @@ export class Term {
   /** Gives the changes in hand a few seconds to be stored, then ends. */
   async finish(): Promise<void> {
     const drained = Promise.all([...this.#publishers.values()].map((publisher) => publisher.drained()));
-    if (this.#settings.link.connected) await settledWithin(DRAIN_TIMEOUT_MS, Promise.race([drained, aborted(this.signal)]));
+    if (this.#settings.link.connected)
+      await settledWithin(DRAIN_TIMEOUT_MS, Promise.race([drained, aborted(this.signal)]));
     this.#ending.abort();
   }
 
@@ -133,7 +134,8 @@ export class Term {
     for (let attempt = 1; ; attempt++) {
       const cluster = await source.identify(this.signal).catch(() => undefined);
       this.signal.throwIfAborted();
-      if (cluster !== undefined) checkCluster(source.name, cluster, [this.lease.record.cluster, ...this.ledger.clusters]);
+      if (cluster !== undefined)
+        checkCluster(source.name, cluster, [this.lease.record.cluster, ...this.ledger.clusters]);
       if (attempt === 1) asked();
       if (cluster !== undefined) return cluster;
       await pause(backoffMs(SERVER_BACKOFF, attempt), this.signal);
@@ -144,8 +146,18 @@ export class Term {
     const { link, goneTtlMs } = this.#settings;
     const { lease, ledger, served } = this;
     lease.nameCluster(cluster);
-    const encoder = new Encoder({ source: served.source.name, cluster, term: lease.record.term }, audit.maxMessageBytes);
-    const context = { link, ledger, audit, encoder, since, isLeading: (): boolean => lease.isHeld() && !this.signal.aborted };
+    const encoder = new Encoder(
+      { source: served.source.name, cluster, term: lease.record.term },
+      audit.maxMessageBytes,
+    );
+    const context = {
+      link,
+      ledger,
+      audit,
+      encoder,
+      since,
+      isLeading: (): boolean => lease.isHeld() && !this.signal.aborted,
+    };
     for (const [topic, state] of states) {
       const publisher = new Publisher(state, context, served.telemetry);
       this.#publishers.set(topic, publisher);

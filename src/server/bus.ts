@@ -12,6 +12,7 @@ import { ServedSource } from "../../internal/runtime/served-source.ts";
 import { childController } from "../../internal/runtime/signals.ts";
 import { Telemetry } from "../../internal/runtime/telemetry.ts";
 import { type BusClient, busClient, type Workspace, type Workspaces } from "../../internal/views/workspaces.ts";
+import { checkSnapshotUrls } from "./cache.ts";
 import { checkOptions } from "./check-options.ts";
 import { DUTIES, type DutyContext } from "./duties.ts";
 import { joinNats } from "./join-nats.ts";
@@ -67,6 +68,7 @@ class EmbeddedBus implements Bus {
     this.#options = options;
     this.#telemetry = new Telemetry(options.logger, this.#meter);
     const sources = openSources(options, this.#telemetry);
+    checkSnapshotUrls(options, sources);
     this.#sources = sources.map((source) => {
       const telemetry = this.#telemetry.with({ source: source.name });
       return new ServedSource(source, projectionsOf(options, telemetry), telemetry);
@@ -154,7 +156,6 @@ class EmbeddedBus implements Bus {
     signal.addEventListener("abort", () => this.#problems.delete(served));
     const context: DutyContext = {
       source: served.source,
-      sourceNames: this.#sources.map(({ source }) => source.name),
       topics,
       options: this.#options,
       telemetry: served.telemetry,

@@ -3,12 +3,11 @@ import type { Link } from "../../internal/nats/link.ts";
 import type { Term } from "../../internal/nats/term.ts";
 import type { TopicStates } from "../../internal/runtime/served-source.ts";
 import type { Telemetry } from "../../internal/runtime/telemetry.ts";
+import { pollCacheSnapshot } from "./cache.ts";
 import type { BusOptions } from "./options.ts";
 
 export interface DutyContext {
   readonly source: KubeSource;
-  /** The names of all the sources of this process. */
-  readonly sourceNames: readonly string[];
   readonly topics: TopicStates;
   readonly options: BusOptions;
   readonly telemetry: Telemetry;
@@ -25,4 +24,4 @@ export interface DutyContext {
 }
 
 /** What a source's leader alone does, beside publishing. Each is started anew for each term. */
-export const DUTIES: readonly ((context: DutyContext) => void)[] = [];
+export const DUTIES: readonly ((context: DutyContext) => void)[] = [pollCacheSnapshot];

@@ -52,7 +52,6 @@ export class PrometheusMeter implements Meter {
     collected.readers.add(read);
     return () => collected.readers.delete(read);
   }
-
 }
 
 /** Label names are learnt from the samples, so instruments are made anew for each scrape. */

@@ -42,7 +42,9 @@ type Standing = Pick<SourceReadiness, "role" | "detail" | "topics">;
 export function localStanding({ projections, states }: ServedSource): Standing {
   const topics = projections.map(({ topic }): TopicReadiness => {
     const health = states?.get(topic)?.health();
-    return health?.ready ? { topic, state: "synced" } : { topic, state: health?.reason ?? "starting", detail: health?.detail };
+    return health?.ready
+      ? { topic, state: "synced" }
+      : { topic, state: health?.reason ?? "starting", detail: health?.detail };
   });
   return { role: "leader", topics };
 }

@@ -1,0 +1,36 @@
+import { UsageError } from "../../api/errors.ts";
+import { remoteCommands } from "../../internal/nats/command-client.ts";
+import { openConnection } from "../../internal/nats/connection.ts";
+import type { NatsOptions } from "../../internal/nats/connection-options.ts";
+import { remoteFeed } from "../../internal/nats/mirror.ts";
+import { type Logger, Telemetry } from "../../internal/runtime/telemetry.ts";
+import { type BusClient, busClient } from "../../internal/views/workspaces.ts";
+
+export interface ConnectOptions extends NatsOptions {
+  /** A pino logger. Without one, nothing is logged. */
+  logger?: Logger;
+}
+
+/**
+ * Connects to a bus over NATS. Rejects with a ConnectionError if the first attempt fails; after that it reconnects
+ * without limit, and subscriptions say `stale` meanwhile.
+ */
+export async function connect({ logger, ...options }: ConnectOptions = {}): Promise<BusClient> {
+  const { log } = new Telemetry(logger);
+  const link = await openConnection(options, log);
+  const client = busClient({
+    feed: remoteFeed(link),
+    command: remoteCommands(link.connection, link.subjects),
+    joinGroup: () => {
+      throw new UsageError("groups are not available");
+    },
+    log,
+  });
+  return {
+    ...client,
+    async close() {
+      await client.close();
+      await link.close();
+    },
+  };
+}

@@ -1,0 +1,28 @@
+export type { CacheBackend, CacheIndex, CacheTenant } from "../../api/cache.ts";
+export type { ContractRef, EventRef, NewEvent } from "../../api/commands.ts";
+export {
+  AlreadyExistsError,
+  ClosedError,
+  CommandError,
+  type CommandErrorCode,
+  ConnectionError,
+  ContractBusError,
+  StaleError,
+  TerminalError,
+  UsageError,
+} from "../../api/errors.ts";
+export type { ComputeContract, ContractEvent, ContractEventSpec, ContractEventStatus } from "../../api/resources.ts";
+export type { StaleReason, Status } from "../../api/status.ts";
+export type { Change, TopicName } from "../../api/topics.ts";
+export type { NatsOptions } from "../../internal/nats/connection-options.ts";
+export type { Observer, Subscription } from "../../internal/runtime/subscription.ts";
+export type {
+  ListOptions,
+  ObserveOptions,
+  Present,
+  TopicReader,
+  WatchOptions,
+} from "../../internal/views/topic-reader.ts";
+export type { WatchItem } from "../../internal/views/watch-items.ts";
+export type { BusClient, Workspace, Workspaces } from "../../internal/views/workspaces.ts";
+export { type ConnectOptions, connect } from "./connect.ts";
