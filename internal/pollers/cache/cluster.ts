@@ -6,10 +6,10 @@ import { isObjectName, type ObjectMeta, objectMetaSchema, type Resource } from "
 import { ApiError } from "../../kube/api-error.ts";
 import type { ApiRequest, Collection, KubeSource } from "../../kube/kube-source.ts";
 import type { Metric, Telemetry } from "../../runtime/telemetry.ts";
+import { PODS } from "../../topics/discovery/pods.ts";
 import type { StatusPatch } from "../../topics/snapshot/index-status.ts";
 import type { PodMeta } from "../../topics/snapshot/participation.ts";
 
-const PODS: Resource = { group: "", version: "v1", plural: "pods", kind: "Pod" };
 const INDEX_NAME = "cluster-default";
 const AS_THE_BUS = { fieldManager: "contractbus" };
 const REQUESTS_AT_ONCE = 8;
