@@ -11,7 +11,11 @@ interface CommandEntry {
 }
 
 /** Only the command that is run is loaded, so that none pays for another's dependencies. */
-const COMMANDS: Readonly<Record<string, CommandEntry>> = {};
+const COMMANDS: Readonly<Record<string, CommandEntry>> = {
+  serve: { summary: "watch clusters, and publish their state to NATS", load: () => import("./serve.ts") },
+  watch: { summary: "print a workspace's state, then every change", load: () => import("./watch.ts") },
+  get: { summary: "print a workspace's current state", load: () => import("./get.ts") },
+};
 
 const FAILED = 1;
 const BAD_USAGE = 2;

@@ -1,0 +1,26 @@
+import type { Command } from "commander";
+import { DAY } from "../server/settings/durations.ts";
+import { duration } from "../server/settings/kinds.ts";
+import { readFlags } from "../server/settings/read.ts";
+import { milliseconds } from "../server/settings/rules.ts";
+import { setting } from "../server/settings/schema.ts";
+import { addReadingFlags, type Reading, whileReading } from "./reading.ts";
+import { headingsOf, rowOf } from "./rows.ts";
+import { printTable } from "./table.ts";
+import { note, printJson } from "./terminal.ts";
+
+const FLAGS = { timeout: setting(duration, milliseconds(1, DAY), "how long to wait for the state to be known", "30s") };
+
+export function define(command: Command): void {
+  addReadingFlags(command, FLAGS).action(() => {
+    const { timeout } = readFlags(FLAGS, command.opts());
+    return whileReading(command, (reading) => get(reading, timeout));
+  });
+}
+
+async function get({ reader, topic, contract, json, workspaces }: Reading, timeoutMs?: number): Promise<void> {
+  const changes = await reader.list({ contract, timeoutMs });
+  if (json) for (const change of changes) printJson({ type: "change", change });
+  else if (changes.length === 0) note(`There are no ${topic === "cache" ? "cache objects" : topic}.`);
+  else printTable([headingsOf(topic, workspaces), ...changes.map((change) => rowOf(topic, change, workspaces))]);
+}

@@ -1,0 +1,50 @@
+// What `watch` and `get` share.
+import type { Command } from "commander";
+import { z } from "zod";
+import { UsageError } from "../../api/errors.ts";
+import { checkWorkspaceName } from "../../api/subjects.ts";
+import { TOPIC_NAMES, type TopicName } from "../../api/topics.ts";
+import { isGlob } from "../../api/workspaces.ts";
+import type { TopicReader } from "../../internal/views/topic-reader.ts";
+import { connect } from "../client/index.ts";
+import { choice, toggle, word } from "../server/settings/kinds.ts";
+import { readFlags } from "../server/settings/read.ts";
+import { oneOf, yesOrNo } from "../server/settings/rules.ts";
+import { type Settings, setting } from "../server/settings/schema.ts";
+import { addFlags, addNatsFlags, natsOptions } from "./flags.ts";
+import { createLogger } from "./log.ts";
+
+const READING_FLAGS = {
+  topic: setting(choice("NAME"), oneOf(TOPIC_NAMES), `one of ${TOPIC_NAMES.join(", ")}`, "events"),
+  contract: setting(word("NAME"), z.string(), "only the events of this contract"),
+  json: setting(toggle, yesOrNo, "one JSON object a line, for programs"),
+};
+
+export interface Reading {
+  readonly reader: TopicReader;
+  readonly topic: TopicName;
+  readonly contract: string | undefined;
+  readonly json: boolean;
+  /** Whether a glob was given, so that each row must name its workspace. */
+  readonly workspaces: boolean;
+}
+
+export function addReadingFlags(command: Command, more: Settings = {}): Command {
+  command.argument("<WORKSPACE>", "a name, or a glob in quotes: * stops at : and /, and ** does not");
+  return addNatsFlags(addFlags(command, { ...READING_FLAGS, ...more }));
+}
+
+/** Connects for as long as `use` takes. */
+export async function whileReading(command: Command, use: (reading: Reading) => Promise<void>): Promise<void> {
+  const { topic = "events", contract, json = false } = readFlags(READING_FLAGS, command.opts());
+  if (contract !== undefined && topic !== "events") throw new UsageError("--contract goes with --topic events only");
+  const name = checkWorkspaceName(command.args[0] ?? "");
+  const workspaces = isGlob(name);
+  const bus = await connect({ ...natsOptions(command), logger: createLogger("warn", "text") });
+  try {
+    const reader = (workspaces ? bus.workspaces(name) : bus.workspace(name))[topic] as TopicReader;
+    await use({ reader, topic, contract, json, workspaces });
+  } finally {
+    await bus.close();
+  }
+}

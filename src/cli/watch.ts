@@ -1,0 +1,19 @@
+import type { Command } from "commander";
+import { itemPrinter } from "./items.ts";
+import { addReadingFlags, type Reading, whileReading } from "./reading.ts";
+import { interruption } from "./signals.ts";
+import { drained, printJson } from "./terminal.ts";
+
+export function define(command: Command): void {
+  addReadingFlags(command).action(() => whileReading(command, watch));
+}
+
+async function watch({ reader, topic, contract, json, workspaces }: Reading): Promise<void> {
+  const signal = interruption();
+  const show = json ? printJson : itemPrinter(topic, { workspaces });
+  for await (const item of reader.watch({ contract, signal })) {
+    show(item);
+    // While the reader is behind, changes coalesce in the subscription and take no more memory.
+    await drained(signal);
+  }
+}
