@@ -75,8 +75,12 @@ export class ClusterSource implements KubeSource {
     const { resource } = query;
     let scope: Scope | undefined;
     const prepare = async (): Promise<void> => {
-      scope = await this.#learnScope(resource);
+      const learnt = await this.#learnScope(resource);
+      const hasChanged = scope !== undefined && learnt !== scope;
+      scope = learnt;
       if (scope === undefined) throw notInstalled(resource);
+      // Health that stayed ready would vouch for workspaces that have never been listed.
+      if (hasChanged) throw new Unready("starting", `${resourceName(resource)} has been installed with another scope`);
       if (scope === "namespaced" || !this.#namespaces) return;
       throw new Unready("not-served", `${resourceName(resource)} is cluster-scoped; drop the list of namespaces`);
     };

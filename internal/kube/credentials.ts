@@ -3,6 +3,7 @@ import { createSecureContext } from "node:tls";
 import { UsageError } from "../../api/errors.ts";
 import { type Issued, runExecPlugin } from "./exec-plugin.ts";
 import { decodeText, readSetting, type Target, type User } from "./kubeconfig.ts";
+import { proxyFor } from "./proxies.ts";
 
 /** Files are read again for any request that comes this long after the last reading. */
 const REREAD_MS = 1_000;
@@ -41,6 +42,7 @@ export class Credentials {
     this.#reread = reread;
     this.#stored = readStored(reread());
     checkTls(this.#stored.tls);
+    proxyFor(new URL(this.target.cluster.server), this.target.cluster["proxy-url"]);
   }
 
   get target(): Target {
@@ -108,11 +110,22 @@ function readStored(target: Target): Stored {
     ...(cluster["tls-server-name"] && { servername: cluster["tls-server-name"] }),
     ...(cluster["insecure-skip-tls-verify"] && { rejectUnauthorized: false }),
   };
-  const token = (user.tokenFile ? decodeText(readSetting(user.tokenFile, "the token file")) : user.token)?.trim();
+  const token = storedToken(user)?.trim();
   if (token !== undefined && !/^[\x21-\x7e]+$/.test(token)) {
     throw new UsageError("The token is empty, or holds a space or a line break. Copy it again, on one line.");
   }
   return { target, tls, token, readAt: performance.now() };
+}
+
+/** Of the auth providers, kubectl has only oidc left. It renews that token in the file, from where it is read again. */
+function storedToken(user: User): string | undefined {
+  if (user.tokenFile) return decodeText(readSetting(user.tokenFile, "the token file"));
+  const provider = user["auth-provider"];
+  const token = user.token ?? (provider?.name === "oidc" ? provider.config?.["id-token"] : undefined);
+  if (token !== undefined || !provider || user.exec) return token;
+  throw new UsageError(
+    `The auth-provider ${JSON.stringify(provider.name)} gives no token. Use its exec plugin instead.`,
+  );
 }
 
 function pem(field: string, data: string | undefined, path: string | undefined): string | undefined {
@@ -140,7 +153,7 @@ function checkTls({ cert, key }: Tls): void {
 function headersOf(user: User, token: string | undefined): OutgoingHttpHeaders {
   const headers: OutgoingHttpHeaders = {};
   if (token !== undefined) headers.authorization = `Bearer ${token}`;
-  else if (user.username) headers.authorization = `Basic ${btoa64(`${user.username}:${user.password ?? ""}`)}`;
+  else if (user.username) headers.authorization = `Basic ${base64(`${user.username}:${user.password ?? ""}`)}`;
   if (user.as) headers["impersonate-user"] = user.as;
   if (user["as-uid"]) headers["impersonate-uid"] = user["as-uid"];
   if (user["as-groups"]) headers["impersonate-group"] = user["as-groups"];
@@ -150,6 +163,6 @@ function headersOf(user: User, token: string | undefined): OutgoingHttpHeaders {
   return headers;
 }
 
-function btoa64(text: string): string {
+function base64(text: string): string {
   return Buffer.from(text).toString("base64");
 }

@@ -23,16 +23,16 @@ export function findKubeconfig(path: string | undefined): Kubeconfig | undefined
 }
 
 /** The cluster that this pod runs in, called as its service account. */
-export function podTarget(): Target {
+export function podTarget(directory = SERVICE_ACCOUNT): Target {
   const { KUBERNETES_SERVICE_HOST: host = "", KUBERNETES_SERVICE_PORT: port = "443" } = process.env;
-  const tokenFile = `${SERVICE_ACCOUNT}/token`;
+  const tokenFile = join(directory, "token");
   if (!existsSync(tokenFile)) {
     throw new UsageError("This pod has no service account token. Set automountServiceAccountToken, or --kubeconfig.");
   }
   return {
     cluster: {
       server: `https://${isIPv6(host) ? `[${host}]` : host}:${port}`,
-      "certificate-authority": `${SERVICE_ACCOUNT}/ca.crt`,
+      "certificate-authority": join(directory, "ca.crt"),
     },
     user: { tokenFile },
   };

@@ -16,7 +16,7 @@ const DRIFT: Metric = {
 
 /** Failures that go on for longer than this are an outage; until then the watch may simply resume. */
 const BLIP_MS = 500;
-/** A server that asks for a longer pause than this is as good as down. */
+/** So is a pause longer than this, whether the server asks for it or the backoff has grown to it. */
 const LONGEST_READY_PAUSE_MS = 2_000;
 /** A watch that lasts this long has worked, however it ends. */
 const HEALTHY_WATCH_MS = 900;
@@ -65,7 +65,10 @@ export class Reflector {
   /** When the latest complete list began. */
   #listedAt: number | undefined;
   #heardAt = performance.now();
-  #failures = { count: 0, since: 0 };
+  /** Since a watch last worked. */
+  #failures = 0;
+  /** The time of the first failure since a watch last opened. */
+  #failingSince: number | undefined;
   #wantedList: ListCause | undefined;
   #openWatch: AbortController | undefined;
   #relistTimer: NodeJS.Timeout | undefined;
@@ -167,57 +170,69 @@ export class Reflector {
   }
 
   async #watch(): Promise<State> {
-    const watch = new AbortController();
     const startedAt = performance.now();
-    const versioned = this.#version !== "";
+    const watch = new AbortController();
     const cancel = () => watch.abort();
-    let openedAt = Number.POSITIVE_INFINITY;
     this.signal.addEventListener("abort", cancel);
     try {
-      const batches = await this.#requests.watch(this.#version, watch.signal);
-      openedAt = this.#heardAt = performance.now();
-      this.#openWatch = watch;
-      this.#setHealth({ ready: true, listedAt: this.#listedAt ?? startedAt });
-      if (this.#wantedList) watch.abort();
-      for await (const events of batches) {
-        this.#heardAt = performance.now();
-        this.#deliver(this.#inventory.follow(events));
-        if (versioned) this.#version = events.at(-1)?.object.metadata.resourceVersion ?? this.#version;
-      }
-      this.#heardAt = performance.now();
+      await this.#follow(watch);
     } catch (error) {
       if (!watch.signal.aborted) throw error;
     } finally {
       this.signal.removeEventListener("abort", cancel);
       this.#openWatch = undefined;
-      if (watch.signal.aborted || performance.now() - openedAt >= HEALTHY_WATCH_MS) this.#failures.count = 0;
+      cancel();
     }
-    if (this.#wantedList) return { type: "listing", cause: this.#wantedList };
     const lastedMs = performance.now() - startedAt;
-    if (lastedMs < HEALTHY_WATCH_MS) throw new ApiError("the API server ends each watch at once", {});
-    if (!versioned) return { type: "listing", cause: "unversioned" };
-    return { type: lastedMs < this.#timing.watchTimeoutMs * 0.9 ? "resuming" : "watching" };
+    if (lastedMs < HEALTHY_WATCH_MS && !this.#wantedList)
+      throw new ApiError("the API server ends each watch at once", {});
+    return this.#listInstead() ?? { type: lastedMs < this.#timing.watchTimeoutMs * 0.9 ? "resuming" : "watching" };
+  }
+
+  async #follow(watch: AbortController): Promise<void> {
+    const batches = await this.#requests.watch(this.#version, watch.signal);
+    const openedAt = performance.now();
+    this.#heardAt = openedAt;
+    this.#failingSince = undefined;
+    this.#openWatch = watch;
+    try {
+      this.#setHealth({ ready: true, listedAt: this.#listedAt ?? openedAt });
+      if (this.#wantedList) return;
+      for await (const events of batches) {
+        this.#heardAt = performance.now();
+        const changes = this.#inventory.follow(events);
+        this.#deliver(changes);
+        if (changes.length > 0) this.#failures = 0;
+        // Without a list's version a watch starts with the objects in any order, so there is no place to resume from.
+        if (this.#version !== "") this.#version = events.at(-1)?.object.metadata.resourceVersion ?? this.#version;
+      }
+      this.#heardAt = performance.now();
+    } finally {
+      if (this.#wantedList || performance.now() - openedAt >= HEALTHY_WATCH_MS) this.#failures = 0;
+    }
+  }
+
+  #listInstead(): State | undefined {
+    const cause = this.#wantedList ?? (this.#version === "" ? "unversioned" : undefined);
+    return cause && { type: "listing", cause };
   }
 
   /** A server restored from an older copy accepts a watch from its future, and then says nothing. */
   async #resume(): Promise<State> {
-    if (this.#wantedList) return { type: "listing", cause: this.#wantedList };
-    if (this.#version === "") return { type: "listing", cause: "unversioned" };
+    const list = this.#listInstead();
+    if (list) return list;
     if (!isOlder(await this.#requests.currentVersion(this.signal), this.#version)) return { type: "watching" };
     throw new Unready("source-down", "the API server has gone back to an older state");
   }
 
   #recover(failed: Activity, error: unknown): State {
-    const now = performance.now();
-    if (this.#failures.count === 0) this.#failures.since = now;
-    const earlierFailures = this.#failures.count++;
     const { status, retryAfterMs = 0 } = error instanceof ApiError ? error : {};
-    const retriesAtOnce = earlierFailures === 0 && this.#health.ready;
-    const ms = Math.max(retriesAtOnce ? 0 : backoffMs(SERVER_BACKOFF, Math.max(earlierFailures, 1)), retryAfterMs);
-    const isBrief = now - this.#failures.since <= BLIP_MS && ms <= LONGEST_READY_PAUSE_MS;
+    const ms = Math.max(backoffMs(SERVER_BACKOFF, ++this.#failures), retryAfterMs);
     const then = (next: Activity): State => ({ type: "waiting", ms, next });
+    if (status === 410 && ms <= LONGEST_READY_PAUSE_MS) return then({ type: "listing", cause: "expired" });
 
-    if (status === 410 && (isBrief || earlierFailures < 3)) return then({ type: "listing", cause: "expired" });
+    this.#failingSince ??= performance.now();
+    const isBrief = performance.now() - this.#failingSince <= BLIP_MS && ms <= LONGEST_READY_PAUSE_MS;
     const health = healthAfter(error, failed.type === "watching" ? "watch" : "list", this.#options.query.resource);
     if (this.#health.ready && isBrief && error instanceof ApiError && health.reason === "source-down") {
       return then(failed.type === "listing" ? failed : { type: "resuming" });

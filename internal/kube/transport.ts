@@ -5,9 +5,8 @@ import { messageOf } from "../../api/errors.ts";
 import { ApiError } from "./api-error.ts";
 import type { Credential, Credentials } from "./credentials.ts";
 import { connectionFailure, printable } from "./failures.ts";
+import { Pools } from "./pools.ts";
 
-/** Shorter than the idle limit of the usual load balancers, so a pooled connection is rarely found dead. */
-const POOL = { keepAlive: true, keepAliveMsecs: 15_000, timeout: 20_000, maxFreeSockets: 16, noDelay: true };
 const MAX_FAILURE_LENGTH = 64 * 1024;
 const MAX_RETRY_AFTER_MS = 300_000;
 
@@ -36,12 +35,13 @@ export type Reply = AsyncIterable<string>;
 /** The connections and credentials of one source. */
 export class Transport {
   readonly credentials: Credentials;
-  readonly #agents = { http: new http.Agent(POOL), https: new https.Agent(POOL) };
+  readonly #pools: Pools;
   readonly #requests = new Set<http.ClientRequest>();
   #closed = false;
 
   constructor(credentials: Credentials) {
     this.credentials = credentials;
+    this.#pools = new Pools(credentials.target.cluster["proxy-url"]);
   }
 
   /** Rejects with an ApiError. A request that is refused as unauthenticated is sent once more, if credentials change. */
@@ -62,19 +62,24 @@ export class Transport {
     this.#closed = true;
     this.credentials.close();
     for (const request of this.#requests) request.destroy();
-    for (const agent of Object.values(this.#agents)) agent.destroy();
+    this.#pools.close();
   }
 
   /** Having no credentials to send counts as a 401. A slow plugin runs on, for the next request. */
-  #credential({ signal }: Exchange): Promise<Credential> {
-    return new Promise((resolve, reject) => {
-      const giveUp = () => reject(new ApiError("the request was cancelled", { cause: signal?.reason }));
-      if (this.#closed || signal?.aborted) return giveUp();
-      signal?.addEventListener("abort", giveUp);
+  #credential({ signal, silenceMs }: Exchange): Promise<Credential> {
+    let timer: NodeJS.Timeout | undefined;
+    let cancel = () => {};
+    return new Promise<Credential>((resolve, reject) => {
+      cancel = () => reject(new ApiError("the request was cancelled", { cause: signal?.reason }));
+      if (this.#closed || signal?.aborted) return cancel();
+      signal?.addEventListener("abort", cancel);
+      timer = setTimeout(() => reject(new ApiError("the credential plugin is still running", {})), silenceMs);
       this.credentials
         .current()
-        .then(resolve, (cause) => reject(new ApiError(messageOf(cause), { status: 401, cause })))
-        .finally(() => signal?.removeEventListener("abort", giveUp));
+        .then(resolve, (cause) => reject(new ApiError(messageOf(cause), { status: 401, cause })));
+    }).finally(() => {
+      clearTimeout(timer);
+      signal?.removeEventListener("abort", cancel);
     });
   }
 
@@ -99,7 +104,7 @@ export class Transport {
       const secure = origin.startsWith("https:");
       const request = (secure ? https : http).request(origin, {
         ...credential.tls,
-        agent: secure ? this.#agents.https : this.#agents.http,
+        agent: this.#pools.agentFor(origin),
         path,
         method,
         headers: {
@@ -153,10 +158,7 @@ export class Transport {
 
   /** What broke one connection has probably broken those in the pool, and silently. */
   #failure({ origin, signal }: Exchange, error: unknown): ApiError {
-    if (!signal?.aborted) {
-      const pooled = Object.values(this.#agents).flatMap((agent) => Object.values(agent.freeSockets).flat());
-      for (const socket of pooled) socket?.destroy();
-    }
+    if (!signal?.aborted) this.#pools.dropIdle(origin);
     return connectionFailure(origin, error);
   }
 }

@@ -23,7 +23,7 @@ type Plan = Omit<SourceOptions, "kubeconfig"> & { readonly kubeconfig: Kubeconfi
 /** Makes each source that the options name, without a request to any. Throws a UsageError if they cannot work. */
 export function openSources(options: BusOptions, telemetry: Telemetry): KubeSource[] {
   const { watchTimeoutMs = WATCH_TIMEOUT_MS, relistIntervalMs = RELIST_INTERVAL_MS } = options;
-  const inScope = scopeOf(options.workspaces);
+  const inScope = scopeOf(options.workspaces, telemetry);
   const sources: KubeSource[] = [];
   try {
     for (const plan of plansOf(options)) {
@@ -34,6 +34,7 @@ export function openSources(options: BusOptions, telemetry: Telemetry): KubeSour
       sources.push(openSource(plan, { name, client, reflectors, inScope, telemetry: labelled }));
     }
     refuseClashes(sources);
+    warnIfUnreached(sources, options, telemetry);
     return sources;
   } catch (error) {
     for (const source of sources) source.close();
@@ -119,11 +120,30 @@ function refuseClashes(sources: readonly KubeSource[]): void {
 }
 
 /** It is asked about every object, so answers are remembered. */
-function scopeOf(workspaces: BusOptions["workspaces"]): (workspace: string) => boolean {
-  if (typeof workspaces === "function") return remembering(workspaces);
-  if (!workspaces?.length) return () => true;
-  const globs = workspaces.map((pattern) => new Glob(pattern));
-  return remembering((workspace) => globs.some((glob) => glob.matches(workspace)));
+function scopeOf(workspaces: BusOptions["workspaces"], { log }: Telemetry): (workspace: string) => boolean {
+  if (typeof workspaces !== "function") {
+    const globs = workspaces?.map((pattern) => new Glob(pattern)) ?? [];
+    return globs.length === 0 ? () => true : remembering((workspace) => globs.some((glob) => glob.matches(workspace)));
+  }
+  return remembering((workspace) => {
+    try {
+      return workspaces(workspace);
+    } catch (err) {
+      log.error({ workspace, err }, "the workspaces predicate threw, so this workspace is not served");
+      return false;
+    }
+  });
+}
+
+function warnIfUnreached(sources: readonly KubeSource[], { workspaces }: BusOptions, { log }: Telemetry): void {
+  if (typeof workspaces === "function" || !workspaces?.length) return;
+  for (const { name, claim } of sources) {
+    if (workspaces.some((pattern) => new Glob(pattern).reaches(claim))) continue;
+    log.warn(
+      { source: name },
+      "--workspaces matches nothing of this source; a namespace is matched as SOURCE/NAMESPACE",
+    );
+  }
 }
 
 function remembering(decide: (workspace: string) => boolean): (workspace: string) => boolean {
