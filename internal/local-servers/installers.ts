@@ -32,8 +32,7 @@ async function fromCondaForge(spec: string, scratch: string, env: NodeJS.Process
   const prefix = join(scratch, "environment");
   // These are Go programs, which need no other package.
   const only = ["--override-channels", "--channel", "conda-forge", "--no-deps", spec];
-  const unregistered = { ...env, CONDA_REGISTER_ENVS: "false", MAMBA_REGISTER_ENVS: "false" };
-  await run(manager, ["create", "--yes", "--prefix", prefix, ...only], unregistered);
+  await run(manager, ["create", "--yes", "--prefix", prefix, ...only], env);
   return join(prefix, "bin");
 }
 

@@ -36,7 +36,8 @@ export async function findProgram(name: ProgramName, options: SearchOptions = {}
     );
 
   for (const path of [...onPath(name, env), cached].filter(isExecutable)) {
-    if (await attempt(path, checkVersion(name, path, env))) return path;
+    // Not run without need: some kubectl wrappers call the user's cluster at every start.
+    if (!RECIPES[name].oldestVersion || (await attempt(path, checkVersion(name, path, env)))) return path;
   }
   for (const installer of installersFor(RECIPES[name], env, mirror)) {
     onProgress?.(`Getting ${name} from ${installer.origin}, to keep in ${cache}`);
