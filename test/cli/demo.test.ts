@@ -1,0 +1,67 @@
+import { once } from "node:events";
+import { readdir } from "node:fs/promises";
+import { connect } from "node:net";
+import { expect, test } from "vitest";
+import { runCli, runProgram, startCli, startProgram, tempDirectory } from "../support/index.ts";
+
+/** What one subscriber of the story was given, with single spaces. */
+function linesOf(subscriber: string, story: string): string[] {
+  const lines = story.split("\n").filter((line) => line.includes(` ${subscriber} │ `));
+  return lines.map((line) => line.replace(/.*│ /, "").replace(/ +/g, " "));
+}
+
+test.concurrent("--once tells the story, ends, and leaves nothing behind", async () => {
+  const TMPDIR = await tempDirectory();
+  const { code, stdout, stderr } = await runCli(["demo", "--once"], { env: { TMPDIR } });
+  expect(code, stderr).toBe(0);
+  expect(await readdir(TMPDIR)).toEqual([]);
+
+  expect(linesOf("dashboard", stdout)).toEqual(
+    expect.arrayContaining([
+      "demo/lab train-key train-02 Received Held",
+      "demo/studio ssh-offer render-08 - (not found)",
+      "demo/studio ssh-offer render-08 - Requesting",
+    ]),
+  );
+  const latecomer = linesOf("latecomer", stdout);
+  expect(latecomer.slice(0, 4)).toEqual([
+    "demo/studio ssh-offer render-08 Submitted Held",
+    "synced",
+    "demo/studio ssh-answer render-08 - Held",
+    expect.stringMatching(/^stale/),
+  ]);
+  expect(latecomer).toContain("demo/studio ssh-offer render-08 gone");
+  expect(linesOf("router", stdout)).toEqual([
+    "synced",
+    expect.stringMatching(/^demo\/inference prefill-0 \d+$/),
+    expect.stringMatching(/^demo\/inference decode-0 \d+$/),
+    "demo/inference prefill-0 gone",
+  ]);
+});
+
+test.concurrent("the lines that it prints work as printed, until Ctrl-C stops the servers", async () => {
+  const TMPDIR = await tempDirectory();
+  const demo = await startCli(["demo"], { env: { TMPDIR } });
+  await demo.printed(/Ctrl-C stops everything/, 110_000);
+  const [watchLine, applyLine, patchLine, getLine] = demo.output.stdout.match(/(?<=^ {5})\/.*/gm) ?? [];
+  const env = { HOME: await tempDirectory() };
+  const paste = async (line: string) => {
+    const { code, stdout, stderr } = await runProgram("sh", ["-c", line], { env });
+    expect(code, stderr).toBe(0);
+    return stdout;
+  };
+
+  const watch = startProgram("sh", ["-c", `exec ${watchLine}`], { env });
+  await watch.printed(/synced/);
+  await paste(applyLine);
+  await watch.printed(/my-event +render-07 +- +Held/);
+  await paste(patchLine);
+  await watch.printed(/my-event +render-07 +- +Releasing/);
+  expect(await paste(getLine)).toContain('"workspace":"demo/lab"');
+  await watch.stop();
+
+  expect(await demo.stop("SIGINT")).toMatchObject({ code: 0 });
+  expect(await readdir(TMPDIR)).toEqual([]);
+  const natsPort = Number(watchLine.split(":").at(-1));
+  await expect(once(connect(natsPort, "127.0.0.1"), "connect")).rejects.toThrow("ECONNREFUSED");
+});
