@@ -15,6 +15,10 @@ const COMMANDS: Readonly<Record<string, CommandEntry>> = {
   serve: { summary: "watch clusters, and publish their state to NATS", load: () => import("./serve.ts") },
   watch: { summary: "print a workspace's state, then every change", load: () => import("./watch.ts") },
   get: { summary: "print a workspace's current state", load: () => import("./get.ts") },
+  demo: {
+    summary: "Run a local cluster, NATS and the bus, and show them at work",
+    load: () => import("./demo/command.ts"),
+  },
 };
 
 const FAILED = 1;
