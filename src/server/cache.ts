@@ -1,6 +1,7 @@
 import { UsageError } from "../../api/errors.ts";
-import { CachePoller, type CachePollerOptions } from "../../internal/pollers/cache/poller.ts";
+import { CachePoller } from "../../internal/pollers/cache/poller.ts";
 import type { Source } from "../../internal/runtime/source.ts";
+import type { DutyContext } from "./duties.ts";
 import type { BusOptions } from "./options.ts";
 
 const SOURCE_AND_URL = /^(?:(?<source>.+?)=)??(?<url>https?:\/\/.*)$/i;
@@ -22,13 +23,11 @@ export function checkSnapshotUrls(options: BusOptions, sources: readonly Pick<So
 }
 
 /** The duty of polling a source's snapshot, if it has one. */
-export function pollCacheSnapshot(
-  context: Pick<CachePollerOptions, "source" | "telemetry" | "signal" | "report"> & { readonly options: BusOptions },
-): void {
-  const { source, telemetry, signal, report, options } = context;
+export function pollCacheSnapshot(context: DutyContext): void {
+  const { source, signal, options } = context;
   const url = snapshotUrls(options).find((entry) => (entry.source ?? source.name) === source.name)?.url;
   if (url === undefined || signal.aborted) return;
-  const poller = new CachePoller({ source, telemetry, signal, report, url, tokenFile: options.cacheTokenFile });
+  const poller = new CachePoller({ ...context, url, tokenFile: options.cacheTokenFile });
   void poller.run(options.cacheIntervalMs);
 }
 

@@ -7,7 +7,7 @@ import { memoryMeter, snapshotServer } from "./setup.ts";
 /** A poller on a real source, which the test ticks. `tap` sees each of its requests, and can hold back its watches. */
 export async function pollerOn(options) {
   const [real] = openSources(options, new Telemetry()).map(closedAfter);
-  const tap = { writes: [], beforeWrite: async (_write) => {}, isLagging: false };
+  const tap = { writes: [], beforeWrite: async (_write) => {}, isLagging: false, isLeading: true };
   const watches = [];
   const source = {
     name: real.name,
@@ -40,6 +40,7 @@ export async function pollerOn(options) {
     tokenFile,
     telemetry: new Telemetry(undefined, meter),
     signal: term.signal,
+    isLeading: () => tap.isLeading,
     report: (name, problem) => Object.assign(problems, { [name]: problem }),
   });
   await eventually(() => watches.every((watch) => watch.health().reason !== "starting"));

@@ -139,6 +139,12 @@ describe("a tick", () => {
     expect(meter.read("contractbus_cache_status_writes_total")).toEqual({ ok: 3, conflict: 1 });
   });
 
+  test("writes nothing once the lease has run out, even before the poller is stopped", async () => {
+    const { tick, tap } = await pollerOver([await shop()]);
+    tap.isLeading = false;
+    expect(await tick()).toEqual([]);
+  });
+
   test("never starts while another is under way, and none starts after the term", async () => {
     const { poller, server, term, meter } = await pollerOver([]);
     const open = new Set();

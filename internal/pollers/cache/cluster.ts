@@ -2,6 +2,7 @@ import PQueue from "p-queue";
 import { z } from "zod";
 import { CACHE_API_VERSION, CACHE_INDICES } from "../../../api/cache.ts";
 import { checker } from "../../../api/check.ts";
+import { ClosedError } from "../../../api/errors.ts";
 import { isObjectName, type ObjectMeta, objectMetaSchema, type Resource } from "../../../api/kubernetes.ts";
 import { ApiError } from "../../kube/api-error.ts";
 import type { ApiRequest, Collection, KubeSource } from "../../kube/kube-source.ts";
@@ -23,7 +24,17 @@ const WRITES: Metric = {
 
 const checkObject = checker(z.object({ metadata: objectMetaSchema }));
 
-export interface Target {
+/** The time for which this process is the one that may write to a source. */
+export interface Tenure {
+  readonly source: KubeSource;
+  readonly telemetry: Telemetry;
+  /** Aborts at its end, which cuts short any request under way. */
+  readonly signal: AbortSignal;
+  /** Asked before each write: a process that wakes from a freeze may not have seen `signal` abort yet. */
+  isLeading(): boolean;
+}
+
+interface Target {
   readonly resource: Resource;
   readonly workspace: string;
   readonly name: string;
@@ -32,22 +43,18 @@ export interface Target {
 /** The poller's requests to the API server. Each rejects if it fails, but an object that is gone is no failure. */
 export class CacheCluster {
   readonly index: Target;
-  readonly #source: KubeSource;
-  readonly #telemetry: Telemetry;
-  readonly #signal: AbortSignal;
+  readonly #tenure: Tenure;
   readonly #requests = new PQueue({ concurrency: REQUESTS_AT_ONCE });
 
-  constructor(source: KubeSource, telemetry: Telemetry, signal: AbortSignal) {
-    this.index = { resource: CACHE_INDICES, workspace: source.name, name: INDEX_NAME };
-    this.#source = source;
-    this.#telemetry = telemetry;
-    this.#signal = signal;
+  constructor(tenure: Tenure) {
+    this.index = { resource: CACHE_INDICES, workspace: tenure.source.name, name: INDEX_NAME };
+    this.#tenure = tenure;
   }
 
   /** Does nothing if the cluster's own workspace is out of scope. */
   async ensureIndex(): Promise<void> {
     const { resource, workspace, name } = this.index;
-    const indices = await this.#source.collection(workspace, resource);
+    const indices = await this.#tenure.source.collection(workspace, resource);
     if (!indices || (await this.#send(indices, { segments: [name] }, 404))) return;
     const body = { apiVersion: CACHE_API_VERSION, kind: resource.kind, metadata: { name }, spec: {} };
     await this.#send(indices, { method: "POST", query: AS_THE_BUS, body }, 409);
@@ -57,7 +64,7 @@ export class CacheCluster {
   async pods(workspace: string, names: ReadonlySet<string>): Promise<Map<string, PodMeta>> {
     const found = new Map<string, PodMeta>();
     if (names.size === 0) return found;
-    const pods = await this.#source.collection(workspace, PODS);
+    const pods = await this.#tenure.source.collection(workspace, PODS);
     if (!pods) throw new TypeError("the workspace can hold no pods");
     const lookups = new PQueue({ concurrency: REQUESTS_AT_ONCE });
     const lookUp = async (name: string): Promise<void> => {
@@ -83,7 +90,7 @@ export class CacheCluster {
     { resource, workspace, name }: Target,
     decide: (current: { metadata: ObjectMeta }) => StatusPatch | undefined,
   ): Promise<void> {
-    const collection = await this.#source.collection(workspace, resource);
+    const collection = await this.#tenure.source.collection(workspace, resource);
     for (let attempt = 1; collection; attempt++) {
       const found = await this.#send(collection, { segments: [name] }, 404);
       const current = found ? checkObject(found) : undefined;
@@ -109,15 +116,17 @@ export class CacheCluster {
   }
 
   #countWrite({ kind }: Resource, result: string): void {
-    this.#telemetry.counter(WRITES, { kind, result })();
+    this.#tenure.telemetry.counter(WRITES, { kind, result })();
   }
 
   /** Resolves with undefined if the server answers with the `tolerated` status. */
   #send(collection: Collection, request: ApiRequest, tolerated?: number): Promise<unknown> {
     return this.#requests.add(async () => {
-      this.#signal.throwIfAborted();
+      const { signal, isLeading } = this.#tenure;
+      signal.throwIfAborted();
+      if (request.method && !isLeading()) throw new ClosedError("this process no longer leads the source");
       try {
-        return await collection.request({ ...request, signal: this.#signal });
+        return await collection.request({ ...request, signal });
       } catch (error) {
         if (tolerated !== undefined && hasStatus(error, tolerated)) return undefined;
         throw error;

@@ -1,17 +1,16 @@
 import { CACHE_BACKENDS, CACHE_TENANTS, type CacheBackend } from "../../../api/cache.ts";
 import { messageOf } from "../../../api/errors.ts";
 import type { ObjectMeta, Resource } from "../../../api/kubernetes.ts";
-import type { KubeSource } from "../../kube/kube-source.ts";
 import { pause, settledWithin } from "../../runtime/backoff.ts";
 import { MultiMap } from "../../runtime/multi-map.ts";
 import type { ObjectChange } from "../../runtime/source.ts";
-import { type Metric, type Telemetry, Trouble } from "../../runtime/telemetry.ts";
+import { type Metric, Trouble } from "../../runtime/telemetry.ts";
 import { readCacheBackend, readCacheIndex, readCacheTenant } from "../../topics/cache.ts";
 import { indexPatch, indexStatus, type StatusPatch } from "../../topics/snapshot/index-status.ts";
 import { participationPatch, type Usage, usageByBackend } from "../../topics/snapshot/participation.ts";
 import type { Replica, Snapshot } from "../../topics/snapshot/snapshot.ts";
 import { tenantPatch, tenantReadings } from "../../topics/snapshot/tenant-status.ts";
-import { CacheCluster } from "./cluster.ts";
+import { CacheCluster, type Tenure } from "./cluster.ts";
 import { HeldObjects } from "./held-objects.ts";
 import { Scraper, type ScraperOptions } from "./scraper.ts";
 import { Tier2Series } from "./tier2-series.ts";
@@ -25,11 +24,7 @@ const PROBLEMS: Metric = {
   help: "Lists, pod lookups and writes that failed in the cache poller's latest tick.",
 };
 
-export interface CachePollerOptions extends ScraperOptions {
-  readonly source: KubeSource;
-  readonly telemetry: Telemetry;
-  /** Stops the poller, and cuts short any request under way. */
-  readonly signal: AbortSignal;
+interface CachePollerOptions extends ScraperOptions, Tenure {
   /** Told how each tick went. Undefined says that all is well. */
   report(name: "cache-snapshot" | "cache-statuses", problem: string | undefined): void;
 }
@@ -59,7 +54,7 @@ export class CachePoller {
     const { source, telemetry, signal } = options;
     this.#options = options;
     this.#scraper = new Scraper(options, telemetry);
-    this.#cluster = new CacheCluster(source, telemetry, signal);
+    this.#cluster = new CacheCluster(options);
     this.#backends = new HeldObjects(source, CACHE_BACKENDS);
     this.#tenants = new HeldObjects(source, CACHE_TENANTS);
     this.#tier2 = new Tier2Series(telemetry);
