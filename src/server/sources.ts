@@ -20,24 +20,36 @@ const MAX_REMEMBERED_WORKSPACES = 50_000;
 /** A source's options, with its kubeconfig read. In a pod there may be none. */
 type Plan = Omit<SourceOptions, "kubeconfig"> & { readonly kubeconfig: Kubeconfig | undefined };
 
+/** A source, with what it takes to ask its server other questions. Closing the source closes the client. */
+export interface OpenedSource extends Pick<SourceOptions, "kcpExport" | "namespaces"> {
+  readonly source: KubeSource;
+  readonly client: ApiClient;
+}
+
 /** Makes each source that the options name, without a request to any. Throws a UsageError if they cannot work. */
 export function openSources(options: BusOptions, telemetry: Telemetry): KubeSource[] {
+  return openSourcesWithClients(options, telemetry).map(({ source }) => source);
+}
+
+export function openSourcesWithClients(options: BusOptions, telemetry: Telemetry): OpenedSource[] {
   const { watchTimeoutMs = WATCH_TIMEOUT_MS, relistIntervalMs = RELIST_INTERVAL_MS } = options;
   const inScope = scopeOf(options.workspaces, telemetry);
-  const sources: KubeSource[] = [];
+  const opened: OpenedSource[] = [];
   try {
     for (const plan of plansOf(options)) {
       const { name, credentials } = resolve(plan);
       const labelled = telemetry.with({ source: name });
       const client = new ApiClient(new Transport(credentials));
       const reflectors = new Reflectors({ watchTimeoutMs, relistIntervalMs }, labelled);
-      sources.push(openSource(plan, { name, client, reflectors, inScope, telemetry: labelled }));
+      const source = openSource(plan, { name, client, reflectors, inScope, telemetry: labelled });
+      opened.push({ source, client, kcpExport: plan.kcpExport, namespaces: plan.namespaces });
     }
+    const sources = opened.map(({ source }) => source);
     refuseClashes(sources);
     warnIfUnreached(sources, options, telemetry);
-    return sources;
+    return opened;
   } catch (error) {
-    for (const source of sources) source.close();
+    for (const { source } of opened) source.close();
     throw error;
   }
 }
