@@ -1,6 +1,13 @@
 import { z } from "zod";
 
-const LEADER_REASONS = ["starting", "source-down", "forbidden", "not-installed", "repairing", "not-served"] as const;
+export const LEADER_REASONS = [
+  "starting",
+  "source-down",
+  "forbidden",
+  "not-installed",
+  "repairing",
+  "not-served",
+] as const;
 
 /** Why a leader does not vouch for a workspace's topic. */
 export type LeaderReason = (typeof LEADER_REASONS)[number];

@@ -96,6 +96,11 @@ export class Subjects {
     return `${this.bus}.sources.${tokenOrAny(source)}.report`;
   }
 
+  /** Has a source's leader remove records that it no longer serves. Only the bus's own credential may ask. */
+  sourceForget(source?: string): string {
+    return `${this.bus}.sources.${tokenOrAny(source)}.forget`;
+  }
+
   explain(workspace?: string, topic?: TopicName): string {
     return `${this.bus}.explain.${tokenOrAny(workspace)}.${topic ?? "*"}`;
   }

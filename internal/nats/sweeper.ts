@@ -13,7 +13,7 @@ import { API_TIMEOUT_MS, type Link, natsProblem } from "./link.ts";
 const SWEPT: Metric = { name: "contractbus_swept_gones_total", help: "Gone messages removed from the stream." };
 
 /** Far longer than an absent subscriber's consumer lives, so that one who missed a gone is sure to replay. */
-const MIN_AGE_MS = 300_000;
+export const MIN_AGE_MS = 300_000;
 const SWEEP_EVERY_MS = 60_000;
 const CONCURRENCY = 16;
 

@@ -38,6 +38,7 @@ export class Term {
   readonly #publishers = new Map<TopicName, Publisher>();
   #unstored: "starting" | "repairing";
   #audit: Audit | undefined;
+  #encoder: Encoder | undefined;
   #states: TopicStates | undefined;
 
   constructor(served: ServedSource, lease: Lease, settings: TermSettings, isRepair: boolean) {
@@ -56,6 +57,11 @@ export class Term {
   /** Undefined until the stream has been read. */
   get audit(): Audit | undefined {
     return this.#audit;
+  }
+
+  /** Undefined until the cluster has said who it is. */
+  get encoder(): Encoder | undefined {
+    return this.#encoder;
   }
 
   /** Leads until the term ends. `watching` is called once the cluster has been asked who it is. */
@@ -150,6 +156,7 @@ export class Term {
       { source: served.source.name, cluster, term: lease.record.term },
       audit.maxMessageBytes,
     );
+    this.#encoder = encoder;
     const context = {
       link,
       ledger,

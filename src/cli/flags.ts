@@ -1,7 +1,16 @@
 import { type Command, Option } from "commander";
+import { TOPIC_NAMES } from "../../api/topics.ts";
 import type { NatsOptions } from "../../internal/nats/connection-options.ts";
+import { choice, toggle } from "../server/settings/kinds.ts";
 import { natsOptionsOf, readSettings } from "../server/settings/read.ts";
-import { flagOf, NATS_SETTINGS, SETTING_GROUPS, type Settings } from "../server/settings/schema.ts";
+import { oneOf, yesOrNo } from "../server/settings/rules.ts";
+import { flagOf, NATS_SETTINGS, SETTING_GROUPS, type Settings, setting } from "../server/settings/schema.ts";
+
+export const JSON_FLAG = { json: setting(toggle, yesOrNo, "one JSON object a line, for programs") };
+
+export const TOPIC_FLAG = {
+  topic: setting(choice("NAME"), oneOf(TOPIC_NAMES), `one of ${TOPIC_NAMES.join(", ")}`, "events"),
+};
 
 /** Gives a command a flag for each setting of the table. Their text is checked later, by `readSettings` or `readFlags`. */
 export function addFlags(command: Command, table: Settings, heading = "Options"): Command {

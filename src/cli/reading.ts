@@ -3,21 +3,20 @@ import type { Command } from "commander";
 import { z } from "zod";
 import { UsageError } from "../../api/errors.ts";
 import { checkWorkspaceName } from "../../api/subjects.ts";
-import { TOPIC_NAMES, type TopicName } from "../../api/topics.ts";
+import type { TopicName } from "../../api/topics.ts";
 import { isGlob } from "../../api/workspaces.ts";
 import type { TopicReader } from "../../internal/views/topic-reader.ts";
 import { connect } from "../client/index.ts";
-import { choice, toggle, word } from "../server/settings/kinds.ts";
+import { word } from "../server/settings/kinds.ts";
 import { readFlags } from "../server/settings/read.ts";
-import { oneOf, yesOrNo } from "../server/settings/rules.ts";
 import { type Settings, setting } from "../server/settings/schema.ts";
-import { addFlags, addNatsFlags, natsOptions } from "./flags.ts";
+import { addFlags, addNatsFlags, JSON_FLAG, natsOptions, TOPIC_FLAG } from "./flags.ts";
 import { createLogger } from "./log.ts";
 
 const READING_FLAGS = {
-  topic: setting(choice("NAME"), oneOf(TOPIC_NAMES), `one of ${TOPIC_NAMES.join(", ")}`, "events"),
+  ...TOPIC_FLAG,
   contract: setting(word("NAME"), z.string(), "only the events of this contract"),
-  json: setting(toggle, yesOrNo, "one JSON object a line, for programs"),
+  ...JSON_FLAG,
 };
 
 export interface Reading {

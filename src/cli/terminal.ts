@@ -64,3 +64,8 @@ export async function drained(signal: AbortSignal): Promise<void> {
 export function clock(time: Date = new Date()): string {
   return time.toTimeString().slice(0, 8);
 }
+
+/** `1 record`, `2 records`. */
+export function counted(count: number, noun: string): string {
+  return `${count} ${noun}${count === 1 ? "" : "s"}`;
+}

@@ -14,6 +14,7 @@ import { Telemetry } from "../../internal/runtime/telemetry.ts";
 import { type BusClient, busClient, type Workspace, type Workspaces } from "../../internal/views/workspaces.ts";
 import { checkSnapshotUrls } from "./cache.ts";
 import { checkOptions } from "./check-options.ts";
+import { DEFAULTS } from "./defaults.ts";
 import { DUTIES, type DutyContext } from "./duties.ts";
 import { joinNats } from "./join-nats.ts";
 import { PrometheusMeter } from "./metrics.ts";
@@ -23,8 +24,6 @@ import { openSources } from "./sources.ts";
 import { projectionsOf } from "./topics.ts";
 import { localCommands } from "./writes.ts";
 
-const DEFAULT_LEASE_TTL_MS = 10_000;
-const DEFAULT_GONE_TTL_MS = 24 * 3_600_000;
 const READY_POLL_MS = 10;
 
 /** A bus in this process. It watches the clusters itself, and with `nats` it publishes too. */
@@ -137,8 +136,8 @@ class EmbeddedBus implements Bus {
   }
 
   async #publish(nats: NatsOptions): Promise<void> {
-    const { streamReplicas = 1, streamStorage = "file" } = this.#options;
-    const { leaseTtlMs = DEFAULT_LEASE_TTL_MS, goneTtlMs = DEFAULT_GONE_TTL_MS } = this.#options;
+    const { streamReplicas = DEFAULTS.streamReplicas, streamStorage = DEFAULTS.streamStorage } = this.#options;
+    const { leaseTtlMs = DEFAULTS.leaseTtlMs, goneTtlMs = DEFAULTS.goneTtlMs } = this.#options;
     const { signal } = this.#stopping;
     const settings = { storage: { replicas: streamReplicas, storage: streamStorage }, leaseTtlMs, goneTtlMs };
     meterConnection(this.#telemetry, () => this.#link);

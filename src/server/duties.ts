@@ -4,6 +4,7 @@ import type { Term } from "../../internal/nats/term.ts";
 import type { TopicStates } from "../../internal/runtime/served-source.ts";
 import type { Telemetry } from "../../internal/runtime/telemetry.ts";
 import { pollCacheSnapshot } from "./cache.ts";
+import { answerOperations } from "./operations.ts";
 import type { BusOptions } from "./options.ts";
 
 export interface DutyContext {
@@ -24,4 +25,4 @@ export interface DutyContext {
 }
 
 /** What a source's leader alone does, beside publishing. Each is started anew for each term. */
-export const DUTIES: readonly ((context: DutyContext) => void)[] = [pollCacheSnapshot];
+export const DUTIES: readonly ((context: DutyContext) => void)[] = [answerOperations, pollCacheSnapshot];

@@ -4,10 +4,9 @@ import type { Telemetry } from "../../internal/runtime/telemetry.ts";
 import { cacheProjection } from "../../internal/topics/cache.ts";
 import { contractsProjection } from "../../internal/topics/contracts.ts";
 import { eventsProjection } from "../../internal/topics/events.ts";
+import { DEFAULTS } from "./defaults.ts";
 import { enginesTopic, workersTopic } from "./discovery.ts";
 import type { BusOptions } from "./options.ts";
-
-const DEFAULT_TOPICS: readonly TopicName[] = ["events", "contracts"];
 
 const PROJECTIONS: Record<TopicName, (options: BusOptions, telemetry: Telemetry) => Projection> = {
   events: ({ contractFields }) => eventsProjection(contractFields),
@@ -19,5 +18,5 @@ const PROJECTIONS: Record<TopicName, (options: BusOptions, telemetry: Telemetry)
 
 /** The projections of the topics that are on, for one source. */
 export function projectionsOf(options: BusOptions, telemetry: Telemetry): Projection[] {
-  return Array.from(new Set(options.topics ?? DEFAULT_TOPICS), (topic) => PROJECTIONS[topic](options, telemetry));
+  return Array.from(new Set(options.topics ?? DEFAULTS.topics), (topic) => PROJECTIONS[topic](options, telemetry));
 }

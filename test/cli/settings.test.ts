@@ -101,7 +101,7 @@ describe("settings", () => {
     [{ http: ":70000" }, {}, "--http must be HOST:PORT"],
     [{ contractFields: ["vmAddress"] }, {}, '--contract-fields is wrong: "vmAddress" is not a contract field'],
     [{ inboxPrefix: "mine" }, {}, "--inbox-prefix must be _INBOX or a subject under it"],
-    [{}, { CONTRACTBUS_LEASE_TTL: "1ms" }, "CONTRACTBUS_LEASE_TTL must be from 500ms to 1d"],
+    [{}, { CONTRACTBUS_LEASE_TTL: "1ms" }, "CONTRACTBUS_LEASE_TTL must be from 500ms to 24h"],
     [{}, { CONTRACTBUS_ALLOW_WRITES: "maybe" }, "CONTRACTBUS_ALLOW_WRITES must be true or false"],
     [{}, { CONTRACTBUS_CONFIG: "/no/such.yaml" }, "/no/such.yaml: there is no such file"],
   ])("name what is wrong in %j %j", (flags, env, message) => {
@@ -222,7 +222,7 @@ describe("the library's options", () => {
   it.each([
     [{ kubeConfig: "x" }, 'options has the unknown key "kubeConfig": did you mean kubeconfig?'],
     [{ leaseTtlMs: Number.NaN }, "options.leaseTtlMs must be a number of milliseconds"],
-    [{ watchTimeoutMs: 60 }, "options.watchTimeoutMs must be from 1s to 1d"],
+    [{ watchTimeoutMs: 60 }, "options.watchTimeoutMs must be from 1000ms to 24h"],
     [{ topics: [] }, "options.topics must name a topic"],
     [{ workspaces: "a" }, "options.workspaces must be a list"],
     [{ nats: { tls: { ca: "x" } } }, 'options.nats.tls has the unknown key "ca"'],

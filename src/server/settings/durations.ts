@@ -28,8 +28,8 @@ export function parseDuration(text: string): number | undefined {
   return length > 0 && length === lower.length ? Math.round(total) : undefined;
 }
 
-/** In the largest unit that fits, rounded down. */
+/** Rounded down, in the largest unit that leaves 2 or more: `60s`, `24h`. */
 export function formatDuration(ms: number): string {
-  const [length, name] = UNITS.find(([length]) => ms >= length) ?? [1, "ms"];
+  const [length, name] = UNITS.find(([length]) => ms >= 2 * length) ?? [1, "ms"];
   return `${Math.floor(Math.max(0, ms) / length)}${name}`;
 }

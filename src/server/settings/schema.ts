@@ -2,7 +2,9 @@
 import { z } from "zod";
 import { DEFAULT_BUS } from "../../../api/subjects.ts";
 import { TOPIC_NAMES } from "../../../api/topics.ts";
+import { DEFAULTS } from "../defaults.ts";
 import type { BusOptions, SourceOptions } from "../options.ts";
+import { formatDuration } from "./durations.ts";
 import { absolute, choice, count, duration, file, type Kind, list, repeated, secret, toggle, word } from "./kinds.ts";
 import { mapping, NATS_RULES, OPTION_RULES, oneOf, SOURCE_RULES, TLS_RULES, text, yesOrNo } from "./rules.ts";
 
@@ -21,7 +23,9 @@ export function setting<Value>(kind: Kind, rule: z.ZodType<Value>, help: string,
   return { ...kind, schema: kind.read ? z.preprocess(kind.read, rule) : rule, help, byDefault };
 }
 
-function option(name: keyof BusOptions, kind: Kind, help: string, byDefault?: string): Setting {
+function option(name: keyof BusOptions, kind: Kind, help: string): Setting {
+  const value = (DEFAULTS as BusOptions)[name];
+  const byDefault = kind === duration ? formatDuration(Number(value)) : value?.toString();
   return { ...setting<unknown>(kind, OPTION_RULES[name], help, byDefault), option: name };
 }
 
@@ -86,29 +90,29 @@ const SOURCE_SETTINGS = {
   kcpExport: option("kcpExport", word("NAME"), "follow this APIExport; the context must point at its workspace"),
   namespaces: option("namespaces", list("LIST"), "watch these namespaces only, so that namespaced RBAC is enough"),
   sources,
-  workspaces: option("workspaces", list("GLOB"), "hold and publish only the workspaces that match", "**"),
-  topics: option("topics", list("LIST"), `which of ${TOPIC_NAMES.join(", ")} to serve`, "events,contracts"),
+  workspaces: option("workspaces", list("GLOB"), "hold and publish only the workspaces that match"),
+  topics: option("topics", list("LIST"), `which of ${TOPIC_NAMES.join(", ")} to serve`),
   contractFields: option(
     "contractFields",
     list("LIST"),
     "paths to add to the contracts' allow-list, or all to lift it",
   ),
-  watchTimeout: option("watchTimeoutMs", duration, "about how long a silent connection goes unnoticed", "60s"),
-  relistInterval: option("relistIntervalMs", duration, "how often everything is listed again, to mend drift", "30m"),
+  watchTimeout: option("watchTimeoutMs", duration, "about how long a silent connection goes unnoticed"),
+  relistInterval: option("relistIntervalMs", duration, "how often everything is listed again, to mend drift"),
 };
 
 const STREAM_SETTINGS = {
   allowWrites: option("allowWrites", toggle, "let subscribers write events over NATS"),
-  leaseTtl: option("leaseTtlMs", duration, "how long a crashed leader keeps a source", "10s"),
-  goneTtl: option("goneTtlMs", duration, "how long a deletion waits for a group that is away", "24h"),
-  streamReplicas: option("streamReplicas", count("N"), "copies of the stream, if the bus creates it", "1"),
-  streamStorage: option("streamStorage", choice("file|memory"), "where a stream that the bus creates is kept", "file"),
+  leaseTtl: option("leaseTtlMs", duration, "how long a crashed leader keeps a source"),
+  goneTtl: option("goneTtlMs", duration, "how long a deletion waits for a group that is away"),
+  streamReplicas: option("streamReplicas", count("N"), "copies of the stream, if the bus creates it"),
+  streamStorage: option("streamStorage", choice("file|memory"), "where a stream that the bus creates is kept"),
 };
 
 const DISCOVERY_SETTINGS = {
-  workersMode: option("workersMode", choice("pod|container"), "Dynamo's discovery mode", "pod"),
+  workersMode: option("workersMode", choice("pod|container"), "Dynamo's discovery mode"),
   workersSelector: option("workersSelector", word("SELECTOR"), "the labels of Dynamo's EndpointSlices or Pods"),
-  enginesInterval: option("enginesIntervalMs", duration, "how often the Mooncake master is polled", "10s"),
+  enginesInterval: option("enginesIntervalMs", duration, "how often the Mooncake master is polled"),
   vllmSelector: option("vllmSelector", word("SELECTOR"), "the labels of vLLM's pods"),
   vllmZmqPortName: option("vllmZmqPortName", word("NAME"), "the name of vLLM's ZMQ port"),
   mooncakeSelector: option("mooncakeSelector", word("SELECTOR"), "the labels of the Mooncake master's pod"),
@@ -120,7 +124,7 @@ const DISCOVERY_SETTINGS = {
 
 const CACHE_SETTINGS = {
   cacheSnapshotUrl: option("cacheSnapshotUrls", repeated("[SOURCE=]URL"), "poll this snapshot, and write cache status"),
-  cacheInterval: option("cacheIntervalMs", duration, "how often the snapshot is polled", "30s"),
+  cacheInterval: option("cacheIntervalMs", duration, "how often the snapshot is polled"),
   cacheTokenFile: option("cacheTokenFile", file, "the snapshot's bearer token, read for each poll"),
 };
 

@@ -1,0 +1,64 @@
+// The requests behind `status`, `explain` and `forget`. Each is answered by the leader of one source.
+import { z } from "zod";
+import { isObjectName } from "./kubernetes.ts";
+import { LEADER_REASONS } from "./status.ts";
+import { TOPIC_NAMES } from "./topics.ts";
+
+const topic = z.enum(TOPIC_NAMES);
+const state = z.enum(["synced", ...LEADER_REASONS]);
+
+/** What any of these requests gets when it cannot be met. */
+export const refusalSchema = z.object({ error: z.string() });
+export type Refusal = z.infer<typeof refusalSchema>;
+
+export const sourceReportSchema = z.object({
+  leader: z.string(),
+  term: z.number(),
+  topics: z.array(
+    z.object({
+      topic,
+      state,
+      detail: z.string().optional(),
+      workspaces: z.number().describe("Workspaces that have a stored record."),
+      records: z.number().describe("Stored records that exist."),
+      unserved: z.number().describe("Those of them that are no longer served, and wait for `forget`."),
+      unreadable: z.number().describe("Objects that the bus cannot read."),
+    }),
+  ),
+});
+export type SourceReport = z.infer<typeof sourceReportSchema>;
+
+export const explainRequestSchema = z.object({ name: z.string().refine(isObjectName, "Not an object's name") });
+
+/** Tenants get this, so it holds nothing from outside the workspace: not even the source's name. */
+export const explanationSchema = z.object({
+  state,
+  records: z
+    .array(z.object({ subject: z.string(), uid: z.string(), isStored: z.boolean() }))
+    .describe("What the bus holds under the name, and whether the stream has that very state."),
+  messages: z
+    .array(
+      z.object({
+        subject: z.string(),
+        sequence: z.number(),
+        time: z.string(),
+        form: z.enum(["whole", "truncated", "gone", "moved", "foreign"]),
+      }),
+    )
+    .describe("What the stream holds under the name, oldest first."),
+  unreadable: z.array(z.object({ input: z.string(), uid: z.string(), problem: z.string() })),
+  excluded: z.array(z.string()).describe("Why an object of this name has no record."),
+  contract: z.object({ name: z.string(), exists: z.boolean(), problem: z.string().optional() }).optional(),
+});
+export type Explanation = z.infer<typeof explanationSchema>;
+
+/** With neither field, everything. */
+export const forgetRequestSchema = z.object({
+  topics: z.array(topic).optional(),
+  workspaces: z.array(z.string().max(1_024)).max(1_000).optional().describe("Globs."),
+  dryRun: z.boolean().optional(),
+});
+export type ForgetRequest = z.infer<typeof forgetRequestSchema>;
+
+export const forgottenSchema = z.object({ records: z.number(), workspaces: z.number() });
+export type Forgotten = z.infer<typeof forgottenSchema>;

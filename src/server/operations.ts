@@ -1,0 +1,53 @@
+import type { Msg } from "@nats-io/transport-node";
+import type { z } from "zod";
+import { firstProblem } from "../../api/check.ts";
+import { ContractBusError, messageOf } from "../../api/errors.ts";
+import { explainRequestSchema, forgetRequestSchema, type Refusal } from "../../api/operations.ts";
+import { isTopicName } from "../../api/topics.ts";
+import { forgetAsLeader } from "../../internal/nats/forget.ts";
+import { answerRequests } from "../../internal/nats/requests.ts";
+import { reportOf } from "../../internal/nats/source-report.ts";
+import type { DutyContext } from "./duties.ts";
+import { explanationOf } from "./explanation.ts";
+
+/** Answers the requests of `status`, `explain` and `forget` about the source, while its lease is held. */
+export function answerOperations({ source, telemetry, signal, nats }: DutyContext): void {
+  if (!nats) return;
+  const { link, term } = nats;
+  const { subjects } = link;
+  const answer = (subject: string, bodyFor: (request: Msg) => Promise<object | undefined>): void =>
+    answerRequests(link, subject, signal, async (request) => {
+      if (!term.lease.isHeld()) return undefined;
+      const body = await bodyFor(request).catch((error: unknown): Refusal => ({ error: messageOf(error) }));
+      return body && { body };
+    });
+
+  answer(subjects.sourceReport(source.name), async () => reportOf(term));
+
+  answer(subjects.explain(), async (request) => {
+    const workspace = subjects.addressee(request.subject);
+    if (workspace === undefined || !source.owns(workspace)) return undefined;
+    const topic = request.subject.slice(request.subject.lastIndexOf(".") + 1);
+    if (!isTopicName(topic)) throw new ContractBusError("there is no such topic");
+    return explanationOf(term, subjects, { workspace, topic, ...bodyOf(request, explainRequestSchema) });
+  });
+
+  answer(subjects.sourceForget(source.name), async (request) => {
+    const wanted = bodyOf(request, forgetRequestSchema);
+    const forgotten = await forgetAsLeader(link, term, wanted);
+    if (!wanted.dryRun) telemetry.log.info(forgotten, "forgot records that are no longer served");
+    return forgotten;
+  });
+}
+
+function bodyOf<Body>(request: Msg, schema: z.ZodType<Body>): Body {
+  let body: unknown;
+  try {
+    body = request.json();
+  } catch {
+    throw new ContractBusError("the request is not JSON");
+  }
+  const result = schema.safeParse(body);
+  if (!result.success) throw new ContractBusError(`the request is wrong: ${firstProblem(result.error)}`);
+  return result.data;
+}
