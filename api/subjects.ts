@@ -42,6 +42,7 @@ export class Subjects {
   readonly leaseBucket: string;
   readonly epoch: string;
   readonly allState: string;
+  readonly allCommands: string;
   /** Where replicas announce themselves to each other. */
   readonly replicas: string;
 
@@ -54,6 +55,7 @@ export class Subjects {
     this.leaseBucket = `${this.stream}_LEASES`;
     this.epoch = `${bus}.epoch`;
     this.allState = `${bus}.state.>`;
+    this.allCommands = `${bus}.api.>`;
     this.replicas = `${bus}.replicas`;
   }
 

@@ -6,6 +6,7 @@ import { ContractBusError } from "../../api/errors.ts";
 import { jitter, pause } from "../runtime/backoff.ts";
 import { type Metric, type Telemetry, Trouble } from "../runtime/telemetry.ts";
 import { SWEEP_HEADER } from "./audit.ts";
+import { lapseGroup } from "./group-admin.ts";
 import { isJetStreamCode } from "./jetstream-errors.ts";
 import type { Copy, Ledger } from "./ledger.ts";
 import { API_TIMEOUT_MS, type Link, natsProblem } from "./link.ts";
@@ -45,7 +46,8 @@ export async function keepSweeping(
 
 /**
  * Removes each gone that is old enough and that every consumer has had, and each that has reached its time to live.
- * A plain subscriber that is still behind by then loses its consumer first, so that it replays. Returns how many.
+ * A plain subscriber that is still behind by then loses its consumer first, so that it replays, and a group is
+ * marked as lapsed. Returns how many.
  */
 export async function sweep(
   link: Link,
@@ -63,13 +65,18 @@ export async function sweep(
   }
 
   const evicted = new Set<ConsumerInfo>();
+  const lapsed = new Set<ConsumerInfo>();
   const due = old.filter((gone) => {
     const waiting = behind.filter((consumer) => awaits(consumer, link.subjects.state(gone), gone.sequence));
     if (waiting.length > 0 && now - gone.storedAt < goneTtlMs) return false;
-    for (const consumer of waiting) if (!isGroup(consumer)) evicted.add(consumer);
+    for (const consumer of waiting) {
+      if (!isGroup(consumer)) evicted.add(consumer);
+      else if (misses(consumer, gone)) lapsed.add(consumer);
+    }
     return true;
   });
   for (const { stream_name, name } of evicted) await manager.consumers.delete(stream_name, name);
+  for (const group of lapsed) await lapseGroup(link, group);
   const pool = new PQueue({ concurrency: CONCURRENCY });
   await pool.addAll(due.map((gone) => async () => signal.aborted || remove(link, ledger, gone)));
   return due.length;
@@ -77,6 +84,14 @@ export async function sweep(
 
 function isGroup({ config }: ConsumerInfo): boolean {
   return config.ack_policy !== AckPolicy.None;
+}
+
+/**
+ * One record that is retried for ever holds a group's acknowledgement floor back, so a gone above it that went to a
+ * group with members at work counts as had. A group that is newer than the gone never knew the record.
+ */
+function misses({ created, delivered, num_waiting }: ConsumerInfo, { sequence, storedAt }: Copy): boolean {
+  return Date.parse(created) < storedAt && (delivered.stream_seq < sequence || num_waiting === 0);
 }
 
 function awaits(consumer: ConsumerInfo, subject: string, sequence: number): boolean {

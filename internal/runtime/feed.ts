@@ -2,6 +2,7 @@ import { type Address, goneData } from "../../api/addresses.ts";
 import type { Status } from "../../api/status.ts";
 import type { Change, TopicName } from "../../api/topics.ts";
 import { Glob } from "../../api/workspaces.ts";
+import type { Outcome } from "./reconcile-queue.ts";
 
 /** Which records a subscription is about. */
 export interface Selector {
@@ -19,6 +20,8 @@ export interface Entry {
   readonly gone: boolean;
   /** Each call gives a copy that nobody else holds. */
   read(): Change;
+  /** Set by a feed that keeps unfinished work itself: it calls `run` once and sees to any retry. Its gones all pass. */
+  attempt?(run: () => Promise<Outcome>): Promise<void>;
 }
 
 /** `replaying`: the source is well, and its records are on their way. A new subscriber is not told of that. */

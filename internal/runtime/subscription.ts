@@ -6,7 +6,7 @@ import { type Outcome, ReconcileQueue } from "./reconcile-queue.ts";
 import { StatusBoard } from "./status-board.ts";
 import type { Logger } from "./telemetry.ts";
 
-const DEFAULT_CONCURRENCY = 2;
+export const DEFAULT_CONCURRENCY = 2;
 
 /** Return nothing when done, or `requeueAfterMs` to run again. A throw retries with backoff; a TerminalError does not. */
 export type Observer<Topic extends TopicName = TopicName> = (
@@ -98,7 +98,7 @@ export class QueuedSubscription implements OpenSubscription {
   }
 
   #put(entry: Entry): void {
-    if (entry.gone && !this.#known.has(entry.key)) {
+    if (entry.gone && !entry.attempt && !this.#known.has(entry.key)) {
       this.#latest.delete(entry.key);
       this.#queue.drop(entry.key);
     } else {
@@ -107,10 +107,15 @@ export class QueuedSubscription implements OpenSubscription {
     }
   }
 
-  async #deliver(key: string): Promise<Outcome> {
+  #deliver(key: string): Promise<Outcome> | undefined {
     const entry = this.#latest.get(key);
     if (!entry) return undefined;
+    if (entry.attempt) return entry.attempt(() => this.#run(entry));
     if (!entry.gone) this.#known.add(key);
+    return this.#run(entry);
+  }
+
+  async #run(entry: Entry): Promise<Outcome> {
     try {
       return await this.#observer(entry.read(), this.#context);
     } catch (error) {

@@ -19,6 +19,8 @@ const COMMANDS: Readonly<Record<string, CommandEntry>> = {
     summary: "Run a local cluster, NATS and the bus, and show them at work",
     load: () => import("./demo/command.ts"),
   },
+  groups: { summary: "list the durable groups, or remove one", load: () => import("./groups.ts") },
+  permissions: { summary: "print the NATS permissions that a user needs", load: () => import("./permissions.ts") },
 };
 
 const FAILED = 1;

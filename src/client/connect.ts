@@ -1,7 +1,7 @@
-import { UsageError } from "../../api/errors.ts";
 import { remoteCommands } from "../../internal/nats/command-client.ts";
 import { openConnection } from "../../internal/nats/connection.ts";
 import type { NatsOptions } from "../../internal/nats/connection-options.ts";
+import { joinGroup } from "../../internal/nats/groups.ts";
 import { remoteFeed } from "../../internal/nats/mirror.ts";
 import { type Logger, Telemetry } from "../../internal/runtime/telemetry.ts";
 import { type BusClient, busClient } from "../../internal/views/workspaces.ts";
@@ -21,9 +21,7 @@ export async function connect({ logger, ...options }: ConnectOptions = {}): Prom
   const client = busClient({
     feed: remoteFeed(link),
     command: remoteCommands(link.connection, link.subjects),
-    joinGroup: () => {
-      throw new UsageError("groups are not available");
-    },
+    joinGroup: (...joining) => joinGroup({ link, groupKey: options.groupKey }, ...joining),
     log,
   });
   return {

@@ -3,6 +3,8 @@ import type { KubeSource } from "../../internal/kube/kube-source.ts";
 import type { Campaign } from "../../internal/nats/campaign.ts";
 import { checkNatsOptions } from "../../internal/nats/connection.ts";
 import type { NatsOptions } from "../../internal/nats/connection-options.ts";
+import { GroupKeeper } from "../../internal/nats/group-admin.ts";
+import { joinGroup } from "../../internal/nats/groups.ts";
 import type { Link } from "../../internal/nats/link.ts";
 import { meterConnection, startCampaigns } from "../../internal/nats/publishing.ts";
 import { pause } from "../../internal/runtime/backoff.ts";
@@ -75,7 +77,8 @@ class EmbeddedBus implements Bus {
     this.#client = busClient({
       feed: localFeed(this.#sources),
       command: localCommands(sources),
-      joinGroup: () => {
+      joinGroup: (...joining) => {
+        if (this.#link) return joinGroup({ link: this.#link, groupKey: options.nats?.groupKey }, ...joining);
         throw new UsageError("a group needs NATS: give createBus `nats`, and await start() first");
       },
       log: this.#telemetry.log,
@@ -144,6 +147,7 @@ class EmbeddedBus implements Bus {
     const link = await joinNats(nats, settings.storage, this.#telemetry.log, signal);
     this.#link = link;
     void link.connection.closed().then((error) => error && this.#stop(error));
+    void new GroupKeeper(link).run(signal);
     this.#campaigns = startCampaigns(link, this.#sources, settings, this.#telemetry, signal, (served, term) =>
       this.#startDuties(served, served.states ?? new Map(), term.signal, { link, term }),
     );

@@ -6,6 +6,7 @@ import type { Telemetry } from "../../internal/runtime/telemetry.ts";
 import { pollCacheSnapshot } from "./cache.ts";
 import { answerOperations } from "./operations.ts";
 import type { BusOptions } from "./options.ts";
+import { serveCommands } from "./writes.ts";
 
 export interface DutyContext {
   readonly source: KubeSource;
@@ -25,4 +26,4 @@ export interface DutyContext {
 }
 
 /** What a source's leader alone does, beside publishing. Each is started anew for each term. */
-export const DUTIES: readonly ((context: DutyContext) => void)[] = [answerOperations, pollCacheSnapshot];
+export const DUTIES: readonly ((context: DutyContext) => void)[] = [serveCommands, answerOperations, pollCacheSnapshot];

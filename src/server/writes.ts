@@ -2,7 +2,9 @@ import { COMMAND_LIMITS, decodeCommand, encodeCommand } from "../../api/commands
 import { CommandError } from "../../api/errors.ts";
 import { writeEvent } from "../../internal/kube/event-writes.ts";
 import type { KubeSource } from "../../internal/kube/kube-source.ts";
+import { answerCommands } from "../../internal/nats/command-service.ts";
 import type { Backend } from "../../internal/views/backend.ts";
+import type { DutyContext } from "./duties.ts";
 
 /** Embedded writes. They take the form that they would have on the wire, and so meet the same checks. */
 export function localCommands(sources: readonly KubeSource[]): Backend["command"] {
@@ -13,4 +15,17 @@ export function localCommands(sources: readonly KubeSource[]): Backend["command"
       throw new CommandError("forbidden", `no source of this bus has workspace ${JSON.stringify(workspace)}`);
     return writeEvent(source, workspace, checked, AbortSignal.timeout(COMMAND_LIMITS.deadlineMs));
   };
+}
+
+/** Remote writes. With writes off the leader still answers, to say so. */
+export function serveCommands({ source, options, nats, isLeading, telemetry, signal }: DutyContext): void {
+  if (!nats) return;
+  answerCommands(nats.link, {
+    source,
+    allowWrites: options.allowWrites ?? false,
+    write: (workspace, command, deadline) => writeEvent(source, workspace, command, deadline),
+    isLeading,
+    telemetry,
+    signal,
+  });
 }

@@ -1,0 +1,91 @@
+import { type Msg, nanos } from "@nats-io/transport-node";
+import { ContractBusError } from "../../api/errors.ts";
+import { MAX_TIMER_MS } from "../runtime/backoff.ts";
+import type { Link } from "./link.ts";
+
+/** A pull that the server has lost holds up its member for little longer than this. */
+const PULL_EXPIRES_MS = 2_000;
+const PULL_GRACE_MS = 3_000;
+const PULL_EXPIRED = 408;
+
+/** One delivery of one message to a member of a group. An answer that is lost only leads to another delivery. */
+export class Delivery {
+  readonly message: Msg;
+  /** In the stream. */
+  readonly sequence: number;
+  /** 1 for the first delivery. */
+  readonly count: number;
+
+  constructor(message: Msg) {
+    // $JS.ACK.<stream>.<consumer>.<count>.<sequence>..., where newer servers put a domain and an account first.
+    const tokens = message.reply?.split(".") ?? [];
+    const [count, sequence] = tokens.slice(tokens.length === 9 ? 4 : 6);
+    this.message = message;
+    this.count = Number(count);
+    this.sequence = Number(sequence);
+  }
+
+  finish(): void {
+    this.#answer("+ACK");
+  }
+
+  keep(): void {
+    this.#answer("+WPI");
+  }
+
+  /** The server drops the retry if a newer state replaces the message meanwhile. */
+  giveBack(afterMs = 0): void {
+    const delay = nanos(Math.ceil(Math.min(afterMs, MAX_TIMER_MS)));
+    this.#answer(delay > 0 ? `-NAK ${JSON.stringify({ delay })}` : "-NAK");
+  }
+
+  #answer(text: string): void {
+    try {
+      this.message.respond(text);
+    } catch {
+      // The connection is closed.
+    }
+  }
+}
+
+/**
+ * Asks a consumer for up to `batch` messages, and resolves once they have come, the request has expired or `signal`
+ * has aborted. The client's own `consume` reads ahead, which would keep records from members that are free.
+ */
+export function pull(
+  link: Link,
+  consumer: string,
+  batch: number,
+  receive: (delivery: Delivery) => void,
+  signal: AbortSignal,
+): Promise<void> {
+  const { connection, subjects } = link;
+  return new Promise((resolve, reject) => {
+    const reply = link.newInbox();
+    const end = (problem?: Error): void => {
+      clearTimeout(timer);
+      signal.removeEventListener("abort", stop);
+      // Not `unsubscribe`: what is already on its way is still received, and so can be given back.
+      if (link.connected && !inbox.isClosed() && !inbox.isDraining()) inbox.drain().catch(() => inbox.unsubscribe());
+      else inbox.unsubscribe();
+      if (problem) reject(problem);
+      else resolve();
+    };
+    const stop = (): void => end();
+    const inbox = connection.subscribe(reply, {
+      max: batch,
+      callback(error, message) {
+        if (error) return end(error);
+        const { code = 0, description } = message.headers ?? {};
+        if (code === PULL_EXPIRED) return end();
+        if (code !== 0) return end(new ContractBusError(`the consumer refused a pull (${code} ${description})`));
+        receive(new Delivery(message));
+        if (inbox.getReceived() === batch) end();
+      },
+    });
+    const timer = setTimeout(stop, PULL_EXPIRES_MS + PULL_GRACE_MS);
+    signal.addEventListener("abort", stop);
+    const request = JSON.stringify({ batch, expires: nanos(PULL_EXPIRES_MS) });
+    connection.publish(`$JS.API.CONSUMER.MSG.NEXT.${subjects.stream}.${consumer}`, request, { reply });
+  });
+}

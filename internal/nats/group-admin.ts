@@ -1,0 +1,123 @@
+// What the bus and its operator do with groups. All of it needs the list of consumers, which no tenant may have.
+import type { ConsumerInfo } from "@nats-io/jetstream";
+import type { TopicName } from "../../api/topics.ts";
+import { jitter, pause } from "../runtime/backoff.ts";
+import { Trouble } from "../runtime/telemetry.ts";
+import { noteOf, rewriteNote, unlessMissing } from "./group-consumer.ts";
+import { isJetStreamError } from "./jetstream-errors.ts";
+import { type Link, natsProblem } from "./link.ts";
+import { readEpoch } from "./stream.ts";
+
+const KEEP_EVERY_MS = 10_000;
+
+export interface GroupSummary {
+  /** As its members gave it. */
+  readonly group: string;
+  /** A name or a glob. */
+  readonly workspace: string;
+  readonly topic: TopicName;
+  readonly consumer: string;
+  readonly filter: string;
+  /** Messages that no member has been given yet. */
+  readonly pending: number;
+  /** Messages that are being handled, or wait for a retry. */
+  readonly unacknowledged: number;
+  readonly redelivered: number;
+  /** Members that wait for work at this moment. */
+  readonly idleMembers: number;
+  readonly deliveredSequence: number;
+  readonly ackFloorSequence: number;
+  /** It has missed a deletion, and will be replayed when a member next looks. */
+  readonly lapsed: boolean;
+}
+
+/** By workspace and name. */
+export async function listGroups(link: Link): Promise<GroupSummary[]> {
+  const summaries = (await listConsumers(link)).flatMap((info): GroupSummary[] => {
+    const note = noteOf(info);
+    if (!note) return [];
+    const summary = {
+      group: note.group,
+      workspace: note.workspace,
+      topic: note.topic,
+      consumer: info.name,
+      filter: info.config.filter_subject ?? "",
+      pending: info.num_pending,
+      unacknowledged: info.num_ack_pending,
+      redelivered: info.num_redelivered,
+      idleMembers: info.num_waiting,
+      deliveredSequence: info.delivered.stream_seq,
+      ackFloorSequence: info.ack_floor.stream_seq,
+      lapsed: note.lapsed ?? false,
+    };
+    return [summary];
+  });
+  return summaries.sort((a, b) => a.workspace.localeCompare(b.workspace) || a.group.localeCompare(b.group));
+}
+
+/** Forgets where the group stood. A member that still runs makes it again, and is replayed. */
+export async function removeGroup(link: Link, { consumer }: GroupSummary): Promise<void> {
+  await unlessMissing((await link.manager).consumers.delete(link.subjects.stream, consumer));
+}
+
+/** Records that the group has missed a gone for good, so that its members are told and replayed. */
+export async function lapseGroup(link: Link, info: ConsumerInfo): Promise<void> {
+  const note = noteOf(info);
+  if (note && !note.lapsed) await unlessMissing(rewriteNote(link, info, { ...note, lapsed: true }));
+}
+
+/** Puts back the groups that were lost with the stream, as lapsed: one that was away could not tell by itself. */
+export class GroupKeeper {
+  readonly #link: Link;
+  #known: { readonly epoch: string; readonly groups: readonly ConsumerInfo[] } | undefined;
+
+  constructor(link: Link) {
+    this.#link = link;
+  }
+
+  async run(signal: AbortSignal): Promise<void> {
+    const trouble = new Trouble(this.#link.log, "listing groups");
+    while (!signal.aborted) {
+      try {
+        if (this.#link.connected) await this.check();
+        trouble.clear();
+      } catch (error) {
+        if (!signal.aborted && !isJetStreamError(error, "no-stream")) trouble.report(natsProblem(error));
+      }
+      await pause(jitter(KEEP_EVERY_MS), signal);
+    }
+  }
+
+  async check(): Promise<void> {
+    const link = this.#link;
+    let groups = await this.#groups();
+    // Read second, so that a list from a new stream is never taken for the old epoch's.
+    const epoch = (await readEpoch(link))?.epoch;
+    if (epoch === undefined) return;
+    if (this.#known && this.#known.epoch !== epoch) {
+      const present = new Set((await this.#groups()).map(({ name }) => name));
+      for (const info of this.#known.groups.filter(({ name }) => !present.has(name))) await this.#restore(info);
+      groups = await this.#groups();
+    }
+    this.#known = { epoch, groups };
+  }
+
+  async #groups(): Promise<ConsumerInfo[]> {
+    return (await listConsumers(this.#link)).filter(noteOf);
+  }
+
+  async #restore(info: ConsumerInfo): Promise<void> {
+    const description = JSON.stringify({ ...noteOf(info), lapsed: true });
+    try {
+      await (await this.#link.manager).consumers.add(info.stream_name, { ...info.config, description });
+    } catch (error) {
+      if (!isJetStreamError(error, "consumer-exists")) throw error;
+    }
+  }
+}
+
+async function listConsumers(link: Link): Promise<ConsumerInfo[]> {
+  const all: ConsumerInfo[] = [];
+  for await (const info of (await link.manager).consumers.list(link.subjects.stream)) all.push(info);
+  return all;
+}

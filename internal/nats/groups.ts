@@ -1,0 +1,229 @@
+import { millis } from "@nats-io/transport-node";
+import { UsageError } from "../../api/errors.ts";
+import { sourceOfUri } from "../../api/messages.ts";
+import type { StaleReason } from "../../api/status.ts";
+import { Glob } from "../../api/workspaces.ts";
+import { type BackoffPolicy, backoffMs, jitter, MAX_TIMER_MS, pause, SERVER_BACKOFF } from "../runtime/backoff.ts";
+import { type Feed, type FeedSink, type FeedStatus, type Selector, selectsWorkspace } from "../runtime/feed.ts";
+import { childController } from "../runtime/signals.ts";
+import {
+  DEFAULT_CONCURRENCY,
+  type Observer,
+  type OpenSubscription,
+  QueuedSubscription,
+  type SubscriptionOptions,
+} from "../runtime/subscription.ts";
+import { Trouble } from "../runtime/telemetry.ts";
+import { Wakeup } from "../runtime/wakeup.ts";
+import { DecodedMessage } from "./decoder.ts";
+import { type Delivery, pull } from "./delivery.ts";
+import { Claims } from "./group-claims.ts";
+import { ACK_WAIT_MS, GroupConsumer } from "./group-consumer.ts";
+import { isJetStreamError } from "./jetstream-errors.ts";
+import { type Link, natsProblem, permissionViolation } from "./link.ts";
+import { type StatusFeed, statusFeed, type Verdicts } from "./status-feed.ts";
+
+const GROUP_NAME = /^[^\p{Cc}]{1,128}$/u;
+
+/** How often a member asks for the status and checks its consumer: at this pace while synced, slowing to it if not. */
+const POLLING: BackoffPolicy = { initialMs: 50, maxMs: 2_000 };
+/** For a deposed leader's message, until the leader rewrites it or vouches for it. */
+const DOUBT_BACKOFF: BackoffPolicy = { initialMs: 500, maxMs: 10_000 };
+
+/** A subscription that shares its records with every other of the same group, filter and group key. */
+export function joinGroup(
+  { link, groupKey }: { readonly link: Link; readonly groupKey?: string },
+  group: string,
+  selector: Selector,
+  observer: Observer,
+  options: SubscriptionOptions,
+): OpenSubscription {
+  if (typeof group !== "string" || !GROUP_NAME.test(group)) {
+    throw new UsageError("a group's name is 1 to 128 characters, with no control character");
+  }
+  const consumer = new GroupConsumer(link, group, selector, groupKey);
+  const slots = options.concurrency ?? DEFAULT_CONCURRENCY;
+  const feed: Feed = (_, sink, signal) =>
+    new Member({ link, consumer, selector, slots, sink, signal: childController(signal).signal }).start();
+  return new QueuedSubscription(feed, selector, observer, options, link.log.child({ group }));
+}
+
+interface Membership {
+  readonly link: Link;
+  readonly consumer: GroupConsumer;
+  readonly selector: Selector;
+  /** It never holds more records than it can work on. */
+  readonly slots: number;
+  readonly sink: FeedSink;
+  readonly signal: AbortSignal;
+}
+
+class Member {
+  readonly #membership: Membership;
+  readonly #askLeaders: StatusFeed;
+  readonly #claims: Claims;
+  readonly #trouble: Trouble;
+  readonly #checkNow = new Wakeup();
+  readonly #pullNow = new Wakeup();
+  readonly #keepNow = new Wakeup();
+  /** By source: a lower term than this, after this sequence, is a deposed leader's. */
+  readonly #fences = new Map<string | undefined, { readonly term: number; readonly sequence: number }>();
+  /** By source: nothing was pending while it was synced. A round later, what was then on its way is in hand. */
+  readonly #progress = new Map<string | undefined, "drained" | "synced">();
+  #verdicts: Verdicts = new Map();
+  /** Set while the consumer is known to exist. */
+  #pulling: AbortController | undefined;
+  #ackWaitMs = ACK_WAIT_MS;
+  #isReplayed = false;
+
+  constructor(membership: Membership) {
+    const { link, selector, signal } = membership;
+    this.#membership = membership;
+    this.#askLeaders = statusFeed(link);
+    this.#claims = new Claims(signal, () => this.#pullNow.fire());
+    this.#trouble = new Trouble(link.log.child({ topic: selector.topic }), "following a group");
+  }
+
+  start(): void {
+    const { link, signal } = this.#membership;
+    link.onConnectivity((connected) => (connected ? this.#checkNow.fire() : this.#lose("unanswered")), signal);
+    void this.#keepChecking();
+    void this.#keepClaims();
+  }
+
+  async #keepChecking(): Promise<void> {
+    const { signal } = this.#membership;
+    await undefined;
+    let rounds = 0;
+    while (!signal.aborted) {
+      const isSynced = await this.#round().catch((error) => this.#failed(error));
+      rounds = isSynced ? 0 : rounds + 1;
+      await pause(POLLING.initialMs, signal);
+      await this.#checkNow.wait(isSynced ? jitter(POLLING.maxMs) : backoffMs(POLLING, rounds), signal);
+    }
+  }
+
+  /** Says whether every source is synced. */
+  async #round(): Promise<boolean> {
+    const { link, consumer, selector, signal } = this.#membership;
+    this.#verdicts = await this.#askLeaders(selector);
+    signal.throwIfAborted();
+    const epochs = new Set([...this.#verdicts.values()].flatMap((verdict) => (verdict.synced ? verdict.epoch : [])));
+    const { info, isReplayed } = await consumer.ensure(epochs.size === 1 ? [...epochs][0] : undefined);
+    if (isReplayed) {
+      link.log.warn({ topic: selector.topic }, "a group lost its place and is replayed; it may have missed deletions");
+      this.#isReplayed = true;
+      this.#claims.abandonAll();
+      this.#fences.clear();
+      this.#progress.clear();
+      this.#stopPulling();
+    }
+    for (const [source, verdict] of this.#verdicts) {
+      if (verdict.synced) this.#fences.set(source, verdict);
+      if (!verdict.synced) this.#progress.delete(source);
+      else if (this.#progress.has(source)) this.#progress.set(source, "synced");
+      else if (info.num_pending === 0) this.#progress.set(source, "drained");
+    }
+    if ([...this.#progress.values()].includes("drained")) this.#checkNow.fire();
+    this.#setAckWait(millis(info.config.ack_wait ?? 0) || ACK_WAIT_MS);
+    if (!this.#pulling) void this.#keepPulling();
+    this.#trouble.clear();
+    return this.#report();
+  }
+
+  async #keepPulling(): Promise<void> {
+    const { link, consumer, slots } = this.#membership;
+    this.#pulling = childController(this.#membership.signal);
+    const { signal } = this.#pulling;
+    let failures = 0;
+    while (!signal.aborted) {
+      const free = slots - this.#claims.size;
+      try {
+        if (free > 0) await pull(link, consumer.name, free, (delivery) => this.#receive(delivery), signal);
+        else await this.#pullNow.wait(MAX_TIMER_MS, signal);
+        failures = 0;
+      } catch (error) {
+        link.log.debug({ cause: natsProblem(error) }, "a group's pull failed");
+        this.#checkNow.fire();
+        await pause(backoffMs(SERVER_BACKOFF, ++failures), signal);
+      }
+    }
+  }
+
+  #stopPulling(): void {
+    this.#pulling?.abort();
+    this.#pulling = undefined;
+  }
+
+  #receive(delivery: Delivery): void {
+    const { link, selector, sink, signal } = this.#membership;
+    if (signal.aborted) {
+      delivery.giveBack();
+      return;
+    }
+    const address = link.subjects.parseState(delivery.message.subject);
+    const isSelected = address && selectsWorkspace(selector, address.workspace);
+    const message = isSelected ? DecodedMessage.from(address, delivery.message.string()) : undefined;
+    if (!message || (message.moved && selector.group === undefined)) {
+      delivery.finish();
+    } else if (this.#isDeposed(message, delivery.sequence)) {
+      delivery.giveBack(backoffMs(DOUBT_BACKOFF, delivery.count));
+    } else {
+      const entry = this.#claims.take(message, delivery);
+      if (entry) sink.put(entry);
+    }
+  }
+
+  #isDeposed({ sourceUri, term }: DecodedMessage, sequence: number): boolean {
+    const source = this.#membership.selector.workspace instanceof Glob ? sourceOfUri(sourceUri) : undefined;
+    const fence = this.#fences.get(source);
+    if (fence && term > fence.term && sequence > fence.sequence) this.#fences.set(source, { term, sequence });
+    return fence !== undefined && term < fence.term && sequence > fence.sequence;
+  }
+
+  async #keepClaims(): Promise<void> {
+    const { signal } = this.#membership;
+    while (!signal.aborted) {
+      this.#claims.keepAll();
+      await this.#keepNow.wait(this.#ackWaitMs / 4, signal);
+    }
+    this.#claims.giveBackUnstarted();
+  }
+
+  /** An operator may have changed it on the consumer. */
+  #setAckWait(ms: number): void {
+    if (ms !== this.#ackWaitMs) this.#keepNow.fire();
+    this.#ackWaitMs = ms;
+  }
+
+  /** A missing stream is a bus that has yet to start or is repairing it, and the verdicts say which. */
+  #failed(error: unknown): false {
+    const { link, signal } = this.#membership;
+    if (signal.aborted) return false;
+    const isExpected = isJetStreamError(error, "no-stream") || isJetStreamError(error, "consumer-exists");
+    if (link.connected && !isExpected) this.#trouble.report(natsProblem(error));
+    this.#lose(isExpected ? undefined : permissionViolation(error) ? "forbidden" : "unanswered");
+    return false;
+  }
+
+  #lose(reason: StaleReason | undefined): void {
+    const sources = this.#verdicts.size > 0 ? [...this.#verdicts.keys()] : [undefined];
+    if (reason) this.#verdicts = new Map(sources.map((source) => [source, { synced: false, reason }]));
+    this.#progress.clear();
+    this.#stopPulling();
+    this.#report();
+  }
+
+  /** A group that had to start over says `repairing` until its replay is through. */
+  #report(): boolean {
+    const statuses = Array.from(this.#verdicts, ([source, verdict]): FeedStatus => {
+      const named = source === undefined ? undefined : { source };
+      if (!verdict.synced) return { type: "stale", reason: verdict.reason, ...named };
+      if (this.#progress.get(source) === "synced") return { type: "synced", ...named };
+      return this.#isReplayed ? { type: "stale", reason: "repairing", ...named } : { type: "replaying", ...named };
+    });
+    if (statuses.some(({ type }) => type === "synced")) this.#isReplayed = false;
+    if (!this.#membership.signal.aborted) this.#membership.sink.status(statuses);
+    return statuses.every(({ type }) => type === "synced");
+  }
+}

@@ -1,0 +1,31 @@
+export interface Rate {
+  readonly burst: number;
+  readonly perSecond: number;
+}
+
+/** A token bucket for each key. It holds only the keys that were used of late. */
+export class RateLimit {
+  readonly #costMs: number;
+  readonly #burstMs: number;
+  /** When each bucket will be full again, the least recently used first. */
+  readonly #fullAt = new Map<string, number>();
+
+  constructor({ burst, perSecond }: Rate) {
+    this.#costMs = 1000 / perSecond;
+    this.#burstMs = burst * this.#costMs;
+  }
+
+  /** Takes a token, if the key has one left. */
+  admits(key: string): boolean {
+    const now = Math.floor(performance.now());
+    for (const [idle, fullAt] of this.#fullAt) {
+      if (fullAt > now) break;
+      this.#fullAt.delete(idle);
+    }
+    const fullAt = Math.max(now, this.#fullAt.get(key) ?? now) + this.#costMs;
+    if (fullAt - now > this.#burstMs) return false;
+    this.#fullAt.delete(key);
+    this.#fullAt.set(key, fullAt);
+    return true;
+  }
+}

@@ -1,0 +1,55 @@
+import type { Command } from "commander";
+import { ContractBusError, UsageError } from "../../api/errors.ts";
+import { openConnection } from "../../internal/nats/connection.ts";
+import { type GroupSummary, listGroups, removeGroup } from "../../internal/nats/group-admin.ts";
+import { isJetStreamError } from "../../internal/nats/jetstream-errors.ts";
+import { natsProblem } from "../../internal/nats/link.ts";
+import { Telemetry } from "../../internal/runtime/telemetry.ts";
+import { addNatsFlags, natsOptions } from "./flags.ts";
+import { headingRow, printTable } from "./table.ts";
+import { note, print, printJson } from "./terminal.ts";
+
+/** The whole of a consumer's name would let a reader of the output pull from it. */
+const ID_LENGTH = 8;
+
+export function define(command: Command): void {
+  command.option("--remove <ID>", "remove the group with this id").option("--json", "print one JSON object a line");
+  addNatsFlags(command).action(async ({ remove, json }: { remove?: string; json?: boolean }) => {
+    const link = await openConnection(natsOptions(command), new Telemetry().log);
+    try {
+      const groups = await listGroups(link).catch((error) => {
+        const isAbsent = isJetStreamError(error, "no-stream");
+        throw new ContractBusError(
+          isAbsent ? `there is no stream ${link.subjects.stream}; check --bus` : natsProblem(error),
+        );
+      });
+      if (remove === undefined) return show(groups, json);
+      const group = groups.find((candidate) => idOf(candidate) === remove);
+      if (!group) throw new UsageError(`no group has the id ${JSON.stringify(remove)}; see \`contractbus groups\``);
+      await removeGroup(link, group);
+      print(`Removed the group ${group.group} of ${group.workspace}. A member that still runs will make it again.`);
+    } finally {
+      await link.close();
+    }
+  });
+}
+
+function idOf({ consumer }: GroupSummary): string {
+  return consumer.slice(0, ID_LENGTH);
+}
+
+function show(groups: readonly GroupSummary[], json: boolean | undefined): void {
+  if (json) for (const group of groups) printJson({ id: idOf(group), ...group, consumer: undefined });
+  else if (groups.length === 0) note("There are no groups.");
+  else {
+    const rows = groups.map((group) => [
+      idOf(group),
+      group.group,
+      group.workspace,
+      group.filter,
+      String(group.pending),
+      String(group.unacknowledged),
+    ]);
+    printTable([headingRow(["ID", "GROUP", "WORKSPACE", "FILTER", "PENDING", "UNFINISHED"]), ...rows]);
+  }
+}
