@@ -25,6 +25,7 @@ export const sourceReportSchema = z.object({
       unreadable: z.number().describe("Objects that the bus cannot read."),
     }),
   ),
+  problems: z.record(z.string(), z.string()).describe("Troubles that leave the topics as they are, by duty."),
 });
 export type SourceReport = z.infer<typeof sourceReportSchema>;
 

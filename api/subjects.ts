@@ -117,6 +117,12 @@ export class Subjects {
   }
 }
 
+/** For the bus's own filters, which never end short of a subject that they are meant to match. */
+export function matchesFilter(subject: string, filter: string): boolean {
+  const tokens = subject.split(".");
+  return filter.split(".").every((token, index) => token === ">" || token === "*" || token === tokens[index]);
+}
+
 function tokenOrAny(text: string | undefined): string {
   return text === undefined ? "*" : encodeToken(text);
 }

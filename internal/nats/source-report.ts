@@ -11,7 +11,7 @@ export function askReport(link: Link, source: string): Promise<SourceReport | un
 }
 
 /** Covers each topic that is on, or that still has records. It costs one pass over the source's subjects. */
-export function reportOf(term: Term): SourceReport {
+export function reportOf(term: Term): Omit<SourceReport, "problems"> {
   const { holder, term: number } = term.lease.record;
   const isOn = (topic: TopicName): boolean => term.served.projections.some((projection) => projection.topic === topic);
   const topics = TOPIC_NAMES.map((topic) => ({ topic, ...term.standing(topic), ...countsOf(term, topic) }));

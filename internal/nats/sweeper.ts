@@ -3,6 +3,7 @@ import { headers } from "@nats-io/transport-node";
 import PQueue from "p-queue";
 import { z } from "zod";
 import { ContractBusError } from "../../api/errors.ts";
+import { matchesFilter } from "../../api/subjects.ts";
 import { jitter, pause } from "../runtime/backoff.ts";
 import { type Metric, type Telemetry, Trouble } from "../runtime/telemetry.ts";
 import { SWEEP_HEADER } from "./audit.ts";
@@ -96,11 +97,7 @@ function misses({ created, delivered, num_waiting }: ConsumerInfo, { sequence, s
 
 function awaits(consumer: ConsumerInfo, subject: string, sequence: number): boolean {
   const { stream_seq: reached } = isGroup(consumer) ? consumer.ack_floor : consumer.delivered;
-  const tokens = subject.split(".");
-  const filter = (consumer.config.filter_subject ?? ">").split(".");
-  return (
-    reached < sequence && filter.every((token, index) => token === ">" || token === "*" || token === tokens[index])
-  );
+  return reached < sequence && matchesFilter(subject, consumer.config.filter_subject ?? ">");
 }
 
 /** By sequence, so that a record stored since is safe. It leaves the ledger first, so that no recount misses it. */

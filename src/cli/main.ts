@@ -16,9 +16,12 @@ const COMMANDS: Readonly<Record<string, CommandEntry>> = {
   watch: { summary: "print a workspace's state, then every change", load: () => import("./watch.ts") },
   get: { summary: "print a workspace's current state", load: () => import("./get.ts") },
   demo: {
-    summary: "Run a local cluster, NATS and the bus, and show them at work",
+    summary: "run a local cluster, NATS and the bus, and show them at work",
     load: () => import("./demo/command.ts"),
   },
+  status: { summary: "show the bus's sources, leaders, counts and groups", load: () => import("./status.ts") },
+  explain: { summary: "follow one object from the cluster to the stream", load: () => import("./explain.ts") },
+  forget: { summary: "remove the records of what is no longer served", load: () => import("./forget.ts") },
   groups: { summary: "list the durable groups, or remove one", load: () => import("./groups.ts") },
   permissions: { summary: "print the NATS permissions that a user needs", load: () => import("./permissions.ts") },
 };

@@ -11,7 +11,7 @@ import type { DutyContext } from "./duties.ts";
 import { explanationOf } from "./explanation.ts";
 
 /** Answers the requests of `status`, `explain` and `forget` about the source, while its lease is held. */
-export function answerOperations({ source, telemetry, signal, nats }: DutyContext): void {
+export function answerOperations({ source, telemetry, signal, problems, nats }: DutyContext): void {
   if (!nats) return;
   const { link, term } = nats;
   const { subjects } = link;
@@ -22,7 +22,10 @@ export function answerOperations({ source, telemetry, signal, nats }: DutyContex
       return body && { body };
     });
 
-  answer(subjects.sourceReport(source.name), async () => reportOf(term));
+  answer(subjects.sourceReport(source.name), async () => ({
+    ...reportOf(term),
+    problems: Object.fromEntries(problems),
+  }));
 
   answer(subjects.explain(), async (request) => {
     const workspace = subjects.addressee(request.subject);

@@ -1,0 +1,18 @@
+import type { Command } from "commander";
+import { ContractBusError } from "../../api/errors.ts";
+import { openConnection } from "../../internal/nats/connection.ts";
+import { type Link, natsProblem, permissionViolation } from "../../internal/nats/link.ts";
+import { Telemetry } from "../../internal/runtime/telemetry.ts";
+import { natsOptions } from "./flags.ts";
+
+/** Connects, by the command's NATS flags, for as long as `use` takes. */
+export async function withLink<Value>(command: Command, use: (link: Link) => Promise<Value>): Promise<Value> {
+  const link = await openConnection(natsOptions(command), new Telemetry().log);
+  try {
+    return await use(link);
+  } catch (cause) {
+    throw permissionViolation(cause) ? new ContractBusError(natsProblem(cause), { cause }) : cause;
+  } finally {
+    await link.close();
+  }
+}
