@@ -1,0 +1,150 @@
+import { writeFile } from "node:fs/promises";
+import { delimiter, join } from "node:path";
+import { afterEach, beforeEach, describe, expect, test, vi } from "vitest";
+import { parse } from "yaml";
+import { UsageError } from "../../api/errors.ts";
+import { ApiClient } from "../../internal/kube/api-client.ts";
+import { Credentials } from "../../internal/kube/credentials.ts";
+import { podTarget } from "../../internal/kube/default-access.ts";
+import { Transport } from "../../internal/kube/transport.ts";
+import type { BusOptions } from "../../src/server/options.ts";
+import { closedAfter, kubeconfigFile, tempDirectory, tempFile } from "../support/index.ts";
+import { follow, open } from "./follow.ts";
+import { answer, ScriptedServer, selfSigned } from "./scripted-server.ts";
+
+const server = await ScriptedServer.start();
+const access = { url: server.url, ca: server.certificate.cert, token: "secret" };
+const kubeconfig = await kubeconfigFile({ eu: access, us: access, "admin@asia": access });
+const namesOf = (options: BusOptions) => open(options).sources.map(({ name }) => name);
+const base64 = (text: string) => Buffer.from(text).toString("base64");
+
+function refusalOf(options: BusOptions): string {
+  try {
+    open(options);
+  } catch (error) {
+    expect(error).toBeInstanceOf(UsageError);
+    expect(error.message).not.toMatch(/secret|\p{Cc}/u);
+    return error.message;
+  }
+  throw new Error("the options were accepted");
+}
+
+function enterPod(): void {
+  vi.stubEnv("KUBERNETES_SERVICE_HOST", "127.0.0.1");
+  vi.stubEnv("KUBERNETES_SERVICE_PORT", `${server.port}`);
+}
+
+beforeEach(async () => {
+  vi.stubEnv("HOME", await tempDirectory());
+  vi.stubEnv("KUBECONFIG", undefined);
+  vi.stubEnv("KUBERNETES_SERVICE_HOST", undefined);
+});
+afterEach(() => vi.unstubAllEnvs());
+
+describe("sources", () => {
+  test.each<[BusOptions, string[]]>([
+    [{ kubeconfig }, ["eu"]],
+    [{ kubeconfig, clusterName: "main" }, ["main"]],
+    [{ kubeconfig, contexts: ["us", "eu=eu-1"] }, ["us", "eu-1"]],
+    [{ kubeconfig, allContexts: true, contexts: ["admin@asia=asia"] }, ["asia", "eu", "us"]],
+    [{ sources: [{ kubeconfig, context: "us" }] }, ["us"]],
+    [{ kubeconfig, sources: [{ kubeconfig, alias: "again" }] }, ["eu", "again"]],
+  ])("are named after their contexts or aliases (%#)", (options, names) => {
+    expect(namesOf(options)).toEqual(names);
+  });
+
+  test.each<[BusOptions, RegExp]>([
+    [{ contexts: ["eu", "us=eu"] }, /Two sources are named "eu". Give one an alias/],
+    [{ contexts: ["eu", "us=eu/a"] }, /"eu" and "eu\/a" could claim the same workspace/],
+    [{ contexts: ["ue"] }, /no context "ue". Choose with --context: "eu", "us", "admin@asia"/],
+    [{ contexts: ["eu="] }, /"" cannot name a source/],
+    [{ contexts: ["eu=eu-*"] }, /cannot name a source/],
+    [{ clusterName: "a\nb" }, /cannot name a source/],
+    [{ clusterName: "x", allContexts: true }, /names a single Kubernetes cluster/],
+    [{ namespaces: ["Team A"] }, /"Team A" cannot be a namespace/],
+    [{ namespaces: ["a"], kcpExport: "contracts" }, /Limit it with --workspaces/],
+    [{ kubeconfig: join(kubeconfig, "..", "missing") }, /missing": it does not exist/],
+    [{ kubeconfig: join(kubeconfig, "..") }, /it is a directory/],
+    [{ kubeconfig: server.kubeconfigText() }, /Give the path of the kubeconfig, not its content/],
+  ])("are refused for %j", (options, message) => {
+    expect(refusalOf({ kubeconfig, ...options })).toMatch(message);
+  });
+
+  test("come from the files of KUBECONFIG, where the first to set a name wins and a missing one is skipped", async () => {
+    const first = await kubeconfigFile({ us: access, lab: access });
+    vi.stubEnv("KUBECONFIG", [`${first}.missing`, first, kubeconfig].join(delimiter));
+    expect(namesOf({})).toEqual(["us"]);
+    expect(namesOf({ allContexts: true })).toEqual(["us", "lab", "eu", "admin@asia"]);
+  });
+
+  test("are never guessed where there is no kubeconfig", () => {
+    expect(refusalOf({})).toMatch(/There is no kubeconfig at .* Give --kubeconfig/);
+  });
+
+  test("that no glob can reach are warned of", () => {
+    const { logs } = open({ kubeconfig, contexts: ["eu", "us"], workspaces: ["eu/*", "team-a"] });
+    expect(logs.matching(/matches nothing/).map(({ source }) => source)).toEqual(["us"]);
+  });
+
+  test("leave out a workspace for which the predicate throws", () => {
+    const { source, logs } = open({ kubeconfig, workspaces: (workspace) => JSON.parse(workspace) });
+    const { state } = follow(source);
+    expect([state("eu/a"), state("eu/a")]).toEqual(["not-served", "not-served"]);
+    expect(logs.matching(/predicate threw/)).toHaveLength(1);
+  });
+});
+
+describe("in a pod", () => {
+  test("the cluster must be given a name", () => {
+    enterPod();
+    expect(refusalOf({})).toMatch(/--cluster-name/);
+  });
+
+  test("the service account's token and authority are used", async () => {
+    enterPod();
+    const directory = await tempDirectory();
+    expect(() => podTarget(directory)).toThrow(/automountServiceAccountToken/);
+    await writeFile(join(directory, "token"), "of-the-pod");
+    await writeFile(join(directory, "ca.crt"), server.certificate.cert);
+    server.next("get", (call) => answer(call, 200, { as: call.headers.authorization }));
+    const client = closedAfter(new ApiClient(new Transport(new Credentials(() => podTarget(directory)))));
+    expect(await client.request("/version")).toEqual({ as: "Bearer of-the-pod" });
+  });
+});
+
+describe("a kubeconfig", () => {
+  const text = server.kubeconfigText();
+  const { cert, key } = selfSigned("client");
+  const withKey = (other: string) => ({ "client-certificate-data": base64(cert), "client-key-data": base64(other) });
+
+  test.each<[string, string | Buffer]>([
+    ["with a byte order mark and CRLF", `\ufeff${text.replaceAll("\n", "\r\n")}`],
+    ["in UTF-16", Buffer.from(`\ufeff${text}`, "utf16le")],
+    ["as JSON", JSON.stringify(parse(text), null, "\t")],
+    ["with nulls and unknown keys", `${text}current-context: null\npreferences: {}\n`],
+    ["with no scheme on its server", text.replace("https://", "")],
+    ["with a client certificate", server.kubeconfigText(withKey(key))],
+  ])("%s works", async (_, content) => {
+    const { source } = open({ kubeconfig: await tempFile("config", content) });
+    expect(await source.identify(new AbortController().signal)).toMatch(/^ca:[0-9a-f]{16}$/);
+  });
+
+  test.each<[string, string, RegExp]>([
+    ["is empty", "", /has no contexts/],
+    ["is not YAML", text.replace("token: secret", 'token: "secret'), /not a valid kubeconfig: .* at line \d+/],
+    ["is something else", "- secret", /not a valid kubeconfig/],
+    ["has a wrong type", server.kubeconfigText({ exec: { args: ["secret"] } }), /users.0.user.exec.command/],
+    ["lacks its user", text.replace("user: u", "user: v"), /lacks the user "v" of context "c"/],
+    ["lacks its cluster", text.replace("cluster: c", "cluster: d"), /lacks the cluster "d"/],
+    ["has no usable server", text.replace("https://", "ftp://me:secret@"), /no usable server/],
+    ["is redacted", server.kubeconfigText({}, { "certificate-authority-data": "DATA+OMITTED" }), /config view --raw/],
+    ["names a missing file", server.kubeconfigText({ tokenFile: "gone" }), /the token file .* does not exist/],
+    ["has a broken token", server.kubeconfigText({ token: "secret\nrest" }), /on one line/],
+    ["has half a key pair", server.kubeconfigText({ "client-certificate-data": base64(cert) }), /go together/],
+    ["has the wrong key", server.kubeconfigText(withKey(selfSigned("other").key)), /matching, unencrypted pair/],
+    ["has a removed provider", server.kubeconfigText({ "auth-provider": { name: "gcp" } }), /exec plugin/],
+    ["has an unknown proxy", server.kubeconfigText({}, { "proxy-url": "ftp://me:secret@x" }), /socks5/],
+  ])("that %s is refused, with no secret", async (_, content, message) => {
+    expect(refusalOf({ kubeconfig: await tempFile("config", content) })).toMatch(message);
+  });
+});
