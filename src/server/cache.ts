@@ -1,6 +1,7 @@
 import { UsageError } from "../../api/errors.ts";
 import { CachePoller } from "../../internal/pollers/cache/poller.ts";
 import type { Source } from "../../internal/runtime/source.ts";
+import { DEFAULTS } from "./defaults.ts";
 import type { DutyContext } from "./duties.ts";
 import type { BusOptions } from "./options.ts";
 
@@ -22,13 +23,18 @@ export function checkSnapshotUrls(options: BusOptions, sources: readonly Pick<So
   }
 }
 
+/** Undefined if that source is not polled. It may hold a password. */
+export function snapshotUrlOf(options: BusOptions, source: string): string | undefined {
+  return snapshotUrls(options).find((entry) => (entry.source ?? source) === source)?.url;
+}
+
 /** The duty of polling a source's snapshot, if it has one. */
 export function pollCacheSnapshot(context: DutyContext): void {
   const { source, signal, options } = context;
-  const url = snapshotUrls(options).find((entry) => (entry.source ?? source.name) === source.name)?.url;
+  const url = snapshotUrlOf(options, source.name);
   if (url === undefined || signal.aborted) return;
   const poller = new CachePoller({ ...context, url, tokenFile: options.cacheTokenFile });
-  void poller.run(options.cacheIntervalMs);
+  void poller.run(options.cacheIntervalMs ?? DEFAULTS.cacheIntervalMs);
 }
 
 /** No message quotes an entry, which may hold a password. */

@@ -15,7 +15,6 @@ import { HeldObjects } from "./held-objects.ts";
 import { Scraper, type ScraperOptions } from "./scraper.ts";
 import { Tier2Series } from "./tier2-series.ts";
 
-const DEFAULT_INTERVAL_MS = 30_000;
 /** How long the first tick waits for the first lists, so that it has something to write to. */
 const FIRST_LISTS_MS = 5_000;
 
@@ -67,7 +66,7 @@ export class CachePoller {
   }
 
   /** Ticks at once and then at each interval, until stopped. A tick that overruns delays the next. */
-  async run(intervalMs = DEFAULT_INTERVAL_MS): Promise<void> {
+  async run(intervalMs: number): Promise<void> {
     const { signal } = this.#options;
     while (!signal.aborted) {
       const dueAt = performance.now() + intervalMs;
