@@ -19,6 +19,7 @@ const COMMANDS: Readonly<Record<string, CommandEntry>> = {
     summary: "run a local cluster, NATS and the bus, and show them at work",
     load: () => import("./demo/command.ts"),
   },
+  doctor: { summary: "check all that serve needs, and say what to mend", load: () => import("./doctor.ts") },
   status: { summary: "show the bus's sources, leaders, counts and groups", load: () => import("./status.ts") },
   explain: { summary: "follow one object from the cluster to the stream", load: () => import("./explain.ts") },
   forget: { summary: "remove the records of what is no longer served", load: () => import("./forget.ts") },
