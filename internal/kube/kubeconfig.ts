@@ -173,7 +173,10 @@ function parseFile(path: string, content: Buffer): z.infer<typeof fileSchema> {
   const document = parseDocument(decodeText(content).replace(/\r\n?/g, "\n"), { merge: true });
   // The parser's own messages quote the line, which may hold a token.
   const [error] = document.errors;
-  if (error) throw refuse(`${error.code.toLowerCase().replaceAll("_", " ")} at line ${error.linePos?.[0].line}`);
+  if (error) {
+    const fault = error.code.toLowerCase().replaceAll("_", " ");
+    throw refuse(`it is neither YAML nor JSON at line ${error.linePos?.[0].line} (${fault})`);
+  }
   let value: unknown;
   try {
     value = document.toJS();

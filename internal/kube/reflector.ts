@@ -184,8 +184,9 @@ export class Reflector {
       cancel();
     }
     const lastedMs = performance.now() - startedAt;
-    if (lastedMs < HEALTHY_WATCH_MS && !this.#wantedList)
+    if (lastedMs < HEALTHY_WATCH_MS && !this.#wantedList) {
       throw new ApiError("the API server ends each watch at once", {});
+    }
     return this.#listInstead() ?? { type: lastedMs < this.#timing.watchTimeoutMs * 0.9 ? "resuming" : "watching" };
   }
 
@@ -254,6 +255,8 @@ export class Reflector {
     this.signal.throwIfAborted();
     this.#inventory.commit(changes);
     this.#deliver(changes);
+    // The sink itself may have stopped the reflector, and then no timer may be set.
+    this.signal.throwIfAborted();
   }
 
   /** A sink that throws has taken an unknown part of the batch, so the next list gives it everything. */
