@@ -10,10 +10,9 @@ import { isNamespaceName } from "../../internal/kube/paths.ts";
 import { Reflectors } from "../../internal/kube/reflectors.ts";
 import { Transport } from "../../internal/kube/transport.ts";
 import type { Telemetry } from "../../internal/runtime/telemetry.ts";
+import { DEFAULTS } from "./defaults.ts";
 import type { BusOptions, SourceOptions } from "./options.ts";
 
-const WATCH_TIMEOUT_MS = 60_000;
-const RELIST_INTERVAL_MS = 30 * 60_000;
 const MAX_NAME_LENGTH = 253;
 const MAX_REMEMBERED_WORKSPACES = 50_000;
 
@@ -32,7 +31,7 @@ export function openSources(options: BusOptions, telemetry: Telemetry): KubeSour
 }
 
 export function openSourcesWithClients(options: BusOptions, telemetry: Telemetry): OpenedSource[] {
-  const { watchTimeoutMs = WATCH_TIMEOUT_MS, relistIntervalMs = RELIST_INTERVAL_MS } = options;
+  const { watchTimeoutMs = DEFAULTS.watchTimeoutMs, relistIntervalMs = DEFAULTS.relistIntervalMs } = options;
   const inScope = scopeOf(options.workspaces, telemetry);
   const opened: OpenedSource[] = [];
   try {
