@@ -8,10 +8,12 @@ import {
   builtPackage,
   closedAfter,
   eventually,
+  freePort,
   freshWorkspace,
   privateNats,
   privateNatsCluster,
   proxiedNats,
+  runProgram,
   serviceAccount,
   startProgram,
 } from "../support/index.ts";
@@ -54,6 +56,16 @@ test("a server and its data go even when the process that started it is killed",
   await parent.stop("SIGKILL");
   await eventually(() => expect(() => process.kill(pid, 0)).toThrow("ESRCH"));
   await eventually(() => !existsSync(storeDirectory));
+});
+
+test("two processes are never given the same port", async () => {
+  const count = 400;
+  const ours = await Promise.all(Array.from({ length: count }, freePort));
+  const script = `
+    const { freePort } = await import(${JSON.stringify(`${await builtPackage()}/internal/local-servers/ports.js`)});
+    console.log(JSON.stringify(await Promise.all(Array.from({ length: ${count} }, freePort))));`;
+  const { stdout } = await runProgram(process.execPath, ["--input-type=module", "--eval", script]);
+  expect(new Set([...ours, ...JSON.parse(stdout)]).size).toBe(2 * count);
 });
 
 test("a service account may do what its rules say, and no more", async () => {
