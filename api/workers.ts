@@ -25,20 +25,19 @@ const endpointSchema = z.object({
   deviceType: z.string().optional(),
   requestPlaneCodec: z.string().optional(),
 });
-export type WorkerEndpoint = z.infer<typeof endpointSchema>;
 
 const modelSchema = z.object({
   ...served,
   modelSuffix: z.string().optional().describe("Set for a LoRA adapter."),
   card: z.unknown().describe("Dynamo's model deployment card."),
 });
-export type WorkerModel = z.infer<typeof modelSchema>;
+type WorkerModel = z.infer<typeof modelSchema>;
 
 const eventChannelSchema = z.object({ ...scoped, instanceId: id, transport: channelTransportSchema });
 export type WorkerEventChannel = z.infer<typeof eventChannelSchema>;
 
 const eventSourceSchema = z.object({ ...scoped, publisherId: id, metadata: z.unknown() });
-export type WorkerEventSource = z.infer<typeof eventSourceSchema>;
+type WorkerEventSource = z.infer<typeof eventSourceSchema>;
 
 const registrationsSchema = z.object({
   endpoints: z.array(endpointSchema),

@@ -79,25 +79,52 @@ export function topicReader<Topic extends TopicName>(
 }
 
 async function list(subscribe: Subscribe, selector: Selector, options: ListOptions): Promise<Present[]> {
-  const { timeoutMs = DEFAULT_TIMEOUT_MS, signal } = options;
-  if (!(timeoutMs > 0)) throw new UsageError("timeoutMs must be more than 0");
   const records = new Map<string, Present>();
-  const result = deferred<Present[]>();
-  const subscription = subscribe(
-    selector,
-    (change) => void (change.gone ? records.delete(change.key) : records.set(change.key, change)),
-    {
-      signal,
-      onStatus() {
-        const { status } = subscription;
-        if (status.type === "synced") result.resolve([...records.values()].sort((a, b) => (a.key < b.key ? -1 : 1)));
-        else if (status.reason === "not-served") result.reject(staleError(selector, status));
-      },
+  let listed: Present[] | undefined;
+  const observer: Observer = (change) =>
+    void (change.gone ? records.delete(change.key) : records.set(change.key, change));
+  const subscription = await syncedSubscription(subscribe, selector, observer, options, () => {
+    listed ??= [...records.values()];
+  });
+  await subscription.close();
+  return inKeyOrder(listed ?? []);
+}
+
+export function inKeyOrder<Keyed extends { key: string }>(records: Iterable<Keyed>): Keyed[] {
+  return [...records].sort((a, b) => (a.key < b.key ? -1 : 1));
+}
+
+/**
+ * Subscribes, and resolves once synced; if it rejects, the subscription is closed.
+ * `onSynced` runs at that very moment, before the observer is given anything newer.
+ */
+export async function syncedSubscription(
+  subscribe: Subscribe,
+  selector: Selector,
+  observer: Observer,
+  { timeoutMs = DEFAULT_TIMEOUT_MS, signal, onStatus }: ListOptions & Pick<SubscriptionOptions, "onStatus">,
+  onSynced?: () => void,
+): Promise<OpenSubscription> {
+  if (!(timeoutMs > 0)) throw new UsageError("timeoutMs must be more than 0");
+  const synced = deferred<void>();
+  const subscription = subscribe(selector, observer, {
+    signal,
+    onStatus(told) {
+      const { status } = subscription;
+      if (status.type === "synced") synced.resolve(onSynced?.());
+      else if (status.reason === "not-served") synced.reject(staleError(selector, status));
+      return onStatus?.(told);
     },
-  );
-  const outcome = untilClosed(subscription, result.promise, signal);
-  if (!(await settledWithin(timeoutMs, outcome))) result.reject(staleError(selector, subscription.status));
-  return outcome;
+  });
+  const outcome = unlessClosed(subscription, synced.promise, signal);
+  if (!(await settledWithin(timeoutMs, outcome))) synced.reject(staleError(selector, subscription.status));
+  try {
+    await outcome;
+    return subscription;
+  } catch (error) {
+    await subscription.close();
+    throw error;
+  }
 }
 
 function waitFor(
@@ -108,11 +135,12 @@ function waitFor(
 ): Promise<Change> {
   const found = deferred<Change>();
   const observer: Observer = (change) => void (matches(change) && found.resolve(change));
-  return untilClosed(subscribe(selector, observer, { signal, onError: found.reject }), found.promise, signal);
+  const subscription = subscribe(selector, observer, { signal, onError: found.reject });
+  return unlessClosed(subscription, found.promise, signal).finally(() => subscription.close());
 }
 
-/** Closes the subscription once `result` settles, and rejects if it is closed first. */
-async function untilClosed<Value>(
+/** Settles as `result` does, or rejects if the subscription is closed first. */
+function unlessClosed<Value>(
   subscription: OpenSubscription,
   result: Promise<Value>,
   signal: AbortSignal | undefined,
@@ -121,11 +149,7 @@ async function untilClosed<Value>(
   const fail = (): void => closed.reject(signal?.aborted ? signal.reason : subscription.signal.reason);
   if (subscription.signal.aborted) fail();
   subscription.signal.addEventListener("abort", fail);
-  try {
-    return await Promise.race([result, closed.promise]);
-  } finally {
-    await subscription.close();
-  }
+  return Promise.race([result, closed.promise]);
 }
 
 function staleError({ workspace, topic }: Selector, status: Status): StaleError {

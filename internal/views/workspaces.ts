@@ -13,7 +13,7 @@ interface Topics {
   readonly events: TopicReader<"events">;
   readonly contracts: TopicReader<"contracts">;
   readonly workers: WorkersReader;
-  readonly engines: EnginesReader;
+  readonly engines: TopicReader<"engines">;
   readonly cache: TopicReader<"cache">;
 }
 
@@ -21,6 +21,7 @@ interface Topics {
 export interface Workspace extends Topics {
   readonly name: string;
   readonly events: TopicReader<"events"> & EventWriter;
+  readonly engines: EnginesReader;
 }
 
 /** The read side of every workspace that matches a glob. `synced` and `stale` come per source. */
@@ -63,7 +64,8 @@ export function busClient(backend: Backend): BusClient {
         checkOpen();
         return backend.command(name, command);
       });
-      return { name, ...topics, events: { ...topics.events, ...writer } };
+      const engines = enginesReader(subscribe, name, backend.log);
+      return { name, ...topics, events: { ...topics.events, ...writer }, engines };
     },
     workspaces(glob) {
       const topics = topicsOf(subscribe, new Glob(checkWorkspaceName(glob)));
@@ -80,8 +82,8 @@ function topicsOf(subscribe: Subscribe, workspace: string | Glob): Topics {
   return {
     events: topicReader(subscribe, workspace, "events"),
     contracts: topicReader(subscribe, workspace, "contracts"),
-    workers: workersReader(topicReader(subscribe, workspace, "workers")),
-    engines: enginesReader(topicReader(subscribe, workspace, "engines")),
+    workers: workersReader(subscribe, workspace),
+    engines: topicReader(subscribe, workspace, "engines"),
     cache: topicReader(subscribe, workspace, "cache"),
   };
 }

@@ -1,5 +1,6 @@
 export type { CacheBackend, CacheIndex, CacheTenant } from "../../api/cache.ts";
 export type { ContractRef, EventRef, NewEvent } from "../../api/commands.ts";
+export type { MooncakeResolution } from "../../api/engines.ts";
 export {
   AlreadyExistsError,
   ClosedError,
@@ -14,8 +15,11 @@ export {
 export type { ComputeContract, ContractEvent, ContractEventSpec, ContractEventStatus } from "../../api/resources.ts";
 export type { StaleReason, Status } from "../../api/status.ts";
 export type { Change, TopicName } from "../../api/topics.ts";
+export type { Worker } from "../../api/workers.ts";
 export type { NatsOptions } from "../../internal/nats/connection-options.ts";
 export type { Observer, Subscription } from "../../internal/runtime/subscription.ts";
+export type { EngineCallbacks, MooncakeMaster, VllmPod } from "../../internal/views/engine-callbacks.ts";
+export type { EngineRegistry, EnginesSnapshot } from "../../internal/views/engines.ts";
 export type {
   ListOptions,
   ObserveOptions,
@@ -24,5 +28,7 @@ export type {
   WatchOptions,
 } from "../../internal/views/topic-reader.ts";
 export type { WatchItem } from "../../internal/views/watch-items.ts";
+export type { Registered, RegistrationItem } from "../../internal/views/worker-registrations.ts";
+export type { WorkersSnapshot } from "../../internal/views/worker-snapshots.ts";
 export type { BusClient, Workspace, Workspaces } from "../../internal/views/workspaces.ts";
 export { type ConnectOptions, connect } from "./connect.ts";

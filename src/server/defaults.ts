@@ -1,3 +1,4 @@
+import { DISCOVERY_DEFAULTS } from "../../internal/topics/discovery/settings.ts";
 import type { BusOptions } from "./options.ts";
 import { DAY, MINUTE, SECOND } from "./settings/durations.ts";
 
@@ -12,18 +13,8 @@ export const DEFAULTS = {
   streamStorage: "file",
 
   workersMode: "pod",
-  // The one label that Dynamo's own watch applies: its code names a second, which this one overwrites.
-  workersSelector: "nvidia.com/dynamo-discovery-enabled=true",
-
-  // As in openFuyao's cache indexer.
   enginesIntervalMs: 10 * SECOND,
-  vllmSelector: "openfuyao.com/engine=vllm,openfuyao.com/pdRole in (prefill,decode,aggregate)",
-  vllmZmqPortName: "zmq-pub",
-  mooncakeSelector: "openfuyao.com/kvmanager=mooncake",
-  mooncakeHttpPortName: "http-api",
-  mooncakeRpcPortName: "rpc",
-  mooncakeHttpPort: 9003,
-  mooncakeRpcPort: 50_051,
+  ...DISCOVERY_DEFAULTS,
 
   cacheIntervalMs: 30 * SECOND,
 } as const satisfies BusOptions;

@@ -3,9 +3,10 @@ import type { Projection } from "../../internal/runtime/projection.ts";
 import type { Telemetry } from "../../internal/runtime/telemetry.ts";
 import { cacheProjection } from "../../internal/topics/cache.ts";
 import { contractsProjection } from "../../internal/topics/contracts.ts";
+import { workersTopic } from "../../internal/topics/discovery/settings.ts";
 import { eventsProjection } from "../../internal/topics/events.ts";
 import { DEFAULTS } from "./defaults.ts";
-import { enginesTopic, workersTopic } from "./discovery.ts";
+import { enginesTopic } from "./discovery.ts";
 import type { BusOptions } from "./options.ts";
 
 const PROJECTIONS: Record<TopicName, (options: BusOptions, telemetry: Telemetry) => Projection> = {

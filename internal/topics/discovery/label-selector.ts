@@ -30,10 +30,10 @@ export class LabelSelector {
   }
 
   /** A selector that matches at least all that any of these does: what they all require, of the keys that they share. */
-  static covering(first: LabelSelector, ...others: LabelSelector[]): LabelSelector {
+  static covering([first, ...others]: readonly LabelSelector[]): LabelSelector {
     const widened = (own: Requirement): Requirement | undefined =>
       others.reduce<Requirement | undefined>((sofar, other) => sofar && widen(sofar, other.#requirements), own);
-    return new LabelSelector(first.#requirements.flatMap((own) => widened(own) ?? []));
+    return new LabelSelector(first ? first.#requirements.flatMap((own) => widened(own) ?? []) : []);
   }
 
   matches(labels: Labels = {}): boolean {
