@@ -18,7 +18,7 @@ import { claimCovers } from "../../api/workspaces.ts";
 import { RateLimit } from "../runtime/rate-limit.ts";
 import { sharedRun } from "../runtime/shared-run.ts";
 import type { Source } from "../runtime/source.ts";
-import { type Metric, type Telemetry, Trouble } from "../runtime/telemetry.ts";
+import type { Metric, Telemetry } from "../runtime/telemetry.ts";
 import { LeaseBucket, type LeaseRecord } from "./lease-bucket.ts";
 import type { Link } from "./link.ts";
 import { type Answer, answerRequests } from "./requests.ts";
@@ -63,8 +63,8 @@ class CommandService {
   readonly #link: Link;
   readonly #settings: CommandSettings;
   readonly #protocol: ServiceProtocol;
-  readonly #trouble: Trouble;
   readonly #rate = new RateLimit(COMMAND_LIMITS);
+  readonly #logRate = new RateLimit({ burst: 1, perSecond: 1 / 60 });
   readonly #queues = new Map<string, PQueue>();
   readonly #readLeases: () => Promise<LeaseRecord[]>;
   #leases = { records: [] as readonly LeaseRecord[], readAt: Number.NEGATIVE_INFINITY };
@@ -74,7 +74,6 @@ class CommandService {
     const bucket = new LeaseBucket(link);
     this.#link = link;
     this.#settings = settings;
-    this.#trouble = new Trouble(settings.telemetry.log, "writing events");
     this.#readLeases = sharedRun(() => bucket.list());
     this.#protocol = new ServiceProtocol({
       name: subjects.bus,
@@ -112,9 +111,8 @@ class CommandService {
     const startedAt = performance.now();
     const reply = await this.#carryOut(workspace, verb, data).then(
       (event): CommandReply => ({ event }),
-      (error) => errorReply(this.#noted(error)),
+      (error) => errorReply(this.#noted(error, workspace)),
     );
-    if (!reply.error) this.#trouble.clear();
     this.#protocol.count(verb, performance.now() - startedAt, reply.error?.code);
     telemetry.counter(COMMANDS, { verb, result: reply.error?.code ?? "ok" })();
     return this.#answerOf(reply);
@@ -156,13 +154,13 @@ class CommandService {
     return isCovered();
   }
 
-  /** Logs what the operator has to mend, and the requester is not shown. */
-  #noted(thrown: unknown): CommandError {
+  /** Logs what the operator has to mend, and the requester is not shown: each kind at most once a minute. */
+  #noted(thrown: unknown, workspace: string): CommandError {
     const error =
       thrown instanceof CommandError ? thrown : new CommandError("unavailable", "the bus failed", { cause: thrown });
-    if (error.cause !== undefined && (error.code === "forbidden" || error.code === "unavailable")) {
-      this.#trouble.report(error.message);
-      this.#settings.telemetry.log.debug({ cause: messageOf(error.cause) }, "a write failed");
+    const isOurs = error.cause !== undefined && (error.code === "forbidden" || error.code === "unavailable");
+    if (isOurs && this.#logRate.admits(error.code)) {
+      this.#settings.telemetry.log.warn({ workspace, cause: messageOf(error.cause) }, "a write failed");
     }
     return error;
   }

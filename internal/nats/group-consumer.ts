@@ -1,4 +1,5 @@
 import { createHmac } from "node:crypto";
+import { setImmediate as nextTurn } from "node:timers/promises";
 import { AckPolicy, type ConsumerConfig, type ConsumerInfo, DeliverPolicy } from "@nats-io/jetstream";
 import { nanos } from "@nats-io/transport-node";
 import { z } from "zod";
@@ -120,10 +121,14 @@ export class GroupConsumer {
   /** Acknowledgements get no answer, so a user who may not send them would handle every record for ever. */
   async #checkMayAcknowledge(): Promise<void> {
     const { connection, subjects } = this.#link;
-    const noMessage = `$JS.ACK.${subjects.stream}.${this.name}.0.0.0.0.0`;
-    await connection.request(noMessage, "+WPI", { timeout: API_TIMEOUT_MS }).catch((error) => {
-      if (permissionViolation(error)) throw error;
+    const noMessage = `$JS.ACK.${subjects.stream}.${this.name}`;
+    let refusal: unknown;
+    const asked = connection.request(noMessage, "", { timeout: API_TIMEOUT_MS }).catch((error) => {
+      refusal = permissionViolation(error);
     });
+    // A refusal comes before the answer to any later request.
+    await Promise.race([asked, connection.flush().then(() => nextTurn())]);
+    if (refusal) throw refusal;
   }
 }
 

@@ -105,19 +105,12 @@ class Member {
 
   /** Says whether every source is synced. */
   async #round(): Promise<boolean> {
-    const { link, consumer, selector, signal } = this.#membership;
+    const { consumer, selector, signal } = this.#membership;
     this.#verdicts = await this.#askLeaders(selector);
     signal.throwIfAborted();
     const epochs = new Set([...this.#verdicts.values()].flatMap((verdict) => (verdict.synced ? verdict.epoch : [])));
     const { info, isReplayed } = await consumer.ensure(epochs.size === 1 ? [...epochs][0] : undefined);
-    if (isReplayed) {
-      link.log.warn({ topic: selector.topic }, "a group lost its place and is replayed; it may have missed deletions");
-      this.#isReplayed = true;
-      this.#claims.abandonAll();
-      this.#fences.clear();
-      this.#progress.clear();
-      this.#stopPulling();
-    }
+    if (isReplayed) this.#startOver();
     for (const [source, verdict] of this.#verdicts) {
       if (verdict.synced) this.#fences.set(source, verdict);
       if (!verdict.synced) this.#progress.delete(source);
@@ -129,6 +122,18 @@ class Member {
     if (!this.#pulling) void this.#keepPulling();
     this.#trouble.clear();
     return this.#report();
+  }
+
+  /** The subscriber hears `repairing` before the first record of the replay, whatever the leaders say. */
+  #startOver(): void {
+    const { link, selector } = this.#membership;
+    link.log.warn({ topic: selector.topic }, "a group lost its place and is replayed; it may have missed deletions");
+    const verdicts = this.#verdicts;
+    this.#isReplayed = true;
+    this.#claims.abandonAll();
+    this.#fences.clear();
+    this.#lose("repairing");
+    this.#verdicts = verdicts;
   }
 
   async #keepPulling(): Promise<void> {

@@ -6,7 +6,7 @@ import type { ContractEvent, ContractEventStatus } from "../../api/resources.ts"
 export interface EventWriter {
   /** Atomic: if the name is taken, rejects with an AlreadyExistsError that carries the existing event. */
   create(event: NewEvent): Promise<ContractEvent>;
-  /** Creates the event, or updates its labels and spec. */
+  /** Creates the event, or replaces its spec and the labels that the bus set. */
   apply(event: NewEvent): Promise<ContractEvent>;
   /** Succeeds if the event is not there. */
   delete(event: EventRef): Promise<void>;
@@ -23,11 +23,16 @@ export function eventWriter(send: (command: Command) => Promise<ContractEvent | 
     return event;
   };
   return {
-    create: async ({ name, labels, spec }) => write({ verb: "create", body: { name, labels, spec } }),
-    apply: async ({ name, labels, spec }) => write({ verb: "apply", body: { name, labels, spec } }),
-    delete: async ({ name, uid }) => void (await send({ verb: "delete", body: { name, uid } })),
-    setOwner: async ({ name, uid }, contract) =>
-      write({ verb: "set-owner", body: { name, uid, contract: { name: contract.name, uid: contract.uid } } }),
-    setStatus: async ({ name, uid }, status) => write({ verb: "set-status", body: { name, uid, status } }),
+    create: async (event) => write({ verb: "create", body: only(event, "name", "labels", "spec") }),
+    apply: async (event) => write({ verb: "apply", body: only(event, "name", "labels", "spec") }),
+    delete: async (event) => void (await send({ verb: "delete", body: only(event, "name", "uid") })),
+    setOwner: async (event, contract) =>
+      write({ verb: "set-owner", body: { ...only(event, "name", "uid"), contract: only(contract, "name", "uid") } }),
+    setStatus: async (event, status) => write({ verb: "set-status", body: { ...only(event, "name", "uid"), status } }),
   };
+}
+
+/** Lets a caller pass a change, or an object's whole `metadata`. What is missing is refused with the request. */
+function only<Given, Key extends keyof Given>(given: Given, ...keys: Key[]): Pick<Given, Key> {
+  return Object.fromEntries(keys.map((key) => [key, given?.[key]])) as Pick<Given, Key>;
 }

@@ -1,0 +1,16 @@
+import { openConnection } from "../../internal/nats/connection.ts";
+import { listGroups } from "../../internal/nats/group-admin.ts";
+import { Telemetry } from "../../internal/runtime/telemetry.ts";
+import { closedAfter, eventually } from "../support/index.ts";
+
+/** The groups of a server, as an operator sees them. */
+export async function groupsOn(nats, login = {}) {
+  const link = closedAfter(await openConnection({ servers: nats.url, ...login }, new Telemetry().log));
+  const named = async (name: string) => (await listGroups(link)).find(({ group }) => group === name);
+  const idle = (name: string) =>
+    eventually(async () => {
+      const { pending, unacknowledged } = await named(name);
+      return pending + unacknowledged === 0;
+    });
+  return { link, named, idle };
+}

@@ -1,0 +1,113 @@
+import { cp, rm } from "node:fs/promises";
+import { describe, expect, it } from "vitest";
+import { GroupKeeper, removeGroup } from "../../internal/nats/group-admin.ts";
+import { record, setUp, startedBus, streamOf, subjects } from "../bus/harness.ts";
+import { anEvent, eventually, tempDirectory } from "../support/index.ts";
+import { groupsOn } from "./harness.ts";
+
+/** A bus with two events, and a member of the group `g` that has finished with both. */
+async function settled(options = {}) {
+  const place = await setUp("remote", { leaseTtlMs: 2_000, ...options });
+  const events = await Promise.all(["a", "b"].map((name) => place.admin.create(anEvent(name, "c"))));
+  const join = () => record(place.ws.events, { group: "g" });
+  const member = join();
+  const groups = await groupsOn(place.nats);
+  await expect.poll(member.names).toEqual(["a", "b"]);
+  await member.until("synced");
+  await groups.idle("g");
+  member.items.length = 0;
+  return { ...place, events, join, member, groups, stream: await streamOf(place.nats) };
+}
+
+async function expectToldAndReplayed(member, names = ["a", "b"]) {
+  await eventually(() => {
+    const since = member.story().slice(member.story().indexOf("stale:repairing"));
+    expect(since).toEqual(expect.arrayContaining(["stale:repairing", ...names.map((name) => `+${name}`)]));
+    expect(since.at(-1)).toBe("synced");
+  });
+}
+
+describe("a group whose member is there", () => {
+  it.each([
+    ["the stream is deleted", ({ stream }) => stream.manager.streams.delete(subjects.stream)],
+    ["the stream is purged", ({ stream }) => stream.manager.streams.purge(subjects.stream)],
+    ["NATS loses its disk", ({ nats }) => nats.restart({ wipe: true })],
+    ["its consumer is removed", async ({ groups }) => removeGroup(groups.link, await groups.named("g"))],
+  ])("is made again, told and replayed after %s", async (_, fault) => {
+    const place = await settled();
+    await fault(place);
+    await expectToldAndReplayed(place.member);
+    await place.admin.delete(place.events[0]);
+    await expect.poll(place.member.names).toEqual(["b"]);
+  });
+
+  it("is told and replayed after a restore that no leader saw", async () => {
+    const { nats, bus, member, admin, groups, options } = await settled();
+    const backup = await tempDirectory();
+    await nats.process.stop();
+    await cp(nats.storeDirectory, backup, { recursive: true });
+    await nats.process.start();
+    await admin.create(anEvent("later", "c"));
+    await expect.poll(member.names).toContain("later");
+    await groups.idle("g");
+    await bus.close();
+    await member.until("stale");
+    await nats.process.stop();
+    await rm(nats.storeDirectory, { recursive: true });
+    await cp(backup, nats.storeDirectory, { recursive: true });
+    member.items.length = 0;
+    await nats.process.start();
+    await eventually(() => member.story().includes("+a"));
+    await startedBus(options);
+    await eventually(() => expect(member.story()).toEqual(expect.arrayContaining(["stale:repairing", "+later"])));
+    await member.until("synced");
+  });
+
+  it("keeps its place through a restart of NATS", async () => {
+    const { nats, member, admin } = await settled();
+    await nats.restart();
+    await admin.create(anEvent("later", "c"));
+    await expect.poll(member.names).toContain("later");
+    await member.until("synced");
+    expect(member.changes().map(({ name }) => name)).toEqual(["later"]);
+  });
+
+  it("is not given what a deposed leader or a stranger writes", async () => {
+    const { stream, member, workspace, admin } = await settled();
+    const subject = (name) => subjects.state({ workspace, topic: "events", group: "c", name });
+    const real = (await stream.message(subject("a"))).json();
+    const data = { workspace, name: "a", uid: real.data.uid, gone: true, contractName: "c" };
+    const late = { ...real, type: "contractbus.events.gone.v1", term: String(real.term - 1), digest: "gone", data };
+    stream.connection.publish(subject("a"), JSON.stringify(late));
+    stream.connection.publish(subject("b"), "not a message");
+    await stream.connection.flush();
+    await admin.create(anEvent("later", "c"));
+    await expect.poll(member.story).toEqual(expect.arrayContaining(["+a", "+b", "+later"]));
+    expect(member.story()).not.toContain("-a");
+  });
+});
+
+describe("a group that is away", () => {
+  it("is told and replayed after a loss of the stream", async () => {
+    const { member, groups, stream, join, ws } = await settled();
+    await member.subscription.close();
+    const keeper = new GroupKeeper(groups.link);
+    await keeper.check();
+    await stream.manager.streams.delete(subjects.stream);
+    expect(await ws.events.list()).toHaveLength(2);
+    await keeper.check();
+    expect(await groups.named("g")).toMatchObject({ lapsed: true });
+    await expectToldAndReplayed(join());
+  });
+
+  it("is told and replayed if a deletion outlived its time to live, unlike one that was there", async () => {
+    const { member, groups, admin, events, join, ws } = await settled({ goneTtlMs: 1_000 });
+    await member.subscription.close();
+    const retrying = ws.events.observe(({ name }) => (name === "b" ? { requeueAfterMs: 1e6 } : {}), { group: "there" });
+    await retrying.synced;
+    await admin.delete(events[0]);
+    await eventually(async () => (await groups.named("g")).lapsed && (await groups.named("g")).pending === 0);
+    expect(await groups.named("there")).toMatchObject({ lapsed: false, unacknowledged: 1 });
+    await expectToldAndReplayed(join(), ["b"]);
+  });
+});

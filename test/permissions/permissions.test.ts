@@ -1,0 +1,291 @@
+// Two tenants, an operator and the bus on one real server, each with just what `contractbus permissions` prints.
+import { AckPolicy, jetstreamManager } from "@nats-io/jetstream";
+import { connect as connectNats } from "@nats-io/transport-node";
+import { beforeAll, describe, expect, it } from "vitest";
+import { GroupConsumer } from "../../internal/nats/group-consumer.ts";
+import { permissionViolation } from "../../internal/nats/link.ts";
+import { connect } from "../../src/index.ts";
+import { record, startedBus, subjects } from "../bus/harness.ts";
+import { groupsOn } from "../groups/harness.ts";
+import {
+  aContract,
+  anEvent,
+  captureLogs,
+  closedAfter,
+  eventually,
+  freshWorkspace,
+  privateNats,
+  runCli,
+} from "../support/index.ts";
+import { aSpec, codeOf } from "../writes/behaviour.ts";
+
+const STREAM = subjects.stream;
+const LEASES = `KV_${subjects.leaseBucket}`;
+const logs = captureLogs();
+const users = {};
+let a;
+let b;
+let nats;
+let groups;
+
+const stateOf = ({ workspace }) => `contractbus.state.${workspace}`;
+
+async function addUser(user: string, ...flags: string[]): Promise<string> {
+  const { stdout } = await runCli(["permissions", ...flags]);
+  const printed = (name: string) => new RegExp(`CONTRACTBUS_${name}=(\\S+)`).exec(stdout)?.[1];
+  const login = { user, password: user, inboxPrefix: printed("INBOX_PREFIX"), groupKey: printed("GROUP_KEY") };
+  users[user] = { login };
+  return `{\nuser: ${user}\npassword: ${user}\n${stdout}}`;
+}
+
+beforeAll(async () => {
+  [a, b] = [await freshWorkspace(), await freshWorkspace()];
+  const entries = await Promise.all([
+    addUser("bus", "--serve"),
+    addUser("operator", "--operator", "--writes", "--groups"),
+    addUser("a", "--workspace", a.workspace, "--writes", "--groups"),
+    addUser("b", "--workspace", b.workspace, "--writes", "--groups"),
+    addUser("reader", "--workspace", a.workspace),
+  ]);
+  nats = await privateNats({ config: `authorization { users: [\n${entries.join("\n")}\n] }` });
+  for (const [{ admin }, name] of [
+    [a, "of-a"],
+    [b, "of-b"],
+  ]) {
+    await admin.create(aContract(name));
+    await admin.create(anEvent(name, name));
+  }
+  await startedBus({
+    kubeconfig: a.kubeconfig,
+    workspaces: [a.workspace, b.workspace],
+    nats: { servers: nats.url, ...users.bus.login },
+    allowWrites: true,
+    goneTtlMs: 1_000,
+    logger: logs.logger,
+  });
+  for (const user of Object.values(users)) {
+    const { user: name, password: pass, inboxPrefix } = user.login;
+    user.client = closedAfter(await connect({ servers: nats.url, ...user.login }));
+    user.raw = closedAfter(await connectNats({ servers: nats.url, user: name, pass, inboxPrefix }));
+  }
+  groups = await groupsOn(nats, users.bus.login);
+  const member = record(users.b.client.workspace(b.workspace).events, { group: "billing" });
+  await member.subscription.synced;
+  await member.subscription.close();
+});
+
+const cli = (user: string, ...args: string[]) => {
+  const { inboxPrefix, password } = users[user].login;
+  const env = { CONTRACTBUS_USER: user, CONTRACTBUS_PASSWORD: password, CONTRACTBUS_INBOX_PREFIX: inboxPrefix };
+  return runCli([...args, "--nats", nats.url], { env });
+};
+
+describe.each([
+  ["a", () => a, "of-a"],
+  ["b", () => b, "of-b"],
+  ["operator", () => a, "of-a"],
+])("%s may", (user, place, name) => {
+  const ws = () => users[user].client.workspace(place().workspace);
+
+  it.each([
+    ["list events", async () => (await ws().events.list())[0]],
+    ["list a contract's events", async () => (await ws().events.list({ contract: name }))[0]],
+    ["get an event", () => ws().events.get(name)],
+    ["get a contract", () => ws().contracts.get(name)],
+    ["wait for an event", () => ws().events.waitFor(() => true, { contract: name })],
+  ])("%s", async (_, read) => {
+    expect(await read()).toMatchObject({ workspace: place().workspace, name });
+  });
+
+  it("write, and see it live, in a group and on a plain subscription", async () => {
+    const { events } = ws();
+    const watchers = [record(events, { contract: user }), record(events, { contract: user, group: `work-${user}` })];
+    const tap = users[user].raw.subscribe(`${stateOf(place())}.events.${user}.>`);
+    await Promise.all([users[user].raw.flush(), ...watchers.map(({ subscription }) => subscription.synced)]);
+    const spec = aSpec({ contractRef: { name: user } });
+    const { metadata } = await events.create({ name: "written", spec });
+    await events.apply({ name: "written", spec: { ...spec, tag: "b" } });
+    await events.setOwner(metadata, { name: "c", uid: "1" });
+    await events.setStatus(metadata, { phase: "Pending" });
+    for (const { get } of watchers) await expect.poll(() => get("written")?.event.status).toEqual({ phase: "Pending" });
+    await events.delete(metadata);
+    for (const { names } of watchers) await expect.poll(names).toEqual([]);
+    await groups.idle(`work-${user}`);
+    expect(tap.getReceived()).toBeGreaterThan(0);
+    for (const { subscription } of watchers) await subscription.close();
+  });
+});
+
+describe("a tenant is refused when it tries to", () => {
+  const create = `$JS.API.CONSUMER.CREATE.${STREAM}`;
+
+  it.each([
+    ["read the other's state through a consumer", () => `${create}.c.${stateOf(b)}.>`],
+    ["make a consumer of every workspace", () => `${create}.c.contractbus.state.*.events.>`],
+    ["make a consumer of all state", () => `${create}.c.contractbus.state.>`],
+    ["make a consumer with no filter", () => `${create}.c`],
+    ["make a consumer with no name", () => create],
+    ["make a consumer by the older durable call", () => `$JS.API.CONSUMER.DURABLE.CREATE.${STREAM}.c`],
+    ["list consumers", () => `$JS.API.CONSUMER.LIST.${STREAM}`],
+    ["list consumers' names", () => `$JS.API.CONSUMER.NAMES.${STREAM}`],
+    ["read the stream's subjects", () => `$JS.API.STREAM.INFO.${STREAM}`],
+    ["list streams", () => "$JS.API.STREAM.LIST"],
+    ["get a message", () => `$JS.API.STREAM.MSG.GET.${STREAM}`],
+    ["get a message directly", () => `$JS.API.DIRECT.GET.${STREAM}.${stateOf(b)}.contracts.of-b`],
+    ["copy the stream", () => "$JS.API.STREAM.CREATE.COPY"],
+    ["take a snapshot", () => `$JS.API.STREAM.SNAPSHOT.${STREAM}`],
+    ["purge the stream", () => `$JS.API.STREAM.PURGE.${STREAM}`],
+    ["delete a message", () => `$JS.API.STREAM.MSG.DELETE.${STREAM}`],
+    ["read the leases", () => `$JS.API.STREAM.MSG.GET.${LEASES}`],
+    ["write a lease", () => `$KV.${subjects.leaseBucket}.source.shared`],
+    ["write its own state", () => `${stateOf(a)}.contracts.of-a`],
+    ["write the other's state", () => `${stateOf(b)}.contracts.of-b`],
+    ["write the epoch", () => subjects.epoch],
+    ["ask for the other's status", () => subjects.status(b.workspace, "events")],
+    ["ask about the other's records", () => subjects.explain(b.workspace, "events")],
+    ["ask for a source's report", () => subjects.sourceReport("shared")],
+    ["send the other's commands", () => subjects.command(b.workspace, "delete")],
+    ["list services", () => "$SRV.STATS"],
+    ["answer in the other's inbox", () => `${users.b.login.inboxPrefix}.x`],
+  ])("%s", async (_, subject) => {
+    const error = await users.a.raw.request(subject(), "{}", { timeout: 30_000 }).catch((thrown) => thrown);
+    expect(permissionViolation(error)).toMatchObject({ operation: "publish", subject: subject() });
+  });
+
+  it.each([
+    ["the other's state", () => `${stateOf(b)}.>`],
+    ["all state", () => "contractbus.state.>"],
+    ["every inbox", () => "_INBOX.>"],
+    ["the other's inbox", () => `${users.b.login.inboxPrefix}.>`],
+    ["the bus's inbox", () => `${users.bus.login.inboxPrefix}.>`],
+    ["commands, in the bus's place", () => subjects.command(a.workspace)],
+    ["status requests", () => subjects.status()],
+    ["JetStream's advisories, which name consumers", () => "$JS.EVENT.>"],
+    ["acknowledgements, which name consumers", () => "$JS.ACK.>"],
+  ])("listen to %s", async (_, subject) => {
+    const error = await new Promise((callback) => users.a.raw.subscribe(subject(), { callback }));
+    expect(permissionViolation(error)).toMatchObject({ operation: "subscription", subject: subject() });
+  });
+
+  it.each([
+    ["the other's filter", () => ({ filter_subject: `${stateOf(b)}.>` })],
+    ["no filter", () => ({})],
+    ["a list of filters", () => ({ filter_subjects: [`${stateOf(a)}.>`, `${stateOf(b)}.>`] })],
+  ])("put %s in the body of a request that it may send", async (_, filter) => {
+    const config = { name: "c", ack_policy: AckPolicy.None, ...filter() };
+    const body = JSON.stringify({ stream_name: STREAM, config });
+    const reply = await users.a.raw.request(`${create}.c.${stateOf(a)}.>`, body, { timeout: 30_000 });
+    expect(reply.json().error).toMatchObject({ code: 400 });
+  });
+
+  it("find the other's group by its name and filter", async () => {
+    const { consumers } = await jetstreamManager(users.a.raw, { checkAPI: false });
+    const nameWith = (key) =>
+      new GroupConsumer(groups.link, "billing", { topic: "events", workspace: b.workspace }, key).name;
+    expect(nameWith(users.b.login.groupKey)).toBe((await groups.named("billing")).consumer);
+    for (const key of [undefined, users.a.login.groupKey]) {
+      await expect(consumers.info(STREAM, nameWith(key))).rejects.toThrow("consumer not found");
+    }
+  });
+
+  it("use the client on the other's workspace, or on a glob", async () => {
+    const { client } = users.a;
+    const { events } = client.workspace(b.workspace);
+    for (const watcher of [
+      record(events),
+      record(events, { group: "billing" }),
+      record(client.workspaces("**").events),
+    ]) {
+      await watcher.until("stale", "forbidden");
+      await watcher.subscription.close();
+      expect(watcher.changes()).toEqual([]);
+    }
+    expect(await codeOf(events.delete({ name: "of-b" }))).toBe("forbidden");
+    await b.admin.get(anEvent("of-b"));
+  });
+
+  it("have the bus reply onto a state subject", async () => {
+    const target = `${stateOf(b)}.contracts.forged`;
+    const heard = users.operator.raw.subscribe(target);
+    await users.operator.raw.flush();
+    for (const subject of [subjects.status(a.workspace, "events"), subjects.command(a.workspace, "delete")]) {
+      users.a.raw.publish(subject, "{}", { reply: target });
+      await users.a.raw.request(subject, "{}", { timeout: 30_000 });
+    }
+    await users.operator.raw.flush();
+    expect(heard.getReceived()).toBe(0);
+  });
+
+  it("write or join a group without those grants, though it may read", async () => {
+    const { events } = users.reader.client.workspace(a.workspace);
+    expect(await events.get("of-a")).toBeDefined();
+    expect(await codeOf(events.delete({ name: "of-a" }))).toBe("forbidden");
+    const member = record(events, { group: "unentitled" });
+    await member.until("stale", "forbidden");
+    await member.subscription.close();
+    expect([member.changes(), await groups.named("unentitled")]).toEqual([[], undefined]);
+  });
+});
+
+describe("the operator", () => {
+  it("may read every workspace, also as a group", async () => {
+    const all = users.operator.client.workspaces("**");
+    expect(await all.names()).toEqual([a.workspace, b.workspace].sort());
+    const member = record(all.contracts, { group: "audit" });
+    await member.subscription.synced;
+    expect(member.names()).toEqual(["of-a", "of-b"]);
+    await member.subscription.close();
+  });
+
+  it("may run the commands that inspect a bus", async () => {
+    const runs = [["groups"], ["status"], ["explain", b.workspace, "of-b"]].map((args) => cli("operator", ...args));
+    for (const { code, stdout, stderr } of await Promise.all(runs)) {
+      expect({ code, stderr }).toEqual({ code: 0, stderr: "" });
+      expect(stdout).toContain("billing");
+    }
+    expect((await users.operator.raw.request("$SRV.PING.contractbus")).json().name).toBe("contractbus");
+  });
+
+  it.each([
+    ["write state", () => `${stateOf(a)}.contracts.of-a`],
+    ["purge the stream", () => `$JS.API.STREAM.PURGE.${STREAM}`],
+    ["write a lease", () => `$KV.${subjects.leaseBucket}.source.shared`],
+    ["have a source forgotten", () => subjects.sourceForget("shared")],
+  ])("may not %s", async (_, subject) => {
+    const error = await users.operator.raw.request(subject(), "{}", { timeout: 30_000 }).catch((thrown) => thrown);
+    expect(permissionViolation(error)).toBeDefined();
+  });
+});
+
+it("the bus sweeps, and repairs a stream that was purged, with no refusal from NATS", async () => {
+  await b.admin.delete(await b.admin.create(anEvent("brief", "c")));
+  await eventually(async () => (await groups.named("billing")).lapsed);
+  const manager = await groups.link.manager;
+  await manager.streams.purge(STREAM);
+  await eventually(() =>
+    manager.streams.getMessage(STREAM, { last_by_subj: `${stateOf(a)}.contracts.of-a` }).then(Boolean),
+  );
+  expect(logs.matching(/permi/i)).toEqual([]);
+});
+
+describe("contractbus permissions", () => {
+  it("prints JSON for another bus, with a workspace's name as one token", async () => {
+    const { stdout } = await runCli(["permissions", "--bus", "other", "--workspace", 'user:a.b "c" >', "--json"]);
+    const token = "user:a%2Eb%20%22c%22%20%3E";
+    const { inboxPrefix, permissions } = JSON.parse(stdout);
+    expect(inboxPrefix).toBe(`_INBOX.other.workspace.${token}`);
+    expect(permissions.subscribe.allow).toEqual([`${inboxPrefix}.>`, `other.state.${token}.>`]);
+  });
+
+  it("refuses what would grant more, or other, than was meant", async () => {
+    const wrong = [
+      [],
+      ["--operator", "--serve"],
+      ["--workspace", "root:*"],
+      ["--operator", "--inbox-prefix", "_INBOX"],
+    ];
+    for (const { code, stdout } of await Promise.all(wrong.map((flags) => runCli(["permissions", ...flags])))) {
+      expect({ code, stdout }).toEqual({ code: 2, stdout: "" });
+    }
+  });
+});

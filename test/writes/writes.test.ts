@@ -1,0 +1,124 @@
+import { beforeAll, describe, expect, it } from "vitest";
+import { CONTRACT_EVENTS } from "../../api/resources.ts";
+import { ApiError } from "../../internal/kube/api-error.ts";
+import { writeEvent } from "../../internal/kube/event-writes.ts";
+import { Telemetry } from "../../internal/runtime/telemetry.ts";
+import { openSources } from "../../src/server/sources.ts";
+import { setUp } from "../bus/harness.ts";
+import { anEvent, captureLogs, closedAfter, freshWorkspace, serviceAccount, sharedCluster } from "../support/index.ts";
+import { aSpec, behavesAsWrites, codeOf } from "./behaviour.ts";
+
+describe.each(["embedded", "remote"] as const)("%s writes", (mode) => {
+  let place;
+  beforeAll(async () => {
+    place = await setUp(mode, { allowWrites: mode === "remote" });
+  });
+
+  behavesAsWrites(() => place);
+
+  it("stay within the bus's scope and sources", async () => {
+    const other = await freshWorkspace();
+    const create = (workspace) => place.client.workspace(workspace).events.create({ name: "e", spec: aSpec() });
+    expect(await codeOf(create(other.workspace))).toBe("forbidden");
+    expect(await codeOf(create(`${place.workspace}/../${other.namespace}`))).toBe("forbidden");
+    await expect(create("elsewhere/a")).rejects.toThrow("no source of this bus has");
+    expect(await other.admin.list(anEvent("e"))).toEqual([]);
+  });
+});
+
+describe("writes of a cluster-scoped kind", () => {
+  let place;
+  beforeAll(async () => {
+    const { name, kubeconfig, admin } = await sharedCluster("Cluster");
+    place = await setUp("embedded", {}, { workspace: name, kubeconfig, admin });
+  });
+
+  behavesAsWrites(() => place);
+});
+
+it("needs the documented RBAC and no more, and shows a refusal's cause to the operator alone", async () => {
+  const given = await freshWorkspace();
+  const apiGroups = [CONTRACT_EVENTS.group];
+  const read = { apiGroups, resources: ["contractevents", "computecontracts"], verbs: ["list", "watch"] };
+  const account = await serviceAccount(given.cluster, [read]);
+  const logs = captureLogs();
+  const { ws } = await setUp(
+    "remote",
+    { allowWrites: true, kubeconfig: account.kubeconfig, logger: logs.logger },
+    given,
+  );
+
+  for (const name of ["a", "b"]) {
+    const error = await ws.events.create({ name, spec: aSpec() }).catch((thrown) => thrown);
+    expect(error.code).toBe("forbidden");
+    expect(error.message).not.toContain(account.name);
+  }
+  expect(logs.matching(/a write failed/).map(({ cause }) => cause)).toEqual([expect.stringContaining(account.name)]);
+
+  await account.setRules([
+    read,
+    { apiGroups, resources: ["contractevents"], verbs: ["get", "create", "patch", "delete"] },
+    { apiGroups, resources: ["contractevents/status"], verbs: ["patch"] },
+  ]);
+  await ws.events.create({ name: "a", spec: aSpec() });
+  await ws.events.apply({ name: "a", spec: aSpec({ tag: "b" }) });
+  await ws.events.setOwner({ name: "a" }, { name: "c", uid: "1" });
+  await ws.events.setStatus({ name: "a" }, { phase: "Pending" });
+  await ws.events.delete({ name: "a" });
+});
+
+describe("between a write's read and its patch", () => {
+  /** A real source, on which `meddle` runs before each patch. */
+  async function meddled(meddle) {
+    const place = await freshWorkspace();
+    const source = closedAfter(openSources({ kubeconfig: place.kubeconfig }, new Telemetry())[0]);
+    const collection = await source.collection(place.workspace, CONTRACT_EVENTS);
+    const methods = [];
+    const request = async (asked) => {
+      methods.push(asked.method ?? "GET");
+      if (asked.method === "PATCH") await meddle(place.admin);
+      return collection.request(asked);
+    };
+    const write = (verb, body, signal = AbortSignal.timeout(30_000)) =>
+      writeEvent({ collection: async () => ({ request }) }, place.workspace, { verb, body }, signal);
+    return {
+      ...place,
+      write,
+      methods,
+      event: await place.admin.create(anEvent("e", "c", { status: { phase: "Pending" } })),
+    };
+  }
+  const changes = [
+    ["set-status", { status: { phase: "Failed" } }],
+    ["set-owner", { contract: { name: "c", uid: "1" } }],
+  ];
+
+  it.each(changes)("a deletion makes %s not-found", async (verb, change) => {
+    const { write, admin } = await meddled((admin) => admin.delete(anEvent("e")));
+    expect(await codeOf(write(verb, { name: "e", ...change }))).toBe("not-found");
+    expect(await admin.list(anEvent("e"))).toEqual([]);
+  });
+
+  it.each(changes)("a successor makes %s a conflict", async (verb, change) => {
+    let successor;
+    const { write, admin, event } = await meddled(async (admin) => {
+      await admin.delete(anEvent("e"));
+      successor = await admin.create(anEvent("e", "c"));
+    });
+    expect(await codeOf(write(verb, { name: "e", uid: event.metadata.uid, ...change }))).toBe("conflict");
+    expect(await admin.get(event)).toEqual(successor);
+  });
+
+  it("an unchanged status sends no patch", async () => {
+    const { write, methods } = await meddled(() => {});
+    await write("set-status", { name: "e", status: { phase: "Pending" } });
+    expect(methods).toEqual(["GET"]);
+  });
+
+  it("races that never end make the write unavailable at its deadline", async () => {
+    const { write } = await meddled(() => {
+      throw new ApiError("modified", { status: 409 });
+    });
+    expect(await codeOf(write("set-status", { name: "e", status: {} }, AbortSignal.timeout(200)))).toBe("unavailable");
+  });
+});
