@@ -1,0 +1,1 @@
+export { createTestBus, type TestBus, type TestBusOptions, type TestObject, type TestWorkspace } from "./test-bus.ts";

@@ -1,0 +1,41 @@
+import type { Input } from "../../internal/runtime/projection.ts";
+import type { ObjectChange, Query, WatchSink } from "../../internal/runtime/source.ts";
+import { type EngineRules, readEnginePod } from "../../internal/topics/discovery/engine-pods.ts";
+import { segmentResolver } from "../../internal/topics/discovery/segments.ts";
+import type { Answer } from "../../internal/topics/engines.ts";
+
+/** Stands in for each workspace's Mooncake master, and for the poller that asks it. */
+export class MemoryMooncake {
+  readonly input: Input<Answer>;
+  readonly #rules: EngineRules;
+  readonly #replies = new Map<string, string>();
+  readonly #pods = new Map<string, ObjectChange>();
+  #sink: WatchSink | undefined;
+
+  constructor(rules: EngineRules, pods: Query) {
+    this.#rules = rules;
+    this.input = {
+      from: (source, sink) => {
+        this.#sink = sink;
+        return source.watch(pods, { changed: (batch) => this.#answer(batch), healthChanged() {} });
+      },
+      read: (body) => body as Answer,
+    };
+  }
+
+  setSegments(workspace: string, segments: readonly string[]): void {
+    this.#replies.set(workspace, segments.join("\n"));
+    this.#answer([...this.#pods.values()].filter((pod) => pod.workspace === workspace));
+  }
+
+  #answer(pods: readonly ObjectChange[]): void {
+    for (const pod of pods) this.#pods.set(`${pod.workspace} ${pod.name}`, pod);
+    this.#sink?.changed(pods.map((pod) => ({ ...pod, body: this.#answerFor(pod) })));
+  }
+
+  #answerFor({ workspace, uid, body }: ObjectChange): Answer | undefined {
+    const pod = body === undefined ? undefined : readEnginePod(body, this.#rules);
+    if (pod?.kind !== "vllm") return undefined;
+    return { uid, podIP: pod.engine.podIP, mooncake: segmentResolver(this.#replies.get(workspace) ?? "")(pod.ips) };
+  }
+}

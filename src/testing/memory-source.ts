@@ -1,0 +1,160 @@
+import { randomUUID } from "node:crypto";
+import { isDeepStrictEqual } from "node:util";
+import type { ObjectMeta } from "../../api/kubernetes.ts";
+import type { Claim } from "../../api/workspaces.ts";
+import type { Health, Query, Source, Watch, WatchSink } from "../../internal/runtime/source.ts";
+import { LabelSelector } from "../../internal/topics/discovery/label-selector.ts";
+import { formatTime } from "../../internal/topics/snapshot/go-text.ts";
+
+/** An object as an API server would return it. */
+export interface StoredObject {
+  apiVersion: string;
+  kind: string;
+  metadata: ObjectMeta;
+  [field: string]: unknown;
+}
+
+interface Draft {
+  apiVersion: string;
+  kind: string;
+  metadata: Partial<ObjectMeta> & { name: string };
+  [field: string]: unknown;
+}
+
+export type OutageReason = Extract<Health, { ready: false }>["reason"];
+
+/** Stands in for an API server, and has every workspace. Its watches replay nothing, so they must start while it is empty. */
+export class MemorySource implements Source {
+  readonly name = "test";
+  readonly claim: Claim = { kind: "kubernetes", name: this.name };
+  /** By workspace, and then by kind and name. No object in here is ever altered. */
+  readonly #workspaces = new Map<string, Map<string, StoredObject>>();
+  readonly #outages = new Map<string, OutageReason>();
+  readonly #watchers = new Map<WatchSink, Query>();
+  #version = 0;
+
+  owns(): boolean {
+    return true;
+  }
+
+  async identify(): Promise<string> {
+    return this.name;
+  }
+
+  watch(query: Query, sink: WatchSink): Watch {
+    this.#watchers.set(sink, query);
+    return {
+      health: (workspace) => {
+        const reason = workspace === undefined ? [...this.#outages.values()][0] : this.outageOf(workspace);
+        return reason ? { ready: false, reason, detail: "the test says so" } : { ready: true, listedAt: 0 };
+      },
+      relist() {},
+      stop: () => void this.#watchers.delete(sink),
+    };
+  }
+
+  close(): void {
+    this.#watchers.clear();
+  }
+
+  outageOf(workspace: string): OutageReason | undefined {
+    return this.#outages.get(workspace);
+  }
+
+  setOutage(workspace: string, reason: OutageReason | undefined): void {
+    if (reason) this.#outages.set(workspace, reason);
+    else this.#outages.delete(workspace);
+    for (const sink of this.#watchers.keys()) sink.healthChanged();
+  }
+
+  get(workspace: string, kind: string, name: string): StoredObject | undefined {
+    return this.#workspaces.get(workspace)?.get(`${kind}/${name}`);
+  }
+
+  /** Creates or replaces, and fills in what a server would. `admit` sees the result first, and may throw. */
+  put(workspace: string, draft: Draft, admit?: (object: StoredObject) => void): StoredObject {
+    const held = this.get(workspace, draft.kind, draft.metadata.name);
+    const before = (draft.metadata.uid ?? held?.metadata.uid) === held?.metadata.uid ? held : undefined;
+    const {
+      uid = randomUUID(),
+      creationTimestamp = now(),
+      deletionTimestamp,
+    } = { ...draft.metadata, ...before?.metadata };
+    const { generation = 0, resourceVersion } = before?.metadata ?? {};
+    const namespace = workspace.split("/").slice(1).at(-1);
+    const owned = { namespace, uid, creationTimestamp, deletionTimestamp, generation, resourceVersion };
+    const after = asStored({ ...draft, metadata: { ...draft.metadata, ...owned } });
+    if (before && isDeepStrictEqual(before, after)) return before;
+
+    if (!before || !isDeepStrictEqual(intentOf(before), intentOf(after))) after.metadata.generation = generation + 1;
+    after.metadata.resourceVersion = String(++this.#version);
+    admit?.(after);
+    if (held && !before) this.#remove(workspace, held);
+    if (before?.metadata.deletionTimestamp && !after.metadata.finalizers?.length) this.#remove(workspace, before);
+    else this.#store(workspace, before, after);
+    return after;
+  }
+
+  /** An object with finalizers is only marked, and goes when a `put` takes off the last. */
+  delete(workspace: string, kind: string, name: string): void {
+    const object = this.get(workspace, kind, name);
+    if (!object) return;
+    const { finalizers = [], deletionTimestamp, generation = 0 } = object.metadata;
+    if (finalizers.length === 0) {
+      this.#remove(workspace, object);
+    } else if (!deletionTimestamp) {
+      const marks = { deletionTimestamp: now(), generation: generation + 1, resourceVersion: String(++this.#version) };
+      const metadata = { ...object.metadata, ...marks, deletionGracePeriodSeconds: 0 };
+      this.#store(workspace, object, { ...object, metadata });
+    }
+  }
+
+  #store(workspace: string, before: StoredObject | undefined, after: StoredObject): void {
+    const objects = this.#workspaces.get(workspace) ?? new Map<string, StoredObject>();
+    this.#workspaces.set(workspace, objects.set(`${after.kind}/${after.metadata.name}`, after));
+    this.#announce(workspace, before, after);
+  }
+
+  /** Then, as the garbage collector would, deletes what has lost its last owner. */
+  #remove(workspace: string, object: StoredObject): void {
+    const objects = this.#workspaces.get(workspace);
+    objects?.delete(`${object.kind}/${object.metadata.name}`);
+    this.#announce(workspace, object, undefined);
+    for (const { kind, metadata } of objects?.values() ?? []) {
+      const owners = metadata.ownerReferences ?? [];
+      if (!owners.some(({ uid }) => uid === object.metadata.uid)) continue;
+      const isOrphan = owners.every((owner) => this.get(workspace, owner.kind, owner.name)?.metadata.uid !== owner.uid);
+      if (isOrphan) this.delete(workspace, kind, metadata.name);
+    }
+  }
+
+  #announce(workspace: string, before: StoredObject | undefined, after: StoredObject | undefined): void {
+    for (const [sink, query] of this.#watchers) {
+      const [was, body] = [before, after].map((object) => (object && selects(query, object) ? object : undefined));
+      const { name, uid } = (body ?? was)?.metadata ?? {};
+      if (name && uid) sink.changed([{ workspace, name, uid, body }]);
+    }
+  }
+}
+
+export function selects({ resource, labelSelector = "" }: Query, { kind, metadata }: StoredObject): boolean {
+  return kind === resource.kind && LabelSelector.parse(labelSelector, "labelSelector").matches(metadata.labels);
+}
+
+/** A copy through JSON, without the empty labels that a server drops. A bigint becomes the string that a watch delivers. */
+function asStored(draft: Draft): StoredObject {
+  const object: StoredObject = JSON.parse(
+    JSON.stringify(draft, (_, value) => (typeof value === "bigint" ? String(value) : value)),
+  );
+  if (isDeepStrictEqual(object.metadata.labels, {})) delete object.metadata.labels;
+  return object;
+}
+
+/** The part whose change makes a new generation. */
+function intentOf({ metadata: _metadata, status: _status, ...intent }: StoredObject): object {
+  return intent;
+}
+
+function now(): string {
+  return formatTime(new Date());
+}

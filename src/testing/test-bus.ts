@@ -1,0 +1,148 @@
+import { messageOf, UsageError } from "../../api/errors.ts";
+import { isObjectName, type ObjectMeta, type Resource } from "../../api/kubernetes.ts";
+import { Glob } from "../../api/workspaces.ts";
+import type { Feed } from "../../internal/runtime/feed.ts";
+import { localFeed } from "../../internal/runtime/local-feed.ts";
+import type { Input, Projection } from "../../internal/runtime/projection.ts";
+import { ServedSource } from "../../internal/runtime/served-source.ts";
+import { childController } from "../../internal/runtime/signals.ts";
+import { DEFAULT_CONCURRENCY, QueuedSubscription } from "../../internal/runtime/subscription.ts";
+import { type Logger, Telemetry } from "../../internal/runtime/telemetry.ts";
+import { cacheProjection } from "../../internal/topics/cache.ts";
+import type { ContractFields } from "../../internal/topics/contract-fields.ts";
+import { contractsProjection } from "../../internal/topics/contracts.ts";
+import { engineRules, sharedPods, workersTopic } from "../../internal/topics/discovery/settings.ts";
+import { enginesProjection } from "../../internal/topics/engines.ts";
+import { eventsProjection } from "../../internal/topics/events.ts";
+import { type BusClient, busClient, type Workspace } from "../../internal/views/workspaces.ts";
+import { MemoryGroup } from "./memory-group.ts";
+import { MemoryMooncake } from "./memory-mooncake.ts";
+import { MemorySource, type OutageReason, type StoredObject, selects } from "./memory-source.ts";
+import { MemoryWrites } from "./memory-writes.ts";
+
+/** A manifest of any kind that a topic reads. `apiVersion` may be left out. */
+export interface TestObject {
+  apiVersion?: string;
+  kind: string;
+  metadata: Partial<ObjectMeta> & { name: string };
+  [field: string]: unknown;
+}
+
+/** A workspace, and the means to play its cluster. */
+export interface TestWorkspace extends Workspace {
+  /** Creates the object or replaces it whole, status included. Returns it as stored, with its UID and generation. */
+  put(object: TestObject): StoredObject;
+  /** Also deletes what the object was the last owner of. One with finalizers is only marked. */
+  delete(kind: string, name: string): void;
+  /** Subscribers get `stale`, by default for `source-down`. What is put or deleted meanwhile waits for `markSynced`. */
+  markStale(reason?: OutageReason): void;
+  markSynced(): void;
+  /** The names that the Mooncake master lists, such as `10.0.0.5:17777`. */
+  setMooncakeSegments(segments: readonly string[]): void;
+}
+
+export interface TestBus extends BusClient {
+  /** Every name is a workspace, which starts empty and synced. */
+  workspace(name: string): TestWorkspace;
+}
+
+/** Each as in `createBus`. */
+export interface TestBusOptions {
+  contractFields?: ContractFields;
+  workersMode?: "pod" | "container";
+  logger?: Logger;
+}
+
+/** A bus with every topic on, that needs no server and opens no connection. */
+export function createTestBus({ contractFields, workersMode, logger }: TestBusOptions = {}): TestBus {
+  const discovery = { workersMode };
+  const mooncake = new MemoryMooncake(engineRules(discovery), sharedPods(discovery));
+  const projections = [
+    eventsProjection(contractFields),
+    contractsProjection(contractFields),
+    workersTopic(discovery),
+    enginesProjection(engineRules(discovery), sharedPods(discovery), mooncake.input),
+    cacheProjection(),
+  ];
+  const kinds = new Kinds(projections);
+  const source = new MemorySource();
+  const served = new ServedSource(source, projections, new Telemetry(logger));
+  const closing = childController();
+  served.hold(closing.signal);
+
+  const feed = feedOf(served);
+  const writes = new MemoryWrites(source);
+  const groups = new Map<string, MemoryGroup>();
+  const client = busClient({
+    feed,
+    command: (workspace, command) => writes.run(workspace, command),
+    joinGroup(name, selector, observer, options) {
+      const key = JSON.stringify([name, selector]);
+      const group = groups.get(key) ?? new MemoryGroup(feed, selector, closing.signal);
+      groups.set(key, group);
+      const memberFeed = group.feed(options.concurrency ?? DEFAULT_CONCURRENCY);
+      return new QueuedSubscription(memberFeed, selector, observer, options, served.telemetry.log);
+    },
+    log: served.telemetry.log,
+  });
+
+  return {
+    workspaces: client.workspaces,
+    workspace: (name) => ({
+      ...client.workspace(name),
+      put(object) {
+        const draft = { apiVersion: kinds.apiVersionOf(object.kind), ...object };
+        return structuredClone(source.put(name, draft, (stored) => kinds.check(stored)));
+      },
+      delete(kind, objectName) {
+        kinds.apiVersionOf(kind);
+        source.delete(name, kind, objectName);
+      },
+      markStale: (reason = "source-down") => source.setOutage(name, reason),
+      markSynced: () => source.setOutage(name, undefined),
+      setMooncakeSegments: (segments) => mooncake.setSegments(name, segments),
+    }),
+    async close() {
+      await client.close();
+      closing.abort();
+    },
+  };
+}
+
+/** No one claim covers every name, so the feed is shown a source that claims what is asked for: a glob matches itself. */
+function feedOf(served: ServedSource): Feed {
+  return (selector, sink, signal) => {
+    const { workspace } = selector;
+    const claim = { kind: "kubernetes", name: workspace instanceof Glob ? workspace.pattern : workspace } as const;
+    const source = Object.assign(new MemorySource(), { claim });
+    localFeed([{ source, observe: (topic) => served.observe(topic) }])(selector, sink, signal);
+  };
+}
+
+/** The kinds that the topics read. A real bus would log a bad object and go on; a test is better stopped at its typo. */
+class Kinds {
+  readonly #inputs: readonly Input<unknown>[];
+  readonly #resources = new Map<string, Resource>();
+
+  constructor(projections: readonly Projection[]) {
+    this.#inputs = projections.flatMap(({ inputs }) => Object.values(inputs));
+    for (const { from } of this.#inputs) if ("resource" in from) this.#resources.set(from.resource.kind, from.resource);
+  }
+
+  apiVersionOf(kind: string): string {
+    const resource = this.#resources.get(kind);
+    if (resource) return resource.group === "" ? resource.version : `${resource.group}/${resource.version}`;
+    const known = [...this.#resources.keys()].sort().join(", ");
+    throw new UsageError(`no topic reads the kind ${JSON.stringify(kind)}; the kinds are ${known}`);
+  }
+
+  check(object: StoredObject): void {
+    const { kind, metadata } = object;
+    try {
+      if (!isObjectName(metadata.name)) throw new TypeError("a name has lower-case letters, digits, - and . only");
+      for (const input of this.#inputs) if ("resource" in input.from && selects(input.from, object)) input.read(object);
+    } catch (error) {
+      throw new UsageError(`cannot put ${kind} ${JSON.stringify(metadata.name)}: ${messageOf(error)}`);
+    }
+  }
+}
