@@ -38,6 +38,14 @@ const FORMS: Readonly<Record<Message["form"], string>> = {
   foreign: "written by someone other than the bus",
 };
 
+const EXCLUSIONS = new Map([
+  ["not-ready", "no pod of that name is ready and matches the selector"],
+  ["ambiguous-pod", "two ready pods have that name"],
+  ["no-metadata", "its pod is ready, but has written no DynamoWorkerMetadata"],
+  ["stale-owner", "its DynamoWorkerMetadata is not owned by the pod that is ready now"],
+  ["spare-master", "another Mooncake master was chosen"],
+]);
+
 export function define(command: Command): void {
   command.argument("<WORKSPACE>", "one workspace's name").argument("<NAME>", "the object's name");
   addNatsFlags(addFlags(command, FLAGS)).action(async (workspace: string, name: string) => {
@@ -92,7 +100,7 @@ function busRows(topic: string, explanation: Explanation): Row[] {
       ),
     ),
     ...unreadable.map(({ uid, problem }) => row("Unreadable", styled("red", `${problem}; uid ${uid}`))),
-    ...excluded.map((reason) => row("Left out", warning(reason))),
+    ...excluded.map((reason) => row("Left out", warning(EXCLUSIONS.get(reason) ?? reason))),
   ];
   if (rows.length === 1) {
     rows.push(

@@ -44,6 +44,14 @@ describe("settings", () => {
     expect(settings).toEqual({ bus: "flag", leaseTtl: 4_000, goneTtl: 3_600_000, topics: ["workers"] });
   });
 
+  it("let a stronger way to log in replace a weaker one, and a user and a password come from two places", () => {
+    expect(fromFile("creds: a.creds", { user: "me" }, { CONTRACTBUS_PASSWORD: "pw\n" })).toEqual({
+      user: "me",
+      password: "pw",
+    });
+    expect(fromFile("user: me\npassword: pw", { token: "t" })).toEqual({ token: "t" });
+  });
+
   it("reach every option of the library", () => {
     const options = Object.values(SETTINGS).flatMap(({ option }) => option ?? []);
     expect([...options, "nats", "logger"].sort()).toEqual(Object.keys(OPTION_RULES).sort());
@@ -222,7 +230,7 @@ describe("the library's options", () => {
   it.each([
     [{ kubeConfig: "x" }, 'options has the unknown key "kubeConfig": did you mean kubeconfig?'],
     [{ leaseTtlMs: Number.NaN }, "options.leaseTtlMs must be a number of milliseconds"],
-    [{ watchTimeoutMs: 60 }, "options.watchTimeoutMs must be from 1000ms to 24h"],
+    [{ watchTimeoutMs: 60 }, "options.watchTimeoutMs must be from 1s to 24h"],
     [{ topics: [] }, "options.topics must name a topic"],
     [{ workspaces: "a" }, "options.workspaces must be a list"],
     [{ nats: { tls: { ca: "x" } } }, 'options.nats.tls has the unknown key "ca"'],

@@ -28,8 +28,8 @@ export function parseDuration(text: string): number | undefined {
   return length > 0 && length === lower.length ? Math.round(total) : undefined;
 }
 
-/** Rounded down, in the largest unit that leaves 2 or more: `60s`, `24h`. */
+/** Exact, and as people say it: `1s`, `60s`, `30m`, `24h`, `7d`. */
 export function formatDuration(ms: number): string {
-  const [length, name] = UNITS.find(([length]) => ms >= 2 * length) ?? [1, "ms"];
-  return `${Math.floor(Math.max(0, ms) / length)}${name}`;
+  const [length, name] = UNITS.find(([unit]) => ms % unit === 0 && (ms > unit || unit <= SECOND)) ?? [1, "ms"];
+  return `${ms / length}${name}`;
 }

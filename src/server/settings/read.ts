@@ -22,18 +22,26 @@ export type Environment = Readonly<Record<string, string | undefined>>;
 type Flags = Readonly<Record<string, unknown>>;
 type Path = readonly PropertyKey[];
 
-export const CONFIG_VARIABLE = variableOf("config");
+const LOGINS = [["creds"], ["nkey"], ["token"], ["user", "password"]];
 
 /** The settings of `table`: each from its flag, or else its variable, or else the file that `--config` names. */
 export function readSettings<Table extends Settings>(table: Table, flags: Flags, env: Environment): Values<Table> {
-  const config = flags.config ?? (env[CONFIG_VARIABLE] || undefined);
+  const config = flags.config ?? variable(env, variableOf("config"));
   const inFile = config === undefined ? {} : readFile(absolute(String(config), "."));
   const variables = pick(table, (key) => (table[key]?.fileOnly ? undefined : variable(env, variableOf(key))));
-  return {
-    ...pick(table, (key) => inFile[key]),
-    ...check(table, variables, ".", ([key]) => variableOf(String(key))),
-    ...readFlags(table, flags),
-  };
+  const layers = [
+    pick(table, (key) => inFile[key]),
+    check(table, variables, ".", ([key]) => variableOf(String(key))),
+    readFlags(table, flags),
+  ];
+  return layers.reduce(overlay) as Values<Table>;
+}
+
+/** A stronger layer's way to log in replaces a weaker one's, where both together would be refused. */
+function overlay(weaker: Flags, stronger: Flags): Flags {
+  const isNamed = (login: readonly string[]): boolean => login.some((key) => key in stronger);
+  const replaced = LOGINS.some(isNamed) ? LOGINS.filter((login) => !isNamed(login)).flat() : [];
+  return { ...Object.fromEntries(Object.entries(weaker).filter(([key]) => !replaced.includes(key))), ...stronger };
 }
 
 /** For flags that are no settings: they have no variable, and no key in a file. */
