@@ -1,11 +1,9 @@
 import type { Command } from "commander";
 import { ContractBusError, UsageError } from "../../api/errors.ts";
-import { openConnection } from "../../internal/nats/connection.ts";
 import { type GroupSummary, listGroups, removeGroup } from "../../internal/nats/group-admin.ts";
-import { isJetStreamError } from "../../internal/nats/jetstream-errors.ts";
-import { natsProblem } from "../../internal/nats/link.ts";
-import { Telemetry } from "../../internal/runtime/telemetry.ts";
-import { addNatsFlags, natsOptions } from "./flags.ts";
+import { findStream } from "../../internal/nats/stream.ts";
+import { addNatsFlags } from "./flags.ts";
+import { withLink } from "./link.ts";
 import { headingRow, printTable } from "./table.ts";
 import { note, print, printJson } from "./terminal.ts";
 
@@ -14,24 +12,18 @@ const ID_LENGTH = 8;
 
 export function define(command: Command): void {
   command.option("--remove <ID>", "remove the group with this id").option("--json", "print one JSON object a line");
-  addNatsFlags(command).action(async ({ remove, json }: { remove?: string; json?: boolean }) => {
-    const link = await openConnection(natsOptions(command), new Telemetry().log);
-    try {
-      const groups = await listGroups(link).catch((error) => {
-        const isAbsent = isJetStreamError(error, "no-stream");
-        throw new ContractBusError(
-          isAbsent ? `there is no stream ${link.subjects.stream}; check --bus` : natsProblem(error),
-        );
-      });
+  addNatsFlags(command).action(({ remove, json }: { remove?: string; json?: boolean }) =>
+    withLink(command, async (link) => {
+      if (!(await findStream(link)))
+        throw new ContractBusError(`there is no stream ${link.subjects.stream}; check --bus`);
+      const groups = await listGroups(link);
       if (remove === undefined) return show(groups, json);
       const group = groups.find((candidate) => idOf(candidate) === remove);
       if (!group) throw new UsageError(`no group has the id ${JSON.stringify(remove)}; see \`contractbus groups\``);
       await removeGroup(link, group);
       print(`Removed the group ${group.group} of ${group.workspace}. A member that still runs will make it again.`);
-    } finally {
-      await link.close();
-    }
-  });
+    }),
+  );
 }
 
 function idOf({ consumer }: GroupSummary): string {

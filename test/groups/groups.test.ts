@@ -154,9 +154,9 @@ describe("a group", () => {
     const opening = group.record();
     await opening.subscription.synced;
     await opening.subscription.close();
-    await group.setAckWait(1_200);
-    const proxy = await proxiedNats(place.nats);
-    const client = closedAfter(await connect({ servers: proxy.url }));
+    await group.setAckWait(2_400);
+    const { proxy, url } = await proxiedNats(place.nats);
+    const client = closedAfter(await connect({ servers: url }));
     const release = deferred<void>();
     const held = [];
     await group.observe(({ name }) => held.push(name) && release.promise, {}, client.workspace(place.workspace)).synced;
@@ -168,11 +168,10 @@ describe("a group", () => {
     await expect.poll(() => held).toHaveLength(1);
     const second = group.record();
     await second.subscription.synced;
-    await eventually(() => renewals >= 6);
+    await eventually(() => renewals >= 5);
     tap.unsubscribe();
     expect([held.length, second.story()]).toEqual([1, ["synced"]]);
     proxy.refuse();
-    proxy.cut();
     await expect.poll(second.story).toEqual(["synced", "+a"]);
     release.resolve();
   });

@@ -7,12 +7,12 @@ import { groupsOn } from "./harness.ts";
 
 /** A bus with two events, and a member of the group `g` that has finished with both. */
 async function settled(options = {}) {
-  const place = await setUp("remote", { leaseTtlMs: 2_000, ...options });
+  const place = await setUp("remote", { leaseTtlMs: 3_000, ...options });
   const events = await Promise.all(["a", "b"].map((name) => place.admin.create(anEvent(name, "c"))));
   const join = () => record(place.ws.events, { group: "g" });
   const member = join();
   const groups = await groupsOn(place.nats);
-  await expect.poll(member.names).toEqual(["a", "b"]);
+  await eventually(() => expect(member.names()).toEqual(["a", "b"]));
   await member.until("synced");
   await groups.idle("g");
   member.items.length = 0;
@@ -27,7 +27,7 @@ async function expectToldAndReplayed(member, names = ["a", "b"]) {
   });
 }
 
-describe("a group whose member is there", () => {
+describe.concurrent("a group whose member is there", () => {
   it.each([
     ["the stream is deleted", ({ stream }) => stream.manager.streams.delete(subjects.stream)],
     ["the stream is purged", ({ stream }) => stream.manager.streams.purge(subjects.stream)],
@@ -38,7 +38,7 @@ describe("a group whose member is there", () => {
     await fault(place);
     await expectToldAndReplayed(place.member);
     await place.admin.delete(place.events[0]);
-    await expect.poll(place.member.names).toEqual(["b"]);
+    await eventually(() => expect(place.member.names()).toEqual(["b"]));
   });
 
   it("is told and replayed after a restore that no leader saw", async () => {
@@ -48,8 +48,9 @@ describe("a group whose member is there", () => {
     await cp(nats.storeDirectory, backup, { recursive: true });
     await nats.process.start();
     await admin.create(anEvent("later", "c"));
-    await expect.poll(member.names).toContain("later");
+    await eventually(() => expect(member.names()).toContain("later"));
     await groups.idle("g");
+    await member.until("synced");
     await bus.close();
     await member.until("stale");
     await nats.process.stop();
@@ -67,7 +68,7 @@ describe("a group whose member is there", () => {
     const { nats, member, admin } = await settled();
     await nats.restart();
     await admin.create(anEvent("later", "c"));
-    await expect.poll(member.names).toContain("later");
+    await eventually(() => expect(member.names()).toContain("later"));
     await member.until("synced");
     expect(member.changes().map(({ name }) => name)).toEqual(["later"]);
   });
@@ -82,12 +83,12 @@ describe("a group whose member is there", () => {
     stream.connection.publish(subject("b"), "not a message");
     await stream.connection.flush();
     await admin.create(anEvent("later", "c"));
-    await expect.poll(member.story).toEqual(expect.arrayContaining(["+a", "+b", "+later"]));
+    await eventually(() => expect(member.story()).toEqual(expect.arrayContaining(["+a", "+b", "+later"])));
     expect(member.story()).not.toContain("-a");
   });
 });
 
-describe("a group that is away", () => {
+describe.concurrent("a group that is away", () => {
   it("is told and replayed after a loss of the stream", async () => {
     const { member, groups, stream, join, ws } = await settled();
     await member.subscription.close();
@@ -101,7 +102,7 @@ describe("a group that is away", () => {
   });
 
   it("is told and replayed if a deletion outlived its time to live, unlike one that was there", async () => {
-    const { member, groups, admin, events, join, ws } = await settled({ goneTtlMs: 1_000 });
+    const { member, groups, admin, events, join, ws } = await settled({ goneTtlMs: 3_000 });
     await member.subscription.close();
     const retrying = ws.events.observe(({ name }) => (name === "b" ? { requeueAfterMs: 1e6 } : {}), { group: "there" });
     await retrying.synced;

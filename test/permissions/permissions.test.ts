@@ -257,6 +257,23 @@ describe("the operator", () => {
   });
 });
 
+it("what NATS's own replies put on another tenant's subject is not passed on, and is repaired", async () => {
+  const target = `${stateOf(b)}.contracts.of-b`;
+  const watcher = record(users.b.client.workspace(b.workspace).contracts);
+  await watcher.subscription.synced;
+  const { streams } = await groups.link.manager;
+  const stored = () => streams.getMessage(STREAM, { last_by_subj: target });
+  const before = await stored();
+  users.a.raw.publish(`$JS.API.CONSUMER.INFO.${STREAM}.absent`, "", { reply: target });
+  await eventually(async () => {
+    const now = await stored();
+    expect([now.seq > before.seq, now.json().data]).toEqual([true, before.json().data]);
+  });
+  await watcher.until("synced");
+  for (const change of watcher.changes()) expect(change).toMatchObject(before.json().data);
+  await watcher.subscription.close();
+});
+
 it("the bus sweeps, and repairs a stream that was purged, with no refusal from NATS", async () => {
   await b.admin.delete(await b.admin.create(anEvent("brief", "c")));
   await eventually(async () => (await groups.named("billing")).lapsed);
