@@ -4,6 +4,7 @@ import { ApiClient } from "../../internal/kube/api-client.ts";
 import { ClusterSource } from "../../internal/kube/cluster-source.ts";
 import { Credentials } from "../../internal/kube/credentials.ts";
 import { findKubeconfig, podTarget } from "../../internal/kube/default-access.ts";
+import { KcpSource } from "../../internal/kube/kcp/kcp-source.ts";
 import type { KubeSource, SourceParts } from "../../internal/kube/kube-source.ts";
 import type { Kubeconfig } from "../../internal/kube/kubeconfig.ts";
 import { isNamespaceName } from "../../internal/kube/paths.ts";
@@ -53,9 +54,9 @@ export function openSourcesWithClients(options: BusOptions, telemetry: Telemetry
   }
 }
 
-function openSource({ kcpExport, namespaces }: Plan, parts: SourceParts): KubeSource {
+function openSource({ kcpExport, alias, namespaces }: Plan, parts: SourceParts): KubeSource {
   if (kcpExport === undefined) return new ClusterSource(parts, namespaces?.length ? namespaces : undefined);
-  throw new UsageError("This build cannot follow a kcp export.");
+  return new KcpSource(parts, { exportName: kcpExport, alias });
 }
 
 function plansOf(options: BusOptions): Plan[] {

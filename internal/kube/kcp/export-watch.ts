@@ -1,0 +1,98 @@
+import { type Health, type Query, type Watch, type WatchSink, worstHealth } from "../../runtime/source.ts";
+import type { Scope } from "../discovery.ts";
+import type { SourceParts } from "../kube-source.ts";
+import { resourceName } from "../paths.ts";
+import type { Directory, Move } from "./directory.ts";
+import type { Shard } from "./shard.ts";
+import { ShardWatch, starting } from "./shard-watch.ts";
+import { locate, tenantNames } from "./workspace-names.ts";
+
+const CHANGING = starting("workspaces are changing hands");
+const OUT_OF_SCOPE = notServed("the workspace is out of scope; check --workspaces");
+
+/** One kind, across every shard of an export. */
+export class ExportWatch implements Watch {
+  readonly #parts: SourceParts;
+  readonly #directory: Directory;
+  readonly #query: Query;
+  readonly #sink: WatchSink;
+  readonly #shards = new Map<Shard, ShardWatch>();
+  readonly #stopListening: () => void;
+
+  constructor(parts: SourceParts, directory: Directory, query: Query, sink: WatchSink) {
+    this.#parts = parts;
+    this.#directory = directory;
+    this.#query = query;
+    this.#sink = sink;
+    this.#followShards();
+    this.#stopListening = directory.listen({
+      changed: (moves) => this.#move(moves),
+      healthChanged: () => sink.healthChanged(),
+    });
+  }
+
+  /** A workspace that is known depends on its own shard alone. Any other could be on any shard. */
+  health(workspace?: string): Health {
+    if (this.#directory.isChanging) return CHANGING;
+    if (workspace === undefined) return this.#wholeHealth();
+    if (!this.#parts.inScope(workspace)) return OUT_OF_SCOPE;
+    const scope = this.#scope();
+    const names = scope === undefined ? tenantNames(workspace) : [locate(workspace, scope)?.tenant];
+    for (const name of names) {
+      if (name === undefined) return notServed(`${resourceName(this.#query.resource)} has another scope`);
+      const tenant = this.#directory.tenantOf(name);
+      const health = tenant ? this.#shards.get(tenant.shard)?.healthOf(tenant) : this.#directory.departureOf(name);
+      if (health) return health;
+    }
+    return this.#wholeHealth();
+  }
+
+  relist(): void {
+    this.#directory.relist();
+    for (const watch of this.#shards.values()) watch.relist();
+  }
+
+  stop(): void {
+    this.#stopListening();
+    for (const watch of this.#shards.values()) watch.stop();
+  }
+
+  #wholeHealth(): Health {
+    return worstHealth([this.#directory.health, ...Array.from(this.#shards.values(), ({ health }) => health)]);
+  }
+
+  #scope(): Scope | undefined {
+    for (const { scope } of this.#shards.values()) if (scope) return scope;
+    return undefined;
+  }
+
+  /** Whatever a name held ends before its next tenant's objects come, so that a workspace made again starts clean. */
+  #move(moves: readonly Move[]): void {
+    const ended = moves.flatMap(
+      ({ workspace, from }) => (from && this.#shards.get(from.shard)?.retract(from.cluster, workspace)) ?? [],
+    );
+    const begun = moves.flatMap(
+      ({ workspace, to }) => (to && this.#shards.get(to.shard)?.admit(to.cluster, workspace)) ?? [],
+    );
+    this.#followShards();
+    if (ended.length + begun.length > 0) this.#sink.changed([...ended, ...begun]);
+  }
+
+  #followShards(): void {
+    const { shards } = this.#directory;
+    for (const [shard, watch] of this.#shards) {
+      if (shards.includes(shard)) continue;
+      watch.stop();
+      this.#shards.delete(shard);
+    }
+    for (const shard of shards) {
+      const watch = this.#shards.get(shard) ?? new ShardWatch(this.#parts, shard, this.#query, this.#sink);
+      this.#shards.set(shard, watch);
+      watch.startIfDue();
+    }
+  }
+}
+
+export function notServed(detail: string): Health {
+  return { ready: false, reason: "not-served", detail };
+}

@@ -1,0 +1,137 @@
+import { UsageError } from "../../../api/errors.ts";
+import { isObjectName, type Resource } from "../../../api/kubernetes.ts";
+import { COMPUTE_CONTRACTS, CONTRACT_EVENTS } from "../../../api/resources.ts";
+import { type Claim, claimCovers } from "../../../api/workspaces.ts";
+import { settledWithin } from "../../runtime/backoff.ts";
+import { deferred } from "../../runtime/deferred.ts";
+import type { Query, Watch, WatchSink } from "../../runtime/source.ts";
+import { ApiError } from "../api-error.ts";
+import { notInstalled } from "../failures.ts";
+import type { Collection, KubeSource, SourceParts } from "../kube-source.ts";
+import { collectionPath, resourceName } from "../paths.ts";
+import { SharedWatches } from "../shared-watches.ts";
+import { Directory, type KcpExport } from "./directory.ts";
+import { exportMark } from "./endpoint-slice.ts";
+import { ExportWatch, notServed } from "./export-watch.ts";
+import type { Tenant } from "./shard.ts";
+import { locate, tenantNames } from "./workspace-names.ts";
+
+const SERVED_KINDS = [CONTRACT_EVENTS, COMPUTE_CONTRACTS].map(resourceName);
+
+/** How long a single request waits for the first list of workspaces. */
+const DIRECTORY_WAIT_MS = 5_000;
+
+/** One kcp APIExport: every workspace that binds it, on every shard, for one watch a kind and shard. */
+export class KcpSource implements KubeSource {
+  readonly name: string;
+  readonly claim: Claim;
+  readonly #parts: SourceParts;
+  readonly #export: KcpExport;
+  readonly #watches = new SharedWatches((query, sink) => this.#startWatch(query, sink));
+  /** The directory runs while it has a user: a watch, or this source itself once it has served a single request. */
+  readonly #users = new Set<object>();
+  #directory: Directory | undefined;
+  #closed = false;
+
+  constructor(parts: SourceParts, kcpExport: KcpExport) {
+    if (!isObjectName(kcpExport.exportName)) {
+      throw new UsageError(
+        `${JSON.stringify(kcpExport.exportName.slice(0, 80))} cannot be an APIExport's name. ` +
+          "Give the name alone, and point the kubeconfig's context at the export's workspace.",
+      );
+    }
+    this.name = parts.name;
+    this.claim = { kind: "kcp", alias: kcpExport.alias };
+    this.#parts = parts;
+    this.#export = kcpExport;
+  }
+
+  /** A workspace that goes by its id is outside the claim, and so is owned only while it is known. */
+  owns(workspace: string): boolean {
+    const isKnown = (name: string): boolean =>
+      (this.#directory?.tenantOf(name) ?? this.#directory?.departureOf(name)) !== undefined;
+    return claimCovers(this.claim, workspace) || tenantNames(workspace).some(isKnown);
+  }
+
+  async identify(signal: AbortSignal): Promise<string> {
+    const { client } = this.#parts;
+    return `${await exportMark(client, this.#export.exportName, signal)},${await client.trustMark()}`;
+  }
+
+  watch(query: Query, sink: WatchSink): Watch {
+    if (this.#serves(query.resource)) return this.#watches.watch(query, sink);
+    const health = notServed(`a kcp source serves events and contracts only, not ${resourceName(query.resource)}`);
+    return { health: () => health, relist: () => {}, stop: () => {} };
+  }
+
+  /** kcp routes a request under an endpoint by id only, and only for the workspaces of that endpoint's shard. */
+  async collection(workspace: string, resource: Resource): Promise<Collection | undefined> {
+    if (!this.#serves(resource) || !this.#parts.inScope(workspace)) return undefined;
+    const directory = this.#use(this);
+    const found = await findTenant(directory, tenantNames(workspace));
+    if (!found) return undefined;
+    const scope = await found.shard.scopeOf(resource);
+    if (scope === undefined) throw new ApiError(notInstalled(resource).message, { status: 503 });
+    const location = locate(workspace, scope);
+    const tenant = location && directory.tenantOf(location.tenant);
+    return tenant?.shard.client.collection(
+      `/clusters/${tenant.cluster}${collectionPath(resource, location?.namespace)}`,
+    );
+  }
+
+  close(): void {
+    this.#closed = true;
+    this.#directory?.stop();
+    this.#parts.reflectors.close();
+    this.#parts.client.close();
+  }
+
+  #serves(resource: Resource): boolean {
+    return !this.#closed && SERVED_KINDS.includes(resourceName(resource));
+  }
+
+  #startWatch(query: Query, sink: WatchSink): Watch {
+    // Whoever starts a watch relies on lists that begin after it, and its health is no newer than the directory's.
+    this.#directory?.relist();
+    const user = {};
+    const watch = new ExportWatch(this.#parts, this.#use(user), query, sink);
+    return {
+      health: (workspace) => watch.health(workspace),
+      relist: () => watch.relist(),
+      stop: () => {
+        watch.stop();
+        this.#release(user);
+      },
+    };
+  }
+
+  #use(user: object): Directory {
+    this.#users.add(user);
+    this.#directory ??= new Directory(this.#parts, this.#export);
+    return this.#directory;
+  }
+
+  #release(user: object): void {
+    if (!this.#users.delete(user) || this.#users.size > 0) return;
+    this.#directory?.stop();
+    this.#directory = undefined;
+  }
+}
+
+/** Undefined if no tenant goes by any of the names. Rejects if it could be on a shard that has not answered. */
+async function findTenant(directory: Directory, names: readonly string[]): Promise<Tenant | undefined> {
+  const find = (): Tenant | undefined => names.map((name) => directory.tenantOf(name)).find(Boolean);
+  const isDecided = (): boolean => find() !== undefined || !directory.isLearning;
+  if (!isDecided()) {
+    const decided = deferred<void>();
+    const stopListening = directory.listen({ healthChanged: () => isDecided() && decided.resolve() });
+    await settledWithin(DIRECTORY_WAIT_MS, decided.promise);
+    stopListening();
+  }
+  const tenant = find();
+  if (tenant) return tenant;
+  const { health } = directory;
+  if (health.ready && !directory.isLearning) return undefined;
+  if (health.ready) throw new ApiError("the paths of some workspaces are not known yet", { status: 503 });
+  throw new ApiError(health.detail, { status: health.reason === "forbidden" ? 403 : 503 });
+}

@@ -1,0 +1,4 @@
+import { kcpBehaviours } from "./behaviours.ts";
+import { startStandIn } from "./stand-in.ts";
+
+kcpBehaviours(() => startStandIn());
