@@ -29,6 +29,7 @@ const COMMANDS: Readonly<Record<string, CommandEntry>> = {
 
 const FAILED = 1;
 const BAD_USAGE = 2;
+const LINGER_MS = 500;
 
 async function run(args: string[]): Promise<void> {
   const { version, description } = createRequire(import.meta.url)("contractbus/package.json");
@@ -80,3 +81,6 @@ process.on("uncaughtException", (error) => process.exit(report(error)));
 await run(process.argv.slice(2)).catch((error: unknown) => {
   process.exitCode = report(error);
 });
+
+// Nothing that is stuck, such as a socket to a server that never spoke, may outlive the command and its output.
+process.stdout.write("", () => setTimeout(() => process.exit(), LINGER_MS).unref());

@@ -49,8 +49,6 @@ async function serve(command: Command): Promise<void> {
   } finally {
     drained = await settledWithin(DRAIN_LIMIT_MS, bus.close());
     await http?.close();
-    // Whatever is stuck must not keep the process alive.
-    if (!drained) setTimeout(() => process.exit(), 100).unref();
   }
   if (!drained) throw new ContractBusError("gave up waiting for the drain; the next leader publishes what is missing");
   logger.info({}, "stopped");

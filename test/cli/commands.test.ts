@@ -161,6 +161,13 @@ describe.concurrent("serve", () => {
   });
 });
 
+it.concurrent("a command ends although NATS takes the connection and never speaks", async () => {
+  const nats = await privateNats();
+  nats.process.signal("SIGSTOP");
+  const { code, stderr } = await runCli(["status", "--nats", nats.url]);
+  expect({ code, stderr }).toEqual({ code: 1, stderr: expect.stringContaining("cannot reach NATS") });
+});
+
 describe.concurrent("bad usage gets one line and status 2", () => {
   it.each([
     [["wacth"], "unknown command 'wacth'; did you mean watch?"],
