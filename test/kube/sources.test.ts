@@ -47,6 +47,7 @@ describe("sources", () => {
     [{ kubeconfig, clusterName: "main" }, ["main"]],
     [{ kubeconfig, contexts: ["us", "eu=eu-1"] }, ["us", "eu-1"]],
     [{ kubeconfig, allContexts: true, contexts: ["admin@asia=asia"] }, ["asia", "eu", "us"]],
+    [{ kubeconfig, kcpExport: "contracts", contexts: ["eu", "us=second"] }, ["contracts", "second"]],
     [{ sources: [{ kubeconfig, context: "us" }] }, ["us"]],
     [{ kubeconfig, sources: [{ kubeconfig, alias: "again" }] }, ["eu", "again"]],
   ])("are named after their contexts or aliases (%#)", (options, names) => {
@@ -56,6 +57,8 @@ describe("sources", () => {
   test.each<[BusOptions, RegExp]>([
     [{ contexts: ["eu", "us=eu"] }, /Two sources are named "eu". Give one an alias/],
     [{ contexts: ["eu", "us=eu/a"] }, /"eu" and "eu\/a" could claim the same workspace/],
+    [{ contexts: ["eu=root"], sources: [{ kubeconfig, kcpExport: "a" }] }, /"root" and "a" could claim/],
+    [{ kcpExport: "a", sources: [{ kubeconfig, kcpExport: "b" }] }, /"a" and "b" could claim the same workspace/],
     [{ contexts: ["ue"] }, /no context "ue". Choose with --context: "eu", "us", "admin@asia"/],
     [{ contexts: ["eu="] }, /"" cannot name a source/],
     [{ contexts: ["eu=eu-*"] }, /cannot name a source/],
