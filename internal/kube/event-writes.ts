@@ -13,6 +13,7 @@ import {
   contractEventSchema,
 } from "../../api/resources.ts";
 import { type BackoffPolicy, backoffMs, pause } from "../runtime/backoff.ts";
+import { aborted } from "../runtime/signals.ts";
 import { ApiError } from "./api-error.ts";
 import type { ApiRequest, Collection, KubeSource } from "./kube-source.ts";
 
@@ -34,7 +35,8 @@ export async function writeEvent(
   signal: AbortSignal,
 ): Promise<ContractEvent | undefined> {
   try {
-    const collection = await source.collection(workspace, CONTRACT_EVENTS);
+    const collection = await Promise.race([source.collection(workspace, CONTRACT_EVENTS), aborted(signal)]);
+    signal.throwIfAborted();
     if (!collection) {
       throw new CommandError(
         "forbidden",

@@ -60,6 +60,7 @@ beforeAll(async () => {
     workspaces: [a.workspace, b.workspace],
     nats: { servers: nats.url, ...users.bus.login },
     allowWrites: true,
+    leaseTtlMs: 120_000,
     goneTtlMs: 1_000,
     logger: logs.logger,
   });

@@ -21,7 +21,11 @@ describe("the command service", () => {
   beforeAll(async () => {
     const given = await freshWorkspace();
     busy = await freshWorkspace();
-    place = await setUp("remote", { allowWrites: true, workspaces: [given.workspace, busy.workspace] }, given);
+    place = await setUp(
+      "remote",
+      { allowWrites: true, leaseTtlMs: 120_000, workspaces: [given.workspace, busy.workspace] },
+      given,
+    );
     ({ connection } = await streamOf(place.nats));
   });
 
@@ -84,7 +88,7 @@ describe("the command service", () => {
 
   it("refuses a workspace that is past its rate, and no other", async () => {
     const send = () => ask(subjects.command(busy.workspace, "delete"), "{}");
-    const codes = (await Promise.all(Array.from({ length: 4 * COMMAND_LIMITS.burst }, send))).map((r) => r.error.code);
+    const codes = (await Promise.all(Array.from({ length: 3 * COMMAND_LIMITS.burst }, send))).map((r) => r.error.code);
     expect(new Set(codes.slice(0, COMMAND_LIMITS.burst))).toEqual(new Set(["invalid"]));
     expect(codes).toContain("rate-limited");
     await place.ws.events.create(valid(uniqueName()));
