@@ -1,0 +1,87 @@
+import { type ChildProcess, spawn } from "node:child_process";
+import { once } from "node:events";
+import { readFileSync } from "node:fs";
+import { fileURLToPath } from "node:url";
+import { killAfterThisProcess } from "../../internal/local-servers/leftovers.ts";
+
+const CLOCK_TICKS_A_SECOND = 100;
+
+export function pathOf(relative: string): string {
+  return fileURLToPath(new URL(relative, import.meta.url));
+}
+
+/** A process under measurement, which never outlives the benchmark. Its memory and CPU time are read from Linux. */
+export class Child {
+  readonly #name: string;
+  readonly #process: ChildProcess;
+  readonly #ended: Promise<unknown>;
+  #output = "";
+
+  constructor(name: string, [program = "", ...args]: readonly string[], { ipc = false } = {}) {
+    this.#name = name;
+    // No CONTRACTBUS_* variable or NODE_OPTIONS may change what is measured.
+    this.#process = spawn(program, args, {
+      env: { PATH: process.env.PATH },
+      cwd: pathOf("../.."),
+      stdio: ["ignore", "ignore", "pipe", ipc ? "ipc" : "ignore"],
+    });
+    this.#process.stderr?.setEncoding("utf8").on("data", (text) => {
+      this.#output = (this.#output + text).slice(-4_000);
+    });
+    this.#ended = once(this.#process, "close").then(killAfterThisProcess(this.#process.pid ?? 0));
+  }
+
+  /** The end of its standard error. */
+  get output(): string {
+    return this.#output;
+  }
+
+  get peakMegabytes(): number {
+    return Number(/VmHWM:\s*(\d+) kB/.exec(this.#proc("status"))?.[1]) / 1024;
+  }
+
+  get cpuSeconds(): number {
+    const [user, system] = this.#proc("stat")
+      .replace(/^.*\) /, "")
+      .split(" ")
+      .slice(11, 13);
+    return (Number(user) + Number(system)) / CLOCK_TICKS_A_SECOND;
+  }
+
+  readonly checkRunning = (): void => {
+    if (this.#process.exitCode !== null || this.#process.signalCode !== null) throw this.#death();
+  };
+
+  /** Calls a function that the child gave to `offer`. One call at a time. */
+  async call<Result>(name: string, ...args: unknown[]): Promise<Result> {
+    this.#process.send({ name, args });
+    const answer = await Promise.race([once(this.#process, "message"), this.#ended.then(() => undefined)]);
+    if (!answer) throw this.#death();
+    return answer[0].result;
+  }
+
+  async stop(signal: NodeJS.Signals = "SIGKILL"): Promise<void> {
+    this.#process.kill(signal);
+    await this.#ended;
+  }
+
+  #proc(file: string): string {
+    return readFileSync(`/proc/${this.#process.pid}/${file}`, "utf8");
+  }
+
+  #death(): Error {
+    return new Error(`${this.#name} ended early:\n${this.#output}`);
+  }
+}
+
+/** Starts a file of probes/, whose own start is never timed. */
+export function startProbe(name: string): Child {
+  return new Child(name, [process.execPath, "--import", "tsx", pathOf(`probes/${name}.ts`)], { ipc: true });
+}
+
+/** In a probe: answers the benchmark's calls. A throw ends the process, and so the run. */
+export function offer(functions: Record<string, (...args: never[]) => unknown>): void {
+  process.on("message", async ({ name, args }: { name: string; args: never[] }) => {
+    process.send?.({ result: await functions[name]?.(...args) });
+  });
+}

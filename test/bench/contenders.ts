@@ -1,0 +1,47 @@
+import { execFile } from "node:child_process";
+import { promisify } from "node:util";
+import { isExecutable, onPath } from "../../internal/local-servers/commands.ts";
+import { pathOf } from "./child.ts";
+
+export const OURS = "contractbus";
+export const NODE_PEER = "Node peer";
+export const GO_PEER = "Go peer";
+export const LIMIT = "limit";
+
+/** A program that follows a cluster and writes the stream. */
+export interface Bridge {
+  readonly name: string;
+  command(kubeconfig: string, natsUrl: string): string[];
+}
+
+/** `contractbus serve` as shipped. `nodeFlags` are for taking profiles. */
+export function contractbus(nodeFlags: readonly string[]): Bridge {
+  const serve = [process.execPath, ...nodeFlags, pathOf("../../dist/src/cli/main.js"), "serve"];
+  return {
+    name: OURS,
+    command: (kubeconfig, natsUrl) => [
+      ...serve,
+      "--kubeconfig",
+      kubeconfig,
+      "--nats",
+      natsUrl,
+      "--http",
+      "127.0.0.1:0",
+    ],
+  };
+}
+
+export const nodePeer: Bridge = {
+  name: NODE_PEER,
+  command: (...args) => [process.execPath, pathOf("peers/node.js"), ...args],
+};
+
+/** Undefined where there is no Go. */
+export async function buildGoPeer(): Promise<(Bridge & { version: string }) | undefined> {
+  if (!onPath("go", process.env).some(isExecutable)) return undefined;
+  const go = (...args: string[]) => promisify(execFile)("go", args, { cwd: pathOf("peers/go") });
+  const program = pathOf("../../node_modules/.cache/contractbus/go-peer");
+  await go("build", "-o", program, ".");
+  const version = (await go("env", "GOVERSION")).stdout.trim().replace("go", "");
+  return { name: GO_PEER, version, command: (...args) => [program, ...args] };
+}

@@ -1,0 +1,136 @@
+import { contractObject, eventObject, publishedContract, publishedEvent } from "./objects.ts";
+
+/** The context's name, and so the first part of each workspace's. */
+export const SOURCE = "bench";
+
+export type Plural = "contractevents" | "computecontracts";
+
+/** So many workspaces, each with so many contracts, each with so many events. */
+export interface Block {
+  readonly workspaces: number;
+  readonly contracts: number;
+  readonly events: number;
+}
+
+interface Item {
+  readonly namespace: string;
+  readonly name: string;
+  version: number;
+}
+
+export interface EventItem extends Item {
+  readonly contract: Item;
+}
+
+/** One state of one record of the stream. */
+export interface Write {
+  readonly contract: Item;
+  readonly event?: Item;
+}
+
+/** Some changes to the cluster, and the writes that must follow from them. */
+export interface Step {
+  readonly plural: Plural;
+  /** The watch's events, each as an HTTP chunk of its own. */
+  readonly chunks: Buffer;
+  readonly writes: readonly Write[];
+}
+
+/** A list's items, joined by commas. Item `i` begins at `offsets[i]`. */
+export interface Listing {
+  readonly bytes: Buffer;
+  readonly offsets: readonly number[];
+}
+
+/** A cluster's objects, and changes to them. All is rendered before any clock starts, and can be played many times. */
+export class Input {
+  readonly contracts: Item[] = [];
+  readonly events: EventItem[] = [];
+  readonly namespaces: string[] = [];
+  /** The cluster before any change. */
+  readonly listed: { version: number; listings: Record<Plural, Listing>; writes: readonly Write[] };
+  #version = 0;
+
+  constructor(...blocks: Block[]) {
+    for (const { workspaces, contracts, events } of blocks) {
+      for (let count = 0; count < workspaces; count++) this.#addWorkspace(contracts, events);
+    }
+    const listings = {
+      computecontracts: listingOf(this.contracts.map((contract) => JSON.stringify(contractObject(contract)))),
+      contractevents: listingOf(this.events.map((event) => JSON.stringify(eventObject(event, event.contract.name)))),
+    };
+    this.listed = { version: this.#version, listings, writes: this.latest() };
+  }
+
+  /** What the stream must hold once every step so far has been played. */
+  latest(): Write[] {
+    return [...this.contracts.map((contract) => ({ contract: { ...contract } })), ...this.events.map(writeOf)];
+  }
+
+  changeEvents(events: readonly EventItem[]): Step {
+    for (const event of events) event.version = ++this.#version;
+    const chunks = Buffer.concat(events.map((event) => modified(eventObject(event, event.contract.name))));
+    return { plural: "contractevents", chunks, writes: events.map(writeOf) };
+  }
+
+  changeContract(contract: Item): Step {
+    contract.version = ++this.#version;
+    const joined = this.events.filter((event) => event.contract === contract).map(writeOf);
+    const writes = [{ contract: { ...contract } }, ...joined];
+    return { plural: "computecontracts", chunks: modified(contractObject(contract)), writes };
+  }
+
+  #addWorkspace(contracts: number, eventsEach: number): void {
+    const namespace = numbered("team", this.namespaces.length);
+    this.namespaces.push(namespace);
+    for (let index = 0; index < contracts; index++) {
+      const contract = { namespace, name: numbered("render", index), version: ++this.#version };
+      this.contracts.push(contract);
+      for (let count = 0; count < eventsEach; count++) {
+        const name = numbered("in-key", index * eventsEach + count);
+        this.events.push({ namespace, name, version: ++this.#version, contract });
+      }
+    }
+  }
+}
+
+export function workspaceOf(namespace: string): string {
+  return `${SOURCE}/${namespace}`;
+}
+
+export function subjectOf({ contract, event }: Write): string {
+  const rest = event ? `events.${contract.name}.${event.name}` : `contracts.${contract.name}`;
+  return `contractbus.state.${workspaceOf(contract.namespace)}.${rest}`;
+}
+
+/** The `data` of the write's message. */
+export function dataOf(write: Write) {
+  const contract = publishedContract(contractObject(write.contract));
+  const event = write.event && publishedEvent(eventObject(write.event, write.contract.name));
+  const { name, uid, namespace } = (event ?? contract).metadata;
+  const joined = event && { contractName: write.contract.name, event };
+  return { workspace: workspaceOf(namespace), name, uid, gone: false, ...joined, contract };
+}
+
+function writeOf({ contract, ...event }: EventItem): Write {
+  return { contract: { ...contract }, event };
+}
+
+function numbered(prefix: string, index: number): string {
+  return `${prefix}-${String(index).padStart(6, "0")}`;
+}
+
+function listingOf(items: readonly string[]): Listing {
+  const offsets = [0];
+  let end = 0;
+  for (const item of items) {
+    end += item.length + 1;
+    offsets.push(end);
+  }
+  return { bytes: Buffer.from(items.join(",")), offsets };
+}
+
+function modified(object: object): Buffer {
+  const line = `${JSON.stringify({ type: "MODIFIED", object })}\n`;
+  return Buffer.from(`${line.length.toString(16)}\r\n${line}\r\n`);
+}

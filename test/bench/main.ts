@@ -1,0 +1,85 @@
+import { execFileSync } from "node:child_process";
+import { cpus, totalmem } from "node:os";
+import { resolve } from "node:path";
+import { Argument, Command, InvalidArgumentError } from "commander";
+import { temporaryDirectory } from "../../internal/local-servers/leftovers.ts";
+import { findProgram } from "../../internal/local-servers/programs.ts";
+import { buildGoPeer, contractbus, nodePeer } from "./contenders.ts";
+import { MEASURES, type Results, type Samples, verdicts } from "./results.ts";
+import type { Bench, NatsProgram, Scenario } from "./scenario.ts";
+import { latency } from "./scenarios/latency.ts";
+import { crowd, growth, replay } from "./scenarios/reading.ts";
+import { burst, fanOut, start, sustained } from "./scenarios/writing.ts";
+import { figure, growthTable, measuresTable, setting, targetsTable } from "./tables.ts";
+
+const SCENARIOS: Record<string, Scenario> = {
+  sustained,
+  start,
+  "fan-out": fanOut,
+  latency,
+  burst,
+  replay,
+  crowd,
+  growth,
+};
+
+const command = new Command("npm run bench --")
+  .description("Measures contractbus beside hand-written bridges and the broker's limit. Needs Linux.")
+  .addArgument(new Argument("[scenario...]", "all by default").choices(Object.keys(SCENARIOS)))
+  .option("--json", "print every sample and verdict as JSON")
+  .option("--quick", "a tenth of the size, and one round")
+  .option("--size <factor>", "multiply every count by this", positive)
+  .option("--rounds <count>", "how often to run each contender (default: 3)", positive)
+  .option("--alone", "leave out the peers and the limit")
+  .option("--nats-server <path...>", "the first serves every scenario, and `growth` runs on each")
+  .option("--profile <directory>", "write a CPU profile of each `contractbus serve` there")
+  .parse();
+const options = command.opts();
+const { size = options.quick ? 0.1 : 1, rounds = options.quick ? 1 : 3 } = options;
+
+const directory = await temporaryDirectory("bench");
+const [firstNats = await findProgram("nats-server"), ...otherNats]: string[] = options.natsServer ?? [];
+const ours = contractbus(options.profile ? ["--cpu-prof", `--cpu-prof-dir=${resolve(options.profile)}`] : []);
+const goPeer = options.alone ? undefined : await buildGoPeer();
+const samples: Samples = {};
+const bench: Bench = {
+  rounds,
+  directory: directory.path,
+  nats: [natsProgram(firstNats), ...otherNats.map(natsProgram)],
+  ours,
+  bridges: options.alone ? [ours] : [ours, nodePeer, ...(goPeer ? [goPeer] : [])],
+  withLimit: !options.alone,
+  sized: (count) => Math.ceil(count * size),
+  record(measure, contender, value) {
+    samples[measure] = { ...samples[measure], [contender]: [...(samples[measure]?.[contender] ?? []), value] };
+    console.error(`  ${MEASURES[measure]}: ${contender} ${figure(value)}`);
+  },
+};
+
+for (const name of command.args.length > 0 ? command.args : Object.keys(SCENARIOS)) {
+  console.error(`${name} (${Math.round(process.uptime())} s in)`);
+  await SCENARIOS[name]?.(bench);
+}
+await directory.remove();
+
+const results: Results = {
+  machine: `${cpus().length} cores of ${cpus()[0]?.model}, ${Math.round(totalmem() / 2 ** 30)} GiB`,
+  versions: { node: process.versions.node, nats: bench.nats[0].version, go: goPeer?.version },
+  size,
+  samples,
+};
+const tables = [setting(results), measuresTable(results), growthTable(results), targetsTable([results])];
+const json = JSON.stringify({ ...results, targets: verdicts(samples) }, undefined, 2);
+console.log(options.json ? json : tables.filter(Boolean).join("\n\n"));
+
+function positive(text: string): number {
+  if (Number(text) > 0) return Number(text);
+  throw new InvalidArgumentError("Give a number above 0.");
+}
+
+function natsProgram(program: string): NatsProgram {
+  return {
+    program,
+    version: /\d+\.\d+\.\d+/.exec(execFileSync(program, ["--version"], { encoding: "utf8" }))?.[0] ?? "",
+  };
+}

@@ -1,0 +1,36 @@
+import { randomUUID } from "node:crypto";
+import { writeFile } from "node:fs/promises";
+import { join } from "node:path";
+import { Encoder } from "../../internal/nats/encoder.ts";
+import { dataOf, SOURCE, subjectOf, type Write } from "./input.ts";
+
+const rendered = new WeakMap<readonly Write[], { file: string; ends: number[] }>();
+
+/** Writes a file of the messages that contractbus would send, as NATS protocol, less the compare-and-set header. */
+export async function readyMade(
+  writes: readonly Write[],
+  directory: string,
+): Promise<{ file: string; ends: number[] }> {
+  const known = rendered.get(writes);
+  if (known) return known;
+  const cluster = `uid:${randomUUID()},url:0123456789abcdef`;
+  const encoder = new Encoder({ source: SOURCE, cluster, term: Date.now() }, 2 ** 20);
+  let end = 0;
+  const ends: number[] = [];
+  const frames = writes.map((write) => {
+    const data = dataOf(write);
+    const topic = write.event ? "events" : "contracts";
+    const content = { topic, uid: data.uid, gone: false, digest: "d".repeat(22), json: JSON.stringify(data) } as const;
+    const { headers, body } = encoder.message(content);
+    const head = `NATS/1.0\r\n${headers}\r\n`;
+    const sizes = `${head.length} ${head.length + body.length}`;
+    const frame = Buffer.from(`HPUB ${subjectOf(write)} ack ${sizes}\r\n${head}${body}\r\n`);
+    end += frame.length;
+    ends.push(end);
+    return frame;
+  });
+  const made = { file: join(directory, randomUUID()), ends };
+  await writeFile(made.file, Buffer.concat(frames));
+  rendered.set(writes, made);
+  return made;
+}

@@ -1,0 +1,95 @@
+import { GO_PEER, LIMIT, NODE_PEER, OURS } from "./contenders.ts";
+
+/** What is measured, in the order of the table. The counts are those of the full size. */
+export const MEASURES = {
+  sustained: "Sustained changes, a second",
+  sustainedCpu: "CPU time for each change, µs",
+  start: "Cold start, s",
+  startCpu: "CPU time of the cold start, s",
+  memory: "Peak memory, MiB",
+  restart: "Restart with nothing changed, s",
+  restartWrites: "Records that the restart publishes",
+  tenthStart: "Cold start at a tenth of the size, s",
+  tenthMemory: "Peak memory at a tenth of the size, MiB",
+  fanOut: "Records republished for one contract, a second",
+  latencyP50: "Write to subscriber, p50, ms",
+  latencyP99: "Write to subscriber, p99, ms",
+  burst: "A busy workspace's burst, ms",
+  quietP99: "A quiet workspace meanwhile, p99, ms",
+  replay: "Replay, records a second",
+  crowd: "Until every new subscriber is synced, s",
+  crowdRequests: "Requests to the API server meanwhile",
+  smallStreamReplay: "One workspace's replay, small stream, ms",
+  largeStreamReplay: "One workspace's replay, tenfold stream, ms",
+} as const;
+export type Measure = keyof typeof MEASURES;
+
+/** Each round's value, by measure and contender. */
+export type Samples = Partial<Record<Measure, Record<string, number[]>>>;
+
+export interface Results {
+  readonly machine: string;
+  readonly versions: { readonly node: string; readonly nats: string; readonly go?: string };
+  readonly size: number;
+  readonly samples: Samples;
+}
+
+type Figure = readonly [measure: Measure, contender?: string];
+
+interface Target {
+  readonly work: string;
+  /** One median, or the ratio of two. */
+  readonly of: readonly [Figure, Figure?];
+  readonly bound: readonly ["at least" | "at most", number];
+}
+
+const against = (measure: Measure, other: string): Target["of"] => [[measure], [measure, other]];
+const speedOver = (measure: Measure, other: string): Target["of"] => [[measure, other], [measure]];
+
+const TARGETS: readonly Target[] = [
+  { work: "Sustained changes, to the Node peer's", of: against("sustained", NODE_PEER), bound: ["at least", 2] },
+  { work: "Sustained changes, to the Go peer's", of: against("sustained", GO_PEER), bound: ["at least", 1] },
+  { work: "Sustained changes, to the limit", of: against("sustained", LIMIT), bound: ["at least", 0.5] },
+  { work: "Speed of a cold start, to the Node peer's", of: speedOver("start", NODE_PEER), bound: ["at least", 2] },
+  { work: "Speed of a cold start, to the Go peer's", of: speedOver("start", GO_PEER), bound: ["at least", 1] },
+  { work: "Peak memory, to the Node peer's", of: against("memory", NODE_PEER), bound: ["at most", 0.5] },
+  { work: "Records that a restart publishes", of: [["restartWrites"]], bound: ["at most", 0] },
+  { work: "Time of a restart, to a cold start's", of: [["restart"], ["start"]], bound: ["at most", 1] },
+  { work: "Republishing for one contract, to the limit", of: against("fanOut", LIMIT), bound: ["at least", 0.5] },
+  { work: "Latency at p50, to a bare watch's", of: against("latencyP50", LIMIT), bound: ["at most", 1.5] },
+  { work: "Latency at p99, to a bare watch's", of: against("latencyP99", LIMIT), bound: ["at most", 2] },
+  { work: "A quiet workspace's p99, to the burst's time", of: [["quietP99"], ["burst"]], bound: ["at most", 0.05] },
+  { work: "Replay, to a bare consumer's", of: against("replay", LIMIT), bound: ["at least", 0.7] },
+  { work: "API requests that new subscribers cause", of: [["crowdRequests"]], bound: ["at most", 0] },
+  { work: "Time for ten times the objects", of: [["start"], ["tenthStart"]], bound: ["at most", 12] },
+  { work: "Memory for ten times the objects", of: [["memory"], ["tenthMemory"]], bound: ["at most", 10] },
+];
+
+export interface Verdict {
+  readonly work: string;
+  readonly target: string;
+  /** Undefined if a scenario or a peer was not run. */
+  readonly value?: number;
+  readonly met?: boolean;
+}
+
+export function verdicts(samples: Samples): Verdict[] {
+  const figure = ([measure, contender = OURS]: Figure): number => median(samples[measure]?.[contender] ?? []);
+  return TARGETS.map(({ work, of: [first, second], bound: [side, bound] }) => {
+    const value = figure(first) / (second ? figure(second) : 1);
+    const outcome = !Number.isNaN(value) && { value, met: side === "at least" ? value >= bound : value <= bound };
+    return { work, target: `${side} ${bound}`, ...outcome };
+  });
+}
+
+/** NaN for no values. */
+export function median(values: readonly number[]): number {
+  const sorted = values.toSorted((a, b) => a - b);
+  const middle = (sorted.length - 1) / 2;
+  return ((sorted[Math.floor(middle)] ?? Number.NaN) + (sorted[Math.ceil(middle)] ?? Number.NaN)) / 2;
+}
+
+/** By nearest rank. */
+export function percentile(values: readonly number[], share: number): number {
+  return values.toSorted((a, b) => a - b)[Math.ceil(values.length * share) - 1] ?? Number.NaN;
+}

@@ -1,0 +1,30 @@
+import type { Bridge } from "./contenders.ts";
+import type { Block } from "./input.ts";
+import type { Measure } from "./results.ts";
+
+export interface NatsProgram {
+  readonly program: string;
+  readonly version: string;
+}
+
+/** What every scenario is given. */
+export interface Bench {
+  readonly rounds: number;
+  readonly directory: string;
+  /** The first serves every scenario; `growth` runs on each. */
+  readonly nats: readonly [NatsProgram, ...NatsProgram[]];
+  readonly ours: Bridge;
+  /** contractbus, then the peers. */
+  readonly bridges: readonly Bridge[];
+  readonly withLimit: boolean;
+  /** A count at this run's size. */
+  sized(fullCount: number): number;
+  record(measure: Measure, contender: string, value: number): void;
+}
+
+export type Scenario = (bench: Bench) => Promise<void>;
+
+/** Workspaces of 10 contracts with 10 events each. */
+export function tenants(workspaces: number): Block {
+  return { workspaces, contracts: 10, events: 10 };
+}

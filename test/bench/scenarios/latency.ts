@@ -1,0 +1,90 @@
+import { setTimeout as delay } from "node:timers/promises";
+import { contractCrds } from "../../../api/crds.ts";
+import { CONTRACT_API_VERSION } from "../../../api/resources.ts";
+import { type LocalApiServer, startApiServer } from "../../../internal/local-servers/api-server.ts";
+import type { Manifest } from "../../../internal/local-servers/kube-admin.ts";
+import { pollUntil } from "../../../internal/local-servers/server-process.ts";
+import { Child } from "../child.ts";
+import { type Bridge, LIMIT } from "../contenders.ts";
+import { SOURCE, workspaceOf } from "../input.ts";
+import { contractObject, eventObject } from "../objects.ts";
+import { percentile } from "../results.ts";
+import type { Bench, Scenario } from "../scenario.ts";
+import { Stream } from "../stream.ts";
+import { withReader } from "./reading.ts";
+
+const WRITES_A_SECOND = 200;
+const WARM_UP_WRITES = 400;
+const NAMESPACE = "default";
+
+interface Cluster {
+  readonly server: LocalApiServer;
+  readonly events: readonly Manifest[];
+}
+
+/** On a real API server: from just before a status write is sent until another process holds it, parsed. */
+export const latency: Scenario = async (bench) => {
+  const server = await startApiServer({ name: SOURCE });
+  try {
+    const cluster = { server, events: await populate(server) };
+    for (let round = 0; round < bench.rounds; round++) {
+      for (const bridge of bench.bridges) await throughBridge(bench, cluster, bridge);
+      await withReader(async (reader) => {
+        await reader.call("followWatch", server.access, `/apis/${CONTRACT_API_VERSION}/contractevents`);
+        await measure(bench, cluster, LIMIT, reader);
+      });
+    }
+  } finally {
+    await server.close();
+  }
+};
+
+/** An event for each write of a second, so that no two writes to one can merge. */
+async function populate({ admin }: LocalApiServer): Promise<Manifest[]> {
+  const create = ({ metadata: { name, labels }, ...object }: ReturnType<typeof eventObject | typeof contractObject>) =>
+    admin.create({ ...object, metadata: { name, labels } });
+  const identity = (name: string) => ({ namespace: NAMESPACE, name, version: 1 });
+  for (const crd of contractCrds("Namespaced")) await admin.installCrd(crd);
+  await create(contractObject(identity("render")));
+  return Promise.all(
+    Array.from({ length: WRITES_A_SECOND }, (_, index) => create(eventObject(identity(`in-key-${index}`), "render"))),
+  );
+}
+
+async function throughBridge(bench: Bench, cluster: Cluster, bridge: Bridge): Promise<void> {
+  const stream = await Stream.start(bench.nats[0].program);
+  const { url } = stream.server;
+  const child = new Child(bridge.name, bridge.command(cluster.server.kubeconfig, url));
+  try {
+    await withReader(async (reader) => {
+      await stream.reached(cluster.events.length + 1, child.checkRunning);
+      if (bridge === bench.ours) await reader.call("followClient", url, workspaceOf(NAMESPACE));
+      else await reader.call("followStream", url, "contractbus.state.*.events.>");
+      await measure(bench, cluster, bridge.name, reader);
+    });
+  } finally {
+    await child.stop();
+    await stream.close();
+  }
+}
+
+/** Writes keep to their schedule whatever the answers do. Every timed one must arrive, the last of each event too. */
+async function measure(bench: Bench, { server, events }: Cluster, name: string, reader: Child): Promise<void> {
+  const stamps: string[] = [];
+  const writes: Promise<unknown>[] = [];
+  const startedAt = performance.now();
+  for (let count = 0; count < WARM_UP_WRITES + bench.sized(1_000); count++) {
+    await delay(Math.max(0, startedAt + (count * 1_000) / WRITES_A_SECOND - performance.now()));
+    const message = String(process.hrtime.bigint());
+    if (count >= WARM_UP_WRITES) stamps.push(message);
+    writes.push(server.admin.patchStatus(events[count % events.length] as Manifest, { message }));
+  }
+  await Promise.all(writes);
+  let delays: number[] = [];
+  await pollUntil(`every write to arrive through ${name}`, async () => {
+    delays = await reader.call("delays", stamps);
+    return delays.length === stamps.length;
+  });
+  bench.record("latencyP50", name, percentile(delays, 0.5));
+  bench.record("latencyP99", name, percentile(delays, 0.99));
+}

@@ -1,0 +1,174 @@
+import assert from "node:assert/strict";
+import { writeFile } from "node:fs/promises";
+import { join } from "node:path";
+import { pollUntil } from "../../internal/local-servers/server-process.ts";
+import { Child, startProbe } from "./child.ts";
+import { type Bridge, LIMIT } from "./contenders.ts";
+import type { Input, Step, Write } from "./input.ts";
+import { Playback } from "./playback.ts";
+import { readyMade } from "./ready-made.ts";
+import type { Bench } from "./scenario.ts";
+import { now, Stream } from "./stream.ts";
+
+export interface Timing {
+  readonly seconds: number;
+  /** Of the writing process alone. */
+  readonly cpuSeconds: number;
+}
+
+/** One contender, one input and a new stream. Each time ends when the server stores the last write. */
+export interface Trial {
+  readonly name: string;
+  readonly stream: Stream;
+  readonly child: Child;
+  /** From nothing until all is stored. */
+  start(): Promise<Timing>;
+  play(step: Step): Promise<Timing>;
+  close(): Promise<void>;
+}
+
+/** Runs `work`, checks that the stream then holds the input's latest state, and cleans up. */
+export async function conduct<Kind extends Trial, Result>(
+  opening: Promise<Kind>,
+  input: Input,
+  work: (trial: Kind) => Promise<Result>,
+): Promise<Result> {
+  const trial = await opening;
+  try {
+    const result = await work(trial);
+    await trial.stream.check(input.latest());
+    return result;
+  } finally {
+    await trial.close();
+  }
+}
+
+/** Gives each bridge and the limit a trial in each round, in turn. */
+export async function eachContender(bench: Bench, input: Input, work: (trial: Trial) => Promise<void>): Promise<void> {
+  for (let round = 0; round < bench.rounds; round++) {
+    for (const bridge of bench.bridges) await conduct(BridgeTrial.open(bench, input, bridge), input, work);
+    if (bench.withLimit) await conduct(LimitTrial.open(bench, input), input, work);
+  }
+}
+
+export class BridgeTrial implements Trial {
+  readonly name: string;
+  readonly stream: Stream;
+  readonly playback: Playback;
+  readonly #command: string[];
+  readonly #records: number;
+  readonly #stopSignal: NodeJS.Signals;
+  #child: Child | undefined;
+
+  private constructor(bench: Bench, input: Input, bridge: Bridge, stream: Stream, playback: Playback) {
+    this.name = bridge.name;
+    this.stream = stream;
+    this.playback = playback;
+    this.#command = bridge.command(kubeconfigOf(bench), stream.server.url);
+    this.#records = input.listed.writes.length;
+    this.#stopSignal = bridge === bench.ours ? "SIGTERM" : "SIGKILL";
+  }
+
+  static async open(bench: Bench, input: Input, bridge = bench.ours, nats = bench.nats[0]): Promise<BridgeTrial> {
+    const playback = await Playback.start(input);
+    await writeFile(kubeconfigOf(bench), playback.kubeconfig);
+    return new BridgeTrial(bench, input, bridge, await Stream.start(nats.program), playback);
+  }
+
+  get child(): Child {
+    assert(this.#child, `${this.name} has not been started`);
+    return this.#child;
+  }
+
+  async start(): Promise<Timing> {
+    const startedAt = now();
+    this.#child = new Child(this.name, this.#command);
+    const timing = await timeUntil(this, this.#records, startedAt, 0);
+    await pollUntil(`${this.name} to watch`, async () => this.playback.isWatched);
+    return timing;
+  }
+
+  /** Stops contractbus, and times a new one until it logs that it is ready. */
+  async restart(): Promise<number> {
+    await this.child.stop(this.#stopSignal);
+    const startedAt = now();
+    this.#child = new Child(this.name, this.#command);
+    return ((await this.ready()) - startedAt) / 1_000;
+  }
+
+  /** When contractbus logged that it had compared and stored everything. */
+  async ready(): Promise<number> {
+    const line = (): string | undefined => this.child.output.split("\n").find((text) => text.endsWith('"ready"}'));
+    await pollUntil(`${this.name} to be ready`, async () => {
+      this.child.checkRunning();
+      return line() !== undefined;
+    });
+    return new Date(JSON.parse(line() ?? "").time).getTime();
+  }
+
+  async play(step: Step): Promise<Timing> {
+    const writes = (await this.stream.written()) + step.writes.length;
+    const { cpuSeconds } = this.child;
+    const startedAt = now();
+    this.playback.play(step);
+    return timeUntil(this, writes, startedAt, cpuSeconds);
+  }
+
+  async close(): Promise<void> {
+    await this.#child?.stop(this.#stopSignal);
+    this.playback.close();
+    await this.stream.close();
+  }
+}
+
+class LimitTrial implements Trial {
+  readonly name = LIMIT;
+  readonly stream: Stream;
+  readonly child = startProbe("limit");
+  readonly #directory: string;
+  readonly #input: Input;
+
+  private constructor(bench: Bench, input: Input, stream: Stream) {
+    this.stream = stream;
+    this.#directory = bench.directory;
+    this.#input = input;
+  }
+
+  static async open(bench: Bench, input: Input): Promise<LimitTrial> {
+    const trial = new LimitTrial(bench, input, await Stream.start(bench.nats[0].program));
+    await trial.child.call("connect", trial.stream.server.port);
+    return trial;
+  }
+
+  start(): Promise<Timing> {
+    return this.play(this.#input.listed);
+  }
+
+  async play({ writes }: { writes: readonly Write[] }): Promise<Timing> {
+    const { file, ends } = await readyMade(writes, this.#directory);
+    await this.child.call("load", file, ends);
+    const total = (await this.stream.written()) + writes.length;
+    const { cpuSeconds } = this.child;
+    const startedAt = now();
+    await this.child.call("send");
+    return timeUntil(this, total, startedAt, cpuSeconds);
+  }
+
+  async close(): Promise<void> {
+    await this.child.stop();
+    await this.stream.close();
+  }
+}
+
+function kubeconfigOf({ directory }: Bench): string {
+  return join(directory, "kubeconfig");
+}
+
+/** A contender that writes more than it must would reach the count early, so that fails the run. */
+async function timeUntil(trial: Trial, writes: number, startedAt: number, cpuBefore: number): Promise<Timing> {
+  const { name, stream, child } = trial;
+  const endedAt = await stream.reached(writes, child.checkRunning);
+  const cpuSeconds = child.cpuSeconds - cpuBefore;
+  assert.equal(await stream.written(), writes, `${name} wrote some record twice`);
+  return { seconds: (endedAt - startedAt) / 1_000, cpuSeconds };
+}
