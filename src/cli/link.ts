@@ -2,6 +2,7 @@ import type { Command } from "commander";
 import { ContractBusError } from "../../api/errors.ts";
 import { openConnection } from "../../internal/nats/connection.ts";
 import { type Link, natsProblem, permissionViolation } from "../../internal/nats/link.ts";
+import { checkServer } from "../../internal/nats/server-version.ts";
 import { Telemetry } from "../../internal/runtime/telemetry.ts";
 import { natsOptions } from "./flags.ts";
 
@@ -9,6 +10,7 @@ import { natsOptions } from "./flags.ts";
 export async function withLink<Value>(command: Command, use: (link: Link) => Promise<Value>): Promise<Value> {
   const link = await openConnection(natsOptions(command), new Telemetry().log);
   try {
+    checkServer(link.connection.info, 1);
     return await use(link);
   } catch (cause) {
     throw permissionViolation(cause) ? new ContractBusError(natsProblem(cause), { cause }) : cause;

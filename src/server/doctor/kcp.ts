@@ -4,6 +4,7 @@ import type { Resource } from "../../../api/kubernetes.ts";
 import { CONTRACT_EVENTS } from "../../../api/resources.ts";
 import type { ApiClient } from "../../../internal/kube/api-client.ts";
 import { Discovery } from "../../../internal/kube/discovery.ts";
+import { ENDPOINT_SLICES } from "../../../internal/kube/kcp/kcp-api.ts";
 import { collectionPath, resourceName } from "../../../internal/kube/paths.ts";
 import { settledWithin } from "../../../internal/runtime/backoff.ts";
 import { deferred } from "../../../internal/runtime/deferred.ts";
@@ -14,12 +15,6 @@ import type { Need } from "./needs.ts";
 
 const LIST_TIMEOUT_MS = 30_000;
 
-const SLICES: Resource = {
-  group: "apis.kcp.io",
-  version: "v1alpha1",
-  plural: "apiexportendpointslices",
-  kind: "APIExportEndpointSlice",
-};
 const slicesSchema = z.object({
   items: z.array(z.object({ status: z.object({ endpoints: z.array(z.unknown()).nullish() }).optional() })),
 });
@@ -32,16 +27,16 @@ export async function examineKcp(
   findings: Findings,
 ): Promise<void> {
   const isKcp = await findings.check("kcp", async () => {
-    if (await new Discovery(client).scopeOf(SLICES)) return "the context points at a workspace";
+    if (await new Discovery(client).scopeOf(ENDPOINT_SLICES)) return "the context points at a workspace";
     throw new ContractBusError("this is no kcp workspace: point the context at the export's, or drop --kcp-export");
   });
   if (!isKcp) return;
 
   const served = needs.filter(({ resource }) => resource.group === CONTRACT_EVENTS.group);
   const contentVerbs = new Set(["get", ...served.flatMap(({ verbs }) => verbs)]);
-  const { group } = SLICES;
+  const { group } = ENDPOINT_SLICES;
   const wanted = [
-    ...["list", "watch"].map((verb) => ({ verb, group, resource: SLICES.plural, name })),
+    ...["list", "watch"].map((verb) => ({ verb, group, resource: ENDPOINT_SLICES.plural, name })),
     ...[...contentVerbs].map((verb) => ({ verb, group, resource: "apiexports", subresource: "content", name })),
   ];
   const remedy = "apply rbac-read.yaml of deploy/kcp in the export's workspace, and rbac-write.yaml for writes";
@@ -50,6 +45,8 @@ export async function examineKcp(
   const endpoints = await findings.attempt("slice", () => countEndpoints(client, name));
   if (endpoints === undefined) return;
   if (endpoints === 0) {
+    // A slice that kcp finds invalid lists none either, and a watch says why.
+    if (!(await findings.attempt("slice", () => tryListing(source, CONTRACT_EVENTS)))) return;
     findings.add("warning", "slice", `${name} lists no endpoint, so nothing is served: bind the export in a workspace`);
     return;
   }
@@ -59,7 +56,7 @@ export async function examineKcp(
 
 async function countEndpoints(client: ApiClient, name: string): Promise<number> {
   const query = { fieldSelector: `metadata.name=${name}` };
-  const [slice] = slicesSchema.parse(await client.request(collectionPath(SLICES), { query })).items;
+  const [slice] = slicesSchema.parse(await client.request(collectionPath(ENDPOINT_SLICES), { query })).items;
   if (slice) return slice.status?.endpoints?.length ?? 0;
   throw new ContractBusError(
     `there is no APIExportEndpointSlice ${name}: check --kcp-export, and that the context points at the export's workspace`,
