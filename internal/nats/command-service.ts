@@ -23,6 +23,7 @@ import { LeaseBucket, type LeaseRecord } from "./lease-bucket.ts";
 import type { Link } from "./link.ts";
 import { type Answer, answerRequests } from "./requests.ts";
 import { ServiceProtocol } from "./service-protocol.ts";
+import { type StatusFeed, statusFeed } from "./status-feed.ts";
 
 const COMMANDS: Metric = { name: "contractbus_commands_total", help: "Write requests answered, by verb and result." };
 
@@ -66,6 +67,7 @@ class CommandService {
   readonly #rate = new RateLimit(COMMAND_LIMITS);
   readonly #logRate = new RateLimit({ burst: 1, perSecond: 1 / 60 });
   readonly #queues = new Map<string, PQueue>();
+  readonly #askLeaders: StatusFeed;
   readonly #readLeases: () => Promise<LeaseRecord[]>;
   #leases = { records: [] as readonly LeaseRecord[], readAt: Number.NEGATIVE_INFINITY };
 
@@ -74,6 +76,7 @@ class CommandService {
     const bucket = new LeaseBucket(link);
     this.#link = link;
     this.#settings = settings;
+    this.#askLeaders = statusFeed(link);
     this.#readLeases = sharedRun(() => bucket.list());
     this.#protocol = new ServiceProtocol({
       name: subjects.bus,
@@ -151,7 +154,12 @@ class CommandService {
     const isCovered = (): boolean => this.#leases.records.some(({ claim }) => claimCovers(claim, workspace));
     if (performance.now() - this.#leases.readAt < LEASES_TTL_MS && isCovered()) return true;
     this.#leases = { records: await this.#readLeases(), readAt: performance.now() };
-    return isCovered();
+    if (isCovered()) return true;
+    // A kcp also owns the workspaces that go by an id, which its claim cannot show.
+    const own = this.#settings.source.name;
+    if (!this.#leases.records.some(({ source, claim }) => source !== own && claim.kind === "kcp")) return false;
+    const verdict = (await this.#askLeaders({ workspace, topic: "events" })).get(undefined);
+    return verdict?.term !== undefined;
   }
 
   /** Logs what the operator has to mend, and the requester is not shown: each kind at most once a minute. */

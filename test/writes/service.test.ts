@@ -1,8 +1,10 @@
 import { connect as connectOldClient } from "nats";
 import { beforeAll, describe, expect, it } from "vitest";
 import { COMMAND_LIMITS, commandReplySchema } from "../../api/commands.ts";
+import { LeaseBucket } from "../../internal/nats/lease-bucket.ts";
 import { connect } from "../../src/client/index.ts";
 import { setUp, startedBus, streamOf, subjects } from "../bus/harness.ts";
+import { groupsOn } from "../groups/harness.ts";
 import { anEvent, closedAfter, eventually, freshWorkspace, privateNats, uniqueName } from "../support/index.ts";
 import { aSpec, codeOf } from "./behaviour.ts";
 
@@ -151,4 +153,19 @@ it("answers once, from the owner's leader, among several sources and replicas", 
   await client.workspace(`west/${namespace}`).events.setStatus({ name: "e" }, { phase: "Pending" });
   await connection.flush();
   expect(replies).toEqual([{ event: expect.objectContaining({ spec: aSpec() }) }]);
+});
+
+it("leaves a workspace that goes by an id to the kcp that answers for it", async () => {
+  const { nats } = await setUp("remote", { allowWrites: true });
+  const { link } = await groupsOn(nats);
+  await new LeaseBucket(link).write({ source: "kcp", claim: { kind: "kcp" }, holder: "h", term: 1, ttlMs: 1 }, 0);
+  link.connection.subscribe(subjects.status("2k9xq4m7"), {
+    callback: (_, request) => void request.respond(json({ synced: false, reason: "starting" })),
+  });
+  const refused = [];
+  link.connection.subscribe("_INBOX.all.*", { callback: (_, { subject }) => void refused.push(subject) });
+  for (const workspace of ["2k9xq4m7", "unknown"]) {
+    link.connection.publish(subjects.command(workspace, "delete"), "{}", { reply: `_INBOX.all.${workspace}` });
+  }
+  await expect.poll(() => refused).toEqual(["_INBOX.all.unknown"]);
 });
