@@ -26,6 +26,7 @@ const users = {};
 let a;
 let b;
 let nats;
+let bus;
 let groups;
 
 const stateOf = ({ workspace }) => `contractbus.state.${workspace}`;
@@ -55,7 +56,7 @@ beforeAll(async () => {
     await admin.create(aContract(name));
     await admin.create(anEvent(name, name));
   }
-  await startedBus({
+  bus = await startedBus({
     kubeconfig: a.kubeconfig,
     workspaces: [a.workspace, b.workspace],
     nats: { servers: nats.url, ...users.bus.login },
@@ -284,6 +285,13 @@ it("the bus sweeps, and repairs a stream that was purged, with no refusal from N
     manager.streams.getMessage(STREAM, { last_by_subj: `${stateOf(a)}.contracts.of-a` }).then(Boolean),
   );
   expect(logs.matching(/permi/i)).toEqual([]);
+});
+
+it("the bus's user may run doctor, and forget a source that has stopped", async () => {
+  const doctor = await cli("bus", "doctor", "--kubeconfig", a.kubeconfig);
+  expect(doctor.code, doctor.stdout).toBe(0);
+  await bus.close();
+  expect(await cli("bus", "forget", "shared")).toMatchObject({ code: 0 });
 });
 
 describe("contractbus permissions", () => {
