@@ -1,8 +1,14 @@
+import { readFileSync } from "node:fs";
+import { parse } from "yaml";
 import { workerId } from "../../internal/topics/worker-id.ts";
 
 export const DISCOVERY_LABELS = { "nvidia.com/dynamo-discovery-enabled": "true" };
 export const VLLM_LABELS = { "openfuyao.com/engine": "vllm", "openfuyao.com/pdRole": "decode" };
 export const MASTER_LABELS = { "openfuyao.com/kvmanager": "mooncake" };
+
+export function workerMetadataCrd() {
+  return parse(readFileSync(new URL("../../deploy/stand-ins/dynamoworkermetadatas.yaml", import.meta.url), "utf8"));
+}
 
 export function anEndpoint(fields: object = {}) {
   const identity = { namespace: "shop", component: "decode", endpoint: "generate", instance_id: 7 };
