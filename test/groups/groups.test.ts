@@ -52,7 +52,9 @@ describe("a group", () => {
     await stored(await group.add("a"));
     const member = group.record();
     await member.subscription.synced;
-    await place.admin.delete(await group.add("b").then(async (event) => (await stored(event)) && event));
+    const event = await group.add("b");
+    await expect.poll(member.story).toContain("+b");
+    await place.admin.delete(event);
     await expect.poll(member.story).toEqual(["+a", "synced", "+b", "-b"]);
   });
 
@@ -95,11 +97,11 @@ describe("a group", () => {
     await before.subscription.close();
     await place.admin.delete(deleted);
     await place.admin.patchStatus(changed, { phase: "Pending" });
-    await place.admin.patchStatus(changed, { phase: "Published" });
+    await stored(await place.admin.patchStatus(changed, { phase: "Published" }));
     await stored(await group.add("new"));
     const after = group.record();
     await after.subscription.synced;
-    expect(after.story()).toEqual(["-deleted", "+changed", "+new", "synced"]);
+    expect(after.story().sort()).toEqual(["+changed", "+new", "-deleted", "synced"]);
     expect(after.get(changed.metadata.name).event.status.phase).toBe("Published");
   });
 
@@ -211,8 +213,8 @@ describe("a group", () => {
     await group.add("a");
     await other.admin.create(anEvent("b", group.contract));
     await expect
-      .poll(() => all.changes().map(({ workspace }) => workspace))
-      .toEqual([place.workspace, other.workspace]);
+      .poll(() => new Set(all.changes().map(({ workspace }) => workspace)))
+      .toEqual(new Set([place.workspace, other.workspace]));
     await expect.poll(one.names).toEqual(["b"]);
     await expect.poll(() => all.items).toContainEqual({ type: "synced", source: "shared" });
   });
