@@ -142,7 +142,7 @@ export class Publisher {
       if (record) await this.#store(record, copies);
       for (const copy of copies) {
         if (isGoneDigest(copy.digest) || (record && copy.group === record.group)) continue;
-        const isLastGood = !record && copy.digest !== FOREIGN_DIGEST && held?.isUnreadable(copy.name, copy.uid);
+        const isLastGood = !record && copy.digest !== FOREIGN_DIGEST && held?.keepsStored(copy.name, copy.uid);
         if (!isLastGood) await this.#write(copy, this.#context.encoder.gone(copy, copy.uid, record?.group), key);
       }
     }

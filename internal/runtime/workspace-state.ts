@@ -60,8 +60,9 @@ export class WorkspaceState {
     return this.#tables.get(input)?.rejections.get(name);
   }
 
-  /** Whether this very object exists but cannot be read. */
-  isUnreadable(name: string, uid: string): boolean {
+  /** Whether a stored record is the last good one of an unreadable object. A join that restores decides that itself. */
+  keepsStored(name: string, uid: string): boolean {
+    if (this.#projection.restores) return false;
     return [...this.#tables.values()].some((table) => table.rejections.get(name)?.uid === uid);
   }
 

@@ -1,3 +1,4 @@
+import { request } from "node:https";
 import { jetstreamManager } from "@nats-io/jetstream";
 import { connect as connectNats } from "@nats-io/transport-node";
 import { Subjects } from "../../api/subjects.ts";
@@ -72,4 +73,17 @@ export async function streamOf(nats) {
     status: async (workspace: string, topic = "events") =>
       (await connection.request(subjects.status(workspace, topic), "")).json(),
   };
+}
+
+/** Nests the spec deeper than JSON.stringify can follow, which the API server accepts. */
+export async function makeUnreadable({ cluster, namespace }, event, depth = 9_000) {
+  const { url, ca, token } = cluster.access;
+  const path = `/apis/${event.apiVersion}/namespaces/${namespace}/contractevents/${event.metadata.name}`;
+  const headers = { authorization: `Bearer ${token}`, "content-type": "application/merge-patch+json" };
+  const status = await new Promise((resolve, reject) => {
+    request(url + path, { method: "PATCH", ca, headers }, (reply) => resolve(reply.resume().statusCode))
+      .on("error", reject)
+      .end(`{"spec":{"deep":${"[".repeat(depth)}${"]".repeat(depth)}}}`);
+  });
+  if (status !== 200) throw new Error(`the API server answered ${status}`);
 }

@@ -1,0 +1,119 @@
+import { expect, test } from "vitest";
+import { createBus } from "../../src/index.ts";
+import { anEvent, closedAfter, eventually, freshWorkspace, privateNats, proxiedCluster, proxiedNats, sharedCluster } from "../support/index.ts";
+import { record, setUp, startedBus, streamOf } from "./harness.ts";
+
+const led = (bus) => bus.readiness().sources.filter(({ role }) => role === "leader").map(({ name }) => name);
+
+test("a standby watches nothing, and after a clean stop takes over without waiting for the lease or rewriting anything", async () => {
+  const { admin, ws, bus, nats, options } = await setUp("remote", { leaseTtlMs: 600_000 });
+  const stream = await streamOf(nats);
+  await admin.create(anEvent("e"));
+  await ws.events.waitFor(() => true);
+  const standby = await startedBus(options);
+  expect(standby.readiness()).toMatchObject({ ready: true, sources: [{ role: "standby" }] });
+  expect(await standby.metrics()).not.toMatch(/contractbus_lists_total|contractbus_records/);
+
+  const before = await stream.lastSequence();
+  await bus.close();
+  await eventually(() => led(standby).length === 1 && standby.readiness().ready);
+  expect(await ws.events.list()).toHaveLength(1);
+  expect(await stream.lastSequence()).toBe(before);
+});
+
+test("a leader that is cut off gives way, and stands by when it is back", async () => {
+  const { admin, ws, bus, nats, options } = await setUp("remote", { leaseTtlMs: 2_000 });
+  await bus.close();
+  const { proxy, url } = await proxiedNats(nats);
+  const first = await startedBus({ ...options, nats: { servers: url } });
+  const second = await startedBus(options);
+  const seen = record(ws.events);
+  await seen.subscription.synced;
+
+  proxy.stall();
+  await admin.delete(await admin.create(anEvent("fleeting")));
+  await admin.create(anEvent("lasting"));
+  await eventually(() => led(second).length === 1 && seen.get("lasting") !== undefined);
+  proxy.restore();
+  await eventually(() => first.readiness().sources[0].role === "standby");
+  expect(await ws.events.list()).toMatchObject([{ name: "lasting" }]);
+  await eventually(() => expect(seen.names()).toEqual(["lasting"]));
+});
+
+test("a standby that has embedded subscribers lists again before it writes", async () => {
+  const { admin, ws, bus, nats, options, cluster } = await setUp("remote");
+  const lagging = await proxiedCluster(cluster);
+  const standby = await startedBus({ ...options, kubeconfig: lagging.kubeconfig });
+  expect(await standby.workspace(ws.name).events.list()).toEqual([]);
+  lagging.proxy.stall();
+  await admin.create(anEvent("unseen"));
+  const seen = record(ws.events);
+  await eventually(() => seen.names().length === 1);
+
+  await bus.close();
+  const stream = await streamOf(nats);
+  await eventually(async () => led(standby).length === 1 && !(await stream.status(ws.name)).synced);
+  lagging.proxy.restore();
+  await eventually(async () => (await stream.status(ws.name)).synced);
+  await seen.until("synced");
+  expect(seen.changes()).toMatchObject([{ name: "unseen", gone: false }]);
+});
+
+test("replicas spread the leases between them, and again as they come and go", async () => {
+  const { kubeconfig, namespace } = await freshWorkspace();
+  const nats = await privateNats();
+  const sources = ["a", "b", "c", "d"].map((alias) => ({ kubeconfig, alias, namespaces: [namespace] }));
+  const start = () => startedBus({ sources, topics: ["contracts"], nats: { servers: nats.url }, leaseTtlMs: 2_000 });
+  const spread = (buses, counts) => eventually(() => expect(buses.map((bus) => led(bus).length).sort()).toEqual(counts));
+  const buses = [await start()];
+  await spread(buses, [4]);
+  buses.push(await start());
+  await spread(buses, [2, 2]);
+  buses.push(await start());
+  await spread(buses, [1, 1, 2]);
+  await buses.shift().close();
+  await spread(buses, [2, 2]);
+  expect(buses.flatMap(led).sort()).toEqual(["a", "b", "c", "d"]);
+  for (const bus of buses) {
+    await eventually(async () => expect((await bus.metrics()).match(/^contractbus_records\{/gm)).toHaveLength(2));
+  }
+});
+
+test("processes of different clusters share a bus without touching each other's records, and a dead one blocks nothing", async () => {
+  const { admin, ws, client, nats, options, namespace, bus } = await setUp("remote");
+  const otherOptions = { ...options, clusterName: "other", workspaces: [`other/${namespace}`] };
+  const other = await startedBus(otherOptions);
+  await admin.create(anEvent("e"));
+  const seen = record(client.workspaces(`*/${namespace}`).events);
+  await eventually(() => seen.names().length === 2);
+  await other.close();
+  await eventually(() => expect(seen.subscription.status).toEqual({ type: "stale", reason: "unanswered", source: "other" }));
+
+  const stream = await streamOf(nats);
+  const before = await stream.lastSequence();
+  await bus.close();
+  await startedBus(options);
+  expect(await stream.lastSequence()).toBe(before);
+  await admin.create(anEvent("live"));
+  const late = record(client.workspaces("**").events);
+  await late.subscription.synced;
+  await eventually(() => expect([seen.names(), late.names()]).toEqual([["e", "e", "live"], ["e", "e", "live"]]));
+  expect(await ws.events.list()).toHaveLength(2);
+});
+
+test("another cluster under a name that is taken is refused, even once the lease bucket is lost; so is an overlapping name", async () => {
+  const { admin, ws, bus, nats, options } = await setUp("remote");
+  await admin.create(anEvent("e"));
+  await ws.events.waitFor(() => true);
+  const { kubeconfig } = await sharedCluster("Cluster");
+  const start = (clusterName) => closedAfter(createBus({ kubeconfig, clusterName, nats: options.nats })).start();
+
+  await expect(start("shared")).rejects.toThrow(/"shared" belongs to another cluster/);
+  await expect(start("shared/team")).rejects.toThrow(/could claim the same workspace/);
+  await bus.close();
+  await expect(start("shared")).rejects.toThrow(/belongs to another cluster/);
+  await (await streamOf(nats)).manager.streams.delete("KV_CONTRACTBUS_LEASES");
+  await expect(start("shared")).rejects.toThrow(/belongs to another cluster/);
+  await startedBus(options);
+  expect(await ws.events.list()).toHaveLength(1);
+});
