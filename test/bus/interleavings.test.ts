@@ -1,7 +1,15 @@
 import fc from "fast-check";
 import { expect, test } from "vitest";
 import { connect } from "../../src/index.ts";
-import { aContract, anEvent, eventually, freshWorkspace, privateNats, proxiedCluster, uniqueName } from "../support/index.ts";
+import {
+  aContract,
+  anEvent,
+  eventually,
+  freshWorkspace,
+  privateNats,
+  proxiedCluster,
+  uniqueName,
+} from "../support/index.ts";
 import { record, startedBus } from "./harness.ts";
 
 const contract = fc.constantFrom("x", "y");
@@ -12,7 +20,13 @@ const step = fc.oneof(
   { weight: 3, arbitrary: fc.record({ type: fc.constant("write contract"), name: contract }) },
   { weight: 2, arbitrary: fc.record({ type: fc.constant("delete contract"), name: contract }) },
   { weight: 2, arbitrary: fc.record({ type: fc.constantFrom("stop bus", "start bus", "cut watches") }) },
-  { weight: 3, arbitrary: fc.record({ type: fc.constantFrom("remote", "embedded"), contract: fc.option(contract, { nil: undefined, freq: 2 }) }) },
+  {
+    weight: 3,
+    arbitrary: fc.record({
+      type: fc.constantFrom("remote", "embedded"),
+      contract: fc.option(contract, { nil: undefined, freq: 2 }),
+    }),
+  },
 );
 
 /** Each write carries a higher number than any before it, so going backwards shows as a number that falls. */
@@ -22,7 +36,10 @@ function expectNeverBackwards(changes) {
   for (const change of changes) {
     if (change.gone && change.movedTo === undefined) deleted.add(change.uid);
     if (change.gone) continue;
-    const stamps = [[change.name, Number(change.event.spec.key)], [`${change.name} ${change.contractName}`, change.contract?.spec.cpus]];
+    const stamps = [
+      [change.name, Number(change.event.spec.key)],
+      [`${change.name} ${change.contractName}`, change.contract?.spec.cpus],
+    ];
     for (const [key, stamp] of stamps.filter(([, stamp]) => stamp !== undefined)) {
       expect(stamp, key).toBeGreaterThanOrEqual(highest.get(key) ?? 0);
       highest.set(key, stamp);
@@ -41,7 +58,8 @@ test("whatever the interleaving of changes, relists, restarts and new subscriber
     const [embedded, remote] = [await startedBus(options), await connect(link)];
     let publisher = await startedBus({ ...options, nats: link });
     const [events, contracts, subscribers] = [new Map(), new Map(), []];
-    const subscribe = (bus, contract?) => subscribers.push({ contract, seen: record(bus.workspace(workspace).events, { contract }) });
+    const subscribe = (bus, contract?) =>
+      subscribers.push({ contract, seen: record(bus.workspace(workspace).events, { contract }) });
     const remove = async (objects, name) => {
       if (objects.has(name)) await admin.delete(objects.get(name));
       objects.delete(name);
@@ -50,7 +68,8 @@ test("whatever the interleaving of changes, relists, restarts and new subscriber
     subscribe(embedded);
 
     for (const [stamp, { type, name, contract }] of [...steps, { type: "start bus" }].entries()) {
-      if (type === "write event") events.set(name, await admin.apply(anEvent(name, contract, { spec: { key: String(stamp) } })));
+      if (type === "write event")
+        events.set(name, await admin.apply(anEvent(name, contract, { spec: { key: String(stamp) } })));
       if (type === "write contract") contracts.set(name, await admin.apply(aContract(name, { spec: { cpus: stamp } })));
       if (type === "delete event") await remove(events, name);
       if (type === "delete contract") await remove(contracts, name);
@@ -61,9 +80,20 @@ test("whatever the interleaving of changes, relists, restarts and new subscriber
     }
 
     for (const { contract, seen } of subscribers) {
-      const wanted = [...events.values()].filter(({ spec }) => (contract ?? spec.contractRef.name) === spec.contractRef.name);
-      const truth = wanted.map(({ metadata, spec }) => [metadata.name, metadata.uid, spec.key, contracts.get(spec.contractRef.name)?.spec.cpus]);
-      const held = () => seen.names().map(seen.get).map(({ name, uid, event, contract }) => [name, uid, event.spec.key, contract?.spec.cpus]);
+      const wanted = [...events.values()].filter(
+        ({ spec }) => (contract ?? spec.contractRef.name) === spec.contractRef.name,
+      );
+      const truth = wanted.map(({ metadata, spec }) => [
+        metadata.name,
+        metadata.uid,
+        spec.key,
+        contracts.get(spec.contractRef.name)?.spec.cpus,
+      ]);
+      const held = () =>
+        seen
+          .names()
+          .map(seen.get)
+          .map(({ name, uid, event, contract }) => [name, uid, event.spec.key, contract?.spec.cpus]);
       await seen.until("synced");
       await eventually(() => expect(held()).toEqual(truth.toSorted()));
       const toldGone = expectNeverBackwards(seen.changes());
@@ -72,5 +102,9 @@ test("whatever the interleaving of changes, relists, restarts and new subscriber
     await Promise.all([embedded, remote, publisher].map((bus) => bus.close()));
   };
   const seed = Number(process.env.SEED ?? 20_261);
-  await fc.assert(fc.asyncProperty(fc.array(step, { minLength: 40, maxLength: 70 }), scenario), { seed, numRuns: Number(process.env.RUNS ?? 6), endOnFailure: true });
+  await fc.assert(fc.asyncProperty(fc.array(step, { minLength: 40, maxLength: 70 }), scenario), {
+    seed,
+    numRuns: Number(process.env.RUNS ?? 6),
+    endOnFailure: true,
+  });
 });

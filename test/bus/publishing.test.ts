@@ -1,11 +1,21 @@
 import { AckPolicy } from "@nats-io/jetstream";
 import { describe, expect, test } from "vitest";
-import { Ledger } from "../../internal/nats/ledger.ts";
 import { openConnection } from "../../internal/nats/connection.ts";
+import { Ledger } from "../../internal/nats/ledger.ts";
 import { sweep } from "../../internal/nats/sweeper.ts";
 import { Telemetry } from "../../internal/runtime/telemetry.ts";
 import { connect, createBus, UsageError } from "../../src/index.ts";
-import { aContract, anEvent, captureLogs, closedAfter, eventually, freshWorkspace, privateNats, proxiedCluster, proxiedNats } from "../support/index.ts";
+import {
+  aContract,
+  anEvent,
+  captureLogs,
+  closedAfter,
+  eventually,
+  freshWorkspace,
+  privateNats,
+  proxiedCluster,
+  proxiedNats,
+} from "../support/index.ts";
 import { makeUnreadable, record, setUp, startedBus, streamOf, subjects } from "./harness.ts";
 
 const subjectOf = (workspace, group, name) => subjects.state({ workspace, topic: "events", group, name });
@@ -15,7 +25,9 @@ describe("a restart", () => {
     const { admin, ws, bus, nats, options } = await setUp("remote");
     const stream = await streamOf(nats);
     await admin.create(aContract("c"));
-    const [, changed, deleted, remade] = await Promise.all(["same", "changed", "deleted", "remade"].map((name) => admin.create(anEvent(name, "c"))));
+    const [, changed, deleted, remade] = await Promise.all(
+      ["same", "changed", "deleted", "remade"].map((name) => admin.create(anEvent(name, "c"))),
+    );
     const seen = record(ws.events);
     await eventually(() => seen.names().length === 4 && seen.names().every((name) => seen.get(name).contract));
     await bus.close();
@@ -36,7 +48,13 @@ describe("a restart", () => {
     await startedBus(options);
     await seen.until("synced");
     expect(await stream.lastSequence()).toBe(before + 3);
-    expect(seen.changes().slice(told).map(({ name, gone }) => `${name} ${gone}`).sort()).toEqual(["changed false", "deleted true", "remade false"]);
+    expect(
+      seen
+        .changes()
+        .slice(told)
+        .map(({ name, gone }) => `${name} ${gone}`)
+        .sort(),
+    ).toEqual(["changed false", "deleted true", "remade false"]);
     expect(seen.get("remade").uid).toBe(metadata.uid);
   });
 
@@ -54,7 +72,9 @@ describe("a restart", () => {
     away.proxy.refuse();
     const blind = closedAfter(createBus({ ...options, kubeconfig: away.kubeconfig }));
     const starting = expect(blind.start()).rejects.toThrow("closed");
-    await eventually(async () => expect(await stream.status(ws.name)).toEqual({ synced: false, reason: "source-down" }));
+    await eventually(async () =>
+      expect(await stream.status(ws.name)).toEqual({ synced: false, reason: "source-down" }),
+    );
     expect(blind.readiness().ready).toBe(false);
     const late = record(ws.events);
     await eventually(() => expect(late.story()).toEqual(["stale:source-down", "+e"]));
@@ -105,7 +125,8 @@ describe("a subscriber that was cut off", () => {
     const stream = await streamOf(nats);
     const seen = record(ws.events);
     await seen.subscription.synced;
-    for await (const { name } of stream.manager.consumers.list(subjects.stream)) await stream.manager.consumers.delete(subjects.stream, name);
+    for await (const { name } of stream.manager.consumers.list(subjects.stream))
+      await stream.manager.consumers.delete(subjects.stream, name);
     await admin.create(anEvent("e"));
     await eventually(() => seen.names().length === 1);
     await seen.subscription.close();
@@ -118,7 +139,12 @@ describe("the stream", () => {
     const logs = captureLogs();
     const { admin, workspace, kubeconfig } = await freshWorkspace();
     const nats = await privateNats({ config: "max_payload: 8192" });
-    const bus = await startedBus({ kubeconfig, workspaces: [workspace], nats: { servers: nats.url }, logger: logs.logger });
+    const bus = await startedBus({
+      kubeconfig,
+      workspaces: [workspace],
+      nats: { servers: nats.url },
+      logger: logs.logger,
+    });
     const seen = record(closedAfter(await connect({ servers: nats.url })).workspace(workspace).events);
     await admin.create(aContract("c"));
     const big = await admin.create(anEvent("big", "c", { spec: { ciphertext: "é".repeat(5_000) } }));
@@ -127,7 +153,11 @@ describe("the stream", () => {
 
     const { name, namespace, uid } = big.metadata;
     expect(seen.get("big")).toMatchObject({ truncated: true, contract: { kind: "ComputeContract" } });
-    expect(seen.get("big").event).toEqual({ apiVersion: big.apiVersion, kind: big.kind, metadata: { name, namespace, uid } });
+    expect(seen.get("big").event).toEqual({
+      apiVersion: big.apiVersion,
+      kind: big.kind,
+      metadata: { name, namespace, uid },
+    });
     expect(seen.get("huge-name")).toMatchObject({ truncated: true, contractName: "" });
     expect(logs.matching(/truncated/)).toHaveLength(2);
     expect(await bus.metrics()).toMatch(/^contractbus_truncated_records_total\{.*"events"\} [23]$/m);
@@ -158,7 +188,11 @@ describe("the stream", () => {
     const { admin, ws, nats, bus } = await setUp("remote");
     const stream = await streamOf(nats);
     const filter_subject = subjects.stateFilter({ workspace: ws.name, topic: "events", group: "wanted" });
-    await stream.manager.consumers.add(subjects.stream, { durable_name: "away", ack_policy: AckPolicy.Explicit, filter_subject });
+    await stream.manager.consumers.add(subjects.stream, {
+      durable_name: "away",
+      ack_policy: AckPolicy.Explicit,
+      filter_subject,
+    });
     const seen = record(ws.events);
     const events = [await admin.create(anEvent("a", "wanted")), await admin.create(anEvent("b", "unwanted"))];
     await eventually(() => seen.names().length === 2);
@@ -171,7 +205,8 @@ describe("the stream", () => {
     for (const subject of await stream.subjects()) {
       ledger.put(subjects.parseState(subject), (await stream.message(subject)).seq, "gone", "", Date.now() - 600_000);
     }
-    const sweepWith = (minAgeMs, goneTtlMs) => sweep(link, ledger, { minAgeMs, goneTtlMs }, new AbortController().signal);
+    const sweepWith = (minAgeMs, goneTtlMs) =>
+      sweep(link, ledger, { minAgeMs, goneTtlMs }, new AbortController().signal);
     expect(await sweepWith(900_000, 3_600_000)).toBe(0);
     await sweepWith(300_000, 3_600_000);
     expect(await stream.subjects()).toEqual([subjectOf(ws.name, "wanted", "a")]);
@@ -199,7 +234,10 @@ describe("a status request", () => {
     const seen = record(client.workspace("eu-1").events);
     await seen.until("stale", "unanswered");
     for (const { events } of [client.workspace("eu-1"), client.workspaces("**")]) {
-      await expect(events.list({ timeoutMs: 1_500 })).rejects.toMatchObject({ reason: "unanswered", message: /contractbus serve/ });
+      await expect(events.list({ timeoutMs: 1_500 })).rejects.toMatchObject({
+        reason: "unanswered",
+        message: /contractbus serve/,
+      });
     }
   });
 });

@@ -19,7 +19,10 @@ describe("without a restart, the bus repairs a stream that is", () => {
   test.each([
     ["deleted", ({ stream }) => stream.manager.streams.delete(subjects.stream)],
     ["purged", ({ stream }) => stream.manager.streams.purge(subjects.stream)],
-    ["purged of one subject", ({ stream, subject }) => stream.manager.streams.purge(subjects.stream, { filter: subject("a") })],
+    [
+      "purged of one subject",
+      ({ stream, subject }) => stream.manager.streams.purge(subjects.stream, { filter: subject("a") }),
+    ],
     ["wiped with its server", ({ nats }) => nats.restart({ wipe: true })],
   ])("%s", async (_, damage) => {
     const place = await withEvents();
@@ -85,7 +88,9 @@ test("a deposed leader's write reaches no subscriber", async () => {
   await admin.delete(b);
   await eventually(() => seen.names().length === 1);
   const told = seen.changes().length;
-  const written = (await stream.connection.request(subject("b"), JSON.stringify({ ...old, term: String(old.term - 1) }))).json();
+  const written = (
+    await stream.connection.request(subject("b"), JSON.stringify({ ...old, term: String(old.term - 1) }))
+  ).json();
   await eventually(async () => (await stream.message(subject("b"))).seq > written.seq);
   await admin.create(anEvent("marker"));
   await eventually(() => seen.get("marker") !== undefined);
@@ -99,7 +104,9 @@ test("a full stream is reported once and retried, and subscribers are stale mean
   await admin.create(anEvent("waits", "c"));
   await seen.until("stale", "repairing");
   expect(bus.readiness().sources[0].topics[0]).toMatchObject({ state: "repairing", detail: /maximum messages/ });
-  await eventually(async () => /contractbus_publish_retries_total\{.*"events"\} ([3-9]|\d\d)/.test(await bus.metrics()));
+  await eventually(async () =>
+    /contractbus_publish_retries_total\{.*"events"\} ([3-9]|\d\d)/.test(await bus.metrics()),
+  );
 
   await stream.manager.streams.update(subjects.stream, { max_msgs: -1 });
   await seen.until("synced");

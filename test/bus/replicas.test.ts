@@ -1,9 +1,22 @@
 import { expect, test } from "vitest";
 import { createBus } from "../../src/index.ts";
-import { anEvent, closedAfter, eventually, freshWorkspace, privateNats, proxiedCluster, proxiedNats, sharedCluster } from "../support/index.ts";
+import {
+  anEvent,
+  closedAfter,
+  eventually,
+  freshWorkspace,
+  privateNats,
+  proxiedCluster,
+  proxiedNats,
+  sharedCluster,
+} from "../support/index.ts";
 import { record, setUp, startedBus, streamOf } from "./harness.ts";
 
-const led = (bus) => bus.readiness().sources.filter(({ role }) => role === "leader").map(({ name }) => name);
+const led = (bus) =>
+  bus
+    .readiness()
+    .sources.filter(({ role }) => role === "leader")
+    .map(({ name }) => name);
 
 test("a standby watches nothing, and after a clean stop takes over without waiting for the lease or rewriting anything", async () => {
   const { admin, ws, bus, nats, options } = await setUp("remote", { leaseTtlMs: 600_000 });
@@ -64,7 +77,8 @@ test("replicas spread the leases between them, and again as they come and go", a
   const nats = await privateNats();
   const sources = ["a", "b", "c", "d"].map((alias) => ({ kubeconfig, alias, namespaces: [namespace] }));
   const start = () => startedBus({ sources, topics: ["contracts"], nats: { servers: nats.url }, leaseTtlMs: 2_000 });
-  const spread = (buses, counts) => eventually(() => expect(buses.map((bus) => led(bus).length).sort()).toEqual(counts));
+  const spread = (buses, counts) =>
+    eventually(() => expect(buses.map((bus) => led(bus).length).sort()).toEqual(counts));
   const buses = [await start()];
   await spread(buses, [4]);
   buses.push(await start());
@@ -87,7 +101,9 @@ test("processes of different clusters share a bus without touching each other's 
   const seen = record(client.workspaces(`*/${namespace}`).events);
   await eventually(() => seen.names().length === 2);
   await other.close();
-  await eventually(() => expect(seen.subscription.status).toEqual({ type: "stale", reason: "unanswered", source: "other" }));
+  await eventually(() =>
+    expect(seen.subscription.status).toEqual({ type: "stale", reason: "unanswered", source: "other" }),
+  );
 
   const stream = await streamOf(nats);
   const before = await stream.lastSequence();
@@ -97,7 +113,12 @@ test("processes of different clusters share a bus without touching each other's 
   await admin.create(anEvent("live"));
   const late = record(client.workspaces("**").events);
   await late.subscription.synced;
-  await eventually(() => expect([seen.names(), late.names()]).toEqual([["e", "e", "live"], ["e", "e", "live"]]));
+  await eventually(() =>
+    expect([seen.names(), late.names()]).toEqual([
+      ["e", "e", "live"],
+      ["e", "e", "live"],
+    ]),
+  );
   expect(await ws.events.list()).toHaveLength(2);
 });
 

@@ -243,9 +243,7 @@ describe.each(["embedded", "remote"] as const)("a workspace, %s", (mode) => {
     await eventually(() => seen.names().length === 2);
 
     expect(seen.get("e").event.spec.deep).toBeUndefined();
-    expect(logs.matching(/cannot read an object/)).toMatchObject([
-      { name: "e" },
-    ]);
+    expect(logs.matching(/cannot read an object/)).toMatchObject([{ name: "e" }]);
     expect(await bus.metrics()).toMatch(/^contractbus_rejected_objects_total\{.*topic="events"\} 1$/m);
     await admin.delete(event);
     await eventually(() => seen.story().at(-1) === "-e");
