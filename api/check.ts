@@ -19,3 +19,10 @@ export function firstProblem(error: z.ZodError | undefined): string {
   if (!issue) return "Invalid input";
   return issue.path.length > 0 ? `${issue.path.join(".")}: ${issue.message}` : issue.message;
 }
+
+export function nestsDeeperThan(levels: number, value: unknown): boolean {
+  if (typeof value !== "object" || value === null) return false;
+  if (levels === 0) return true;
+  for (const field in value) if (nestsDeeperThan(levels - 1, value[field as keyof object])) return true;
+  return false;
+}

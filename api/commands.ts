@@ -1,6 +1,6 @@
 // The writes that a worker can ask for. Embedded and remote writes both pass `encodeCommand` and `decodeCommand`.
 import { z } from "zod";
-import { firstProblem } from "./check.ts";
+import { firstProblem, nestsDeeperThan } from "./check.ts";
 import { AlreadyExistsError, COMMAND_ERROR_CODES, CommandError, messageOf } from "./errors.ts";
 import { isObjectName, stringMapSchema } from "./kubernetes.ts";
 import {
@@ -114,9 +114,4 @@ function parseJson(payload: Uint8Array): unknown {
   } catch {
     throw new CommandError("invalid", "the request's body is not JSON in UTF-8");
   }
-}
-
-function nestsDeeperThan(levels: number, value: unknown): boolean {
-  if (typeof value !== "object" || value === null) return false;
-  return levels === 0 || Object.values(value).some((inner) => nestsDeeperThan(levels - 1, inner));
 }

@@ -2,7 +2,6 @@ import { readFileSync } from "node:fs";
 import {
   type Authenticator,
   AuthorizationError,
-  connect,
   credsAuthenticator,
   type NodeConnectionOptions,
   nkeyAuthenticator,
@@ -13,6 +12,7 @@ import { Subjects } from "../../api/subjects.ts";
 import { backoffMs, SERVER_BACKOFF } from "../runtime/backoff.ts";
 import type { Logger } from "../runtime/telemetry.ts";
 import type { NatsOptions } from "./connection-options.ts";
+import { dial } from "./dial.ts";
 import { Link } from "./link.ts";
 
 const DEFAULT_SERVER = "nats://127.0.0.1:4222";
@@ -36,7 +36,7 @@ export async function openConnection(options: NatsOptions, log: Logger): Promise
   try {
     const reconnectDelayHandler = (): number =>
       backoffMs({ ...SERVER_BACKOFF, maxMs: 1_000 }, link?.nextAttempt() ?? 1);
-    link = new Link(await connect({ ...settings, reconnectDelayHandler }), subjects, log, options.inboxPrefix);
+    link = new Link(await dial({ ...settings, reconnectDelayHandler }), subjects, log, options.inboxPrefix);
     return link;
   } catch (error) {
     throw explained(error, [settings.servers].flat().join(", "));

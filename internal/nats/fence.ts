@@ -23,8 +23,10 @@ export class Fence {
   #replay = 0;
   #isKnownSource = false;
   #hasPassed = false;
-  /** Set while a replay could contradict what the subscriber was given before it. */
-  #isReplayingOver = false;
+  /** A `replay over` could contradict what the subscriber was given before it. */
+  #phase: "first replay" | "replay over" | "live" = "first replay";
+  /** The epoch under which the source was last complete. */
+  #epoch: string | undefined;
   #isComplete = false;
   #leaderTerm = 0;
   #vouchedThrough = 0;
@@ -47,7 +49,7 @@ export class Fence {
 
   /** A new consumer is about to deliver everything again. */
   startReplay(): void {
-    this.#isReplayingOver = this.#hasPassed;
+    this.#phase = this.#hasPassed ? "replay over" : "first replay";
     this.#replay++;
     this.#isComplete = false;
     this.#withheld.clear();
@@ -57,7 +59,7 @@ export class Fence {
 
   /** The consumer has caught up, so whatever follows was written since the replay began. */
   caughtUp(): void {
-    this.#isReplayingOver = false;
+    this.#phase = "live";
   }
 
   /** After a verdict that is not synced, completeness must be earned again. */
@@ -76,9 +78,11 @@ export class Fence {
     const { key, term } = message;
     const isOutranked =
       term !== this.#leaderTerm && !(term > this.#leaderTerm && term >= (this.#held.get(key)?.term ?? 0));
-    const isDeposed = isOutranked && sequence > this.#vouchedThrough;
+    // One who has nothing yet gets the last stored state, whichever leaders wrote it, even if none vouches for it now.
+    const isLastStored = this.#phase === "first replay" && this.#vouchedThrough === 0;
+    const isDeposed = isOutranked && sequence > this.#vouchedThrough && !isLastStored;
     if (isDeposed) this.doubt(sequence);
-    if (isDeposed || this.#isReplayingOver || !this.#isKnownSource) {
+    if (isDeposed || this.#phase === "replay over" || !this.#isKnownSource) {
       this.#withheld.set(key, [address, message]);
     } else {
       this.#withheld.delete(key);
@@ -95,10 +99,26 @@ export class Fence {
     if (this.#doubtedAt > before.sequence) return;
     for (const [address, message] of this.#withheld.values()) this.#admit(address, message);
     this.#withheld.clear();
-    if (this.#isComplete) return;
+    if (!this.#isComplete) this.#passMissing();
     this.#isComplete = true;
+    this.#epoch = after.epoch;
+  }
+
+  /**
+   * For a source that the bus no longer lists, given that the consumer has caught up. Nobody will vouch for it again,
+   * but while the epoch stands, what has left the stream was removed on purpose.
+   */
+  releaseForgotten(epoch: string | undefined): void {
+    if (epoch === undefined || epoch !== this.#epoch) return;
+    for (const [key, [, message]] of this.#withheld) if (message.gone) this.#withheld.delete(key);
+    this.#passMissing();
+  }
+
+  #passMissing(): void {
     for (const [key, { address, uid, replay }] of this.#held) {
-      if (replay !== this.#replay && this.#held.delete(key)) this.#pass(goneEntry(key, address, uid));
+      if (replay === this.#replay || this.#withheld.has(key)) continue;
+      this.#held.delete(key);
+      this.#pass(goneEntry(key, address, uid));
     }
   }
 
@@ -111,6 +131,8 @@ export class Fence {
     }
     this.#hasPassed = true;
     this.#held.set(key, { address, uid, digest, term, replay: this.#replay });
-    if (held?.digest !== digest || held.replay === this.#replay) this.#pass(message);
+    // A leader repeats a digest within its term only to replace a forgery, which may have borne that digest too.
+    const isRepair = held?.replay === this.#replay && held.term === term;
+    if (held?.digest !== digest || isRepair) this.#pass(message);
   }
 }

@@ -84,6 +84,9 @@ class Mirror {
       if (this.#replay === replay)
         for (const [source, fence] of this.#fences) fence.release(before.get(source), after.get(source));
     }
+    for (const [source, fence] of this.#fences) {
+      if (this.#replay === replay && !this.#verdicts.has(source)) fence.releaseForgotten(replay.epoch);
+    }
     this.#trouble.clear();
     return this.#report();
   }

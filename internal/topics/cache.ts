@@ -11,6 +11,7 @@ import {
 import { checker } from "../../api/check.ts";
 import type { ObjectMeta } from "../../api/kubernetes.ts";
 import { defineProjection, type Input, type Projection, type RecordContent } from "../runtime/projection.ts";
+import { jsonText } from "./json-text.ts";
 
 const checkIndex = checker(cacheIndexSchema);
 const checkBackend = checker(cacheBackendSchema);
@@ -76,7 +77,7 @@ function input(group: Group, read: (body: unknown) => { metadata: ObjectMeta }):
     read(body) {
       const object = read(body);
       const { name, uid } = object.metadata;
-      return { group, name, uid, fields: { kind, object: JSON.stringify(object) } };
+      return { group, name, uid, fields: { kind, object: jsonText(object) } };
     },
   };
 }

@@ -3,6 +3,7 @@ import { withoutBookkeeping } from "../../api/kubernetes.ts";
 import { COMPUTE_CONTRACTS, computeContractSchema } from "../../api/resources.ts";
 import { defineProjection, type Input, type Projection } from "../runtime/projection.ts";
 import { type ContractFields, contractFilter } from "./contract-fields.ts";
+import { jsonText } from "./json-text.ts";
 
 const checkContract = checker(computeContractSchema);
 
@@ -18,7 +19,7 @@ export function contractsInput(fields?: ContractFields): Input<HeldContract> {
     from: { resource: COMPUTE_CONTRACTS },
     read(body) {
       const contract = checkContract(body);
-      return { uid: contract.metadata.uid, json: JSON.stringify(filter(withoutBookkeeping(contract))) };
+      return { uid: contract.metadata.uid, json: jsonText(filter(withoutBookkeeping(contract))) };
     },
   };
 }

@@ -6,6 +6,7 @@ import { MultiMap } from "../runtime/multi-map.ts";
 import { defineProjection, type Join, type Projection, type Tables } from "../runtime/projection.ts";
 import type { ContractFields } from "./contract-fields.ts";
 import { contractsInput, type HeldContract } from "./contracts.ts";
+import { jsonText } from "./json-text.ts";
 
 const checkEvent = checker(contractEventSchema);
 
@@ -37,7 +38,7 @@ function readEvent(body: unknown): HeldEvent {
   return {
     uid: event.metadata.uid,
     contractName: event.spec?.contractRef?.name?.trim() ?? "",
-    json: JSON.stringify(withoutBookkeeping(event)),
+    json: jsonText(withoutBookkeeping(event)),
   };
 }
 

@@ -5,6 +5,7 @@ import { type Registrations, WORKER_METADATA } from "../../api/workers.ts";
 import { defineProjection, type Input, type Join, type Projection, type Tables } from "../runtime/projection.ts";
 import { ReadinessIndex, type Sighting } from "./discovery/readiness.ts";
 import { readRegistrations } from "./discovery/registrations.ts";
+import { jsonText } from "./json-text.ts";
 import { workerId } from "./worker-id.ts";
 
 /** A problem quotes map keys and managers' names, which may be of any length. */
@@ -51,7 +52,7 @@ export function workersProjection(readiness: Input<readonly Sighting[]>): Projec
 function readMetadata(body: unknown): HeldMetadata {
   const object = checkObject(body);
   try {
-    return { ...ownership(object), json: JSON.stringify(readRegistrations(body)) };
+    return { ...ownership(object), json: jsonText(readRegistrations(body)) };
   } catch (error) {
     const writers = object.metadata.managedFields?.map(({ manager, operation }) => `${manager}/${operation}`) ?? [];
     const writtenBy = writers.length > 0 ? ` (written by ${writers.join(", ")})` : "";

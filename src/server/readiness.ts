@@ -1,6 +1,7 @@
 import type { LeaderReason } from "../../api/status.ts";
 import type { TopicName } from "../../api/topics.ts";
 import type { Campaign } from "../../internal/nats/campaign.ts";
+import type { TopicStanding } from "../../internal/nats/term.ts";
 import type { ServedSource } from "../../internal/runtime/served-source.ts";
 
 export interface TopicReadiness {
@@ -8,6 +9,8 @@ export interface TopicReadiness {
   readonly state: "synced" | LeaderReason;
   /** The cause, and the remedy. */
   readonly detail?: string;
+  /** Set where some workspaces are synced all the same, as when one kcp shard is down. */
+  readonly partly?: true;
 }
 
 export interface SourceReadiness {
@@ -33,27 +36,37 @@ export function isReady(nats: Readiness["nats"], sources: readonly SourceReadine
   const isUndecided = ({ role, detail, topics }: SourceReadiness): boolean =>
     (role === "candidate" && detail === undefined) || topics.some(({ state }) => state === "starting");
   const isServed = ({ role, topics }: SourceReadiness): boolean =>
-    role === "standby" || topics.some(({ state }) => state === "synced");
+    role === "standby" || topics.some(({ state, partly }) => state === "synced" || partly);
   return nats !== "disconnected" && !sources.some(isUndecided) && sources.some(isServed);
 }
 
 type Standing = Pick<SourceReadiness, "role" | "detail" | "topics">;
 
-export function localStanding({ projections, states }: ServedSource): Standing {
-  const topics = projections.map(({ topic }): TopicReadiness => {
-    const health = states?.get(topic)?.health();
-    return health?.ready
-      ? { topic, state: "synced" }
-      : { topic, state: health?.reason ?? "starting", detail: health?.detail };
+export function localStanding(served: ServedSource): Standing {
+  return leading(served, (topic, workspace) => {
+    const health = served.states?.get(topic)?.health(workspace);
+    return health?.ready ? { state: "synced" } : { state: health?.reason ?? "starting", detail: health?.detail };
+  });
+}
+
+function leading(served: ServedSource, standing: (topic: TopicName, workspace?: string) => TopicStanding): Standing {
+  const topics = served.projections.map(({ topic }): TopicReadiness => {
+    const whole = standing(topic);
+    const workspaces =
+      whole.state === "synced" || whole.state === "starting"
+        ? []
+        : [...(served.states?.get(topic)?.workspaces() ?? [])];
+    const isPartly = workspaces.some(({ name }) => standing(topic, name).state === "synced");
+    return { topic, ...whole, ...(isPartly && { partly: true }) };
   });
   return { role: "leader", topics };
 }
 
-export function campaignStanding({ projections }: ServedSource, campaign: Campaign | undefined): Standing {
+export function campaignStanding(served: ServedSource, campaign: Campaign | undefined): Standing {
   const role = campaign?.role ?? { role: "candidate" };
   switch (role.role) {
     case "leader":
-      return { role: "leader", topics: projections.map(({ topic }) => ({ topic, ...role.term.standing(topic) })) };
+      return leading(served, (topic, workspace) => role.term.standing(topic, workspace));
     case "standby":
       return { role: "standby", topics: [] };
     case "refused":

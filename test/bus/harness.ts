@@ -1,4 +1,3 @@
-import { request } from "node:https";
 import { jetstreamManager } from "@nats-io/jetstream";
 import { connect as connectNats } from "@nats-io/transport-node";
 import { Subjects } from "../../api/subjects.ts";
@@ -75,15 +74,7 @@ export async function streamOf(nats) {
   };
 }
 
-/** Nests the spec deeper than JSON.stringify can follow, which the API server accepts. */
-export async function makeUnreadable({ cluster, namespace }, event, depth = 9_000) {
-  const { url, ca, token } = cluster.access;
-  const path = `/apis/${event.apiVersion}/namespaces/${namespace}/contractevents/${event.metadata.name}`;
-  const headers = { authorization: `Bearer ${token}`, "content-type": "application/merge-patch+json" };
-  const status = await new Promise((resolve, reject) => {
-    request(url + path, { method: "PATCH", ca, headers }, (reply) => resolve(reply.resume().statusCode))
-      .on("error", reject)
-      .end(`{"spec":{"deep":${"[".repeat(depth)}${"]".repeat(depth)}}}`);
-  });
-  if (status !== 200) throw new Error(`the API server answered ${status}`);
+/** Nests the spec more deeply than the bus reads, which the API server accepts. */
+export async function makeUnreadable({ admin }, event, depth = 150) {
+  await admin.patch(event, { spec: { deep: JSON.parse("[".repeat(depth) + "]".repeat(depth)) } });
 }

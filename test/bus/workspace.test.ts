@@ -238,7 +238,7 @@ describe.each(["embedded", "remote"] as const)("a workspace, %s", (mode) => {
     const seen = record(ws.events);
     const event = await admin.create(anEvent("e", "c"));
     await eventually(() => seen.names().length === 1);
-    for (const depth of [9_000, 9_001]) await makeUnreadable(place, event, depth);
+    for (const depth of [150, 151]) await makeUnreadable(place, event, depth);
     await admin.create(anEvent("next"));
     await eventually(() => seen.names().length === 2);
 

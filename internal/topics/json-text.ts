@@ -1,0 +1,10 @@
+import { nestsDeeperThan } from "../../api/check.ts";
+
+/** The API server accepts 10,000 levels. JSON.stringify cannot follow that, nor can many subscribers' parsers follow 128. */
+const MAX_DEPTH = 100;
+
+/** An object as a record's field. Throws, which makes the object unreadable, if it nests too deeply. */
+export function jsonText(value: unknown): string {
+  if (nestsDeeperThan(MAX_DEPTH, value)) throw new RangeError(`it nests more than ${MAX_DEPTH} levels deep`);
+  return JSON.stringify(value);
+}

@@ -1,0 +1,93 @@
+import { expect, test } from "vitest";
+import { Fence } from "../../internal/nats/fence.ts";
+import { checkServer } from "../../internal/nats/server-version.ts";
+
+const synced = (sequence, term = 2, epoch = "e1") => ({ synced: true, epoch, term, sequence });
+
+function fenced() {
+  const passed = [];
+  const fence = new Fence((entry) => passed.push(entry.gone ? `-${entry.key}` : `${entry.key}${entry.digest}`));
+  const receive = (sequence, key, digest, term = 2) =>
+    fence.receive(
+      { workspace: "w", topic: "contracts", name: key },
+      { key, digest, term, gone: digest === "gone" },
+      sequence,
+    );
+  const replay = (verdict, messages) => {
+    fence.startReplay();
+    fence.hear(verdict);
+    for (const message of messages) receive(...message);
+    fence.caughtUp();
+  };
+  return { fence, receive, replay, take: () => passed.splice(0) };
+}
+
+test("a first replay passes on what earlier leaders stored, even unvouched, but no old deletion", () => {
+  const { replay, take } = fenced();
+  replay({ synced: false, reason: "source-down", term: 2 }, [
+    [1, "a", "1", 1],
+    [2, "b", "gone", 1],
+  ]);
+  expect(take()).toEqual(["a1"]);
+});
+
+test("a later replay passes on nothing until one leader has vouched for it throughout, and then the difference", () => {
+  const { fence, replay, take } = fenced();
+  replay(synced(3), [
+    [1, "a", "1"],
+    [2, "b", "1"],
+    [3, "c", "1"],
+  ]);
+  take();
+  replay(synced(9), [
+    [1, "a", "1"],
+    [9, "b", "2"],
+  ]);
+  fence.release(synced(9), synced(9, 2, "e2"));
+  fence.release(synced(9), synced(9, 3));
+  fence.release(synced(9), { synced: false, reason: "repairing" });
+  expect(take()).toEqual([]);
+  fence.release(synced(9), synced(9));
+  expect(take()).toEqual(["b2", "-c"]);
+});
+
+test("a deposed leader's write is withheld, and passed on only if a later leader lets it stand", () => {
+  const { fence, receive, replay, take } = fenced();
+  replay(synced(1), []);
+  receive(2, "replaced", "old", 1);
+  receive(3, "stands", "old", 1);
+  fence.release(synced(1), synced(1));
+  expect([take(), fence.isComplete]).toEqual([[], false]);
+  receive(4, "replaced", "gone");
+  fence.release(synced(4, 3), synced(4, 3));
+  expect(take()).toEqual(["standsold"]);
+});
+
+test("a forgotten source's records go while the epoch stands, and stay if the stream may have been lost", () => {
+  const { fence, replay, take } = fenced();
+  replay(synced(2), [
+    [1, "a", "1"],
+    [2, "b", "1"],
+  ]);
+  fence.release(synced(2), synced(2));
+  take();
+  replay({ synced: false, reason: "unanswered" }, [[1, "a", "1"]]);
+  fence.releaseForgotten("e2");
+  expect(take()).toEqual([]);
+  fence.releaseForgotten("e1");
+  expect(take()).toEqual(["-b"]);
+});
+
+test.each([
+  ["2.9.9", 1, "2.9.10"],
+  ["2.9.10", 1, undefined],
+  ["2.9.20", 3, "2.9.21"],
+  ["2.9.21", 3, undefined],
+  ["2.10.22", 1, undefined],
+  ["2.10.22", 3, "2.10.23"],
+  ["2.12.0-RC.1", 3, undefined],
+])("nats-server %s with %i replicas needs an upgrade to %s", (version, replicas, needed) => {
+  const check = () => checkServer({ version, jetstream: true, cluster: "c" }, replicas);
+  if (needed) expect(check).toThrow(`upgrade to ${needed}`);
+  else expect(check).not.toThrow();
+});

@@ -1,0 +1,124 @@
+import { setFlagsFromString } from "node:v8";
+import { runInNewContext } from "node:vm";
+import { expect, test } from "vitest";
+import { localFeed } from "../../internal/runtime/local-feed.ts";
+import { QueuedSubscription } from "../../internal/runtime/subscription.ts";
+import { Telemetry } from "../../internal/runtime/telemetry.ts";
+import { TopicState } from "../../internal/runtime/topic-state.ts";
+import { contractFilter } from "../../internal/topics/contract-fields.ts";
+import { eventsProjection } from "../../internal/topics/events.ts";
+import { aContract, anEvent, eventually } from "../support/index.ts";
+
+const READY = { ready: true, listedAt: 0 };
+const DOWN = { ready: false, reason: "source-down", detail: "" };
+
+/** The events topic on a source that the test drives, counting the records that its join is asked for. */
+function drivenTopic() {
+  const inputs = new Map();
+  const source = {
+    name: "w",
+    owns: () => true,
+    watch({ resource }, sink) {
+      const input = { sink, health: READY };
+      inputs.set(resource.kind, input);
+      return { health: () => input.health };
+    },
+  };
+  const projection = eventsProjection();
+  const work = { joins: 0 };
+  const join = (tables) => {
+    const real = projection.join(tables);
+    return { ...real, record: (id) => ++work.joins && real.record(id) };
+  };
+  const state = new TopicState(source, { ...projection, join }, new Telemetry());
+  const send = (object, uid, exists) => {
+    const body = exists ? { ...object, metadata: { ...object.metadata, uid } } : undefined;
+    inputs.get(object.kind).sink.changed([{ workspace: "w", name: object.metadata.name, uid, body }]);
+  };
+  return {
+    state,
+    work,
+    feed: localFeed([{ source, observe: () => state }]),
+    put: (object, uid = "uid") => send(object, uid, true),
+    remove: (object) => send(object, "uid", false),
+    field: (name, field) => JSON.parse(state.workspace("w").records.get(name).fields[field]),
+    setHealth(kind, health) {
+      inputs.get(kind).health = health;
+      inputs.get(kind).sink.healthChanged();
+    },
+  };
+}
+
+test("a contract's change costs as many joins as it has events, and a hidden field's none", () => {
+  const { put, work } = drivenTopic();
+  for (let index = 0; index < 2_000; index++) put(anEvent(`e${index}`, index < 3 ? "few" : "many"));
+  work.joins = 0;
+  put(aContract("few"));
+  expect(work.joins).toBe(3);
+  put(aContract("few", { status: { message: "hidden" } }));
+  put(aContract("unreferenced"));
+  expect(work.joins).toBe(3);
+});
+
+test("no event is joined until the contracts are listed too", () => {
+  const { put, setHealth, state, field } = drivenTopic();
+  setHealth("ComputeContract", DOWN);
+  put(anEvent("e", "c"));
+  put(aContract("c"));
+  expect(state.size).toBe(0);
+  setHealth("ComputeContract", READY);
+  expect(field("e", "contract").metadata.name).toBe("c");
+});
+
+test("a last good value lasts only while the UID does, and an unreadable contract is not a missing one", () => {
+  const { put, state, field } = drivenTopic();
+  put(anEvent("e", "c", { spec: { tag: "good" } }));
+  put(anEvent("e", "c", { spec: { tag: 7 } }));
+  put(aContract("c", { spec: { cpus: "many" } }));
+  expect(field("e", "event").spec.tag).toBe("good");
+  expect(Object.keys(field("e", "contract"))).toEqual(["apiVersion", "kind", "metadata"]);
+  put(anEvent("e", "c", { spec: { tag: 7 } }), "another uid");
+  expect(state.size).toBe(0);
+});
+
+test("an object nested past what JSON.stringify can follow is rejected, and crashes nothing", () => {
+  const { put, state } = drivenTopic();
+  put(anEvent("e", "c", { spec: { deep: JSON.parse("[".repeat(9_000) + "]".repeat(9_000)) } }));
+  expect(state.workspace("w").rejections).toMatchObject([{ name: "e", problem: "it nests more than 100 levels deep" }]);
+});
+
+test.each([
+  ["a subscriber is stuck", READY],
+  ["another input is down", DOWN],
+])("memory follows the live objects, not the changes, while %s", async (_, contractsHealth) => {
+  setFlagsFromString("--expose-gc");
+  const heapUsed = () => runInNewContext("gc")() ?? process.memoryUsage().heapUsed;
+  const { put, remove, feed, setHealth } = drivenTopic();
+  let isStuck = false;
+  const hang = () => new Promise(() => (isStuck = true));
+  void new QueuedSubscription(feed, { topic: "events", workspace: "w" }, hang, { concurrency: 1 }, new Telemetry().log);
+  put(anEvent("lasting"));
+  await eventually(() => isStuck);
+  setHealth("ComputeContract", contractsHealth);
+  const churn = (from, count) => {
+    for (let index = from; index < from + count; index++) {
+      const event = anEvent(`${"fleeting".repeat(20)}${index}`, `contract${index}`);
+      put(event);
+      remove(event);
+    }
+  };
+  churn(0, 5_000);
+  const before = heapUsed();
+  churn(5_000, 50_000);
+  // The names alone would take 8 MB.
+  expect(heapUsed() - before).toBeLessThan(1_000_000);
+});
+
+test("the allow-list is extended by paths, through arrays too, lifted by all, and refuses what is no path", () => {
+  const contract = aContract("c", { spec: { userData: "x", tunnels: [{ tag: "ssh", server: "s", shell: true }] } });
+  expect(contractFilter()(contract).spec).toEqual({ vmName: "c", cpus: 2, mem: "4Gi", tunnels: [{ tag: "ssh" }] });
+  expect(contractFilter(["spec.tunnels[].server"])(contract).spec.tunnels).toEqual([{ tag: "ssh", server: "s" }]);
+  expect(contractFilter(["spec"])(contract).spec).toEqual(contract.spec);
+  expect(contractFilter("all")(contract)).toEqual(contract);
+  expect(() => contractFilter(["userData"])).toThrow(/dotted path under metadata, spec or status/);
+});
