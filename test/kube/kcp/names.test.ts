@@ -2,6 +2,7 @@ import { describe, expect, test } from "vitest";
 import { createBus, UsageError } from "../../../src/index.ts";
 import { record, startedBus, streamOf } from "../../bus/harness.ts";
 import { aContract, anEvent, captureLogs, closedAfter, eventually } from "../../support/index.ts";
+import { ScriptedServer } from "../scripted-server.ts";
 import { startStandIn } from "./stand-in.ts";
 import { boundWorkspace, busOn, EXPORT_NAME, placesIn, publishedBusOn } from "./test-kcp.ts";
 
@@ -173,6 +174,16 @@ describe("mistakes", () => {
     const bus = closedAfter(createBus({ kubeconfig: kcp.kubeconfig, kcpExport: EXPORT_NAME }));
     await record(bus.workspace("root:a").events).until("stale", state);
     expect(bus.readiness().sources[0].topics[0]).toMatchObject({ state, detail: expect.stringMatching(detail) });
+  });
+
+  test("credentials for TLS are never sent to an endpoint without it", async () => {
+    const [plain, secure] = [await startStandIn(), await ScriptedServer.start()];
+    await boundWorkspace(plain, "root:a");
+    secure.objects = [...plain.slices.objects.values()];
+    const bus = closedAfter(createBus({ kubeconfig: await secure.kubeconfig(), kcpExport: EXPORT_NAME }));
+    await record(bus.workspace("root:a").events).until("stale", "source-down");
+    expect(bus.readiness().sources[0].topics[0].detail).toContain("not https");
+    expect(plain.shards[0].connections).toBe(0);
   });
 
   test("a path in place of an export's name is refused", async () => {
