@@ -8,7 +8,7 @@ import type { Term } from "../../internal/nats/term.ts";
 import type { StateRecord } from "../../internal/runtime/records.ts";
 import type { WorkspaceState } from "../../internal/runtime/workspace-state.ts";
 
-export interface Question {
+interface Question {
   readonly workspace: string;
   readonly topic: TopicName;
   readonly name: string;

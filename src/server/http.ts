@@ -12,7 +12,7 @@ export interface Probes {
   metrics(): Promise<string>;
 }
 
-export interface HttpServer {
+interface HttpServer {
   readonly url: string;
   close(): Promise<void>;
 }

@@ -26,7 +26,7 @@ const NEEDS_QUOTES = "a value that starts with *, & or ! must be in quotes";
 
 type Refuse = (offset: number | undefined, problem: string) => never;
 
-export interface SettingsFile {
+interface SettingsFile {
   /** Every scalar is text, so that YAML turns no password into a number and no name into a date. */
   readonly content: unknown;
   lineOf(path: readonly PropertyKey[]): number | undefined;

@@ -18,7 +18,7 @@ import {
   variableOf,
 } from "./schema.ts";
 
-export type Environment = Readonly<Record<string, string | undefined>>;
+type Environment = Readonly<Record<string, string | undefined>>;
 type Flags = Readonly<Record<string, unknown>>;
 type Path = readonly PropertyKey[];
 

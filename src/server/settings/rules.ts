@@ -100,7 +100,7 @@ export const NATS_RULES = {
   user: text,
   password: text,
   tls: either((value) => typeof value === "object", mapping(TLS_RULES), yesOrNo),
-  inboxPrefix: text.regex(/^_INBOX(\.[^\s.*>]+)*$/, "must be _INBOX or a subject under it, such as _INBOX.team-a"),
+  inboxPrefix: text.regex(/^_INBOX(\.[\w:/%-]+)*$/, "must be _INBOX or a subject under it, such as _INBOX.team-a"),
   groupKey: text,
 } satisfies Rules<NatsOptions>;
 
