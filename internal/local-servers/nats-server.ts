@@ -14,6 +14,11 @@ export interface NatsServerOptions {
   readonly program?: string;
 }
 
+export interface NatsClusterOptions extends NatsServerOptions {
+  /** Whether nodes tell clients each other's addresses, which leads them past any proxy. On by default. */
+  readonly advertise?: boolean;
+}
+
 export interface LocalNatsServer {
   readonly name: string;
   readonly url: string;
@@ -39,14 +44,15 @@ export function startNatsServer(options: NatsServerOptions = {}): Promise<LocalN
 }
 
 /** Three nodes. Resolves once JetStream has a leader that all of them follow. */
-export async function startNatsCluster(options: NatsServerOptions = {}): Promise<LocalNatsCluster> {
+export async function startNatsCluster(options: NatsClusterOptions = {}): Promise<LocalNatsCluster> {
   const routePorts = [await freePort(), await freePort(), await freePort()];
   const routes = routePorts.map((port) => `"nats://${LOOPBACK}:${port}"`).join(", ");
+  const quiet = options.advertise === false ? ", no_advertise: true" : "";
   const nodes: LocalNatsServer[] = [];
   const close = async (): Promise<void> => void (await Promise.all(nodes.map((node) => node.close())));
   try {
     for (const [index, port] of routePorts.entries()) {
-      const membership = `cluster { name: local, listen: "${LOOPBACK}:${port}", routes: [${routes}] }`;
+      const membership = `cluster { name: local, listen: "${LOOPBACK}:${port}", routes: [${routes}]${quiet} }`;
       nodes.push(await startNode(`node-${index}`, membership, options));
     }
     await pollUntil("the NATS cluster to elect a leader", () =>

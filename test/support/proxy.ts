@@ -7,6 +7,8 @@ import { type Cluster, kubeconfigFile } from "./kubernetes.ts";
 interface Link {
   readonly sockets: readonly Socket[];
   stalled: boolean;
+  /** It ends halfway through the next bytes that it carries. */
+  doomed?: boolean;
 }
 
 /** Stands between a client and a loopback port, and breaks the network in the ways that real ones do. */
@@ -40,6 +42,11 @@ export class TcpProxy {
   cut(): void {
     for (const { sockets } of this.#links) for (const socket of sockets) socket.destroy();
     this.#links.clear();
+  }
+
+  /** Drops every open connection halfway through what it next carries, either way. */
+  cutMidLine(): void {
+    for (const link of this.#links) link.doomed = true;
   }
 
   /** Drops every open connection, and each new one until `restore`. */
@@ -77,10 +84,13 @@ export class TcpProxy {
     this.accepted++;
     if (this.#mode === "refuse") return void client.resetAndDestroy();
     const upstream = connect({ host: LOOPBACK, port: this.targetPort, noDelay: true });
-    const link = { sockets: [client, upstream], stalled: false };
+    const link: Link = { sockets: [client, upstream], stalled: false };
     this.#links.add(link);
     for (const [from, to] of [link.sockets, link.sockets.toReversed()]) {
-      from.on("data", (bytes) => to.write(bytes) || from.pause());
+      from.on("data", (bytes) => {
+        if (!to.write(link.doomed ? bytes.subarray(0, bytes.length >> 1) : bytes)) from.pause();
+        if (link.doomed) from.destroy();
+      });
       to.on("drain", () => link.stalled || from.resume());
       from.on("error", () => {});
       from.on("close", () => {
