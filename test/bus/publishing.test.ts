@@ -236,7 +236,7 @@ describe("a status request", () => {
     for (const { events } of [client.workspace("eu-1"), client.workspaces("**")]) {
       await expect(events.list({ timeoutMs: 1_500 })).rejects.toMatchObject({
         reason: "unanswered",
-        message: /contractbus serve/,
+        message: expect.stringMatching(/contractbus serve/),
       });
     }
   });
