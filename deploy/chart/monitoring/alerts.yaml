@@ -1,0 +1,116 @@
+# A Prometheus rule file. The replicas of one bus share `job`, and on Kubernetes `namespace`.
+groups:
+  - name: contractbus
+    rules:
+      - alert: ContractbusAbsent
+        expr: absent(contractbus_ready)
+        for: 5m
+        labels: { severity: critical }
+        annotations:
+          summary: Prometheus scrapes no contractbus process.
+
+      # Looking back an hour catches a bus whose every process is gone, while another bus is still scraped.
+      - alert: ContractbusNoLeader
+        expr: |
+          max by (namespace, job, source) (last_over_time(contractbus_leader[1h]))
+          unless max by (namespace, job, source) (contractbus_leader) == 1
+        for: 2m
+        labels: { severity: critical }
+        annotations:
+          summary: No process leads {{ $labels.source }}, so its changes reach no subscriber.
+
+      # Without `state` or `instance`, so that a change of reason or of leader does not restart the wait.
+      - alert: ContractbusTopicStale
+        expr: |
+          max by (namespace, job, source, topic) (contractbus_topic_state{state!~"synced|not-served"}) == 1
+        for: 5m
+        labels: { severity: critical }
+        annotations:
+          summary: The topic {{ $labels.topic }} of {{ $labels.source }} is stale.
+
+      - alert: ContractbusPublishingFails
+        expr: |
+          sum by (namespace, job, source, topic) (rate(contractbus_publishes_total{result="failed"}[2m])) > 0
+        for: 5m
+        labels: { severity: critical }
+        annotations:
+          summary: NATS keeps failing to store {{ $labels.topic }} of {{ $labels.source }}.
+
+      - alert: ContractbusNatsDisconnected
+        expr: contractbus_nats_connected == 0
+        for: 2m
+        labels: { severity: warning }
+        annotations:
+          summary: The process {{ $labels.instance }} has no connection to NATS.
+
+      - alert: ContractbusPublishingLags
+        expr: max by (namespace, job, source, topic) (contractbus_queue_age_seconds) > 10
+        for: 5m
+        labels: { severity: warning }
+        annotations:
+          summary: Changes to {{ $labels.topic }} of {{ $labels.source }} wait over 10 s to be published.
+
+      # A rolling upgrade moves the lead too, but once for each replica at most.
+      - alert: ContractbusLeaderFlapping
+        expr: sum by (namespace, job, source) (increase(contractbus_terms_total[15m])) > 5
+        labels: { severity: warning }
+        annotations:
+          summary: The lead of {{ $labels.source }} keeps being lost and taken again.
+
+      # The bus replaces a silent watch by itself, after --watch-timeout. Raise the limit if you raise that.
+      - alert: ContractbusWatchSilent
+        expr: |
+          contractbus_watch_silence_seconds > 300
+          and ignoring (state) contractbus_watches{state="ready"} > 0
+        for: 2m
+        labels: { severity: warning }
+        annotations:
+          summary: A watch of {{ $labels.resource }} on {{ $labels.source }} counts as ready, but hears nothing.
+
+      - alert: ContractbusDrift
+        expr: sum by (namespace, job, source, resource) (increase(contractbus_drift_total[1h])) > 0
+        labels: { severity: warning }
+        annotations:
+          summary: A watch of {{ $labels.resource }} on {{ $labels.source }} missed changes, which a relist has mended.
+
+      - alert: ContractbusStreamRepaired
+        expr: sum by (namespace, job) (increase(contractbus_stream_repairs_total[30m])) > 0
+        labels: { severity: warning }
+        annotations:
+          summary: The stream was deleted, purged or rewound. Groups may have missed deletions.
+
+      - alert: ContractbusForeignWrites
+        expr: sum by (namespace, job, source) (increase(contractbus_foreign_writes_total[30m])) > 0
+        labels: { severity: warning }
+        annotations:
+          summary: Another writer stored messages on the subjects of {{ $labels.source }}.
+
+      - alert: ContractbusUnreadableObjects
+        expr: max by (namespace, job, source, topic) (contractbus_unreadable_objects) > 0
+        for: 15m
+        labels: { severity: warning }
+        annotations:
+          summary: Objects of {{ $labels.topic }} on {{ $labels.source }} cannot be read, so their changes are not sent.
+
+      - alert: ContractbusRecordsTruncated
+        expr: sum by (namespace, job, source, topic) (increase(contractbus_truncated_records_total[30m])) > 0
+        labels: { severity: warning }
+        annotations:
+          summary: Records of {{ $labels.topic }} on {{ $labels.source }} were too large for NATS, and went out cut down.
+
+      - alert: ContractbusMooncakePollsFail
+        expr: |
+          sum by (namespace, job, source) (rate(contractbus_mooncake_polls_total{outcome!="ok"}[5m])) > 0
+        for: 10m
+        labels: { severity: warning }
+        annotations:
+          summary: Polls of a Mooncake master on {{ $labels.source }} keep failing.
+
+      - alert: ContractbusCachePollerFails
+        expr: |
+          max by (namespace, job, source) (contractbus_cache_scrape_failing) > 0
+          or max by (namespace, job, source) (contractbus_cache_status_problems) > 0
+        for: 10m
+        labels: { severity: warning }
+        annotations:
+          summary: The cache statuses of {{ $labels.source }} are not being kept up to date.

@@ -1,0 +1,83 @@
+{{/* The settings file of `contractbus serve`. It holds no secret. */}}
+{{- define "contractbus.settings" -}}
+{{- $nats := .Values.nats -}}
+{{- if not $nats.servers }}{{ fail "nats.servers is required, such as {nats://nats.nats:4222}" }}{{ end -}}
+http: ":9464"
+topics: {{ toJson .Values.topics }}
+allowWrites: {{ .Values.allowWrites }}
+workersMode: {{ .Values.workersMode }}
+
+{{- if .Values.serveOwnCluster }}
+clusterName: {{ required "clusterName is required: it begins the name of each workspace, such as eu-1" .Values.clusterName | quote }}
+{{- with .Values.namespaces }}
+namespaces: {{ toJson . }}
+{{- end }}
+{{- with .Values.cachePoller.snapshotUrl }}
+cacheSnapshotUrl: {{ printf "%s=%s" $.Values.clusterName . | list | toJson }}
+cacheTokenFile: /etc/contractbus/cache/token
+{{- end }}
+{{- else if not .Values.sources }}
+{{- fail "sources is required when serveOwnCluster is false" }}
+{{- else if or .Values.namespaces .Values.cachePoller.snapshotUrl }}
+{{- fail "namespaces and cachePoller apply to this cluster, and serveOwnCluster is false" }}
+{{- end }}
+
+{{- with .Values.sources }}
+sources:
+{{- range $index, $source := . }}
+  - {{ set (omit $source "secretName") "kubeconfig" (printf "/etc/contractbus/source-%d/kubeconfig" $index) | toJson }}
+{{- end }}
+{{- end }}
+nats: {{ toJson $nats.servers }}
+bus: {{ quote $nats.bus }}
+inboxPrefix: {{ $nats.inboxPrefix | default (printf "_INBOX.%s.bus" $nats.bus) | quote }}
+streamReplicas: {{ $nats.streamReplicas }}
+{{- if and $nats.login.secretName (eq $nats.login.method "creds" "nkey") }}
+{{ $nats.login.method }}: /etc/contractbus/nats-login/{{ $nats.login.method }}
+{{- end }}
+{{- if $nats.tls.required }}
+tls: true
+{{- end }}
+{{- if $nats.tls.caSecretName }}
+tlsCa: /etc/contractbus/nats-ca/ca.crt
+{{- end }}
+{{- if $nats.tls.clientSecretName }}
+tlsCert: /etc/contractbus/nats-client/tls.crt
+tlsKey: /etc/contractbus/nats-client/tls.key
+{{- end }}
+{{- with .Values.settings }}
+{{ toYaml . }}
+{{- end }}
+{{- end -}}
+
+{{/* The source of each volume, by the name of its folder in /etc/contractbus. */}}
+{{- define "contractbus.volumes" -}}
+{{- $nats := .Values.nats -}}
+settings:
+  configMap: { name: {{ include "contractbus.fullname" . | quote }} }
+{{- if and $nats.login.secretName (eq $nats.login.method "creds" "nkey") }}
+nats-login: {{ include "contractbus.secretVolume" (list $nats.login.secretName $nats.login.method) }}
+{{- end }}
+{{- with $nats.tls.caSecretName }}
+nats-ca: {{ include "contractbus.secretVolume" (list . "ca.crt") }}
+{{- end }}
+{{- with $nats.tls.clientSecretName }}
+nats-client: {{ include "contractbus.secretVolume" (list . "tls.crt" "tls.key") }}
+{{- end }}
+{{- range $index, $source := .Values.sources }}
+source-{{ $index }}: {{ include "contractbus.secretVolume" (list $source.secretName "kubeconfig") }}
+{{- end }}
+{{- if .Values.cachePoller.snapshotUrl }}
+cache:
+  projected:
+    sources:
+      - serviceAccountToken: { path: token, audience: {{ quote .Values.cachePoller.tokenAudience }} }
+{{- end }}
+{{- end -}}
+
+{{/* Takes a Secret's name and then keys. Only those are mounted, so a CA's Secret does not bring its private key. */}}
+{{- define "contractbus.secretVolume" -}}
+{{- $items := list -}}
+{{- range rest . }}{{ $items = append $items (dict "key" . "path" .) }}{{ end -}}
+{{- dict "secret" (dict "secretName" (first .) "items" $items) | toJson -}}
+{{- end -}}

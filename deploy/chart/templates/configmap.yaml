@@ -1,0 +1,7 @@
+apiVersion: v1
+kind: ConfigMap
+metadata:
+  {{- include "contractbus.metadata" . | nindent 2 }}
+data:
+  settings.yaml: |
+    {{- include "contractbus.settings" . | nindent 4 }}

@@ -1,0 +1,115 @@
+image:
+  # Required. No image is published: build the Dockerfile, and push it to a registry of yours.
+  repository: ""
+  # The chart's appVersion by default.
+  tag: ""
+  # sha256:..., in place of the tag.
+  digest: ""
+  pullPolicy: IfNotPresent
+imagePullSecrets: []
+
+# Required. It begins the name of each of this cluster's workspaces, so choose it for good.
+clusterName: ""
+# With false, only `sources` are served. The pods then get no RBAC and no token, and need no clusterName.
+serveOwnCluster: true
+# Further clusters and kcp exports. Each names a Secret whose key `kubeconfig` holds one.
+#   - { secretName: us-kubeconfig, alias: us-1 }
+#   - { secretName: kcp-kubeconfig, kcpExport: computecontracts }
+sources: []
+
+# RBAC follows these four, and cachePoller.
+topics: [events, contracts]
+allowWrites: false
+workersMode: pod
+# Watch these namespaces only, with a Role in each. They must exist.
+namespaces: []
+
+cachePoller:
+  # Turns the poller on, for this cluster. Never beside inference-cache's own controller.
+  snapshotUrl: ""
+  tokenAudience: inferencecache.io/controller
+
+nats:
+  # Required, such as [nats://nats.nats:4222].
+  servers: []
+  bus: contractbus
+  # By default the prefix that `contractbus permissions --serve` grants.
+  inboxPrefix: ""
+  # Used only when the bus creates the stream. Give 3 on a NATS cluster.
+  streamReplicas: 1
+  login:
+    secretName: ""
+    # creds, nkey or token: the Secret has a key of that name. password: it has `user` and `password`.
+    method: creds
+  tls:
+    # Either Secret below requires TLS too.
+    required: false
+    # Its `ca.crt` is trusted.
+    caSecretName: ""
+    # Its `tls.crt` and `tls.key` are the client's.
+    clientSecretName: ""
+
+# Any other key of docs/settings.md, such as leaseTtl, workspaces or logLevel.
+settings: {}
+
+# One leads each source, and the others stand by.
+replicas: 2
+# Memory follows the number of objects: see docs/performance.md.
+resources:
+  requests: { cpu: 100m, memory: 256Mi }
+  limits: { memory: 1Gi }
+
+serviceAccount:
+  create: true
+  # The release's full name by default.
+  name: ""
+  annotations: {}
+rbac:
+  create: true
+  # Lets the bus read the UID of kube-system, which tells clusters apart. With `namespaces`, it is the only
+  # cluster-wide grant.
+  clusterIdentity: true
+
+# Made only for two replicas or more.
+podDisruptionBudget:
+  enabled: true
+
+# These two need the Prometheus Operator. Give them the labels that your Prometheus selects.
+serviceMonitor:
+  enabled: false
+  interval: 30s
+  labels: {}
+# The rules cover every bus that a Prometheus scrapes, so enable them in one release.
+prometheusRule:
+  enabled: false
+  labels: {}
+# A ConfigMap, for Grafana's dashboard sidecar.
+dashboard:
+  enabled: false
+  labels: { grafana_dashboard: "1" }
+
+networkPolicy:
+  enabled: false
+  # The peers that may reach /metrics and /readyz. With none, only the kubelet can.
+  metricsFrom: []
+  # With none, egress is open. Rules must admit DNS, NATS, each API server, and any Mooncake master or cache snapshot.
+  egress: []
+
+podSecurityContext:
+  runAsNonRoot: true
+  # Set these two to null where the platform assigns them, as OpenShift does.
+  runAsUser: 1000
+  runAsGroup: 1000
+  seccompProfile: { type: RuntimeDefault }
+podLabels: {}
+podAnnotations: {}
+priorityClassName: ""
+nodeSelector: {}
+tolerations: []
+# By default, replicas prefer different nodes.
+affinity: {}
+topologySpreadConstraints: []
+extraEnv: []
+extraVolumes: []
+extraVolumeMounts: []
+fullnameOverride: ""

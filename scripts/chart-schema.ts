@@ -1,0 +1,89 @@
+// The schema of the chart's values. It follows the settings, so that a new one needs no change to the chart.
+// The templates refuse a required value that is empty, since they can say why it is needed.
+import { z } from "zod";
+import { BUS_NAME } from "../api/subjects.ts";
+import { TOPIC_NAMES } from "../api/topics.ts";
+import { NATS_SETTINGS, SETTINGS } from "../src/server/settings/schema.ts";
+
+/** Settings that RBAC, a mount or a probe depends on, or that are secret. They have values of their own. */
+const SET_BY_THE_CHART: readonly string[] = [
+  ...Object.keys(NATS_SETTINGS),
+  ...["kubeconfig", "context", "allContexts", "kcpExport", "sources", "clusterName", "namespaces"],
+  ...["topics", "allowWrites", "workersMode", "streamReplicas", "cacheSnapshotUrl", "cacheTokenFile", "http"],
+];
+
+const text = z.string();
+const name = text.min(1);
+const toggle = z.boolean();
+const labels = z.record(text, text);
+/** A part of a Kubernetes object, which the API server checks. */
+const part = z.looseObject({});
+const parts = z.array(part);
+const namespaces = z.array(text.regex(/^[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?$/)).meta({ uniqueItems: true });
+
+const otherSettings = Object.keys(SETTINGS)
+  .filter((key) => !SET_BY_THE_CHART.includes(key))
+  .map((key) => [key, z.union([text, z.number(), toggle, z.array(text)])]);
+
+/** Every key is optional, since Helm drops one that is set to null. */
+const group = (shape: z.ZodRawShape): z.ZodType => z.strictObject(shape).partial();
+
+const values = group({
+  image: group({
+    repository: text,
+    tag: text,
+    digest: text.regex(/^(sha256:[0-9a-f]{64})?$/),
+    pullPolicy: z.enum(["Always", "IfNotPresent", "Never"]),
+  }),
+  imagePullSecrets: z.array(z.strictObject({ name })),
+  clusterName: text.max(253).regex(/^[^*]*$/),
+  serveOwnCluster: toggle,
+  sources: z.array(
+    z
+      .strictObject({ secretName: name, context: name, alias: name, kcpExport: name, namespaces })
+      .partial()
+      .required({ secretName: true }),
+  ),
+  topics: z.array(z.enum(TOPIC_NAMES)).min(1),
+  allowWrites: toggle,
+  workersMode: z.enum(["pod", "container"]),
+  namespaces,
+  // Neither kind of URL may hold a password, which would land in a ConfigMap.
+  cachePoller: group({ snapshotUrl: text.regex(/^(https?:\/\/[^@/]+(\/.*)?)?$/), tokenAudience: name }),
+  nats: group({
+    servers: z.array(text.regex(/^[^@]+$/)),
+    bus: text.regex(BUS_NAME),
+    inboxPrefix: text.regex(/^(_INBOX(\.[^\s.*>]+)*)?$/),
+    streamReplicas: z.int().min(1).max(5),
+    login: group({ secretName: text, method: z.enum(["creds", "nkey", "token", "password"]) }),
+    tls: group({ required: toggle, caSecretName: text, clientSecretName: text }),
+  }),
+  settings: group(Object.fromEntries(otherSettings)),
+  replicas: z.int32().min(0),
+  resources: part,
+  serviceAccount: group({ create: toggle, name: text, annotations: labels }),
+  rbac: group({ create: toggle, clusterIdentity: toggle }),
+  podDisruptionBudget: group({ enabled: toggle }),
+  serviceMonitor: group({ enabled: toggle, interval: text.regex(/^(\d+[smh])+$/), labels }),
+  prometheusRule: group({ enabled: toggle, labels }),
+  dashboard: group({ enabled: toggle, labels }),
+  networkPolicy: group({ enabled: toggle, metricsFrom: parts, egress: parts }),
+  podSecurityContext: part,
+  podLabels: labels,
+  podAnnotations: labels,
+  priorityClassName: text,
+  nodeSelector: labels,
+  tolerations: parts,
+  affinity: part,
+  topologySpreadConstraints: parts,
+  extraEnv: parts,
+  extraVolumes: parts,
+  extraVolumeMounts: parts,
+  fullnameOverride: text,
+  // Helm adds this where the chart is another's dependency.
+  global: part,
+});
+
+export function chartSchema(): object {
+  return z.toJSONSchema(values, { target: "draft-7" });
+}
