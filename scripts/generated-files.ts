@@ -2,6 +2,8 @@ import { stringify } from "yaml";
 import { contractCrds } from "../api/crds.ts";
 import { contractExport } from "../api/kcp-export.ts";
 import { settingsPage } from "../src/server/settings/page.ts";
+import { chartSchema } from "./chart-schema.ts";
+import { dashboard } from "./dashboard.ts";
 
 /** Every generated file, by its path in the repository. `npm run generate` writes them, and a test fails on drift. */
 export const GENERATED_FILES: Readonly<Record<string, () => string | Promise<string>>> = {
@@ -9,9 +11,15 @@ export const GENERATED_FILES: Readonly<Record<string, () => string | Promise<str
   "deploy/crds/namespaced.yaml": () => yamlFile(contractCrds("Namespaced")),
   "docs/settings.md": settingsPage,
   "deploy/kcp/apiexport.yaml": () => yamlFile(contractExport()),
+  "deploy/chart/values.schema.json": () => jsonFile(chartSchema()),
+  "deploy/chart/monitoring/dashboard.json": () => jsonFile(dashboard()),
 };
 
 function yamlFile(documents: readonly unknown[]): string {
   const texts = documents.map((document) => stringify(document, { aliasDuplicateObjects: false, lineWidth: 120 }));
   return `# Written by \`npm run generate\` from the schemas in api/. Do not edit.\n${texts.join("---\n")}`;
+}
+
+function jsonFile(document: object): string {
+  return `${JSON.stringify(document, undefined, 2)}\n`;
 }
