@@ -3,7 +3,7 @@ import { messageOf } from "../api/errors.ts";
 import { findProgram } from "../internal/local-servers/programs.ts";
 
 try {
-  for (const name of ["etcd", "kube-apiserver", "kubectl", "nats-server"] as const) {
+  for (const name of ["etcd", "kube-apiserver", "kubectl", "helm", "nats-server"] as const) {
     console.error(`Using ${await findProgram(name, { onProgress: console.error })}`);
   }
 } catch (error) {

@@ -24,6 +24,7 @@ const KUBERNETES_MINOR = "1.34";
 const ENVTEST_VERSION = `v${KUBERNETES_MINOR}.1`;
 const NATS_VERSION = "v2.12.4";
 const HELM_VERSION = "v3.19.0";
+const PROMETHEUS_VERSION = "2.42.0";
 
 function envtestRelease(platform: string): Release {
   const tag = `envtest-${ENVTEST_VERSION}`;
@@ -42,7 +43,13 @@ function helmRelease(platform: string): Release {
   return { url, folder: platform, checksumsUrl: `${url}.sha256sum`, algorithm: "sha256" };
 }
 
-export type ProgramName = "etcd" | "kube-apiserver" | "kubectl" | "helm" | "nats-server";
+function prometheusRelease(platform: string): Release {
+  const root = `https://github.com/prometheus/prometheus/releases/download/v${PROMETHEUS_VERSION}`;
+  const folder = `prometheus-${PROMETHEUS_VERSION}.${platform}`;
+  return { url: `${root}/${folder}.tar.gz`, folder, checksumsUrl: `${root}/sha256sums.txt`, algorithm: "sha256" };
+}
+
+export type ProgramName = "etcd" | "kube-apiserver" | "kubectl" | "helm" | "promtool" | "nats-server";
 
 export const RECIPES: Readonly<Record<ProgramName, Recipe>> = {
   etcd: {
@@ -65,6 +72,11 @@ export const RECIPES: Readonly<Record<ProgramName, Recipe>> = {
     release: envtestRelease,
   },
   helm: { versionArguments: ["version", "--short"], condaPackage: "kubernetes-helm", release: helmRelease },
+  promtool: {
+    versionArguments: ["--version"],
+    debian: { package: "prometheus", folder: "usr/bin" },
+    release: prometheusRelease,
+  },
   "nats-server": {
     variable: "NATS_SERVER_BIN",
     versionArguments: ["--version"],

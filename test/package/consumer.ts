@@ -1,0 +1,35 @@
+// A user's program. It is compiled and run where the package is installed, with no types but those that it brings.
+import { type Bus, createBus } from "contractbus";
+import { type Change, connect, StaleError, type Workspace } from "contractbus/client";
+import { createTestBus } from "contractbus/testing";
+
+async function contractsOfEvents(ws: Workspace): Promise<(string | undefined)[]> {
+  const changes: readonly Change<"events">[] = await ws.events.list();
+  return changes.map((change) => (change.gone || change.truncated ? undefined : change.contract?.spec?.vmName));
+}
+
+export async function run(kubeconfig: string, servers: string, workspace: string): Promise<object> {
+  const embedded: Bus = createBus({ kubeconfig, workspaces: [workspace], nats: { servers } });
+  await embedded.start();
+  const remote = await connect({ servers });
+  const inMemory = createTestBus();
+  const played = inMemory.workspace(workspace);
+  played.put({ kind: "ComputeContract", metadata: { name: "played" }, spec: { vmName: "played" } });
+  await played.events.create({ name: "key", spec: { contractRef: { name: "played" } } });
+  await played.events.waitFor(({ name }) => name === "key");
+
+  const seen = {
+    embedded: await contractsOfEvents(embedded.workspace(workspace)),
+    remote: await contractsOfEvents(remote.workspace(workspace)),
+    inMemory: await contractsOfEvents(played),
+    errorsAreShared: await embedded
+      .workspace(workspace)
+      .workers.list()
+      .catch((error: unknown) => error instanceof StaleError),
+  };
+  await Promise.all([inMemory.close(), remote.close(), embedded.close()]);
+  return seen;
+}
+
+// @ts-expect-error The options are typed, and have not silently become `any`.
+export const mistaken: Parameters<typeof createBus>[0] = { topics: ["no-such-topic"] };
