@@ -1,4 +1,5 @@
 import { stringify } from "yaml";
+import { asyncApiDocument, jsonSchemas } from "../api/asyncapi.ts";
 import { contractCrds } from "../api/crds.ts";
 import { contractExport } from "../api/kcp-export.ts";
 import { settingsPage } from "../src/server/settings/page.ts";
@@ -13,6 +14,10 @@ export const GENERATED_FILES: Readonly<Record<string, () => string | Promise<str
   "deploy/kcp/apiexport.yaml": () => yamlFile(contractExport()),
   "deploy/chart/values.schema.json": () => jsonFile(chartSchema()),
   "deploy/chart/monitoring/dashboard.json": () => jsonFile(dashboard()),
+  "docs/asyncapi.yaml": () => yamlFile([asyncApiDocument()]),
+  ...Object.fromEntries(
+    jsonSchemas().map(([path, schema]) => [`docs/${path}`, () => `${JSON.stringify(schema, null, 2)}\n`]),
+  ),
 };
 
 function yamlFile(documents: readonly unknown[]): string {

@@ -1,0 +1,156 @@
+// The protocol in the forms that code generators and validators read. docs/protocol.md tells it in words.
+import { z } from "zod";
+import { CACHE_GROUPS } from "./cache.ts";
+import { COMMAND_SCHEMAS, commandReplySchema, VERBS } from "./commands.ts";
+import { MESSAGE_HEADERS, messageSchema } from "./messages.ts";
+import { STATUS_HEADERS, statusReplySchema } from "./status.ts";
+import { DEFAULT_BUS } from "./subjects.ts";
+import { TOPIC_NAMES, type TopicName } from "./topics.ts";
+
+const CLOUDEVENTS_JSON = "application/cloudevents+json";
+
+const BODIES: Readonly<Record<string, z.ZodType>> = {
+  ...Object.fromEntries(TOPIC_NAMES.map((topic) => [topic, messageSchema(topic)])),
+  "status-reply": statusReplySchema,
+  ...Object.fromEntries(VERBS.map((verb) => [`command-${verb}`, COMMAND_SCHEMAS[verb]])),
+  "command-reply": commandReplySchema,
+};
+
+/** Each body's JSON Schema, by its path from the folder of the AsyncAPI document. */
+export function jsonSchemas(): [path: string, schema: object][] {
+  return Object.entries(BODIES).map(([title, schema]) => [schemaPath(title), { title, ...toJsonSchema(schema) }]);
+}
+
+function schemaPath(title: string): string {
+  return `schemas/${title}.json`;
+}
+
+/** Draft 7 is the one that every AsyncAPI tool reads. As input, a message stays open to fields that are added later. */
+function toJsonSchema(schema: z.ZodType): object {
+  return z.toJSONSchema(schema, { target: "draft-7", io: "input" });
+}
+
+interface Parameter {
+  readonly description: string;
+  readonly enum?: readonly string[];
+}
+
+const workspace: Parameter = { description: "The workspace's name, as a token." };
+const name: Parameter = { description: "The record's name, as a token." };
+
+/** Each topic's summary, and the token that stands between the topic and the name. */
+const TOPICS: Readonly<Record<TopicName, { summary: string; group?: Record<string, Parameter> }>> = {
+  events: {
+    summary: "Each ContractEvent, joined with the ComputeContract that it names.",
+    group: { contract: { description: "The contract's name as a token, or _ if the event names none." } },
+  },
+  contracts: { summary: "Each ComputeContract." },
+  workers: { summary: "Each ready Dynamo worker, with all that it has registered." },
+  engines: {
+    summary: "Each vLLM pod, and the Mooncake master.",
+    group: { kind: { description: "The kind of engine.", enum: ["vllm", "mooncake"] } },
+  },
+  cache: {
+    summary: "The status of inference-cache's index, backends and tenants.",
+    group: { kind: { description: "The kind of object.", enum: Object.keys(CACHE_GROUPS) } },
+  },
+};
+
+const stateHeaders = z.object({
+  "Content-Type": z.literal(CLOUDEVENTS_JSON),
+  [MESSAGE_HEADERS.source]: z.string().describe("The source's name, as a token."),
+  [MESSAGE_HEADERS.cluster]: z.string().describe("The identity of the source's cluster. Opaque."),
+  [MESSAGE_HEADERS.uid]: z.string().describe("The record's UID, as a token."),
+  [MESSAGE_HEADERS.digest]: z.string().describe("The same as the message's digest."),
+});
+
+const decimal = z.string().regex(/^[0-9]+$/);
+const statusHeaders = z.object({
+  [STATUS_HEADERS.term]: decimal.describe("The term of the leader that answers."),
+  [STATUS_HEADERS.sequence]: decimal.optional().describe("If synced: the last stream sequence that it vouches for."),
+});
+
+const ref = (path: string): { $ref: string } => ({ $ref: path });
+const payloadOf = (schemaName: string): object => ref(`./${schemaPath(schemaName)}`);
+
+function stateChannel(topic: TopicName): object {
+  const parameters = { ...TOPICS[topic].group, name };
+  const tokens = Object.keys(parameters).map((parameter) => `{${parameter}}`);
+  return {
+    address: [DEFAULT_BUS, "state", "{workspace}", topic, ...tokens].join("."),
+    parameters: { workspace, ...parameters },
+    messages: {
+      [topic]: {
+        contentType: CLOUDEVENTS_JSON,
+        headers: ref("#/components/schemas/state-headers"),
+        payload: payloadOf(topic),
+      },
+    },
+  };
+}
+
+/** NATS gives each request an inbox of its own, so a reply's channel has no fixed address. */
+function replyChannel(schemaName: string, headers?: object): object {
+  return {
+    address: null,
+    description: "The request's reply subject, which must begin with _INBOX.",
+    messages: { [schemaName]: { headers, payload: payloadOf(schemaName) } },
+  };
+}
+
+function request(channel: string, replies: string, summary: string | undefined): object {
+  return {
+    action: "send",
+    summary,
+    channel: ref(`#/channels/${channel}`),
+    reply: { channel: ref(`#/channels/${replies}`) },
+  };
+}
+
+function byName<Name extends string>(names: readonly Name[], make: (name: Name) => object): Record<string, object> {
+  return Object.fromEntries(names.map((each) => [each, make(each)]));
+}
+
+/** Describes a subscriber: it receives state, and sends requests. */
+export function asyncApiDocument(): object {
+  return {
+    asyncapi: "3.0.0",
+    info: {
+      title: "contractbus subscriber",
+      version: "v1",
+      description:
+        "In a token, each byte outside A-Za-z0-9_:/- is written %XX, in upper case. A plain subscription to a state " +
+        "channel is a best-effort live tap; protocol.md gives the steps that add replay and lose no deletion.",
+      license: { name: "Apache-2.0" },
+    },
+    defaultContentType: "application/json",
+    servers: { local: { host: "127.0.0.1:4222", protocol: "nats", description: "A nats-server with JetStream." } },
+    channels: {
+      ...byName(TOPIC_NAMES, stateChannel),
+      status: {
+        address: `${DEFAULT_BUS}.status.{workspace}.{topic}`,
+        parameters: { workspace, topic: { enum: TOPIC_NAMES } },
+        messages: { status: { summary: "The body is empty." } },
+      },
+      "status-reply": replyChannel("status-reply", ref("#/components/schemas/status-headers")),
+      ...byName(VERBS, (verb) => ({
+        address: `${DEFAULT_BUS}.api.{workspace}.events.${verb}`,
+        parameters: { workspace },
+        messages: { [verb]: { payload: payloadOf(`command-${verb}`) } },
+      })),
+      "command-reply": replyChannel("command-reply"),
+    },
+    operations: {
+      ...byName(TOPIC_NAMES, (topic) => ({
+        action: "receive",
+        summary: TOPICS[topic].summary,
+        channel: ref(`#/channels/${topic}`),
+      })),
+      status: request("status", "status-reply", "Asks whether the stream holds the topic's current state."),
+      ...byName(VERBS, (verb) => request(verb, "command-reply", COMMAND_SCHEMAS[verb].description)),
+    },
+    components: {
+      schemas: { "state-headers": toJsonSchema(stateHeaders), "status-headers": toJsonSchema(statusHeaders) },
+    },
+  };
+}

@@ -1,0 +1,290 @@
+# Written by `npm run generate` from the schemas in api/. Do not edit.
+asyncapi: 3.0.0
+info:
+  title: contractbus subscriber
+  version: v1
+  description: In a token, each byte outside A-Za-z0-9_:/- is written %XX, in upper case. A plain subscription to a state
+    channel is a best-effort live tap; protocol.md gives the steps that add replay and lose no deletion.
+  license:
+    name: Apache-2.0
+defaultContentType: application/json
+servers:
+  local:
+    host: 127.0.0.1:4222
+    protocol: nats
+    description: A nats-server with JetStream.
+channels:
+  events:
+    address: contractbus.state.{workspace}.events.{contract}.{name}
+    parameters:
+      workspace:
+        description: The workspace's name, as a token.
+      contract:
+        description: The contract's name as a token, or _ if the event names none.
+      name:
+        description: The record's name, as a token.
+    messages:
+      events:
+        contentType: application/cloudevents+json
+        headers:
+          $ref: "#/components/schemas/state-headers"
+        payload:
+          $ref: ./schemas/events.json
+  contracts:
+    address: contractbus.state.{workspace}.contracts.{name}
+    parameters:
+      workspace:
+        description: The workspace's name, as a token.
+      name:
+        description: The record's name, as a token.
+    messages:
+      contracts:
+        contentType: application/cloudevents+json
+        headers:
+          $ref: "#/components/schemas/state-headers"
+        payload:
+          $ref: ./schemas/contracts.json
+  workers:
+    address: contractbus.state.{workspace}.workers.{name}
+    parameters:
+      workspace:
+        description: The workspace's name, as a token.
+      name:
+        description: The record's name, as a token.
+    messages:
+      workers:
+        contentType: application/cloudevents+json
+        headers:
+          $ref: "#/components/schemas/state-headers"
+        payload:
+          $ref: ./schemas/workers.json
+  engines:
+    address: contractbus.state.{workspace}.engines.{kind}.{name}
+    parameters:
+      workspace:
+        description: The workspace's name, as a token.
+      kind:
+        description: The kind of engine.
+        enum:
+          - vllm
+          - mooncake
+      name:
+        description: The record's name, as a token.
+    messages:
+      engines:
+        contentType: application/cloudevents+json
+        headers:
+          $ref: "#/components/schemas/state-headers"
+        payload:
+          $ref: ./schemas/engines.json
+  cache:
+    address: contractbus.state.{workspace}.cache.{kind}.{name}
+    parameters:
+      workspace:
+        description: The workspace's name, as a token.
+      kind:
+        description: The kind of object.
+        enum:
+          - index
+          - backends
+          - tenants
+      name:
+        description: The record's name, as a token.
+    messages:
+      cache:
+        contentType: application/cloudevents+json
+        headers:
+          $ref: "#/components/schemas/state-headers"
+        payload:
+          $ref: ./schemas/cache.json
+  status:
+    address: contractbus.status.{workspace}.{topic}
+    parameters:
+      workspace:
+        description: The workspace's name, as a token.
+      topic:
+        enum:
+          - events
+          - contracts
+          - workers
+          - engines
+          - cache
+    messages:
+      status:
+        summary: The body is empty.
+  status-reply:
+    address: null
+    description: The request's reply subject, which must begin with _INBOX.
+    messages:
+      status-reply:
+        headers:
+          $ref: "#/components/schemas/status-headers"
+        payload:
+          $ref: ./schemas/status-reply.json
+  create:
+    address: contractbus.api.{workspace}.events.create
+    parameters:
+      workspace:
+        description: The workspace's name, as a token.
+    messages:
+      create:
+        payload:
+          $ref: ./schemas/command-create.json
+  apply:
+    address: contractbus.api.{workspace}.events.apply
+    parameters:
+      workspace:
+        description: The workspace's name, as a token.
+    messages:
+      apply:
+        payload:
+          $ref: ./schemas/command-apply.json
+  delete:
+    address: contractbus.api.{workspace}.events.delete
+    parameters:
+      workspace:
+        description: The workspace's name, as a token.
+    messages:
+      delete:
+        payload:
+          $ref: ./schemas/command-delete.json
+  set-owner:
+    address: contractbus.api.{workspace}.events.set-owner
+    parameters:
+      workspace:
+        description: The workspace's name, as a token.
+    messages:
+      set-owner:
+        payload:
+          $ref: ./schemas/command-set-owner.json
+  set-status:
+    address: contractbus.api.{workspace}.events.set-status
+    parameters:
+      workspace:
+        description: The workspace's name, as a token.
+    messages:
+      set-status:
+        payload:
+          $ref: ./schemas/command-set-status.json
+  command-reply:
+    address: null
+    description: The request's reply subject, which must begin with _INBOX.
+    messages:
+      command-reply:
+        payload:
+          $ref: ./schemas/command-reply.json
+operations:
+  events:
+    action: receive
+    summary: Each ContractEvent, joined with the ComputeContract that it names.
+    channel:
+      $ref: "#/channels/events"
+  contracts:
+    action: receive
+    summary: Each ComputeContract.
+    channel:
+      $ref: "#/channels/contracts"
+  workers:
+    action: receive
+    summary: Each ready Dynamo worker, with all that it has registered.
+    channel:
+      $ref: "#/channels/workers"
+  engines:
+    action: receive
+    summary: Each vLLM pod, and the Mooncake master.
+    channel:
+      $ref: "#/channels/engines"
+  cache:
+    action: receive
+    summary: The status of inference-cache's index, backends and tenants.
+    channel:
+      $ref: "#/channels/cache"
+  status:
+    action: send
+    summary: Asks whether the stream holds the topic's current state.
+    channel:
+      $ref: "#/channels/status"
+    reply:
+      channel:
+        $ref: "#/channels/status-reply"
+  create:
+    action: send
+    summary: Creates the event, unless its name is taken.
+    channel:
+      $ref: "#/channels/create"
+    reply:
+      channel:
+        $ref: "#/channels/command-reply"
+  apply:
+    action: send
+    summary: Creates the event, or replaces its spec and the labels that the bus set.
+    channel:
+      $ref: "#/channels/apply"
+    reply:
+      channel:
+        $ref: "#/channels/command-reply"
+  delete:
+    action: send
+    summary: Deletes the event. Succeeds if it is not there.
+    channel:
+      $ref: "#/channels/delete"
+    reply:
+      channel:
+        $ref: "#/channels/command-reply"
+  set-owner:
+    action: send
+    summary: Adds a contract to its owners.
+    channel:
+      $ref: "#/channels/set-owner"
+    reply:
+      channel:
+        $ref: "#/channels/command-reply"
+  set-status:
+    action: send
+    summary: Replaces its whole status.
+    channel:
+      $ref: "#/channels/set-status"
+    reply:
+      channel:
+        $ref: "#/channels/command-reply"
+components:
+  schemas:
+    state-headers:
+      $schema: http://json-schema.org/draft-07/schema#
+      type: object
+      properties:
+        Content-Type:
+          type: string
+          const: application/cloudevents+json
+        Contractbus-Source:
+          type: string
+          description: The source's name, as a token.
+        Contractbus-Cluster:
+          type: string
+          description: The identity of the source's cluster. Opaque.
+        Contractbus-Uid:
+          type: string
+          description: The record's UID, as a token.
+        Contractbus-Digest:
+          type: string
+          description: The same as the message's digest.
+      required:
+        - Content-Type
+        - Contractbus-Source
+        - Contractbus-Cluster
+        - Contractbus-Uid
+        - Contractbus-Digest
+    status-headers:
+      $schema: http://json-schema.org/draft-07/schema#
+      type: object
+      properties:
+        Contractbus-Term:
+          type: string
+          pattern: ^[0-9]+$
+          description: The term of the leader that answers.
+        Contractbus-Sequence:
+          description: "If synced: the last stream sequence that it vouches for."
+          type: string
+          pattern: ^[0-9]+$
+      required:
+        - Contractbus-Term
