@@ -145,7 +145,7 @@ function readText(
   shown = path.includes("\n") ? "that file" : JSON.stringify(path),
 ): string {
   try {
-    return readFileSync(path, "utf8");
+    return readFileSync(path, "utf8").replaceAll("\r\n", "\n");
   } catch (error) {
     const code = error instanceof Error && "code" in error ? error.code : "unreadable";
     throw new UsageError(`cannot read ${shown} for the NATS ${kind} (${code}): check its path and permissions`);
@@ -159,11 +159,16 @@ function explained(error: unknown, servers: string): ConnectionError {
     );
   }
   const cause = messageOf(error);
-  const code = error instanceof Error && "code" in error ? String(error.code) : "";
-  if (TLS_FAILURE.test(`${code} ${cause}`)) {
+  const tlsFailure = [error, error instanceof Error && error.cause].find(isTlsFailure);
+  if (tlsFailure) {
+    const detail = "reason" in tlsFailure ? tlsFailure.reason : tlsFailure.message;
     return new RefusedError(
-      `TLS with NATS at ${servers} failed (${cause.trim()}): check the CA, the client certificate and the host name`,
+      `TLS with NATS at ${servers} failed (${detail}): check the CA, the client certificate and the host name`,
     );
   }
   return new ConnectionError(`cannot reach NATS at ${servers} (${cause}): check the URL, and that nats-server runs`);
+}
+
+function isTlsFailure(error: unknown): error is Error {
+  return error instanceof Error && TLS_FAILURE.test("code" in error ? String(error.code) : error.message);
 }

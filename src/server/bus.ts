@@ -22,6 +22,7 @@ import { joinNats } from "./join-nats.ts";
 import { PrometheusMeter } from "./metrics.ts";
 import type { BusOptions } from "./options.ts";
 import { campaignStanding, isReady, localStanding, type Readiness } from "./readiness.ts";
+import { meterReadiness } from "./readiness-metrics.ts";
 import { openSources } from "./sources.ts";
 import { projectionsOf } from "./topics.ts";
 import { localCommands } from "./writes.ts";
@@ -83,6 +84,7 @@ class EmbeddedBus implements Bus {
       },
       log: this.#telemetry.log,
     });
+    meterReadiness(this.#telemetry, () => this.readiness());
   }
 
   get closed(): Promise<void> {

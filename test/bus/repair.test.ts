@@ -103,7 +103,10 @@ test("a full stream is reported once and retried, and subscribers are stale mean
   await stream.manager.streams.update(subjects.stream, { max_msgs: 3 });
   await admin.create(anEvent("waits", "c"));
   await seen.until("stale", "repairing");
-  expect(bus.readiness().sources[0].topics[0]).toMatchObject({ state: "repairing", detail: expect.stringMatching(/maximum messages/) });
+  expect(bus.readiness().sources[0].topics[0]).toMatchObject({
+    state: "repairing",
+    detail: expect.stringMatching(/maximum messages/),
+  });
   await eventually(async () =>
     /contractbus_publish_retries_total\{.*"events"\} ([3-9]|\d\d)/.test(await bus.metrics()),
   );
