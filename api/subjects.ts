@@ -9,10 +9,12 @@ export const BUS_NAME = /^[a-z][a-z0-9-]{0,31}$/;
 /** With two object names at their longest, a subject then stays well inside the server's 4,096-byte line. */
 export const MAX_WORKSPACE_TOKEN_LENGTH = 1024;
 
-const UNSAFE_RUN = /[^A-Za-z0-9_:/-]+/g;
+const UNSAFE = /[^A-Za-z0-9_:/-]/;
+const UNSAFE_RUN = new RegExp(`${UNSAFE.source}+`, "g");
 
 /** Writes each byte outside `A-Za-z0-9_:/-` as `%XX`, so that no text can act as a separator or a wildcard. */
 export function encodeToken(text: string): string {
+  if (!UNSAFE.test(text)) return text;
   return text.replace(UNSAFE_RUN, (run) => Buffer.from(run).toString("hex").toUpperCase().replace(/../g, "%$&"));
 }
 

@@ -16,8 +16,12 @@ function stemsOf(claim: Claim): string[] {
   return ["root", "root/", ...KCP_ROOTS.map((root) => `${root}:`)];
 }
 
+function isPrefix(stem: string): boolean {
+  return stem.endsWith(":") || stem.endsWith("/");
+}
+
 export function claimCovers(claim: Claim, workspace: string): boolean {
-  return stemsOf(claim).some((stem) => (/[:/]$/.test(stem) ? workspace.startsWith(stem) : workspace === stem));
+  return stemsOf(claim).some((stem) => (isPrefix(stem) ? workspace.startsWith(stem) : workspace === stem));
 }
 
 export function claimsOverlap(a: Claim, b: Claim): boolean {
@@ -28,10 +32,14 @@ export function isGlob(text: string): boolean {
   return text.includes("*");
 }
 
+/** A glob is asked about the same few workspaces once for each record, so it remembers this many answers. */
+const REMEMBERED_ANSWERS = 10_000;
+
 /** A workspace pattern: `*` stops at `:` and `/`, and `**` does not. Matching never backtracks. */
 export class Glob {
   readonly pattern: string;
   readonly #parts: readonly string[];
+  readonly #answers = new Map<string, boolean>();
 
   constructor(pattern: string) {
     this.pattern = pattern;
@@ -39,13 +47,19 @@ export class Glob {
   }
 
   matches(workspace: string): boolean {
-    return this.#positionsAfter(workspace).has(this.#parts.length);
+    let answer = this.#answers.get(workspace);
+    if (answer === undefined) {
+      answer = this.#positionsAfter(workspace).has(this.#parts.length);
+      if (this.#answers.size >= REMEMBERED_ANSWERS) this.#answers.clear();
+      this.#answers.set(workspace, answer);
+    }
+    return answer;
   }
 
   /** Whether some workspace of this claim could match. */
   reaches(claim: Claim): boolean {
     return stemsOf(claim).some((stem) =>
-      /[:/]$/.test(stem) ? this.#positionsAfter(stem).size > 0 : this.matches(stem),
+      isPrefix(stem) ? this.#positionsAfter(stem).size > 0 : this.matches(stem),
     );
   }
 

@@ -5,6 +5,7 @@ import { GONE_DIGEST, MESSAGE_HEADERS, MOVED_DIGEST, messageType, sourceUri } fr
 import { encodeToken } from "../../api/subjects.ts";
 import { type Data, TOPIC_FORMATS, type TopicName } from "../../api/topics.ts";
 import { dataJson, type StateRecord } from "../runtime/records.ts";
+import { utf8 } from "./utf8.ts";
 import type { OutgoingMessage } from "./writer.ts";
 
 const TRUNCATED_SUFFIX = ".truncated";
@@ -54,9 +55,9 @@ export class Encoder {
   changed(record: StateRecord): Content {
     const { topic, uid } = record;
     const json = dataJson(record);
-    const digest = hash("sha256", json, "base64url").slice(0, 22);
-    const fits = json.length * 3 <= this.#maxDataBytes || Buffer.byteLength(json) <= this.#maxDataBytes;
-    if (fits) return { topic, uid, gone: false, digest, json };
+    const bytes = utf8(json);
+    const digest = hash("sha256", bytes, "base64url").slice(0, 22);
+    if (bytes.length <= this.#maxDataBytes) return { topic, uid, gone: false, digest, json };
     const whole: Whole<Data> = JSON.parse(json);
     const cut = JSON.stringify({ ...whole, truncated: true, ...TOPIC_FORMATS[topic].truncate(whole) });
     return { topic, uid, gone: false, digest: digest + TRUNCATED_SUFFIX, json: cut };

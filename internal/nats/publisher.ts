@@ -52,7 +52,7 @@ export class Publisher {
     this.#queue = new ReconcileQueue({
       concurrency: WINDOW,
       backoff: SERVER_BACKOFF,
-      reconcile: (key) => this.#reconcile(key),
+      reconcile: (key, workspace) => this.#reconcile(key, workspace),
       onError: (error, key) => this.#failed(error, key),
     });
     this.#metrics = new PublisherMetrics(this.#telemetry, this.#queue);
@@ -131,8 +131,8 @@ export class Publisher {
     this.#queue.add(key, workspace);
   }
 
-  async #reconcile(key: string): Promise<Outcome> {
-    const [workspace, id] = splitRecordKey(key);
+  async #reconcile(key: string, workspace: string): Promise<Outcome> {
+    const id = key.slice(workspace.length + 1);
     const debt = this.#arrears.debt(workspace, key);
     // A workspace that is not listed is left as it is, and compared in full once it is.
     if (this.#followed.has(workspace) || this.isListed(workspace)) {

@@ -5,6 +5,7 @@ import { ContractBusError } from "../../api/errors.ts";
 import { isJetStreamCode } from "./jetstream-errors.ts";
 import { API_TIMEOUT_MS, type Link } from "./link.ts";
 import { listen } from "./requests.ts";
+import { utf8 } from "./utf8.ts";
 
 const checkAck = checker(
   z.object({
@@ -32,7 +33,7 @@ class HeaderLines extends MsgHdrsImpl {
   lines = "";
 
   override encode(): Uint8Array {
-    return Buffer.from(`NATS/1.0\r\n${this.lines}\r\n`);
+    return utf8(`NATS/1.0\r\n${this.lines}\r\n`);
   }
 }
 
@@ -70,7 +71,7 @@ export class Writer {
       if (this.#signal.aborted || !this.#link.connected) throw new ContractBusError("the connection to NATS was lost");
       const id = ++this.#lastId;
       this.#headers.lines = `Nats-Expected-Last-Subject-Sequence: ${expected}\r\n${headers}`;
-      this.#link.connection.publish(subject, Buffer.from(body), { reply: this.#inbox + id, headers: this.#headers });
+      this.#link.connection.publish(subject, utf8(body), { reply: this.#inbox + id, headers: this.#headers });
       this.#pending.set(id, { sentAt: performance.now(), after: this.highest, resolve, reject });
     });
   }

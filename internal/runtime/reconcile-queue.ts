@@ -22,7 +22,7 @@ export interface ReconcileQueueOptions {
   readonly concurrency: number;
   readonly backoff?: BackoffPolicy;
   /** A throw is retried with backoff, unless it is a TerminalError. */
-  reconcile(key: string): Outcome | Promise<Outcome>;
+  reconcile(key: string, lane: string): Outcome | Promise<Outcome>;
   /** Must not throw. */
   onError?(error: unknown, key: string): void;
   /** The key needs no further run. */
@@ -151,7 +151,7 @@ export class ReconcileQueue {
       job.state = "running";
       let delayMs: number;
       try {
-        delayMs = (await this.#options.reconcile(job.key))?.requeueAfterMs ?? 0;
+        delayMs = (await this.#options.reconcile(job.key, job.lane))?.requeueAfterMs ?? 0;
         job.failures = 0;
       } catch (error) {
         delayMs = this.#failed(job, error);

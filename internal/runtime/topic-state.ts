@@ -10,6 +10,9 @@ const REJECTED: Metric = { name: "contractbus_rejected_objects_total", help: "Ob
 const UNREADABLE: Metric = { name: "contractbus_unreadable_objects", help: "Objects that are unreadable now." };
 const EXCLUDED: Metric = { name: "contractbus_excluded", help: "Candidates that have no record, by reason." };
 
+/** One change may reach any number of records. A workspace gets so many a turn, a few milliseconds' work. */
+const RECORDS_A_TURN = 500;
+
 export interface TopicListener {
   readonly changed: RecordListener;
   /** Called after the records that the new health vouches for. */
@@ -32,6 +35,8 @@ export class TopicState {
   readonly #workspaces = new Map<string, WorkspaceState>();
   readonly #unflushed = new Set<WorkspaceState>();
   readonly #listeners = new Set<TopicListener>();
+  readonly #halfFlushed = new Set<WorkspaceState>();
+  #nextTurn: NodeJS.Immediate | undefined;
 
   constructor(source: Source, projection: Projection, telemetry: Telemetry) {
     this.topic = projection.topic;
@@ -97,6 +102,7 @@ export class TopicState {
     for (const { watch } of this.#watches) watch.stop();
     for (const withdraw of this.#withdrawGauges) withdraw();
     this.#listeners.clear();
+    clearImmediate(this.#nextTurn);
   }
 
   #apply(input: string, batch: readonly ObjectChange[]): void {
@@ -115,12 +121,12 @@ export class TopicState {
         this.#telemetry.log.warn({ workspace: workspace.name, ...after }, "cannot read an object; the rest flow on");
       }
     }
-    this.#flush(touched);
+    this.#flush(touched, mended.size > 0 ? "at once" : "in turns");
     for (const name of mended) for (const listener of this.#listeners) listener.rejectionEnded?.(name);
   }
 
   #healthChanged(): void {
-    this.#flush(this.#unflushed);
+    this.#flush(this.#unflushed, "at once");
     for (const listener of this.#listeners) listener.healthChanged();
   }
 
@@ -134,16 +140,28 @@ export class TopicState {
     return workspace;
   }
 
-  #flush(workspaces: Iterable<WorkspaceState>): void {
+  /** Listeners compare all of a workspace after its first records, a new health or a mended object: those go at once. */
+  #flush(workspaces: Iterable<WorkspaceState>, pace: "at once" | "in turns"): void {
     for (const workspace of workspaces) {
+      this.#halfFlushed.delete(workspace);
       if (!this.health(workspace.name).ready) {
         workspace.compact();
         continue;
       }
-      this.#unflushed.delete(workspace);
-      workspace.flush(this.#announce);
-      if (workspace.isEmpty) this.#workspaces.delete(workspace.name);
+      const limit = pace === "in turns" && workspace.records.size > 0 ? RECORDS_A_TURN : Number.POSITIVE_INFINITY;
+      if (workspace.flush(this.#announce, limit)) {
+        this.#unflushed.delete(workspace);
+        if (workspace.isEmpty) this.#workspaces.delete(workspace.name);
+      } else {
+        this.#halfFlushed.add(workspace);
+        this.#nextTurn ??= setImmediate(() => this.#flushMore());
+      }
     }
+  }
+
+  #flushMore(): void {
+    this.#nextTurn = undefined;
+    this.#flush([...this.#halfFlushed], "in turns");
   }
 
   readonly #announce = (before: StateRecord | undefined, after: StateRecord | undefined): void => {

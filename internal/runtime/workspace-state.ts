@@ -83,10 +83,14 @@ export class WorkspaceState {
     this.#touch(this.#join.restore?.(data));
   }
 
-  /** Brings the records up to date with the tables, and tells of each that really differs. */
-  flush(listener: RecordListener): void {
+  /** Brings up to `limit` records in line with the tables, and tells of each that really differs. Says if that was all. */
+  flush(listener: RecordListener, limit: number): boolean {
     const { topic } = this.#projection;
+    const isAll = this.#dirty.size <= limit;
+    let flushed = 0;
     for (const id of this.#dirty) {
+      if (flushed++ === limit) break;
+      if (!isAll) this.#dirty.delete(id);
       const before = this.records.get(id);
       const content = this.#join.record(id);
       if (!content) {
@@ -99,7 +103,8 @@ export class WorkspaceState {
         listener(before, after);
       }
     }
-    this.#dirty.clear();
+    if (isAll) this.#dirty.clear();
+    return isAll;
   }
 
   /** Forgets ids that came and went since the last flush, so that a long wait for one takes no more memory. */

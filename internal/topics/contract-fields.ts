@@ -48,10 +48,14 @@ function allow(tree: FieldTree, [field = "", ...rest]: string[]): void {
 function pick(value: unknown, tree: FieldTree): unknown {
   if (Array.isArray(value)) return value.map((item) => pick(item, tree) ?? {});
   if (typeof value !== "object" || value === null) return undefined;
-  const picked = Object.entries(value).flatMap(([field, child]) => {
+  let picked: Record<string, unknown> | undefined;
+  for (const field in value) {
     const branch = tree.get(field);
-    const kept: unknown = branch === "whole" ? child : branch && pick(child, branch);
-    return kept === undefined ? [] : [[field, kept]];
-  });
-  return picked.length > 0 ? Object.fromEntries(picked) : undefined;
+    const child: unknown = value[field as keyof object];
+    const kept = branch === "whole" ? child : branch && pick(child, branch);
+    if (kept === undefined) continue;
+    picked ??= {};
+    picked[field] = kept;
+  }
+  return picked;
 }

@@ -4,6 +4,7 @@ import { readFileSync } from "node:fs";
 import { fileURLToPath } from "node:url";
 import { killAfterThisProcess } from "../../internal/local-servers/leftovers.ts";
 
+const CALL_LIMIT_MS = 300_000;
 const CLOCK_TICKS_A_SECOND = 100;
 
 export function pathOf(relative: string): string {
@@ -55,7 +56,8 @@ export class Child {
   /** Calls a function that the child gave to `offer`. One call at a time. */
   async call<Result>(name: string, ...args: unknown[]): Promise<Result> {
     this.#process.send({ name, args });
-    const answer = await Promise.race([once(this.#process, "message"), this.#ended.then(() => undefined)]);
+    const answered = once(this.#process, "message", { signal: AbortSignal.timeout(CALL_LIMIT_MS) });
+    const answer = await Promise.race([answered, this.#ended.then(() => undefined)]);
     if (!answer) throw this.#death();
     return answer[0].result;
   }

@@ -60,6 +60,28 @@ test("a contract's change costs as many joins as it has events, and a hidden fie
   expect(work.joins).toBe(3);
 });
 
+test("a change that reaches many records takes turns, and ends at the latest state", async () => {
+  const { put, work, field } = drivenTopic();
+  for (let index = 0; index < 2_000; index++) put(anEvent(`e${index}`, "many"));
+  work.joins = 0;
+  put(aContract("many", { spec: { cpus: 1 } }));
+  expect(work.joins).toBeLessThan(1_000);
+  put(aContract("many", { spec: { cpus: 8 } }));
+  await eventually(() => {
+    for (let index = 0; index < 2_000; index++) expect(field(`e${index}`, "contract")?.spec.cpus).toBe(8);
+  });
+});
+
+test("a new health is told only after the turns that were still owed", () => {
+  const { put, state, field, setHealth } = drivenTopic();
+  for (let index = 0; index < 2_000; index++) put(anEvent(`e${index}`, "many"));
+  put(aContract("many"));
+  const told = [];
+  state.listen({ changed() {}, healthChanged: () => told.push(field("e1999", "contract")?.metadata.name) });
+  setHealth("ComputeContract", { ready: true, listedAt: 1 });
+  expect(told).toEqual(["many"]);
+});
+
 test("no event is joined until the contracts are listed too", () => {
   const { put, setHealth, state, field } = drivenTopic();
   setHealth("ComputeContract", DOWN);
