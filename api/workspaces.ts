@@ -58,9 +58,7 @@ export class Glob {
 
   /** Whether some workspace of this claim could match. */
   reaches(claim: Claim): boolean {
-    return stemsOf(claim).some((stem) =>
-      isPrefix(stem) ? this.#positionsAfter(stem).size > 0 : this.matches(stem),
-    );
+    return stemsOf(claim).some((stem) => (isPrefix(stem) ? this.#positionsAfter(stem).size > 0 : this.matches(stem)));
   }
 
   /** Every place in the pattern where matching can stand once it has read `text`. */
