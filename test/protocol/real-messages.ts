@@ -48,7 +48,7 @@ export async function realMessages() {
   await eventually(async () => {
     const stored = await Promise.all((await stream.subjects()).map(stream.message));
     messages = stored.map((each) => ({ subject: each.subject, headers: headersOf(each.header), body: each.json() }));
-    return messages.filter(({ body }) => body.data.gone).length === 2;
+    return messages.length === 9 && messages.filter(({ body }) => body.data.gone).length === 2;
   });
 
   async function request(subject: string, body = "") {

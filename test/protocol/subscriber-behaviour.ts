@@ -52,23 +52,28 @@ async function tenantOf(start: Start) {
   }
 
   const connectAdmin = async () => closedAfter(await connect({ servers: nats.url, user: "admin", pass: "admin" }));
-  return { admin, workspace, nats, proxy, startBus, subscribe, connectAdmin };
+
+  async function deleteAndStore(event): Promise<void> {
+    const connection = await connectAdmin();
+    const tap = connection.subscribe(subjects.stateFilter({ topic: "events", name: event.metadata.name }));
+    await connection.flush();
+    await admin.delete(event);
+    for await (const message of tap) if (message.json().data.gone) return;
+  }
+
+  return { admin, workspace, nats, proxy, startBus, subscribe, connectAdmin, deleteAndStore };
 }
 
 /** What every subscriber that is written from docs/protocol.md must do. */
 export function behavesAsASubscriber(start: Start): void {
   it("gets a replay without old deletions, then synced, then live changes and the reply to a command", async () => {
-    const { admin, workspace, startBus, subscribe, connectAdmin } = await tenantOf(start);
+    const { admin, workspace, startBus, subscribe, deleteAndStore } = await tenantOf(start);
     const names = Array.from({ length: 60 }, (_, index) => `e${index}`);
     const [first, second] = await Promise.all(names.map((name) => admin.create(anEvent(name, "render"))));
     await admin.create(aContract("render", { status: { phase: "Held" } }));
     const old = await admin.create(anEvent("old"));
     await startBus();
-    const connection = await connectAdmin();
-    const gone = connection.subscribe(subjects.stateFilter({ topic: "events", name: "old" }), { max: 1 });
-    await connection.flush();
-    await admin.delete(old);
-    for await (const message of gone) expect(message.json().data.gone).toBe(true);
+    await deleteAndStore(old);
 
     const { story, until, items, last, output } = subscribe("hello");
     await expect.poll(() => story().slice(names.length).sort()).toEqual(["+hello", "reply", "synced"]);
@@ -102,6 +107,21 @@ export function behavesAsASubscriber(start: Start): void {
     expect(changes().sort()).toEqual(["+kept", "+missed", "-missed"]);
     expect(last("missed")).toMatchObject({ uid: missed.metadata.uid, contractName: "render" });
     expect(last("missed")).not.toHaveProperty("event");
+  });
+
+  it("gets a deletion that was lost on its way", async () => {
+    const { admin, proxy, startBus, subscribe, deleteAndStore } = await tenantOf(start);
+    const lost = await admin.create(anEvent("lost"));
+    await startBus();
+    const { until, changes } = subscribe();
+    await until("synced");
+
+    proxy.stall();
+    await deleteAndStore(lost);
+    proxy.cut();
+    proxy.restore();
+
+    await expect.poll(changes).toEqual(["+lost", "-lost"]);
   });
 
   it("is never given what a deposed leader or a stranger wrote", async () => {
