@@ -1,6 +1,7 @@
 import { get as httpGet, type IncomingMessage } from "node:http";
 import { get as httpsGet } from "node:https";
 import { ContractBusError, messageOf } from "../../api/errors.ts";
+import { childController } from "../runtime/signals.ts";
 
 /** A fixed set of words, fit for a metric's label. */
 export const GET_FAILURES = ["unreachable", "timeout", "redirect", "status", "too-large"] as const;
@@ -34,9 +35,8 @@ export interface GetOptions {
 export async function boundedGet(url: string | URL, options: GetOptions): Promise<string> {
   const { timeoutMs, maxBytes, headers, signal } = options;
   signal?.throwIfAborted();
-  const exchange = new AbortController();
+  const exchange = childController(signal);
   const timer = setTimeout(() => exchange.abort(), timeoutMs);
-  signal?.addEventListener("abort", () => exchange.abort(), { signal: exchange.signal });
   try {
     const target = new URL(url);
     const get = target.protocol === "https:" ? httpsGet : httpGet;

@@ -1,16 +1,37 @@
 import { setMaxListeners } from "node:events";
 
+const listenersOf = new WeakMap<AbortSignal, Set<() => void>>();
+
 /**
- * A controller that aborts when any parent does. Unlike `AbortSignal.any` on Node 20, it leaves nothing on a
- * long-lived parent once it has aborted.
+ * Calls `listener` once `signal` has aborted, unless `until` aborts first, which leaves nothing on `signal`.
+ * The `signal` option of `addEventListener` would do, but Node 20 forgets it at the next garbage collection, and warns
+ * of the eleventh listener.
  */
-export function childController(...parents: readonly AbortSignal[]): AbortController {
+export function onAbort(signal: AbortSignal, listener: () => void, until: AbortSignal): void {
+  if (until.aborted) return;
+  if (signal.aborted) {
+    listener();
+    return;
+  }
+  const listeners = listenersOf.get(signal) ?? listenTo(signal);
+  listeners.add(listener);
+  until.addEventListener("abort", () => listeners.delete(listener));
+}
+
+function listenTo(signal: AbortSignal): Set<() => void> {
+  const listeners = new Set<() => void>();
+  listenersOf.set(signal, listeners);
+  signal.addEventListener("abort", () => {
+    for (const listener of listeners) listener();
+  });
+  return listeners;
+}
+
+/** A controller whose signal takes any number of listeners, and aborts when its parent does, if it has one. */
+export function childController(parent?: AbortSignal): AbortController {
   const child = new AbortController();
   setMaxListeners(0, child.signal);
-  for (const parent of parents) {
-    if (parent.aborted) child.abort(parent.reason);
-    else parent.addEventListener("abort", () => child.abort(parent.reason), { signal: child.signal });
-  }
+  if (parent) onAbort(parent, () => child.abort(parent.reason), child.signal);
   return child;
 }
 

@@ -3,6 +3,7 @@ import type { Status } from "../../api/status.ts";
 import type { Change, TopicName } from "../../api/topics.ts";
 import type { Entry, Feed, Selector } from "./feed.ts";
 import { type Outcome, ReconcileQueue } from "./reconcile-queue.ts";
+import { childController, onAbort } from "./signals.ts";
 import { StatusBoard } from "./status-board.ts";
 import type { Logger } from "./telemetry.ts";
 
@@ -48,7 +49,7 @@ export class QueuedSubscription implements OpenSubscription {
   readonly #log: Logger;
   readonly #queue: ReconcileQueue;
   readonly #board: StatusBoard;
-  readonly #closing = new AbortController();
+  readonly #closing = childController();
   readonly #context = { signal: this.#closing.signal };
   readonly #latest = new Map<string, Entry>();
   /** Records whose gone the observer is owed. */
@@ -72,9 +73,9 @@ export class QueuedSubscription implements OpenSubscription {
       (passed) => this.#queue.afterAttempts(passed),
       (status) => this.#guard("onStatus", () => options.onStatus?.(status)),
     );
-    signal?.addEventListener("abort", () => void this.close(), { signal: this.#closing.signal });
-    if (signal?.aborted) void this.close();
-    else feed(selector, { put: (entry) => this.#put(entry), status: (all) => this.#board.update(all) }, this.signal);
+    if (signal) onAbort(signal, () => void this.close(), this.signal);
+    if (this.signal.aborted) return;
+    feed(selector, { put: (entry) => this.#put(entry), status: (all) => this.#board.update(all) }, this.signal);
   }
 
   get synced(): Promise<void> {

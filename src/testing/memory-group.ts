@@ -40,7 +40,7 @@ export class MemoryGroup {
   /** The feed of a member that works on so many records at a time. */
   feed(slots: number): Feed {
     return (_, sink, signal) => {
-      const member = { sink, signal: childController(signal).signal };
+      const member = { sink, signal };
       this.#members.add(member);
       signal.addEventListener("abort", () => {
         this.#members.delete(member);
