@@ -76,11 +76,12 @@ export class Fence {
 
   receive(address: Address, message: DecodedMessage, sequence: number): void {
     const { key, term } = message;
-    const isOutranked =
-      term !== this.#leaderTerm && !(term > this.#leaderTerm && term >= (this.#held.get(key)?.term ?? 0));
+    const isVouched = sequence <= this.#vouchedThrough;
+    // A new leader's messages come before its first verdict. A forged term stands only until the next.
+    if (!isVouched && term > this.#leaderTerm) this.#leaderTerm = term;
     // One who has nothing yet gets the last stored state, whichever leaders wrote it, even if none vouches for it now.
     const isLastStored = this.#phase === "first replay" && this.#vouchedThrough === 0;
-    const isDeposed = isOutranked && sequence > this.#vouchedThrough && !isLastStored;
+    const isDeposed = term !== this.#leaderTerm && !isVouched && !isLastStored;
     if (isDeposed) this.doubt(sequence);
     if (isDeposed || this.#phase === "replay over" || !this.#isKnownSource) {
       this.#withheld.set(key, [address, message]);

@@ -63,6 +63,26 @@ test("a deposed leader's write is withheld, and passed on only if a later leader
   expect(take()).toEqual(["standsold"]);
 });
 
+test("a new leader's first message deposes the old one, before any status says so", () => {
+  const { fence, receive, replay, take } = fenced();
+  replay(synced(1), [[1, "a", "1"]]);
+  receive(2, "a", "3", 3);
+  receive(3, "a", "2", 2);
+  expect(take()).toEqual(["a1", "a3"]);
+  expect(fence.isWaiting).toBe(true);
+});
+
+test("a forged term holds the leader's messages back only until it next answers", () => {
+  const { fence, receive, replay, take } = fenced();
+  replay(synced(1), []);
+  receive(2, "a", "forged", 99);
+  receive(3, "a", "1");
+  fence.hear(synced(3));
+  fence.release(synced(3), synced(3));
+  receive(4, "a", "2");
+  expect(take()).toEqual(["aforged", "a1", "a2"]);
+});
+
 test("a forgotten source's records go while the epoch stands, and stay if the stream may have been lost", () => {
   const { fence, replay, take } = fenced();
   replay(synced(2), [
