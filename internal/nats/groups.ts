@@ -3,7 +3,7 @@ import { UsageError } from "../../api/errors.ts";
 import { sourceOfUri } from "../../api/messages.ts";
 import type { StaleReason } from "../../api/status.ts";
 import { Glob } from "../../api/workspaces.ts";
-import { type BackoffPolicy, backoffMs, jitter, MAX_TIMER_MS, pause, SERVER_BACKOFF } from "../runtime/backoff.ts";
+import { type BackoffPolicy, backoffMs, MAX_TIMER_MS, pause, SERVER_BACKOFF } from "../runtime/backoff.ts";
 import { type Feed, type FeedSink, type FeedStatus, type Selector, selectsWorkspace } from "../runtime/feed.ts";
 import { childController } from "../runtime/signals.ts";
 import {
@@ -21,12 +21,10 @@ import { Claims } from "./group-claims.ts";
 import { ACK_WAIT_MS, GroupConsumer } from "./group-consumer.ts";
 import { isJetStreamError } from "./jetstream-errors.ts";
 import { type Link, natsProblem, permissionViolation } from "./link.ts";
-import { type StatusFeed, statusFeed, type Verdicts } from "./status-feed.ts";
+import { allUnsynced, keepPolling, type StatusFeed, statusFeed, type Verdicts } from "./status-feed.ts";
 
 const GROUP_NAME = /^[^\p{Cc}]{1,128}$/u;
 
-/** How often a member asks for the status and checks its consumer: at this pace while synced, slowing to it if not. */
-const POLLING: BackoffPolicy = { initialMs: 50, maxMs: 2_000 };
 /** For a deposed leader's message, until the leader rewrites it or vouches for it. */
 const DOUBT_BACKOFF: BackoffPolicy = { initialMs: 500, maxMs: 10_000 };
 
@@ -43,8 +41,7 @@ export function joinGroup(
   }
   const consumer = new GroupConsumer(link, group, selector, groupKey);
   const slots = options.concurrency ?? DEFAULT_CONCURRENCY;
-  const feed: Feed = (_, sink, signal) =>
-    new Member({ link, consumer, selector, slots, sink, signal: childController(signal).signal }).start();
+  const feed: Feed = (_, sink, signal) => new Member({ link, consumer, selector, slots, sink, signal }).start();
   return new QueuedSubscription(feed, selector, observer, options, link.log.child({ group }));
 }
 
@@ -87,20 +84,8 @@ class Member {
   start(): void {
     const { link, signal } = this.#membership;
     link.onConnectivity((connected) => (connected ? this.#checkNow.fire() : this.#lose("unanswered")), signal);
-    void this.#keepChecking();
+    void keepPolling(() => this.#round().catch((error) => this.#failed(error)), this.#checkNow, signal);
     void this.#keepClaims();
-  }
-
-  async #keepChecking(): Promise<void> {
-    const { signal } = this.#membership;
-    await undefined;
-    let rounds = 0;
-    while (!signal.aborted) {
-      const isSynced = await this.#round().catch((error) => this.#failed(error));
-      rounds = isSynced ? 0 : rounds + 1;
-      await pause(POLLING.initialMs, signal);
-      await this.#checkNow.wait(isSynced ? jitter(POLLING.maxMs) : backoffMs(POLLING, rounds), signal);
-    }
   }
 
   /** Says whether every source is synced. */
@@ -212,8 +197,7 @@ class Member {
   }
 
   #lose(reason: StaleReason | undefined): void {
-    const sources = this.#verdicts.size > 0 ? [...this.#verdicts.keys()] : [undefined];
-    if (reason) this.#verdicts = new Map(sources.map((source) => [source, { synced: false, reason }]));
+    if (reason) this.#verdicts = allUnsynced(this.#verdicts, reason);
     this.#progress.clear();
     this.#stopPulling();
     this.#report();

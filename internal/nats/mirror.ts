@@ -1,26 +1,20 @@
 import type { JsMsg } from "@nats-io/jetstream";
 import { sourceOfUri } from "../../api/messages.ts";
 import { Glob } from "../../api/workspaces.ts";
-import { backoffMs, jitter, pause } from "../runtime/backoff.ts";
 import { type Feed, type FeedSink, type FeedStatus, type Selector, selectsWorkspace } from "../runtime/feed.ts";
-import { childController } from "../runtime/signals.ts";
 import { Trouble } from "../runtime/telemetry.ts";
 import { Wakeup } from "../runtime/wakeup.ts";
 import { DecodedMessage } from "./decoder.ts";
 import { Fence } from "./fence.ts";
 import { isJetStreamError } from "./jetstream-errors.ts";
 import { type Link, natsProblem, permissionViolation } from "./link.ts";
-import { type StatusFeed, statusFeed, type Verdict, type Verdicts } from "./status-feed.ts";
+import { allUnsynced, keepPolling, type StatusFeed, statusFeed, type Verdict, type Verdicts } from "./status-feed.ts";
 import { Tail } from "./tail.ts";
-
-/** How often a subscriber asks again: at this pace while synced, and slowing to it while not. */
-const POLLING = { initialMs: 50, maxMs: 2_000 };
 
 /** Feeds subscriptions from the stream. */
 export function remoteFeed(link: Link): Feed {
   const askLeaders = statusFeed(link);
-  return (selector, sink, signal) =>
-    void new Mirror(link, askLeaders, selector, sink, childController(signal).signal).run();
+  return (selector, sink, signal) => void new Mirror(link, askLeaders, selector, sink, signal).run();
 }
 
 interface Replay {
@@ -56,15 +50,8 @@ class Mirror {
     link.onConnectivity((connected) => (connected ? this.#wakeup.fire() : this.#reportAll("unanswered")), signal);
   }
 
-  async run(): Promise<void> {
-    await undefined;
-    let rounds = 0;
-    while (!this.#signal.aborted) {
-      const isSynced = await this.#round().catch((error) => this.#failed(error));
-      rounds = isSynced ? 0 : rounds + 1;
-      await pause(POLLING.initialMs, this.#signal);
-      await this.#wakeup.wait(isSynced ? jitter(POLLING.maxMs) : backoffMs(POLLING, rounds), this.#signal);
-    }
+  run(): Promise<void> {
+    return keepPolling(() => this.#round().catch((error) => this.#failed(error)), this.#wakeup, this.#signal);
   }
 
   /** Says whether every source is synced. */
@@ -121,8 +108,9 @@ class Mirror {
       this.#signal,
     );
     tail.signal.addEventListener("abort", () => {
+      // One that never caught up has failed its round, and the next must wait out the backoff.
+      if (this.#replay?.hasCaughtUp) this.#wakeup.fire();
       this.#replay = undefined;
-      this.#wakeup.fire();
     });
     const epoch = [...verdicts.values()].find((verdict) => verdict.synced)?.epoch;
     this.#replay = { tail, epoch, hasCaughtUp: false };
@@ -164,8 +152,7 @@ class Mirror {
   }
 
   #reportAll(reason: "forbidden" | "unanswered"): void {
-    const sources = this.#verdicts.size > 0 ? [...this.#verdicts.keys()] : [undefined];
-    this.#verdicts = new Map(sources.map((source) => [source, { synced: false, reason }]));
+    this.#verdicts = allUnsynced(this.#verdicts, reason);
     this.#report();
   }
 

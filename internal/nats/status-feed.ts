@@ -1,10 +1,14 @@
 import { STATUS_HEADERS, type StaleReason, statusReplySchema } from "../../api/status.ts";
 import { Glob } from "../../api/workspaces.ts";
+import { type BackoffPolicy, backoffMs, jitter, pause } from "../runtime/backoff.ts";
 import type { Selector } from "../runtime/feed.ts";
+import type { Wakeup } from "../runtime/wakeup.ts";
 import { LeaseBucket } from "./lease-bucket.ts";
 import { type Link, permissionViolation } from "./link.ts";
 
 const STATUS_TIMEOUT_MS = 2_000;
+/** How often a subscriber asks again: at the slowest pace while synced, and slowing to it while not. */
+const POLLING: BackoffPolicy = { initialMs: 50, maxMs: 2_000 };
 
 /** A leader's answer, with its term and, when synced, the sequence up to which it vouches for the stream. */
 export type Verdict =
@@ -32,6 +36,23 @@ export function statusFeed(link: Link): StatusFeed {
     );
     return new Map(await Promise.all(asked));
   };
+}
+
+/** Repeats a subscriber's round, which says whether every source is synced. The first starts after this has returned. */
+export async function keepPolling(round: () => Promise<boolean>, wakeup: Wakeup, signal: AbortSignal): Promise<void> {
+  await undefined;
+  let unsynced = 0;
+  while (!signal.aborted) {
+    unsynced = (await round()) ? 0 : unsynced + 1;
+    await pause(POLLING.initialMs, signal);
+    await wakeup.wait(unsynced === 0 ? jitter(POLLING.maxMs) : backoffMs(POLLING, unsynced), signal);
+  }
+}
+
+/** The same sources, for a subscriber that can vouch for none of them, whatever their leaders said. */
+export function allUnsynced(verdicts: Verdicts, reason: StaleReason): Verdicts {
+  const sources = verdicts.size > 0 ? [...verdicts.keys()] : [undefined];
+  return new Map(sources.map((source) => [source, { synced: false, reason }]));
 }
 
 async function ask({ connection }: Link, subject: string): Promise<Verdict> {
