@@ -5,9 +5,9 @@ import { jitter, pause } from "../runtime/backoff.ts";
 import { sharedRun } from "../runtime/shared-run.ts";
 import { childController } from "../runtime/signals.ts";
 import { Trouble } from "../runtime/telemetry.ts";
-import { FOREIGN_DIGEST, type Ledger, type SeenMessage } from "./ledger.ts";
+import { FOREIGN_DIGEST, type Ledger, seenOf } from "./ledger.ts";
 import { type Link, natsProblem } from "./link.ts";
-import { listen } from "./requests.ts";
+import { headersOf, listen } from "./requests.ts";
 import { findStream, readEpoch } from "./stream.ts";
 import { Tail } from "./tail.ts";
 import { Writer } from "./writer.ts";
@@ -68,8 +68,8 @@ export class Audit {
     this.writer.highest = facts.lastSequence;
     link.onConnectivity((connected) => connected && void this.#recount(0), this.signal);
     for (const verb of ["PURGE", "DELETE", "RESTORE", "MSG.DELETE"]) {
-      listen(link, `$JS.API.STREAM.${verb}.${link.subjects.stream}`, this.signal, ({ headers }) => {
-        if (!headers?.has(SWEEP_HEADER)) void this.#recount(REMOVAL_LAG_MS);
+      listen(link, `$JS.API.STREAM.${verb}.${link.subjects.stream}`, this.signal, (request) => {
+        if (!headersOf(request)?.has(SWEEP_HEADER)) void this.#recount(REMOVAL_LAG_MS);
       });
     }
     void this.#keepChecking();
@@ -177,14 +177,13 @@ export class Audit {
   async #recount(afterMs: number): Promise<void> {
     this.#doubts++;
     await pause(afterMs, this.signal);
-    while (
-      !this.signal.aborted &&
-      !(await this.#scan().then(
-        () => true,
-        () => false,
-      ))
-    ) {
-      await pause(jitter(CHECK_EVERY_MS), this.signal);
+    while (!this.signal.aborted) {
+      try {
+        await this.#scan();
+        break;
+      } catch {
+        await pause(jitter(CHECK_EVERY_MS), this.signal);
+      }
     }
     this.#doubts--;
   }
@@ -229,8 +228,4 @@ export class Audit {
     this.#ending.abort(error);
     return error;
   }
-}
-
-function seenOf(message: JsMsg): SeenMessage {
-  return { sequence: message.seq, storedAt: message.info.timestampNanos / 1e6, headers: message.headers };
 }

@@ -155,7 +155,7 @@ export class Campaign implements Contender {
     // The clock keeps terms rising even where the bucket was lost.
     const term = Math.max((before?.term ?? 0) + 1, Date.now());
     const { claim } = this.#served.source;
-    const record = { source: this.name, claim, cluster: before?.cluster, holder: replicas.id, term, ttlMs: leaseTtlMs };
+    const record = { ...before, source: this.name, claim, holder: replicas.id, term, ttlMs: leaseTtlMs };
     const isNewClaim = JSON.stringify(before?.claim) !== JSON.stringify(claim);
     this.#taking = true;
     try {

@@ -76,7 +76,8 @@ export function pull(
       max: batch,
       callback(error, message) {
         if (error) return end(error);
-        const { code = 0, description } = message.headers ?? {};
+        // Only the server's own word has no reply subject. A stored message's headers could be anything.
+        const { code = 0, description } = (message.reply ? undefined : message.headers) ?? {};
         if (code === PULL_EXPIRED) return end();
         if (code !== 0) return end(new ContractBusError(`the consumer refused a pull (${code} ${description})`));
         receive(new Delivery(message));

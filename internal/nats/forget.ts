@@ -12,7 +12,7 @@ import { askLeader } from "./ask-leader.ts";
 import { Encoder } from "./encoder.ts";
 import { LEASE_TIMING, Lease } from "./lease.ts";
 import { LeaseBucket, type LeaseEntry } from "./lease-bucket.ts";
-import { type Copy, Ledger } from "./ledger.ts";
+import { type Copy, Ledger, seenOf } from "./ledger.ts";
 import type { Link } from "./link.ts";
 import { askReport } from "./source-report.ts";
 import { findStream } from "./stream.ts";
@@ -162,9 +162,9 @@ async function readLedger(link: Link, source: string, signal: AbortSignal): Prom
     {
       filter: link.subjects.allState,
       headersOnly: true,
-      receive({ subject, headers, info }, sequence) {
-        const address = link.subjects.parseState(subject);
-        if (address) ledger.load(address, { sequence, storedAt: info.timestampNanos / 1e6, headers });
+      receive(message) {
+        const address = link.subjects.parseState(message.subject);
+        if (address) ledger.load(address, seenOf(message));
       },
     },
     signal,

@@ -6,6 +6,10 @@ import { isJetStreamError } from "./jetstream-errors.ts";
 import type { Link } from "./link.ts";
 import { type StorageSettings, storageType } from "./stream.ts";
 
+/** How many of a source's subjects held a record, when the stream of this epoch had reached this sequence. */
+const tallySchema = z.object({ epoch: z.string(), sequence: z.number(), live: z.number() });
+export type Tally = z.infer<typeof tallySchema>;
+
 const leaseRecordSchema = z.object({
   source: z.string(),
   claim: claimSchema,
@@ -15,6 +19,8 @@ const leaseRecordSchema = z.object({
   holder: z.string().nullable(),
   term: z.number(),
   ttlMs: z.number(),
+  /** Lets the next leader notice messages that were removed while nobody led. */
+  tally: tallySchema.optional(),
 });
 
 /** A source's lease. It outlasts its holders, so the bucket is also the list of the bus's sources. */

@@ -2,7 +2,7 @@ import { ContractBusError } from "../../api/errors.ts";
 import { settledWithin } from "../runtime/backoff.ts";
 import { childController } from "../runtime/signals.ts";
 import { Wakeup } from "../runtime/wakeup.ts";
-import type { LeaseBucket, LeaseRecord } from "./lease-bucket.ts";
+import type { LeaseBucket, LeaseRecord, Tally } from "./lease-bucket.ts";
 
 /**
  * Shares of the lease's time. A holder stops before a standby may start, and a standby that polls still takes over
@@ -19,6 +19,7 @@ export class Lease {
   readonly #renewNow = new Wakeup();
   readonly #renewing: Promise<void>;
   #record: LeaseRecord;
+  #tally: (() => Tally) | undefined;
   #revision: number;
   #deadline = 0;
   #timer: NodeJS.Timeout | undefined;
@@ -53,13 +54,22 @@ export class Lease {
     this.#renewNow.fire();
   }
 
+  /** Has each renewal, and the release, store the tally of that moment. */
+  keepTally(tally: () => Tally): void {
+    this.#tally = tally;
+  }
+
   /** Lets a standby take over at once. If that cannot be written, the lease runs out by itself. */
   async release(): Promise<void> {
     const wasHeld = this.isHeld();
     this.#end("the lease was released");
     if (!wasHeld) return;
-    const released = this.#renewing.then(() => this.#bucket.write({ ...this.#record, holder: null }, this.#revision));
+    const released = this.#renewing.then(() => this.#write({ ...this.#record, holder: null }));
     await settledWithin(RELEASE_TIMEOUT_MS, released);
+  }
+
+  #write(record: LeaseRecord): Promise<number | undefined> {
+    return this.#bucket.write({ ...record, tally: this.#tally?.() ?? record.tally }, this.#revision);
   }
 
   async #keepRenewing(): Promise<void> {
@@ -73,7 +83,7 @@ export class Lease {
 
   async #renew(): Promise<boolean> {
     const sentAt = performance.now();
-    const revision = await this.#bucket.write(this.#record, this.#revision).catch(() => undefined);
+    const revision = await this.#write(this.#record).catch(() => undefined);
     if (revision !== undefined) {
       this.#revision = revision;
       if (this.isHeld()) this.#extend(sentAt);

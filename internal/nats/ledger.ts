@@ -1,3 +1,4 @@
+import type { JsMsg } from "@nats-io/jetstream";
 import type { MsgHdrs } from "@nats-io/transport-node";
 import { type Address, recordId } from "../../api/addresses.ts";
 import { isGoneDigest, MESSAGE_HEADERS } from "../../api/messages.ts";
@@ -5,6 +6,8 @@ import { decodeToken, encodeToken } from "../../api/subjects.ts";
 import { TOPIC_NAMES, type TopicName } from "../../api/topics.ts";
 import type { StateRecord } from "../runtime/records.ts";
 import type { Source } from "../runtime/source.ts";
+import type { Tally } from "./lease-bucket.ts";
+import { headersOf } from "./requests.ts";
 
 /** Stands for the digest of a message that another wrote during our term, whatever its headers say. It equals none. */
 export const FOREIGN_DIGEST = "";
@@ -25,6 +28,10 @@ export interface SeenMessage {
   readonly sequence: number;
   readonly storedAt: number;
   readonly headers: MsgHdrs | undefined;
+}
+
+export function seenOf(message: JsMsg): SeenMessage {
+  return { sequence: message.seq, storedAt: message.info.timestampNanos / 1e6, headers: headersOf(message) };
 }
 
 const NO_COPIES: readonly Copy[] = [];
@@ -49,6 +56,16 @@ export class Ledger {
   /** The number of subjects. */
   get size(): number {
     return this.#size;
+  }
+
+  /** The number of subjects that hold a record, not a gone. */
+  get live(): number {
+    return this.#size - this.gones.size;
+  }
+
+  /** Whether each record that an earlier leader counted can still be there, or have been replaced by its gone since. */
+  accountsFor({ sequence, live }: Tally): boolean {
+    return this.live + [...this.gones].filter((gone) => gone.sequence > sequence).length >= live;
   }
 
   workspaces(topic: TopicName): Iterable<string> {
@@ -115,11 +132,8 @@ export class Ledger {
     const records = workspaces?.get(copy.workspace);
     const copies = records?.get(id);
     if (!records || !copies?.includes(copy)) return;
-    if (copies.length > 1)
-      records.set(
-        id,
-        copies.filter((other) => other !== copy),
-      );
+    const others = copies.filter((other) => other !== copy);
+    if (others.length > 0) records.set(id, others);
     else records.delete(id);
     if (records.size === 0) workspaces?.delete(copy.workspace);
     this.gones.delete(copy);

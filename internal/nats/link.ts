@@ -1,5 +1,6 @@
 import { type JetStreamClient, type JetStreamManager, jetstream, jetstreamManager } from "@nats-io/jetstream";
 import { createInbox, type NatsConnection, PermissionViolationError } from "@nats-io/transport-node";
+import { messageOf } from "../../api/errors.ts";
 import type { Subjects } from "../../api/subjects.ts";
 import { settledWithin } from "../runtime/backoff.ts";
 import type { Logger } from "../runtime/telemetry.ts";
@@ -89,8 +90,6 @@ export function natsProblem(error: unknown): string {
   const denied = permissionViolation(error);
   const text = denied
     ? `NATS does not permit this ${denied.operation} on ${denied.subject}: see \`contractbus permissions\``
-    : error instanceof Error
-      ? error.message
-      : String(error);
+    : messageOf(error);
   return text.replace(/\b[0-9a-f]{32}\b|\b[0-9A-Za-z]{22}\b/g, "*");
 }

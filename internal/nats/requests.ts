@@ -31,6 +31,18 @@ export function answerRequests(
   });
 }
 
+/**
+ * Undefined if they cannot be read. The client's getter throws on a stranger's malformed header, and a throw in any
+ * callback makes it stop reading the whole connection.
+ */
+export function headersOf(message: { readonly headers?: MsgHdrs }): MsgHdrs | undefined {
+  try {
+    return message.headers;
+  } catch {
+    return undefined;
+  }
+}
+
 /** A plain subscription that ends with `signal`. */
 export function listen(link: Link, subject: string, signal: AbortSignal, receive: (message: Msg) => void): void {
   if (signal.aborted) return;

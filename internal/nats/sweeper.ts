@@ -8,6 +8,7 @@ import { jitter, pause } from "../runtime/backoff.ts";
 import { type Metric, type Telemetry, Trouble } from "../runtime/telemetry.ts";
 import { SWEEP_HEADER } from "./audit.ts";
 import { lapseGroup } from "./group-admin.ts";
+import { unlessMissing } from "./group-consumer.ts";
 import { isJetStreamCode } from "./jetstream-errors.ts";
 import type { Copy, Ledger } from "./ledger.ts";
 import { API_TIMEOUT_MS, type Link, natsProblem } from "./link.ts";
@@ -76,7 +77,7 @@ export async function sweep(
     }
     return true;
   });
-  for (const { stream_name, name } of evicted) await manager.consumers.delete(stream_name, name);
+  for (const { stream_name, name } of evicted) await unlessMissing(manager.consumers.delete(stream_name, name));
   for (const group of lapsed) await lapseGroup(link, group);
   const pool = new PQueue({ concurrency: CONCURRENCY });
   await pool.addAll(due.map((gone) => async () => signal.aborted || remove(link, ledger, gone)));
@@ -109,7 +110,7 @@ async function remove(link: Link, ledger: Ledger, gone: Copy): Promise<void> {
 }
 
 /** Succeeds if the message is not there. Other leaders take it for a sweep, and do not recount. */
-export async function deleteMessage(link: Link, sequence: number): Promise<void> {
+async function deleteMessage(link: Link, sequence: number): Promise<void> {
   const marked = headers();
   marked.set(SWEEP_HEADER, "true");
   const reply = await link.connection.request(

@@ -4,7 +4,7 @@ import type { Data, TopicName } from "../../api/topics.ts";
 import { isSameCluster } from "../../api/workspaces.ts";
 import { backoffMs, pause, SERVER_BACKOFF, settledWithin } from "../runtime/backoff.ts";
 import type { ServedSource, TopicStates } from "../runtime/served-source.ts";
-import { aborted, childController } from "../runtime/signals.ts";
+import { aborted, childController, onAbort } from "../runtime/signals.ts";
 import type { Audit } from "./audit.ts";
 import { DecodedMessage } from "./decoder.ts";
 import { Encoder } from "./encoder.ts";
@@ -106,8 +106,13 @@ export class Term {
   async #readStream(): Promise<Audit> {
     const audit = await this.#settings.audit();
     audit.signal.throwIfAborted();
-    audit.signal.addEventListener("abort", () => this.#ending.abort(audit.signal.reason), { signal: this.signal });
+    onAbort(audit.signal, () => this.#ending.abort(audit.signal.reason), this.signal);
     await audit.join(this.ledger, this.signal);
+    const { tally } = this.lease.record;
+    if (tally?.epoch === audit.epoch && !this.ledger.accountsFor(tally)) {
+      throw audit.distrust("messages were removed from the stream while the source had no leader");
+    }
+    this.lease.keepTally(() => ({ epoch: audit.epoch, sequence: audit.writer.highest, live: this.ledger.live }));
     this.#audit = audit;
     return audit;
   }

@@ -2,7 +2,7 @@ import { cp, rm } from "node:fs/promises";
 import { headers } from "@nats-io/transport-node";
 import { describe, expect, test } from "vitest";
 import { anEvent, captureLogs, eventually, tempDirectory } from "../support/index.ts";
-import { record, setUp, streamOf, subjects } from "./harness.ts";
+import { record, setUp, startedBus, streamOf, subjects } from "./harness.ts";
 
 async function withEvents(overrides = {}) {
   const place = await setUp("remote", overrides);
@@ -80,6 +80,26 @@ describe("without a restart, the bus repairs a stream that is", () => {
     expect(seen.names()).toEqual(["a", "b"]);
     expect(seen.story()).not.toContain("-a");
   });
+});
+
+test("a record that is purged and deleted while no bus runs still arrives as gone", async () => {
+  const { seen, stream, subject, admin, b, bus, options } = await withEvents();
+  await bus.close();
+  await stream.manager.streams.purge(subjects.stream, { filter: subject("b") });
+  await admin.delete(b);
+  await startedBus(options);
+  await expect.poll(seen.names).toEqual(["a"]);
+});
+
+test("a stranger's message with unreadable headers stops neither the bus nor a group", async () => {
+  const { stream, subject, ws, admin } = await withEvents();
+  const member = record(ws.events, { group: "g" });
+  await member.subscription.synced;
+  const unreadable = Object.assign(headers(), { encode: () => Buffer.from("NATS/1.0\r\nnot a name: x\r\n\r\n") });
+  await stream.connection.request(subject("a"), "rubbish", { headers: unreadable });
+  await admin.create(anEvent("marker"));
+  await expect.poll(member.names).toContain("marker");
+  expect(await ws.events.list({ timeoutMs: 10_000 })).toMatchObject([{ name: "a" }, { name: "b" }, { name: "marker" }]);
 });
 
 test("a deposed leader's write reaches no subscriber", async () => {
