@@ -26,13 +26,13 @@ async function tenantOf(start: Start) {
   const grants = JSON.parse((await runCli(["permissions", "--workspace", workspace, "--writes", "--json"])).stdout);
   const users = [ADMIN, { user: "tenant", password: "tenant", permissions: grants.permissions }];
   const nats = await privateNats({ config: `authorization ${JSON.stringify({ users })}` });
-  const proxy = await proxiedNats(nats);
+  const { proxy, url } = await proxiedNats(nats);
   const options = { kubeconfig, clusterName: CLUSTER_NAME, workspaces: [workspace], allowWrites: true };
   const startBus = () => startedBus({ ...options, nats: { servers: nats.url, ...ADMIN } });
 
   function subscribe(...args: string[]) {
     const env = {
-      CONTRACTBUS_NATS: proxy.url,
+      CONTRACTBUS_NATS: url,
       CONTRACTBUS_USER: "tenant",
       CONTRACTBUS_PASSWORD: "tenant",
       CONTRACTBUS_INBOX_PREFIX: grants.inboxPrefix,
