@@ -13,6 +13,30 @@ export function checker<Schema extends z.ZodType>(schema: Schema): (value: unkno
   };
 }
 
+/**
+ * A `checker` for what people and other languages write, where null is a way to leave a field out, as it is in
+ * Kubernetes. It returns a copy without the nulls that the schema does not admit. Unknown fields keep theirs.
+ */
+export function nullTolerantChecker<Schema extends z.ZodType>(schema: Schema): (value: unknown) => z.input<Schema> {
+  const check = checker(schema);
+  return (value) => {
+    try {
+      return check(value);
+    } catch {
+      const copy = structuredClone(value);
+      for (const { path } of schema.safeParse(value).error?.issues ?? []) deleteIfNull(copy, path);
+      return check(copy);
+    }
+  };
+}
+
+function deleteIfNull(value: unknown, [field, ...rest]: readonly PropertyKey[]): void {
+  if (typeof value !== "object" || value === null || field === undefined) return;
+  const child: unknown = Reflect.get(value, field);
+  if (rest.length > 0) deleteIfNull(child, rest);
+  else if (child === null && !Array.isArray(value)) Reflect.deleteProperty(value, field);
+}
+
 /** One line on what is wrong and where. It quotes no value, so it is safe to log. */
 export function firstProblem(error: z.ZodError | undefined): string {
   const issue = error?.issues[0];

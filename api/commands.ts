@@ -1,6 +1,6 @@
 // The writes that a worker can ask for. Embedded and remote writes both pass `encodeCommand` and `decodeCommand`.
 import { z } from "zod";
-import { firstProblem, nestsDeeperThan } from "./check.ts";
+import { nestsDeeperThan, nullTolerantChecker } from "./check.ts";
 import { AlreadyExistsError, COMMAND_ERROR_CODES, CommandError, messageOf } from "./errors.ts";
 import { isObjectName, stringMapSchema } from "./kubernetes.ts";
 import {
@@ -50,6 +50,7 @@ export const COMMAND_SCHEMAS = {
 
 export type Verb = keyof typeof COMMAND_SCHEMAS;
 export const VERBS = Object.keys(COMMAND_SCHEMAS) as Verb[];
+const CHECKS = new Map(VERBS.map((verb) => [verb, nullTolerantChecker(COMMAND_SCHEMAS[verb])]));
 
 /** A write, as its verb and the JSON body of its request. */
 export type Command = { [V in Verb]: { verb: V; body: z.infer<(typeof COMMAND_SCHEMAS)[V]> } }[Verb];
@@ -90,9 +91,11 @@ export function decodeCommand(verb: Verb, payload: Uint8Array): Command {
   if (nestsDeeperThan(COMMAND_LIMITS.depth, body)) {
     throw new CommandError("invalid", `the request nests more than ${COMMAND_LIMITS.depth} levels deep`);
   }
-  const { error } = COMMAND_SCHEMAS[verb].safeParse(body);
-  if (error) throw new CommandError("invalid", firstProblem(error).slice(0, MAX_MESSAGE_LENGTH));
-  return { verb, body } as Command;
+  try {
+    return { verb, body: CHECKS.get(verb)?.(body) } as Command;
+  } catch (error) {
+    throw new CommandError("invalid", messageOf(error).slice(0, MAX_MESSAGE_LENGTH));
+  }
 }
 
 export function errorReply(error: CommandError): CommandReply {

@@ -8,7 +8,16 @@ export interface Resource {
   readonly kind: string;
 }
 
+/** The API server accepts 10,000 levels. JSON.stringify cannot follow that, nor can many subscribers' parsers follow 128. */
+export const MAX_OBJECT_DEPTH = 100;
+
 export const stringMapSchema = z.record(z.string(), z.string());
+
+/** Any int64, though one past 2^53 is rounded. `z.int()` would refuse the largest, a natural way to write "no limit". */
+export const int64Schema = z
+  .number()
+  .refine(Number.isInteger, "Invalid input: expected a whole number")
+  .meta({ type: "integer", format: "int64" });
 
 export const objectMetaSchema = z.looseObject({
   name: z.string(),
@@ -27,12 +36,16 @@ export const objectMetaSchema = z.looseObject({
 });
 export type ObjectMeta = z.infer<typeof objectMetaSchema>;
 
+/** What every object has, whatever its CRD admits. */
+export const anyObjectSchema = z.looseObject({ apiVersion: z.string(), kind: z.string(), metadata: objectMetaSchema });
+export type AnyObject = z.infer<typeof anyObjectSchema>;
+
 export const conditionSchema = z.looseObject({
   type: z.string(),
   status: z.string(),
   reason: z.string().optional(),
   message: z.string().optional(),
-  observedGeneration: z.int().optional(),
+  observedGeneration: int64Schema.optional(),
   lastTransitionTime: z.string().optional(),
 });
 

@@ -1,7 +1,7 @@
 // The two contract kinds. Their upstream schemas change often, so these state types and little else:
 // unknown fields and enum values pass through, and almost nothing is required.
 import { z } from "zod";
-import { conditionSchema, objectMetaSchema, type Resource } from "./kubernetes.ts";
+import { anyObjectSchema, conditionSchema, int64Schema, type Resource } from "./kubernetes.ts";
 
 const GROUP_VERSION = { group: "socialweb.computer", version: "v1alpha1" };
 export const CONTRACT_API_VERSION = `${GROUP_VERSION.group}/${GROUP_VERSION.version}`;
@@ -9,7 +9,7 @@ export const CONTRACT_EVENTS: Resource = { ...GROUP_VERSION, plural: "contractev
 export const COMPUTE_CONTRACTS: Resource = { ...GROUP_VERSION, plural: "computecontracts", kind: "ComputeContract" };
 
 const text = z.string().optional();
-const integer = z.int().optional();
+const integer = int64Schema.optional();
 const flag = z.boolean().optional();
 const texts = z.array(z.string()).optional();
 const conditions = z.array(conditionSchema).optional();
@@ -44,10 +44,7 @@ export const contractEventStatusSchema = z.looseObject({
 });
 export type ContractEventStatus = z.infer<typeof contractEventStatusSchema>;
 
-export const contractEventSchema = z.looseObject({
-  apiVersion: z.string(),
-  kind: z.string(),
-  metadata: objectMetaSchema,
+export const contractEventSchema = anyObjectSchema.extend({
   spec: contractEventSpecSchema.optional(),
   status: contractEventStatusSchema.optional(),
 });
@@ -96,10 +93,7 @@ const computeContractStatusSchema = z.looseObject({
     .optional(),
 });
 
-export const computeContractSchema = z.looseObject({
-  apiVersion: z.string(),
-  kind: z.string(),
-  metadata: objectMetaSchema,
+export const computeContractSchema = anyObjectSchema.extend({
   spec: computeContractSpecSchema.optional(),
   status: computeContractStatusSchema.optional(),
 });

@@ -52,8 +52,7 @@ spec:
                   type: string
                 cpus:
                   type: integer
-                  minimum: -9007199254740991
-                  maximum: 9007199254740991
+                  format: int64
                 mem:
                   description: A quantity, such as 2Gi.
                   type: string
@@ -79,8 +78,7 @@ spec:
                   type: string
                 ttlSecondsAfterFinished:
                   type: integer
-                  minimum: -9007199254740991
-                  maximum: 9007199254740991
+                  format: int64
                 tunnels:
                   type: array
                   items:
@@ -91,8 +89,7 @@ spec:
                         type: string
                       port:
                         type: integer
-                        minimum: -9007199254740991
-                        maximum: 9007199254740991
+                        format: int64
                       transport:
                         description: "Known values: opentunnel, webrtc."
                         type: string
@@ -104,8 +101,7 @@ spec:
               properties:
                 observedGeneration:
                   type: integer
-                  minimum: -9007199254740991
-                  maximum: 9007199254740991
+                  format: int64
                 phase:
                   description: "Known values: Pending, Requesting, Held, Releasing, Released, Failed."
                   type: string
@@ -130,8 +126,7 @@ spec:
                         type: string
                       observedGeneration:
                         type: integer
-                        minimum: -9007199254740991
-                        maximum: 9007199254740991
+                        format: int64
                       lastTransitionTime:
                         type: string
                 contract:
@@ -274,8 +269,7 @@ spec:
               properties:
                 observedGeneration:
                   type: integer
-                  minimum: -9007199254740991
-                  maximum: 9007199254740991
+                  format: int64
                 phase:
                   description: "Known values: Pending, Published, Submitted, Received, Failed."
                   type: string
@@ -305,8 +299,7 @@ spec:
                       type: string
                     attempts:
                       type: integer
-                      minimum: -9007199254740991
-                      maximum: 9007199254740991
+                      format: int64
                     lastAttemptAt:
                       type: string
                     submittedAt:
@@ -332,7 +325,6 @@ spec:
                         type: string
                       observedGeneration:
                         type: integer
-                        minimum: -9007199254740991
-                        maximum: 9007199254740991
+                        format: int64
                       lastTransitionTime:
                         type: string

@@ -2,7 +2,7 @@
 apiVersion: apis.kcp.io/v1alpha1
 kind: APIResourceSchema
 metadata:
-  name: rev-26c2a582.computecontracts.socialweb.computer
+  name: rev-ace2f790.computecontracts.socialweb.computer
 spec:
   group: socialweb.computer
   names:
@@ -51,8 +51,7 @@ spec:
                 type: string
               cpus:
                 type: integer
-                minimum: -9007199254740991
-                maximum: 9007199254740991
+                format: int64
               mem:
                 description: A quantity, such as 2Gi.
                 type: string
@@ -78,8 +77,7 @@ spec:
                 type: string
               ttlSecondsAfterFinished:
                 type: integer
-                minimum: -9007199254740991
-                maximum: 9007199254740991
+                format: int64
               tunnels:
                 type: array
                 items:
@@ -90,8 +88,7 @@ spec:
                       type: string
                     port:
                       type: integer
-                      minimum: -9007199254740991
-                      maximum: 9007199254740991
+                      format: int64
                     transport:
                       description: "Known values: opentunnel, webrtc."
                       type: string
@@ -103,8 +100,7 @@ spec:
             properties:
               observedGeneration:
                 type: integer
-                minimum: -9007199254740991
-                maximum: 9007199254740991
+                format: int64
               phase:
                 description: "Known values: Pending, Requesting, Held, Releasing, Released, Failed."
                 type: string
@@ -129,8 +125,7 @@ spec:
                       type: string
                     observedGeneration:
                       type: integer
-                      minimum: -9007199254740991
-                      maximum: 9007199254740991
+                      format: int64
                     lastTransitionTime:
                       type: string
               contract:
@@ -172,7 +167,7 @@ spec:
 apiVersion: apis.kcp.io/v1alpha1
 kind: APIResourceSchema
 metadata:
-  name: rev-e8de64de.contractevents.socialweb.computer
+  name: rev-09692afb.contractevents.socialweb.computer
 spec:
   group: socialweb.computer
   names:
@@ -272,8 +267,7 @@ spec:
             properties:
               observedGeneration:
                 type: integer
-                minimum: -9007199254740991
-                maximum: 9007199254740991
+                format: int64
               phase:
                 description: "Known values: Pending, Published, Submitted, Received, Failed."
                 type: string
@@ -303,8 +297,7 @@ spec:
                     type: string
                   attempts:
                     type: integer
-                    minimum: -9007199254740991
-                    maximum: 9007199254740991
+                    format: int64
                   lastAttemptAt:
                     type: string
                   submittedAt:
@@ -330,8 +323,7 @@ spec:
                       type: string
                     observedGeneration:
                       type: integer
-                      minimum: -9007199254740991
-                      maximum: 9007199254740991
+                      format: int64
                     lastTransitionTime:
                       type: string
 ---
@@ -343,11 +335,11 @@ spec:
   resources:
     - group: socialweb.computer
       name: computecontracts
-      schema: rev-26c2a582.computecontracts.socialweb.computer
+      schema: rev-ace2f790.computecontracts.socialweb.computer
       storage:
         crd: {}
     - group: socialweb.computer
       name: contractevents
-      schema: rev-e8de64de.contractevents.socialweb.computer
+      schema: rev-09692afb.contractevents.socialweb.computer
       storage:
         crd: {}

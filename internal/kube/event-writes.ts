@@ -1,9 +1,9 @@
 import { isDeepStrictEqual } from "node:util";
 import { z } from "zod";
-import { checker } from "../../api/check.ts";
+import { checker, nestsDeeperThan, nullTolerantChecker } from "../../api/check.ts";
 import { COMMAND_LIMITS, type Command, type ContractRef, type EventRef, type NewEvent } from "../../api/commands.ts";
 import { AlreadyExistsError, CommandError } from "../../api/errors.ts";
-import { withoutBookkeeping } from "../../api/kubernetes.ts";
+import { type AnyObject, anyObjectSchema, MAX_OBJECT_DEPTH, withoutBookkeeping } from "../../api/kubernetes.ts";
 import {
   COMPUTE_CONTRACTS,
   CONTRACT_API_VERSION,
@@ -22,7 +22,8 @@ const FIELD_MANAGER = "contractbus";
 /** For a write that lost a race, and so has to read again. */
 const RACE_BACKOFF: BackoffPolicy = { initialMs: 5, maxMs: 200 };
 
-const checkEvent = checker(contractEventSchema);
+const checkObject = checker(anyObjectSchema);
+const checkEvent = nullTolerantChecker(contractEventSchema);
 
 /**
  * Carries out a checked command, on Kubernetes or on kcp. Rejects with a CommandError whose message is fit for a
@@ -44,9 +45,21 @@ export async function writeEvent(
       );
     }
     const event = await new EventWrite(collection, signal).run(command);
-    return event && withoutBookkeeping(event);
+    return event && shown(event);
   } catch (error) {
     throw error instanceof CommandError ? error : commandErrorOf(error, signal);
+  }
+}
+
+/** An unreadable event can be written too, which is how a worker mends one. It is shown without spec and status. */
+function shown(object: AnyObject): ContractEvent {
+  const event = withoutBookkeeping(object);
+  const { apiVersion, kind, metadata } = event;
+  const outline = { apiVersion, kind, metadata };
+  try {
+    return nestsDeeperThan(MAX_OBJECT_DEPTH, event) ? outline : checkEvent(event);
+  } catch {
+    return outline;
   }
 }
 
@@ -60,7 +73,7 @@ class EventWrite {
     this.#signal = signal;
   }
 
-  async run(command: Command): Promise<ContractEvent | undefined> {
+  async run(command: Command): Promise<AnyObject | undefined> {
     for (let races = 1; ; races++) {
       this.#signal.throwIfAborted();
       try {
@@ -72,7 +85,7 @@ class EventWrite {
     }
   }
 
-  #attempt({ verb, body }: Command): Promise<ContractEvent | undefined> {
+  #attempt({ verb, body }: Command): Promise<AnyObject | undefined> {
     switch (verb) {
       case "create":
         return this.#create(body);
@@ -87,16 +100,16 @@ class EventWrite {
     }
   }
 
-  async #create(event: NewEvent): Promise<ContractEvent> {
+  async #create(event: NewEvent): Promise<AnyObject> {
     try {
       return await this.#post(event);
     } catch (error) {
       const existing = statusOf(error) === 409 ? await this.#find(event.name) : undefined;
-      throw existing ? new AlreadyExistsError(withoutBookkeeping(existing)) : error;
+      throw existing ? new AlreadyExistsError(shown(existing)) : error;
     }
   }
 
-  async #apply(event: NewEvent): Promise<ContractEvent> {
+  async #apply(event: NewEvent): Promise<AnyObject> {
     const current = await this.#find(event.name);
     if (!current) return this.#post(event);
     const labels = { ...labelsOfOthers(current), ...event.labels };
@@ -114,7 +127,7 @@ class EventWrite {
     }
   }
 
-  async #setOwner(event: EventRef, { name, uid }: ContractRef): Promise<ContractEvent> {
+  async #setOwner(event: EventRef, { name, uid }: ContractRef): Promise<AnyObject> {
     const current = await this.#get(event);
     const owners = current.metadata.ownerReferences ?? [];
     if (owners.some((owner) => owner.uid === uid)) return current;
@@ -122,33 +135,35 @@ class EventWrite {
     return (await this.#patch(current, { "/metadata/ownerReferences": [...owners, contract] })) ?? notFound(event);
   }
 
-  async #setStatus(event: EventRef, status: ContractEventStatus): Promise<ContractEvent> {
+  async #setStatus(event: EventRef, status: ContractEventStatus): Promise<AnyObject> {
     const current = await this.#get(event);
     if (isDeepStrictEqual(current.status ?? {}, status)) return current;
-    return (await this.#patch(current, { "/status": status }, "status")) ?? notFound(event);
+    const values = { "/status": status };
+    // Where the CRD has no status subresource, that path is missing, and the status is part of the event itself.
+    return (await this.#patch(current, values, "status")) ?? (await this.#patch(current, values)) ?? notFound(event);
   }
 
-  async #get(event: EventRef): Promise<ContractEvent> {
+  async #get(event: EventRef): Promise<AnyObject> {
     const current = (await this.#find(event.name)) ?? notFound(event);
     if (event.uid === undefined || event.uid === current.metadata.uid) return current;
     throw new CommandError("conflict", `ContractEvent "${event.name}" is now another event, with another UID`);
   }
 
-  #find(name: string): Promise<ContractEvent | undefined> {
+  #find(name: string): Promise<AnyObject | undefined> {
     return this.#unlessMissing({ segments: [name] });
   }
 
-  #post({ name, labels, spec }: NewEvent): Promise<ContractEvent> {
+  #post({ name, labels, spec }: NewEvent): Promise<AnyObject> {
     const body = { apiVersion: CONTRACT_API_VERSION, kind: CONTRACT_EVENTS.kind, metadata: { name, labels }, spec };
     return this.#request({ method: "POST", query: { fieldManager: FIELD_MANAGER }, body });
   }
 
   /** Sets each JSON Pointer to its value, or fails with 409 if the event has changed since it was read. */
   #patch(
-    { metadata }: ContractEvent,
+    { metadata }: AnyObject,
     values: Record<string, unknown>,
     ...subresource: string[]
-  ): Promise<ContractEvent | undefined> {
+  ): Promise<AnyObject | undefined> {
     const guarded = { "/metadata/resourceVersion": metadata.resourceVersion, ...values };
     return this.#unlessMissing({
       method: "PATCH",
@@ -159,7 +174,7 @@ class EventWrite {
     });
   }
 
-  async #unlessMissing(request: ApiRequest): Promise<ContractEvent | undefined> {
+  async #unlessMissing(request: ApiRequest): Promise<AnyObject | undefined> {
     try {
       return await this.#request(request);
     } catch (error) {
@@ -168,8 +183,8 @@ class EventWrite {
     }
   }
 
-  async #request(request: ApiRequest): Promise<ContractEvent> {
-    return checkEvent(await this.#collection.request({ ...request, signal: this.#signal }));
+  async #request(request: ApiRequest): Promise<AnyObject> {
+    return checkObject(await this.#collection.request({ ...request, signal: this.#signal }));
   }
 }
 
@@ -179,7 +194,7 @@ const ownLabelsSchema = z.object({
 });
 
 /** The labels that the bus did not set, by the API server's own record of who set what. */
-function labelsOfOthers({ metadata: { labels = {}, managedFields } }: ContractEvent): Record<string, string> {
+function labelsOfOthers({ metadata: { labels = {}, managedFields } }: AnyObject): Record<string, string> {
   const entries: unknown[] = Array.isArray(managedFields) ? managedFields : [];
   const own = entries.flatMap((entry) =>
     Object.keys(ownLabelsSchema.safeParse(entry).data?.fieldsV1["f:metadata"]["f:labels"] ?? {}),

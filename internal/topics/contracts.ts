@@ -1,11 +1,14 @@
-import { checker } from "../../api/check.ts";
-import { withoutBookkeeping } from "../../api/kubernetes.ts";
+import { z } from "zod";
+import { checker, nullTolerantChecker } from "../../api/check.ts";
+import { anyObjectSchema, withoutBookkeeping } from "../../api/kubernetes.ts";
 import { COMPUTE_CONTRACTS, computeContractSchema } from "../../api/resources.ts";
 import { defineProjection, type Input, type Projection } from "../runtime/projection.ts";
 import { type ContractFields, contractFilter } from "./contract-fields.ts";
 import { jsonText } from "./json-text.ts";
 
-const checkContract = checker(computeContractSchema);
+const section = z.object({}).nullish();
+const checkOutline = checker(anyObjectSchema.extend({ spec: section, status: section }));
+const checkContract = nullTolerantChecker(computeContractSchema);
 
 export interface HeldContract {
   readonly uid: string;
@@ -18,8 +21,9 @@ export function contractsInput(fields?: ContractFields): Input<HeldContract> {
   return {
     from: { resource: COMPUTE_CONTRACTS },
     read(body) {
-      const contract = checkContract(body);
-      return { uid: contract.metadata.uid, json: jsonText(filter(withoutBookkeeping(contract))) };
+      // Filtered first, so that a field which nobody is sent cannot make the contract unreadable.
+      const contract = checkContract(filter(withoutBookkeeping(checkOutline(body))));
+      return { uid: contract.metadata.uid, json: jsonText(contract) };
     },
   };
 }

@@ -1,4 +1,4 @@
-import { checker } from "../../api/check.ts";
+import { nullTolerantChecker } from "../../api/check.ts";
 import { contractGroup } from "../../api/contracts.ts";
 import { identityOf, objectIdentitySchema, withoutBookkeeping } from "../../api/kubernetes.ts";
 import { CONTRACT_EVENTS, contractEventSchema } from "../../api/resources.ts";
@@ -8,7 +8,7 @@ import type { ContractFields } from "./contract-fields.ts";
 import { contractsInput, type HeldContract } from "./contracts.ts";
 import { jsonText } from "./json-text.ts";
 
-const checkEvent = checker(contractEventSchema);
+const checkEvent = nullTolerantChecker(contractEventSchema);
 
 interface HeldEvent {
   readonly uid: string;

@@ -1,0 +1,55 @@
+// Clusters whose CRDs are not the ones in deploy/.
+import { beforeAll, describe, expect, test } from "vitest";
+import { contractCrds } from "../../api/crds.ts";
+import { aContract, anEvent, eventually, freshWorkspace, privateCluster } from "../support/index.ts";
+import { setUp } from "./harness.ts";
+
+describe("with schemaless CRDs that have no status subresource", () => {
+  let admin;
+  let ws;
+  beforeAll(async () => {
+    const cluster = await privateCluster({ crds: "none" });
+    const schema = { openAPIV3Schema: { type: "object", "x-kubernetes-preserve-unknown-fields": true } };
+    const versions = [{ name: "v1alpha1", served: true, storage: true, schema }];
+    await Promise.all(
+      contractCrds("Namespaced").map((crd) => cluster.admin.installCrd({ ...crd, spec: { ...crd.spec, versions } })),
+    );
+    ({ admin, ws } = await setUp("remote", { allowWrites: true }, await freshWorkspace(cluster)));
+  });
+  const arrival = (topic, name) => ws[topic].waitFor((change) => change.name === name);
+
+  test("a known field that is null is left out, and an unknown one is kept", async () => {
+    await admin.create({ ...anEvent("nulls"), spec: { contractRef: null, tag: null, own: null }, status: null });
+    const { event } = await arrival("events", "nulls");
+    expect([event.spec, event.status]).toEqual([{ own: null }, undefined]);
+  });
+
+  test("a contract is read whatever its hidden fields hold, and with any int64", async () => {
+    const spec = { userData: { not: "text" }, sshAuthorizedKeys: [1], ttlSecondsAfterFinished: 2 ** 62 };
+    await admin.create({ ...aContract("odd"), spec, status: { phase: "Held", conditions: null } });
+    const { contract } = await arrival("contracts", "odd");
+    expect([contract.spec, contract.status]).toEqual([{ ttlSecondsAfterFinished: 2 ** 62 }, { phase: "Held" }]);
+  });
+
+  test("a null in a write counts as left out", async () => {
+    const event = await ws.events.create({ name: "sparse", labels: null, spec: { tag: null, key: "k" } });
+    expect(event.spec).toEqual({ key: "k" });
+  });
+
+  test("setStatus writes the status of the event itself, and still knows a missing one", async () => {
+    const { metadata } = await ws.events.create({ name: "plain", spec: { tag: "ssh" } });
+    const written = await ws.events.setStatus(metadata, { phase: "Received" });
+    expect([written.spec, written.status]).toEqual([{ tag: "ssh" }, { phase: "Received" }]);
+    await ws.events.delete(metadata);
+    await expect(ws.events.setStatus(metadata, { phase: "Failed" })).rejects.toMatchObject({ code: "not-found" });
+  });
+
+  test("an unreadable event holds its name, and can be mended", async () => {
+    const { metadata } = await admin.create({ ...anEvent("broken"), spec: { tag: 22 } });
+    const mended = { name: "broken", spec: { tag: "22" } };
+    const { code, event } = await ws.events.create(mended).catch((error) => error);
+    expect([code, event.metadata.uid, event.spec]).toEqual(["already-exists", metadata.uid, undefined]);
+    await ws.events.apply(mended);
+    await eventually(async () => (await ws.events.get("broken"))?.event.spec.tag === "22");
+  });
+});
