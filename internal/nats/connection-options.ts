@@ -1,3 +1,7 @@
+import { z } from "zod";
+import { either, listOf, mapping, type Rules, text, yesOrNo } from "../../api/option-rules.ts";
+import { BUS_NAME } from "../../api/subjects.ts";
+
 /** How to reach NATS. Give at most one way to log in. */
 export interface NatsOptions {
   /** One URL or several; `nats://127.0.0.1:4222` by default. */
@@ -18,3 +22,21 @@ export interface NatsOptions {
   /** A tenant's secret, which keeps others from guessing the names of its groups. */
   groupKey?: string;
 }
+
+/** Empty counts as unset, as it does in the variable that a login is usually taken from. */
+const login = z.string("must be text");
+
+export const TLS_RULES = { caFile: text, certFile: text, keyFile: text };
+
+export const NATS_RULES = {
+  servers: either(Array.isArray, listOf(text).min(1, "must name a server"), text),
+  bus: text.regex(BUS_NAME, "must be a lower-case letter, then up to 31 lower-case letters, digits or hyphens"),
+  creds: login,
+  nkey: login,
+  token: login,
+  user: login,
+  password: login,
+  tls: either((value) => typeof value === "object", mapping(TLS_RULES), yesOrNo),
+  inboxPrefix: text.regex(/^_INBOX(\.[\w:/%-]+)*$/, "must be _INBOX or a subject under it, such as _INBOX.team-a"),
+  groupKey: text,
+} satisfies Rules<NatsOptions>;

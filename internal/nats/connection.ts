@@ -19,7 +19,8 @@ const DEFAULT_SERVER = "nats://127.0.0.1:4222";
 const DIAL_TIMEOUT_MS = 5_000;
 /** Two pings unanswered end a connection, so a silent one is replaced within 15 s. */
 const PING_INTERVAL_MS = 5_000;
-const INBOX_PREFIX = /^_INBOX(\.[A-Za-z0-9_:/%-]+)*$/;
+/** A file's whole text, an nkey seed or a JWT. */
+const LOOKS_SECRET = /\n|\bS[A-Z2-7]{40}|\beyJ[\w-]{10}/;
 const TLS_FAILURE = /CERT|TLS|SSL|SIGNATURE|ISSUER/i;
 
 /** NATS was reached and would not have us, so waiting is unlikely to help. */
@@ -51,13 +52,6 @@ export function checkNatsOptions(options: NatsOptions): void {
 
 function connectionSettings(options: NatsOptions): NodeConnectionOptions {
   const urls = [options.servers ?? DEFAULT_SERVER].flat().flatMap((list) => list.split(",").map(parseUrl));
-  if (urls.length === 0) throw new UsageError(`give a NATS URL, such as ${DEFAULT_SERVER}`);
-  const { inboxPrefix } = options;
-  if (inboxPrefix !== undefined && !INBOX_PREFIX.test(inboxPrefix)) {
-    throw new UsageError(
-      "the inbox prefix must be _INBOX or lie under it, as _INBOX.team-a does: the bus replies nowhere else",
-    );
-  }
   return {
     servers: urls.map(({ host }) => host),
     name: "contractbus",
@@ -67,7 +61,7 @@ function connectionSettings(options: NatsOptions): NodeConnectionOptions {
     reconnectTimeWait: SERVER_BACKOFF.initialMs,
     ignoreAuthErrorAbort: true,
     noAsyncTraces: true,
-    inboxPrefix,
+    inboxPrefix: options.inboxPrefix,
     ...tlsSettings(options.tls || urls.some(({ protocol }) => protocol === "tls:")),
     ...loginSettings({ ...loginOf(urls[0]), ...withoutBlanks(options) }),
   };
@@ -142,7 +136,7 @@ function tlsSettings(tls: NatsOptions["tls"]): NodeConnectionOptions {
 function readText(
   path: string,
   kind: string,
-  shown = path.includes("\n") ? "that file" : JSON.stringify(path),
+  shown = LOOKS_SECRET.test(path) ? "that file" : JSON.stringify(path),
 ): string {
   try {
     return readFileSync(path, "utf8").replaceAll("\r\n", "\n");

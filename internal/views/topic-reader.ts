@@ -1,4 +1,4 @@
-import { contractGroup } from "../../api/contracts.ts";
+import { contractGroup, contractOfGroup } from "../../api/contracts.ts";
 import { StaleError, UsageError } from "../../api/errors.ts";
 import { isObjectName } from "../../api/kubernetes.ts";
 import { STALE_ADVICE, type Status } from "../../api/status.ts";
@@ -11,6 +11,7 @@ import type { Observer, OpenSubscription, Subscription, SubscriptionOptions } fr
 import { type WatchItem, watchItems } from "./watch-items.ts";
 
 const DEFAULT_TIMEOUT_MS = 30_000;
+const NOTHING_HEARD = "the time ran out before the state was known; allow more, and check the workspace's name";
 
 /** A record that exists. */
 export type Present<Topic extends TopicName = TopicName> = Extract<Change<Topic>, { gone: false }>;
@@ -59,7 +60,7 @@ export function topicReader<Topic extends TopicName>(
   const select = ({ contract }: WatchOptions): Selector => {
     if (contract === undefined) return { topic, workspace };
     if (topic !== "events") throw new UsageError(`only events can be filtered by contract, not ${topic}`);
-    return { topic, workspace, group: contractGroup(contract) };
+    return { topic, workspace, group: groupToFollow(contract) };
   };
   const reader: TopicReader = {
     observe: (observer, options = {}) => subscribe(select(options), observer, options),
@@ -69,13 +70,26 @@ export function topicReader<Topic extends TopicName>(
       return watchItems((observer, onStatus) => subscribe(selector, observer, { concurrency: 1, onStatus, signal }));
     },
     list: async (options = {}) => list(subscribe, select(options), options),
-    get: async (name, options = {}) =>
-      isObjectName(name) ? (await list(subscribe, { ...select(options), name }, options))[0] : undefined,
+    async get(name, options = {}) {
+      if (typeof name !== "string") throw new UsageError("get takes a record's name, as text");
+      return isObjectName(name) ? (await list(subscribe, { ...select(options), name }, options))[0] : undefined;
+    },
     waitFor: async (matches: (change: Change) => boolean, options: WatchOptions = {}) =>
       waitFor(subscribe, select(options), matches, options),
   };
   // The selector admits this topic's records alone.
   return reader as unknown as TopicReader<Topic>;
+}
+
+/** A mistyped name must not select the events that name no contract, which share its subject group. */
+function groupToFollow(contract: unknown): string {
+  if (typeof contract === "string") {
+    const group = contractGroup(contract);
+    if ([group, contractOfGroup(group)].includes(contract.trim())) return group;
+  }
+  throw new UsageError(
+    `a contract's name is lower-case letters, digits, hyphens and dots; "" selects the events that name none`,
+  );
 }
 
 async function list(subscribe: Subscribe, selector: Selector, options: ListOptions): Promise<Present[]> {
@@ -107,9 +121,11 @@ export async function syncedSubscription(
 ): Promise<OpenSubscription> {
   if (!(timeoutMs > 0)) throw new UsageError("timeoutMs must be more than 0");
   const synced = deferred<void>();
+  let hasHeard = false;
   const subscription = subscribe(selector, observer, {
     signal,
     onStatus(told) {
+      hasHeard = true;
       const { status } = subscription;
       if (status.type === "synced") synced.resolve(onSynced?.());
       else if (status.reason === "not-served") synced.reject(staleError(selector, status));
@@ -117,7 +133,9 @@ export async function syncedSubscription(
     },
   });
   const outcome = unlessClosed(subscription, synced.promise, signal);
-  if (!(await settledWithin(timeoutMs, outcome))) synced.reject(staleError(selector, subscription.status));
+  if (!(await settledWithin(timeoutMs, outcome))) {
+    synced.reject(staleError(selector, subscription.status, hasHeard ? undefined : NOTHING_HEARD));
+  }
   try {
     await outcome;
     return subscription;
@@ -133,8 +151,13 @@ function waitFor(
   matches: (change: Change) => boolean,
   { signal }: WatchOptions,
 ): Promise<Change> {
+  if (typeof matches !== "function") throw new UsageError("waitFor takes a function");
   const found = deferred<Change>();
-  const observer: Observer = (change) => void (matches(change) && found.resolve(change));
+  const observer: Observer = (change) => {
+    const verdict: unknown = matches(change);
+    if (verdict instanceof Promise) throw new UsageError("waitFor's function must not be async");
+    if (verdict) found.resolve(change);
+  };
   const subscription = subscribe(selector, observer, { signal, onError: found.reject });
   return unlessClosed(subscription, found.promise, signal).finally(() => subscription.close());
 }
@@ -152,9 +175,12 @@ function unlessClosed<Value>(
   return Promise.race([result, closed.promise]);
 }
 
-function staleError({ workspace, topic }: Selector, status: Status): StaleError {
+function staleError({ workspace, topic }: Selector, status: Status, advice?: string): StaleError {
   const reason = status.type === "stale" ? status.reason : "starting";
   const where = JSON.stringify(workspace instanceof Glob ? workspace.pattern : workspace);
   const source = status.source === undefined ? "" : ` on source ${JSON.stringify(status.source)}`;
-  return new StaleError(reason, `cannot read ${topic} of ${where}${source} (${reason}): ${STALE_ADVICE[reason]}`);
+  return new StaleError(
+    reason,
+    `cannot read ${topic} of ${where}${source} (${reason}): ${advice ?? STALE_ADVICE[reason]}`,
+  );
 }

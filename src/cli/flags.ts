@@ -1,9 +1,9 @@
 import { type Command, Option } from "commander";
+import { oneOf, yesOrNo } from "../../api/option-rules.ts";
 import { TOPIC_NAMES } from "../../api/topics.ts";
 import type { NatsOptions } from "../../internal/nats/connection-options.ts";
 import { choice, toggle } from "../server/settings/kinds.ts";
 import { natsOptionsOf, readSettings } from "../server/settings/read.ts";
-import { oneOf, yesOrNo } from "../server/settings/rules.ts";
 import { flagOf, NATS_SETTINGS, SETTING_GROUPS, type Settings, setting } from "../server/settings/schema.ts";
 
 export const JSON_FLAG = { json: setting(toggle, yesOrNo, "one JSON object a line, for programs") };

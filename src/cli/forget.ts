@@ -1,9 +1,10 @@
 import type { Command } from "commander";
+import { text, yesOrNo } from "../../api/option-rules.ts";
 import { forget } from "../../internal/nats/forget.ts";
 import { DEFAULTS } from "../server/defaults.ts";
 import { list, toggle } from "../server/settings/kinds.ts";
 import { readFlags, readSettings } from "../server/settings/read.ts";
-import { OPTION_RULES, text, yesOrNo } from "../server/settings/rules.ts";
+import { OPTION_RULES } from "../server/settings/rules.ts";
 import { SETTINGS, setting } from "../server/settings/schema.ts";
 import { addFlags, addNatsFlags } from "./flags.ts";
 import { withLink } from "./link.ts";

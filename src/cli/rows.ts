@@ -1,11 +1,13 @@
 // What people see of each topic's records.
 import type { Whole } from "../../api/changes.ts";
+import { isObjectName } from "../../api/kubernetes.ts";
 import type { Data, TopicName } from "../../api/topics.ts";
 import { headingRow, type Row } from "./table.ts";
 import { type Span, type Style, styled } from "./terminal.ts";
 
 /** Free text is cut to this many characters; `--json` has all of it. Names are never cut. */
 const MAX_TEXT = 60;
+const MAX_NAME = 253;
 
 const PHASE_STYLES = new Map<unknown, Style>([
   ...["Published", "Submitted", "Received", "Held"].map((phase) => [phase, "green"] as const),
@@ -23,7 +25,10 @@ interface Layout<Topic extends TopicName> {
 const LAYOUTS: { readonly [Topic in TopicName]: Layout<Topic> } = {
   events: {
     headings: ["EVENT", "CONTRACT", "PHASE", "CONTRACT-PHASE", "DIRECTION", "TYPE"],
-    identity: ({ name, contractName }) => [styled("cyan", name), cell(contractName, 253)],
+    identity: ({ name, contractName }) => [
+      styled("cyan", name),
+      cell(contractName, isObjectName(contractName) ? MAX_NAME : MAX_TEXT),
+    ],
     details: ({ event: { spec, status }, contractName, contract }) => [
       phase(status?.phase),
       contract || !contractName ? phase(contract?.status?.phase) : styled("yellow", "(not found)"),
@@ -71,7 +76,7 @@ export function headingsOf(topic: TopicName, withWorkspace: boolean): Row {
 export function rowOf(topic: TopicName, data: Data, withWorkspace: boolean): Row {
   const layout = LAYOUTS[topic] as Layout<TopicName>;
   const row = [...(withWorkspace ? [data.workspace] : []), ...layout.identity(data)];
-  if (data.gone && data.movedTo !== undefined) return [...row, styled("yellow", "moved"), cell(data.movedTo, 253)];
+  if (data.gone && data.movedTo !== undefined) return [...row, styled("yellow", "moved"), cell(data.movedTo, MAX_NAME)];
   if (data.gone) return [...row, styled("red", "gone")];
   return [...row, ...(data.truncated ? [styled("yellow", "truncated")] : layout.details(data))];
 }
@@ -110,5 +115,5 @@ function cells(...values: (string | number | undefined)[]): Span[] {
 function cell(value: string | number | undefined, most = MAX_TEXT): Span {
   const text = String(value ?? "");
   if (text === "") return styled("dim", "-");
-  return text.length > most ? `${text.slice(0, most - 1)}…` : text;
+  return text.length > most ? `${text.slice(0, most - 1).replace(/\p{Surrogate}$/u, "")}…` : text;
 }

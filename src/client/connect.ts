@@ -1,6 +1,7 @@
+import { checkOptions, logger } from "../../api/option-rules.ts";
 import { remoteCommands } from "../../internal/nats/command-client.ts";
 import { openConnection } from "../../internal/nats/connection.ts";
-import type { NatsOptions } from "../../internal/nats/connection-options.ts";
+import { NATS_RULES, type NatsOptions } from "../../internal/nats/connection-options.ts";
 import { joinGroup } from "../../internal/nats/groups.ts";
 import { remoteFeed } from "../../internal/nats/mirror.ts";
 import { type Logger, Telemetry } from "../../internal/runtime/telemetry.ts";
@@ -15,8 +16,9 @@ export interface ConnectOptions extends NatsOptions {
  * Connects to a bus over NATS. Rejects with a ConnectionError if the first attempt fails; after that it reconnects
  * without limit, and subscriptions say `stale` meanwhile.
  */
-export async function connect({ logger, ...options }: ConnectOptions = {}): Promise<BusClient> {
-  const { log } = new Telemetry(logger);
+export async function connect(options: ConnectOptions = {}): Promise<BusClient> {
+  checkOptions({ ...NATS_RULES, logger }, options);
+  const { log } = new Telemetry(options.logger);
   const link = await openConnection(options, log);
   const client = busClient({
     feed: remoteFeed(link),

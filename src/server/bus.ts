@@ -1,4 +1,5 @@
 import { ClosedError, UsageError } from "../../api/errors.ts";
+import { checkOptions } from "../../api/option-rules.ts";
 import type { KubeSource } from "../../internal/kube/kube-source.ts";
 import type { Campaign } from "../../internal/nats/campaign.ts";
 import { checkNatsOptions } from "../../internal/nats/connection.ts";
@@ -15,7 +16,6 @@ import { childController } from "../../internal/runtime/signals.ts";
 import { Telemetry } from "../../internal/runtime/telemetry.ts";
 import { type BusClient, busClient, type Workspace, type Workspaces } from "../../internal/views/workspaces.ts";
 import { checkSnapshotUrls } from "./cache.ts";
-import { checkOptions } from "./check-options.ts";
 import { DEFAULTS } from "./defaults.ts";
 import { DUTIES, type DutyContext } from "./duties.ts";
 import { joinNats } from "./join-nats.ts";
@@ -23,6 +23,7 @@ import { PrometheusMeter } from "./metrics.ts";
 import type { BusOptions } from "./options.ts";
 import { campaignStanding, isReady, localStanding, type Readiness } from "./readiness.ts";
 import { meterReadiness } from "./readiness-metrics.ts";
+import { OPTION_RULES } from "./settings/rules.ts";
 import { openSources } from "./sources.ts";
 import { projectionsOf } from "./topics.ts";
 import { localCommands } from "./writes.ts";
@@ -65,7 +66,7 @@ class EmbeddedBus implements Bus {
   #stopped: Promise<void> | undefined;
 
   constructor(options: BusOptions) {
-    checkOptions(options);
+    checkOptions(OPTION_RULES, options);
     if (options.nats) checkNatsOptions(options.nats);
     this.#options = options;
     this.#telemetry = new Telemetry(options.logger, this.#meter);

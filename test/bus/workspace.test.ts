@@ -111,6 +111,14 @@ describe.each(["embedded", "remote"] as const)("a workspace, %s", (mode) => {
     expect((await ws.events.list({ contract: "a.b" })).map(({ name }) => name)).toEqual(["dotted"]);
     expect(await ws.events.get("e.1")).toMatchObject({ name: "e.1" });
     expect(await ws.events.get("*")).toBeUndefined();
+    for (const contract of [...refs, null]) await expect(ws.events.list({ contract })).rejects.toThrow(UsageError);
+  });
+
+  test("refuses the slips that would otherwise give a wrong answer", async () => {
+    const { admin, ws } = await setUp(mode);
+    await admin.create(anEvent("e"));
+    await expect(ws.events.waitFor(async () => false)).rejects.toThrow("must not be async");
+    await expect(ws.events.get({ name: "e" })).rejects.toThrow(UsageError);
   });
 
   test("holds only allowed contract fields, and never the API server's bookkeeping", async () => {

@@ -3,9 +3,10 @@ import { homedir, tmpdir } from "node:os";
 import { join, resolve } from "node:path";
 import { afterAll, describe, expect, it } from "vitest";
 import { UsageError } from "../../api/errors.ts";
-import { checkOptions } from "../../src/server/check-options.ts";
+import { checkOptions } from "../../api/option-rules.ts";
+import { NATS_RULES } from "../../internal/nats/connection-options.ts";
 import { busOptionsOf, mistypedVariables, readSettings } from "../../src/server/settings/read.ts";
-import { NATS_RULES, OPTION_RULES } from "../../src/server/settings/rules.ts";
+import { OPTION_RULES } from "../../src/server/settings/rules.ts";
 import { SETTINGS } from "../../src/server/settings/schema.ts";
 
 const directory = mkdtempSync(join(tmpdir(), "contractbus-settings-"));
@@ -62,7 +63,7 @@ describe("settings", () => {
     const defaults = Object.entries(SETTINGS).flatMap(([key, { byDefault }]) => (byDefault ? [[key, byDefault]] : []));
     const options = busOptionsOf(read(Object.fromEntries(defaults)));
     expect(options).toMatchObject({ watchTimeoutMs: 60_000, topics: ["events", "contracts"], streamReplicas: 1 });
-    checkOptions(options);
+    checkOptions(OPTION_RULES, options);
   });
 
   it.each([
@@ -224,7 +225,7 @@ describe("the library's options", () => {
       contractFields: "all",
       nats: { servers: "a", tls: true },
     };
-    expect(() => checkOptions(options)).not.toThrow();
+    expect(() => checkOptions(OPTION_RULES, options)).not.toThrow();
   });
 
   it.each([
@@ -236,6 +237,6 @@ describe("the library's options", () => {
     [{ nats: { tls: { ca: "x" } } }, 'options.nats.tls has the unknown key "ca"'],
     [{ sources: [{}, { namespaces: ["Team A"] }] }, "options.sources[1].namespaces[0] must be a namespace's name"],
   ])("are refused as %j", (options, message) => {
-    expect(refusal(() => checkOptions(options))).toContain(message);
+    expect(refusal(() => checkOptions(OPTION_RULES, options))).toContain(message);
   });
 });

@@ -65,6 +65,7 @@ describe("a record's row", () => {
   const unresolved = { resolved: false, source: "unresolved" };
 
   it.each([
+    ["events", { contractName: "😀".repeat(40), gone: true }, `n|${"😀".repeat(29)}…|gone`],
     [
       "events",
       { contractName: "c", event, contract: object({ status: { phase: "Held" } }) },

@@ -129,7 +129,7 @@ test("a login in the URL is used, and never repeated", async () => {
 
 test.each([
   [{ servers: `http://bus:${SECRET}@127.0.0.1` }, /must look like nats:/],
-  [{ servers: [] }, /give a NATS URL/],
+  [{ servers: [] }, /options.servers must name a server/],
   [{ token: SECRET, user: "bus" }, /not token and user/],
   [{ password: SECRET }, /needs a user/],
   [{ nkey: SECRET }, /cannot read that file/],
@@ -138,12 +138,20 @@ test.each([
   [{ tls: { certFile: "package.json" } }, /given together/],
   [{ tls: { caFile: "package.json" } }, /not in PEM format/],
   [{ inboxPrefix: "replies" }, /must be _INBOX/],
-  [{ bus: "My.Bus" }, /a bus's name/],
+  [{ bus: "My.Bus" }, /options.bus must be a lower-case letter/],
+  [{ user: "bus", pass: SECRET }, /unknown key "pass": did you mean password/],
+  [{ tls: { ca: SECRET } }, /options.tls has the unknown key "ca": the keys are caFile/],
+  [{ servers: [4222] }, /options.servers\[0\] must be text/],
+  [{ creds: `eyJ0eXAiOiJKV1Qi.${SECRET}` }, /cannot read that file/],
 ])("%j is refused before any connection", async (options, message) => {
   const error = await connect({ servers: `127.0.0.1:${await freePort()}`, ...options }).catch((error) => error);
   expect(error).toBeInstanceOf(UsageError);
   expect(error.message).toMatch(message);
   expect(error.message).not.toContain(SECRET);
+});
+
+test("a URL in place of the options is refused, and never taken for the default server", async () => {
+  await expect(connect(`nats://127.0.0.1:${await freePort()}`)).rejects.toThrow("options must be a mapping");
 });
 
 test("a bus waits for a NATS server that is not up yet, and says so once", async () => {

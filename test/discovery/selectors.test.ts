@@ -4,7 +4,7 @@ import { UsageError } from "../../api/errors.ts";
 import { LabelSelector } from "../../internal/topics/discovery/label-selector.ts";
 import { rig } from "./rig.ts";
 
-const parse = (text: string) => LabelSelector.parse(text, "selector");
+const parse = (text: string) => LabelSelector.parse(text);
 
 describe("a label selector", () => {
   it.each([
@@ -58,7 +58,7 @@ describe("the API server is asked for", () => {
     expect([asked("engines", both), asked("workers", both)]).toEqual(["team=ml", "team=ml"]);
   });
 
-  it("nothing, if a selector is malformed: the error names the option", () => {
-    expect(() => asked("engines", { mooncakeSelector: "app in x" })).toThrow(/^mooncakeSelector: "app in x" is not/);
+  it("nothing, if a selector is malformed", () => {
+    expect(() => asked("engines", { mooncakeSelector: "app in x" })).toThrow(/^"app in x" is not/);
   });
 });

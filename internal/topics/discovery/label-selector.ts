@@ -23,10 +23,10 @@ export class LabelSelector {
     this.#requirements = requirements;
   }
 
-  /** Throws a UsageError that names `option`. An empty text selects everything. */
-  static parse(text: string, option: string): LabelSelector {
+  /** Throws a UsageError if it is malformed. An empty text selects everything. */
+  static parse(text: string): LabelSelector {
     const terms = text.trim() === "" ? [] : text.split(/,(?![^(]*\))/);
-    return new LabelSelector(terms.map((term) => parseRequirement(term.trim(), option)));
+    return new LabelSelector(terms.map((term) => parseRequirement(term.trim())));
   }
 
   /** A selector that matches at least all that any of these does: what they all require, of the keys that they share. */
@@ -49,7 +49,7 @@ export class LabelSelector {
   }
 }
 
-function parseRequirement(term: string, option: string): Requirement {
+function parseRequirement(term: string): Requirement {
   const [, not, bareKey] = EXISTENCE.exec(term) ?? [];
   if (bareKey) return { key: bareKey, negated: not === "!" };
   const [, key, operator, list = ""] = EQUALITY.exec(term) ?? MEMBERSHIP.exec(term) ?? [];
@@ -58,7 +58,7 @@ function parseRequirement(term: string, option: string): Requirement {
     return { key, values, negated: operator === "!=" || operator === "notin" };
   }
   throw new UsageError(
-    `${option}: ${JSON.stringify(term)} is not one of key=value, key!=value, key in (a,b), key notin (a,b), key or !key`,
+    `${JSON.stringify(term)} is not one of key=value, key!=value, key in (a,b), key notin (a,b), key or !key`,
   );
 }
 

@@ -53,5 +53,5 @@ export function sharedPods(options: DiscoveryOptions): Query {
 }
 
 function selector(options: DiscoveryOptions, name: `${"workers" | "vllm" | "mooncake"}Selector`): LabelSelector {
-  return LabelSelector.parse(options[name] ?? DISCOVERY_DEFAULTS[name], name);
+  return LabelSelector.parse(options[name] ?? DISCOVERY_DEFAULTS[name]);
 }

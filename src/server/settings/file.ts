@@ -1,7 +1,7 @@
 import { readFileSync, statSync } from "node:fs";
 import { type Document, isMap, isScalar, LineCounter, parseDocument, visit, type YAMLError } from "yaml";
 import { UsageError } from "../../../api/errors.ts";
-import { fold } from "./nearest.ts";
+import { fold } from "../../../api/nearest.ts";
 
 const MAX_BYTES = 1024 * 1024;
 

@@ -1,11 +1,11 @@
 import { dirname } from "node:path";
 import { UsageError } from "../../../api/errors.ts";
+import { nearest } from "../../../api/nearest.ts";
+import { pathText } from "../../../api/option-rules.ts";
 import type { NatsOptions } from "../../../internal/nats/connection-options.ts";
 import type { BusOptions } from "../options.ts";
 import { readSettingsFile } from "./file.ts";
 import { absolute } from "./kinds.ts";
-import { nearest } from "./nearest.ts";
-import { pathText } from "./rules.ts";
 import {
   flagOf,
   located,

@@ -1,52 +1,15 @@
 // What each option may be. `createBus` checks its options by these rules, and the command line checks its settings
-// by them once it has read their text. No message quotes a value that could be a secret.
+// by them once it has read their text.
 import { z } from "zod";
 import { messageOf } from "../../../api/errors.ts";
-import { BUS_NAME, isWorkspaceName } from "../../../api/subjects.ts";
+import { either, listOf, logger, mapping, oneOf, type Rules, text, yesOrNo } from "../../../api/option-rules.ts";
+import { isWorkspaceName } from "../../../api/subjects.ts";
 import { TOPIC_NAMES } from "../../../api/topics.ts";
-import type { NatsOptions } from "../../../internal/nats/connection-options.ts";
-import type { Logger } from "../../../internal/runtime/telemetry.ts";
+import { NATS_RULES } from "../../../internal/nats/connection-options.ts";
 import { contractFilter } from "../../../internal/topics/contract-fields.ts";
+import { LabelSelector } from "../../../internal/topics/discovery/label-selector.ts";
 import type { BusOptions, SourceOptions } from "../options.ts";
 import { DAY, formatDuration, SECOND } from "./durations.ts";
-import { didYouMean } from "./nearest.ts";
-
-type Rules<Options> = { readonly [Name in keyof Options]-?: z.ZodType<Options[Name]> };
-
-export const text = z.string("must be text").min(1, "must not be empty");
-export const yesOrNo = z.boolean("must be true or false");
-
-export function oneOf<const Name extends string>(names: readonly Name[]): z.ZodType<Name> {
-  const all = `choose from ${names.join(", ")}`;
-  return z.enum(names, {
-    error: ({ input }) =>
-      typeof input === "string"
-        ? `cannot be ${quoteName(input)}: ${didYouMean(input, names, all)}`
-        : `is wrong: ${all}`,
-  });
-}
-
-/** A mapping with these keys, all optional. An unknown key is named, with the nearest right one. */
-export function mapping<Shape extends z.ZodRawShape>(shape: Shape): z.ZodType<Partial<z.infer<z.ZodObject<Shape>>>> {
-  const keys = Object.keys(shape);
-  const error: z.core.$ZodErrorMap = (issue) =>
-    issue.code === "unrecognized_keys" ? unknownKey(issue.keys[0] ?? "", keys) : "must be a mapping of keys to values";
-  return z.strictObject(shape, { error }).partial() as z.ZodType<Partial<z.infer<z.ZodObject<Shape>>>>;
-}
-
-export function unknownKey(key: string, keys: readonly string[]): string {
-  const otherwise = keys.length > 10 ? "docs/settings.md lists them all" : `the keys are ${keys.join(", ")}`;
-  return `has the unknown key ${quoteName(key)}: ${didYouMean(key.split(/[:=]/)[0] ?? "", keys, otherwise)}`;
-}
-
-/** Stops at a `:` or `=`, since a slip of the hand can make a secret part of a name. */
-function quoteName(name: string): string {
-  return JSON.stringify(name.replace(/([:=]).+/s, "$1…").slice(0, 64));
-}
-
-function listOf<Item>(item: z.ZodType<Item>): z.ZodArray<z.ZodType<Item>> {
-  return z.array(item, "must be a list");
-}
 
 function whole(least: number, most: number): z.ZodType<number> {
   const message = `must be a whole number from ${least} to ${most}`;
@@ -56,18 +19,6 @@ function whole(least: number, most: number): z.ZodType<number> {
 export function milliseconds(least: number, most: number): z.ZodType<number> {
   const message = `must be from ${formatDuration(least)} to ${formatDuration(most)}`;
   return z.number("must be a number of milliseconds").min(least, message).max(most, message);
-}
-
-/** Unlike a union, reports what is wrong in the terms of the form that was meant. */
-function either<A, B>(
-  isFirst: (value: unknown) => boolean,
-  first: z.ZodType<A>,
-  second: z.ZodType<B>,
-): z.ZodType<A | B> {
-  return z.custom<A | B>().superRefine((value, context) => {
-    const { error } = (isFirst(value) ? first : second).safeParse(value);
-    for (const { message, path } of error?.issues ?? []) context.addIssue({ code: "custom", message, path });
-  });
 }
 
 const isFunction = (value: unknown): boolean => typeof value === "function";
@@ -81,28 +32,19 @@ const namespaces = listOf(
   ),
 );
 
-const contractFields = listOf(text).superRefine((fields, context) => {
-  try {
-    contractFilter(fields);
-  } catch (error) {
-    context.addIssue({ code: "custom", message: `is wrong: ${messageOf(error)}` });
-  }
-});
+/** Has the code that will use a value try it, so that its refusal names the flag, variable or key. */
+function triedBy<Value>(rule: z.ZodType<Value>, use: (value: Value) => unknown): z.ZodType<Value> {
+  return rule.superRefine((value, context) => {
+    try {
+      use(value);
+    } catch (error) {
+      context.addIssue({ code: "custom", message: `is wrong: ${messageOf(error)}` });
+    }
+  });
+}
 
-export const TLS_RULES = { caFile: text, certFile: text, keyFile: text };
-
-export const NATS_RULES = {
-  servers: either(Array.isArray, listOf(text).min(1, "must name a server"), text),
-  bus: text.regex(BUS_NAME, "must be a lower-case letter, then up to 31 lower-case letters, digits or hyphens"),
-  creds: text,
-  nkey: text,
-  token: text,
-  user: text,
-  password: text,
-  tls: either((value) => typeof value === "object", mapping(TLS_RULES), yesOrNo),
-  inboxPrefix: text.regex(/^_INBOX(\.[\w:/%-]+)*$/, "must be _INBOX or a subject under it, such as _INBOX.team-a"),
-  groupKey: text,
-} satisfies Rules<NatsOptions>;
+const contractFields = triedBy(listOf(text), contractFilter);
+const selector = triedBy(text, LabelSelector.parse);
 
 export const SOURCE_RULES = {
   kubeconfig: text,
@@ -132,11 +74,11 @@ export const OPTION_RULES = {
   streamReplicas: whole(1, 5),
   streamStorage: oneOf(["file", "memory"]),
   workersMode: oneOf(["pod", "container"]),
-  workersSelector: text,
+  workersSelector: selector,
   enginesIntervalMs: milliseconds(10, DAY),
-  vllmSelector: text,
+  vllmSelector: selector,
   vllmZmqPortName: text,
-  mooncakeSelector: text,
+  mooncakeSelector: selector,
   mooncakeHttpPortName: text,
   mooncakeRpcPortName: text,
   mooncakeHttpPort: port,
@@ -144,10 +86,5 @@ export const OPTION_RULES = {
   cacheSnapshotUrls: listOf(text),
   cacheIntervalMs: milliseconds(10, DAY),
   cacheTokenFile: text,
-  logger: z.custom<Logger>((value) => isFunction(Object(value).child), "must be a pino logger"),
+  logger,
 } satisfies Rules<BusOptions>;
-
-/** `sources[1].alias`, say. */
-export function pathText(path: readonly PropertyKey[]): string {
-  return z.core.toDotPath(path);
-}

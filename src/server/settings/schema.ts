@@ -1,12 +1,14 @@
 // Every setting, once. Its flag, its variable, its key in a file and its line in docs/settings.md all follow from here.
 import { z } from "zod";
+import { mapping, oneOf, text, yesOrNo } from "../../../api/option-rules.ts";
 import { DEFAULT_BUS } from "../../../api/subjects.ts";
 import { TOPIC_NAMES } from "../../../api/topics.ts";
+import { NATS_RULES, TLS_RULES } from "../../../internal/nats/connection-options.ts";
 import { DEFAULTS } from "../defaults.ts";
 import type { BusOptions, SourceOptions } from "../options.ts";
 import { formatDuration } from "./durations.ts";
 import { absolute, choice, count, duration, file, type Kind, list, repeated, secret, toggle, word } from "./kinds.ts";
-import { mapping, NATS_RULES, OPTION_RULES, oneOf, SOURCE_RULES, TLS_RULES, text, yesOrNo } from "./rules.ts";
+import { OPTION_RULES, SOURCE_RULES } from "./rules.ts";
 
 export interface Setting<Value = unknown> extends Kind {
   readonly schema: z.ZodType<Value>;
