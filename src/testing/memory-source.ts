@@ -138,7 +138,7 @@ export class MemorySource implements Source {
 }
 
 export function selects({ resource, labelSelector = "" }: Query, { kind, metadata }: StoredObject): boolean {
-  return kind === resource.kind && LabelSelector.parse(labelSelector, "labelSelector").matches(metadata.labels);
+  return kind === resource.kind && LabelSelector.parse(labelSelector).matches(metadata.labels);
 }
 
 /** A copy through JSON, without the empty labels that a server drops. A bigint becomes the string that a watch delivers. */
