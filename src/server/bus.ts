@@ -21,10 +21,11 @@ import { DUTIES, type DutyContext } from "./duties.ts";
 import { joinNats } from "./join-nats.ts";
 import { PrometheusMeter } from "./metrics.ts";
 import type { BusOptions } from "./options.ts";
-import { campaignStanding, isReady, localStanding, type Readiness } from "./readiness.ts";
+import { isReady, type Readiness } from "./readiness.ts";
 import { meterReadiness } from "./readiness-metrics.ts";
 import { OPTION_RULES } from "./settings/rules.ts";
 import { openSources } from "./sources.ts";
+import { campaignStanding, localStanding } from "./standings.ts";
 import { projectionsOf } from "./topics.ts";
 import { localCommands } from "./writes.ts";
 
