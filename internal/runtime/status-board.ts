@@ -39,8 +39,8 @@ export class StatusBoard {
 
   update(statuses: readonly FeedStatus[]): void {
     const sources = new Set(statuses.map(({ source }) => source));
-    for (const [source, slot] of this.#slots) {
-      if (sources.has(source)) continue;
+    const departed = [...this.#slots].filter(([source]) => !sources.has(source));
+    for (const [source, slot] of departed) {
       slot.cancel?.();
       this.#slots.delete(source);
     }
@@ -50,6 +50,11 @@ export class StatusBoard {
       if (wanted.type === "stale") this.#announce(slot, wanted);
       else if (wanted.type === "synced") slot.cancel = this.#afterBacklog(() => this.#announce(slot, wanted));
       else if (told?.type === "synced") this.#announce(slot, { ...wanted, type: "stale", reason: "repairing" });
+    }
+    // A status that names no source speaks for all of them.
+    if (sources.has(undefined)) return;
+    for (const [source, slot] of departed) {
+      if (source !== undefined) this.#announce(slot, { type: "stale", reason: "not-served", source });
     }
   }
 
