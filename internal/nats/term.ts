@@ -112,7 +112,7 @@ export class Term {
     if (tally?.epoch === audit.epoch && !this.ledger.accountsFor(tally)) {
       throw audit.distrust("messages were removed from the stream while the source had no leader");
     }
-    this.lease.keepTally(() => ({ epoch: audit.epoch, sequence: audit.writer.highest, live: this.ledger.live }));
+    this.lease.keepTally(() => ({ epoch: audit.epoch, sequence: audit.through, live: this.ledger.live }));
     this.#audit = audit;
     return audit;
   }
