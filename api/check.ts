@@ -37,6 +37,15 @@ function deleteIfNull(value: unknown, [field, ...rest]: readonly PropertyKey[]):
   else if (child === null && !Array.isArray(value)) Reflect.deleteProperty(value, field);
 }
 
+/** Undefined for text that is not JSON of that shape. The parser's message is dropped, since it would quote the text. */
+export function readJson<Value>(schema: z.ZodType<Value>, text = ""): Value | undefined {
+  try {
+    return schema.parse(JSON.parse(text));
+  } catch {
+    return undefined;
+  }
+}
+
 /** One line on what is wrong and where. It quotes no value, so it is safe to log. */
 export function firstProblem(error: z.ZodError | undefined): string {
   const issue = error?.issues[0];

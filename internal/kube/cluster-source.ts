@@ -1,10 +1,10 @@
 import { z } from "zod";
 import type { Resource } from "../../api/kubernetes.ts";
 import { type Claim, claimCovers } from "../../api/workspaces.ts";
-import { type Health, type Query, type Watch, type WatchSink, worstHealth } from "../runtime/source.ts";
+import { type Query, type Watch, type WatchSink, worstHealth } from "../runtime/source.ts";
 import { ApiError } from "./api-error.ts";
 import { Discovery, type Scope } from "./discovery.ts";
-import { notInstalled, Unready } from "./failures.ts";
+import { notInstalled, Unready, unhealthy } from "./failures.ts";
 import type { KeyedChange } from "./inventory.ts";
 import type { Collection, KubeSource, SourceParts } from "./kube-source.ts";
 import { type Metadata, promptReplyMs } from "./list-watch.ts";
@@ -96,7 +96,7 @@ export class ClusterSource implements KubeSource {
     const followers = new Map(
       [...(this.#namespaces ?? [undefined])].map((namespace) => [namespace, follow(namespace)]),
     );
-    const otherScope = notServed(`${resourceName(resource)} has another scope than this workspace`);
+    const otherScope = unhealthy("not-served", `${resourceName(resource)} has another scope than this workspace`);
 
     return {
       health: (workspace) => {
@@ -148,11 +148,10 @@ export class ClusterSource implements KubeSource {
   };
 }
 
-const OUT_OF_SCOPE = notServed("the workspace is out of scope; check --workspaces and the list of namespaces");
-
-function notServed(detail: string): Health {
-  return { ready: false, reason: "not-served", detail };
-}
+const OUT_OF_SCOPE = unhealthy(
+  "not-served",
+  "the workspace is out of scope; check --workspaces and the list of namespaces",
+);
 
 function scopeOf(namespace: string | undefined): Scope {
   return namespace === undefined ? "cluster" : "namespaced";

@@ -1,5 +1,6 @@
 import { execFile } from "node:child_process";
 import { z } from "zod";
+import { readJson } from "../../api/check.ts";
 import { UsageError } from "../../api/errors.ts";
 import { printable } from "./failures.ts";
 import type { Cluster, ExecConfig } from "./kubeconfig.ts";
@@ -56,7 +57,7 @@ export async function runExecPlugin(
     child.stdin?.end();
   });
 
-  const status = statusOf(output);
+  const status = readJson(credentialSchema, output)?.status;
   if (!status) throw failure("printed no ExecCredential with a token or a certificate. Try it by hand.");
   const expiresAt = Date.parse(status.expirationTimestamp ?? "");
   return {
@@ -76,15 +77,6 @@ function clusterInfo(cluster: Cluster, ca: string | undefined): object {
     "proxy-url": cluster["proxy-url"],
     config: cluster.extensions?.find(({ name }) => name === "client.authentication.k8s.io/exec")?.extension,
   };
-}
-
-/** A parser's message would quote the output, which is secret. */
-function statusOf(output: string): z.infer<typeof statusSchema> | undefined {
-  try {
-    return credentialSchema.parse(JSON.parse(output)).status;
-  } catch {
-    return undefined;
-  }
 }
 
 function lastLine(text: string): string {

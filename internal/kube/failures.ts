@@ -1,10 +1,14 @@
-import { ContractBusError, messageOf } from "../../api/errors.ts";
+import { ContractBusError, codeOf, messageOf } from "../../api/errors.ts";
 import type { Resource } from "../../api/kubernetes.ts";
 import type { Health } from "../runtime/source.ts";
 import { ApiError } from "./api-error.ts";
 import { resourceName } from "./paths.ts";
 
 export type Unhealthy = Extract<Health, { ready: false }>;
+
+export function unhealthy(reason: Unhealthy["reason"], detail: string): Unhealthy {
+  return { ready: false, reason, detail };
+}
 
 /** A failure whose reason is known already. */
 export class Unready extends ContractBusError {
@@ -29,7 +33,6 @@ export function notInstalled(resource: Resource): Unready {
 
 /** What a failed list or watch means, with the remedy. */
 export function healthAfter(error: unknown, verb: "list" | "watch", resource: Resource): Unhealthy {
-  const unhealthy = (reason: Unhealthy["reason"], detail: string): Unhealthy => ({ ready: false, reason, detail });
   if (error instanceof Unready) return unhealthy(error.reason, error.message);
   const name = resourceName(resource);
   switch (error instanceof ApiError ? error.status : undefined) {
@@ -64,7 +67,7 @@ const CONNECTION_ADVICE: Readonly<Record<string, string>> = {
 /** For a request that got no whole reply. */
 export function connectionFailure(origin: string, cause: unknown): ApiError {
   if (cause instanceof ApiError) return cause;
-  const { code = "" } = cause as NodeJS.ErrnoException;
+  const code = codeOf(cause);
   const why = CONNECTION_ADVICE[code] ?? printable(messageOf(cause) || code);
   return new ApiError(`cannot reach the API server at ${origin}: ${why}`, { cause });
 }

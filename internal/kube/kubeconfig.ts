@@ -3,7 +3,7 @@ import { dirname, resolve } from "node:path";
 import { parseDocument } from "yaml";
 import { z } from "zod";
 import { firstProblem } from "../../api/check.ts";
-import { UsageError } from "../../api/errors.ts";
+import { codeOf, UsageError } from "../../api/errors.ts";
 
 /** kubectl writes `null` and `""` for what is not set. */
 function unset<Schema extends z.ZodType>(schema: Schema) {
@@ -156,7 +156,7 @@ export function readSetting(path: string, what: string): Buffer {
   try {
     return readFileSync(path);
   } catch (error) {
-    const code = (error as NodeJS.ErrnoException).code ?? "";
+    const code = codeOf(error);
     throw new UsageError(`Cannot read ${what} ${JSON.stringify(path)}: ${FILE_PROBLEMS[code] ?? code}.`);
   }
 }

@@ -5,7 +5,7 @@ import type { ServedSource } from "../runtime/served-source.ts";
 import { type Metric, Trouble } from "../runtime/telemetry.ts";
 import { Wakeup } from "../runtime/wakeup.ts";
 import { DistrustError } from "./audit.ts";
-import { LEASE_TIMING, Lease } from "./lease.ts";
+import { LEASE_TIMING, Lease, termAfter } from "./lease.ts";
 import type { LeaseBucket, LeaseEntry, LeaseRecord } from "./lease-bucket.ts";
 import { natsProblem, permissionViolation } from "./link.ts";
 import type { Contender, Replicas } from "./replicas.ts";
@@ -152,8 +152,7 @@ export class Campaign implements Contender {
 
   async #take({ record: before, revision }: LeaseEntry): Promise<Lease | undefined> {
     const { bucket, replicas, leaseTtlMs } = this.#settings;
-    // The clock keeps terms rising even where the bucket was lost.
-    const term = Math.max((before?.term ?? 0) + 1, Date.now());
+    const term = termAfter(before);
     const { claim } = this.#served.source;
     const record = { ...before, source: this.name, claim, holder: replicas.id, term, ttlMs: leaseTtlMs };
     const isNewClaim = JSON.stringify(before?.claim) !== JSON.stringify(claim);

@@ -10,7 +10,7 @@ import { pause } from "../runtime/backoff.ts";
 import { childController } from "../runtime/signals.ts";
 import { askLeader } from "./ask-leader.ts";
 import { Encoder } from "./encoder.ts";
-import { LEASE_TIMING, Lease } from "./lease.ts";
+import { LEASE_TIMING, Lease, termAfter } from "./lease.ts";
 import { LeaseBucket, type LeaseEntry } from "./lease-bucket.ts";
 import { type Copy, Ledger, seenOf } from "./ledger.ts";
 import type { Link } from "./link.ts";
@@ -138,9 +138,9 @@ async function awaitLapse(bucket: LeaseBucket, { record, revision }: LeaseEntry,
 
 async function takeLease(bucket: LeaseBucket, source: string, entry: LeaseEntry | undefined): Promise<Lease> {
   if (!entry) throw new ContractBusError("the bus's lease bucket is missing: run `contractbus serve` once to make it");
-  const { claim = { kind: "kubernetes", name: source }, cluster, term = 0 } = entry.record ?? {};
+  const { claim = { kind: "kubernetes", name: source }, cluster } = entry.record ?? {};
   const holder = `forget on ${hostname()}`;
-  const record = { source, claim, cluster, holder, term: Math.max(term + 1, Date.now()), ttlMs: LEASE_TTL_MS };
+  const record = { source, claim, cluster, holder, term: termAfter(entry.record), ttlMs: LEASE_TTL_MS };
   const sentAt = performance.now();
   const revision = await bucket.write(record, entry.revision);
   if (revision === undefined) throw stillLed(source, "a replica that has just started");

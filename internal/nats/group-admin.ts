@@ -3,8 +3,8 @@ import type { ConsumerInfo } from "@nats-io/jetstream";
 import type { TopicName } from "../../api/topics.ts";
 import { jitter, pause } from "../runtime/backoff.ts";
 import { Trouble } from "../runtime/telemetry.ts";
-import { noteOf, rewriteNote, unlessMissing } from "./group-consumer.ts";
-import { isJetStreamError } from "./jetstream-errors.ts";
+import { noteOf, rewriteNote } from "./group-consumer.ts";
+import { isJetStreamError, unless } from "./jetstream-errors.ts";
 import { type Link, natsProblem } from "./link.ts";
 import { readEpoch } from "./stream.ts";
 
@@ -57,13 +57,13 @@ export async function listGroups(link: Link): Promise<GroupSummary[]> {
 
 /** Forgets where the group stood. A member that still runs makes it again, and is replayed. */
 export async function removeGroup(link: Link, { consumer }: GroupSummary): Promise<void> {
-  await unlessMissing((await link.manager).consumers.delete(link.subjects.stream, consumer));
+  await unless("no-consumer", (await link.manager).consumers.delete(link.subjects.stream, consumer));
 }
 
 /** Records that the group has missed a gone for good, so that its members are told and replayed. */
 export async function lapseGroup(link: Link, info: ConsumerInfo): Promise<void> {
   const note = noteOf(info);
-  if (note && !note.lapsed) await unlessMissing(rewriteNote(link, info, { ...note, lapsed: true }));
+  if (note && !note.lapsed) await unless("no-consumer", rewriteNote(link, info, { ...note, lapsed: true }));
 }
 
 /** Puts back the groups that were lost with the stream, as lapsed: one that was away could not tell by itself. */
@@ -108,15 +108,12 @@ export class GroupKeeper {
 
   async #restore(info: ConsumerInfo): Promise<void> {
     const description = JSON.stringify({ ...noteOf(info), lapsed: true });
-    try {
-      await (await this.#link.manager).consumers.add(info.stream_name, { ...info.config, description });
-    } catch (error) {
-      if (!isJetStreamError(error, "consumer-exists")) throw error;
-    }
+    const { consumers } = await this.#link.manager;
+    await unless("consumer-exists", consumers.add(info.stream_name, { ...info.config, description }));
   }
 }
 
-async function listConsumers(link: Link): Promise<ConsumerInfo[]> {
+export async function listConsumers(link: Link): Promise<ConsumerInfo[]> {
   const all: ConsumerInfo[] = [];
   for await (const info of (await link.manager).consumers.list(link.subjects.stream)) all.push(info);
   return all;

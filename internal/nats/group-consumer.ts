@@ -3,10 +3,11 @@ import { setImmediate as nextTurn } from "node:timers/promises";
 import { AckPolicy, type ConsumerConfig, type ConsumerInfo, DeliverPolicy } from "@nats-io/jetstream";
 import { nanos } from "@nats-io/transport-node";
 import { z } from "zod";
+import { readJson } from "../../api/check.ts";
 import { TOPIC_NAMES } from "../../api/topics.ts";
 import { Glob } from "../../api/workspaces.ts";
 import type { Selector } from "../runtime/feed.ts";
-import { isJetStreamError } from "./jetstream-errors.ts";
+import { unless } from "./jetstream-errors.ts";
 import { API_TIMEOUT_MS, type Link, permissionViolation } from "./link.ts";
 
 /** How long the records of a member that has fallen silent wait before they go to another. */
@@ -29,25 +30,11 @@ export type GroupNote = z.infer<typeof noteSchema>;
 
 /** Undefined for a consumer that is not a group's. */
 export function noteOf({ config }: ConsumerInfo): GroupNote | undefined {
-  try {
-    return noteSchema.parse(JSON.parse(config.description ?? ""));
-  } catch {
-    return undefined;
-  }
+  return readJson(noteSchema, config.description);
 }
 
 export async function rewriteNote(link: Link, { stream_name, name }: ConsumerInfo, note: GroupNote): Promise<void> {
   await (await link.manager).consumers.update(stream_name, name, { description: JSON.stringify(note) });
-}
-
-/** Undefined if the consumer is not there. */
-export async function unlessMissing<Value>(request: Promise<Value>): Promise<Value | undefined> {
-  try {
-    return await request;
-  } catch (error) {
-    if (isJetStreamError(error, "no-consumer")) return undefined;
-    throw error;
-  }
 }
 
 /** What a member remembers of the consumer, in order to notice that it has gone back or been replaced. */
@@ -87,7 +74,7 @@ export class GroupConsumer {
     const { stream } = this.#link.subjects;
     const last = this.#last;
     if (!last) await this.#checkMayAcknowledge();
-    const found = await unlessMissing(consumers.info(stream, this.name));
+    const found = await unless("no-consumer", consumers.info(stream, this.name));
     const note = found && noteOf(found);
     if (found && note && isSound({ note, deliveries: found.delivered.consumer_seq }, last, epoch)) {
       if (epoch !== undefined && note.epoch === undefined) await rewriteNote(this.#link, found, { ...note, epoch });
@@ -98,7 +85,7 @@ export class GroupConsumer {
 
     const replays = Math.max(note?.replays ?? -1, last?.note.replays ?? -1) + 1;
     const fresh = { ...this.#identity, epoch, replays };
-    if (found) await unlessMissing(consumers.delete(stream, this.name));
+    if (found) await unless("no-consumer", consumers.delete(stream, this.name));
     const info = await consumers.add(stream, this.#config(fresh));
     this.#last = { note: fresh, deliveries: info.delivered.consumer_seq };
     return { info, isReplayed: found !== undefined || last !== undefined };

@@ -18,3 +18,13 @@ export function isJetStreamCode(code: number | undefined, kind: keyof typeof COD
 export function isJetStreamError(error: unknown, kind: keyof typeof CODES): boolean {
   return error instanceof JetStreamApiError && isJetStreamCode(error.code, kind);
 }
+
+/** Resolves with undefined where the request fails in this one way. */
+export async function unless<Value>(kind: keyof typeof CODES, request: Promise<Value>): Promise<Value | undefined> {
+  try {
+    return await request;
+  } catch (error) {
+    if (isJetStreamError(error, kind)) return undefined;
+    throw error;
+  }
+}

@@ -1,8 +1,9 @@
 import { type KV, Kvm } from "@nats-io/kv";
 import { z } from "zod";
+import { readJson } from "../../api/check.ts";
 import { encodeToken } from "../../api/subjects.ts";
 import { claimSchema } from "../../api/workspaces.ts";
-import { isJetStreamError } from "./jetstream-errors.ts";
+import { unless } from "./jetstream-errors.ts";
 import type { Link } from "./link.ts";
 import { type StorageSettings, storageType } from "./stream.ts";
 
@@ -57,17 +58,13 @@ export class LeaseBucket {
 
   /** Undefined if there is no bucket. */
   read(source: string): Promise<LeaseEntry | undefined> {
-    return unlessAbsent(this.#readKey(keyOf(source)));
+    return unless("no-stream", this.#readKey(keyOf(source)));
   }
 
   /** Resolves with the new revision, or with undefined if the key's was not `revision`. */
   async write(record: LeaseRecord, revision: number): Promise<number | undefined> {
-    try {
-      return await (await this.#kv).put(keyOf(record.source), JSON.stringify(record), { previousSeq: revision });
-    } catch (error) {
-      if (isJetStreamError(error, "wrong-sequence")) return undefined;
-      throw error;
-    }
+    const kv = await this.#kv;
+    return unless("wrong-sequence", kv.put(keyOf(record.source), JSON.stringify(record), { previousSeq: revision }));
   }
 
   async delete(source: string, revision: number): Promise<void> {
@@ -79,7 +76,10 @@ export class LeaseBucket {
     const { leaseBucket } = this.#link.subjects;
     const prefix = `$KV.${leaseBucket}.`;
     const { streams } = await this.#link.manager;
-    const info = await unlessAbsent(streams.info(`KV_${leaseBucket}`, { subjects_filter: `${prefix}${KEY_PREFIX}*` }));
+    const info = await unless(
+      "no-stream",
+      streams.info(`KV_${leaseBucket}`, { subjects_filter: `${prefix}${KEY_PREFIX}*` }),
+    );
     const keys = Object.keys(info?.state.subjects ?? {}).map((subject) => subject.slice(prefix.length));
     const entries = await Promise.all(keys.sort().map((key) => this.#readKey(key)));
     return entries.flatMap(({ record }) => record ?? []);
@@ -87,25 +87,11 @@ export class LeaseBucket {
 
   async #readKey(key: string): Promise<LeaseEntry> {
     const entry = await (await this.#kv).get(key);
-    const revision = entry?.revision ?? 0;
-    try {
-      return { record: leaseRecordSchema.parse(entry?.json()), revision };
-    } catch {
-      return { record: undefined, revision };
-    }
+    return { record: readJson(leaseRecordSchema, entry?.string()), revision: entry?.revision ?? 0 };
   }
 }
 
 /** A key cannot hold `%` or `:`. */
 function keyOf(source: string): string {
   return KEY_PREFIX + encodeToken(source).replaceAll(":", "%3A").replaceAll("%", "=");
-}
-
-async function unlessAbsent<Value>(request: Promise<Value>): Promise<Value | undefined> {
-  try {
-    return await request;
-  } catch (error) {
-    if (isJetStreamError(error, "no-stream")) return undefined;
-    throw error;
-  }
 }

@@ -12,6 +12,11 @@ export const LEASE_TIMING = { poll: 0.1, renew: 0.2, hold: 0.7, expire: 0.8 } as
 
 const RELEASE_TIMEOUT_MS = 2_000;
 
+/** The clock keeps terms rising even where the bucket was lost. */
+export function termAfter(before: LeaseRecord | undefined): number {
+  return Math.max((before?.term ?? 0) + 1, Date.now());
+}
+
 /** The right to write one source's records, for one term. Once lost or lapsed, it never comes back. */
 export class Lease {
   readonly #bucket: LeaseBucket;

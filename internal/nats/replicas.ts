@@ -2,6 +2,7 @@ import { randomBytes } from "node:crypto";
 import { hostname } from "node:os";
 import type { Msg } from "@nats-io/transport-node";
 import { z } from "zod";
+import { readJson } from "../../api/check.ts";
 import { pause } from "../runtime/backoff.ts";
 import { LEASE_TIMING } from "./lease.ts";
 import type { Link } from "./link.ts";
@@ -85,7 +86,7 @@ export class Replicas {
   }
 
   #heard(message: Msg): void {
-    const peer = readAnnouncement(message);
+    const peer = readJson(announcementSchema, message.string());
     if (!peer || peer.id === this.id) return;
     const before = this.#peers.get(peer.id);
     this.#peers.set(peer.id, { ...peer, heardAt: performance.now(), offered: before?.offered ?? new Map() });
@@ -114,13 +115,5 @@ export class Replicas {
       contender.handOver();
       return;
     }
-  }
-}
-
-function readAnnouncement(message: Msg): Announcement | undefined {
-  try {
-    return announcementSchema.parse(message.json());
-  } catch {
-    return undefined;
   }
 }

@@ -7,9 +7,8 @@ import { matchesFilter } from "../../api/subjects.ts";
 import { jitter, pause } from "../runtime/backoff.ts";
 import { type Metric, type Telemetry, Trouble } from "../runtime/telemetry.ts";
 import { SWEEP_HEADER } from "./audit.ts";
-import { lapseGroup } from "./group-admin.ts";
-import { unlessMissing } from "./group-consumer.ts";
-import { isJetStreamCode } from "./jetstream-errors.ts";
+import { lapseGroup, listConsumers } from "./group-admin.ts";
+import { isJetStreamCode, unless } from "./jetstream-errors.ts";
 import type { Copy, Ledger } from "./ledger.ts";
 import { API_TIMEOUT_MS, type Link, natsProblem } from "./link.ts";
 
@@ -61,10 +60,7 @@ export async function sweep(
   const old = [...ledger.gones].filter(({ storedAt }) => now - storedAt >= minAgeMs).map((copy) => ({ ...copy }));
   if (old.length === 0) return 0;
   const manager = await link.manager;
-  const behind: ConsumerInfo[] = [];
-  for await (const consumer of manager.consumers.list(link.subjects.stream)) {
-    if (consumer.num_pending + consumer.num_ack_pending > 0) behind.push(consumer);
-  }
+  const behind = (await listConsumers(link)).filter((info) => info.num_pending + info.num_ack_pending > 0);
 
   const evicted = new Set<ConsumerInfo>();
   const lapsed = new Set<ConsumerInfo>();
@@ -77,7 +73,7 @@ export async function sweep(
     }
     return true;
   });
-  for (const { stream_name, name } of evicted) await unlessMissing(manager.consumers.delete(stream_name, name));
+  for (const { stream_name, name } of evicted) await unless("no-consumer", manager.consumers.delete(stream_name, name));
   for (const group of lapsed) await lapseGroup(link, group);
   const pool = new PQueue({ concurrency: CONCURRENCY });
   await pool.addAll(due.map((gone) => async () => signal.aborted || remove(link, ledger, gone)));

@@ -1,6 +1,6 @@
 import { get as httpGet, type IncomingMessage } from "node:http";
 import { get as httpsGet } from "node:https";
-import { ContractBusError, messageOf } from "../../api/errors.ts";
+import { ContractBusError, codeOf, messageOf } from "../../api/errors.ts";
 import { childController } from "../runtime/signals.ts";
 
 /** A fixed set of words, fit for a metric's label. */
@@ -51,7 +51,7 @@ export async function boundedGet(url: string | URL, options: GetOptions): Promis
     signal?.throwIfAborted();
     if (error instanceof GetError) throw error;
     if (exchange.signal.aborted) throw new GetError("timeout", `no complete reply within ${timeoutMs} ms`);
-    throw new GetError("unreachable", messageOf(error) || String((error as NodeJS.ErrnoException).code));
+    throw new GetError("unreachable", messageOf(error) || codeOf(error));
   } finally {
     clearTimeout(timer);
     exchange.abort();

@@ -2,7 +2,7 @@ import { once } from "node:events";
 import { createServer, type IncomingMessage, type Server } from "node:http";
 import type { AddressInfo } from "node:net";
 import { Registry } from "prom-client";
-import { ContractBusError, messageOf, UsageError } from "../../api/errors.ts";
+import { ContractBusError, codeOf, messageOf, UsageError } from "../../api/errors.ts";
 import type { Logger } from "../../internal/runtime/telemetry.ts";
 import { DEFAULT_HTTP, type HttpAddress } from "./settings/schema.ts";
 
@@ -64,7 +64,7 @@ async function listen(server: Server, { host, port }: HttpAddress): Promise<void
   try {
     await once(server.listen(port, host), "listening");
   } catch (cause) {
-    const { code = "" } = cause as NodeJS.ErrnoException;
+    const code = codeOf(cause);
     const problem = LISTEN_PROBLEMS[code] ?? messageOf(cause);
     const Failure = code === "EADDRINUSE" ? ContractBusError : UsageError;
     throw new Failure(`cannot listen on ${host ?? ""}:${port}: ${problem}; choose another with --http`, { cause });

@@ -1,14 +1,15 @@
 import { type Health, type Query, type Watch, type WatchSink, worstHealth } from "../../runtime/source.ts";
 import type { Scope } from "../discovery.ts";
+import { unhealthy } from "../failures.ts";
 import type { SourceParts } from "../kube-source.ts";
 import { resourceName } from "../paths.ts";
 import type { Directory, Move } from "./directory.ts";
 import type { Shard } from "./shard.ts";
-import { ShardWatch, starting } from "./shard-watch.ts";
+import { ShardWatch } from "./shard-watch.ts";
 import { locate, tenantNames } from "./workspace-names.ts";
 
-const CHANGING = starting("workspaces are changing hands");
-const OUT_OF_SCOPE = notServed("the workspace is out of scope; check --workspaces");
+const CHANGING = unhealthy("starting", "workspaces are changing hands");
+const OUT_OF_SCOPE = unhealthy("not-served", "the workspace is out of scope; check --workspaces");
 
 /** One kind, across every shard of an export. */
 export class ExportWatch implements Watch {
@@ -39,7 +40,7 @@ export class ExportWatch implements Watch {
     const scope = this.#scope();
     const names = scope === undefined ? tenantNames(workspace) : [locate(workspace, scope)?.tenant];
     for (const name of names) {
-      if (name === undefined) return notServed(`${resourceName(this.#query.resource)} has another scope`);
+      if (name === undefined) return unhealthy("not-served", `${resourceName(this.#query.resource)} has another scope`);
       const tenant = this.#directory.tenantOf(name);
       const health = tenant ? this.#shards.get(tenant.shard)?.healthOf(tenant) : this.#directory.departureOf(name);
       if (health) return health;
@@ -91,8 +92,4 @@ export class ExportWatch implements Watch {
       watch.startIfDue();
     }
   }
-}
-
-export function notServed(detail: string): Health {
-  return { ready: false, reason: "not-served", detail };
 }

@@ -6,13 +6,13 @@ import { settledWithin } from "../../runtime/backoff.ts";
 import { deferred } from "../../runtime/deferred.ts";
 import type { Query, Watch, WatchSink } from "../../runtime/source.ts";
 import { ApiError } from "../api-error.ts";
-import { notInstalled } from "../failures.ts";
+import { notInstalled, unhealthy } from "../failures.ts";
 import type { Collection, KubeSource, SourceParts } from "../kube-source.ts";
 import { collectionPath, resourceName } from "../paths.ts";
 import { SharedWatches } from "../shared-watches.ts";
 import { Directory, type KcpExport } from "./directory.ts";
 import { exportMark } from "./endpoint-slice.ts";
-import { ExportWatch, notServed } from "./export-watch.ts";
+import { ExportWatch } from "./export-watch.ts";
 import type { Tenant } from "./shard.ts";
 import { locate, tenantNames } from "./workspace-names.ts";
 
@@ -60,7 +60,10 @@ export class KcpSource implements KubeSource {
 
   watch(query: Query, sink: WatchSink): Watch {
     if (this.#serves(query.resource)) return this.#watches.watch(query, sink);
-    const health = notServed(`a kcp source serves events and contracts only, not ${resourceName(query.resource)}`);
+    const health = unhealthy(
+      "not-served",
+      `a kcp source serves events and contracts only, not ${resourceName(query.resource)}`,
+    );
     return { health: () => health, relist: () => {}, stop: () => {} };
   }
 

@@ -1,5 +1,6 @@
 import { type Health, type ObjectChange, type Query, type WatchSink, worstHealth } from "../../runtime/source.ts";
 import type { Scope } from "../discovery.ts";
+import { unhealthy } from "../failures.ts";
 import type { KeyedChange } from "../inventory.ts";
 import type { SourceParts } from "../kube-source.ts";
 import type { KubeObject, Metadata } from "../list-watch.ts";
@@ -70,7 +71,7 @@ export class ShardWatch {
   healthOf({ cluster }: Tenant): Health {
     const health = this.#listHealth();
     const isWhole = !health.ready || isListedSince(this.#reflector?.health, this.#holdings.get(cluster)?.roundBeganAt);
-    return isWhole ? health : starting(`listing the objects of logical cluster ${cluster} again`);
+    return isWhole ? health : unhealthy("starting", `listing the objects of logical cluster ${cluster} again`);
   }
 
   /** Of the whole shard: ready only while no object might yet turn out to be some workspace's. */
@@ -81,10 +82,10 @@ export class ShardWatch {
       const tenant = this.#shard.tenants.get(cluster);
       // What a later list shows no binding for was left behind, as when a binding's finalizer is removed by hand.
       const waits = tenant ? tenant.path === undefined : !isListedSince(this.#shard.health, strayedAt);
-      if (waits) return starting(`the objects of logical cluster ${cluster} wait for its path`);
+      if (waits) return unhealthy("starting", `the objects of logical cluster ${cluster} wait for its path`);
     }
     const isWhole = isListedSince(this.#reflector?.health, this.#lastRoundAt);
-    return isWhole ? health : starting("listing the objects of a renamed workspace again");
+    return isWhole ? health : unhealthy("starting", "listing the objects of a renamed workspace again");
   }
 
   /** Returns the end of each object that went out under a name that the cluster has lost. */
@@ -214,8 +215,4 @@ function isListedSince(health: Health | undefined, time: number | undefined): bo
 
 function within(tenant: string, namespace: string | undefined): string {
   return namespace ? `${tenant}/${namespace}` : tenant;
-}
-
-export function starting(detail: string): Health {
-  return { ready: false, reason: "starting", detail };
 }

@@ -1,5 +1,5 @@
 import { readFile } from "node:fs/promises";
-import { messageOf } from "../../../api/errors.ts";
+import { codeOf, messageOf } from "../../../api/errors.ts";
 import { type Metric, type Telemetry, Trouble } from "../../runtime/telemetry.ts";
 import { parseSnapshot, type Snapshot } from "../../topics/snapshot/snapshot.ts";
 import { boundedGet, GET_FAILURES, GetError } from "../bounded-get.ts";
@@ -105,7 +105,7 @@ export class Scraper {
       token = (await readFile(tokenFile, "utf8")).trim();
       if (/[^ -~]/.test(token)) throw new TypeError("it is not one line of ASCII");
     } catch (error) {
-      if ((error as NodeJS.ErrnoException).code !== "ENOENT") {
+      if (codeOf(error) !== "ENOENT") {
         this.#tokenTrouble.report(`cannot read the token in ${tokenFile}: ${messageOf(error)}`);
         return undefined;
       }

@@ -1,5 +1,5 @@
 import { z } from "zod";
-import { checker } from "../../../api/check.ts";
+import { checker, nestsDeeperThan } from "../../../api/check.ts";
 import {
   channelTransportSchema,
   endpointTransportSchema,
@@ -78,7 +78,7 @@ const taintedSchema = z.looseObject({ runtime_config: z.looseObject({ taints: z.
  */
 export function readRegistrations(body: unknown): Registrations {
   const { data } = checkData(body).spec;
-  if (isDeeperThan(MAX_DEPTH, data)) throw new TypeError(`spec.data: nested more than ${MAX_DEPTH} deep`);
+  if (nestsDeeperThan(MAX_DEPTH, data)) throw new TypeError(`spec.data: nested more than ${MAX_DEPTH} deep`);
   return {
     endpoints: listOf(data.endpoints, (entry, key) => ({
       ...servedBy(entry, key),
@@ -151,9 +151,4 @@ function exactId(written: number | string, key: string): string {
 function withSortedTaints(card: unknown): unknown {
   if (!z.validate(taintedSchema, card)) return card;
   return { ...card, runtime_config: { ...card.runtime_config, taints: card.runtime_config.taints.toSorted() } };
-}
-
-function isDeeperThan(depth: number, value: unknown): boolean {
-  if (typeof value !== "object" || value === null) return false;
-  return depth === 0 || Object.values(value).some((inner) => isDeeperThan(depth - 1, inner));
 }

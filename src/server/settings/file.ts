@@ -1,6 +1,6 @@
 import { readFileSync, statSync } from "node:fs";
 import { type Document, isMap, isScalar, LineCounter, parseDocument, visit, type YAMLError } from "yaml";
-import { UsageError } from "../../../api/errors.ts";
+import { codeOf, UsageError } from "../../../api/errors.ts";
 import { fold } from "../../../api/nearest.ts";
 
 const MAX_BYTES = 1024 * 1024;
@@ -103,7 +103,7 @@ function readBytes(path: string): Buffer {
   try {
     if (statSync(path).size <= MAX_BYTES) return readFileSync(path);
   } catch (error) {
-    const { code = "" } = error as NodeJS.ErrnoException;
+    const code = codeOf(error);
     problem = READ_PROBLEMS[code] ?? code;
   }
   throw new UsageError(`cannot read the settings file ${path}: ${problem}; check --config`);
