@@ -3,7 +3,7 @@ import type { Health } from "../runtime/source.ts";
 import { type Metric, type Telemetry, Trouble } from "../runtime/telemetry.ts";
 import { ApiError } from "./api-error.ts";
 import { countDrift } from "./drift.ts";
-import { healthAfter, Unready } from "./failures.ts";
+import { healthAfter, type Unhealthy, Unready } from "./failures.ts";
 import { Inventory, type KeyedChange, type KeyOf } from "./inventory.ts";
 import { isOlder, ListWatch, type Selection } from "./list-watch.ts";
 import { resourceName } from "./paths.ts";
@@ -25,6 +25,8 @@ export interface ReflectorOptions extends Selection {
   readonly keyOf: KeyOf;
   /** Runs before each list, and fails it by throwing an ApiError or an Unready. */
   prepare?(signal: AbortSignal): Promise<void>;
+  /** Rewords a failure whose usual remedy does not fit, before it is logged. */
+  reword?(health: Unhealthy): Unhealthy;
   readonly sink: {
     changed(batch: readonly KeyedChange[]): void;
     healthChanged(): void;
@@ -234,7 +236,8 @@ export class Reflector {
 
     this.#failingSince ??= performance.now();
     const isBrief = performance.now() - this.#failingSince <= BLIP_MS && ms <= LONGEST_READY_PAUSE_MS;
-    const health = healthAfter(error, failed.type === "watching" ? "watch" : "list", this.#options.query.resource);
+    const usual = healthAfter(error, failed.type === "watching" ? "watch" : "list", this.#options.query.resource);
+    const health = this.#options.reword?.(usual) ?? usual;
     if (this.#health.ready && isBrief && error instanceof ApiError && health.reason === "source-down") {
       return then(failed.type === "listing" ? failed : { type: "resuming" });
     }

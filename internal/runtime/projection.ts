@@ -12,6 +12,8 @@ export interface Input<Value> {
    * served wherever any one such input is.
    */
   readonly standalone?: boolean;
+  /** Set where another topic reads the same objects, and counts and logs the unreadable ones. */
+  readonly reportedElsewhere?: boolean;
   /** Checks an object and keeps what the join needs; undefined to leave it out. Throws if it is unreadable. */
   read(body: unknown): Value | undefined;
   /** What to hold for an unreadable object. `lastGood` is given only while the UID stands, and is the default. */

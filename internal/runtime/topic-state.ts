@@ -116,7 +116,7 @@ export class TopicState {
       const after = workspace.rejectionOf(input, change.name);
       if (before?.uid === after?.uid) continue;
       if (before) mended.add(workspace.name);
-      if (after) {
+      if (after && !this.#projection.inputs[input]?.reportedElsewhere) {
         this.#countRejection();
         this.#telemetry.log.warn({ workspace: workspace.name, ...after }, "cannot read an object; the rest flow on");
       }

@@ -22,12 +22,16 @@ interface Values {
 }
 
 /** One record for each ContractEvent, joined with the ComputeContract that it names. */
-export function eventsProjection(fields?: ContractFields): Projection {
+export function eventsProjection(fields?: ContractFields, { besideContracts = false } = {}): Projection {
   return defineProjection<Values>({
     topic: "events",
     inputs: {
       events: { from: { resource: CONTRACT_EVENTS }, read: readEvent },
-      contracts: { ...contractsInput(fields), salvage: (body, lastGood) => lastGood ?? bareContract(body) },
+      contracts: {
+        ...contractsInput(fields),
+        reportedElsewhere: besideContracts,
+        salvage: (body, lastGood) => lastGood ?? bareContract(body),
+      },
     },
     join: joinEvents,
   });

@@ -10,7 +10,8 @@ import { enginesTopic } from "./discovery.ts";
 import type { BusOptions } from "./options.ts";
 
 const PROJECTIONS: Record<TopicName, (options: BusOptions, telemetry: Telemetry) => Projection> = {
-  events: ({ contractFields }) => eventsProjection(contractFields),
+  events: ({ contractFields, topics = DEFAULTS.topics }) =>
+    eventsProjection(contractFields, { besideContracts: topics.includes("contracts") }),
   contracts: ({ contractFields }) => contractsProjection(contractFields),
   workers: workersTopic,
   engines: enginesTopic,

@@ -1,12 +1,23 @@
 // Clusters whose CRDs are not the ones in deploy/.
 import { beforeAll, describe, expect, test } from "vitest";
 import { contractCrds } from "../../api/crds.ts";
-import { aContract, anEvent, eventually, freshWorkspace, privateCluster } from "../support/index.ts";
+import { createBus } from "../../src/index.ts";
+import {
+  aContract,
+  anEvent,
+  captureLogs,
+  closedAfter,
+  eventually,
+  freshWorkspace,
+  privateCluster,
+  sharedCluster,
+} from "../support/index.ts";
 import { setUp } from "./harness.ts";
 
 describe("with schemaless CRDs that have no status subresource", () => {
   let admin;
   let ws;
+  const logs = captureLogs();
   beforeAll(async () => {
     const cluster = await privateCluster({ crds: "none" });
     const schema = { openAPIV3Schema: { type: "object", "x-kubernetes-preserve-unknown-fields": true } };
@@ -14,7 +25,7 @@ describe("with schemaless CRDs that have no status subresource", () => {
     await Promise.all(
       contractCrds("Namespaced").map((crd) => cluster.admin.installCrd({ ...crd, spec: { ...crd.spec, versions } })),
     );
-    ({ admin, ws } = await setUp("remote", { allowWrites: true }, await freshWorkspace(cluster)));
+    ({ admin, ws } = await setUp("remote", { allowWrites: true, logger: logs.logger }, await freshWorkspace(cluster)));
   });
   const arrival = (topic, name) => ws[topic].waitFor((change) => change.name === name);
 
@@ -29,6 +40,13 @@ describe("with schemaless CRDs that have no status subresource", () => {
     await admin.create({ ...aContract("odd"), spec, status: { phase: "Held", conditions: null } });
     const { contract } = await arrival("contracts", "odd");
     expect([contract.spec, contract.status]).toEqual([{ ttlSecondsAfterFinished: 2 ** 62 }, { phase: "Held" }]);
+  });
+
+  test("an unreadable contract is logged once, though two topics read it", async () => {
+    await admin.create(aContract("wrong", { spec: { cpus: "many" } }));
+    await admin.create(anEvent("of-wrong", "wrong"));
+    await ws.events.waitFor(({ contract }) => Boolean(contract), { contract: "wrong" });
+    expect(logs.matching(/cannot read an object/).filter(({ name }) => name === "wrong")).toHaveLength(1);
   });
 
   test("a null in a write counts as left out", async () => {
@@ -52,4 +70,14 @@ describe("with schemaless CRDs that have no status subresource", () => {
     await ws.events.apply(mended);
     await eventually(async () => (await ws.events.get("broken"))?.event.spec.tag === "22");
   });
+});
+
+test("a cluster that is taken for kcp is logged as no kcp, and not as a CRD to wait for", async () => {
+  const { logger, text } = captureLogs();
+  const { kubeconfig } = await sharedCluster();
+  closedAfter(createBus({ kubeconfig, kcpExport: "contracts", logger }))
+    .start()
+    .catch(() => {});
+  await eventually(() => text().includes("is not a kcp workspace"));
+  expect(text()).not.toContain("waiting for its CRD");
 });

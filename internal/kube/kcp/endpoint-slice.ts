@@ -60,6 +60,13 @@ export class EndpointSlice {
       query: { resource: ENDPOINT_SLICES },
       fieldSelector: `metadata.name=${name}`,
       keyOf: (metadata) => (metadata.name === name ? name : undefined),
+      reword: (health) =>
+        health.reason === "not-installed"
+          ? {
+              ...health,
+              detail: `${client.server} is not a kcp workspace; point the context at the export's workspace`,
+            }
+          : withRbacRemedy(health),
       sink: {
         changed: (batch) => {
           // Each in turn: an invalid state in between is what tells why an endpoint went.
@@ -77,9 +84,7 @@ export class EndpointSlice {
   /** Ready only while every endpoint is known. Having none is healthy. */
   get health(): Health {
     const { health } = this.#reflector;
-    if (health.ready) return this.#problem ?? health;
-    if (health.reason !== "not-installed") return withRbacRemedy(health);
-    return { ...health, detail: `${this.#server} is not a kcp workspace; point the context at the export's workspace` };
+    return health.ready ? (this.#problem ?? health) : health;
   }
 
   relist(): void {

@@ -33,7 +33,7 @@ export function pathOf({ annotations }: Annotated): string | undefined {
 }
 
 /** kcp's refusals name the kind that was asked for, though the grant that is missing is on the export. */
-export function withRbacRemedy(health: Health): Health {
+export function withRbacRemedy<Given extends Health>(health: Given): Given {
   if (health.ready || health.reason !== "forbidden") return health;
   return { ...health, detail: `${health.detail}; on kcp, apply deploy/kcp/rbac-read.yaml in the export's workspace` };
 }
