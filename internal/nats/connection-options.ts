@@ -5,22 +5,22 @@ import { BUS_NAME } from "../../api/subjects.ts";
 /** How to reach NATS. Give at most one way to log in. */
 export interface NatsOptions {
   /** One URL or several; `nats://127.0.0.1:4222` by default. */
-  servers?: string | readonly string[];
+  servers?: string | readonly string[] | undefined;
   /** The prefix of every subject, and in upper case the stream's name; `contractbus` by default. */
-  bus?: string;
+  bus?: string | undefined;
   /** The path of a credentials file. */
-  creds?: string;
+  creds?: string | undefined;
   /** An nkey seed, or the path of a file that holds one. */
-  nkey?: string;
-  token?: string;
-  user?: string;
-  password?: string;
+  nkey?: string | undefined;
+  token?: string | undefined;
+  user?: string | undefined;
+  password?: string | undefined;
   /** `true` requires TLS. The files are paths of PEM files. */
-  tls?: boolean | { caFile?: string; certFile?: string; keyFile?: string };
+  tls?: boolean | Partial<Record<"caFile" | "certFile" | "keyFile", string | undefined>> | undefined;
   /** Where replies arrive: `_INBOX`, or a prefix under it. */
-  inboxPrefix?: string;
+  inboxPrefix?: string | undefined;
   /** A tenant's secret, which keeps others from guessing the names of its groups. */
-  groupKey?: string;
+  groupKey?: string | undefined;
 }
 
 /** Empty counts as unset, as it does in the variable that a login is usually taken from. */

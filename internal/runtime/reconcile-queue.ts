@@ -12,7 +12,7 @@ export const CLOSE_GRACE_MS = 5_000;
 
 export interface ReconcileResult {
   /** Run this key again after so long, unless it changes first. Zero or less asks for nothing. */
-  readonly requeueAfterMs?: number;
+  readonly requeueAfterMs?: number | undefined;
 }
 
 // biome-ignore lint/suspicious/noConfusingVoidType: a handler that returns nothing must fit

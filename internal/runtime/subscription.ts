@@ -17,12 +17,12 @@ export type Observer<Topic extends TopicName = TopicName> = (
 
 export interface SubscriptionOptions<Topic extends TopicName = TopicName> {
   /** How many records are handled at a time; 2 by default. One record never runs twice at once. */
-  concurrency?: number;
+  concurrency?: number | undefined;
   onStatus?(status: Status): void;
   /** Told of each failed attempt. Without it, failures go to the logger. */
   onError?(error: unknown, change: Change<Topic>): void;
   /** Closes the subscription. */
-  signal?: AbortSignal;
+  signal?: AbortSignal | undefined;
 }
 
 export interface Subscription {

@@ -1,19 +1,28 @@
 import type { Command, ContractRef, EventRef, NewEvent } from "../../api/commands.ts";
 import { CommandError } from "../../api/errors.ts";
-import type { ContractEvent, ContractEventStatus } from "../../api/resources.ts";
+import type { ContractEvent, ContractEventSpec, ContractEventStatus } from "../../api/resources.ts";
+
+/** `Shape`, or just its named fields: a value of an interface type, which has no index signature, then fits too. */
+type Given<Shape> = Shape | Named<Shape>;
+type Named<Shape> = Shape extends readonly (infer Item)[]
+  ? Given<Item>[]
+  : Shape extends object
+    ? { [Field in keyof Shape as string extends Field ? never : Field]: Given<Shape[Field]> }
+    : Shape;
+type GivenEvent = Omit<NewEvent, "spec"> & { spec: Given<ContractEventSpec> };
 
 /** Writes go to the cluster, and reads may lag them. Each rejects with a CommandError. */
 export interface EventWriter {
   /** Atomic: if the name is taken, rejects with an AlreadyExistsError that carries the existing event. */
-  create(event: NewEvent): Promise<ContractEvent>;
+  create(event: GivenEvent): Promise<ContractEvent>;
   /** Creates the event, or replaces its spec and the labels that the bus set. */
-  apply(event: NewEvent): Promise<ContractEvent>;
+  apply(event: GivenEvent): Promise<ContractEvent>;
   /** Succeeds if the event is not there. */
   delete(event: EventRef): Promise<void>;
   /** Adds the contract to the event's owners, so that the event goes when it does. */
   setOwner(event: EventRef, contract: ContractRef): Promise<ContractEvent>;
   /** Replaces the whole status. An unchanged one writes nothing. */
-  setStatus(event: EventRef, status: ContractEventStatus): Promise<ContractEvent>;
+  setStatus(event: EventRef, status: Given<ContractEventStatus>): Promise<ContractEvent>;
 }
 
 export function eventWriter(send: (command: Command) => Promise<ContractEvent | undefined>): EventWriter {
@@ -33,6 +42,6 @@ export function eventWriter(send: (command: Command) => Promise<ContractEvent | 
 }
 
 /** Lets a caller pass a change, or an object's whole `metadata`. What is missing is refused with the request. */
-function only<Given, Key extends keyof Given>(given: Given, ...keys: Key[]): Pick<Given, Key> {
-  return Object.fromEntries(keys.map((key) => [key, given?.[key]])) as Pick<Given, Key>;
+function only<Whole, Key extends keyof Whole>(given: Whole, ...keys: Key[]): Pick<Whole, Key> {
+  return Object.fromEntries(keys.map((key) => [key, given?.[key]])) as Pick<Whole, Key>;
 }

@@ -18,18 +18,18 @@ export type Present<Topic extends TopicName = TopicName> = Extract<Change<Topic>
 
 export interface WatchOptions {
   /** On `events`: only those of this contract, or with `""` those that name none. */
-  contract?: string;
-  signal?: AbortSignal;
+  contract?: string | undefined;
+  signal?: AbortSignal | undefined;
 }
 
 export interface ListOptions extends WatchOptions {
   /** How long to wait for `synced`; 30 s by default. */
-  timeoutMs?: number;
+  timeoutMs?: number | undefined;
 }
 
 export interface ObserveOptions<Topic extends TopicName = TopicName> extends WatchOptions, SubscriptionOptions<Topic> {
   /** Shares the records between all who observe them under this name, durably. Needs NATS. */
-  group?: string;
+  group?: string | undefined;
 }
 
 /** The read side of one topic. Each call is a subscription of its own, with its own replay. */

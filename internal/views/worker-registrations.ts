@@ -9,10 +9,10 @@ import type { WatchItem } from "./watch-items.ts";
 
 /** Each field that is given must be equal. `null` asks for a scope that stops short of that field. */
 export interface RegistrationQuery {
-  namespace?: string;
-  component?: string | null;
-  endpoint?: string | null;
-  topic?: string;
+  namespace?: string | undefined;
+  component?: string | null | undefined;
+  endpoint?: string | null | undefined;
+  topic?: string | undefined;
 }
 
 /** A registration, and whose it is. `key` is opaque, and the same for as long as the registration keeps its identity. */

@@ -14,10 +14,10 @@ const DEFAULT_DEBOUNCE_MS = 500;
 
 export interface SnapshotOptions {
   /** How long to gather changes, counted from the first of them; 500 ms by default. */
-  debounceMs?: number;
+  debounceMs?: number | undefined;
   /** No snapshot says that the bus is away: the last one stands, and this is told. */
   onStatus?(status: Status): void;
-  signal?: AbortSignal;
+  signal?: AbortSignal | undefined;
 }
 
 export interface WorkersSnapshot {

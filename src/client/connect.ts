@@ -9,7 +9,7 @@ import { type BusClient, busClient } from "../../internal/views/workspaces.ts";
 
 export interface ConnectOptions extends NatsOptions {
   /** A pino logger. Without one, nothing is logged. */
-  logger?: Logger;
+  logger?: Logger | undefined;
 }
 
 /**

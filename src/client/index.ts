@@ -19,7 +19,8 @@ export type { Worker } from "../../api/workers.ts";
 export type { NatsOptions } from "../../internal/nats/connection-options.ts";
 export type { Observer, Subscription } from "../../internal/runtime/subscription.ts";
 export type { EngineCallbacks, MooncakeMaster, VllmPod } from "../../internal/views/engine-callbacks.ts";
-export type { EngineRegistry, EnginesSnapshot } from "../../internal/views/engines.ts";
+export type { EngineRegistry, EnginesReader, EnginesSnapshot } from "../../internal/views/engines.ts";
+export type { EventWriter } from "../../internal/views/event-writer.ts";
 export type {
   ListOptions,
   ObserveOptions,
@@ -28,7 +29,8 @@ export type {
   WatchOptions,
 } from "../../internal/views/topic-reader.ts";
 export type { WatchItem } from "../../internal/views/watch-items.ts";
-export type { Registered, RegistrationItem } from "../../internal/views/worker-registrations.ts";
+export type { Registered, RegistrationItem, RegistrationReader } from "../../internal/views/worker-registrations.ts";
 export type { WorkersSnapshot } from "../../internal/views/worker-snapshots.ts";
+export type { WorkersReader } from "../../internal/views/workers.ts";
 export type { BusClient, Workspace, Workspaces } from "../../internal/views/workspaces.ts";
 export { type ConnectOptions, connect } from "./connect.ts";

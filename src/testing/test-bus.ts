@@ -48,9 +48,9 @@ export interface TestBus extends BusClient {
 
 /** Each as in `createBus`. */
 export interface TestBusOptions {
-  contractFields?: ContractFields;
-  workersMode?: "pod" | "container";
-  logger?: Logger;
+  contractFields?: ContractFields | undefined;
+  workersMode?: "pod" | "container" | undefined;
+  logger?: Logger | undefined;
 }
 
 /** A bus with every topic on, that needs no server and opens no connection. */

@@ -33,3 +33,23 @@ export async function run(kubeconfig: string, servers: string, workspace: string
 
 // @ts-expect-error The options are typed, and have not silently become `any`.
 export const mistaken: Parameters<typeof createBus>[0] = { topics: ["no-such-topic"] };
+
+interface OwnStatus {
+  phase: string;
+  conditions: { type: string; status: string }[];
+  attempts: number;
+}
+
+/** Only compiled: options may be undefined, a user's interface fits a write, and what is inferred can be exported. */
+export async function everydayTypes(variables: Record<string, string | undefined>, status: OwnStatus) {
+  const nats = { servers: variables.NATS, token: variables.TOKEN };
+  const ws = (await connect(nats)).workspace("eu-1/team-a");
+  ws.events.observe(() => {}, { contract: variables.CONTRACT, group: variables.GROUP });
+  await ws.events.setStatus({ name: "key" }, status);
+  await ws.events.create({ name: "key", spec: { tag: "ssh", own: 1 } });
+  // @ts-expect-error A known field keeps its type.
+  await ws.events.create({ name: "key", spec: { tag: 22 } });
+  // @ts-expect-error So do labels.
+  await ws.events.create({ name: "key", labels: { port: 22 }, spec: {} });
+  return { ...ws, bus: createBus({ kubeconfig: variables.KUBECONFIG, nats }), models: ws.workers.models() };
+}

@@ -64,7 +64,14 @@ describe.each(Object.keys(ORIGINS))(`installed from %s, on Node ${process.versio
 
   test("a strict program that uses each export compiles, with our declarations checked too, and runs", async () => {
     await copyFile(join(import.meta.dirname, "consumer.ts"), join(project, "consumer.ts"));
-    const compilerOptions = { strict: true, skipLibCheck: false, module: "nodenext", target: "es2022" };
+    const compilerOptions = {
+      strict: true,
+      exactOptionalPropertyTypes: true,
+      declaration: true,
+      skipLibCheck: false,
+      module: "nodenext",
+      target: "es2022",
+    };
     await writeFile(join(project, "tsconfig.json"), JSON.stringify({ compilerOptions }));
     await run(project, join(ROOT, "node_modules/.bin/tsc"));
 
