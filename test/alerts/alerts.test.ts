@@ -15,7 +15,7 @@ const TOPIC = `${SOURCE}, topic="events"`;
 const WATCH = `${SOURCE}, resource="pods"`;
 const [LEADER, STANDBY] = [`leader{${SOURCE}}`, 'leader{instance="b", source="eu-1"}'];
 
-/** A leader and a standby, with all that is no fault: a conflict, an absent optional CRD, a topic that kcp lacks. */
+/** A leader and a standby, with all that is no fault: conflicts, old counts, an absent optional CRD, and so on. */
 const HEALTHY = {
   'ready{instance="a"}': always(1),
   'nats_connected{instance="a"}': always(1),
@@ -27,6 +27,8 @@ const HEALTHY = {
   [`topic_state{${SOURCE}, topic="workers", state="not-served"}`]: always(1),
   [`publishes_total{${TOPIC}, result="stored"}`]: growingFrom(1),
   [`publishes_total{${TOPIC}, result="conflict"}`]: growingFrom(1),
+  [`truncated_records_total{${TOPIC}}`]: always(3),
+  [`foreign_writes_total{${TOPIC}}`]: "_x20 0x10",
   [`queue_age_seconds{${TOPIC}}`]: always(0.01),
   [`watches{${WATCH}, state="ready"}`]: always(1),
   [`watch_silence_seconds{${WATCH}}`]: always(55),
@@ -68,6 +70,11 @@ const CASES: [string, Record<string, string>, string[]][] = [
   ["an object has just turned unreadable", { [`unreadable_objects{${TOPIC}}`]: from(25, 1) }, []],
   ["an object stays unreadable", { [`unreadable_objects{${TOPIC}}`]: from(10, 1) }, ["UnreadableObjects"]],
   ["a record is truncated", { [`truncated_records_total{${TOPIC}}`]: from(10, 1) }, ["RecordsTruncated"]],
+  [
+    "a new leader did both before its first scrape",
+    { [`truncated_records_total{${TOPIC}}`]: "_x20 1x10", [`foreign_writes_total{${TOPIC}}`]: "_x20 1x10" },
+    ["ForeignWrites", "RecordsTruncated"],
+  ],
   ["one Mooncake poll fails", { [failedPolls]: from(27, 1) }, []],
   ["Mooncake polls keep failing", { [failedPolls]: growingFrom(10) }, ["MooncakePollsFail"]],
   ["scrapes are refused", { [`cache_scrape_failing{${SOURCE}, cause="refused"}`]: from(10, 1) }, ["CachePollerFails"]],

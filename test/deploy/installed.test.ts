@@ -301,6 +301,15 @@ describe("metrics", () => {
   });
 });
 
+test("status and explain work in the pod, with the bus's own credential", async () => {
+  const [status, explanation] = await Promise.all([
+    leader.exec(["status"]),
+    leader.exec(["explain", "eu-1/team-a", "key"]),
+  ]);
+  expect(status).toMatchObject({ code: 0, stdout: expect.stringMatching(/^eu-1 .* events +synced/m) });
+  expect(explanation).toMatchObject({ code: 0, stdout: expect.stringContaining("seen, and stored") });
+});
+
 test("a second replica turns ready, and takes over when the first is ended", async () => {
   const second = await startPod(cluster, template);
   await second.printed(/"msg":"ready"/);

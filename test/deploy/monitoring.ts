@@ -16,7 +16,9 @@ export const DASHBOARD_QUERIES: string[] = DASHBOARD.panels.flatMap(({ targets =
 /** Those of the words of a query that are no function, keyword, label or duration. */
 export function metricsIn(query: string): string[] {
   const bare = query.replace(/\{[^}]*\}|\[[^\]]*\]|\b(by|on|ignoring) \([^)]*\)/g, " ");
-  return (bare.match(/\b[a-z]\w*\b(?!\s*\()/g) ?? []).filter((word) => !["and", "or", "unless"].includes(word));
+  return (bare.match(/\b[a-z]\w*\b(?!\s*\()/g) ?? []).filter(
+    (word) => !["and", "or", "unless", "offset"].includes(word),
+  );
 }
 
 /** The label names of each metric in Prometheus's text format. */

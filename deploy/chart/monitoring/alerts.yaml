@@ -79,8 +79,13 @@ groups:
         annotations:
           summary: The stream was deleted, purged or rewound. Groups may have missed deletions.
 
+      # A new leader may count these, and truncated records, before its first scrape, where `increase` sees nothing.
       - alert: ContractbusForeignWrites
-        expr: sum by (namespace, job, source) (increase(contractbus_foreign_writes_total[30m])) > 0
+        expr: |
+          sum by (namespace, job, source) (
+            increase(contractbus_foreign_writes_total[30m]) > 0
+            or (contractbus_foreign_writes_total unless contractbus_foreign_writes_total offset 30m)
+          ) > 0
         labels: { severity: warning }
         annotations:
           summary: Another writer stored messages on the subjects of {{ $labels.source }}.
@@ -93,7 +98,11 @@ groups:
           summary: Objects of {{ $labels.topic }} on {{ $labels.source }} cannot be read, so their changes are not sent.
 
       - alert: ContractbusRecordsTruncated
-        expr: sum by (namespace, job, source, topic) (increase(contractbus_truncated_records_total[30m])) > 0
+        expr: |
+          sum by (namespace, job, source, topic) (
+            increase(contractbus_truncated_records_total[30m]) > 0
+            or (contractbus_truncated_records_total unless contractbus_truncated_records_total offset 30m)
+          ) > 0
         labels: { severity: warning }
         annotations:
           summary: Records of {{ $labels.topic }} on {{ $labels.source }} were too large for NATS, and went out cut down.
