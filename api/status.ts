@@ -33,7 +33,8 @@ export type Status =
 export const STALE_ADVICE: Readonly<Record<StaleReason, string>> = {
   starting: "the bus is still listing and storing it",
   "source-down": "the bus cannot reach its API server",
-  forbidden: "the API server refuses the bus; check its credentials and RBAC",
+  forbidden:
+    "the API server refuses the bus, or NATS this user; check the bus's RBAC, and the user's permissions and inbox prefix",
   "not-installed": "its CRD is not installed on the cluster",
   repairing: "the bus is repairing the stream",
   "not-served": "the bus does not serve it; check the workspace's name, --topics and --workspaces",

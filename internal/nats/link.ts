@@ -89,7 +89,13 @@ export function permissionViolation(error: unknown): PermissionViolationError | 
 export function natsProblem(error: unknown): string {
   const denied = permissionViolation(error);
   const text = denied
-    ? `NATS does not permit this ${denied.operation} on ${denied.subject}: see \`contractbus permissions\``
+    ? `NATS does not permit this ${denied.operation} on ${denied.subject}: ${remedyFor(denied)}`
     : messageOf(error);
   return text.replace(/\b[0-9a-f]{32}\b|\b[0-9A-Za-z]{22}\b/g, "*");
+}
+
+function remedyFor({ operation, subject }: PermissionViolationError): string {
+  return operation === "subscription" && subject.startsWith("_INBOX.")
+    ? "give the inbox prefix (--inbox-prefix) that `contractbus permissions` printed for this user"
+    : "see `contractbus permissions`";
 }

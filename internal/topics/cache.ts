@@ -8,14 +8,14 @@ import {
   cacheIndexSchema,
   cacheTenantSchema,
 } from "../../api/cache.ts";
-import { checker } from "../../api/check.ts";
+import { nullTolerantChecker } from "../../api/check.ts";
 import type { ObjectMeta } from "../../api/kubernetes.ts";
 import { defineProjection, type Input, type Projection, type RecordContent } from "../runtime/projection.ts";
 import { jsonText } from "./json-text.ts";
 
-const checkIndex = checker(cacheIndexSchema);
-const checkBackend = checker(cacheBackendSchema);
-const checkTenant = checker(cacheTenantSchema);
+const checkIndex = nullTolerantChecker(cacheIndexSchema);
+const checkBackend = nullTolerantChecker(cacheBackendSchema);
+const checkTenant = nullTolerantChecker(cacheTenantSchema);
 
 export function readCacheIndex(body: unknown): CacheIndex {
   const { apiVersion, kind, metadata, status } = checkIndex(body);

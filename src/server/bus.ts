@@ -102,6 +102,7 @@ class EmbeddedBus implements Bus {
   }
 
   start(): Promise<void> {
+    if (this.#stopped) return Promise.reject(new ClosedError("the bus is closed; make another with createBus"));
     this.#started ??= this.#start().catch(async (error) => {
       await this.#stop(error);
       throw error;

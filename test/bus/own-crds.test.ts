@@ -1,6 +1,7 @@
 // Clusters whose CRDs are not the ones in deploy/.
 import { beforeAll, describe, expect, test } from "vitest";
 import { contractCrds } from "../../api/crds.ts";
+import { readCacheTenant } from "../../internal/topics/cache.ts";
 import { createBus } from "../../src/index.ts";
 import {
   aContract,
@@ -80,4 +81,10 @@ test("a cluster that is taken for kcp is logged as no kcp, and not as a CRD to w
     .catch(() => {});
   await eventually(() => text().includes("is not a kcp workspace"));
   expect(text()).not.toContain("waiting for its CRD");
+});
+
+test("a null in a cache object is left out too", () => {
+  const identity = { apiVersion: "inferencecache.io/v1alpha1", kind: "CacheTenant", metadata: { name: "t", uid: "u" } };
+  const tenant = readCacheTenant({ ...identity, spec: { tenantID: "t", quota: null }, status: { conditions: null } });
+  expect([tenant.spec, tenant.status]).toEqual([{ tenantID: "t" }, {}]);
 });

@@ -115,10 +115,12 @@ describe.each(["embedded", "remote"] as const)("a workspace, %s", (mode) => {
   });
 
   test("refuses the slips that would otherwise give a wrong answer", async () => {
-    const { admin, ws } = await setUp(mode);
+    const { admin, ws, bus } = await setUp(mode);
     await admin.create(anEvent("e"));
     await expect(ws.events.waitFor(async () => false)).rejects.toThrow("must not be async");
     await expect(ws.events.get({ name: "e" })).rejects.toThrow(UsageError);
+    await bus.close();
+    await expect(bus.start()).rejects.toThrow(ClosedError);
   });
 
   test("holds only allowed contract fields, and never the API server's bookkeeping", async () => {

@@ -315,3 +315,9 @@ describe("contractbus permissions", () => {
     }
   });
 });
+
+it("tells a user who left out the inbox prefix so", async () => {
+  const login = ["--nats", nats.url, "--user", "a", "--password", users.a.login.password];
+  const { code, stderr } = await runCli(["explain", a.workspace, "of-a", ...login]);
+  expect([code, stderr]).toEqual([1, expect.stringContaining("give the inbox prefix (--inbox-prefix)")]);
+});
