@@ -21,8 +21,16 @@ export const statusReplySchema = z.discriminatedUnion("synced", [
 ]);
 export type StatusReply = z.infer<typeof statusReplySchema>;
 
-/** Headers of a status reply: the leader's term, and the stream sequence up to which it has checked every message. */
-export const STATUS_HEADERS = { term: "Contractbus-Term", sequence: "Contractbus-Sequence" } as const;
+export const STATUS_HEADERS = {
+  /** In a reply: the leader's term. */
+  term: "Contractbus-Term",
+  /** In a synced reply: the stream sequence up to which the leader has checked every message. */
+  sequence: "Contractbus-Sequence",
+  /** In a request: the filter of the subscriber's consumer, which asks for `last`. */
+  filter: "Contractbus-Filter",
+  /** In a reply: the sequence of that filter's last message, which a replica may not have yet. 0 with no replicas. */
+  last: "Contractbus-Last",
+} as const;
 
 /** `source` is set on subscriptions across workspaces, where each source has a status of its own. */
 export type Status =

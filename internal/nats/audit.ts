@@ -12,7 +12,7 @@ import { findStream, readEpoch } from "./stream.ts";
 import { Tail } from "./tail.ts";
 import { Writer } from "./writer.ts";
 
-/** Marks the bus's own deletions of messages, which need no recount. */
+/** Marks the bus's own deletions of messages with the epoch that they are meant for, in which they need no recount. */
 export const SWEEP_HEADER = "Contractbus-Sweep";
 
 const CHECK_EVERY_MS = 1_000;
@@ -21,7 +21,7 @@ const CHECK_GAP_MS = 20;
 /** Catches what nothing else did: messages removed unheard, on a stream that other processes write to as well. */
 const RECOUNT_EVERY_MS = 600_000;
 /** A request to remove messages is overheard before the server acts on it. */
-const REMOVAL_LAG_MS = 250;
+export const REMOVAL_LAG_MS = 250;
 const FOLLOWER_IDLE_MS = 60_000;
 
 /** The stream's history can no longer be trusted. */
@@ -30,6 +30,7 @@ export class DistrustError extends ContractBusError {}
 export interface StreamFacts {
   readonly epoch: string;
   readonly lastSequence: number;
+  readonly isReplicated: boolean;
   readonly maxMessageBytes: number;
 }
 
@@ -41,6 +42,7 @@ export interface StreamFacts {
 export class Audit {
   readonly epoch: string;
   readonly maxMessageBytes: number;
+  readonly isReplicated: boolean;
   readonly writer: Writer;
   readonly #link: Link;
   readonly #ending: AbortController;
@@ -60,6 +62,7 @@ export class Audit {
   constructor(link: Link, facts: StreamFacts, signal: AbortSignal) {
     this.epoch = facts.epoch;
     this.maxMessageBytes = facts.maxMessageBytes;
+    this.isReplicated = facts.isReplicated;
     this.#link = link;
     this.#through = facts.lastSequence;
     this.#ending = childController(signal);
@@ -69,7 +72,7 @@ export class Audit {
     link.onConnectivity((connected) => connected && void this.#recount(0), this.signal);
     for (const verb of ["PURGE", "DELETE", "RESTORE", "MSG.DELETE"]) {
       listen(link, `$JS.API.STREAM.${verb}.${link.subjects.stream}`, this.signal, (request) => {
-        if (!headersOf(request)?.has(SWEEP_HEADER)) void this.#recount(REMOVAL_LAG_MS);
+        if (headersOf(request)?.get(SWEEP_HEADER) !== this.epoch) void this.#recount(REMOVAL_LAG_MS);
       });
     }
     void this.#keepChecking();
@@ -148,7 +151,7 @@ export class Audit {
         this.signal,
       );
     }
-    await this.#follower.catchUp(() => this.#through >= last);
+    await this.#follower.catchUpWithLeader(() => this.#through >= last);
     for (const sequence of this.#ownAhead) if (sequence <= last) this.#ownAhead.delete(sequence);
     this.#advanceTo(last);
   }

@@ -1,8 +1,11 @@
+import { backoffMs, pause, SERVER_BACKOFF } from "../runtime/backoff.ts";
 import { sharedRun } from "../runtime/shared-run.ts";
 import type { Metric, Telemetry } from "../runtime/telemetry.ts";
-import { Audit, DistrustError } from "./audit.ts";
+import { Audit, DistrustError, REMOVAL_LAG_MS, SWEEP_HEADER } from "./audit.ts";
+import { isJetStreamError } from "./jetstream-errors.ts";
 import type { Link } from "./link.ts";
-import { ensureEpoch, ensureStream, type StorageSettings } from "./stream.ts";
+import { headersOf, listen } from "./requests.ts";
+import { ensureEpoch, ensureStream, findStream, readEpoch, type StorageSettings } from "./stream.ts";
 
 const REPAIRS: Metric = {
   name: "contractbus_stream_repairs_total",
@@ -11,7 +14,8 @@ const REPAIRS: Metric = {
 
 /**
  * Makes a function that gives the process's audit, starting a new one if the last has ended.
- * One that ended in distrust has its epoch replaced first, which sends every subscriber into a replay.
+ * An epoch that cannot be trusted is replaced, which sends every subscriber into a replay. The process that finds that
+ * out does it whether it leads or not, since the next leader sees only what is left.
  */
 export function audits(
   link: Link,
@@ -21,22 +25,74 @@ export function audits(
 ): () => Promise<Audit> {
   const countRepair = telemetry.counter(REPAIRS);
   let current: Audit | undefined;
+  let reviewed: Audit | undefined;
+  const report = (cause: string): void => {
+    countRepair();
+    telemetry.log.warn({ cause }, "the stream cannot be trusted; repairing it");
+  };
+  /** An outage longer than the lease ends the audit before it can see what the stream came back as. */
+  const review = sharedRun(async () => {
+    const ended = current?.signal.aborted ? current : undefined;
+    if (!ended || ended === reviewed) return;
+    const isDistrusted = ended.signal.reason instanceof DistrustError;
+    const info = await findStream(link);
+    const isSame = info !== undefined && (await readEpoch(link))?.epoch === ended.epoch;
+    const isRewound = isSame && info.state.last_seq < ended.writer.highest;
+    if (isSame && (isDistrusted || isRewound)) await ensureEpoch(link, ended.epoch);
+    if (isRewound && !isDistrusted) report("the stream was rewound");
+    if (!isSame || isDistrusted || isRewound) reviewed = ended;
+  });
+  link.onConnectivity((connected) => connected && void persist(review, signal), signal);
+  replaceEpochAfterRemovals(link, signal);
+
   return sharedRun(async () => {
     if (current && !current.signal.aborted) return current;
+    await review();
     const { config, state } = await ensureStream(link, storage);
-    const epoch = await ensureEpoch(link, current?.signal.reason instanceof DistrustError ? current.epoch : undefined);
+    const epoch = await ensureEpoch(link);
     const limits = [link.connection.info?.max_payload ?? 2 ** 20, config.max_msg_size].filter((bytes) => bytes > 0);
     const audit = new Audit(
       link,
-      { epoch, lastSequence: state.last_seq, maxMessageBytes: Math.min(...limits) },
+      {
+        epoch,
+        lastSequence: state.last_seq,
+        isReplicated: config.num_replicas > 1,
+        maxMessageBytes: Math.min(...limits),
+      },
       signal,
     );
     audit.signal.addEventListener("abort", () => {
       if (!(audit.signal.reason instanceof DistrustError)) return;
-      countRepair();
-      telemetry.log.warn({ cause: audit.signal.reason.message }, "the stream cannot be trusted; repairing it");
+      report(audit.signal.reason.message);
+      void persist(review, signal);
     });
     current = audit;
     return audit;
   });
+}
+
+/** What is removed may belong to a source that has no leader just now, and whose next would never miss it. */
+function replaceEpochAfterRemovals(link: Link, signal: AbortSignal): void {
+  const replace = sharedRun(async () => {
+    const stored = await readEpoch(link);
+    await pause(REMOVAL_LAG_MS, signal);
+    if (stored && !signal.aborted) await ensureEpoch(link, stored.epoch);
+  });
+  for (const verb of ["PURGE", "MSG.DELETE"]) {
+    listen(link, `$JS.API.STREAM.${verb}.${link.subjects.stream}`, signal, (request) => {
+      if (!headersOf(request)?.has(SWEEP_HEADER)) void persist(replace, signal);
+    });
+  }
+}
+
+/** Tries until it works, or until there is no stream and so no epoch to replace. */
+async function persist(work: () => Promise<void>, signal: AbortSignal): Promise<void> {
+  for (let attempt = 1; !signal.aborted; attempt++) {
+    try {
+      return await work();
+    } catch (error) {
+      if (isJetStreamError(error, "no-stream")) return;
+      await pause(backoffMs(SERVER_BACKOFF, attempt), signal);
+    }
+  }
 }

@@ -51,7 +51,9 @@ export class Campaign implements Contender {
   #cluster: string | undefined;
   #hasAskedCluster = false;
   /** The lease as last read, and since when it has looked so. */
-  #observed = { version: "", since: 0 };
+  #observed: { version: string; term?: number; since: number } = { version: "", since: 0 };
+  /** The lease of the highest term yet seen. Its holder may still be writing when the bucket is lost or rewound. */
+  #latest: LeaseRecord | undefined;
 
   constructor(served: ServedSource, settings: CampaignSettings, signal: AbortSignal, onTerm: (term: Term) => void) {
     this.name = served.source.name;
@@ -123,9 +125,9 @@ export class Campaign implements Contender {
       await bucket.create(storage);
       entry = { record: undefined, revision: 0 };
     }
-    const { record } = entry;
-    if (this.#cluster !== undefined) checkCluster(this.name, this.#cluster, [record?.cluster]);
+    if (this.#cluster !== undefined) checkCluster(this.name, this.#cluster, [entry.record?.cluster]);
     const unchangedMs = this.#observe(entry);
+    const record = this.#latest;
     const holder = record?.holder ?? undefined;
     if (holder === replicas.id) return this.#take(entry);
     const freeMs = unchangedMs - (record && holder !== undefined ? record.ttlMs * LEASE_TIMING.expire : 0);
@@ -140,7 +142,11 @@ export class Campaign implements Contender {
   /** How long the lease has gone without a renewal, by our own clock. */
   #observe({ record, revision }: LeaseEntry): number {
     const version = `${revision} ${record?.term}`;
-    if (version !== this.#observed.version) this.#observed = { version, since: performance.now() };
+    if (version !== this.#observed.version) {
+      const isRenewed = record !== undefined && record.term === this.#observed.term;
+      if (record && (isRenewed || record.term >= (this.#latest?.term ?? 0))) this.#latest = record;
+      this.#observed = { version, term: record?.term, since: performance.now() };
+    }
     return performance.now() - this.#observed.since;
   }
 
@@ -152,7 +158,7 @@ export class Campaign implements Contender {
 
   async #take({ record: before, revision }: LeaseEntry): Promise<Lease | undefined> {
     const { bucket, replicas, leaseTtlMs } = this.#settings;
-    const term = termAfter(before);
+    const term = termAfter(this.#latest);
     const { claim } = this.#served.source;
     const record = { ...before, source: this.name, claim, holder: replicas.id, term, ttlMs: leaseTtlMs };
     const isNewClaim = JSON.stringify(before?.claim) !== JSON.stringify(claim);
@@ -164,6 +170,7 @@ export class Campaign implements Contender {
       if (won === undefined) return undefined;
       // Again, since a rival claim may have been stored meanwhile.
       if (isNewClaim) await this.#checkClaim(record, () => bucket.delete(this.name, won));
+      this.#latest = record;
       return new Lease(bucket, record, won, sentAt);
     } finally {
       this.#taking = false;
@@ -205,7 +212,7 @@ export class Campaign implements Contender {
     this.#role = { role: "candidate" };
     await lease.release();
     if (!this.#repairing) replicas.announce();
-    if (reason instanceof UsageError || (!hasBegun && !this.#signal.aborted)) throw reason;
+    if (reason instanceof UsageError || (!hasBegun && !term.wasFinished)) throw reason;
     if (wasLost) log.warn({ cause: messageOf(reason) }, "no longer leading");
     else if (hasBegun && !this.#repairing) log.info({}, "handed over");
   }

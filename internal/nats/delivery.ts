@@ -15,14 +15,17 @@ export class Delivery {
   readonly sequence: number;
   /** 1 for the first delivery. */
   readonly count: number;
+  /** Among all of the consumer's deliveries. */
+  readonly number: number;
 
   constructor(message: Msg) {
-    // $JS.ACK.<stream>.<consumer>.<count>.<sequence>..., where newer servers put a domain and an account first.
+    // $JS.ACK.<stream>.<consumer>.<count>.<sequence>.<number>..., where newer servers put a domain and an account first.
     const tokens = message.reply?.split(".") ?? [];
-    const [count, sequence] = tokens.slice(tokens.length === 9 ? 4 : 6);
+    const [count, sequence, number] = tokens.slice(tokens.length === 9 ? 4 : 6);
     this.message = message;
     this.count = Number(count);
     this.sequence = Number(sequence);
+    this.number = Number(number);
   }
 
   finish(): void {

@@ -28,7 +28,9 @@ export class Fence {
   /** The epoch under which the source was last complete. */
   #epoch: string | undefined;
   #isComplete = false;
-  #leaderTerm = 0;
+  /** The leader's term as it last gave it, unless a message has shown a higher one since it was asked. */
+  #term = 0;
+  #highestTerm = { sinceAsking: 0, sinceReplay: 0 };
   #vouchedThrough = 0;
   /** The last message that may have replaced one that we needed. */
   #doubtedAt = 0;
@@ -40,6 +42,10 @@ export class Fence {
   /** Whether the subscriber has been given the source's state, and every change since. */
   get isComplete(): boolean {
     return this.#isComplete;
+  }
+
+  get isReplaying(): boolean {
+    return this.#phase !== "live";
   }
 
   /** Whether a `release` could pass anything on. */
@@ -55,6 +61,7 @@ export class Fence {
     this.#withheld.clear();
     this.#vouchedThrough = 0;
     this.#doubtedAt = 0;
+    this.#highestTerm.sinceReplay = 0;
   }
 
   /** The consumer has caught up, so whatever follows was written since the replay began. */
@@ -62,10 +69,15 @@ export class Fence {
     this.#phase = "live";
   }
 
+  /** The next verdict is newer than every message so far, so it can overrule a term that a stranger made up. */
+  asking(): void {
+    this.#highestTerm.sinceAsking = 0;
+  }
+
   /** After a verdict that is not synced, completeness must be earned again. */
   hear(verdict: Verdict): void {
     this.#isKnownSource = true;
-    this.#leaderTerm = verdict.term ?? this.#leaderTerm;
+    if (verdict.term !== undefined) this.#term = Math.max(verdict.term, this.#highestTerm.sinceAsking);
     if (verdict.synced) this.#vouchedThrough = verdict.sequence;
     else this.#isComplete = false;
   }
@@ -76,12 +88,8 @@ export class Fence {
 
   receive(address: Address, message: DecodedMessage, sequence: number): void {
     const { key, term } = message;
-    const isVouched = sequence <= this.#vouchedThrough;
-    // A new leader's messages come before its first verdict. A forged term stands only until the next.
-    if (!isVouched && term > this.#leaderTerm) this.#leaderTerm = term;
-    // One who has nothing yet gets the last stored state, whichever leaders wrote it, even if none vouches for it now.
-    const isLastStored = this.#phase === "first replay" && this.#vouchedThrough === 0;
-    const isDeposed = term !== this.#leaderTerm && !isVouched && !isLastStored;
+    const isDeposed = term < this.#term && !this.#isLastStored(term, sequence);
+    this.#noteTerm(term);
     if (isDeposed) this.doubt(sequence);
     if (isDeposed || this.#phase === "replay over" || !this.#isKnownSource) {
       this.#withheld.set(key, [address, message]);
@@ -113,6 +121,19 @@ export class Fence {
     if (epoch === undefined || epoch !== this.#epoch) return;
     for (const [key, [, message]] of this.#withheld) if (message.gone) this.#withheld.delete(key);
     this.#passMissing();
+  }
+
+  /** One who has nothing yet gets what earlier leaders stored in their own terms, even if none vouches for it now. */
+  #isLastStored(term: number, sequence: number): boolean {
+    if (this.#phase !== "first replay" || term < this.#highestTerm.sinceReplay) return false;
+    return this.#vouchedThrough === 0 || sequence <= this.#vouchedThrough;
+  }
+
+  #noteTerm(term: number): void {
+    const highest = this.#highestTerm;
+    if (term > this.#term) this.#term = term;
+    if (term > highest.sinceAsking) highest.sinceAsking = term;
+    if (term > highest.sinceReplay) highest.sinceReplay = term;
   }
 
   #passMissing(): void {

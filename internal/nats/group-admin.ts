@@ -95,8 +95,12 @@ export class GroupKeeper {
     const epoch = (await readEpoch(link))?.epoch;
     if (epoch === undefined) return;
     if (this.#known && this.#known.epoch !== epoch) {
-      const present = new Set((await this.#groups()).map(({ name }) => name));
-      for (const info of this.#known.groups.filter(({ name }) => !present.has(name))) await this.#restore(info);
+      const present = new Map((await this.#groups()).map((info) => [info.name, info]));
+      for (const known of this.#known.groups) {
+        const found = present.get(known.name);
+        if (!found) await this.#restore(known);
+        else if (isUnaware(found, known, epoch)) await lapseGroup(link, found);
+      }
       groups = await this.#groups();
     }
     this.#known = { epoch, groups };
@@ -111,6 +115,12 @@ export class GroupKeeper {
     const { consumers } = await this.#link.manager;
     await unless("consumer-exists", consumers.add(info.stream_name, { ...info.config, description }));
   }
+}
+
+/** A group that a new member made afresh, or that came back with an older epoch's copy, shows no sign of its loss. */
+function isUnaware(found: ConsumerInfo, known: ConsumerInfo, epoch: string): boolean {
+  const [now, before] = [noteOf(found), noteOf(known)];
+  return now !== undefined && before !== undefined && (now.epoch ?? epoch) === epoch && now.replays <= before.replays;
 }
 
 export async function listConsumers(link: Link): Promise<ConsumerInfo[]> {

@@ -91,6 +91,11 @@ export class GroupConsumer {
     return { info, isReplayed: found !== undefined || last !== undefined };
   }
 
+  /** So that going back by less than the time between two checks is noticed too. */
+  noteDelivery(number: number): void {
+    if (this.#last && number > this.#last.deliveries) this.#last = { ...this.#last, deliveries: number };
+  }
+
   #config(note: GroupNote): Partial<ConsumerConfig> {
     return {
       name: this.name,

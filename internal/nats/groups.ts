@@ -65,6 +65,8 @@ class Member {
   readonly #keepNow = new Wakeup();
   /** By source: a lower term than this, after this sequence, is a deposed leader's. */
   readonly #fences = new Map<string | undefined, { readonly term: number; readonly sequence: number }>();
+  /** Those whose fence is of this very stream. After a failure it may be of an earlier one, whose sequences repeat. */
+  readonly #vouched = new Set<string | undefined>();
   /** By source: nothing was pending while it was synced. A round later, what was then on its way is in hand. */
   readonly #progress = new Map<string | undefined, "drained" | "synced">();
   #verdicts: Verdicts = new Map();
@@ -98,6 +100,7 @@ class Member {
     if (isReplayed) this.#startOver();
     for (const [source, verdict] of this.#verdicts) {
       if (verdict.synced) this.#fences.set(source, verdict);
+      if (verdict.synced) this.#vouched.add(source);
       if (!verdict.synced) this.#progress.delete(source);
       else if (this.#progress.has(source)) this.#progress.set(source, "synced");
       else if (info.num_pending === 0) this.#progress.set(source, "drained");
@@ -129,11 +132,12 @@ class Member {
     while (!signal.aborted) {
       const free = slots - this.#claims.size;
       try {
-        if (free > 0) await pull(link, consumer.name, free, (delivery) => this.#receive(delivery), signal);
+        if (free > 0) await pull(link, consumer.name, free, (delivery) => this.#receive(delivery, signal), signal);
         else await this.#pullNow.wait(MAX_TIMER_MS, signal);
         failures = 0;
       } catch (error) {
         link.log.debug({ cause: natsProblem(error) }, "a group's pull failed");
+        this.#vouched.clear();
         this.#checkNow.fire();
         await pause(backoffMs(SERVER_BACKOFF, ++failures), signal);
       }
@@ -145,12 +149,13 @@ class Member {
     this.#pulling = undefined;
   }
 
-  #receive(delivery: Delivery): void {
+  #receive(delivery: Delivery, pulling: AbortSignal): void {
     const { link, selector, sink, signal } = this.#membership;
     if (signal.aborted) {
       delivery.giveBack();
       return;
     }
+    if (!pulling.aborted) this.#membership.consumer.noteDelivery(delivery.number);
     const address = link.subjects.parseState(delivery.message.subject);
     const isSelected = address && selectsWorkspace(selector, address.workspace);
     const message = isSelected ? DecodedMessage.from(address, delivery.message.string()) : undefined;
@@ -164,11 +169,13 @@ class Member {
     }
   }
 
-  #isDeposed({ sourceUri, term }: DecodedMessage, sequence: number): boolean {
+  /** A gone is the one message that is unsafe to act on in doubt, so it waits until a leader has been heard. */
+  #isDeposed({ sourceUri, term, gone }: DecodedMessage, sequence: number): boolean {
     const source = this.#membership.selector.workspace instanceof Glob ? sourceOfUri(sourceUri) : undefined;
     const fence = this.#fences.get(source);
-    if (fence && term > fence.term && sequence > fence.sequence) this.#fences.set(source, { term, sequence });
-    return fence !== undefined && term < fence.term && sequence > fence.sequence;
+    if (!fence) return gone;
+    if (term > fence.term && sequence > fence.sequence) this.#fences.set(source, { term, sequence });
+    return term < fence.term && (sequence > fence.sequence || (gone && !this.#vouched.has(source)));
   }
 
   async #keepClaims(): Promise<void> {
@@ -199,6 +206,7 @@ class Member {
   #lose(reason: StaleReason | undefined): void {
     if (reason) this.#verdicts = allUnsynced(this.#verdicts, reason);
     this.#progress.clear();
+    this.#vouched.clear();
     this.#stopPulling();
     this.#report();
   }

@@ -11,6 +11,8 @@ import type { LeaseBucket, LeaseRecord, Tally } from "./lease-bucket.ts";
 export const LEASE_TIMING = { poll: 0.1, renew: 0.2, hold: 0.7, expire: 0.8 } as const;
 
 const RELEASE_TIMEOUT_MS = 2_000;
+/** Leaves time to try again when a request is lost, as it is while a cluster changes its leader. */
+const WRITE_TIMEOUT_MS = 2_000;
 
 /** The clock keeps terms rising even where the bucket was lost. */
 export function termAfter(before: LeaseRecord | undefined): number {
@@ -74,7 +76,7 @@ export class Lease {
   }
 
   #write(record: LeaseRecord): Promise<number | undefined> {
-    return this.#bucket.write({ ...record, tally: this.#tally?.() ?? record.tally }, this.#revision);
+    return this.#bucket.write({ ...record, tally: this.#tally?.() ?? record.tally }, this.#revision, WRITE_TIMEOUT_MS);
   }
 
   async #keepRenewing(): Promise<void> {

@@ -22,6 +22,8 @@ interface Replay {
   /** The epoch that a leader gave before the consumer was made, if one did. */
   readonly epoch: string | undefined;
   hasCaughtUp: boolean;
+  /** It has also reached the place that a leader gave as the end. */
+  isWhole: boolean;
 }
 
 /**
@@ -32,6 +34,7 @@ class Mirror {
   readonly #link: Link;
   readonly #askLeaders: StatusFeed;
   readonly #selector: Selector;
+  readonly #filter: string;
   readonly #sink: FeedSink;
   readonly #signal: AbortSignal;
   readonly #trouble: Trouble;
@@ -44,6 +47,11 @@ class Mirror {
     this.#link = link;
     this.#askLeaders = askLeaders;
     this.#selector = selector;
+    const { workspace } = selector;
+    this.#filter = link.subjects.stateFilter({
+      ...selector,
+      workspace: workspace instanceof Glob ? undefined : workspace,
+    });
     this.#sink = sink;
     this.#signal = signal;
     this.#trouble = new Trouble(link.log.child({ topic: selector.topic }), "reading the stream");
@@ -56,30 +64,40 @@ class Mirror {
 
   /** Says whether every source is synced. */
   async #round(): Promise<boolean> {
-    const before = await this.#ask();
+    const isWaiting = (source: string | undefined): boolean => this.#fence(source).isWaiting;
+    const before = await this.#ask(!this.#replay || [...this.#verdicts.keys()].some(isWaiting));
     const replay = this.#replay ?? (await this.#startReplay(before));
-    const isWaiting = [...before].some(([source, { synced }]) => synced && this.#fence(source).isWaiting);
-    if (replay.hasCaughtUp && !isWaiting) {
-      await replay.tail.probe();
-    } else {
-      await replay.tail.catchUp();
-      replay.hasCaughtUp = true;
-      for (const fence of this.#fences.values()) fence.caughtUp();
-    }
-    if (isWaiting) {
-      const after = await this.#ask();
-      if (this.#replay === replay)
-        for (const [source, fence] of this.#fences) fence.release(before.get(source), after.get(source));
-    }
+    const isBehind = [...before].some(
+      ([source, { synced, last }]) =>
+        (synced && isWaiting(source)) || (last !== undefined && this.#fence(source).isReplaying),
+    );
+    if (isBehind || !replay.hasCaughtUp) await this.#catchUp(replay, before);
+    else await replay.tail.probe();
     for (const [source, fence] of this.#fences) {
-      if (this.#replay === replay && !this.#verdicts.has(source)) fence.releaseForgotten(replay.epoch);
+      const isForgotten = this.#replay === replay && replay.isWhole && !this.#verdicts.has(source);
+      if (isForgotten) fence.releaseForgotten(replay.epoch);
     }
     this.#trouble.clear();
     return this.#report();
   }
 
-  async #ask(): Promise<Verdicts> {
-    this.#verdicts = await this.#askLeaders(this.#selector);
+  /** Only a leader can say where the stream ends, so a source that has none stays as it is. */
+  async #catchUp(replay: Replay, before: Verdicts): Promise<void> {
+    await replay.tail.catchUp();
+    replay.hasCaughtUp = true;
+    const placed = [...before].filter(([, { last }]) => last !== undefined);
+    if (placed.length === 0 || !replay.tail.hasReached(Math.max(...placed.map(([, { last = 0 }]) => last)))) return;
+    replay.isWhole = true;
+    for (const [source] of placed) this.#fence(source).caughtUp();
+    const after = placed.some(([, { synced }]) => synced) ? await this.#ask(false) : undefined;
+    if (this.#replay !== replay) return;
+    for (const [source, verdict] of placed) this.#fence(source).release(verdict, after?.get(source));
+  }
+
+  /** With `wantsLast`, leaders also say how far the consumer must get, which costs them a request on a cluster. */
+  async #ask(wantsLast: boolean): Promise<Verdicts> {
+    for (const fence of this.#fences.values()) fence.asking();
+    this.#verdicts = await this.#askLeaders(this.#selector, wantsLast ? this.#filter : undefined);
     const isNewEpoch = [...this.#verdicts.values()].some(
       (verdict) => verdict.synced && verdict.epoch !== this.#replay?.epoch,
     );
@@ -95,16 +113,9 @@ class Mirror {
       const verdict = verdicts.get(source);
       if (verdict) fence.hear(verdict);
     }
-    const { topic, workspace, group, name } = this.#selector;
-    const filter = this.#link.subjects.stateFilter({
-      topic,
-      workspace: workspace instanceof Glob ? undefined : workspace,
-      group,
-      name,
-    });
     const tail = await Tail.open(
       this.#link,
-      { filter, receive: (message, sequence) => this.#receive(message, sequence) },
+      { filter: this.#filter, receive: (message, sequence) => this.#receive(message, sequence) },
       this.#signal,
     );
     tail.signal.addEventListener("abort", () => {
@@ -113,7 +124,7 @@ class Mirror {
       this.#replay = undefined;
     });
     const epoch = [...verdicts.values()].find((verdict) => verdict.synced)?.epoch;
-    this.#replay = { tail, epoch, hasCaughtUp: false };
+    this.#replay = { tail, epoch, hasCaughtUp: false, isWhole: false };
     return this.#replay;
   }
 

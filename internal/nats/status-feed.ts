@@ -1,3 +1,4 @@
+import { headers, type MsgHdrs } from "@nats-io/transport-node";
 import { STATUS_HEADERS, type StaleReason, statusReplySchema } from "../../api/status.ts";
 import { Glob } from "../../api/workspaces.ts";
 import { type BackoffPolicy, backoffMs, jitter, pause } from "../runtime/backoff.ts";
@@ -11,28 +12,35 @@ const STATUS_TIMEOUT_MS = 2_000;
 const POLLING: BackoffPolicy = { initialMs: 50, maxMs: 2_000 };
 
 /** A leader's answer, with its term and, when synced, the sequence up to which it vouches for the stream. */
-export type Verdict =
+export type Verdict = (
   | { readonly synced: true; readonly epoch: string; readonly term: number; readonly sequence: number }
-  | { readonly synced: false; readonly reason: StaleReason; readonly term?: number };
+  | { readonly synced: false; readonly reason: StaleReason; readonly term?: number }
+) & {
+  /** Where a consumer of the filter has to get to, if that was asked and the leader could tell. */
+  readonly last?: number;
+};
 
 /** By source across workspaces; for one workspace, or where no source is known, one verdict under `undefined`. */
 export type Verdicts = ReadonlyMap<string | undefined, Verdict>;
 
 /** Asks every leader that the selector reaches, once. Silence is `unanswered`. Rejects if NATS forbids the asking. */
-export type StatusFeed = (selector: Selector) => Promise<Verdicts>;
+export type StatusFeed = (selector: Selector, filter?: string) => Promise<Verdicts>;
 
 const UNANSWERED: Verdict = { synced: false, reason: "unanswered" };
 
 export function statusFeed(link: Link): StatusFeed {
   const { subjects } = link;
   const bucket = new LeaseBucket(link);
-  return async ({ workspace, topic }) => {
+  return async ({ workspace, topic }, filter) => {
+    const question = filter === undefined ? undefined : headers();
+    if (filter !== undefined) question?.set(STATUS_HEADERS.filter, filter);
     if (!link.connected) throw new Error("the connection to NATS was lost");
-    if (!(workspace instanceof Glob)) return new Map([[undefined, await ask(link, subjects.status(workspace, topic))]]);
+    if (!(workspace instanceof Glob))
+      return new Map([[undefined, await ask(link, subjects.status(workspace, topic), question)]]);
     const sources = (await bucket.list()).filter(({ claim }) => workspace.reaches(claim));
     if (sources.length === 0) return new Map([[undefined, UNANSWERED]]);
     const asked = sources.map(
-      async ({ source }) => [source, await ask(link, subjects.sourceStatus(source, topic))] as const,
+      async ({ source }) => [source, await ask(link, subjects.sourceStatus(source, topic), question)] as const,
     );
     return new Map(await Promise.all(asked));
   };
@@ -55,14 +63,15 @@ export function allUnsynced(verdicts: Verdicts, reason: StaleReason): Verdicts {
   return new Map(sources.map((source) => [source, { synced: false, reason }]));
 }
 
-async function ask({ connection }: Link, subject: string): Promise<Verdict> {
+async function ask({ connection }: Link, subject: string, question: MsgHdrs | undefined): Promise<Verdict> {
   try {
-    const reply = await connection.request(subject, "", { timeout: STATUS_TIMEOUT_MS });
+    const reply = await connection.request(subject, "", { timeout: STATUS_TIMEOUT_MS, headers: question });
     const status = statusReplySchema.parse(reply.json());
     const term = Number(reply.headers?.get(STATUS_HEADERS.term));
+    const last = reply.headers?.has(STATUS_HEADERS.last) ? Number(reply.headers.get(STATUS_HEADERS.last)) : undefined;
     return status.synced
-      ? { ...status, term, sequence: Number(reply.headers?.get(STATUS_HEADERS.sequence)) }
-      : { ...status, term };
+      ? { ...status, term, last, sequence: Number(reply.headers?.get(STATUS_HEADERS.sequence)) }
+      : { ...status, term, last };
   } catch (error) {
     if (permissionViolation(error)) throw error;
     return UNANSWERED;

@@ -1,31 +1,45 @@
-import { headers } from "@nats-io/transport-node";
+import { headers, type Msg } from "@nats-io/transport-node";
 import { type LeaderReason, STATUS_HEADERS, type StatusReply } from "../../api/status.ts";
+import { encodeToken } from "../../api/subjects.ts";
 import { isTopicName } from "../../api/topics.ts";
 import { pause } from "../runtime/backoff.ts";
 import type { Link } from "./link.ts";
-import { type Answer, answerRequests } from "./requests.ts";
+import { type Answer, answerRequests, headersOf } from "./requests.ts";
+import { lastSequence } from "./stream.ts";
 import type { Term } from "./term.ts";
 
 /** A request waits this long for writes under way, so that a brief repair shows no subscriber as stale. */
 const PATIENCE_MS = 500;
 const RECHECK_MS = 20;
+const MAX_FILTER_LENGTH = 2_048;
 
-/** Answers status requests for the term's source, for as long as the term lasts. */
+/** Answers status requests for the term's source, for as long as the term lasts and its lease holds. */
 export function answerStatus(link: Link, term: Term): void {
   const { subjects } = link;
   const { source } = term.served;
   const topicOf = (subject: string): string => subject.slice(subject.lastIndexOf(".") + 1);
-  answerRequests(link, subjects.status(), term.signal, ({ subject }) => {
-    const workspace = subjects.addressee(subject);
-    return workspace !== undefined && source.owns(workspace) ? answer(term, topicOf(subject), workspace) : undefined;
+  const respond = async (request: Msg, workspace?: string): Promise<Answer | undefined> => {
+    const answered = await answer(term, topicOf(request.subject), workspace);
+    const last = await lastOf(link, term, headersOf(request)?.get(STATUS_HEADERS.filter), workspace);
+    if (last !== undefined) answered.headers?.set(STATUS_HEADERS.last, String(last));
+    return term.lease.isHeld() ? answered : undefined;
+  };
+  answerRequests(link, subjects.status(), term.signal, (request) => {
+    const workspace = subjects.addressee(request.subject);
+    return workspace !== undefined && source.owns(workspace) ? respond(request, workspace) : undefined;
   });
-  answerRequests(link, subjects.sourceStatus(source.name), term.signal, ({ subject }) =>
-    answer(term, topicOf(subject)),
-  );
+  answerRequests(link, subjects.sourceStatus(source.name), term.signal, (request) => respond(request));
 }
 
-/** Says `synced` only once the stream has been checked after the request came, and nothing once the lease has run out. */
-async function answer(term: Term, topic: string, workspace?: string): Promise<Answer | undefined> {
+/** Undefined if it cannot be told, or if the filter reaches beyond the workspace. */
+async function lastOf(link: Link, { audit }: Term, filter = "", workspace?: string): Promise<number | undefined> {
+  const scope = `${link.subjects.bus}.state.${workspace === undefined ? "" : `${encodeToken(workspace)}.`}`;
+  if (!audit || !filter.startsWith(scope) || filter.length > MAX_FILTER_LENGTH) return undefined;
+  return audit.isReplicated ? await lastSequence(link, filter).catch(() => undefined) : 0;
+}
+
+/** Says `synced` only once the stream has been checked after the request came. */
+async function answer(term: Term, topic: string, workspace?: string): Promise<Answer> {
   if (!isTopicName(topic)) return unsynced(term, "not-served");
   const { audit } = term;
   const { state } = term.standing(topic, workspace);
@@ -40,12 +54,11 @@ async function answer(term: Term, topic: string, workspace?: string): Promise<An
   return now === "synced" ? reply(term, { synced: true, epoch: audit.epoch }, audit.through) : unsynced(term, now);
 }
 
-function unsynced(term: Term, reason: LeaderReason): Answer | undefined {
+function unsynced(term: Term, reason: LeaderReason): Answer {
   return reply(term, { synced: false, reason });
 }
 
-function reply({ lease }: Term, body: StatusReply, sequence?: number): Answer | undefined {
-  if (!lease.isHeld()) return undefined;
+function reply({ lease }: Term, body: StatusReply, sequence?: number): Answer {
   const fence = headers();
   fence.set(STATUS_HEADERS.term, String(lease.record.term));
   if (sequence !== undefined) fence.set(STATUS_HEADERS.sequence, String(sequence));

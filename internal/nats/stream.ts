@@ -81,6 +81,12 @@ export function streamMisfits(config: StreamConfig, { allState, epoch }: Subject
   return rules.filter(([fits]) => !fits).map(([, need]) => need);
 }
 
+/** 0 if no message matches. The stream's leader answers, whereas a consumer may read a replica that lags. */
+export async function lastSequence(link: Link, filter: string): Promise<number> {
+  const message = await (await link.manager).streams.getMessage(link.subjects.stream, { last_by_subj: filter });
+  return message?.seq ?? 0;
+}
+
 export async function readEpoch(link: Link): Promise<{ epoch: string; sequence: number } | undefined> {
   const { stream, epoch } = link.subjects;
   const message = await (await link.manager).streams.getMessage(stream, { last_by_subj: epoch });
@@ -88,7 +94,7 @@ export async function readEpoch(link: Link): Promise<{ epoch: string; sequence: 
 }
 
 /** The stream's epoch: a new one if it has none, or if it still has the one that was found untrustworthy. */
-export async function ensureEpoch(link: Link, distrusted: string | undefined): Promise<string> {
+export async function ensureEpoch(link: Link, distrusted?: string): Promise<string> {
   const stored = await readEpoch(link);
   if (stored && stored.epoch !== distrusted && /^[\w-]{1,64}$/.test(stored.epoch)) return stored.epoch;
   const epoch = randomUUID();

@@ -1,5 +1,5 @@
 import { AckPolicy, type ConsumerInfo } from "@nats-io/jetstream";
-import { headers } from "@nats-io/transport-node";
+import { headers, millis } from "@nats-io/transport-node";
 import PQueue from "p-queue";
 import { z } from "zod";
 import { ContractBusError } from "../../api/errors.ts";
@@ -23,11 +23,18 @@ const deleteReplySchema = z.object({
   error: z.object({ err_code: z.number().optional(), description: z.string() }).optional(),
 });
 
+interface SweepSettings {
+  readonly minAgeMs: number;
+  readonly goneTtlMs: number;
+  /** Of the stream that the ledger describes. */
+  readonly epoch: string;
+}
+
 /** Removes a source's old gone messages, until `signal` aborts. */
 export async function keepSweeping(
   link: Link,
   ledger: Ledger,
-  goneTtlMs: number,
+  { goneTtlMs, epoch }: Omit<SweepSettings, "minAgeMs">,
   telemetry: Telemetry,
   signal: AbortSignal,
 ): Promise<void> {
@@ -37,7 +44,7 @@ export async function keepSweeping(
     await pause(jitter(Math.min(SWEEP_EVERY_MS, goneTtlMs / 4)), signal);
     if (signal.aborted || !link.connected) continue;
     try {
-      countSwept(await sweep(link, ledger, { minAgeMs: Math.min(MIN_AGE_MS, goneTtlMs), goneTtlMs }, signal));
+      countSwept(await sweep(link, ledger, { minAgeMs: Math.min(MIN_AGE_MS, goneTtlMs), goneTtlMs, epoch }, signal));
       trouble.clear();
     } catch (error) {
       if (!signal.aborted) trouble.report(natsProblem(error));
@@ -53,7 +60,7 @@ export async function keepSweeping(
 export async function sweep(
   link: Link,
   ledger: Ledger,
-  { minAgeMs, goneTtlMs }: { minAgeMs: number; goneTtlMs: number },
+  { minAgeMs, goneTtlMs, epoch }: SweepSettings,
   signal: AbortSignal,
 ): Promise<number> {
   const now = Date.now();
@@ -76,7 +83,7 @@ export async function sweep(
   for (const { stream_name, name } of evicted) await unless("no-consumer", manager.consumers.delete(stream_name, name));
   for (const group of lapsed) await lapseGroup(link, group);
   const pool = new PQueue({ concurrency: CONCURRENCY });
-  await pool.addAll(due.map((gone) => async () => signal.aborted || remove(link, ledger, gone)));
+  await pool.addAll(due.map((gone) => async () => signal.aborted || remove(link, ledger, gone, epoch)));
   return due.length;
 }
 
@@ -86,10 +93,13 @@ function isGroup({ config }: ConsumerInfo): boolean {
 
 /**
  * One record that is retried for ever holds a group's acknowledgement floor back, so a gone above it that went to a
- * group with members at work counts as had. A group that is newer than the gone never knew the record.
+ * group with members at work counts as had, once it has had time to pass from a dead member to another. A group that
+ * is newer than the gone never knew the record.
  */
-function misses({ created, delivered, num_waiting }: ConsumerInfo, { sequence, storedAt }: Copy): boolean {
-  return Date.parse(created) < storedAt && (delivered.stream_seq < sequence || num_waiting === 0);
+function misses({ config, created, delivered, num_waiting }: ConsumerInfo, { sequence, storedAt }: Copy): boolean {
+  const hadTime = Date.now() - storedAt > 2 * millis(config.ack_wait ?? 0);
+  const wasHad = delivered.stream_seq >= sequence && num_waiting > 0 && hadTime;
+  return Date.parse(created) < storedAt && !wasHad;
 }
 
 function awaits(consumer: ConsumerInfo, subject: string, sequence: number): boolean {
@@ -98,17 +108,17 @@ function awaits(consumer: ConsumerInfo, subject: string, sequence: number): bool
 }
 
 /** By sequence, so that a record stored since is safe. It leaves the ledger first, so that no recount misses it. */
-async function remove(link: Link, ledger: Ledger, gone: Copy): Promise<void> {
+async function remove(link: Link, ledger: Ledger, gone: Copy, epoch: string): Promise<void> {
   const copy = ledger.find(gone);
   if (copy?.sequence !== gone.sequence) return;
   ledger.remove(copy);
-  await deleteMessage(link, gone.sequence);
+  await deleteMessage(link, gone.sequence, epoch);
 }
 
-/** Succeeds if the message is not there. Other leaders take it for a sweep, and do not recount. */
-async function deleteMessage(link: Link, sequence: number): Promise<void> {
+/** Succeeds if the message is not there. If it is held up and lands on another stream, the leaders there recount. */
+async function deleteMessage(link: Link, sequence: number, epoch: string): Promise<void> {
   const marked = headers();
-  marked.set(SWEEP_HEADER, "true");
+  marked.set(SWEEP_HEADER, epoch);
   const reply = await link.connection.request(
     `$JS.API.STREAM.MSG.DELETE.${link.subjects.stream}`,
     JSON.stringify({ seq: sequence, no_erase: true }),

@@ -5,6 +5,7 @@ import { ContractBusError } from "../../api/errors.ts";
 import { childController } from "../runtime/signals.ts";
 import { Wakeup } from "../runtime/wakeup.ts";
 import type { Link } from "./link.ts";
+import { lastSequence } from "./stream.ts";
 
 /** The server removes the consumer of a reader that has been away this long. */
 const INACTIVE_MS = 30_000;
@@ -34,18 +35,25 @@ export class Tail {
   /** Whoever knows the name can pull from the consumer. */
   readonly #name = randomBytes(16).toString("hex");
   readonly #progress = new Wakeup();
+  readonly #filter: string;
+  #isClustered = false;
   #received = 0;
+  /** The stream sequence of the last message. */
+  #position: number;
+  #lag: { readonly position: number; readonly since: number } | undefined;
   #awaited = Number.POSITIVE_INFINITY;
   #seen = { received: -1, at: 0 };
 
-  private constructor(link: Link, signal: AbortSignal) {
+  private constructor(link: Link, { filter, from = 1 }: TailOptions, signal: AbortSignal) {
     this.#link = link;
+    this.#filter = filter;
+    this.#position = from - 1;
     this.#ending = childController(signal);
     link.onConnectivity(() => this.#fail("the connection to NATS was lost"), this.signal);
   }
 
   static async open(link: Link, options: TailOptions, signal: AbortSignal): Promise<Tail> {
-    const tail = new Tail(link, signal);
+    const tail = new Tail(link, options, signal);
     await tail.#guarded(() => tail.#start(options));
     return tail;
   }
@@ -53,7 +61,7 @@ export class Tail {
   /** Reads everything that is stored, once. */
   static async readAll(link: Link, options: TailOptions, signal: AbortSignal): Promise<void> {
     const tail = await Tail.open(link, options, signal);
-    await tail.catchUp();
+    await tail.catchUpWithLeader();
     tail.close();
   }
 
@@ -74,6 +82,29 @@ export class Tail {
         if (this.#received < this.#awaited) await this.#progress.wait(RECHECK_MS, this.signal);
       }
     });
+  }
+
+  /** Like `catchUp`, but sure of it on a cluster too. It needs the right to get messages, which tenants lack. */
+  catchUpWithLeader(enough: () => boolean = () => false): Promise<void> {
+    return this.#guarded(async () => {
+      while (!enough()) {
+        const last = this.#isClustered ? await lastSequence(this.#link, this.#filter) : 0;
+        await this.catchUp(enough);
+        if (enough() || this.hasReached(last)) return;
+        await this.#progress.wait(RECHECK_MS, this.signal);
+      }
+    });
+  }
+
+  /**
+   * On a cluster the consumer reads one replica, which has nothing pending while it lags. One that stays behind ends
+   * the reader, whose successor may land on another.
+   */
+  hasReached(last: number): boolean {
+    if (this.#position >= last) this.#lag = undefined;
+    else if (this.#lag?.position !== this.#position) this.#lag = { position: this.#position, since: performance.now() };
+    else if (performance.now() - this.#lag.since > STALL_MS) this.#fail("the consumer's replica stays behind");
+    return this.#lag === undefined;
   }
 
   /** Throws if the consumer is lost or stuck. */
@@ -99,6 +130,7 @@ export class Tail {
       num_replicas: 1,
       inactive_threshold: nanos(INACTIVE_MS),
     });
+    this.#isClustered = Boolean(info.cluster?.name);
     const messages = await jetstream.consumers.getConsumerFromInfo(info).consume({
       max_bytes: Math.max(MIN_WINDOW_BYTES, 4 * (connection.info?.max_payload ?? 0)),
       expires: PULL_EXPIRES_MS,
@@ -120,6 +152,7 @@ export class Tail {
       this.#fail("a message was lost on its way");
       return;
     }
+    this.#position = streamSequence;
     receive(message, streamSequence);
     if (pending === 0 || this.#received >= this.#awaited) this.#progress.fire();
   }

@@ -33,6 +33,8 @@ export class Term {
   readonly ledger: Ledger;
   readonly lease: Lease;
   readonly served: ServedSource;
+  /** Whether it was asked to end. */
+  wasFinished = false;
   readonly #settings: TermSettings;
   readonly #ending: AbortController;
   readonly #publishers = new Map<TopicName, Publisher>();
@@ -81,6 +83,7 @@ export class Term {
 
   /** Gives the changes in hand a few seconds to be stored, then ends. */
   async finish(): Promise<void> {
+    this.wasFinished = true;
     const drained = Promise.all([...this.#publishers.values()].map((publisher) => publisher.drained()));
     if (this.#settings.link.connected)
       await settledWithin(DRAIN_TIMEOUT_MS, Promise.race([drained, aborted(this.signal)]));
@@ -180,7 +183,7 @@ export class Term {
       if (publisher?.isStored()) this.#unstored = "repairing";
       publisher?.repair(address);
     };
-    void keepSweeping(link, ledger, goneTtlMs, served.telemetry, this.signal);
+    void keepSweeping(link, ledger, { goneTtlMs, epoch: audit.epoch }, served.telemetry, this.signal);
   }
 }
 

@@ -206,7 +206,7 @@ describe("the stream", () => {
       ledger.put(subjects.parseState(subject), (await stream.message(subject)).seq, "gone", "", Date.now() - 600_000);
     }
     const sweepWith = (minAgeMs, goneTtlMs) =>
-      sweep(link, ledger, { minAgeMs, goneTtlMs }, new AbortController().signal);
+      sweep(link, ledger, { minAgeMs, goneTtlMs, epoch: "any" }, new AbortController().signal);
     expect(await sweepWith(900_000, 3_600_000)).toBe(0);
     await sweepWith(300_000, 3_600_000);
     expect(await stream.subjects()).toEqual([subjectOf(ws.name, "wanted", "a")]);

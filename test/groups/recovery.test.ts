@@ -1,4 +1,5 @@
 import { cp, rm } from "node:fs/promises";
+import { nanos } from "@nats-io/transport-node";
 import { describe, expect, it } from "vitest";
 import { GroupKeeper, removeGroup } from "../../internal/nats/group-admin.ts";
 import { record, setUp, startedBus, streamOf, subjects } from "../bus/harness.ts";
@@ -102,10 +103,12 @@ describe.concurrent("a group that is away", () => {
   });
 
   it("is told and replayed if a deletion outlived its time to live, unlike one that was there", async () => {
-    const { member, groups, admin, events, join, ws } = await settled({ goneTtlMs: 3_000 });
+    const { member, groups, admin, events, join, ws, stream } = await settled({ goneTtlMs: 3_000 });
     await member.subscription.close();
     const retrying = ws.events.observe(({ name }) => (name === "b" ? { requeueAfterMs: 1e6 } : {}), { group: "there" });
     await retrying.synced;
+    const { consumer } = await groups.named("there");
+    await stream.manager.consumers.update(subjects.stream, consumer, { ack_wait: nanos(1_400) });
     await admin.delete(events[0]);
     await eventually(async () => (await groups.named("g")).lapsed && (await groups.named("g")).pending === 0);
     expect(await groups.named("there")).toMatchObject({ lapsed: false, unacknowledged: 1 });

@@ -72,11 +72,39 @@ test("a new leader's first message deposes the old one, before any status says s
   expect(fence.isWaiting).toBe(true);
 });
 
+test("a verdict that was overtaken by a new leader's message does not put the old leader back", () => {
+  const { fence, receive, replay, take } = fenced();
+  replay(synced(1), []);
+  fence.asking();
+  receive(2, "a", "new", 3);
+  fence.hear(synced(1));
+  receive(3, "a", "old");
+  expect(take()).toEqual(["anew"]);
+});
+
+test("a deposed leader's write is withheld even if it arrives after the verdict that covers its repair", () => {
+  const { fence, receive, replay, take } = fenced();
+  replay(synced(1), [[1, "a", "new"]]);
+  fence.hear(synced(3));
+  receive(2, "a", "old", 1);
+  expect(take()).toEqual(["anew"]);
+});
+
+test("a first replay with no leader does not go back to what a deposed one wrote last", () => {
+  const { replay, take } = fenced();
+  replay({ synced: false, reason: "unanswered" }, [
+    [1, "a", "new"],
+    [2, "a", "old", 1],
+  ]);
+  expect(take()).toEqual(["anew"]);
+});
+
 test("a forged term holds the leader's messages back only until it next answers", () => {
   const { fence, receive, replay, take } = fenced();
   replay(synced(1), []);
   receive(2, "a", "forged", 99);
   receive(3, "a", "1");
+  fence.asking();
   fence.hear(synced(3));
   fence.release(synced(3), synced(3));
   receive(4, "a", "2");
