@@ -1,0 +1,57 @@
+import { mkdtemp } from "node:fs/promises";
+import { tmpdir } from "node:os";
+import { join } from "node:path";
+import { expect, test } from "vitest";
+import { z } from "zod";
+import { builtPackage } from "../support/index.ts";
+import { check } from "./checker.ts";
+import { Random } from "./random.ts";
+import { plan, playRound, SHORT_TIMING, takeOverIdly } from "./run.ts";
+import { World } from "./world.ts";
+
+const {
+  FAULTS_SEEDS: seeds,
+  FAULTS_COUNT: count,
+  FAULTS_NODES: nodes,
+} = z
+  .object({
+    FAULTS_SEEDS: z.string().default("1"),
+    FAULTS_COUNT: z.coerce.number().int().min(1).max(10_000).default(30),
+    FAULTS_NODES: z.enum(["1", "3"]).default("1").transform(Number),
+  })
+  .parse(process.env);
+
+async function play(world: World, random: Random): Promise<void> {
+  if (!(await world.rest())) return;
+  for (const round of plan(random, count, nodes)) {
+    await playRound(world, random, round);
+    if (!(await world.rest()) || check(world.history).length > 0) return;
+  }
+  await takeOverIdly(world);
+}
+
+test.each(seeds.split(","))(
+  `${count} faults on ${nodes === 1 ? "one node" : "three nodes"} break no guarantee, with seed %s`,
+  { timeout: 300_000 + count * 15_000 },
+  async (seed) => {
+    await builtPackage();
+    await World.with({ nodes, timing: SHORT_TIMING }, async (world) => {
+      const { history, broker } = world;
+      try {
+        await play(world, new Random(seed));
+        expect(check(history).slice(0, 10)).toEqual([]);
+        expect(history.faults).toHaveLength(count);
+      } catch (error) {
+        const evidence = await mkdtemp(join(tmpdir(), "contractbus-evidence-"));
+        await world.save(evidence);
+        console.error(`The history and the logs of seed ${seed} are in ${evidence}`);
+        throw error;
+      }
+      const told = history.subscribers.reduce((sum, { told }) => sum + told.length, 0);
+      console.log(
+        `seed ${seed}, nats-server ${broker.connection.info?.version}: ${count} faults, ${history.writes.length} writes, ` +
+          `${told} deliveries to ${history.subscribers.length} subscribers, ${history.rests.length} rests, no violation`,
+      );
+    });
+  },
+);

@@ -1,0 +1,105 @@
+// What a run records. Times are milliseconds of the machine's monotonic clock, which all its processes share.
+import { hash } from "node:crypto";
+
+export type Topic = "events" | "contracts";
+
+/** One state of one object. Every write has a higher step than any before it, and leaves it in the object. */
+export interface State {
+  readonly step: number;
+  readonly uid: string;
+  /** A hash of the labels, the spec and the status. */
+  readonly content: string;
+  /** The key of the contract that an event names. */
+  readonly contract?: string;
+}
+
+/** A write that took effect. */
+export interface Write extends Omit<State, "content"> {
+  readonly key: string;
+  readonly sentAt: number;
+  readonly gone: boolean;
+}
+
+/** `joined` is the contract that came with an event. */
+export type Sighting = { readonly at: number; readonly key: string } & (
+  | ({ readonly type: "live"; readonly joined?: State | null } & State)
+  | { readonly type: "gone"; readonly uid: string }
+);
+
+export interface StatusReport {
+  readonly at: number;
+  readonly type: "synced" | "stale";
+  readonly reason?: string;
+  readonly source?: string;
+}
+
+export interface Subscriber {
+  readonly name: string;
+  readonly topic: Topic;
+  readonly workspaces: readonly string[];
+  /** The key of the contract that it filters by. */
+  readonly contract?: string;
+  readonly group?: string;
+  readonly told: (Sighting | StatusReport)[];
+}
+
+/** A moment with no fault and no write under way, after the bus has had time to settle. */
+export interface Rest {
+  readonly at: number;
+  /** What the API server lists, by key. */
+  readonly cluster: Readonly<Record<string, State>>;
+  /** The subscribers that are running. */
+  readonly present: readonly string[];
+}
+
+export interface History {
+  readonly writes: Write[];
+  readonly subscribers: Subscriber[];
+  readonly rests: Rest[];
+  readonly faults: { readonly name: string; readonly from: number; readonly to: number }[];
+  /** How many messages each takeover stored, of those made while nothing changed. */
+  readonly idleTakeovers: number[];
+  /** The processes that ended without being told to. */
+  readonly crashes: string[];
+}
+
+export function emptyHistory(): History {
+  return { writes: [], subscribers: [], rests: [], faults: [], idleTakeovers: [], crashes: [] };
+}
+
+export function now(): number {
+  return Number(process.hrtime.bigint() / 1_000n) / 1_000;
+}
+
+export function keyOf(workspace: string, topic: Topic, name: string): string {
+  return `${workspace} ${topic} ${name}`;
+}
+
+export function partsOf(key: string) {
+  const [workspace, topic, name] = key.split(" ");
+  return { source: sourceOf(workspace), workspace, topic, name };
+}
+
+export function sourceOf(workspace: string): string {
+  return workspace.split("/")[0];
+}
+
+/** Reads an object in the same way whether it came from the API server or from the bus. */
+export function stateOf(workspace: string, { metadata, spec, status }): State {
+  const inKeyOrder = (_, value) =>
+    value?.constructor === Object ? Object.fromEntries(Object.entries(value).sort()) : value;
+  return {
+    step: Math.max(Number(metadata.labels.step), status?.observedGeneration ?? 0),
+    uid: metadata.uid,
+    content: hash("sha1", JSON.stringify([metadata.labels, spec, status], inKeyOrder)).slice(0, 12),
+    contract: spec.contractRef && keyOf(workspace, "contracts", spec.contractRef.name),
+  };
+}
+
+export function sightingOf(at: number, topic: Topic, change): Sighting {
+  const { workspace, name, uid, gone, event, contract } = change;
+  const key = keyOf(workspace, topic, name);
+  if (gone) return { at, key, type: "gone", uid };
+  if (topic === "contracts") return { at, key, type: "live", ...stateOf(workspace, contract) };
+  return { at, key, type: "live", ...stateOf(workspace, event), joined: contract && stateOf(workspace, contract) };
+}

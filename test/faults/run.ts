@@ -1,0 +1,82 @@
+import { setTimeout as delay } from "node:timers/promises";
+import { eventually } from "../support/eventually.ts";
+import { CLUSTER_FAULTS, FAULTS } from "./faults.ts";
+import { now } from "./history.ts";
+import type { Random } from "./random.ts";
+import { SOURCES, type World } from "./world.ts";
+
+/** Short enough that a lease runs out, a watch ends and a gone is swept within one fault. */
+export const SHORT_TIMING = { leaseTtlMs: 2_000, watchTimeoutMs: 2_000, goneTtlMs: 2_000 };
+
+const FAULTS_A_ROUND = 10;
+const LONGEST_GAP_MS = 2_000;
+const EVERY_FAULT = { ...FAULTS, ...CLUSTER_FAULTS };
+
+export type FaultName = keyof typeof EVERY_FAULT;
+
+/** Deals from shuffled decks, so that no fault comes again until each has come. */
+export function plan(random: Random, count: number, nodes: number): FaultName[][] {
+  const deck = Object.keys(nodes === 1 ? FAULTS : EVERY_FAULT) as FaultName[];
+  const dealt: FaultName[] = [];
+  while (dealt.length < count) dealt.push(...random.shuffled(deck));
+  const rounds: FaultName[][] = [];
+  for (let at = 0; at < count; at += FAULTS_A_ROUND) rounds.push(dealt.slice(at, Math.min(count, at + FAULTS_A_ROUND)));
+  return rounds;
+}
+
+/**
+ * Injects faults that overlap, while the writers work. They stop before the last fault has ended, so that few later
+ * writes can mend what the bus lost.
+ */
+export async function playRound(world: World, random: Random, names: readonly FaultName[]): Promise<void> {
+  const stopWriting = world.writers.churn(random.fork());
+  const claims = new Map<object, Promise<unknown>>();
+  const injected: Promise<void>[] = [];
+  for (const name of names) {
+    const injection = inject(world, random.fork(), name, claims);
+    injection.catch(() => {});
+    injected.push(injection);
+    await delay(random.between(100, LONGEST_GAP_MS));
+  }
+  const allButOne = new Promise<void>((resolve) => {
+    let left = injected.length;
+    for (const injection of injected) injection.catch(() => {}).then(() => --left <= 1 && resolve());
+  });
+  await allButOne;
+  await stopWriting();
+  await Promise.all(injected);
+}
+
+export async function inject(world: World, random: Random, name: FaultName, claims = new Map()): Promise<void> {
+  let from = now();
+  let release = () => {};
+  const ended = new Promise<void>((resolve) => {
+    release = resolve;
+  });
+  const claim = async (...parts: object[]) => {
+    const earlier = parts.map((part) => claims.get(part));
+    for (const part of parts) claims.set(part, ended);
+    await Promise.all(earlier);
+    from = now();
+  };
+  try {
+    await EVERY_FAULT[name]({ world, random, claim });
+  } catch (cause) {
+    throw new Error(`cannot inject or end the fault "${name}": ${cause}`, { cause });
+  } finally {
+    world.history.faults.push({ name, from, to: now() });
+    release();
+  }
+}
+
+/** Stops a leader while nothing changes, and records how many messages its successor stores. */
+export async function takeOverIdly(world: World): Promise<void> {
+  const { broker, history } = world;
+  const lastSequence = async () => (await broker.streamInfo()).state.last_seq;
+  const before = await lastSequence();
+  const { leader, at } = world.lastTerm(SOURCES[0]);
+  await leader.stop("SIGTERM");
+  await eventually(() => world.lastTerm(SOURCES[0]).at > at, 60_000);
+  await world.served();
+  history.idleTakeovers.push((await lastSequence()) - before);
+}

@@ -1,0 +1,59 @@
+// A checker that cannot fail proves nothing. These tests break a copy of the built package, and expect to be told.
+import { beforeAll, expect, test } from "vitest";
+import { builtPackage } from "../support/index.ts";
+import { check } from "./checker.ts";
+import { keyOf } from "./history.ts";
+import { Random } from "./random.ts";
+import { inject, SHORT_TIMING, takeOverIdly } from "./run.ts";
+import { type Patch, World } from "./world.ts";
+import { WORKSPACES } from "./writers.ts";
+
+/** On a loaded machine a leader can lose its lease before it has sent the write that it is meant to wake with. */
+const ATTEMPTS = 8;
+
+beforeAll(builtPackage);
+
+function sabotaged(patches: Patch[], use: (world: World) => Promise<void>): Promise<void> {
+  return World.with({ nodes: 1, timing: SHORT_TIMING, patches }, async (world) => {
+    await world.rest();
+    expect(check(world.history)).toEqual([]);
+    await use(world);
+  });
+}
+
+test("without fencing, a leader that wakes with writes in hand is caught taking subscribers backwards", () =>
+  sabotaged(
+    [{ file: "internal/nats/fence.js", find: "const isDeposed =", replace: "const isDeposed = false &&" }],
+    async (world) => {
+      const random = new Random("fencing");
+      for (let attempt = 0; attempt < ATTEMPTS && check(world.history).length === 0; attempt++) {
+        await inject(world, random, "leader wakes with writes, after a sweep");
+        await world.rest();
+      }
+      expect(check(world.history)).toContainEqual(
+        expect.objectContaining({ rule: "backwards", key: expect.stringContaining("fleeting") }),
+      );
+    },
+  ));
+
+test("a start-up diff that deletes nothing and rewrites everything is caught at both", () =>
+  sabotaged(
+    [
+      { file: "internal/nats/publisher.js", find: "if (!records?.has(id))", replace: "if (false)" },
+      { file: "internal/nats/publisher.js", find: "isLast && own.digest === content.digest", replace: "false" },
+    ],
+    async (world) => {
+      const key = keyOf(WORKSPACES[0], "events", "fixed-0");
+      await Promise.all(world.replicas.map((replica) => replica.stop("SIGKILL")));
+      await world.writers.delete(key);
+      for (const replica of world.replicas) replica.start();
+      await world.served();
+      await world.rest(3_000);
+      await takeOverIdly(world);
+
+      const found = check(world.history);
+      expect(found).toContainEqual(expect.objectContaining({ rule: "differs", who: "reader-1#1 all-events", key }));
+      expect(found).toContainEqual(expect.objectContaining({ rule: "group-missed-gone", key }));
+      expect(found).toContainEqual(expect.objectContaining({ rule: "needless-writes" }));
+    },
+  ));

@@ -1,0 +1,228 @@
+import { cp, mkdir, readFile, symlink, writeFile } from "node:fs/promises";
+import { join } from "node:path";
+import { setTimeout as delay } from "node:timers/promises";
+import { fileURLToPath } from "node:url";
+import { contractCrds } from "../../api/crds.ts";
+import { type LocalApiServer, startApiServer } from "../../internal/local-servers/api-server.ts";
+import { kubeconfigText } from "../../internal/local-servers/kubeconfig.ts";
+import { temporaryDirectory } from "../../internal/local-servers/leftovers.ts";
+import { LOOPBACK } from "../../internal/local-servers/ports.ts";
+import { eventually } from "../support/eventually.ts";
+import { TcpProxy } from "../support/proxy.ts";
+import { Actor, type Network } from "./actor.ts";
+import { Broker } from "./broker.ts";
+import { checkRest } from "./checker.ts";
+import { Gateway } from "./gateway.ts";
+import { emptyHistory, keyOf, now, sourceOf } from "./history.ts";
+import { CONTRACTS, WORKSPACES, Writers } from "./writers.ts";
+
+export const SOURCES = [...new Set(WORKSPACES.map(sourceOf))];
+
+const ROOT = fileURLToPath(new URL("../..", import.meta.url));
+const SUBSCRIBER = fileURLToPath(new URL("./programs/subscriber.js", import.meta.url));
+const [FIRST, , , LAST] = WORKSPACES;
+
+const PLAIN_SUBSCRIPTIONS = {
+  "all-events": { topic: "events", glob: "**", workspaces: WORKSPACES },
+  "all-contracts": { topic: "contracts", glob: "**", workspaces: WORKSPACES },
+  "one-workspace": { topic: "events", workspaces: [FIRST] },
+  "one-contract": {
+    topic: "events",
+    workspaces: [LAST],
+    contractName: CONTRACTS[0],
+    contract: keyOf(LAST, "contracts", CONTRACTS[0]),
+  },
+};
+const GROUP_SUBSCRIPTIONS = {
+  "wide-group": { ...PLAIN_SUBSCRIPTIONS["all-events"], group: "wide" },
+  "narrow-group": { ...PLAIN_SUBSCRIPTIONS["one-workspace"], group: "narrow" },
+};
+
+/** A change to a copy of the built package. */
+export interface Patch {
+  readonly file: string;
+  readonly find: string;
+  readonly replace: string;
+}
+
+export interface WorldOptions {
+  /** Of NATS, and so also the stream's replicas: 1 or 3. */
+  readonly nodes: number;
+  readonly timing: { readonly leaseTtlMs: number; readonly watchTimeoutMs: number; readonly goneTtlMs: number };
+  /** In each workspace, beside those that come and go. */
+  readonly fixedEvents?: number;
+  readonly patches?: readonly Patch[];
+}
+
+/**
+ * An API server and NATS; three replicas that serve two sources, one of them with embedded subscribers; and two
+ * processes with remote subscribers and the members of two groups. All run from a copy of `dist`.
+ */
+export class World {
+  readonly history = emptyHistory();
+  readonly options: WorldOptions;
+  readonly replicas: Actor[] = [];
+  readonly readers: Actor[] = [];
+  api: LocalApiServer;
+  broker: Broker;
+  writers: Writers;
+  readonly #closers: (() => unknown)[] = [];
+  #directory = "";
+
+  private constructor(options: WorldOptions) {
+    this.options = options;
+  }
+
+  /** Closes the world afterwards, whatever happens. */
+  static async with<Result>(options: WorldOptions, use: (world: World) => Promise<Result>): Promise<Result> {
+    const world = new World(options);
+    try {
+      await world.#start();
+      return await use(world);
+    } finally {
+      for (const close of world.#closers.reverse()) await close();
+    }
+  }
+
+  get actors(): Actor[] {
+    return [...this.replicas, ...this.readers];
+  }
+
+  /** Those with subscribers: the readers, and the replica that is embedded. */
+  get observers(): Actor[] {
+    return this.actors.filter(({ name }) => !name.startsWith("serve"));
+  }
+
+  /** The replica that last began to lead the source, and when. */
+  lastTerm(source: string): { leader: Actor; at: number } {
+    const terms = this.replicas.map((leader) => {
+      const line = leader.log.findLast((line) => line.msg === "leading" && line.source === source);
+      return { leader, at: line?.at ?? 0 };
+    });
+    return terms.sort((a, b) => b.at - a.at)[0];
+  }
+
+  /** Resolves once each source has a leader that says it is synced. */
+  async served(): Promise<void> {
+    for (const source of SOURCES) await this.broker.synced(source);
+  }
+
+  /**
+   * Lists the cluster, waits up to `limitMs` for all to agree with it, and records a rest whether they do or not.
+   * Says whether they do.
+   */
+  async rest(limitMs = 90_000): Promise<boolean> {
+    const deadline = now() + limitMs;
+    const cluster = await this.writers.list();
+    for (;;) {
+      const rest = { at: now(), cluster, present: this.actors.flatMap(({ present }) => present) };
+      const isSettled =
+        this.observers.every(({ present }) => present.length > 0) && checkRest(this.history, rest).length === 0;
+      if (isSettled || rest.at > deadline) {
+        this.history.rests.push(rest);
+        return isSettled;
+      }
+      await delay(400);
+    }
+  }
+
+  /** Writes the history and every log. */
+  async save(directory: string): Promise<void> {
+    await mkdir(directory, { recursive: true });
+    await writeFile(join(directory, "history.json"), JSON.stringify(this.history));
+    const lines = this.actors.flatMap(({ name, log }) => log.map(({ at, ...line }) => ({ at, actor: name, ...line })));
+    const log = lines.sort((a, b) => a.at - b.at).map((line) => `${JSON.stringify(line)}\n`);
+    await writeFile(join(directory, "bus.log"), log);
+    for (const { name, process } of this.broker.nodes) await writeFile(join(directory, `${name}.log`), process.output);
+  }
+
+  async #start(): Promise<void> {
+    const directory = await temporaryDirectory("faults");
+    this.#closers.push(directory.remove);
+    this.#directory = directory.path;
+    await this.#copyPackage();
+    this.api = this.#closed(await startApiServer());
+    await Promise.all(contractCrds("Namespaced").map((crd) => this.api.admin.installCrd(crd)));
+    this.broker = this.#closed(await Broker.start(this.options.nodes));
+    this.writers = new Writers(this.api.admin, this.history);
+    await this.writers.populate(this.options.fixedEvents ?? 3);
+
+    for (const name of ["serve-1", "serve-2", "embedded"]) this.replicas.push(await this.#replica(name));
+    for (const name of ["reader-1", "reader-2"]) this.readers.push(await this.#reader(name));
+    for (const actor of this.actors) {
+      actor.start();
+      this.#closers.push(() => actor.stop("SIGKILL"));
+    }
+    await eventually(() => this.replicas.every(({ log }) => log.some(({ source }) => source)), 120_000);
+  }
+
+  async #copyPackage(): Promise<void> {
+    for (const name of ["dist", "package.json"]) {
+      await cp(join(ROOT, name), join(this.#directory, name), { recursive: true });
+    }
+    await symlink(join(ROOT, "node_modules"), join(this.#directory, "node_modules"));
+    for (const { file, find, replace } of this.options.patches ?? []) {
+      const path = join(this.#directory, "dist", file);
+      const parts = (await readFile(path, "utf8")).split(find);
+      if (parts.length !== 2) throw new Error(`the patch no longer applies: ${file} must hold \`${find}\` once`);
+      await writeFile(path, parts.join(replace));
+    }
+  }
+
+  async #replica(name: string): Promise<Actor> {
+    const { nodes, timing } = this.options;
+    const network = await this.#network();
+    const servers = urlsOf(network);
+    const access = { ...this.api.access, url: `https://${LOOPBACK}:${network.api.port}` };
+    const kubeconfig = join(this.#directory, `${name}.kubeconfig`);
+    await writeFile(kubeconfig, kubeconfigText(Object.fromEntries(SOURCES.map((source) => [source, access]))));
+    if (name === "embedded") {
+      const options = { ...timing, kubeconfig, allContexts: true, workspaces: WORKSPACES, streamReplicas: nodes };
+      const task = { embedded: true, options: { ...options, nats: { servers } }, subscriptions: PLAIN_SUBSCRIPTIONS };
+      return this.#subscriber(name, network, task);
+    }
+    const flags = {
+      kubeconfig,
+      workspaces: WORKSPACES.join(),
+      nats: servers.join(),
+      "stream-replicas": nodes,
+      "lease-ttl": `${timing.leaseTtlMs}ms`,
+      "watch-timeout": `${timing.watchTimeoutMs}ms`,
+      "gone-ttl": `${timing.goneTtlMs}ms`,
+      http: "off",
+    };
+    const args = Object.entries(flags).map(([flag, value]) => `--${flag}=${value}`);
+    const command = [join(this.#directory, "dist/src/cli/main.js"), "serve", "--all-contexts", ...args];
+    return new Actor(name, command, network, this.history);
+  }
+
+  async #reader(name: string): Promise<Actor> {
+    const network = await this.#network();
+    const subscriptions = { ...PLAIN_SUBSCRIPTIONS, ...GROUP_SUBSCRIPTIONS };
+    return this.#subscriber(name, network, {
+      options: { servers: urlsOf(network) },
+      subscriptions,
+      visitEveryMs: 1_500,
+    });
+  }
+
+  #subscriber(name: string, network: Network, task: object): Actor {
+    const command = [SUBSCRIBER, JSON.stringify({ dist: join(this.#directory, "dist"), ...task })];
+    return new Actor(name, command, network, this.history);
+  }
+
+  async #network(): Promise<Network> {
+    const proxyTo = async ({ port }) => this.#closed(await TcpProxy.start(port));
+    const gateway = this.#closed(await Gateway.start(this.api));
+    return { gateway, api: await proxyTo(gateway), nats: await Promise.all(this.broker.nodes.map(proxyTo)) };
+  }
+
+  #closed<Thing extends { close(): unknown }>(thing: Thing): Thing {
+    this.#closers.push(() => thing.close());
+    return thing;
+  }
+}
+
+function urlsOf({ nats }: Network): string[] {
+  return nats.map(({ port }) => `nats://${LOOPBACK}:${port}`);
+}
