@@ -106,6 +106,7 @@ export class ClusterSource implements KubeSource {
         if (scope !== undefined && scope !== scopeOf(namespace)) return otherScope;
         return followers.get(this.#namespaces && namespace)?.health ?? OUT_OF_SCOPE;
       },
+      isNamespaced: () => scope && scope === "namespaced",
       relist: () => {
         for (const reflector of followers.values()) reflector.relist();
       },

@@ -25,6 +25,7 @@ export class SharedWatches {
     members.add(member);
     return {
       health: (workspace) => watch.health(workspace),
+      isNamespaced: () => watch.isNamespaced?.(),
       relist: () => watch.relist(),
       stop: () => {
         if (members.delete(member) && members.size === 0) watch.stop();

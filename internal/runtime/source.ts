@@ -44,6 +44,8 @@ export interface Watch {
    * `not-served` says that this kind cannot exist there, as a namespaced kind cannot in a cluster's own workspace.
    */
   health(workspace?: string): Health;
+  /** Whether the kind lives in namespaces, where a source has learnt that. */
+  isNamespaced?(): boolean | undefined;
   /** Starts a consistent list. Health stays ready meanwhile. */
   relist(): void;
   /** The sink is not called after this. */

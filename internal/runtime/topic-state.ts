@@ -2,7 +2,7 @@ import type { Data, TopicName } from "../../api/topics.ts";
 import type { Input, Projection } from "./projection.ts";
 import type { StateRecord } from "./records.ts";
 import { type Health, type ObjectChange, type Source, type Watch, type WatchSink, worstHealth } from "./source.ts";
-import type { Metric, Sample, Telemetry } from "./telemetry.ts";
+import { type Metric, type Sample, type Telemetry, Trouble } from "./telemetry.ts";
 import { type RecordListener, WorkspaceState } from "./workspace-state.ts";
 
 const RECORDS: Metric = { name: "contractbus_records", help: "Records held." };
@@ -12,6 +12,12 @@ const EXCLUDED: Metric = { name: "contractbus_excluded", help: "Candidates that 
 
 /** One change may reach any number of records. A workspace gets so many a turn, a few milliseconds' work. */
 const RECORDS_A_TURN = 500;
+
+const MIXED_SCOPES = {
+  ready: false,
+  reason: "not-served",
+  detail: "one of its kinds is namespaced and another is not, so no workspace holds both; give their CRDs one scope",
+} as const satisfies Health;
 
 export interface TopicListener {
   readonly changed: RecordListener;
@@ -29,6 +35,7 @@ export class TopicState {
   readonly topic: TopicName;
   readonly #projection: Projection;
   readonly #telemetry: Telemetry;
+  readonly #joining: Trouble;
   readonly #countRejection: () => void;
   readonly #withdrawGauges: (() => void)[];
   readonly #watches: { readonly input: Input<unknown>; readonly watch: Watch }[];
@@ -42,6 +49,7 @@ export class TopicState {
     this.topic = projection.topic;
     this.#projection = projection;
     this.#telemetry = telemetry.with({ topic: this.topic });
+    this.#joining = new Trouble(this.#telemetry.log, "joining");
     this.#countRejection = this.#telemetry.counter(REJECTED);
     this.#withdrawGauges = [
       this.#telemetry.gauge(RECORDS, () => this.size),
@@ -72,6 +80,7 @@ export class TopicState {
 
   /** With no workspace, the health of the whole source. */
   health(workspace?: string): Health {
+    if (workspace === undefined && this.#hasMixedScopes()) return MIXED_SCOPES;
     const needed: Health[] = [];
     let elsewhere: Health | undefined;
     for (const { input, watch } of this.#watches) {
@@ -125,7 +134,14 @@ export class TopicState {
     for (const name of mended) for (const listener of this.#listeners) listener.rejectionEnded?.(name);
   }
 
+  #hasMixedScopes(): boolean {
+    const scopes = this.#watches.map(({ input, watch }) => (input.standalone ? undefined : watch.isNamespaced?.()));
+    return scopes.includes(true) && scopes.includes(false);
+  }
+
   #healthChanged(): void {
+    if (this.#hasMixedScopes()) this.#joining.report(MIXED_SCOPES.detail);
+    else this.#joining.clear();
     this.#flush(this.#unflushed, "at once");
     for (const listener of this.#listeners) listener.healthChanged();
   }

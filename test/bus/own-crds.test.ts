@@ -13,14 +13,15 @@ import {
   privateCluster,
   sharedCluster,
 } from "../support/index.ts";
-import { setUp } from "./harness.ts";
+import { setUp, startedBus } from "./harness.ts";
 
 describe("with schemaless CRDs that have no status subresource", () => {
+  let cluster;
   let admin;
   let ws;
   const logs = captureLogs();
   beforeAll(async () => {
-    const cluster = await privateCluster({ crds: "none" });
+    cluster = await privateCluster({ crds: "none" });
     const schema = { openAPIV3Schema: { type: "object", "x-kubernetes-preserve-unknown-fields": true } };
     const versions = [{ name: "v1alpha1", served: true, storage: true, schema }];
     await Promise.all(
@@ -70,6 +71,18 @@ describe("with schemaless CRDs that have no status subresource", () => {
     expect([code, event.metadata.uid, event.spec]).toEqual(["already-exists", metadata.uid, undefined]);
     await ws.events.apply(mended);
     await eventually(async () => (await ws.events.get("broken"))?.event.spec.tag === "22");
+  });
+
+  // Last, since it replaces a CRD.
+  test("kinds of two scopes are logged and not served, and never pass for empty", async () => {
+    const [contracts] = contractCrds("Cluster");
+    await cluster.admin.delete(contracts);
+    await eventually(() => cluster.admin.create(contracts));
+    const { logger, text } = captureLogs();
+    const bus = await startedBus({ kubeconfig: cluster.kubeconfig, logger });
+    await expect(bus.workspaces("**").events.list()).rejects.toMatchObject({ reason: "not-served" });
+    expect(bus.readiness().sources[0].topics).toMatchObject([{ state: "not-served" }, { state: "synced" }]);
+    expect(text()).toContain("give their CRDs one scope");
   });
 });
 
