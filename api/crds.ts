@@ -4,7 +4,7 @@ import { COMPUTE_CONTRACTS, CONTRACT_EVENTS, computeContractSchema, contractEven
 
 export type Scope = "Cluster" | "Namespaced";
 
-export interface KindDefinition {
+interface KindDefinition {
   readonly resource: Resource;
   readonly description: string;
   /** Of the whole object. With a `status` field, the kind gets a status subresource. */
@@ -60,7 +60,7 @@ export function contractCrds(scope: Scope): CustomResourceDefinition[] {
   return CONTRACT_KINDS.map((definition) => crdOf(definition, scope));
 }
 
-export function crdOf(definition: KindDefinition, scope: Scope): CustomResourceDefinition {
+function crdOf(definition: KindDefinition, scope: Scope): CustomResourceDefinition {
   const { resource, description, schema, columns } = definition;
   const { group, version, plural, kind } = resource;
   const whole = structural(z.toJSONSchema(schema, { target: "openapi-3.0", io: "input" }));

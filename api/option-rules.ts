@@ -26,7 +26,7 @@ export function mapping<Shape extends z.ZodRawShape>(shape: Shape): z.ZodType<Pa
   return z.strictObject(shape, { error }).partial() as z.ZodType<Partial<z.infer<z.ZodObject<Shape>>>>;
 }
 
-export function unknownKey(key: string, keys: readonly string[]): string {
+function unknownKey(key: string, keys: readonly string[]): string {
   const otherwise = keys.length > 12 ? "docs/settings.md lists them all" : `the keys are ${keys.join(", ")}`;
   return `has the unknown key ${quoteName(key)}: ${didYouMean(key.split(/[:=]/)[0] ?? "", keys, otherwise)}`;
 }

@@ -8,9 +8,9 @@ import { FairLanes } from "./fair-lanes.ts";
 const TIME_SLICE_MS = 5;
 
 /** A handler may hang, or be the very one that awaits `close`. */
-export const CLOSE_GRACE_MS = 5_000;
+const CLOSE_GRACE_MS = 5_000;
 
-export interface ReconcileResult {
+interface ReconcileResult {
   /** Run this key again after so long, unless it changes first. Zero or less asks for nothing. */
   readonly requeueAfterMs?: number | undefined;
 }

@@ -35,7 +35,7 @@ export interface EngineRegistry {
   close(): Promise<void>;
 }
 
-export interface RegistryOptions extends Omit<ListOptions, "contract"> {
+interface RegistryOptions extends Omit<ListOptions, "contract"> {
   onStatus?(status: Status): void;
 }
 

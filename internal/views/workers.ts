@@ -5,7 +5,7 @@ import { type RegistrationQuery, type RegistrationReader, registrationReader } f
 import { type SnapshotOptions, type WorkersSnapshot, workerSnapshots } from "./worker-snapshots.ts";
 
 /** Endpoints and models always have a component and an endpoint, and never a topic. */
-export type EndpointQuery = Partial<Record<"namespace" | "component" | "endpoint", string | undefined>>;
+type EndpointQuery = Partial<Record<"namespace" | "component" | "endpoint", string | undefined>>;
 
 /** Whole workers, and on top of them the single registrations that Dynamo's own discovery deals in. */
 export interface WorkersReader extends TopicReader<"workers"> {

@@ -7,7 +7,7 @@ interface Parts {
   status?: Record<string, unknown>;
 }
 
-export const PUBLIC_KEY_NSID = "com.publicdomainrelay.temp.compute.events.guest.publicKey";
+const PUBLIC_KEY_NSID = "com.publicdomainrelay.temp.compute.events.guest.publicKey";
 
 export function uniqueName(prefix = "t"): string {
   return `${prefix}-${randomBytes(5).toString("hex")}`;

@@ -6,7 +6,7 @@ import type { Query } from "../../runtime/source.ts";
 import type { LabelSelector } from "./label-selector.ts";
 import { checkPod } from "./pods.ts";
 
-export const ENDPOINT_SLICES: Resource = {
+const ENDPOINT_SLICES: Resource = {
   group: "discovery.k8s.io",
   version: "v1",
   plural: "endpointslices",
