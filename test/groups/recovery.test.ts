@@ -102,6 +102,32 @@ describe.concurrent("a group that is away", () => {
     await expectToldAndReplayed(join());
   });
 
+  it("is told of a loss of the stream even if a new member makes it again before the bus does", async () => {
+    const { member, groups, stream, join, ws } = await settled();
+    await member.subscription.close();
+    const keeper = new GroupKeeper(groups.link);
+    await keeper.check();
+    await stream.manager.streams.delete(subjects.stream);
+    await ws.events.list();
+    const newcomer = join();
+    await newcomer.until("synced");
+    await keeper.check();
+    await expectToldAndReplayed(newcomer);
+  });
+
+  it("is not given a gone of an old term by a member that has heard no leader", async () => {
+    const { member, bus, stream, join, workspace, groups } = await settled();
+    await member.subscription.close();
+    await bus.close();
+    const subject = subjects.state({ workspace, topic: "events", group: "c", name: "a" });
+    const real = (await stream.message(subject)).json();
+    const data = { workspace, name: "a", uid: real.data.uid, gone: true, contractName: "c" };
+    await stream.connection.request(subject, JSON.stringify({ ...real, term: "1", digest: "gone", data }));
+    const newcomer = join();
+    await eventually(async () => (await groups.named("g")).redelivered > 0);
+    expect(newcomer.changes()).toEqual([]);
+  });
+
   it("is told and replayed if a deletion outlived its time to live, unlike one that was there", async () => {
     const { member, groups, admin, events, join, ws, stream } = await settled({ goneTtlMs: 3_000 });
     await member.subscription.close();

@@ -1,0 +1,115 @@
+// What goes wrong when two things that usually come in one order come in the other.
+import { headers } from "@nats-io/transport-node";
+import { expect, test } from "vitest";
+import { STATUS_HEADERS } from "../../api/status.ts";
+import { audits } from "../../internal/nats/audits.ts";
+import { openConnection } from "../../internal/nats/connection.ts";
+import { Ledger } from "../../internal/nats/ledger.ts";
+import { readEpoch } from "../../internal/nats/stream.ts";
+import { Telemetry } from "../../internal/runtime/telemetry.ts";
+import { connect } from "../../src/index.ts";
+import { anEvent, cleanUp, closedAfter, eventually, privateNats, proxiedNats } from "../support/index.ts";
+import { record, setUp, startedBus, streamOf, subjects } from "./harness.ts";
+
+/** A process's audits, with one begun. `leave` ends it, as the loss of the process's last lease does. */
+async function audited() {
+  const nats = await privateNats();
+  const link = closedAfter(await openConnection({ servers: nats.url }, new Telemetry().log));
+  const [stopping, leading] = [new AbortController(), new AbortController()];
+  cleanUp(() => stopping.abort());
+  const nextAudit = audits(link, { replicas: 1, storage: "file" }, new Telemetry(), stopping.signal);
+  const audit = await nextAudit();
+  await audit.join(new Ledger({ name: "s", owns: () => true }), leading.signal);
+  const isReplaced = async () => ![audit.epoch, undefined].includes((await readEpoch(link))?.epoch);
+  return { nats, audit, isReplaced, leave: () => leading.abort() };
+}
+
+test("a process that distrusts the stream replaces its epoch, even if another takes the lease", async () => {
+  const { audit, isReplaced } = await audited();
+  audit.distrust("messages are missing");
+  await eventually(isReplaced);
+});
+
+test("a process that leads nothing replaces the epoch when it overhears a purge", async () => {
+  const { nats, isReplaced, leave } = await audited();
+  leave();
+  await (await streamOf(nats)).manager.streams.purge(subjects.stream, { filter: subjects.allState });
+  await eventually(isReplaced);
+});
+
+test("a stream that comes back shorter gets a new epoch, even if the outage outlasted the lease", async () => {
+  const { nats, audit, isReplaced, leave } = await audited();
+  audit.writer.highest += 10;
+  leave();
+  await nats.restart();
+  await eventually(isReplaced);
+});
+
+test("a sweep that was meant for an earlier stream is noticed, and its damage repaired", async () => {
+  const { admin, ws, nats, workspace } = await setUp("remote");
+  const stream = await streamOf(nats);
+  await admin.create(anEvent("e", "c"));
+  await ws.events.waitFor(() => true);
+  // Another source's records, which keep the stream's count of messages from giving it away.
+  for (const name of ["x", "y"]) await stream.connection.request(`contractbus.state.other.contracts.${name}`, "");
+  const subject = subjects.state({ workspace, topic: "events", group: "c", name: "e" });
+  const { seq } = await stream.message(subject);
+  const marked = headers();
+  marked.set("Contractbus-Sweep", "an-earlier-epoch");
+  await stream.connection.request(`$JS.API.STREAM.MSG.DELETE.${subjects.stream}`, JSON.stringify({ seq }), {
+    headers: marked,
+  });
+  await eventually(async () => (await stream.message(subject)).seq > seq);
+});
+
+test("the loss of the lease bucket does not free a lease that a leader still holds", async () => {
+  const { bus, nats, options } = await setUp("remote");
+  await bus.close();
+  const { proxy, url } = await proxiedNats(nats);
+  const leader = await startedBus({ ...options, leaseTtlMs: 4_000, nats: { servers: url } });
+  const standby = await startedBus({ ...options, leaseTtlMs: 500 });
+  proxy.stall();
+  await (await streamOf(nats)).manager.streams.delete(`KV_${subjects.leaseBucket}`);
+  await eventually(() => standby.readiness().sources[0].role === "leader");
+  expect(leader.readiness().sources[0].role).not.toBe("leader");
+  proxy.restore();
+});
+
+test("a subscriber whose consumer has nothing pending is not synced until it has the leader's last message", async () => {
+  const { admin, ws, bus, nats, workspace } = await setUp("remote");
+  const stream = await streamOf(nats);
+  await admin.create(anEvent("e", "c"));
+  await ws.events.waitFor(() => true);
+  const { epoch } = await stream.status(workspace);
+  const subject = subjects.state({ workspace, topic: "events", group: "c", name: "e" });
+  const message = await stream.message(subject);
+  await bus.close();
+
+  // A leader that is one message ahead of the consumer's replica.
+  let asked = 0;
+  const verdict = headers();
+  verdict.set(STATUS_HEADERS.term, message.json().term);
+  for (const name of [STATUS_HEADERS.sequence, STATUS_HEADERS.last]) verdict.set(name, String(message.seq + 1));
+  stream.connection.subscribe(subjects.status(workspace), {
+    callback: (_, request) => ++asked && request.respond(JSON.stringify({ synced: true, epoch }), { headers: verdict }),
+  });
+  await stream.connection.flush();
+  const seen = record(closedAfter(await connect({ servers: nats.url })).workspace(workspace).events);
+  await eventually(() => asked > 3);
+  expect(seen.story()).toEqual(["+e"]);
+  await stream.connection.request(subject, message.data);
+  await seen.until("synced");
+});
+
+test("a leader says where a filter ends only within the workspace that is asked about", async () => {
+  const { nats, workspace } = await setUp("remote");
+  const { connection } = await streamOf(nats);
+  const isTold = async (filter) => {
+    const question = headers();
+    question.set(STATUS_HEADERS.filter, filter);
+    const reply = await connection.request(subjects.status(workspace, "events"), "", { headers: question });
+    return reply.headers.has(STATUS_HEADERS.last);
+  };
+  expect(await isTold(subjects.stateFilter({ workspace, topic: "events" }))).toBe(true);
+  expect(await isTold(subjects.stateFilter({ topic: "events" }))).toBe(false);
+});
