@@ -139,8 +139,11 @@ class EventWrite {
     const current = await this.#get(event);
     if (isDeepStrictEqual(current.status ?? {}, status)) return current;
     const values = { "/status": status };
-    // Where the CRD has no status subresource, that path is missing, and the status is part of the event itself.
-    return (await this.#patch(current, values, "status")) ?? (await this.#patch(current, values)) ?? notFound(event);
+    const written = await this.#patch(current, values, "status");
+    if (written) return written;
+    // Either the event has just gone, or its CRD has no status subresource and the status is part of the event itself.
+    await this.#get(event);
+    return (await this.#patch(current, values)) ?? notFound(event);
   }
 
   async #get(event: EventRef): Promise<AnyObject> {
