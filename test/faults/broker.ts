@@ -4,7 +4,7 @@ import { connect, type NatsConnection } from "@nats-io/transport-node";
 import { Subjects } from "../../api/subjects.ts";
 import { type LocalNatsServer, startNatsCluster, startNatsServer } from "../../internal/local-servers/nats-server.ts";
 import { readStatusPage } from "../../internal/local-servers/server-process.ts";
-import { eventually } from "../support/eventually.ts";
+import { patiently } from "./patiently.ts";
 
 export const subjects = new Subjects();
 
@@ -28,7 +28,7 @@ export class Broker {
 
   /** Tries until it works, since another fault may have taken the stream away for now. */
   manage<Result>(request: (manager: JetStreamManager) => Promise<Result>): Promise<Result> {
-    return eventually(async () => request(await this.#manager), 90_000);
+    return patiently(async () => request(await this.#manager));
   }
 
   streamInfo(filter?: string) {
@@ -44,7 +44,7 @@ export class Broker {
   async synced(source: string): Promise<void> {
     for (const topic of ["events", "contracts"] as const) {
       const subject = subjects.sourceStatus(source, topic);
-      await eventually(async () => (await this.connection.request(subject, "")).json().synced, 90_000);
+      await patiently(async () => (await this.connection.request(subject, "")).json().synced);
     }
   }
 
@@ -57,7 +57,7 @@ export class Broker {
 
   /** Resolves once each node has all that it should. */
   async healthy(): Promise<void> {
-    await Promise.all(this.nodes.map((node) => eventually(() => readStatusPage(`${node.monitorUrl}/healthz`), 90_000)));
+    await Promise.all(this.nodes.map((node) => patiently(() => readStatusPage(`${node.monitorUrl}/healthz`))));
   }
 
   async wipe(nodes = this.nodes): Promise<void> {
@@ -73,7 +73,7 @@ export class Broker {
       }
     };
     for (const { process } of this.nodes) process.signal("SIGSTOP");
-    await eventually(() => copy("", ".copy"));
+    await patiently(() => copy("", ".copy"));
     for (const { process } of this.nodes) process.signal("SIGCONT");
     return () => copy(".copy", "");
   }

@@ -25,6 +25,7 @@ async function play(world: World, random: Random): Promise<void> {
   if (!(await world.rest())) return;
   for (const round of plan(random, count, nodes)) {
     await playRound(world, random, round);
+    console.log(`${world.history.faults.length} faults so far: ${round.join("; ")}`);
     if (!(await world.rest()) || check(world.history).length > 0) return;
   }
   await takeOverIdly(world);

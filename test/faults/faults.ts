@@ -1,10 +1,10 @@
 // Each fault does its harm, lets it last, and undoes what needs a hand to undo. It never repairs anything of the bus's.
 import { setTimeout as delay } from "node:timers/promises";
 import { headers } from "@nats-io/transport-node";
-import { eventually } from "../support/eventually.ts";
 import type { Actor } from "./actor.ts";
 import { subjects } from "./broker.ts";
 import { partsOf, sourceOf } from "./history.ts";
+import { patiently } from "./patiently.ts";
 import type { Random } from "./random.ts";
 import { SOURCES, type World } from "./world.ts";
 import { CONTRACTS, WORKSPACES } from "./writers.ts";
@@ -25,7 +25,7 @@ function aWhile({ world, random }: Scene): Promise<void> {
 
 /** Waits for a fault to bite. Another may keep it from doing so, so this gives up quietly. */
 function within(ms: number, condition: () => boolean | Promise<boolean>): Promise<unknown> {
-  return eventually(condition, ms).catch(() => {});
+  return patiently(condition, ms).catch(() => {});
 }
 
 async function claimLeader({ world, random, claim }: Scene, source = random.pick(SOURCES)): Promise<Actor> {

@@ -1,8 +1,8 @@
 import { setTimeout as delay } from "node:timers/promises";
 import { CONTRACT_API_VERSION } from "../../api/resources.ts";
 import type { KubeAdmin } from "../../internal/local-servers/kube-admin.ts";
-import { eventually } from "../support/eventually.ts";
 import { type History, keyOf, now, partsOf, type State, stateOf, type Topic } from "./history.ts";
+import { patiently } from "./patiently.ts";
 import type { Random } from "./random.ts";
 
 export const WORKSPACES = ["east/a", "east/b", "west/c", "west/d"];
@@ -12,7 +12,7 @@ const KINDS = { events: "ContractEvent", contracts: "ComputeContract" };
 const REUSED_EVENTS = ["e0", "e1", "e2", "e3", "e4", "e5"];
 /** Events whose names are used once. No later write can hide that their creation or deletion was lost. */
 const SINGLE_USE_EVENTS = 12;
-const PAUSE_MS = 120;
+const PAUSE_MS = 200;
 
 /** Changes the cluster, past the proxies that the bus goes through, and records each write that takes effect. */
 export class Writers {
@@ -86,7 +86,7 @@ export class Writers {
   async list(): Promise<Record<string, State>> {
     const listOf = async (workspace: string, topic: Topic) => {
       const admin = this.#admin.in(namespaceOf(workspace));
-      const objects = await eventually(() => admin.list({ apiVersion: CONTRACT_API_VERSION, kind: KINDS[topic] }));
+      const objects = await patiently(() => admin.list({ apiVersion: CONTRACT_API_VERSION, kind: KINDS[topic] }));
       return objects.map((object) => [keyOf(workspace, topic, object.metadata.name), stateOf(workspace, object)]);
     };
     const lists = WORKSPACES.flatMap((workspace) => [listOf(workspace, "events"), listOf(workspace, "contracts")]);
@@ -116,12 +116,12 @@ export class Writers {
     const before = this.#live.get(key);
     const step = ++this.#lastStep;
     const sentAt = now();
-    const after = await eventually(async () => {
+    const after = await patiently(async () => {
       const object = await send(step).catch(() => this.#read(key));
       const state = object ? stateOf(partsOf(key).workspace, object) : undefined;
       if (state?.step === before?.step) throw new Error(`cannot write ${key}`);
       return state;
-    }, 120_000);
+    });
     const { uid, contract } = (after ?? before) as State;
     this.#history.writes.push({ key, step, sentAt, uid, contract, gone: !after });
     if (after) this.#live.set(key, after);
@@ -133,7 +133,7 @@ export class Writers {
     const { metadata, ...type } = manifestOf(key);
     const read = async () =>
       (await this.#admin.in(metadata.namespace).list(type)).find((object) => object.metadata.name === metadata.name);
-    return eventually(read, 120_000);
+    return patiently(read);
   }
 }
 

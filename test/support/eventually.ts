@@ -1,7 +1,11 @@
 import { setTimeout as delay } from "node:timers/promises";
 
 /** Tries until `check` neither throws nor returns `false`, and gives its result. Fails with its last failure. */
-export async function eventually<Result>(check: () => Result | Promise<Result>, timeoutMs = 30_000): Promise<Result> {
+export async function eventually<Result>(
+  check: () => Result | Promise<Result>,
+  timeoutMs = 30_000,
+  everyMs = 20,
+): Promise<Result> {
   const deadline = performance.now() + timeoutMs;
   for (;;) {
     try {
@@ -11,6 +15,6 @@ export async function eventually<Result>(check: () => Result | Promise<Result>, 
     } catch (error) {
       if (performance.now() > deadline) throw error;
     }
-    await delay(20);
+    await delay(everyMs);
   }
 }
