@@ -4,7 +4,7 @@ import { readJson } from "../../api/check.ts";
 import { encodeToken } from "../../api/subjects.ts";
 import { claimSchema } from "../../api/workspaces.ts";
 import { unless } from "./jetstream-errors.ts";
-import { API_TIMEOUT_MS, type Link } from "./link.ts";
+import type { Link } from "./link.ts";
 import { type StorageSettings, storageType } from "./stream.ts";
 
 /** How many of a source's subjects held a record, when the stream of this epoch had reached this sequence. */
@@ -62,12 +62,9 @@ export class LeaseBucket {
   }
 
   /** Resolves with the new revision, or with undefined if the key's was not `revision`. */
-  async write(record: LeaseRecord, revision: number, timeout = API_TIMEOUT_MS): Promise<number | undefined> {
+  async write(record: LeaseRecord, revision: number): Promise<number | undefined> {
     const kv = await this.#kv;
-    return unless(
-      "wrong-sequence",
-      kv.put(keyOf(record.source), JSON.stringify(record), { previousSeq: revision, timeout }),
-    );
+    return unless("wrong-sequence", kv.put(keyOf(record.source), JSON.stringify(record), { previousSeq: revision }));
   }
 
   async delete(source: string, revision: number): Promise<void> {

@@ -11,8 +11,6 @@ import type { LeaseBucket, LeaseRecord, Tally } from "./lease-bucket.ts";
 export const LEASE_TIMING = { poll: 0.1, renew: 0.2, hold: 0.7, expire: 0.8 } as const;
 
 const RELEASE_TIMEOUT_MS = 2_000;
-/** Leaves time to try again when a request is lost, as it is while a cluster changes its leader. */
-const WRITE_TIMEOUT_MS = 2_000;
 
 /** The clock keeps terms rising even where the bucket was lost. */
 export function termAfter(before: LeaseRecord | undefined): number {
@@ -76,7 +74,7 @@ export class Lease {
   }
 
   #write(record: LeaseRecord): Promise<number | undefined> {
-    return this.#bucket.write({ ...record, tally: this.#tally?.() ?? record.tally }, this.#revision, WRITE_TIMEOUT_MS);
+    return this.#bucket.write({ ...record, tally: this.#tally?.() ?? record.tally }, this.#revision);
   }
 
   async #keepRenewing(): Promise<void> {
@@ -84,7 +82,10 @@ export class Lease {
     while (true) {
       await this.#renewNow.wait(this.#record.ttlMs * share, this.signal);
       if (!this.isHeld()) return;
-      share = (await this.#renew().catch(() => false)) ? LEASE_TIMING.renew : LEASE_TIMING.poll / 2;
+      // A request lost in a reconnect or an election would time out too late to try again. A slow one still counts.
+      const renewal = this.#renew().catch(() => false);
+      const isRenewed = (await settledWithin(this.#record.ttlMs * LEASE_TIMING.poll, renewal)) && (await renewal);
+      share = isRenewed ? LEASE_TIMING.renew : LEASE_TIMING.poll / 2;
     }
   }
 
