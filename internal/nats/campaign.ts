@@ -120,6 +120,8 @@ export class Campaign implements Contender {
 
   async #seek(): Promise<Lease | undefined> {
     const { bucket, replicas, storage, leaseTtlMs } = this.#settings;
+    // The cluster may have been rebuilt since it was asked.
+    if (this.#role.role === "refused") await this.#askCluster();
     let entry = await bucket.read(this.name);
     if (!entry) {
       await bucket.create(storage);
@@ -228,11 +230,15 @@ export class Campaign implements Contender {
   /** So that a standby under another cluster's name is refused now, and not on the day that it is needed. */
   async #learnCluster(): Promise<void> {
     for (let attempt = 1; this.#cluster === undefined && !this.#signal.aborted; attempt++) {
-      this.#cluster = await this.#served.source.identify(this.#signal).catch(() => undefined);
-      this.#hasAskedCluster = true;
+      await this.#askCluster();
       this.nudge();
       if (this.#cluster === undefined) await pause(backoffMs(SERVER_BACKOFF, attempt), this.#signal);
     }
     this.#settings.replicas.announce();
+  }
+
+  async #askCluster(): Promise<void> {
+    this.#cluster = await this.#served.source.identify(this.#signal).catch(() => this.#cluster);
+    this.#hasAskedCluster = true;
   }
 }

@@ -1,0 +1,30 @@
+import { expect, test } from "vitest";
+import { openConnection } from "../../internal/nats/connection.ts";
+import { LeaseBucket } from "../../internal/nats/lease-bucket.ts";
+import { startCampaigns } from "../../internal/nats/publishing.ts";
+import { ServedSource } from "../../internal/runtime/served-source.ts";
+import { Telemetry } from "../../internal/runtime/telemetry.ts";
+import { cleanUp, closedAfter, eventually, privateNats } from "../support/index.ts";
+
+test("a replica that was refused leads once its cluster turns out to be the one that the lease names", async () => {
+  const telemetry = new Telemetry();
+  const link = closedAfter(await openConnection({ servers: (await privateNats()).url }, telemetry.log));
+  const storage = { replicas: 1, storage: "memory" };
+  const claim = { kind: "kubernetes", name: "eu-1" };
+  const bucket = new LeaseBucket(link);
+  await bucket.create(storage);
+  await bucket.write({ source: "eu-1", claim, cluster: "uid:rebuilt", holder: null, term: 1, ttlMs: 10_000 }, 0);
+
+  let cluster = "uid:old";
+  const served = new ServedSource({ name: "eu-1", claim, identify: async () => cluster }, [], telemetry);
+  const stopping = new AbortController();
+  const settings = { storage, leaseTtlMs: 10_000, goneTtlMs: 60_000 };
+  const campaign = startCampaigns(link, [served], settings, telemetry, stopping.signal, () => {}).get(served);
+  cleanUp(() => {
+    stopping.abort();
+    return campaign.ended;
+  });
+  await eventually(() => campaign.role.role === "refused");
+  cluster = "uid:rebuilt";
+  await expect.poll(() => campaign.role.role).toBe("leader");
+});
