@@ -44,6 +44,10 @@ export class Fence {
     return this.#isComplete;
   }
 
+  get hasRecords(): boolean {
+    return this.#held.size > 0;
+  }
+
   get isReplaying(): boolean {
     return this.#phase !== "live";
   }

@@ -22,7 +22,7 @@ interface Replay {
   /** The epoch that a leader gave before the consumer was made, if one did. */
   readonly epoch: string | undefined;
   hasCaughtUp: boolean;
-  /** It has also reached the place that a leader gave as the end. */
+  /** It has also reached the end that a leader gave, and a leader has since confirmed its epoch. */
   isWhole: boolean;
 }
 
@@ -87,10 +87,10 @@ class Mirror {
     replay.hasCaughtUp = true;
     const placed = [...before].filter(([, { last }]) => last !== undefined);
     if (placed.length === 0 || !replay.tail.hasReached(Math.max(...placed.map(([, { last = 0 }]) => last)))) return;
-    replay.isWhole = true;
     for (const [source] of placed) this.#fence(source).caughtUp();
     const after = placed.some(([, { synced }]) => synced) ? await this.#ask(false) : undefined;
     if (this.#replay !== replay) return;
+    replay.isWhole ||= [...(after?.values() ?? [])].some(({ synced }) => synced);
     for (const [source, verdict] of placed) this.#fence(source).release(verdict, after?.get(source));
   }
 
@@ -169,6 +169,11 @@ class Mirror {
 
   #report(): boolean {
     const statuses = Array.from(this.#verdicts, ([source, verdict]) => this.#statusOf(source, verdict));
+    // A source whose records stay was not forgotten: its lease was lost with the bucket.
+    for (const [source, { hasRecords }] of this.#fences) {
+      const isUnlisted = !this.#verdicts.has(source) && !this.#verdicts.has(undefined);
+      if (isUnlisted && hasRecords) statuses.push({ type: "stale", reason: "unanswered", source });
+    }
     if (!this.#signal.aborted) this.#sink.status(statuses);
     return statuses.every(({ type }) => type === "synced");
   }

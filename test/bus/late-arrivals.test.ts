@@ -113,3 +113,37 @@ test("a leader says where a filter ends only within the workspace that is asked 
   expect(await isTold(subjects.stateFilter({ workspace, topic: "events" }))).toBe(true);
   expect(await isTold(subjects.stateFilter({ topic: "events" }))).toBe(false);
 });
+
+test("an answer from before the stream was lost does not make a source that has no lease look forgotten", async () => {
+  const { admin, bus, client, nats, options, namespace, workspace } = await setUp("remote");
+  const other = await startedBus({ ...options, clusterName: "other", workspaces: [`other/${namespace}`] });
+  const stream = await streamOf(nats);
+  await admin.create(anEvent("e"));
+  const seen = record(client.workspaces(`*/${namespace}`).events);
+  await eventually(() => seen.names().length === 2 && seen.subscription.status.type === "synced");
+  const [{ epoch }, { config }] = await Promise.all([stream.status(workspace), stream.info()]);
+  await Promise.all([bus.close(), other.close()]);
+
+  // A leader whose last answer about the old stream is the one that the replay on the new stream starts from.
+  let laterAnswers = 0;
+  const verdict = headers();
+  for (const name of [STATUS_HEADERS.term, STATUS_HEADERS.sequence, STATUS_HEADERS.last]) verdict.set(name, "0");
+  await stream.manager.streams.delete(subjects.stream);
+  stream.connection.subscribe(subjects.sourceStatus("shared"), {
+    async callback(_, request) {
+      const isLater = await stream.info().then(
+        ({ state }) => state.consumer_count > 0,
+        () => false,
+      );
+      const status = isLater && ++laterAnswers ? { synced: false, reason: "starting" } : { synced: true, epoch };
+      request.respond(JSON.stringify(status), { headers: verdict });
+    },
+  });
+  await stream.manager.streams.purge(`KV_${subjects.leaseBucket}`, {
+    filter: `$KV.${subjects.leaseBucket}.source.other`,
+  });
+  await stream.manager.streams.add(config);
+  await eventually(() => laterAnswers > 2);
+  expect(seen.names()).toEqual(["e", "e"]);
+  expect(seen.items.findLast(({ source }) => source === "other")).toMatchObject({ reason: "unanswered" });
+});
