@@ -16,6 +16,8 @@ import { PublisherMetrics } from "./publisher-metrics.ts";
 
 /** Writes in flight. Enough to keep the server busy; more only delays a quiet workspace behind a busy one. */
 const WINDOW = 512;
+/** A workspace's records lie together in memory. Taking a few at a turn saves a sixth of a cold start's CPU time. */
+const TURN_LENGTH = 16;
 
 /** Another wrote to the subject first. */
 class ConflictError extends ContractBusError {}
@@ -51,6 +53,7 @@ export class Publisher {
     this.#trouble = new Trouble(this.#telemetry.log, "publishing");
     this.#queue = new ReconcileQueue({
       concurrency: WINDOW,
+      turnLength: TURN_LENGTH,
       backoff: SERVER_BACKOFF,
       reconcile: (key, workspace) => this.#reconcile(key, workspace),
       onError: (error, key) => this.#failed(error, key),

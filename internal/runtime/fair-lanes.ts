@@ -34,7 +34,14 @@ class Fifo<Item> {
 export class FairLanes<Item extends { readonly lane: string }> {
   readonly #lanes = new Map<string, Fifo<Item>>();
   readonly #turns = new Fifo<Fifo<Item>>();
+  readonly #turnLength: number;
+  #takenThisTurn = 0;
   #size = 0;
+
+  /** A turn is up to `turnLength` items. */
+  constructor(turnLength = 1) {
+    this.#turnLength = turnLength;
+  }
 
   get size(): number {
     return this.#size;
@@ -52,12 +59,15 @@ export class FairLanes<Item extends { readonly lane: string }> {
   }
 
   shift(): Item | undefined {
-    const lane = this.#turns.shift();
+    const lane = this.#turns.first;
     const item = lane?.shift();
     if (!lane || !item) return undefined;
+    this.#size--;
+    if (lane.first && ++this.#takenThisTurn < this.#turnLength) return item;
+    this.#takenThisTurn = 0;
+    this.#turns.shift();
     if (lane.first) this.#turns.push(lane);
     else this.#lanes.delete(item.lane);
-    this.#size--;
     return item;
   }
 

@@ -20,6 +20,8 @@ export type Outcome = ReconcileResult | undefined | void;
 
 export interface ReconcileQueueOptions {
   readonly concurrency: number;
+  /** How many keys a lane may start before the next lane's turn; 1 by default. */
+  readonly turnLength?: number;
   readonly backoff?: BackoffPolicy;
   /** A throw is retried with backoff, unless it is a TerminalError. */
   reconcile(key: string, lane: string): Outcome | Promise<Outcome>;
@@ -52,7 +54,7 @@ export class ReconcileQueue {
   readonly #pool: PQueue;
   readonly #jobs = new Map<string, Job>();
   readonly #barriers = new Set<Barrier>();
-  #ready = new FairLanes<Job>();
+  #ready: FairLanes<Job>;
   #dropped = 0;
   #workers = 0;
   #lastTicket = 0;
@@ -63,6 +65,7 @@ export class ReconcileQueue {
 
   constructor(options: ReconcileQueueOptions) {
     this.#options = options;
+    this.#ready = new FairLanes(options.turnLength);
     this.#pool = new PQueue({ concurrency: options.concurrency });
   }
 
@@ -199,7 +202,7 @@ export class ReconcileQueue {
   }
 
   #discardDropped(): void {
-    const kept = new FairLanes<Job>();
+    const kept = new FairLanes<Job>(this.#options.turnLength);
     for (const job of this.#ready) if (job.state === "ready") kept.push(job);
     this.#ready = kept;
     this.#dropped = 0;
