@@ -8,7 +8,8 @@ import { ApiError } from "./api-error.ts";
 import { parseReply } from "./json.ts";
 import { REPLY_TOO_LARGE, type Reply, refusal } from "./transport.ts";
 
-const PAGE_SIZE = 1_000;
+/** As kubectl's. Larger pages outlive more garbage collections while they are read. */
+const PAGE_SIZE = 500;
 
 const metadataSchema = z.object({
   name: z.string(),

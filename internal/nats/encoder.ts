@@ -5,7 +5,7 @@ import { GONE_DIGEST, MESSAGE_HEADERS, MOVED_DIGEST, messageType, sourceUri } fr
 import { encodeToken } from "../../api/subjects.ts";
 import { type Data, TOPIC_FORMATS, type TopicName } from "../../api/topics.ts";
 import { dataJson, type StateRecord } from "../runtime/records.ts";
-import { utf8 } from "./utf8.ts";
+import { fleetingUtf8 } from "./utf8.ts";
 import type { OutgoingMessage } from "./writer.ts";
 
 const TRUNCATED_SUFFIX = ".truncated";
@@ -55,7 +55,7 @@ export class Encoder {
   changed(record: StateRecord): Content {
     const { topic, uid } = record;
     const json = dataJson(record);
-    const bytes = utf8(json);
+    const bytes = fleetingUtf8(json);
     const digest = hash("sha256", bytes, "base64url").slice(0, 22);
     if (bytes.length <= this.#maxDataBytes) return { topic, uid, gone: false, digest, json };
     const whole: Whole<Data> = JSON.parse(json);

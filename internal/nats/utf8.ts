@@ -7,11 +7,15 @@ let free = new Uint8Array(0);
 
 /** The text's bytes, cut from a shared slab: a quarter of the time of `Buffer.from`, which reads its text twice. */
 export function utf8(text: string): Uint8Array {
+  const bytes = fleetingUtf8(text);
+  if (bytes.buffer === free.buffer) free = free.subarray(bytes.length);
+  return bytes;
+}
+
+/** The same, but good only until either function is next called. It uses up no memory. */
+export function fleetingUtf8(text: string): Uint8Array {
   const atMost = text.length * MAX_BYTES_A_UNIT;
   if (atMost > SLAB_BYTES / 2) return encoder.encode(text);
   if (atMost > free.length) free = new Uint8Array(SLAB_BYTES);
-  const { written } = encoder.encodeInto(text, free);
-  const bytes = free.subarray(0, written);
-  free = free.subarray(written);
-  return bytes;
+  return free.subarray(0, encoder.encodeInto(text, free).written);
 }

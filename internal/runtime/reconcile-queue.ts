@@ -61,6 +61,8 @@ export class ReconcileQueue {
   #openTickets = 0;
   #sliceEndsAt = 0;
   #turn: Promise<void> | undefined;
+  /** The queue ran dry and let others run, so its next key need not wait for a turn, and grow old in memory. */
+  #hasRested = false;
   #closed = false;
 
   constructor(options: ReconcileQueueOptions) {
@@ -144,6 +146,7 @@ export class ReconcileQueue {
   /** The pool holds workers, not keys, so that the next key is chosen only when it can run. */
   async #work(): Promise<void> {
     await undefined;
+    if (this.#hasRested) this.#startSlice();
     while (this.#ready.size > 0) {
       if (performance.now() > this.#sliceEndsAt) await this.#nextSlice();
       const job = this.#ready.shift();
@@ -162,15 +165,20 @@ export class ReconcileQueue {
       this.#finish(job, delayMs);
       this.#settle(ticket);
     }
-    this.#workers--;
+    if (--this.#workers === 0) process.nextTick(() => (this.#hasRested = this.#workers === 0));
   }
 
   #nextSlice(): Promise<void> {
     this.#turn ??= nextTurn().then(() => {
       this.#turn = undefined;
-      this.#sliceEndsAt = performance.now() + TIME_SLICE_MS;
+      this.#startSlice();
     });
     return this.#turn;
+  }
+
+  #startSlice(): void {
+    this.#hasRested = false;
+    this.#sliceEndsAt = performance.now() + TIME_SLICE_MS;
   }
 
   #failed(job: Job, error: unknown): number {

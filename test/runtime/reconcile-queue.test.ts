@@ -54,6 +54,14 @@ test("a quiet lane waits for one key of a busy one, not for all", async () => {
   expect(runs.slice(0, 3)).toEqual(["busy 0", "quiet", "busy 1"]);
 });
 
+test("lanes take turns of the length that is asked for", async () => {
+  const runs = [];
+  const queue = new ReconcileQueue({ concurrency: 1, turnLength: 2, reconcile: (key) => void runs.push(key) });
+  for (const key of ["a1", "a2", "a3", "a4", "a5", "b1", "c1", "c2", "c3"]) queue.add(key, key[0]);
+  await attempted(queue);
+  expect(runs.join(" ")).toBe("a1 a2 b1 c1 c2 a3 a4 c3 a5");
+});
+
 test("a handler that never waits still lets the event loop turn", async () => {
   let hasTurned = false;
   const { queue } = queueOf((key) => void (hasTurned || queue.add(key)));
