@@ -1,10 +1,10 @@
-import type { JsMsg } from "@nats-io/jetstream";
 import { ContractBusError } from "../../api/errors.ts";
 import { MESSAGE_HEADERS } from "../../api/messages.ts";
 import { jitter, pause } from "../runtime/backoff.ts";
 import { sharedRun } from "../runtime/shared-run.ts";
 import { childController } from "../runtime/signals.ts";
 import { Trouble } from "../runtime/telemetry.ts";
+import type { Delivery } from "./delivery.ts";
 import { FOREIGN_DIGEST, type Ledger, seenOf } from "./ledger.ts";
 import { type Link, natsProblem } from "./link.ts";
 import { headersOf, listen } from "./requests.ts";
@@ -144,7 +144,7 @@ export class Audit {
   async #followTo(last: number): Promise<void> {
     if (!this.#follower || this.#follower.signal.aborted) {
       const filter = this.#link.subjects.allState;
-      const receive = (message: JsMsg, sequence: number): void => this.#followed(message, sequence);
+      const receive = (delivery: Delivery): void => this.#followed(delivery);
       this.#follower = await Tail.open(
         this.#link,
         { filter, headersOnly: true, from: this.#through + 1, receive },
@@ -156,10 +156,11 @@ export class Audit {
     this.#advanceTo(last);
   }
 
-  #followed(message: JsMsg, sequence: number): void {
+  #followed(delivery: Delivery): void {
+    const { message, sequence } = delivery;
     if (sequence <= this.#through) return;
     const address = this.#link.subjects.parseState(message.subject);
-    if (address) for (const ledger of this.#ledgers) ledger.notice(address, seenOf(message));
+    if (address) for (const ledger of this.#ledgers) ledger.notice(address, seenOf(delivery));
     this.#lastAt.foreign = performance.now();
     this.#advanceTo(sequence);
   }
@@ -198,10 +199,10 @@ export class Audit {
     const { highest } = this.writer;
     const joining = [...this.#unloaded];
     const loaded = [...this.#ledgers].filter((ledger) => !this.#unloaded.has(ledger));
-    const receive = (message: JsMsg): void => {
-      const address = this.#link.subjects.parseState(message.subject);
+    const receive = (delivery: Delivery): void => {
+      const address = this.#link.subjects.parseState(delivery.message.subject);
       if (!address) return;
-      const seen = seenOf(message);
+      const seen = seenOf(delivery);
       for (const ledger of joining) ledger.load(address, seen);
       for (const ledger of loaded) {
         ledger.notice(address, seen);

@@ -6,9 +6,9 @@ import type { Link } from "./link.ts";
 /** A pull that the server has lost holds up its member for little longer than this. */
 const PULL_EXPIRES_MS = 2_000;
 const PULL_GRACE_MS = 3_000;
-const PULL_EXPIRED = 408;
+export const PULL_EXPIRED = 408;
 
-/** One delivery of one message to a member of a group. An answer that is lost only leads to another delivery. */
+/** One delivery of one message. Only groups answer it, and an answer that is lost only leads to another delivery. */
 export class Delivery {
   readonly message: Msg;
   /** In the stream. */
@@ -17,15 +17,21 @@ export class Delivery {
   readonly count: number;
   /** Among all of the consumer's deliveries. */
   readonly number: number;
+  readonly storedAt: number;
+  /** The consumer's own count of the messages after this one. */
+  readonly pending: number;
 
   constructor(message: Msg) {
-    // $JS.ACK.<stream>.<consumer>.<count>.<sequence>.<number>..., where newer servers put a domain and an account first.
+    // $JS.ACK.<stream>.<consumer>.<count>.<sequence>.<number>.<time>.<pending>;
+    // newer servers put a domain and an account first.
     const tokens = message.reply?.split(".") ?? [];
-    const [count, sequence, number] = tokens.slice(tokens.length === 9 ? 4 : 6);
+    const [count, sequence, number, nanoseconds, pending] = tokens.slice(tokens.length === 9 ? 4 : 6);
     this.message = message;
     this.count = Number(count);
     this.sequence = Number(sequence);
     this.number = Number(number);
+    this.storedAt = Number(nanoseconds) / 1e6;
+    this.pending = Number(pending);
   }
 
   finish(): void {

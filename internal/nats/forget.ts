@@ -164,9 +164,9 @@ async function readLedger(link: Link, source: string, signal: AbortSignal): Prom
     {
       filter: link.subjects.allState,
       headersOnly: true,
-      receive(message) {
-        const address = link.subjects.parseState(message.subject);
-        if (address) ledger.load(address, seenOf(message));
+      receive(delivery) {
+        const address = link.subjects.parseState(delivery.message.subject);
+        if (address) ledger.load(address, seenOf(delivery));
       },
     },
     signal,

@@ -1,4 +1,3 @@
-import type { JsMsg } from "@nats-io/jetstream";
 import type { MsgHdrs } from "@nats-io/transport-node";
 import { type Address, recordId } from "../../api/addresses.ts";
 import { isGoneDigest, MESSAGE_HEADERS } from "../../api/messages.ts";
@@ -6,6 +5,7 @@ import { decodeToken, encodeToken } from "../../api/subjects.ts";
 import { TOPIC_NAMES, type TopicName } from "../../api/topics.ts";
 import type { StateRecord } from "../runtime/records.ts";
 import type { Source } from "../runtime/source.ts";
+import type { Delivery } from "./delivery.ts";
 import type { Tally } from "./lease-bucket.ts";
 import { headersOf } from "./requests.ts";
 
@@ -30,8 +30,8 @@ export interface SeenMessage {
   readonly headers: MsgHdrs | undefined;
 }
 
-export function seenOf(message: JsMsg): SeenMessage {
-  return { sequence: message.seq, storedAt: message.info.timestampNanos / 1e6, headers: headersOf(message) };
+export function seenOf({ message, sequence, storedAt }: Delivery): SeenMessage {
+  return { sequence, storedAt, headers: headersOf(message) };
 }
 
 const NO_COPIES: readonly Copy[] = [];

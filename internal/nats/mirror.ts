@@ -1,10 +1,10 @@
-import type { JsMsg } from "@nats-io/jetstream";
 import { sourceOfUri } from "../../api/messages.ts";
 import { Glob } from "../../api/workspaces.ts";
 import { type Feed, type FeedSink, type FeedStatus, type Selector, selectsWorkspace } from "../runtime/feed.ts";
 import { Trouble } from "../runtime/telemetry.ts";
 import { Wakeup } from "../runtime/wakeup.ts";
 import { DecodedMessage } from "./decoder.ts";
+import type { Delivery } from "./delivery.ts";
 import { Fence } from "./fence.ts";
 import { isJetStreamError } from "./jetstream-errors.ts";
 import { type Link, natsProblem, permissionViolation } from "./link.ts";
@@ -115,7 +115,7 @@ class Mirror {
     }
     const tail = await Tail.open(
       this.#link,
-      { filter: this.#filter, receive: (message, sequence) => this.#receive(message, sequence) },
+      { filter: this.#filter, receive: (delivery) => this.#receive(delivery) },
       this.#signal,
     );
     tail.signal.addEventListener("abort", () => {
@@ -128,7 +128,7 @@ class Mirror {
     return this.#replay;
   }
 
-  #receive(message: JsMsg, sequence: number): void {
+  #receive({ message, sequence }: Delivery): void {
     const address = this.#link.subjects.parseState(message.subject);
     if (!address || !selectsWorkspace(this.#selector, address.workspace)) return;
     const decoded = DecodedMessage.from(address, message.string());

@@ -1,16 +1,16 @@
 import { randomBytes } from "node:crypto";
-import { AckPolicy, type ConsumerInfo, DeliverPolicy, type JsMsg } from "@nats-io/jetstream";
+import { AckPolicy, type ConsumerInfo, DeliverPolicy } from "@nats-io/jetstream";
 import { nanos } from "@nats-io/transport-node";
 import { ContractBusError } from "../../api/errors.ts";
 import { childController } from "../runtime/signals.ts";
 import { Wakeup } from "../runtime/wakeup.ts";
+import type { Delivery } from "./delivery.ts";
 import type { Link } from "./link.ts";
+import { readAhead } from "./read-ahead.ts";
 import { lastSequence } from "./stream.ts";
 
 /** The server removes the consumer of a reader that has been away this long. */
 const INACTIVE_MS = 30_000;
-const PULL_EXPIRES_MS = 20_000;
-const MIN_WINDOW_BYTES = 4 * 2 ** 20;
 /** With messages outstanding, so long without one means that they were lost. */
 const STALL_MS = 10_000;
 const RECHECK_MS = 500;
@@ -21,7 +21,7 @@ export interface TailOptions {
   /** The first stream sequence to read. Only for noticing writes: resuming by sequence can skip deletions. */
   readonly from?: number;
   /** Called in stream order, with no gap. */
-  receive(message: JsMsg, sequence: number): void;
+  receive(delivery: Delivery): void;
 }
 
 /**
@@ -117,7 +117,7 @@ export class Tail {
   }
 
   async #start({ filter, headersOnly, from, receive }: TailOptions): Promise<void> {
-    const { jetstream, subjects, connection } = this.#link;
+    const { subjects, connection } = this.#link;
     const manager = await this.#link.manager;
     const info = await manager.consumers.add(subjects.stream, {
       name: this.#name,
@@ -131,13 +131,8 @@ export class Tail {
       inactive_threshold: nanos(INACTIVE_MS),
     });
     this.#isClustered = Boolean(info.cluster?.name);
-    const messages = await jetstream.consumers.getConsumerFromInfo(info).consume({
-      max_bytes: Math.max(MIN_WINDOW_BYTES, 4 * (connection.info?.max_payload ?? 0)),
-      expires: PULL_EXPIRES_MS,
-      callback: (message) => this.#take(message, receive),
-    });
+    readAhead(this.#link, this.#name, (delivery) => this.#take(delivery, receive), this.signal);
     const release = (): void => {
-      messages.stop();
       // Not a request: nobody waits for the answer, and a consumer that is left expires.
       if (this.#link.connected) connection.publish(`$JS.API.CONSUMER.DELETE.${subjects.stream}.${this.#name}`);
     };
@@ -145,16 +140,20 @@ export class Tail {
     else this.signal.addEventListener("abort", release);
   }
 
-  #take(message: JsMsg, receive: TailOptions["receive"]): void {
+  #take(delivery: Delivery, receive: TailOptions["receive"]): void {
     if (this.signal.aborted) return;
-    const { deliverySequence, streamSequence, pending } = message.info;
-    if (deliverySequence !== ++this.#received) {
+    if (delivery.number !== ++this.#received) {
       this.#fail("a message was lost on its way");
       return;
     }
-    this.#position = streamSequence;
-    receive(message, streamSequence);
-    if (pending === 0 || this.#received >= this.#awaited) this.#progress.fire();
+    this.#position = delivery.sequence;
+    try {
+      receive(delivery);
+    } catch (error) {
+      // Thrown on into the client, it would stop all reading from the connection.
+      this.#ending.abort(error);
+    }
+    if (delivery.pending === 0 || this.#received >= this.#awaited) this.#progress.fire();
   }
 
   async #info(): Promise<ConsumerInfo> {

@@ -130,7 +130,7 @@ export class Term {
         link,
         {
           filter: link.subjects.stateFilter({ topic }),
-          receive: (message) => {
+          receive: ({ message }) => {
             const address = link.subjects.parseState(message.subject);
             const decoded = address && this.ledger.find(address) && DecodedMessage.from(address, message.string());
             if (decoded && !decoded.gone) records.push(decoded.read());

@@ -1,8 +1,10 @@
 import assert from "node:assert/strict";
 import { setTimeout as delay } from "node:timers/promises";
-import type { JsMsg, StreamState } from "@nats-io/jetstream";
+import type { StreamState } from "@nats-io/jetstream";
+import type { Msg } from "@nats-io/transport-node";
 import { type LocalNatsServer, startNatsServer } from "../../internal/local-servers/nats-server.ts";
 import { openConnection } from "../../internal/nats/connection.ts";
+import type { Delivery } from "../../internal/nats/delivery.ts";
 import type { Link } from "../../internal/nats/link.ts";
 import { ensureEpoch, ensureStream } from "../../internal/nats/stream.ts";
 import { Tail } from "../../internal/nats/tail.ts";
@@ -59,18 +61,12 @@ export class Stream {
   async check(expected: readonly Write[]): Promise<Map<string, number>> {
     const missing = new Map(expected.map((write) => [subjectOf(write), write]));
     const storedAt = new Map<string, number>();
-    let problem: unknown;
-    const receive = (message: JsMsg): void => {
-      try {
-        checkRecord(message, missing.get(message.subject), storedAt.size % COMPARE_EVERY === 0);
-      } catch (error) {
-        problem ??= error;
-      }
+    const receive = ({ message, storedAt: time }: Delivery): void => {
+      checkRecord(message, missing.get(message.subject), storedAt.size % COMPARE_EVERY === 0);
       missing.delete(message.subject);
-      storedAt.set(message.subject, message.info.timestampNanos / 1e6);
+      storedAt.set(message.subject, time);
     };
     await Tail.readAll(this.#link, { filter: this.#link.subjects.allState, receive }, new AbortController().signal);
-    if (problem) throw problem;
     assert.equal(missing.size, 0, `the stream lacks ${missing.size} records, such as ${missing.keys().next().value}`);
     return storedAt;
   }
@@ -90,7 +86,7 @@ function writesOf({ last_seq }: StreamState): number {
   return last_seq - 1;
 }
 
-function checkRecord(message: JsMsg, write: Write | undefined, inFull: boolean): void {
+function checkRecord(message: Msg, write: Write | undefined, inFull: boolean): void {
   assert(write, `${message.subject} should not be in the stream, or not twice`);
   const { data } = message.json<{ data: ReturnType<typeof dataOf> }>();
   const isLatest =

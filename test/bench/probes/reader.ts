@@ -30,7 +30,7 @@ async function consume(
   const info = await (await jetstreamManager(nats, { checkAPI: false })).consumers.add("CONTRACTBUS", config);
   return jetstream(nats)
     .consumers.getConsumerFromInfo(info)
-    .consume({ max_bytes: 4 * 2 ** 20, callback: (message) => receive(message.json<{ data: never }>().data) });
+    .consume({ max_messages: 2_048, callback: (message) => receive(message.json<{ data: never }>().data) });
 }
 
 async function replay(bus: Awaited<ReturnType<typeof connect>>, workspace: string): Promise<Replay> {

@@ -1,0 +1,28 @@
+import { expect, test } from "vitest";
+import { openConnection } from "../../internal/nats/connection.ts";
+import { ensureStream } from "../../internal/nats/stream.ts";
+import { Tail } from "../../internal/nats/tail.ts";
+import { Telemetry } from "../../internal/runtime/telemetry.ts";
+import { closedAfter, privateNats } from "../support/index.ts";
+
+const times = (count, size) => Array(count).fill(size);
+
+test.each([
+  ["more messages than one request holds", times(5_000, 10), 3],
+  ["more bytes than one request holds", times(20, 900_000), 5],
+  ["large messages among small ones", [...times(3_000, 100), 1_000_000, ...times(3_000, 100), 1_000_000], 3],
+])("a reader gets %s, in order and in few requests", async (_, sizes, requests) => {
+  const link = closedAfter(await openConnection({ servers: (await privateNats()).url }, new Telemetry().log));
+  await ensureStream(link, { replicas: 1, storage: "memory" });
+  await Promise.all(
+    sizes.map((size, index) =>
+      link.jetstream.publish(`contractbus.state.${index}`, "x".repeat(size), { timeout: 60_000 }),
+    ),
+  );
+  const pulls = link.connection.subscribe("$JS.API.CONSUMER.MSG.NEXT.>");
+  const received = [];
+  const receive = ({ message }) => received.push(message.data.length);
+  await Tail.readAll(link, { filter: link.subjects.allState, receive }, new AbortController().signal);
+  expect(received).toEqual(sizes);
+  expect(pulls.getReceived()).toBeLessThanOrEqual(requests);
+});
