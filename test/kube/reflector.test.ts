@@ -34,8 +34,8 @@ describe.concurrent("a first list", () => {
     expect(history()).toEqual(["x", "y"]);
     expect(held.get("c/a x")?.body).toMatchObject({ apiVersion: CONTRACT_API_VERSION, kind: "ContractEvent" });
     expect(server.called("list").map(({ query }) => query)).toEqual([
-      { limit: "1000" },
-      { limit: "1000", continue: "1" },
+      { limit: "500" },
+      { limit: "500", continue: "1" },
     ]);
     expect(server.called("watch")[0].query).toEqual({
       watch: "true",
@@ -79,7 +79,7 @@ describe.concurrent("a first list", () => {
     const { server, names } = await startReady((server) => {
       server.next("list", (call) => answer(call, 200, " ".repeat(65 * 1024 * 1024)));
     });
-    expect(server.called("list").map(({ query }) => query.limit)).toEqual(["1000", "125"]);
+    expect(server.called("list").map(({ query }) => query.limit)).toEqual(["500", "63"]);
     expect(names()).toEqual(["x", "y"]);
   });
 
