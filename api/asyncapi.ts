@@ -68,6 +68,10 @@ const decimal = z.string().regex(/^[0-9]+$/);
 const statusHeaders = z.object({
   [STATUS_HEADERS.term]: decimal.describe("The term of the leader that answers."),
   [STATUS_HEADERS.sequence]: decimal.optional().describe("If synced: the last stream sequence that it vouches for."),
+  [STATUS_HEADERS.last]: decimal.optional().describe("If a filter was given: the sequence that a replay must reach."),
+});
+const statusRequestHeaders = z.object({
+  [STATUS_HEADERS.filter]: z.string().optional().describe("The filter subject of the subscriber's consumer."),
 });
 
 const ref = (path: string): { $ref: string } => ({ $ref: path });
@@ -130,7 +134,7 @@ export function asyncApiDocument(): object {
       status: {
         address: `${DEFAULT_BUS}.status.{workspace}.{topic}`,
         parameters: { workspace, topic: { enum: TOPIC_NAMES } },
-        messages: { status: { summary: "The body is empty." } },
+        messages: { status: { summary: "The body is empty.", headers: toJsonSchema(statusRequestHeaders) } },
       },
       "status-reply": replyChannel("status-reply", ref("#/components/schemas/status-headers")),
       ...byName(VERBS, (verb) => ({

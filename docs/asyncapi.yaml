@@ -112,6 +112,13 @@ channels:
     messages:
       status:
         summary: The body is empty.
+        headers:
+          $schema: http://json-schema.org/draft-07/schema#
+          type: object
+          properties:
+            Contractbus-Filter:
+              description: The filter subject of the subscriber's consumer.
+              type: string
   status-reply:
     address: null
     description: The request's reply subject, which must begin with _INBOX.
@@ -284,6 +291,10 @@ components:
           description: The term of the leader that answers.
         Contractbus-Sequence:
           description: "If synced: the last stream sequence that it vouches for."
+          type: string
+          pattern: ^[0-9]+$
+        Contractbus-Last:
+          description: "If a filter was given: the sequence that a replay must reach."
           type: string
           pattern: ^[0-9]+$
       required:

@@ -49,8 +49,8 @@ type message struct {
 }
 
 type leader struct {
-	epoch, term string
-	sequence    uint64
+	epoch, term    string
+	sequence, last uint64
 }
 
 // Events are the events of one workspace.
@@ -136,6 +136,9 @@ func (e Events) follow(ctx context.Context, held records, emit func(Item)) error
 			return err
 		}
 	}
+	if r.reached < first.last {
+		return errors.New("the replica is behind")
+	}
 	if err := e.confirm(first); err != nil {
 		return err
 	}
@@ -165,7 +168,7 @@ func (e Events) newConsumer(ctx context.Context) (jetstream.Consumer, error) {
 	}
 	return js.CreateConsumer(ctx, stream, jetstream.ConsumerConfig{
 		Name:              rand.Text(),
-		FilterSubject:     "contractbus.state." + e.token + ".events.>",
+		FilterSubject:     e.filter(),
 		DeliverPolicy:     jetstream.DeliverAllPolicy,
 		AckPolicy:         jetstream.AckNonePolicy,
 		MemoryStorage:     true,
@@ -174,8 +177,14 @@ func (e Events) newConsumer(ctx context.Context) (jetstream.Consumer, error) {
 	})
 }
 
+func (e Events) filter() string {
+	return "contractbus.state." + e.token + ".events.>"
+}
+
 func (e Events) askStatus() (leader, error) {
-	reply, err := e.conn.Request("contractbus.status."+e.token+".events", nil, poll)
+	request := nats.NewMsg("contractbus.status." + e.token + ".events")
+	request.Header.Set("Contractbus-Filter", e.filter())
+	reply, err := e.conn.RequestMsg(request, poll)
 	if err != nil {
 		return leader{}, errors.New("unanswered")
 	}
@@ -189,8 +198,9 @@ func (e Events) askStatus() (leader, error) {
 	if !status.Synced {
 		return leader{}, errors.New(status.Reason)
 	}
-	sequence, err := strconv.ParseUint(reply.Header.Get("Contractbus-Sequence"), 10, 64)
-	return leader{status.Epoch, reply.Header.Get("Contractbus-Term"), sequence}, err
+	sequence, sequenceErr := strconv.ParseUint(reply.Header.Get("Contractbus-Sequence"), 10, 64)
+	last, lastErr := strconv.ParseUint(reply.Header.Get("Contractbus-Last"), 10, 64)
+	return leader{status.Epoch, reply.Header.Get("Contractbus-Term"), sequence, last}, errors.Join(sequenceErr, lastErr)
 }
 
 func (e Events) confirm(first leader) error {
@@ -206,6 +216,7 @@ type reader struct {
 	consumer jetstream.Consumer
 	leader   leader
 	received uint64
+	reached  uint64
 }
 
 func (r *reader) pending(ctx context.Context) (uint64, error) {
@@ -230,6 +241,7 @@ func (r *reader) pull(pending uint64, receive func(message)) error {
 		if err != nil || meta.Sequence.Consumer != r.received {
 			return errLost
 		}
+		r.reached = meta.Sequence.Stream
 		var m message
 		readable := json.Unmarshal(delivery.Data(), &m) == nil && m.Data.Name != ""
 		if meta.Sequence.Stream > r.leader.sequence && (!readable || m.Term != r.leader.term) {

@@ -5,7 +5,7 @@
 // Prints a JSON line for each change and status. Given EVENT, it creates that event once it is synced.
 import { randomBytes } from "node:crypto";
 import { setTimeout as sleep } from "node:timers/promises";
-import { AckPolicy, type Consumer, connect, DeliverPolicy, type JsMsg, nanos } from "nats";
+import { AckPolicy, type Consumer, connect, DeliverPolicy, headers, type JsMsg, nanos } from "nats";
 
 const STREAM = "CONTRACTBUS";
 const BATCH = 50;
@@ -30,11 +30,13 @@ interface Leader {
   epoch: string;
   term: string;
   sequence: number;
+  last: number;
 }
 
 const [workspace, eventToCreate] = process.argv.slice(2);
 if (!workspace) throw new Error("usage: subscriber.ts WORKSPACE [EVENT]");
 const token = encodeToken(workspace);
+const filter = `contractbus.state.${token}.events.>`;
 
 const nats = await connect({
   servers: process.env.CONTRACTBUS_NATS,
@@ -62,7 +64,7 @@ async function follow(): Promise<never> {
   const leader = await askStatus();
   const info = await manager.consumers.add(STREAM, {
     name: randomBytes(16).toString("hex"),
-    filter_subject: `contractbus.state.${token}.events.>`,
+    filter_subject: filter,
     deliver_policy: DeliverPolicy.All,
     ack_policy: AckPolicy.None,
     mem_storage: true,
@@ -76,6 +78,7 @@ async function follow(): Promise<never> {
   for (let pending = await read.pending(); pending > 0; pending = await read.pending()) {
     for await (const message of read.pull(pending)) replay.set(message.data.name, message);
   }
+  if (read.reached() < leader.last) throw new Error("the replica is behind");
   await confirm(leader);
   for (const message of replay.values()) apply(message);
   for (const [name, message] of held) if (!replay.has(name)) apply(goneOf(message));
@@ -91,7 +94,9 @@ async function follow(): Promise<never> {
 /** Reads a consumer, and throws if a message was lost or is not the leader's. */
 function reader(consumer: Consumer, leader: Leader) {
   let received = 0;
+  let reached = 0;
   return {
+    reached: (): number => reached,
     async pending(): Promise<number> {
       const info = await consumer.info();
       if (info.delivered.consumer_seq !== received) throw new Error("a message was lost");
@@ -101,6 +106,7 @@ function reader(consumer: Consumer, leader: Leader) {
       const batch = await consumer.fetch({ max_messages: Math.max(1, Math.min(pending, BATCH)), expires: POLL_MS });
       for await (const delivery of batch) {
         if (delivery.info.deliverySequence !== ++received) throw new Error("a message was lost");
+        reached = delivery.seq;
         const message = parse(delivery);
         if (delivery.seq > leader.sequence && message?.term !== leader.term) throw new Error("another writer wrote");
         if (message && message.data.movedTo === undefined) yield message;
@@ -110,13 +116,17 @@ function reader(consumer: Consumer, leader: Leader) {
 }
 
 async function askStatus(): Promise<Leader> {
-  const reply = await nats.request(`contractbus.status.${token}.events`, "", { timeout: POLL_MS }).catch(() => {
+  const options = { timeout: POLL_MS, headers: headers() };
+  options.headers.set("Contractbus-Filter", filter);
+  const reply = await nats.request(`contractbus.status.${token}.events`, "", options).catch(() => {
     throw new Error("unanswered");
   });
   const status = reply.json<{ synced: true; epoch: string } | { synced: false; reason: string }>();
   if (!status.synced) throw new Error(status.reason);
   const header = (name: string): string => reply.headers?.get(name) ?? "";
-  return { epoch: status.epoch, term: header("Contractbus-Term"), sequence: Number(header("Contractbus-Sequence")) };
+  if (!header("Contractbus-Last")) throw new Error("repairing");
+  const [sequence, last] = [Number(header("Contractbus-Sequence")), Number(header("Contractbus-Last"))];
+  return { epoch: status.epoch, term: header("Contractbus-Term"), sequence, last };
 }
 
 async function confirm(leader: Leader): Promise<void> {

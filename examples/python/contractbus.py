@@ -33,6 +33,7 @@ class Leader(NamedTuple):
     epoch: str
     term: str
     sequence: int
+    last: int
 
 
 class Reader:
@@ -42,6 +43,7 @@ class Reader:
         self._consumer = consumer
         self._leader = leader
         self._received = 0
+        self.reached = 0
 
     async def pending(self) -> int:
         info = await self._consumer.consumer_info()
@@ -60,6 +62,7 @@ class Reader:
             sequence = delivery.metadata.sequence
             if sequence.consumer != self._received:
                 raise Stale("a message was lost")
+            self.reached = sequence.stream
             message = _parse(delivery.data)
             if sequence.stream > self._leader.sequence and message.get("term") != self._leader.term:
                 raise Stale("another writer wrote")
@@ -74,6 +77,7 @@ class Events:
     def __init__(self, nats: Client, workspace: str) -> None:
         self._nats = nats
         self._token = encode_token(workspace)
+        self._filter = f"contractbus.state.{self._token}.events.>"
 
     async def command(self, verb: str, body: Json) -> Json:
         """Returns the reply, which holds an "error" if the bus refused."""
@@ -104,6 +108,8 @@ class Events:
             replay = {}
             while pending := await reader.pending():
                 replay.update({message["data"]["name"]: message for message in await reader.pull(pending)})
+            if reader.reached < leader.last:
+                raise Stale("the replica is behind")
             await self._confirm(leader)
             missed = [_gone(message) for name, message in held.items() if name not in replay]
             for change in _apply(held, [*replay.values(), *missed]):
@@ -124,7 +130,7 @@ class Events:
         info = await jetstream.add_consumer(
             STREAM,
             name=secrets.token_hex(16),
-            filter_subject=f"contractbus.state.{self._token}.events.>",
+            filter_subject=self._filter,
             deliver_policy=DeliverPolicy.ALL,
             ack_policy=AckPolicy.NONE,
             mem_storage=True,
@@ -134,14 +140,18 @@ class Events:
         return await jetstream.pull_subscribe_bind(info.name, STREAM)
 
     async def _ask_status(self) -> Leader:
+        subject = f"contractbus.status.{self._token}.events"
         try:
-            reply = await self._nats.request(f"contractbus.status.{self._token}.events", timeout=POLL_SECONDS)
+            reply = await self._nats.request(subject, timeout=POLL_SECONDS, headers={"Contractbus-Filter": self._filter})
         except NatsError as error:
             raise Stale("unanswered") from error
         status, headers = json.loads(reply.data), reply.headers or {}
         if not status["synced"]:
             raise Stale(status["reason"])
-        return Leader(status["epoch"], headers["Contractbus-Term"], int(headers["Contractbus-Sequence"]))
+        if "Contractbus-Last" not in headers:
+            raise Stale("repairing")
+        sequence, last = int(headers["Contractbus-Sequence"]), int(headers["Contractbus-Last"])
+        return Leader(status["epoch"], headers["Contractbus-Term"], sequence, last)
 
     async def _confirm(self, leader: Leader) -> None:
         now = await self._ask_status()
