@@ -27,7 +27,12 @@ function schemaPath(title: string): string {
 
 /** Draft 7 is the one that every AsyncAPI tool reads. As input, a message stays open to fields that are added later. */
 function toJsonSchema(schema: z.ZodType): object {
-  return z.toJSONSchema(schema, { target: "draft-7", io: "input" });
+  return z.toJSONSchema(schema, {
+    target: "draft-7",
+    io: "input",
+    // Kubernetes knows this format, but JSON Schema does not, and strict validators refuse it.
+    override: ({ jsonSchema }) => void (jsonSchema.format === "int64" && delete jsonSchema.format),
+  });
 }
 
 interface Parameter {
