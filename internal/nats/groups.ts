@@ -73,7 +73,8 @@ class Member {
   /** Set while the consumer is known to exist. */
   #pulling: AbortController | undefined;
   #ackWaitMs = ACK_WAIT_MS;
-  #isReplayed = false;
+  /** Since the group last had to start over, the sources that have been synced again. */
+  #recovered: Set<string | undefined> | undefined;
 
   constructor(membership: Membership) {
     const { link, selector, signal } = membership;
@@ -117,7 +118,7 @@ class Member {
     const { link, selector } = this.#membership;
     link.log.warn({ topic: selector.topic }, "a group lost its place and is replayed; it may have missed deletions");
     const verdicts = this.#verdicts;
-    this.#isReplayed = true;
+    this.#recovered = new Set();
     this.#claims.abandonAll();
     this.#fences.clear();
     this.#lose("repairing");
@@ -211,15 +212,16 @@ class Member {
     this.#report();
   }
 
-  /** A group that had to start over says `repairing` until its replay is through. */
+  /** A group that had to start over says `repairing` of each source, even one that returns later, before `synced`. */
   #report(): boolean {
     const statuses = Array.from(this.#verdicts, ([source, verdict]): FeedStatus => {
       const named = source === undefined ? undefined : { source };
       if (!verdict.synced) return { type: "stale", reason: verdict.reason, ...named };
       if (this.#progress.get(source) === "synced") return { type: "synced", ...named };
-      return this.#isReplayed ? { type: "stale", reason: "repairing", ...named } : { type: "replaying", ...named };
+      const isRecovering = this.#recovered?.has(source) === false;
+      return isRecovering ? { type: "stale", reason: "repairing", ...named } : { type: "replaying", ...named };
     });
-    if (statuses.some(({ type }) => type === "synced")) this.#isReplayed = false;
+    for (const { type, source } of statuses) if (type === "synced") this.#recovered?.add(source);
     if (!this.#membership.signal.aborted) this.#membership.sink.status(statuses);
     return statuses.every(({ type }) => type === "synced");
   }
