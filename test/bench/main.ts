@@ -5,7 +5,7 @@ import { Argument, Command, InvalidArgumentError } from "commander";
 import { temporaryDirectory } from "../../internal/local-servers/leftovers.ts";
 import { findProgram } from "../../internal/local-servers/programs.ts";
 import { buildGoPeer, contractbus, nodePeer } from "./contenders.ts";
-import { MEASURES, type Results, type Samples, verdicts } from "./results.ts";
+import { MEASURES, type Measure, type Results, type Samples, verdicts } from "./results.ts";
 import type { Bench, NatsProgram, Scenario } from "./scenario.ts";
 import { latency } from "./scenarios/latency.ts";
 import { crowd, growth, replay } from "./scenarios/reading.ts";
@@ -57,8 +57,13 @@ const bench: Bench = {
 };
 
 for (const name of command.args.length > 0 ? command.args : Object.keys(SCENARIOS)) {
+  const before = new Set(Object.keys(samples));
   console.error(`${name} (${Math.round(process.uptime())} s in)`);
-  await SCENARIOS[name]?.(bench);
+  await SCENARIOS[name]?.(bench).catch((error) => {
+    console.error(`${name} failed, so its figures are left out:`, error);
+    process.exitCode = 1;
+    for (const measure of Object.keys(samples)) if (!before.has(measure)) delete samples[measure as Measure];
+  });
 }
 await directory.remove();
 
