@@ -35,6 +35,10 @@ export class Broker {
     return this.manage(({ streams }) => streams.info(subjects.stream, { subjects_filter: filter }));
   }
 
+  async lastSequence(): Promise<number> {
+    return (await this.streamInfo()).state.last_seq;
+  }
+
   async streamLeader(): Promise<LocalNatsServer> {
     const { cluster } = await this.streamInfo();
     return this.nodes.find(({ name }) => name === cluster?.leader) ?? this.nodes[0];

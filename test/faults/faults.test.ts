@@ -6,7 +6,7 @@ import { z } from "zod";
 import { builtPackage } from "../support/index.ts";
 import { check } from "./checker.ts";
 import { Random } from "./random.ts";
-import { plan, playRound, SHORT_TIMING, takeOverIdly } from "./run.ts";
+import { plan, playRound, restFully, SHORT_TIMING, takeOverIdly } from "./run.ts";
 import { World } from "./world.ts";
 
 const {
@@ -28,7 +28,7 @@ async function play(world: World, random: Random): Promise<void> {
     console.log(`${world.history.faults.length} faults so far: ${round.join("; ")}`);
     if (!(await world.rest()) || check(world.history).length > 0) return;
   }
-  await takeOverIdly(world);
+  if (await restFully(world)) await takeOverIdly(world);
 }
 
 test.each(seeds.split(","))(

@@ -1,7 +1,7 @@
 import { setTimeout as delay } from "node:timers/promises";
-import { eventually } from "../support/eventually.ts";
 import { CLUSTER_FAULTS, FAULTS } from "./faults.ts";
 import { now } from "./history.ts";
+import { patiently } from "./patiently.ts";
 import type { Random } from "./random.ts";
 import { SOURCES, type World } from "./world.ts";
 
@@ -10,6 +10,8 @@ export const SHORT_TIMING = { leaseTtlMs: 2_000, watchTimeoutMs: 2_000, goneTtlM
 
 const FAULTS_A_ROUND = 10;
 const LONGEST_GAP_MS = 2_000;
+/** Longer than a leader or a subscriber takes between two checks. */
+const NOTICE_MS = 3_000;
 const EVERY_FAULT = { ...FAULTS, ...CLUSTER_FAULTS };
 
 export type FaultName = keyof typeof EVERY_FAULT;
@@ -69,14 +71,24 @@ export async function inject(world: World, random: Random, name: FaultName, clai
   }
 }
 
+/** A rest can come before anyone has noticed the last fault. This one waits until the stream has stopped moving. */
+export async function restFully(world: World): Promise<boolean> {
+  await patiently(async () => {
+    const before = await world.broker.lastSequence();
+    await delay(NOTICE_MS);
+    await world.served();
+    return before === (await world.broker.lastSequence());
+  });
+  return world.rest();
+}
+
 /** Stops a leader while nothing changes, and records how many messages its successor stores. */
 export async function takeOverIdly(world: World): Promise<void> {
   const { broker, history } = world;
-  const lastSequence = async () => (await broker.streamInfo()).state.last_seq;
-  const before = await lastSequence();
+  const before = await broker.lastSequence();
   const { leader, at } = world.lastTerm(SOURCES[0]);
   await leader.stop("SIGTERM");
-  await eventually(() => world.lastTerm(SOURCES[0]).at > at, 60_000);
+  await patiently(() => world.lastTerm(SOURCES[0]).at > at);
   await world.served();
-  history.idleTakeovers.push((await lastSequence()) - before);
+  history.idleTakeovers.push((await broker.lastSequence()) - before);
 }

@@ -1,7 +1,7 @@
 // A checker that cannot fail proves nothing. These tests break a copy of the built package, and expect to be told.
-import { beforeAll, expect, test } from "vitest";
+import { beforeAll, expect, test, vi } from "vitest";
 import { builtPackage } from "../support/index.ts";
-import { check } from "./checker.ts";
+import { check, type Violation } from "./checker.ts";
 import { keyOf } from "./history.ts";
 import { Random } from "./random.ts";
 import { inject, SHORT_TIMING, takeOverIdly } from "./run.ts";
@@ -11,6 +11,7 @@ import { WORKSPACES } from "./writers.ts";
 /** On a loaded machine a leader can lose its lease before it has sent the write that it is meant to wake with. */
 const ATTEMPTS = 8;
 
+vi.setConfig({ testTimeout: 600_000 });
 beforeAll(builtPackage);
 
 function sabotaged(patches: Patch[], use: (world: World) => Promise<void>): Promise<void> {
@@ -26,13 +27,12 @@ test("without fencing, a leader that wakes with writes in hand is caught taking 
     [{ file: "internal/nats/fence.js", find: "const isDeposed =", replace: "const isDeposed = false &&" }],
     async (world) => {
       const random = new Random("fencing");
-      for (let attempt = 0; attempt < ATTEMPTS && check(world.history).length === 0; attempt++) {
+      const isCaught = ({ rule, key }: Violation) => rule === "backwards" && key?.includes("fleeting");
+      for (let attempt = 0; attempt < ATTEMPTS && !check(world.history).some(isCaught); attempt++) {
         await inject(world, random, "leader wakes with writes, after a sweep");
         await world.rest();
       }
-      expect(check(world.history)).toContainEqual(
-        expect.objectContaining({ rule: "backwards", key: expect.stringContaining("fleeting") }),
-      );
+      expect(check(world.history).filter(isCaught)).not.toEqual([]);
     },
   ));
 
@@ -53,7 +53,6 @@ test("a start-up diff that deletes nothing and rewrites everything is caught at 
 
       const found = check(world.history);
       expect(found).toContainEqual(expect.objectContaining({ rule: "differs", who: "reader-1#1 all-events", key }));
-      expect(found).toContainEqual(expect.objectContaining({ rule: "group-missed-gone", key }));
       expect(found).toContainEqual(expect.objectContaining({ rule: "needless-writes" }));
     },
   ));

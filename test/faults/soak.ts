@@ -11,8 +11,8 @@ import { Random } from "./random.ts";
 import { World } from "./world.ts";
 
 const SAMPLES = 40;
-/** What the end may exceed the start by. A lease that has moved takes its watches and its records with it. */
-const ALLOWED_GROWTH = { heapBytes: 4 * 2 ** 20, descriptors: 6, consumers: 4 };
+/** What the end may exceed the start by. Visitors come and go, each with a consumer. */
+const ALLOWED_GROWTH = { heapBytes: 3 * 2 ** 20, descriptors: 4, consumers: 4 };
 /** Once when NATS goes, and once when it is back. */
 const ALLOWED_REPEATS = 2;
 
@@ -57,7 +57,8 @@ function peaks(samples: readonly Sample[], measure: (sample: Sample) => number |
   return { before: peak("before"), down: peak("down"), after: peak("after") };
 }
 
-function* judgeGrowth({ actors }: World, samples: readonly Sample[]): Iterable<string> {
+function* judgeGrowth({ actors, replicas }: World, samples: readonly Sample[]): Iterable<string> {
+  const isReplica = (name: string) => replicas.some((replica) => replica.name === name);
   const rows = actors.flatMap(({ name }, index) =>
     (["heapBytes", "residentBytes", "descriptors"] as const).map((measure) => ({
       name,
@@ -68,7 +69,9 @@ function* judgeGrowth({ actors }: World, samples: readonly Sample[]): Iterable<s
   const all = [...rows, { name: "stream", measure: "consumers", ...peaks(samples, ({ consumers }) => consumers) }];
   console.table(all.map(({ down, after, ...row }) => ({ ...row, ...(down >= 0 && { down }), after })));
   for (const { name, measure, before, down, after } of all) {
-    const growth = Math.max(down, after) - before;
+    // Any replica may lead after the outage, so each is held to what the busiest needed before it.
+    const peers = all.filter((row) => row.measure === measure && isReplica(row.name) && isReplica(name));
+    const growth = Math.max(down, after) - Math.max(before, ...peers.map((peer) => peer.before));
     if (growth > ALLOWED_GROWTH[measure]) yield `${measure} of ${name} grew by ${growth}`;
   }
 }
