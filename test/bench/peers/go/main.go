@@ -122,7 +122,7 @@ func main() {
 		Scheme:     scheme,
 		Metrics:    metrics.Options{BindAddress: "0"},
 		Cache:      cache.Options{DefaultTransform: cache.TransformStripManagedFields(), DefaultUnsafeDisableDeepCopy: new(true)},
-		Controller: config.Controller{MaxConcurrentReconciles: 4, UsePriorityQueue: new(false)},
+		Controller: config.Controller{MaxConcurrentReconciles: 4},
 	}))
 	// A write that fails ends the process, and the next one publishes everything again.
 	failed := jetstream.WithPublishAsyncErrHandler(func(_ jetstream.JetStream, _ *nats.Msg, err error) { check(err) })
