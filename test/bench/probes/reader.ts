@@ -76,12 +76,21 @@ offer({
 
   followWatch({ url, ca, token }: KubeAccess, path: string) {
     const options = { agent: new Agent({ ca }), headers: { authorization: `Bearer ${token}` } };
-    return new Promise<void>((opened) => {
-      get(`${url}${path}?watch=true`, options, (response) => {
-        createInterface(response).on("line", (line) => arrived(JSON.parse(line).object));
-        opened();
+    let version = "";
+    const take = (line: string): void => {
+      const { object } = JSON.parse(line);
+      arrived(object);
+      version = object.metadata.resourceVersion ?? "";
+    };
+    // A busy API server ends a watch that falls a few events behind.
+    const watch = (opened?: () => void): void =>
+      void get(`${url}${path}?watch=true&resourceVersion=${version}`, options, (response) => {
+        createInterface(response)
+          .on("line", take)
+          .on("close", () => watch());
+        opened?.();
       });
-    });
+    return new Promise<void>(watch);
   },
 
   delays: (stamps: string[]) => stamps.flatMap((stamp) => delays.get(stamp) ?? []),
