@@ -63,7 +63,7 @@ describe("without a restart, the bus repairs a stream that is", () => {
   });
 
   test("written by a stranger, be it with rubbish or with the bus's own headers", async () => {
-    const { seen, stream, subject, ws } = await withEvents();
+    const { seen, stream, subject, ws, admin } = await withEvents();
     const genuine = await stream.message(subject("b"));
     const copied = headers();
     for (const [name, [value]] of genuine.header) if (!name.startsWith("Nats-")) copied.set(name, value);
@@ -76,8 +76,10 @@ describe("without a restart, the bus repairs a stream that is", () => {
 
     const truth = [{ name: "a" }, { name: "b", contractName: "c" }];
     expect(await ws.events.list()).toMatchObject(truth);
-    await eventually(() => seen.story().includes("-ghost") && seen.get("b").contractName === "c");
-    expect(seen.names()).toEqual(["a", "b"]);
+    // A forgery may or may not be passed on before its repair. The marker comes after both.
+    await admin.create(anEvent("marker"));
+    await eventually(() => expect(seen.names()).toEqual(["a", "b", "marker"]));
+    await eventually(() => expect(seen.get("b").contractName).toBe("c"));
     expect(seen.story()).not.toContain("-a");
   });
 });

@@ -149,7 +149,7 @@ test("a write goes by cluster id through the workspace's own endpoint, even on a
   await eventually(() => expect(write()).rejects.toMatchObject({ code: "unavailable" }));
 });
 
-test("1,000 workspaces use as many API connections and requests as one", async () => {
+test("1,000 workspaces use as many API connections and requests as one, but for further pages", async () => {
   async function costOf(workspaces: number) {
     const kcp = await startStandIn();
     for (let n = 0; n < workspaces; n++) await boundWorkspace(kcp, `root:w${n}`, aContract("c"), anEvent("e", "c"));
@@ -159,9 +159,11 @@ test("1,000 workspaces use as many API connections and requests as one", async (
     );
     expect(lists.flat().filter(({ contract }) => contract !== null)).toHaveLength(workspaces);
     const [{ openWatches, connections, requests }] = kcp.shards;
-    return { openWatches, connections, requests: requests.length };
+    const furtherPages = requests.filter((request) => request.includes("continue=")).length;
+    return { openWatches, connections, requests: requests.length - furtherPages, furtherPages };
   }
   const one = await costOf(1);
   expect(one.openWatches).toBe(4);
-  expect(await costOf(1_000)).toEqual(one);
+  // Bindings, contracts and events each take two pages of 500.
+  expect(await costOf(1_000)).toEqual({ ...one, furtherPages: 3 });
 });
