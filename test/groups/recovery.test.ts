@@ -65,6 +65,24 @@ describe.concurrent("a group whose member is there", () => {
     await member.until("synced");
   });
 
+  it("across sources is told of each, even one that returns after the others are synced", async () => {
+    const { client, options, namespace, stream } = await settled();
+    const startOther = () => startedBus({ ...options, clusterName: "other", workspaces: [`other/${namespace}`] });
+    const other = await startOther();
+    const member = record(client.workspaces(`*/${namespace}`).events, { group: "wide" });
+    const toldOf = (name) =>
+      member.items.flatMap(({ source, type, reason }) => (source === name ? (reason ?? type) : []));
+    await eventually(() => toldOf("other").at(-1) === "synced");
+    await other.close();
+    member.items.length = 0;
+    await stream.manager.streams.delete(`KV_${subjects.leaseBucket}`);
+    await eventually(() => toldOf("other").at(-1) === "not-served");
+    await stream.manager.streams.delete(subjects.stream);
+    await eventually(() => toldOf("shared").includes("repairing") && toldOf("shared").at(-1) === "synced");
+    await startOther();
+    await eventually(() => expect(toldOf("other").slice(-2)).toEqual(["repairing", "synced"]));
+  });
+
   it("keeps its place through a restart of NATS", async () => {
     const { nats, member, admin } = await settled();
     await nats.restart();
