@@ -74,9 +74,14 @@ const statusHeaders = z.object({
   [STATUS_HEADERS.term]: decimal.describe("The term of the leader that answers."),
   [STATUS_HEADERS.sequence]: decimal.optional().describe("If synced: the last stream sequence that it vouches for."),
   [STATUS_HEADERS.last]: decimal.optional().describe("If a filter was given: the sequence that a replay must reach."),
+  [STATUS_HEADERS.turn]: z
+    .enum(["now", "later"])
+    .optional()
+    .describe("If a turn was wanted: when to begin the replay."),
 });
 const statusRequestHeaders = z.object({
   [STATUS_HEADERS.filter]: z.string().optional().describe("The filter subject of the subscriber's consumer."),
+  [STATUS_HEADERS.turn]: z.literal("wanted").optional().describe("The subscriber is about to begin a replay."),
 });
 
 const ref = (path: string): { $ref: string } => ({ $ref: path });

@@ -119,6 +119,10 @@ channels:
             Contractbus-Filter:
               description: The filter subject of the subscriber's consumer.
               type: string
+            Contractbus-Turn:
+              description: The subscriber is about to begin a replay.
+              type: string
+              const: wanted
   status-reply:
     address: null
     description: The request's reply subject, which must begin with _INBOX.
@@ -297,5 +301,11 @@ components:
           description: "If a filter was given: the sequence that a replay must reach."
           type: string
           pattern: ^[0-9]+$
+        Contractbus-Turn:
+          description: "If a turn was wanted: when to begin the replay."
+          type: string
+          enum:
+            - now
+            - later
       required:
         - Contractbus-Term

@@ -16,8 +16,9 @@ import { Writer } from "./writer.ts";
 export const SWEEP_HEADER = "Contractbus-Sweep";
 
 const CHECK_EVERY_MS = 1_000;
-/** However many subscribers ask for the status, the server is asked no more often than this. */
+/** However many subscribers ask for the status, the server is asked no more often than this, bar a few after a lull. */
 const CHECK_GAP_MS = 20;
+const CHECKS_AT_ONCE = 3;
 /** Catches what nothing else did: messages removed unheard, on a stream that other processes write to as well. */
 const RECOUNT_EVERY_MS = 600_000;
 /** A request to remove messages is overheard before the server acts on it. */
@@ -57,6 +58,7 @@ export class Audit {
   #follower: Tail | undefined;
   #scans = 0;
   #doubts = 0;
+  #checkDueAt = 0;
   #lastAt = { check: 0, foreign: 0, scan: performance.now() };
 
   constructor(link: Link, facts: StreamFacts, signal: AbortSignal) {
@@ -123,7 +125,8 @@ export class Audit {
   }
 
   async #checkNow(): Promise<void> {
-    const early = this.#lastAt.check + CHECK_GAP_MS - performance.now();
+    this.#checkDueAt = Math.max(this.#checkDueAt, performance.now() - CHECKS_AT_ONCE * CHECK_GAP_MS) + CHECK_GAP_MS;
+    const early = this.#checkDueAt - performance.now();
     if (early > 0) await pause(early, this.signal);
     this.signal.throwIfAborted();
     this.#lastAt.check = performance.now();

@@ -5,6 +5,7 @@ const CODES = {
   "no-stream": [10059],
   "no-consumer": [10014],
   "consumer-exists": [10013, 10148],
+  "too-many-consumers": [10026],
   "subjects-taken": [10065],
   "no-message": [10037, 10043, 10057],
   /** The second is a clustered stream's answer while another write to the subject is under way. */

@@ -8,7 +8,15 @@ import type { Delivery } from "./delivery.ts";
 import { Fence } from "./fence.ts";
 import { isJetStreamError } from "./jetstream-errors.ts";
 import { type Link, natsProblem, permissionViolation } from "./link.ts";
-import { allUnsynced, keepPolling, type StatusFeed, statusFeed, type Verdict, type Verdicts } from "./status-feed.ts";
+import {
+  allUnsynced,
+  isAnySynced,
+  keepPolling,
+  type StatusFeed,
+  statusFeed,
+  type Verdict,
+  type Verdicts,
+} from "./status-feed.ts";
 import { Tail } from "./tail.ts";
 
 /** Feeds subscriptions from the stream. */
@@ -42,6 +50,7 @@ class Mirror {
   readonly #fences = new Map<string | undefined, Fence>();
   #verdicts: Verdicts = new Map();
   #replay: Replay | undefined;
+  #hasReplayed = false;
 
   constructor(link: Link, askLeaders: StatusFeed, selector: Selector, sink: FeedSink, signal: AbortSignal) {
     this.#link = link;
@@ -65,7 +74,9 @@ class Mirror {
   /** Says whether every source is synced. */
   async #round(): Promise<boolean> {
     const isWaiting = (source: string | undefined): boolean => this.#fence(source).isWaiting;
-    const before = await this.#ask(!this.#replay || [...this.#verdicts.keys()].some(isWaiting));
+    const wantsTurn = !this.#replay;
+    const before = await this.#ask(wantsTurn || [...this.#verdicts.keys()].some(isWaiting));
+    if (!this.#replay && !(wantsTurn && this.#mayReplay(before))) return false;
     const replay = this.#replay ?? (await this.#startReplay(before));
     const isBehind = [...before].some(
       ([source, { synced, last }]) =>
@@ -81,6 +92,13 @@ class Mirror {
     return this.#report();
   }
 
+  #mayReplay(verdicts: Verdicts): boolean {
+    // Nothing of a further replay could be passed on yet, and it would have to be made again.
+    if (this.#hasReplayed && !isAnySynced(verdicts)) return false;
+    const turns = Array.from(verdicts.values(), ({ hasTurn }) => hasTurn);
+    return turns.includes(true) || !turns.includes(false);
+  }
+
   /** Only a leader can say where the stream ends, so a source that has none stays as it is. */
   async #catchUp(replay: Replay, before: Verdicts): Promise<void> {
     await replay.tail.catchUp();
@@ -90,14 +108,16 @@ class Mirror {
     for (const [source] of placed) this.#fence(source).caughtUp();
     const after = placed.some(([, { synced }]) => synced) ? await this.#ask(false) : undefined;
     if (this.#replay !== replay) return;
-    replay.isWhole ||= [...(after?.values() ?? [])].some(({ synced }) => synced);
+    replay.isWhole ||= after !== undefined && isAnySynced(after);
+    this.#hasReplayed ||= replay.isWhole;
     for (const [source, verdict] of placed) this.#fence(source).release(verdict, after?.get(source));
   }
 
   /** With `wantsLast`, leaders also say how far the consumer must get, which costs them a request on a cluster. */
   async #ask(wantsLast: boolean): Promise<Verdicts> {
     for (const fence of this.#fences.values()) fence.asking();
-    this.#verdicts = await this.#askLeaders(this.#selector, wantsLast ? this.#filter : undefined);
+    const question = wantsLast ? { filter: this.#filter, wantsTurn: !this.#replay } : undefined;
+    this.#verdicts = await this.#askLeaders(this.#selector, question);
     const isNewEpoch = [...this.#verdicts.values()].some(
       (verdict) => verdict.synced && verdict.epoch !== this.#replay?.epoch,
     );
@@ -115,7 +135,12 @@ class Mirror {
     }
     const tail = await Tail.open(
       this.#link,
-      { filter: this.#filter, receive: (delivery) => this.#receive(delivery) },
+      {
+        filter: this.#filter,
+        receive: (delivery) => this.#receive(delivery),
+        // While JetStream answers no leader either, it is busy or away, and starting again would only add to its load.
+        keepsWaiting: async () => !isAnySynced(await this.#ask(false)),
+      },
       this.#signal,
     );
     tail.signal.addEventListener("abort", () => {

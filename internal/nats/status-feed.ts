@@ -18,22 +18,30 @@ export type Verdict = (
 ) & {
   /** Where a consumer of the filter has to get to, if that was asked and the leader could tell. */
   readonly last?: number;
+  /** Whether a replay may begin now, if that was asked and a leader answered. */
+  readonly hasTurn?: boolean;
 };
+
+/** What a subscriber may ask beside the status. */
+export interface Question {
+  /** Asks for `last`. */
+  readonly filter: string;
+  readonly wantsTurn: boolean;
+}
 
 /** By source across workspaces; for one workspace, or where no source is known, one verdict under `undefined`. */
 export type Verdicts = ReadonlyMap<string | undefined, Verdict>;
 
 /** Asks every leader that the selector reaches, once. Silence is `unanswered`. Rejects if NATS forbids the asking. */
-export type StatusFeed = (selector: Selector, filter?: string) => Promise<Verdicts>;
+export type StatusFeed = (selector: Selector, question?: Question) => Promise<Verdicts>;
 
 const UNANSWERED: Verdict = { synced: false, reason: "unanswered" };
 
 export function statusFeed(link: Link): StatusFeed {
   const { subjects } = link;
   const bucket = new LeaseBucket(link);
-  return async ({ workspace, topic }, filter) => {
-    const question = filter === undefined ? undefined : headers();
-    if (filter !== undefined) question?.set(STATUS_HEADERS.filter, filter);
+  return async ({ workspace, topic }, extra) => {
+    const question = extra && headersOf(extra);
     if (!link.connected) throw new Error("the connection to NATS was lost");
     if (!(workspace instanceof Glob))
       return new Map([[undefined, await ask(link, subjects.status(workspace, topic), question)]]);
@@ -57,10 +65,21 @@ export async function keepPolling(round: () => Promise<boolean>, wakeup: Wakeup,
   }
 }
 
+export function isAnySynced(verdicts: Verdicts): boolean {
+  return [...verdicts.values()].some(({ synced }) => synced);
+}
+
 /** The same sources, for a subscriber that can vouch for none of them, whatever their leaders said. */
 export function allUnsynced(verdicts: Verdicts, reason: StaleReason): Verdicts {
   const sources = verdicts.size > 0 ? [...verdicts.keys()] : [undefined];
   return new Map(sources.map((source) => [source, { synced: false, reason }]));
+}
+
+function headersOf({ filter, wantsTurn }: Question): MsgHdrs {
+  const question = headers();
+  question.set(STATUS_HEADERS.filter, filter);
+  if (wantsTurn) question.set(STATUS_HEADERS.turn, "wanted");
+  return question;
 }
 
 async function ask({ connection }: Link, subject: string, question: MsgHdrs | undefined): Promise<Verdict> {
@@ -69,9 +88,11 @@ async function ask({ connection }: Link, subject: string, question: MsgHdrs | un
     const status = statusReplySchema.parse(reply.json());
     const term = Number(reply.headers?.get(STATUS_HEADERS.term));
     const last = reply.headers?.has(STATUS_HEADERS.last) ? Number(reply.headers.get(STATUS_HEADERS.last)) : undefined;
+    const turn = reply.headers?.get(STATUS_HEADERS.turn);
+    const told = { term, last, hasTurn: turn ? turn === "now" : undefined };
     return status.synced
-      ? { ...status, term, last, sequence: Number(reply.headers?.get(STATUS_HEADERS.sequence)) }
-      : { ...status, term, last };
+      ? { ...status, ...told, sequence: Number(reply.headers?.get(STATUS_HEADERS.sequence)) }
+      : { ...status, ...told };
   } catch (error) {
     if (permissionViolation(error)) throw error;
     return UNANSWERED;

@@ -5,12 +5,14 @@ import { isTopicName } from "../../api/topics.ts";
 import { pause } from "../runtime/backoff.ts";
 import type { Link } from "./link.ts";
 import { type Answer, answerRequests, headersOf } from "./requests.ts";
-import { lastSequence } from "./stream.ts";
+import { findStream, lastSequence } from "./stream.ts";
 import type { Term } from "./term.ts";
+import { Turns } from "./turns.ts";
 
-/** A request waits this long for writes under way, so that a brief repair shows no subscriber as stale. */
+/** A request waits this long for a turn, and for writes under way, so that a brief repair shows no subscriber as stale. */
 const PATIENCE_MS = 500;
 const RECHECK_MS = 20;
+const SHORTEST_ROUND_MS = 20;
 const MAX_FILTER_LENGTH = 2_048;
 
 /** Answers status requests for the term's source, for as long as the term lasts and its lease holds. */
@@ -18,10 +20,14 @@ export function answerStatus(link: Link, term: Term): void {
   const { subjects } = link;
   const { source } = term.served;
   const topicOf = (subject: string): string => subject.slice(subject.lastIndexOf(".") + 1);
+  const turns = new Turns(() => Promise.allSettled([findStream(link), pause(SHORTEST_ROUND_MS, term.signal)]));
   const respond = async (request: Msg, workspace?: string): Promise<Answer | undefined> => {
+    const question = headersOf(request);
+    const turn = question?.has(STATUS_HEADERS.turn) && turns.take(workspace, performance.now() + PATIENCE_MS);
     const answered = await answer(term, topicOf(request.subject), workspace);
-    const last = await lastOf(link, term, headersOf(request)?.get(STATUS_HEADERS.filter), workspace);
+    const last = await lastOf(link, term, question?.get(STATUS_HEADERS.filter), workspace);
     if (last !== undefined) answered.headers?.set(STATUS_HEADERS.last, String(last));
+    if (turn) answered.headers?.set(STATUS_HEADERS.turn, (await turn) ? "now" : "later");
     return term.lease.isHeld() ? answered : undefined;
   };
   answerRequests(link, subjects.status(), term.signal, (request) => {

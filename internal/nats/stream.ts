@@ -2,9 +2,12 @@ import { randomUUID } from "node:crypto";
 import { DiscardPolicy, RetentionPolicy, StorageType, type StreamConfig, type StreamInfo } from "@nats-io/jetstream";
 import { UsageError } from "../../api/errors.ts";
 import type { Subjects } from "../../api/subjects.ts";
-import { isJetStreamError } from "./jetstream-errors.ts";
+import { isJetStreamError, unless } from "./jetstream-errors.ts";
 import type { Link } from "./link.ts";
 import { checkServer } from "./server-version.ts";
+
+/** Each subscription is a consumer, and nats-server 2.15 allows a stream that names no limit only 1,000. */
+const MAX_CONSUMERS = 100_000;
 
 /** Used only where the bus creates the stream or the lease bucket. */
 export interface StorageSettings {
@@ -42,17 +45,21 @@ export async function findStream(link: Link): Promise<StreamInfo | undefined> {
 
 async function createStream(link: Link, settings: StorageSettings): Promise<StreamInfo> {
   const { stream, allState, epoch } = link.subjects;
+  const { streams } = await link.manager;
+  const config = {
+    name: stream,
+    description: "The latest state of each contractbus record. Rebuilt from Kubernetes if lost.",
+    subjects: [allState, epoch],
+    max_msgs_per_subject: 1,
+    // If a limit is set later, a full stream must refuse writes rather than drop live records.
+    discard: DiscardPolicy.New,
+    storage: storageType(settings),
+    num_replicas: settings.replicas,
+  };
   try {
-    return await (await link.manager).streams.add({
-      name: stream,
-      description: "The latest state of each contractbus record. Rebuilt from Kubernetes if lost.",
-      subjects: [allState, epoch],
-      max_msgs_per_subject: 1,
-      // If a limit is set later, a full stream must refuse writes rather than drop live records.
-      discard: DiscardPolicy.New,
-      storage: storageType(settings),
-      num_replicas: settings.replicas,
-    });
+    // An account with a lower limit refuses ours, and its own then applies.
+    const roomy = await unless("too-many-consumers", streams.add({ ...config, max_consumers: MAX_CONSUMERS }));
+    return roomy ?? (await streams.add(config));
   } catch (error) {
     if (!isJetStreamError(error, "subjects-taken")) throw error;
     throw new UsageError(

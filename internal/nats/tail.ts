@@ -1,6 +1,6 @@
 import { randomBytes } from "node:crypto";
 import { AckPolicy, type ConsumerInfo, DeliverPolicy } from "@nats-io/jetstream";
-import { nanos } from "@nats-io/transport-node";
+import { nanos, TimeoutError } from "@nats-io/transport-node";
 import { ContractBusError } from "../../api/errors.ts";
 import { childController } from "../runtime/signals.ts";
 import { Wakeup } from "../runtime/wakeup.ts";
@@ -22,6 +22,8 @@ export interface TailOptions {
   readonly from?: number;
   /** Called in stream order, with no gap. */
   receive(delivery: Delivery): void;
+  /** Asked each time that the server leaves a question about the consumer unanswered. By default the reader ends. */
+  keepsWaiting?(): Promise<boolean>;
 }
 
 /**
@@ -35,7 +37,7 @@ export class Tail {
   /** Whoever knows the name can pull from the consumer. */
   readonly #name = randomBytes(16).toString("hex");
   readonly #progress = new Wakeup();
-  readonly #filter: string;
+  readonly #options: TailOptions;
   #isClustered = false;
   #received = 0;
   /** The stream sequence of the last message. */
@@ -44,17 +46,17 @@ export class Tail {
   #awaited = Number.POSITIVE_INFINITY;
   #seen = { received: -1, at: 0 };
 
-  private constructor(link: Link, { filter, from = 1 }: TailOptions, signal: AbortSignal) {
+  private constructor(link: Link, options: TailOptions, signal: AbortSignal) {
     this.#link = link;
-    this.#filter = filter;
-    this.#position = from - 1;
+    this.#options = options;
+    this.#position = (options.from ?? 1) - 1;
     this.#ending = childController(signal);
     link.onConnectivity(() => this.#fail("the connection to NATS was lost"), this.signal);
   }
 
   static async open(link: Link, options: TailOptions, signal: AbortSignal): Promise<Tail> {
     const tail = new Tail(link, options, signal);
-    await tail.#guarded(() => tail.#start(options));
+    await tail.#guarded(() => tail.#start());
     return tail;
   }
 
@@ -88,7 +90,7 @@ export class Tail {
   catchUpWithLeader(enough: () => boolean = () => false): Promise<void> {
     return this.#guarded(async () => {
       while (!enough()) {
-        const last = this.#isClustered ? await lastSequence(this.#link, this.#filter) : 0;
+        const last = this.#isClustered ? await lastSequence(this.#link, this.#options.filter) : 0;
         await this.catchUp(enough);
         if (enough() || this.hasReached(last)) return;
         await this.#progress.wait(RECHECK_MS, this.signal);
@@ -116,10 +118,10 @@ export class Tail {
     this.#fail("the reader was closed");
   }
 
-  async #start({ filter, headersOnly, from, receive }: TailOptions): Promise<void> {
-    const { subjects, connection } = this.#link;
+  async #start(): Promise<void> {
+    const { filter, headersOnly, from } = this.#options;
     const manager = await this.#link.manager;
-    const info = await manager.consumers.add(subjects.stream, {
+    const creating = manager.consumers.add(this.#link.subjects.stream, {
       name: this.#name,
       filter_subject: filter,
       ack_policy: AckPolicy.None,
@@ -130,17 +132,25 @@ export class Tail {
       num_replicas: 1,
       inactive_threshold: nanos(INACTIVE_MS),
     });
+    const info = await creating.catch((error: unknown) => {
+      // A busy server makes the consumer late.
+      if (error instanceof TimeoutError) this.#release();
+      throw error;
+    });
+    if (this.signal.aborted) this.#release();
+    else this.signal.addEventListener("abort", () => this.#release());
     this.#isClustered = Boolean(info.cluster?.name);
-    readAhead(this.#link, this.#name, (delivery) => this.#take(delivery, receive), this.signal);
-    const release = (): void => {
-      // Not a request: nobody waits for the answer, and a consumer that is left expires.
-      if (this.#link.connected) connection.publish(`$JS.API.CONSUMER.DELETE.${subjects.stream}.${this.#name}`);
-    };
-    if (this.signal.aborted) release();
-    else this.signal.addEventListener("abort", release);
+    readAhead(this.#link, this.#name, (delivery) => this.#take(delivery), this.signal);
   }
 
-  #take(delivery: Delivery, receive: TailOptions["receive"]): void {
+  /** Not a request: nobody waits for the answer, and a consumer that is left expires. */
+  #release(): void {
+    const { connected, connection, subjects } = this.#link;
+    if (connected && !connection.isClosed())
+      connection.publish(`$JS.API.CONSUMER.DELETE.${subjects.stream}.${this.#name}`);
+  }
+
+  #take(delivery: Delivery): void {
     if (this.signal.aborted) return;
     if (delivery.number !== ++this.#received) {
       this.#fail("a message was lost on its way");
@@ -148,7 +158,7 @@ export class Tail {
     }
     this.#position = delivery.sequence;
     try {
-      receive(delivery);
+      this.#options.receive(delivery);
     } catch (error) {
       // Thrown on into the client, it would stop all reading from the connection.
       this.#ending.abort(error);
@@ -158,7 +168,15 @@ export class Tail {
 
   async #info(): Promise<ConsumerInfo> {
     const received = this.#received;
-    const info = await (await this.#link.manager).consumers.info(this.#link.subjects.stream, this.#name);
+    let info: ConsumerInfo;
+    try {
+      info = await (await this.#link.manager).consumers.info(this.#link.subjects.stream, this.#name);
+    } catch (error) {
+      if (!(error instanceof TimeoutError && (await this.#options.keepsWaiting?.()))) throw error;
+      this.signal.throwIfAborted();
+      this.#checkProgress(false);
+      return this.#info();
+    }
     if (info.delivered.consumer_seq < received) throw new ContractBusError("the consumer was reset");
     this.#checkProgress(info.num_pending > 0 || info.delivered.consumer_seq > this.#received);
     return info;
