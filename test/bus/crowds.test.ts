@@ -1,0 +1,59 @@
+import { headers } from "@nats-io/transport-node";
+import { expect, test } from "vitest";
+import { STATUS_HEADERS } from "../../api/status.ts";
+import { openConnection } from "../../internal/nats/connection.ts";
+import { ensureStream } from "../../internal/nats/stream.ts";
+import { Telemetry } from "../../internal/runtime/telemetry.ts";
+import { connect } from "../../src/index.ts";
+import { closedAfter, eventually, privateNats } from "../support/index.ts";
+import { record, setUp, streamOf, subjects } from "./harness.ts";
+
+const FEW_CONSUMERS = `
+  no_auth_user: app
+  accounts { APP { jetstream { max_consumers: 50 }, users: [{ user: app, password: app }] } }`;
+
+async function consumerLimit(config?: string) {
+  const nats = await privateNats({ config });
+  const link = closedAfter(await openConnection({ servers: nats.url }, new Telemetry().log));
+  await ensureStream(link, { replicas: 1, storage: "memory" });
+  return (await (await streamOf(nats)).info()).config.max_consumers;
+}
+
+test("the stream names its own limit on consumers, unless the account allows fewer", async () => {
+  expect(await consumerLimit()).toBe(100_000);
+  expect(await consumerLimit(FEW_CONSUMERS)).toBeLessThanOrEqual(50);
+});
+
+test("a leader answers about a turn only to those who want one", async () => {
+  const { nats, workspace, ws } = await setUp("remote");
+  await record(ws.events).until("synced");
+  const { connection } = await streamOf(nats);
+  const wanting = headers();
+  wanting.set(STATUS_HEADERS.turn, "wanted");
+  const ask = (options?) => connection.request(subjects.status(workspace, "events"), "", options);
+  expect((await ask()).headers.has(STATUS_HEADERS.turn)).toBe(false);
+  expect((await ask({ headers: wanting, timeout: 5_000 })).headers.get(STATUS_HEADERS.turn)).toBe("now");
+});
+
+test("a subscriber makes no consumer until it is given its turn", async () => {
+  const nats = await privateNats();
+  const { connection, manager } = await streamOf(nats);
+  await manager.streams.add({ name: subjects.stream, subjects: [subjects.allState] });
+  const creations = connection.subscribe("$JS.API.CONSUMER.CREATE.>");
+  let turn = "later";
+  const asked = connection.subscribe(subjects.status("w", "events"), {
+    callback: (_, request) => {
+      const told = headers();
+      for (const name of ["term", "sequence", "last"]) told.set(STATUS_HEADERS[name], "0");
+      if (request.headers?.has(STATUS_HEADERS.turn)) told.set(STATUS_HEADERS.turn, turn);
+      request.respond(JSON.stringify({ synced: true, epoch: "e" }), { headers: told });
+    },
+  });
+  await connection.flush();
+  const seen = record(closedAfter(await connect({ servers: nats.url })).workspace("w").events);
+  await eventually(() => asked.getReceived() >= 3);
+  expect(creations.getReceived()).toBe(0);
+  turn = "now";
+  await seen.until("synced");
+  expect(seen.story()).toEqual(["synced"]);
+});

@@ -1,0 +1,40 @@
+import { expect, test } from "vitest";
+import { Turns } from "../../internal/nats/turns.ts";
+import { eventually } from "../support/eventually.ts";
+
+const NEVER = Number.POSITIVE_INFINITY;
+
+function setUp() {
+  const probes = [];
+  const turns = new Turns(() => new Promise((resolve, reject) => probes.push({ resolve, reject })));
+  const given = [];
+  const ask = (workspace, deadline = NEVER) =>
+    turns.take(workspace, deadline).then((hasTurn) => hasTurn && given.push(workspace) > 0);
+  return { probes, given, ask };
+}
+
+test("a round gives eight turns, and the next waits for the server's answer", async () => {
+  const { probes, given, ask } = setUp();
+  const asked = Array.from({ length: 12 }, (_, index) => ask(`w${index}`));
+  await Promise.all(asked.slice(0, 8));
+  expect([given.length, probes.length]).toEqual([8, 1]);
+  probes[0].resolve();
+  await Promise.all(asked);
+  expect([given.length, probes.length]).toEqual([12, 2]);
+});
+
+test("one workspace's crowd leaves turns for the others", async () => {
+  const { given, ask } = setUp();
+  for (let count = 0; count < 100; count++) void ask("crowded");
+  await ask("quiet");
+  expect(given).toEqual(["crowded", "crowded", "crowded", "crowded", "quiet"]);
+});
+
+test("whoever has no turn by the deadline is told so, and a failed probe ends its round", async () => {
+  const { probes, given, ask } = setUp();
+  await Promise.all([1, 2, 3, 4].map(() => ask("w")));
+  expect(await ask("w", 0)).toBe(false);
+  void ask("w");
+  probes[0].reject(new Error("timeout"));
+  await eventually(() => given.length === 5);
+});
