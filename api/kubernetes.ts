@@ -65,6 +65,7 @@ const LAST_APPLIED = "kubectl.kubernetes.io/last-applied-configuration";
 
 /** Drops `managedFields`, which is bulk, and the last-applied annotation, which repeats the whole spec. */
 export function withoutBookkeeping<T extends { metadata: ObjectMeta }>(object: T): T {
+  if ((object.metadata.managedFields ?? object.metadata.annotations?.[LAST_APPLIED]) === undefined) return object;
   const { managedFields: _, ...metadata } = object.metadata;
   if (metadata.annotations?.[LAST_APPLIED] !== undefined) {
     const { [LAST_APPLIED]: _, ...annotations } = metadata.annotations;

@@ -12,7 +12,6 @@ export const MAX_REPLY_LENGTH = 64 * 1024 * 1024;
 export interface ClientRequest extends ApiRequest {
   /** The longest wait for the reply to begin, and then for each part of it. */
   readonly silenceMs?: number;
-  readonly exactIntegers?: boolean;
 }
 
 /** Requests to one API server. Every failure is an ApiError. */
@@ -38,7 +37,7 @@ export class ApiClient {
 
   /** Resolves with the parsed body of a 2xx reply. */
   async request(path: string, request: ClientRequest = {}): Promise<unknown> {
-    return parseReply(await readWhole(await this.open(path, request), MAX_REPLY_LENGTH), request.exactIntegers);
+    return parseReply(await readWhole(await this.open(path, request), MAX_REPLY_LENGTH));
   }
 
   /** Resolves once a 2xx reply has begun. */

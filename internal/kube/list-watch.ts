@@ -6,7 +6,8 @@ import type { Query } from "../runtime/source.ts";
 import { type ApiClient, MAX_REPLY_LENGTH } from "./api-client.ts";
 import { ApiError } from "./api-error.ts";
 import { parseReply } from "./json.ts";
-import { REPLY_TOO_LARGE, type Reply, refusal } from "./transport.ts";
+import { parseWithoutManagedFields } from "./managed-fields.ts";
+import { REPLY_TOO_LARGE, type Reply, readWhole, refusal } from "./transport.ts";
 
 /** As kubectl's. Larger pages outlive more garbage collections while they are read. */
 const PAGE_SIZE = 500;
@@ -121,11 +122,11 @@ export class ListWatch {
 
   async #page(token: string | undefined, signal: AbortSignal): Promise<z.infer<typeof pageSchema>> {
     const { client, path } = this.#selection;
-    const { exactIntegers } = this.#selection.query;
     const query = { ...this.#selectors, limit: String(this.#pageSize), ...(token && { continue: token }) };
     const silenceMs = Math.max(this.#watchTimeoutMs, 15_000);
     try {
-      return readAs(checkPage, await client.request(path, { query, exactIntegers, silenceMs, signal }));
+      const reply = await client.open(path, { query, silenceMs, signal });
+      return readAs(checkPage, this.#parse(await readWhole(reply, MAX_REPLY_LENGTH)));
     } catch (error) {
       if (!(error instanceof ApiError && error.reason === REPLY_TOO_LARGE) || this.#pageSize === 1) throw error;
       this.#pageSize = Math.ceil(this.#pageSize / 8);
@@ -135,7 +136,6 @@ export class ListWatch {
 
   /** Every event before a bad line or an ERROR is passed on first. */
   async *#events(reply: Reply): AsyncIterable<WatchEvent[]> {
-    const { exactIntegers } = this.#selection.query;
     let unfinished = "";
     for await (const text of reply) {
       const events: WatchEvent[] = [];
@@ -146,7 +146,7 @@ export class ListWatch {
           unfinished = "";
           start = end + 1;
           if (line === "") continue;
-          const event = readAs(checkEvent, parseReply(line, exactIntegers));
+          const event = readAs(checkEvent, this.#parse(line));
           if (event.type === "ERROR") throw refusal(event.object);
           events.push(event);
         }
@@ -156,6 +156,11 @@ export class ListWatch {
       unfinished += text.slice(start);
       if (unfinished.length > MAX_REPLY_LENGTH) throw new ApiError("a watch event is too large", {});
     }
+  }
+
+  #parse(text: string): unknown {
+    const { exactIntegers, needsManagedFields } = this.#selection.query;
+    return (needsManagedFields ? parseReply : parseWithoutManagedFields)(text, exactIntegers);
   }
 }
 

@@ -18,7 +18,8 @@ export class SharedWatches {
   }
 
   watch(query: Query, sink: WatchSink): Watch {
-    const key = JSON.stringify([collectionPath(query.resource), query.labelSelector || "", !!query.exactIntegers]);
+    const { resource, labelSelector = "", exactIntegers = false, needsManagedFields = false } = query;
+    const key = JSON.stringify([collectionPath(resource), labelSelector, exactIntegers, needsManagedFields]);
     const joinable = this.#joinable.get(key);
     const { watch, members } = joinable?.members.size ? joinable : this.#share(key, query);
     const member = { sink };

@@ -5,12 +5,13 @@ import { GONE_DIGEST, MESSAGE_HEADERS, MOVED_DIGEST, messageType, sourceUri } fr
 import { encodeToken } from "../../api/subjects.ts";
 import { type Data, TOPIC_FORMATS, type TopicName } from "../../api/topics.ts";
 import { dataJson, type StateRecord } from "../runtime/records.ts";
-import { fleetingUtf8 } from "./utf8.ts";
-import type { OutgoingMessage } from "./writer.ts";
+import { utf8 } from "./utf8.ts";
+import { byteLength, type OutgoingMessage } from "./writer.ts";
 
 const TRUNCATED_SUFFIX = ".truncated";
 /** Room for what varies between messages: the digest twice, the UID, the id and the expected sequence. */
 const VARYING_BYTES = 256;
+const CLOSING = Buffer.from("}");
 
 /** Who writes. */
 export interface Stamp {
@@ -25,7 +26,7 @@ export interface Content {
   readonly uid: string;
   readonly gone: boolean;
   readonly digest: string;
-  readonly json: string;
+  readonly data: Uint8Array;
 }
 
 export function isTruncatedDigest(digest: string | undefined): boolean {
@@ -47,20 +48,20 @@ export class Encoder {
     this.#fixedHeaders =
       "Content-Type: application/cloudevents+json\r\n" +
       `${MESSAGE_HEADERS.source}: ${encodeToken(source)}\r\n${MESSAGE_HEADERS.cluster}: ${cluster}\r\n`;
-    const empty = this.message({ topic: "contracts", uid: "", gone: false, digest: "", json: "" });
-    this.#maxDataBytes = maxMessageBytes - empty.headers.length - empty.body.length - VARYING_BYTES;
+    const empty = this.message({ topic: "contracts", uid: "", gone: false, digest: "", data: utf8("") });
+    this.#maxDataBytes = maxMessageBytes - empty.headers.length - byteLength(empty.body) - VARYING_BYTES;
   }
 
   /** A truncated record's digest still covers the whole, so that subscribers hear of each change to it. */
   changed(record: StateRecord): Content {
     const { topic, uid } = record;
     const json = dataJson(record);
-    const bytes = fleetingUtf8(json);
-    const digest = hash("sha256", bytes, "base64url").slice(0, 22);
-    if (bytes.length <= this.#maxDataBytes) return { topic, uid, gone: false, digest, json };
+    const data = utf8(json);
+    const digest = hash("sha256", data, "base64url").slice(0, 22);
+    if (data.length <= this.#maxDataBytes) return { topic, uid, gone: false, digest, data };
     const whole: Whole<Data> = JSON.parse(json);
     const cut = JSON.stringify({ ...whole, truncated: true, ...TOPIC_FORMATS[topic].truncate(whole) });
-    return { topic, uid, gone: false, digest: digest + TRUNCATED_SUFFIX, json: cut };
+    return { topic, uid, gone: false, digest: digest + TRUNCATED_SUFFIX, data: utf8(cut) };
   }
 
   gone(address: Address, uid: string, movedToGroup?: string): Content {
@@ -70,16 +71,17 @@ export class Encoder {
       uid,
       gone: true,
       digest,
-      json: JSON.stringify(goneData(address, uid, movedToGroup)),
+      data: utf8(JSON.stringify(goneData(address, uid, movedToGroup))),
     };
   }
 
-  message({ topic, uid, gone, digest, json }: Content): OutgoingMessage {
+  message({ topic, uid, gone, digest, data }: Content): OutgoingMessage {
+    const opening =
+      `{"specversion":"1.0","type":"${messageType(topic, gone)}","id":"${this.#term}-${++this.#count}",` +
+      `"time":"${this.#now()}",${this.#fixedAttributes},"digest":"${digest}","data":`;
     return {
       headers: `${this.#fixedHeaders}${MESSAGE_HEADERS.uid}: ${encodeToken(uid)}\r\n${MESSAGE_HEADERS.digest}: ${digest}\r\n`,
-      body:
-        `{"specversion":"1.0","type":"${messageType(topic, gone)}","id":"${this.#term}-${++this.#count}",` +
-        `"time":"${this.#now()}",${this.#fixedAttributes},"digest":"${digest}","data":${json}}`,
+      body: [utf8(opening), data, CLOSING],
     };
   }
 

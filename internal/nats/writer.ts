@@ -1,4 +1,4 @@
-import { type Msg, MsgHdrsImpl } from "@nats-io/transport-node";
+import type { Msg, NatsConnectionImpl } from "@nats-io/transport-node";
 import { z } from "zod";
 import { checker } from "../../api/check.ts";
 import { ContractBusError } from "../../api/errors.ts";
@@ -6,6 +6,8 @@ import { isJetStreamCode } from "./jetstream-errors.ts";
 import { API_TIMEOUT_MS, type Link } from "./link.ts";
 import { listen } from "./requests.ts";
 import { utf8 } from "./utf8.ts";
+
+const CRLF = Buffer.from("\r\n");
 
 const checkAck = checker(
   z.object({
@@ -17,7 +19,8 @@ const checkAck = checker(
 export interface OutgoingMessage {
   /** Whole lines, each ending in CRLF. */
   readonly headers: string;
-  readonly body: string;
+  /** In parts, so that a record's bytes are made once, for its digest and for the wire. */
+  readonly body: readonly Uint8Array[];
 }
 
 interface Pending {
@@ -28,13 +31,8 @@ interface Pending {
   reject(error: Error): void;
 }
 
-/** Headers that are already text. The client's own take longer to build than the rest of a publish. */
-class HeaderLines extends MsgHdrsImpl {
-  lines = "";
-
-  override encode(): Uint8Array {
-    return utf8(`NATS/1.0\r\n${this.lines}\r\n`);
-  }
+export function byteLength(parts: readonly Uint8Array[]): number {
+  return parts.reduce((sum, part) => sum + part.length, 0);
 }
 
 /** Compare-and-set writes, pipelined through one reply inbox: about three times as fast as a request for each. */
@@ -43,7 +41,6 @@ export class Writer {
   readonly #signal: AbortSignal;
   readonly #stored: (sequence: number, rewound: boolean) => void;
   readonly #inbox: string;
-  readonly #headers = new HeaderLines();
   readonly #pending = new Map<number, Pending>();
   readonly #waiting = new Set<{ lastId: number; resolve(): void }>();
   #lastId = 0;
@@ -70,8 +67,7 @@ export class Writer {
     return new Promise((resolve, reject) => {
       if (this.#signal.aborted || !this.#link.connected) throw new ContractBusError("the connection to NATS was lost");
       const id = ++this.#lastId;
-      this.#headers.lines = `Nats-Expected-Last-Subject-Sequence: ${expected}\r\n${headers}`;
-      this.#link.connection.publish(subject, utf8(body), { reply: this.#inbox + id, headers: this.#headers });
+      this.#send(subject, this.#inbox + id, `Nats-Expected-Last-Subject-Sequence: ${expected}\r\n${headers}`, body);
       this.#pending.set(id, { sentAt: performance.now(), after: this.highest, resolve, reject });
     });
   }
@@ -82,6 +78,17 @@ export class Writer {
       this.#waiting.add({ lastId: this.#lastId, resolve });
       this.#release();
     });
+  }
+
+  /** The client's own `publish` takes longer to build the headers and the line than all the rest of a write. */
+  #send(subject: string, reply: string, headers: string, body: OutgoingMessage["body"]): void {
+    const { info, protocol } = this.#link.connection as NatsConnectionImpl;
+    const head = utf8(`NATS/1.0\r\n${headers}\r\n`);
+    const size = head.length + byteLength(body);
+    // The server would answer by dropping the connection.
+    if (info && size > info.max_payload)
+      throw new ContractBusError("a message is larger than this server's max_payload");
+    protocol.sendCommand(utf8(`HPUB ${subject} ${reply} ${head.length} ${size}\r\n`), head, ...body, CRLF);
   }
 
   #acknowledged(reply: Msg): void {

@@ -8,6 +8,8 @@ export interface Query {
   readonly labelSelector?: string;
   /** Delivers each integer past 2^53 as a decimal string, where JSON.parse would round it. */
   readonly exactIntegers?: boolean;
+  /** Without it, bodies may lack `metadata.managedFields`. */
+  readonly needsManagedFields?: boolean;
 }
 
 /** An object's new state. `body` is unchecked JSON, shared and read-only, or undefined once the object is gone. */

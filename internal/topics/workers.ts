@@ -42,7 +42,11 @@ export function workersProjection(readiness: Input<readonly Sighting[]>): Projec
     topic: "workers",
     inputs: {
       readiness,
-      metadata: { from: { resource: WORKER_METADATA, exactIntegers: true }, read: readMetadata, salvage },
+      metadata: {
+        from: { resource: WORKER_METADATA, exactIntegers: true, needsManagedFields: true },
+        read: readMetadata,
+        salvage,
+      },
     },
     restores: true,
     join: joinWorkers,

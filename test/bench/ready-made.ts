@@ -20,11 +20,13 @@ export async function readyMade(
   const frames = writes.map((write) => {
     const data = dataOf(write);
     const topic = write.event ? "events" : "contracts";
-    const content = { topic, uid: data.uid, gone: false, digest: "d".repeat(22), json: JSON.stringify(data) } as const;
-    const { headers, body } = encoder.message(content);
-    const head = `NATS/1.0\r\n${headers}\r\n`;
-    const sizes = `${head.length} ${head.length + body.length}`;
-    const frame = Buffer.from(`HPUB ${subjectOf(write)} ack ${sizes}\r\n${head}${body}\r\n`);
+    const bytes = Buffer.from(JSON.stringify(data));
+    const message = encoder.message({ topic, uid: data.uid, gone: false, digest: "d".repeat(22), data: bytes });
+    const head = `NATS/1.0\r\n${message.headers}\r\n`;
+    const body = Buffer.concat(message.body);
+    const frame = Buffer.from(
+      `HPUB ${subjectOf(write)} ack ${head.length} ${head.length + body.length}\r\n${head}${body}\r\n`,
+    );
     end += frame.length;
     ends.push(end);
     return frame;
