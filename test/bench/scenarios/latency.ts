@@ -14,7 +14,8 @@ import { Stream } from "../stream.ts";
 import { withReader } from "./reading.ts";
 
 const WRITES_A_SECOND = 200;
-const WARM_UP_WRITES = 400;
+/** Enough for Node to have compiled the path of a write. */
+const WARM_UP_WRITES = 2_000;
 const NAMESPACE = "default";
 
 interface Cluster {
@@ -73,10 +74,11 @@ async function measure(bench: Bench, { server, events }: Cluster, name: string, 
   const stamps: string[] = [];
   const writes: Promise<unknown>[] = [];
   const startedAt = performance.now();
-  for (let count = 0; count < WARM_UP_WRITES + bench.sized(1_000); count++) {
+  const warmUp = bench.sized(WARM_UP_WRITES);
+  for (let count = 0; count < warmUp + bench.sized(1_000); count++) {
     await delay(Math.max(0, startedAt + (count * 1_000) / WRITES_A_SECOND - performance.now()));
     const message = String(process.hrtime.bigint());
-    if (count >= WARM_UP_WRITES) stamps.push(message);
+    if (count >= warmUp) stamps.push(message);
     writes.push(server.admin.patchStatus(events[count % events.length] as Manifest, { message }));
   }
   await Promise.all(writes);

@@ -7,7 +7,7 @@ import { type Bench, type NatsProgram, type Scenario, tenants } from "../scenari
 import { BridgeTrial, conduct } from "../trial.ts";
 
 const EVENTS_A_WORKSPACE = 100;
-const WORKSPACES_TIMED = 9;
+const WORKSPACES_TIMED = 20;
 
 /** All events of all workspaces, to a new process. */
 export const replay: Scenario = async (bench) => {
@@ -48,10 +48,11 @@ export const growth: Scenario = async (bench) => {
     for (const nats of bench.nats) {
       const measureAll = (url: string) =>
         withReader(async (reader) => {
-          for (const workspace of timed) {
-            for (const [name, read] of Object.entries(readers(url, workspace, workspace, EVENTS_A_WORKSPACE))) {
-              bench.record(measure, `${name}, nats-server ${nats.version}`, await read(reader));
-            }
+          // The first to read a workspace finds the server's cache cold, so no workspace is read twice.
+          for (const [index, workspace] of timed.entries()) {
+            const name = index % 2 === 0 ? OURS : LIMIT;
+            const read = readers(url, workspace, workspace, EVENTS_A_WORKSPACE)[name];
+            bench.record(measure, `${name}, nats-server ${nats.version}`, await read(reader));
           }
         });
       await whileServed(bench, input, measureAll, nats);
