@@ -81,6 +81,7 @@ const statusHeaders = z.object({
 });
 const statusRequestHeaders = z.object({
   [STATUS_HEADERS.filter]: z.string().optional().describe("The filter subject of the subscriber's consumer."),
+  [STATUS_HEADERS.node]: z.string().optional().describe("On a NATS cluster, the node that the consumer is on."),
   [STATUS_HEADERS.turn]: z.literal("wanted").optional().describe("The subscriber is about to begin a replay."),
 });
 

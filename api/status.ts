@@ -30,6 +30,8 @@ export const STATUS_HEADERS = {
   filter: "Contractbus-Filter",
   /** In a reply: the sequence of that filter's last message, which a replica may not have yet. 0 with no replicas. */
   last: "Contractbus-Last",
+  /** In a request: the node of a NATS cluster that the consumer is on. `last` then waits until that node is checked. */
+  node: "Contractbus-Node",
   /** In a request, `wanted`: the subscriber is about to replay. In the reply, `now` or `later`. */
   turn: "Contractbus-Turn",
 } as const;

@@ -119,6 +119,9 @@ channels:
             Contractbus-Filter:
               description: The filter subject of the subscriber's consumer.
               type: string
+            Contractbus-Node:
+              description: On a NATS cluster, the node that the consumer is on.
+              type: string
             Contractbus-Turn:
               description: The subscriber is about to begin a replay.
               type: string

@@ -7,6 +7,7 @@ import { Trouble } from "../runtime/telemetry.ts";
 import type { Delivery } from "./delivery.ts";
 import { FOREIGN_DIGEST, type Ledger, seenOf } from "./ledger.ts";
 import { type Link, natsProblem } from "./link.ts";
+import { NodeChecks } from "./node-checks.ts";
 import { headersOf, listen } from "./requests.ts";
 import { findStream, readEpoch } from "./stream.ts";
 import { Tail } from "./tail.ts";
@@ -45,6 +46,7 @@ export class Audit {
   readonly maxMessageBytes: number;
   readonly isReplicated: boolean;
   readonly writer: Writer;
+  readonly nodes: NodeChecks;
   readonly #link: Link;
   readonly #ending: AbortController;
   readonly #trouble: Trouble;
@@ -71,6 +73,7 @@ export class Audit {
     this.#trouble = new Trouble(link.log, "checking the stream");
     this.writer = new Writer(link, this.signal, (sequence, rewound) => this.#stored(sequence, rewound));
     this.writer.highest = facts.lastSequence;
+    this.nodes = new NodeChecks(link, (delivery) => this.#seenOnNode(delivery), this.signal);
     link.onConnectivity((connected) => connected && void this.#recount(0), this.signal);
     for (const verb of ["PURGE", "DELETE", "RESTORE", "MSG.DELETE"]) {
       listen(link, `$JS.API.STREAM.${verb}.${link.subjects.stream}`, this.signal, (request) => {
@@ -118,7 +121,7 @@ export class Audit {
   async #keepChecking(): Promise<void> {
     while (!this.signal.aborted) {
       await pause(jitter(CHECK_EVERY_MS), this.signal);
-      if (this.#link.connected) await this.holds();
+      if (this.#link.connected && (await this.holds()) && this.#unloaded.size === 0) this.nodes.checkAll();
       const now = performance.now();
       if (now - this.#lastAt.scan > RECOUNT_EVERY_MS) this.#scan().catch(() => {});
     }
@@ -134,6 +137,7 @@ export class Audit {
     const subjects = this.#subjectCount();
     const info = await findStream(this.#link);
     if (!info) throw this.distrust("the stream was deleted");
+    this.nodes.hear(info);
     const { last_seq: last, messages } = info.state;
     if (last < highest) throw this.distrust("the stream was rewound");
     if ((await readEpoch(this.#link))?.epoch !== this.epoch) throw this.distrust("the stream's epoch changed");
@@ -166,6 +170,12 @@ export class Audit {
     if (address) for (const ledger of this.#ledgers) ledger.notice(address, seenOf(delivery));
     this.#lastAt.foreign = performance.now();
     this.#advanceTo(sequence);
+  }
+
+  #seenOnNode(delivery: Delivery): void {
+    const address = delivery.sequence <= this.#through && this.#link.subjects.parseState(delivery.message.subject);
+    if (!address) return;
+    for (const ledger of this.#ledgers) if (!this.#unloaded.has(ledger)) ledger.noticeOnNode(address, delivery);
   }
 
   #stored(sequence: number, rewound: boolean): void {
@@ -216,9 +226,11 @@ export class Audit {
     };
     await Tail.readAll(this.#link, { filter: this.#link.subjects.allState, headersOnly: true, receive }, this.signal);
     for (const ledger of joining) this.#unloaded.delete(ledger);
+    if (joining.length > 0) this.nodes.forgetAll();
     for (const ledger of loaded.filter((ledger) => this.#ledgers.has(ledger))) {
       for (const copy of ledger.all()) {
-        if (copy.sequence <= highest && copy.scan !== scan) throw this.distrust("messages are missing from the stream");
+        const isMissing = copy.sequence > 0 && copy.sequence <= highest && copy.scan !== scan;
+        if (isMissing) throw this.distrust("messages are missing from the stream");
       }
     }
   }

@@ -14,6 +14,7 @@ export const FOREIGN_DIGEST = "";
 
 /** What the stream holds on one subject. */
 export interface Copy extends Address {
+  /** 0 if it holds nothing there, but subscribers may have been given something. */
   sequence: number;
   digest: string;
   uid: string;
@@ -113,9 +114,19 @@ export class Ledger {
     this.onForeign(address);
   }
 
+  /** Takes in a message from one node of a cluster. A record on a subject that should be empty has been revived there. */
+  noticeOnNode(address: Address, delivery: Delivery): void {
+    if (this.find(address) || !this.#source.owns(address.workspace)) return;
+    const seen = seenOf(delivery);
+    if (isGoneDigest(seen.headers?.get(MESSAGE_HEADERS.digest) ?? "")) return;
+    this.put(address, 0, FOREIGN_DIGEST, uidOf(seen), seen.storedAt);
+    this.onForeign(address);
+  }
+
   put(address: Address, sequence: number, digest: string, uid: string, storedAt: number): Copy {
     const copy = this.find(address) ?? this.#add(address);
     if (sequence < copy.sequence) return copy;
+    if (copy.sequence === 0 && sequence > 0) this.#size++;
     copy.sequence = sequence;
     copy.digest = digest;
     copy.uid = uid;
@@ -137,7 +148,7 @@ export class Ledger {
     else records.delete(id);
     if (records.size === 0) workspaces?.delete(copy.workspace);
     this.gones.delete(copy);
-    this.#size--;
+    if (copy.sequence > 0) this.#size--;
   }
 
   #add({ workspace, topic, group, name }: Address): Copy {
@@ -158,7 +169,6 @@ export class Ledger {
     workspaces?.set(workspace, records);
     const id = recordId(copy);
     records.set(id, records.get(id)?.concat(copy) ?? [copy]);
-    this.#size++;
     return copy;
   }
 }

@@ -11,6 +11,7 @@ import { type Link, natsProblem, permissionViolation } from "./link.ts";
 import {
   allUnsynced,
   isAnySynced,
+  isRecovering,
   keepPolling,
   type StatusFeed,
   statusFeed,
@@ -74,10 +75,13 @@ class Mirror {
   /** Says whether every source is synced. */
   async #round(): Promise<boolean> {
     const isWaiting = (source: string | undefined): boolean => this.#fence(source).isWaiting;
+    if (this.#isHeldBack(this.#verdicts) && this.#isHeldBack(await this.#ask(false))) return false;
     const wantsTurn = !this.#replay;
-    const before = await this.#ask(wantsTurn || [...this.#verdicts.keys()].some(isWaiting));
+    let before = await this.#ask(wantsTurn || [...this.#verdicts.keys()].some(isWaiting));
     if (!this.#replay && !(wantsTurn && this.#mayReplay(before))) return false;
     const replay = this.#replay ?? (await this.#startReplay(before));
+    // Leaders must vouch for the node too, which is known only now.
+    if (wantsTurn && replay.tail.node) before = await this.#ask(true);
     const isBehind = [...before].some(
       ([source, { synced, last }]) =>
         (synced && isWaiting(source)) || (last !== undefined && this.#fence(source).isReplaying),
@@ -92,9 +96,13 @@ class Mirror {
     return this.#report();
   }
 
+  /** Nothing of a further replay could be passed on yet, and it would have to be made again. */
+  #isHeldBack(verdicts: Verdicts): boolean {
+    return !this.#replay && this.#hasReplayed && isRecovering(verdicts);
+  }
+
   #mayReplay(verdicts: Verdicts): boolean {
-    // Nothing of a further replay could be passed on yet, and it would have to be made again.
-    if (this.#hasReplayed && !isAnySynced(verdicts)) return false;
+    if (this.#isHeldBack(verdicts)) return false;
     const turns = Array.from(verdicts.values(), ({ hasTurn }) => hasTurn);
     return turns.includes(true) || !turns.includes(false);
   }
@@ -116,8 +124,8 @@ class Mirror {
   /** With `wantsLast`, leaders also say how far the consumer must get, which costs them a request on a cluster. */
   async #ask(wantsLast: boolean): Promise<Verdicts> {
     for (const fence of this.#fences.values()) fence.asking();
-    const question = wantsLast ? { filter: this.#filter, wantsTurn: !this.#replay } : undefined;
-    this.#verdicts = await this.#askLeaders(this.#selector, question);
+    const question = { filter: this.#filter, node: this.#replay?.tail.node, wantsTurn: !this.#replay };
+    this.#verdicts = await this.#askLeaders(this.#selector, wantsLast ? question : undefined);
     const isNewEpoch = [...this.#verdicts.values()].some(
       (verdict) => verdict.synced && verdict.epoch !== this.#replay?.epoch,
     );
@@ -139,7 +147,7 @@ class Mirror {
         filter: this.#filter,
         receive: (delivery) => this.#receive(delivery),
         // While JetStream answers no leader either, it is busy or away, and starting again would only add to its load.
-        keepsWaiting: async () => !isAnySynced(await this.#ask(false)),
+        keepsWaiting: async () => isRecovering(await this.#ask(false)),
       },
       this.#signal,
     );

@@ -187,7 +187,7 @@ export class Publisher {
       if (known.digest !== FOREIGN_DIGEST) audit.distrust("messages are missing from the stream");
       ledger.remove(known);
     }
-    if (stored) ledger.put(address, stored.seq, FOREIGN_DIGEST, known?.uid ?? "", Date.now());
+    ledger.put(address, stored?.seq ?? 0, FOREIGN_DIGEST, known?.uid ?? "", Date.now());
   }
 
   #failed(error: unknown, key: string): void {

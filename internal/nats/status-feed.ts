@@ -26,6 +26,7 @@ export type Verdict = (
 export interface Question {
   /** Asks for `last`. */
   readonly filter: string;
+  readonly node: string | undefined;
   readonly wantsTurn: boolean;
 }
 
@@ -35,6 +36,7 @@ export type Verdicts = ReadonlyMap<string | undefined, Verdict>;
 /** Asks every leader that the selector reaches, once. Silence is `unanswered`. Rejects if NATS forbids the asking. */
 export type StatusFeed = (selector: Selector, question?: Question) => Promise<Verdicts>;
 
+const RECOVERING: readonly StaleReason[] = ["unanswered", "starting", "repairing"];
 const UNANSWERED: Verdict = { synced: false, reason: "unanswered" };
 
 export function statusFeed(link: Link): StatusFeed {
@@ -69,15 +71,21 @@ export function isAnySynced(verdicts: Verdicts): boolean {
   return [...verdicts.values()].some(({ synced }) => synced);
 }
 
+/** Whether the bus is away or catching up everywhere. A source that is partly down still has changes to pass on. */
+export function isRecovering(verdicts: Verdicts): boolean {
+  return [...verdicts.values()].every((verdict) => !verdict.synced && RECOVERING.includes(verdict.reason));
+}
+
 /** The same sources, for a subscriber that can vouch for none of them, whatever their leaders said. */
 export function allUnsynced(verdicts: Verdicts, reason: StaleReason): Verdicts {
   const sources = verdicts.size > 0 ? [...verdicts.keys()] : [undefined];
   return new Map(sources.map((source) => [source, { synced: false, reason }]));
 }
 
-function headersOf({ filter, wantsTurn }: Question): MsgHdrs {
+function headersOf({ filter, node, wantsTurn }: Question): MsgHdrs {
   const question = headers();
   question.set(STATUS_HEADERS.filter, filter);
+  if (node) question.set(STATUS_HEADERS.node, node);
   if (wantsTurn) question.set(STATUS_HEADERS.turn, "wanted");
   return question;
 }

@@ -24,8 +24,11 @@ export function answerStatus(link: Link, term: Term): void {
   const respond = async (request: Msg, workspace?: string): Promise<Answer | undefined> => {
     const question = headersOf(request);
     const turn = question?.has(STATUS_HEADERS.turn) && turns.take(workspace, performance.now() + PATIENCE_MS);
+    const node = question?.get(STATUS_HEADERS.node);
+    // First, so that `synced` and `last` cover the gones of whatever was revived there.
+    const isNodeRead = !node || (await term.audit?.nodes.isRead(node));
     const answered = await answer(term, topicOf(request.subject), workspace);
-    const last = await lastOf(link, term, question?.get(STATUS_HEADERS.filter), workspace);
+    const last = isNodeRead ? await lastOf(link, term, question?.get(STATUS_HEADERS.filter), workspace) : undefined;
     if (last !== undefined) answered.headers?.set(STATUS_HEADERS.last, String(last));
     if (turn) answered.headers?.set(STATUS_HEADERS.turn, (await turn) ? "now" : "later");
     return term.lease.isHeld() ? answered : undefined;

@@ -22,6 +22,8 @@ export interface TailOptions {
   readonly from?: number;
   /** Called in stream order, with no gap. */
   receive(delivery: Delivery): void;
+  /** Asked about the node of a cluster that the consumer has landed on. If it is refused, `open` fails. */
+  accepts?(node: string): boolean;
   /** Asked each time that the server leaves a question about the consumer unanswered. By default the reader ends. */
   keepsWaiting?(): Promise<boolean>;
 }
@@ -38,7 +40,7 @@ export class Tail {
   readonly #name = randomBytes(16).toString("hex");
   readonly #progress = new Wakeup();
   readonly #options: TailOptions;
-  #isClustered = false;
+  #node: string | undefined;
   #received = 0;
   /** The stream sequence of the last message. */
   #position: number;
@@ -71,6 +73,11 @@ export class Tail {
     return this.#ending.signal;
   }
 
+  /** The node of a cluster whose copy of the stream it reads. */
+  get node(): string | undefined {
+    return this.#node;
+  }
+
   /**
    * Resolves once the server has had nothing pending and all that it delivered is in hand, or once `enough` says so.
    * A message's own pending count is only a hint to ask again: it can reach 0 early.
@@ -90,7 +97,7 @@ export class Tail {
   catchUpWithLeader(enough: () => boolean = () => false): Promise<void> {
     return this.#guarded(async () => {
       while (!enough()) {
-        const last = this.#isClustered ? await lastSequence(this.#link, this.#options.filter) : 0;
+        const last = this.#node !== undefined ? await lastSequence(this.#link, this.#options.filter) : 0;
         await this.catchUp(enough);
         if (enough() || this.hasReached(last)) return;
         await this.#progress.wait(RECHECK_MS, this.signal);
@@ -139,7 +146,8 @@ export class Tail {
     });
     if (this.signal.aborted) this.#release();
     else this.signal.addEventListener("abort", () => this.#release());
-    this.#isClustered = Boolean(info.cluster?.name);
+    this.#node = info.cluster?.name ? (info.cluster.leader ?? "") : undefined;
+    if (this.#options.accepts?.(this.#node ?? "") === false) this.#fail("the consumer is on another node");
     readAhead(this.#link, this.#name, (delivery) => this.#take(delivery), this.signal);
   }
 

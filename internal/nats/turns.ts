@@ -1,3 +1,5 @@
+import { settledWithin } from "../runtime/backoff.ts";
+
 /** No workspace can take a whole round, so one tenant's crowd leaves room for the others. */
 const ROUND = { turns: 8, turnsOfOneWorkspace: 4 };
 
@@ -17,8 +19,8 @@ export class Turns {
   /** Says whether a turn came before `deadline`, which is by `performance.now()`. */
   async take(workspace: string | undefined, deadline: number): Promise<boolean> {
     while (!this.#hasRoomFor(workspace)) {
-      if (performance.now() >= deadline) return false;
-      await this.#roundEnded;
+      const leftMs = deadline - performance.now();
+      if (leftMs <= 0 || !(await settledWithin(leftMs, this.#roundEnded))) return false;
     }
     if (this.#takers.push(workspace) === 1) this.#roundEnded = this.#runRound();
     return true;

@@ -35,25 +35,48 @@ test("a leader answers about a turn only to those who want one", async () => {
   expect((await ask({ headers: wanting, timeout: 5_000 })).headers.get(STATUS_HEADERS.turn)).toBe("now");
 });
 
-test("a subscriber makes no consumer until it is given its turn", async () => {
+/** A stream with a leader that answers what it is told to, and a subscriber of it. */
+async function withScriptedLeader(turn: string) {
   const nats = await privateNats();
   const { connection, manager } = await streamOf(nats);
   await manager.streams.add({ name: subjects.stream, subjects: [subjects.allState] });
   const creations = connection.subscribe("$JS.API.CONSUMER.CREATE.>");
-  let turn = "later";
+  const leader = { turn, status: { synced: true, epoch: "e" } as object };
   const asked = connection.subscribe(subjects.status("w", "events"), {
     callback: (_, request) => {
       const told = headers();
       for (const name of ["term", "sequence", "last"]) told.set(STATUS_HEADERS[name], "0");
-      if (request.headers?.has(STATUS_HEADERS.turn)) told.set(STATUS_HEADERS.turn, turn);
-      request.respond(JSON.stringify({ synced: true, epoch: "e" }), { headers: told });
+      if (request.headers?.has(STATUS_HEADERS.turn)) told.set(STATUS_HEADERS.turn, leader.turn);
+      request.respond(JSON.stringify(leader.status), { headers: told });
     },
   });
   await connection.flush();
   const seen = record(closedAfter(await connect({ servers: nats.url })).workspace("w").events);
-  await eventually(() => asked.getReceived() >= 3);
+  const asksOften = () => {
+    const before = asked.getReceived();
+    return eventually(() => asked.getReceived() >= before + 3);
+  };
+  return { manager, creations, leader, seen, asksOften };
+}
+
+test("a subscriber makes no consumer until it is given its turn", async () => {
+  const { creations, leader, seen, asksOften } = await withScriptedLeader("later");
+  await asksOften();
   expect(creations.getReceived()).toBe(0);
-  turn = "now";
+  leader.turn = "now";
   await seen.until("synced");
   expect(seen.story()).toEqual(["synced"]);
+});
+
+test("a lost consumer is not replaced during a repair, but is while the source is down", async () => {
+  const { manager, creations, leader, seen, asksOften } = await withScriptedLeader("now");
+  await seen.until("synced");
+  leader.status = { synced: false, reason: "repairing" };
+  await seen.until("stale", "repairing");
+  const [{ name }] = await manager.consumers.list(subjects.stream).next();
+  await manager.consumers.delete(subjects.stream, name);
+  await asksOften();
+  expect(creations.getReceived()).toBe(1);
+  leader.status = { synced: false, reason: "source-down" };
+  await eventually(() => creations.getReceived() === 2);
 });

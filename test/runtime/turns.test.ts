@@ -33,7 +33,7 @@ test("one workspace's crowd leaves turns for the others", async () => {
 test("whoever has no turn by the deadline is told so, and a failed probe ends its round", async () => {
   const { probes, given, ask } = setUp();
   await Promise.all([1, 2, 3, 4].map(() => ask("w")));
-  expect(await ask("w", 0)).toBe(false);
+  expect(await ask("w", performance.now() + 20)).toBe(false);
   void ask("w");
   probes[0].reject(new Error("timeout"));
   await eventually(() => given.length === 5);
