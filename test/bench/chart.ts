@@ -28,7 +28,7 @@ export function chart({ samples, versions }: Results): string {
   const caption = `Medians, with the range of the rounds. nats-server ${versions.nats}.`;
   return [
     `<svg xmlns="http://www.w3.org/2000/svg" viewBox="0 0 ${width} ${height}" width="${width}" role="img">`,
-    "<title>contractbus beside two hand-written bridges and the broker's limit</title>",
+    "<title>contractbus beside two minimal bridges and the broker's limit</title>",
     `<style>${STYLE}\n</style>`,
     `<rect class="paper" width="${width}" height="${height}" rx="6"/>`,
     ...panels,

@@ -24,7 +24,7 @@ const SCENARIOS: Record<string, Scenario> = {
 };
 
 const command = new Command("npm run bench --")
-  .description("Measures contractbus beside hand-written bridges and the broker's limit. Needs Linux.")
+  .description("Measures contractbus beside minimal bridges and the broker's limit. Needs Linux.")
   .addArgument(new Argument("[scenario...]", "all by default").choices(Object.keys(SCENARIOS)))
   .option("--json", "print every sample and verdict as JSON")
   .option("--quick", "a tenth of the size, and one round")

@@ -1,4 +1,4 @@
-// A hand-written bridge in Node: the official client's informers, a join, and js.publish with many in flight.
+// A minimal bridge in Node: the official client's informers, a join, and js.publish with many in flight.
 // Usage: node node.js KUBECONFIG NATS_URL
 import { randomUUID } from "node:crypto";
 import { CustomObjectsApi, KubeConfig, makeInformer } from "@kubernetes/client-node";

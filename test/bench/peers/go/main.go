@@ -1,4 +1,4 @@
-// A hand-written bridge in Go: controller-runtime with typed objects and a field index, and nats.go's
+// A minimal bridge in Go: controller-runtime with typed objects and a field index, and nats.go's
 // asynchronous publishing. Usage: peer KUBECONFIG NATS_URL
 package main
 
