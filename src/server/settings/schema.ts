@@ -127,7 +127,7 @@ const DISCOVERY_SETTINGS = {
 const CACHE_SETTINGS = {
   cacheSnapshotUrl: option("cacheSnapshotUrls", repeated("[SOURCE=]URL"), "poll this snapshot, and write cache status"),
   cacheInterval: option("cacheIntervalMs", duration, "how often the snapshot is polled"),
-  cacheTokenFile: option("cacheTokenFile", file, "the snapshot's bearer token, read for each poll"),
+  cacheTokenFile: option("cacheTokenFile", file, "the snapshot's bearer token, if not at inference-cache's usual path"),
 };
 
 const PROCESS_SETTINGS = {
