@@ -23,7 +23,7 @@ export type Verdict = (
 };
 
 /** What a subscriber may ask beside the status. */
-export interface Question {
+interface Question {
   /** Asks for `last`. */
   readonly filter: string;
   readonly node: string | undefined;
