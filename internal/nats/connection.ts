@@ -22,6 +22,7 @@ const PING_INTERVAL_MS = 5_000;
 /** A file's whole text, an nkey seed or a JWT. */
 const LOOKS_SECRET = /\n|\bS[A-Z2-7]{40}|\beyJ[\w-]{10}/;
 const TLS_FAILURE = /CERT|TLS|SSL|SIGNATURE|ISSUER/i;
+const HUNG_UP = /ECONNRESET|EPIPE/;
 
 /** NATS was reached and would not have us, so waiting is unlikely to help. */
 export class RefusedError extends ConnectionError {}
@@ -40,7 +41,7 @@ export async function openConnection(options: NatsOptions, log: Logger): Promise
     link = new Link(await dial({ ...settings, reconnectDelayHandler }), subjects, log, options.inboxPrefix);
     return link;
   } catch (error) {
-    throw explained(error, [settings.servers].flat().join(", "));
+    throw explained(error, settings);
   }
 }
 
@@ -146,7 +147,8 @@ function readText(
   }
 }
 
-function explained(error: unknown, servers: string): ConnectionError {
+function explained(error: unknown, settings: NodeConnectionOptions): ConnectionError {
+  const servers = [settings.servers].flat().join(", ");
   if (error instanceof AuthorizationError || error instanceof UserAuthenticationExpiredError) {
     return new RefusedError(
       `NATS at ${servers} refused the login: check the credentials file, nkey, token, or user and password`,
@@ -158,6 +160,12 @@ function explained(error: unknown, servers: string): ConnectionError {
     const detail = "reason" in tlsFailure ? tlsFailure.reason : tlsFailure.message;
     return new RefusedError(
       `TLS with NATS at ${servers} failed (${detail}): check the CA, the client certificate and the host name`,
+    );
+  }
+  // The reset that follows a refused certificate can overtake the TLS alert. A server that stops sends the same reset.
+  if (settings.tls && HUNG_UP.test(cause)) {
+    return new ConnectionError(
+      `NATS at ${servers} hung up (${cause}): check the CA, the client certificate, and that nats-server runs`,
     );
   }
   return new ConnectionError(`cannot reach NATS at ${servers} (${cause}): check the URL, and that nats-server runs`);

@@ -116,6 +116,17 @@ test.each(Object.keys(LOGINS))(
   },
 );
 
+test("a reset in place of a TLS alert still points at the certificate", async () => {
+  const server = createServer((socket) => {
+    socket.write('INFO {"tls_required":true}\r\n');
+    socket.once("data", () => socket.resetAndDestroy());
+  });
+  const port = await freePort();
+  await once(server.listen(port, "127.0.0.1"), "listening");
+  cleanUp(() => server.close());
+  await expect(connect({ servers: `tls://127.0.0.1:${port}` })).rejects.toThrow(/hung up.*the client certificate/);
+});
+
 test("a login in the URL is used, and never repeated", async () => {
   const { port } = await privateNats({ config: `authorization { user: bus, password: "p@${SECRET}" }` });
   closedAfter(await connect({ servers: `nats://bus:p%40${SECRET}@127.0.0.1:${port}` }));
