@@ -61,7 +61,7 @@ export class Audit {
   #scans = 0;
   #doubts = 0;
   #checkDueAt = 0;
-  #lastAt = { check: 0, foreign: 0, scan: performance.now() };
+  #lastAt = { foreign: 0, scan: performance.now() };
 
   constructor(link: Link, facts: StreamFacts, signal: AbortSignal) {
     this.epoch = facts.epoch;
@@ -132,7 +132,7 @@ export class Audit {
     const early = this.#checkDueAt - performance.now();
     if (early > 0) await pause(early, this.signal);
     this.signal.throwIfAborted();
-    this.#lastAt.check = performance.now();
+    const startedAt = performance.now();
     const { highest } = this.writer;
     const subjects = this.#subjectCount();
     const info = await findStream(this.#link);
@@ -145,7 +145,7 @@ export class Audit {
     if (this.#doubts === 0 && messages <= Math.min(subjects, this.#subjectCount())) void this.#recount(0);
     if (this.#through < last) await this.writer.settled();
     if (this.#through < last) await this.#followTo(last);
-    else if (this.#lastAt.check - this.#lastAt.foreign > FOLLOWER_IDLE_MS) this.#follower?.close();
+    else if (startedAt - this.#lastAt.foreign > FOLLOWER_IDLE_MS) this.#follower?.close();
   }
 
   async #followTo(last: number): Promise<void> {

@@ -10,7 +10,6 @@ import { isJetStreamError } from "./jetstream-errors.ts";
 import { type Link, natsProblem, permissionViolation } from "./link.ts";
 import {
   allUnsynced,
-  isAnySynced,
   isRecovering,
   keepPolling,
   type StatusFeed,
@@ -116,7 +115,7 @@ class Mirror {
     for (const [source] of placed) this.#fence(source).caughtUp();
     const after = placed.some(([, { synced }]) => synced) ? await this.#ask(false) : undefined;
     if (this.#replay !== replay) return;
-    replay.isWhole ||= after !== undefined && isAnySynced(after);
+    replay.isWhole ||= [...(after?.values() ?? [])].some(({ synced }) => synced);
     this.#hasReplayed ||= replay.isWhole;
     for (const [source, verdict] of placed) this.#fence(source).release(verdict, after?.get(source));
   }

@@ -67,10 +67,6 @@ export async function keepPolling(round: () => Promise<boolean>, wakeup: Wakeup,
   }
 }
 
-export function isAnySynced(verdicts: Verdicts): boolean {
-  return [...verdicts.values()].some(({ synced }) => synced);
-}
-
 /** Whether the bus is away or catching up everywhere. A source that is partly down still has changes to pass on. */
 export function isRecovering(verdicts: Verdicts): boolean {
   return [...verdicts.values()].every((verdict) => !verdict.synced && RECOVERING.includes(verdict.reason));
