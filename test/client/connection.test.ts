@@ -116,15 +116,20 @@ test.each(Object.keys(LOGINS))(
   },
 );
 
+/** The address of a server that is not NATS, and does only what `greet` does with each connection. */
+async function impostor(greet) {
+  const server = createServer((socket) => greet(socket.on("error", () => {}).resume())).listen(0, "127.0.0.1");
+  await once(server, "listening");
+  cleanUp(() => server.close());
+  return `127.0.0.1:${server.address().port}`;
+}
+
 test("a reset in place of a TLS alert still points at the certificate", async () => {
-  const server = createServer((socket) => {
+  const address = await impostor((socket) => {
     socket.write('INFO {"tls_required":true}\r\n');
     socket.once("data", () => socket.resetAndDestroy());
   });
-  const port = await freePort();
-  await once(server.listen(port, "127.0.0.1"), "listening");
-  cleanUp(() => server.close());
-  await expect(connect({ servers: `tls://127.0.0.1:${port}` })).rejects.toThrow(/hung up.*the client certificate/);
+  await expect(connect({ servers: `tls://${address}` })).rejects.toThrow(/hung up.*the client certificate/);
 });
 
 test("a login in the URL is used, and never repeated", async () => {
@@ -224,10 +229,7 @@ describe("the built package", () => {
     ["never spoken", () => {}],
     ["hung up after its greeting", (socket) => socket.end('INFO {"proto":1,"version":"2.9.10"}\r\n')],
   ])("lets the process end after a server has accepted the connection and %s", async (_, greet) => {
-    const silent = createServer((socket) => greet(socket.on("error", () => {}).resume())).listen(0, "127.0.0.1");
-    await once(silent, "listening");
-    cleanUp(() => silent.close());
-    const attempt = `connect({ servers: "127.0.0.1:${silent.address().port}" })`;
+    const attempt = `connect({ servers: "${await impostor(greet)}" })`;
     const printed = await run(
       (entry) =>
         `import { connect } from ${entry("client/index.js")}; await ${attempt}.catch(({ name }) => console.log(name));`,

@@ -1,5 +1,6 @@
 import { join } from "node:path";
 import { describe, expect, test } from "vitest";
+import { withoutBookkeeping } from "../../api/kubernetes.ts";
 import { CONTRACT_EVENTS } from "../../api/resources.ts";
 import { isSameCluster } from "../../api/workspaces.ts";
 import {
@@ -18,7 +19,6 @@ import { follow, open } from "./follow.ts";
 
 const CONFIG_MAPS = { group: "", version: "v1", plural: "configmaps", kind: "ConfigMap" };
 const mayRead = (...verbs: string[]) => [{ apiGroups: [CONTRACT_EVENTS.group], resources: ["contractevents"], verbs }];
-const unmanaged = (object) => ({ ...object, metadata: { ...object.metadata, managedFields: undefined } });
 const identityOf = (kubeconfig: string) => open({ kubeconfig }).source.identify(new AbortController().signal);
 
 describe.concurrent("a cluster", () => {
@@ -33,7 +33,7 @@ describe.concurrent("a cluster", () => {
     await mine.admin.delete(listed);
     await eventually(() => expect(history().join(" ")).toBe("listed live -listed"));
     expect([...held.values()]).toEqual([
-      { workspace: mine.workspace, name: "live", uid: live.metadata.uid, body: unmanaged(live) },
+      { workspace: mine.workspace, name: "live", uid: live.metadata.uid, body: withoutBookkeeping(live) },
     ]);
     expect([other.workspace, source.name, "elsewhere/a"].map(state)).toEqual(Array(3).fill("not-served"));
   });
@@ -58,7 +58,7 @@ describe.concurrent("a cluster", () => {
     const { source } = open({ kubeconfig, workspaces: [workspace] });
     const { becomes, batches, history } = follow(source, { resource: CONFIG_MAPS, labelSelector: "wanted=yes" });
     await becomes("ready");
-    expect(batches[0][0].body).toEqual(unmanaged(chosen));
+    expect(batches[0][0].body).toEqual(withoutBookkeeping(chosen));
     await admin.patch(chosen, { metadata: { labels: null } });
     await eventually(() => expect(history()).toEqual(["chosen", "-chosen"]));
   });
