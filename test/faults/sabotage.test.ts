@@ -54,5 +54,13 @@ test("a start-up diff that deletes nothing and rewrites everything is caught at 
       const found = check(world.history);
       expect(found).toContainEqual(expect.objectContaining({ rule: "differs", who: "reader-1#1 all-events", key }));
       expect(found).toContainEqual(expect.objectContaining({ rule: "needless-writes" }));
+      // Whether the groups hear of a repair depends on timing, and would excuse the loss.
+      const subscribers = world.history.subscribers.map((subscriber) => ({
+        ...subscriber,
+        told: subscriber.told.filter(({ reason }) => reason !== "repairing"),
+      }));
+      expect(check({ ...world.history, subscribers })).toContainEqual(
+        expect.objectContaining({ rule: "group-missed-gone", key }),
+      );
     },
   ));
