@@ -68,8 +68,12 @@ export class GroupConsumer {
   /**
    * Creates the consumer if it is absent, and makes it again if its place in the stream cannot be trusted.
    * `isReplayed` says that this member, or another since the last call, had to start the group over.
+   * `stopPulling` is called before a new consumer is made: its first records could overtake the news of it.
    */
-  async ensure(epoch: string | undefined): Promise<{ info: ConsumerInfo; isReplayed: boolean }> {
+  async ensure(
+    epoch: string | undefined,
+    stopPulling: () => void,
+  ): Promise<{ info: ConsumerInfo; isReplayed: boolean }> {
     const { consumers } = await this.#link.manager;
     const { stream } = this.#link.subjects;
     const last = this.#last;
@@ -85,6 +89,7 @@ export class GroupConsumer {
 
     const replays = Math.max(note?.replays ?? -1, last?.note.replays ?? -1) + 1;
     const fresh = { ...this.#identity, epoch, replays };
+    stopPulling();
     if (found) await unless("no-consumer", consumers.delete(stream, this.name));
     const info = await consumers.add(stream, this.#config(fresh));
     this.#last = { note: fresh, deliveries: info.delivered.consumer_seq };

@@ -72,6 +72,8 @@ class Member {
   #verdicts: Verdicts = new Map();
   /** Set while the consumer is known to exist. */
   #pulling: AbortController | undefined;
+  /** In a row. */
+  #failedPulls = 0;
   #ackWaitMs = ACK_WAIT_MS;
   /** Since the group last had to start over, the sources that have been synced again. */
   #recovered: Set<string | undefined> | undefined;
@@ -97,7 +99,9 @@ class Member {
     this.#verdicts = await this.#askLeaders(selector);
     signal.throwIfAborted();
     const epochs = new Set([...this.#verdicts.values()].flatMap((verdict) => (verdict.synced ? verdict.epoch : [])));
-    const { info, isReplayed } = await consumer.ensure(epochs.size === 1 ? [...epochs][0] : undefined);
+    const epoch = epochs.size === 1 ? [...epochs][0] : undefined;
+    const failedBefore = this.#failedPulls;
+    const { info, isReplayed } = await consumer.ensure(epoch, () => this.#stopPulling());
     if (isReplayed) this.#startOver();
     for (const [source, verdict] of this.#verdicts) {
       if (verdict.synced) this.#fences.set(source, verdict);
@@ -108,7 +112,8 @@ class Member {
     }
     if ([...this.#progress.values()].includes("drained")) this.#checkNow.fire();
     this.#setAckWait(millis(info.config.ack_wait ?? 0) || ACK_WAIT_MS);
-    if (!this.#pulling) void this.#keepPulling();
+    if (this.#failedPulls > failedBefore) this.#checkNow.fire();
+    else if (!this.#pulling) void this.#keepPulling();
     this.#trouble.clear();
     return this.#report();
   }
@@ -125,22 +130,23 @@ class Member {
     this.#verdicts = verdicts;
   }
 
+  /** A failed pull may mean that the consumer is being replaced, so only a check made after it lets the next one go. */
   async #keepPulling(): Promise<void> {
     const { link, consumer, slots } = this.#membership;
     this.#pulling = childController(this.#membership.signal);
     const { signal } = this.#pulling;
-    let failures = 0;
     while (!signal.aborted) {
       const free = slots - this.#claims.size;
       try {
         if (free > 0) await pull(link, consumer.name, free, (delivery) => this.#receive(delivery, signal), signal);
         else await this.#pullNow.wait(MAX_TIMER_MS, signal);
-        failures = 0;
+        this.#failedPulls = 0;
       } catch (error) {
         link.log.debug({ cause: natsProblem(error) }, "a group's pull failed");
         this.#vouched.clear();
+        await pause(backoffMs(SERVER_BACKOFF, ++this.#failedPulls), signal);
+        if (!signal.aborted) this.#stopPulling();
         this.#checkNow.fire();
-        await pause(backoffMs(SERVER_BACKOFF, ++failures), signal);
       }
     }
   }
