@@ -93,10 +93,14 @@ export class ListWatch {
     }
   }
 
-  /** The version that a consistent list would have now. */
+  /**
+   * The version that a consistent list would have now. The field selector stays, since RBAC may grant one name alone.
+   * The label selector goes, since the server might read the whole collection to find one match.
+   */
   async currentVersion(signal: AbortSignal): Promise<string> {
-    const { client, path } = this.#selection;
-    const request = { query: { limit: "1" }, silenceMs: promptReplyMs(this.#watchTimeoutMs), signal };
+    const { client, path, fieldSelector } = this.#selection;
+    const query = { ...(fieldSelector && { fieldSelector }), limit: "1" };
+    const request = { query, silenceMs: promptReplyMs(this.#watchTimeoutMs), signal };
     return readAs(checkPage, await client.request(path, request)).metadata.resourceVersion ?? "";
   }
 
