@@ -4,12 +4,14 @@ import { z } from "zod";
 import { BUS_NAME } from "../api/subjects.ts";
 import { TOPIC_NAMES } from "../api/topics.ts";
 import { NATS_SETTINGS, SETTINGS } from "../src/server/settings/schema.ts";
+import { MIB } from "../src/server/settings/sizes.ts";
 
 /** Settings that RBAC, a mount or a probe depends on, or that are secret. They have values of their own. */
 const SET_BY_THE_CHART: readonly string[] = [
   ...Object.keys(NATS_SETTINGS),
   ...["kubeconfig", "context", "allContexts", "kcpExport", "sources", "clusterName", "namespaces"],
-  ...["topics", "allowWrites", "workersMode", "streamReplicas", "cacheSnapshotUrl", "cacheTokenFile", "http"],
+  ...["topics", "allowWrites", "workersMode", "streamReplicas", "streamMaxBytes"],
+  ...["cacheSnapshotUrl", "cacheTokenFile", "http"],
 ];
 
 const text = z.string();
@@ -55,6 +57,9 @@ const values = group({
     bus: text.regex(BUS_NAME),
     inboxPrefix: text.regex(/^(_INBOX(\.[^\s.*>]+)*)?$/),
     streamReplicas: z.int().min(1).max(5),
+    streamMaxBytes: z.union([text.regex(/^([\d.]+ ?[A-Za-z]*)?$/), z.int().min(MIB)]),
+    jsDomain: text.regex(/^[^\s.*>]*$/),
+    tlsFirst: toggle,
     login: group({ secretName: text, method: z.enum(["creds", "nkey", "token", "password"]) }),
     tls: group({ required: toggle, caSecretName: text, clientSecretName: text }),
   }),

@@ -37,6 +37,12 @@ nats:
   inboxPrefix: ""
   # Used only when the bus creates the stream. Give 3 on a NATS cluster.
   streamReplicas: 1
+  # The most that the stream may hold, such as 128Mi. Some accounts require a limit.
+  streamMaxBytes: ""
+  # The JetStream domain that holds the stream, as behind a leaf node.
+  jsDomain: ""
+  # For a server with handshake_first. It requires TLS too.
+  tlsFirst: false
   login:
     secretName: ""
     # creds, nkey or token: the Secret has a key of that name. password: it has `user` and `password`.

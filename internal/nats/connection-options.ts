@@ -17,6 +17,10 @@ export interface NatsOptions {
   password?: string | undefined;
   /** `true` requires TLS. The files are paths of PEM files. */
   tls?: boolean | Partial<Record<"caFile" | "certFile" | "keyFile", string | undefined>> | undefined;
+  /** Starts with the TLS handshake, as a server with `handshake_first` expects. It requires TLS too. */
+  tlsFirst?: boolean | undefined;
+  /** The JetStream domain that holds the stream, where that is not the connected server's own. */
+  jsDomain?: string | undefined;
   /** Where replies arrive: `_INBOX`, or a prefix under it. */
   inboxPrefix?: string | undefined;
   /** A tenant's secret, which keeps others from guessing the names of its groups. */
@@ -37,6 +41,8 @@ export const NATS_RULES = {
   user: login,
   password: login,
   tls: either((value) => typeof value === "object", mapping(TLS_RULES), yesOrNo),
+  tlsFirst: yesOrNo,
+  jsDomain: text.regex(/^[^\s\p{C}.*>]+$/u, "must be a JetStream domain's name, with no space, dot, * or >"),
   inboxPrefix: text.regex(/^_INBOX(\.[\w:/%-]+)*$/, "must be _INBOX or a subject under it, such as _INBOX.team-a"),
   groupKey: text,
 } satisfies Rules<NatsOptions>;

@@ -38,7 +38,7 @@ export async function openConnection(options: NatsOptions, log: Logger): Promise
   try {
     const reconnectDelayHandler = (): number =>
       backoffMs({ ...SERVER_BACKOFF, maxMs: 1_000 }, link?.nextAttempt() ?? 1);
-    link = new Link(await dial({ ...settings, reconnectDelayHandler }), subjects, log, options.inboxPrefix);
+    link = new Link(await dial({ ...settings, reconnectDelayHandler }), subjects, log, options);
     return link;
   } catch (error) {
     throw explained(error, settings);
@@ -63,7 +63,10 @@ function connectionSettings(options: NatsOptions): NodeConnectionOptions {
     ignoreAuthErrorAbort: true,
     noAsyncTraces: true,
     inboxPrefix: options.inboxPrefix,
-    ...tlsSettings(options.tls || urls.some(({ protocol }) => protocol === "tls:")),
+    ...tlsSettings(
+      options.tls || options.tlsFirst || urls.some(({ protocol }) => protocol === "tls:"),
+      options.tlsFirst,
+    ),
     ...loginSettings({ ...loginOf(urls[0]), ...withoutBlanks(options) }),
   };
 }
@@ -119,7 +122,7 @@ function tried(authenticator: Authenticator, remedy: string): Authenticator {
   }
 }
 
-function tlsSettings(tls: NatsOptions["tls"]): NodeConnectionOptions {
+function tlsSettings(tls: NatsOptions["tls"], handshakeFirst = false): NodeConnectionOptions {
   if (!tls) return {};
   const files = tls === true ? {} : tls;
   if ((files.certFile === undefined) !== (files.keyFile === undefined)) {
@@ -130,7 +133,7 @@ function tlsSettings(tls: NatsOptions["tls"]): NodeConnectionOptions {
       throw new UsageError(`the NATS TLS file ${JSON.stringify(path)} is not in PEM format`);
     }
   }
-  return { tls: files };
+  return { tls: { ...files, handshakeFirst } };
 }
 
 /** People put a secret itself where its path belongs, so only what looks like a path is repeated. */

@@ -4,9 +4,12 @@ import { messageOf } from "../../api/errors.ts";
 import type { Subjects } from "../../api/subjects.ts";
 import { settledWithin } from "../runtime/backoff.ts";
 import type { Logger } from "../runtime/telemetry.ts";
+import type { NatsOptions } from "./connection-options.ts";
 
 export const API_TIMEOUT_MS = 5_000;
 const FLUSH_TIMEOUT_MS = 1_000;
+
+type LinkOptions = Pick<NatsOptions, "inboxPrefix" | "jsDomain">;
 
 /** One connection to one bus. */
 export class Link {
@@ -20,13 +23,18 @@ export class Link {
   #connected = true;
   #attempts = 0;
 
-  constructor(connection: NatsConnection, subjects: Subjects, log: Logger, inboxPrefix?: string) {
+  constructor(
+    connection: NatsConnection,
+    subjects: Subjects,
+    log: Logger,
+    { inboxPrefix, jsDomain }: LinkOptions = {},
+  ) {
     this.#inboxPrefix = inboxPrefix;
     this.connection = connection;
     this.subjects = subjects;
     this.log = log;
-    this.jetstream = jetstream(connection, { timeout: API_TIMEOUT_MS });
-    this.manager = jetstreamManager(connection, { timeout: API_TIMEOUT_MS, checkAPI: false });
+    this.jetstream = jetstream(connection, { timeout: API_TIMEOUT_MS, domain: jsDomain });
+    this.manager = jetstreamManager(connection, { timeout: API_TIMEOUT_MS, domain: jsDomain, checkAPI: false });
     void this.#followStatus();
   }
 

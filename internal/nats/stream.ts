@@ -13,6 +13,8 @@ const MAX_CONSUMERS = 100_000;
 export interface StorageSettings {
   readonly replicas: number;
   readonly storage: "file" | "memory";
+  /** The stream's `max_bytes`. */
+  readonly maxBytes?: number | undefined;
 }
 
 export function storageType({ storage }: StorageSettings): StorageType {

@@ -147,9 +147,10 @@ class EmbeddedBus implements Bus {
     const { streamReplicas = DEFAULTS.streamReplicas, streamStorage = DEFAULTS.streamStorage } = this.#options;
     const { leaseTtlMs = DEFAULTS.leaseTtlMs, goneTtlMs = DEFAULTS.goneTtlMs } = this.#options;
     const { signal } = this.#stopping;
-    const settings = { storage: { replicas: streamReplicas, storage: streamStorage }, leaseTtlMs, goneTtlMs };
+    const storage = { replicas: streamReplicas, storage: streamStorage, maxBytes: this.#options.streamMaxBytes };
+    const settings = { storage, leaseTtlMs, goneTtlMs };
     meterConnection(this.#telemetry, () => this.#link);
-    const link = await joinNats(nats, settings.storage, this.#telemetry.log, signal);
+    const link = await joinNats(nats, storage, this.#telemetry.log, signal);
     this.#link = link;
     void link.connection.closed().then((error) => error && this.#stop(error));
     void new GroupKeeper(link).run(signal);

@@ -45,6 +45,8 @@ export interface BusOptions extends Pick<SourceOptions, "kubeconfig" | "kcpExpor
   goneTtlMs?: number | undefined;
   /** Copies of the stream and the lease bucket, if the bus creates them; 1 by default. */
   streamReplicas?: number | undefined;
+  /** The most that the stream may hold, in bytes: at least 1 MiB. Some accounts require a limit. */
+  streamMaxBytes?: number | undefined;
   /** `file` by default. */
   streamStorage?: "file" | "memory" | undefined;
 

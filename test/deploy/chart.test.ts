@@ -94,6 +94,12 @@ test.each(["creds", "nkey"])("a login by %s, and TLS, name files that the pod ha
   ]);
 });
 
+test.each(["128Mi", 134_217_728])("a size of %j, a domain and TLS-first reach the bus", async (streamMaxBytes) => {
+  const { settings } = await render({ nats: { ...REQUIRED.nats, streamMaxBytes, jsDomain: "hub", tlsFirst: true } });
+  const nats = { jsDomain: "hub", tlsFirst: true };
+  expect(await optionsOf(settings)).toMatchObject({ streamMaxBytes: 134_217_728, nats });
+});
+
 test("a network policy that names no scraper admits none", async () => {
   const { spec } = (await render({ networkPolicy: { enabled: true } })).one("NetworkPolicy");
   expect([spec.policyTypes, spec.ingress]).toEqual([["Ingress"], undefined]);

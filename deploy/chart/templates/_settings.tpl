@@ -32,6 +32,11 @@ nats: {{ toJson $nats.servers }}
 bus: {{ quote $nats.bus }}
 inboxPrefix: {{ $nats.inboxPrefix | default (printf "_INBOX.%s.bus" $nats.bus) | quote }}
 streamReplicas: {{ $nats.streamReplicas }}
+{{- range $key := list "streamMaxBytes" "jsDomain" "tlsFirst" }}
+{{- with get $nats $key }}
+{{ $key }}: {{ toJson . }}
+{{- end }}
+{{- end }}
 {{- if and $nats.login.secretName (eq $nats.login.method "creds" "nkey") }}
 {{ $nats.login.method }}: /etc/contractbus/nats-login/{{ $nats.login.method }}
 {{- end }}

@@ -3,6 +3,7 @@ import { homedir } from "node:os";
 import { join, resolve } from "node:path";
 import type { z } from "zod";
 import { parseDuration } from "./durations.ts";
+import { parseSize } from "./sizes.ts";
 
 export interface Kind {
   /** Stands for the value in help. A switch has none. */
@@ -45,6 +46,15 @@ export const duration: Kind = {
     const ms = typeof written === "string" ? parseDuration(written) : undefined;
     if (ms === undefined) context.addIssue("must be a duration with a unit, such as 500ms, 30s, 1m30s or 24h");
     return ms;
+  },
+};
+
+export const size: Kind = {
+  placeholder: "SIZE",
+  read(written, context) {
+    const bytes = typeof written === "string" ? parseSize(written) : undefined;
+    if (bytes === undefined) context.addIssue("must be a size, such as 128MiB, 1.5GiB, 1GB or a number of bytes");
+    return bytes;
   },
 };
 

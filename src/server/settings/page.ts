@@ -20,6 +20,7 @@ sources:
 | Kind of value | How to write it |
 |---|---|
 | Duration | With a unit: \`500ms\`, \`30s\`, \`1m30s\`, \`1.5h\`, \`2 days\`. A bare number is refused. |
+| Size | \`128MiB\`, \`128Mi\`, \`1.5 GiB\`, \`1GB\`, or a number of bytes. \`MiB\` and \`Mi\` count in 1024s, \`MB\` and \`M\` in 1000s. |
 | Switch | \`--allow-writes\`, \`--allow-writes=false\` or \`--no-allow-writes\`; elsewhere \`true\`, \`yes\`, \`on\`, \`1\` or their opposites. |
 | Several (marked …) | Repeat the flag, separate with commas, or write a list in the file. One \`--context\` or \`--cache-snapshot-url\` flag is one item, commas and all. A list replaces a weaker one whole. |
 | Path | In a file, relative to that file; elsewhere, to the working directory. \`~\` is the home directory. |

@@ -62,10 +62,10 @@ export function mistypedVariables(env: Environment): { name: string; meant: stri
 }
 
 export function natsOptionsOf(values: Values<typeof NATS_SETTINGS>): NatsOptions {
-  const { nats: servers, bus, creds, nkey, token, user, password, inboxPrefix, groupKey } = values;
+  const { nats: servers, bus, creds, nkey, token, user, password, tlsFirst, jsDomain, inboxPrefix, groupKey } = values;
   const files = { caFile: values.tlsCa, certFile: values.tlsCert, keyFile: values.tlsKey };
   const tls = Object.values(files).some(Boolean) ? files : values.tls;
-  return { servers, bus, creds, nkey, token, user, password, tls, inboxPrefix, groupKey };
+  return { servers, bus, creds, nkey, token, user, password, tls, tlsFirst, jsDomain, inboxPrefix, groupKey };
 }
 
 export function busOptionsOf(values: Values<typeof SETTINGS>): BusOptions & { nats: NatsOptions } {

@@ -10,6 +10,7 @@ import { contractFilter } from "../../../internal/topics/contract-fields.ts";
 import { LabelSelector } from "../../../internal/topics/discovery/label-selector.ts";
 import type { BusOptions, SourceOptions } from "../options.ts";
 import { DAY, formatDuration, SECOND } from "./durations.ts";
+import { MIB } from "./sizes.ts";
 
 function whole(least: number, most: number): z.ZodType<number> {
   const message = `must be a whole number from ${least} to ${most}`;
@@ -72,6 +73,7 @@ export const OPTION_RULES = {
   leaseTtlMs: milliseconds(500, DAY),
   goneTtlMs: milliseconds(100, 365 * DAY),
   streamReplicas: whole(1, 5),
+  streamMaxBytes: z.int("must be a whole number of bytes, under 8 PiB").min(MIB, "must be at least 1 MiB"),
   streamStorage: oneOf(["file", "memory"]),
   workersMode: oneOf(["pod", "container"]),
   workersSelector: selector,

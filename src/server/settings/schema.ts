@@ -7,7 +7,20 @@ import { NATS_RULES, TLS_RULES } from "../../../internal/nats/connection-options
 import { DEFAULTS } from "../defaults.ts";
 import type { BusOptions, SourceOptions } from "../options.ts";
 import { formatDuration } from "./durations.ts";
-import { absolute, choice, count, duration, file, type Kind, list, repeated, secret, toggle, word } from "./kinds.ts";
+import {
+  absolute,
+  choice,
+  count,
+  duration,
+  file,
+  type Kind,
+  list,
+  repeated,
+  secret,
+  size,
+  toggle,
+  word,
+} from "./kinds.ts";
 import { OPTION_RULES, SOURCE_RULES } from "./rules.ts";
 
 export interface Setting<Value = unknown> extends Kind {
@@ -44,10 +57,16 @@ export const NATS_SETTINGS = {
   token: setting(secret("TOKEN"), NATS_RULES.token, "log in with a token; prefer the variable to the flag"),
   user: setting(word("NAME"), NATS_RULES.user, "log in as this user"),
   password: setting(secret("PASSWORD"), NATS_RULES.password, "the user's password; prefer the variable to the flag"),
-  tls: setting(toggle, yesOrNo, "require TLS, as each of the next three does too"),
+  tls: setting(toggle, yesOrNo, "require TLS, as each of the next four does too"),
   tlsCa: setting(file, TLS_RULES.caFile, "the certificates to trust, in PEM"),
   tlsCert: setting(file, TLS_RULES.certFile, "the client's certificate, in PEM"),
   tlsKey: setting(file, TLS_RULES.keyFile, "the client's key, in PEM"),
+  tlsFirst: setting(toggle, NATS_RULES.tlsFirst, "start with the TLS handshake, for a server with handshake_first"),
+  jsDomain: setting(
+    word("NAME"),
+    NATS_RULES.jsDomain,
+    "the JetStream domain that holds the stream, as behind a leaf node",
+  ),
   inboxPrefix: setting(word("PREFIX"), NATS_RULES.inboxPrefix, "where replies arrive", "_INBOX"),
   groupKey: setting(secret("KEY"), NATS_RULES.groupKey, "a tenant's secret, from which its groups' names are made"),
 };
@@ -108,6 +127,7 @@ const STREAM_SETTINGS = {
   leaseTtl: option("leaseTtlMs", duration, "how long a crashed leader keeps a source"),
   goneTtl: option("goneTtlMs", duration, "how long a deletion waits for a group that is away"),
   streamReplicas: option("streamReplicas", count("N"), "copies of the stream, if the bus creates it"),
+  streamMaxBytes: option("streamMaxBytes", size, "the most that the stream may hold; some accounts require a limit"),
   streamStorage: option("streamStorage", choice("file|memory"), "where a stream that the bus creates is kept"),
 };
 
