@@ -1,0 +1,87 @@
+import { beforeAll, describe, expect, test } from "vitest";
+import { record } from "../bus/harness.ts";
+import { aContract, anEvent, freshWorkspace, privateNats, uniqueName } from "../support/index.ts";
+import { type Build, RELEASES, releasedBuild, settingsFile, todaysBuild } from "./builds.ts";
+
+/** A user's entry in nats-server's configuration, and the options with which that user connects. */
+async function aUser(build: Build, user: string, ...flags: string[]) {
+  const { permissions, inboxPrefix, groupKey } = await build.json("permissions", ...flags);
+  const login = { user, password: "secret", inboxPrefix, ...(groupKey && { groupKey }) };
+  return { entry: { user, password: "secret", permissions }, login };
+}
+
+describe.each(RELEASES)("with the NATS permissions that release %s printed", (version) => {
+  const builds: Record<string, Build> = {};
+  const users = {};
+  let place;
+
+  beforeAll(async () => {
+    [builds.released, builds.current, place] = await Promise.all([
+      releasedBuild(version),
+      todaysBuild(),
+      freshWorkspace(),
+    ]);
+    [users.serve, users.tenant, users.operator] = await Promise.all([
+      aUser(builds.released, "serve", "--serve"),
+      aUser(builds.released, "tenant", "--workspace", place.workspace, "--writes", "--groups"),
+      aUser(builds.released, "operator", "--operator", "--writes", "--groups"),
+    ]);
+  });
+
+  describe.each([
+    { bus: "current", clients: ["released", "current"] },
+    { bus: "released", clients: ["current"] },
+  ])("on the $bus bus", ({ bus, clients }) => {
+    let nats;
+
+    beforeAll(async () => {
+      const entries = Object.values(users).map(({ entry }) => entry);
+      nats = await privateNats({ config: `authorization { users: ${JSON.stringify(entries)} }` });
+      await builds[bus].serve(await settingsFile(place, nats, users.serve.login));
+    });
+
+    describe.each(clients)("the %s client", (client) => {
+      const connectAs = (user: string) => builds[client].connect({ servers: nats.url, ...users[user].login });
+
+      test.each(["tenant", "operator"])("lists, observes, joins a group and writes as the %s", async (user) => {
+        const { events, contracts } = (await connectAs(user)).workspace(place.workspace);
+        const contract = uniqueName("contract");
+        const [first, second] = [`${contract}-first`, `${contract}-second`];
+        await place.admin.create(aContract(contract, { status: { phase: "Held" } }));
+        await place.admin.create(anEvent(first, contract));
+        await events.waitFor((change) => change.contract?.status?.phase === "Held", { contract });
+        await contracts.waitFor((change) => change.name === contract && change.contract.status?.phase === "Held");
+
+        expect(await events.list({ contract })).toMatchObject([{ name: first, contract: { spec: { cpus: 2 } } }]);
+        expect(await contracts.get(contract)).toMatchObject({ workspace: place.workspace, name: contract });
+
+        const observers = [record(events, { contract }), record(events, { contract, group: contract })];
+        const expectStory = (...story: string[]) =>
+          expect.poll(() => observers.map((observer) => observer.story())).toEqual([story, story]);
+        await expectStory(`+${first}`, "synced");
+
+        const created = { name: second, spec: anEvent(second, contract).spec };
+        const { uid } = (await events.create(created)).metadata;
+        await expect(events.create(created)).rejects.toMatchObject({ code: "already-exists" });
+        await expectStory(`+${first}`, "synced", `+${second}`);
+        await events.setStatus({ name: second, uid }, { phase: "Received" });
+        await expectStory(`+${first}`, "synced", `+${second}`, `+${second}`);
+        expect(observers[0].get(second).event.status).toEqual({ phase: "Received" });
+        await events.delete({ name: second, uid });
+        await expectStory(`+${first}`, "synced", `+${second}`, `+${second}`, `-${second}`);
+      });
+
+      test("reads across workspaces, and runs `status`, as the operator", async () => {
+        const { name } = (await place.admin.create(anEvent(uniqueName()))).metadata;
+        const everywhere = (await connectAs("operator")).workspaces("**");
+        await everywhere.events.waitFor((change) => change.name === name);
+        expect(await everywhere.names()).toEqual([place.workspace]);
+
+        const { user, password, inboxPrefix } = users.operator.login;
+        const login = ["--nats", nats.url, "--user", user, "--password", password, "--inbox-prefix", inboxPrefix];
+        const { sources } = await builds[client].json("status", ...login);
+        expect(sources).toMatchObject([{ name: place.cluster.name, leader: expect.any(String) }]);
+      });
+    });
+  });
+});
