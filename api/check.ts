@@ -46,9 +46,14 @@ export function readJson<Value>(schema: z.ZodType<Value>, text = ""): Value | un
   }
 }
 
+/** An unknown key comes first, since a misspelling is also the reason why the right key is missing. */
+export function mostTelling(error: z.ZodError | undefined): z.core.$ZodIssue | undefined {
+  return error?.issues.find(({ code }) => code === "unrecognized_keys") ?? error?.issues[0];
+}
+
 /** One line on what is wrong and where. It quotes no value, so it is safe to log. */
 export function firstProblem(error: z.ZodError | undefined): string {
-  const issue = error?.issues[0];
+  const issue = mostTelling(error);
   if (!issue) return "Invalid input";
   return issue.path.length > 0 ? `${issue.path.join(".")}: ${issue.message}` : issue.message;
 }

@@ -3,6 +3,7 @@ import { z } from "zod";
 import { nestsDeeperThan, nullTolerantChecker } from "./check.ts";
 import { AlreadyExistsError, COMMAND_ERROR_CODES, CommandError, messageOf } from "./errors.ts";
 import { isObjectName, stringMapSchema } from "./kubernetes.ts";
+import { requestObject } from "./option-rules.ts";
 import {
   type ContractEvent,
   contractEventSchema,
@@ -27,12 +28,13 @@ const MAX_MESSAGE_LENGTH = 1_000;
 const name = z.string().max(253).refine(isObjectName, "Invalid name: expected lower-case letters, digits, - and .");
 const uid = z.string().min(1).max(128);
 
-const eventRefSchema = z.strictObject({
+const eventRef = {
   name,
   uid: uid.optional().describe("With it, the write never lands on a later event of the same name."),
-});
-const contractRefSchema = z.strictObject({ name, uid });
-const newEventSchema = z.strictObject({ name, labels: stringMapSchema.optional(), spec: contractEventSpecSchema });
+};
+const eventRefSchema = requestObject(eventRef);
+const contractRefSchema = requestObject({ name, uid });
+const newEventSchema = requestObject({ name, labels: stringMapSchema.optional(), spec: contractEventSpecSchema });
 
 /** Names an event. With `uid`, a write never lands on a later event of the same name. */
 export type EventRef = z.infer<typeof eventRefSchema>;
@@ -44,8 +46,10 @@ export const COMMAND_SCHEMAS = {
   create: newEventSchema.describe("Creates the event, unless its name is taken."),
   apply: newEventSchema.describe("Creates the event, or replaces its spec and the labels that the bus set."),
   delete: eventRefSchema.describe("Deletes the event. Succeeds if it is not there."),
-  "set-owner": eventRefSchema.extend({ contract: contractRefSchema }).describe("Adds a contract to its owners."),
-  "set-status": eventRefSchema.extend({ status: contractEventStatusSchema }).describe("Replaces its whole status."),
+  "set-owner": requestObject({ ...eventRef, contract: contractRefSchema }).describe("Adds a contract to its owners."),
+  "set-status": requestObject({ ...eventRef, status: contractEventStatusSchema }).describe(
+    "Replaces its whole status.",
+  ),
 };
 
 export type Verb = keyof typeof COMMAND_SCHEMAS;

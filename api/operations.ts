@@ -1,6 +1,7 @@
 // The requests behind `status`, `explain` and `forget`. Each is answered by the leader of one source.
 import { z } from "zod";
 import { isObjectName } from "./kubernetes.ts";
+import { requestObject } from "./option-rules.ts";
 import { LEADER_REASONS } from "./status.ts";
 import { TOPIC_NAMES } from "./topics.ts";
 
@@ -29,7 +30,7 @@ export const sourceReportSchema = z.object({
 });
 export type SourceReport = z.infer<typeof sourceReportSchema>;
 
-export const explainRequestSchema = z.object({ name: z.string().refine(isObjectName, "Not an object's name") });
+export const explainRequestSchema = requestObject({ name: z.string().refine(isObjectName, "Not an object's name") });
 
 /** Tenants get this, so it holds nothing from outside the workspace: not even the source's name. */
 export const explanationSchema = z.object({
@@ -54,7 +55,7 @@ export const explanationSchema = z.object({
 export type Explanation = z.infer<typeof explanationSchema>;
 
 /** With neither field, everything. */
-export const forgetRequestSchema = z.object({
+export const forgetRequestSchema = requestObject({
   topics: z.array(topic).optional(),
   workspaces: z.array(z.string().max(1_024)).max(1_000).optional().describe("Globs."),
   dryRun: z.boolean().optional(),

@@ -1,5 +1,6 @@
 // What the rules of options and settings are made of. No message quotes a value that could be a secret.
 import { z } from "zod";
+import { mostTelling } from "./check.ts";
 import { UsageError } from "./errors.ts";
 import { didYouMean } from "./nearest.ts";
 
@@ -22,13 +23,22 @@ export function oneOf<const Name extends string>(names: readonly Name[]): z.ZodT
 export function mapping<Shape extends z.ZodRawShape>(shape: Shape): z.ZodType<Partial<z.infer<z.ZodObject<Shape>>>> {
   const keys = Object.keys(shape);
   const error: z.core.$ZodErrorMap = (issue) =>
-    issue.code === "unrecognized_keys" ? unknownKey(issue.keys[0] ?? "", keys) : "must be a mapping of keys to values";
+    issue.code === "unrecognized_keys"
+      ? `has the ${unknownKey(issue.keys[0] ?? "", keys)}`
+      : "must be a mapping of keys to values";
   return z.strictObject(shape, { error }).partial() as z.ZodType<Partial<z.infer<z.ZodObject<Shape>>>>;
 }
 
-function unknownKey(key: string, keys: readonly string[]): string {
+/** The body of a request, or an object within it. An unknown key is named, with the nearest right one. */
+export function requestObject<Shape extends z.ZodRawShape>(shape: Shape): z.ZodObject<Shape, z.core.$strict> {
+  const error: z.core.$ZodErrorMap = (issue) =>
+    issue.code === "unrecognized_keys" ? unknownKey(issue.keys[0] ?? "", Object.keys(shape)) : undefined;
+  return z.strictObject(shape, { error });
+}
+
+export function unknownKey(key: string, keys: readonly string[]): string {
   const otherwise = keys.length > 12 ? "docs/settings.md lists them all" : `the keys are ${keys.join(", ")}`;
-  return `has the unknown key ${quoteName(key)}: ${didYouMean(key.split(/[:=]/)[0] ?? "", keys, otherwise)}`;
+  return `unknown key ${quoteName(key)}: ${didYouMean(key.split(/[:=]/)[0] ?? "", keys, otherwise)}`;
 }
 
 /** Stops at a `:` or `=`, since a slip of the hand can make a secret part of a name. */
@@ -61,6 +71,11 @@ export const logger = z.custom<never>((value) => typeof Object(value).child === 
 
 /** Throws a UsageError that names the first option that is unknown, of the wrong type or out of range. */
 export function checkOptions(rules: z.ZodRawShape, options: unknown): void {
-  const issue = mapping(rules).safeParse(options).error?.issues[0];
-  if (issue) throw new UsageError(`${pathText(["options", ...issue.path])} ${issue.message}`);
+  checkValue("options", mapping(rules), options);
+}
+
+/** Throws a UsageError, which begins with `name`, if the value breaks the rule. */
+export function checkValue(name: string, rule: z.ZodType, value: unknown): void {
+  const issue = mostTelling(rule.safeParse(value).error);
+  if (issue) throw new UsageError(`${pathText([name, ...issue.path])} ${issue.message}`);
 }

@@ -1,4 +1,4 @@
-import { ClosedError, messageOf, UsageError } from "../../api/errors.ts";
+import { ClosedError, messageOf } from "../../api/errors.ts";
 import type { Status } from "../../api/status.ts";
 import type { Change, TopicName } from "../../api/topics.ts";
 import type { Entry, Feed, Selector } from "./feed.ts";
@@ -57,10 +57,6 @@ export class QueuedSubscription implements OpenSubscription {
 
   constructor(feed: Feed, selector: Selector, observer: Observer, options: SubscriptionOptions, log: Logger) {
     const { concurrency = DEFAULT_CONCURRENCY, signal } = options;
-    if (typeof observer !== "function") throw new UsageError("an observer must be a function");
-    if (!Number.isInteger(concurrency) || concurrency < 1) {
-      throw new UsageError("concurrency must be a whole number, 1 or more");
-    }
     this.#observer = observer;
     this.#options = options;
     this.#log = log;

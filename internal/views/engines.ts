@@ -10,6 +10,7 @@ import {
   type VllmPod,
 } from "./engine-callbacks.ts";
 import { EngineTable, MASTER_SLOT } from "./engine-table.ts";
+import { checkEngineCallbacks, checkRegistryOptions } from "./options.ts";
 import { type ListOptions, type Subscribe, syncedSubscription, type TopicReader, topicReader } from "./topic-reader.ts";
 
 export interface EnginesSnapshot {
@@ -57,6 +58,7 @@ async function openRegistry(
   options: RegistryOptions,
   log: Logger,
 ): Promise<EngineRegistry> {
+  checkRegistryOptions(options);
   const table = new EngineTable();
   const runners = new Set<CallbackRunner>();
   let version = 0;
@@ -68,7 +70,8 @@ async function openRegistry(
     for (const runner of runners) runner.changed(slots);
   };
   const subscription = await syncedSubscription(subscribe, { topic: "engines", workspace }, observer as Observer, {
-    ...options,
+    timeoutMs: options.timeoutMs,
+    signal: options.signal,
     onStatus(status) {
       staleSince = status.type === "synced" ? undefined : (staleSince ?? Date.now());
       return options.onStatus?.(status);
@@ -99,6 +102,7 @@ async function openRegistry(
       return mooncake?.resolved ? mooncake.transportEndpoint : undefined;
     },
     observe(callbacks) {
+      checkEngineCallbacks(callbacks);
       if (subscription.signal.aborted) throw new ClosedError("the registry is closed");
       const runner = new CallbackRunner(engines, [...table.podIPs(), MASTER_SLOT], callbacks, log);
       runners.add(runner);

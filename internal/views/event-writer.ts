@@ -1,6 +1,7 @@
 import type { Command, ContractRef, EventRef, NewEvent } from "../../api/commands.ts";
 import { CommandError } from "../../api/errors.ts";
 import type { ContractEvent, ContractEventSpec, ContractEventStatus } from "../../api/resources.ts";
+import { newEventOf, referenceOf } from "./write-arguments.ts";
 
 /** `Shape`, or just its named fields: a value of an interface type, which has no index signature, then fits too. */
 type Given<Shape> = Shape | Named<Shape>;
@@ -11,7 +12,7 @@ type Named<Shape> = Shape extends readonly (infer Item)[]
     : Shape;
 type GivenEvent = Omit<NewEvent, "spec"> & { spec: Given<ContractEventSpec> };
 
-/** Writes go to the cluster, and reads may lag them. Each rejects with a CommandError. */
+/** Writes go to the cluster, and reads may lag them. Each rejects with a CommandError, or a UsageError for an unknown key. */
 export interface EventWriter {
   /** Atomic: if the name is taken, rejects with an AlreadyExistsError that carries the existing event. */
   create(event: GivenEvent): Promise<ContractEvent>;
@@ -25,23 +26,22 @@ export interface EventWriter {
   setStatus(event: EventRef, status: Given<ContractEventStatus>): Promise<ContractEvent>;
 }
 
-export function eventWriter(send: (command: Command) => Promise<ContractEvent | undefined>): EventWriter {
+export function eventWriter(
+  workspace: string,
+  send: (command: Command) => Promise<ContractEvent | undefined>,
+): EventWriter {
   const write = async (command: Command): Promise<ContractEvent> => {
     const event = await send(command);
     if (!event) throw new CommandError("unavailable", `the reply to ${command.verb} holds no event`);
     return event;
   };
+  const ref = (event: EventRef): EventRef => referenceOf(workspace, "event", event);
   return {
-    create: async (event) => write({ verb: "create", body: only(event, "name", "labels", "spec") }),
-    apply: async (event) => write({ verb: "apply", body: only(event, "name", "labels", "spec") }),
-    delete: async (event) => void (await send({ verb: "delete", body: only(event, "name", "uid") })),
+    create: async (event) => write({ verb: "create", body: newEventOf(workspace, event) }),
+    apply: async (event) => write({ verb: "apply", body: newEventOf(workspace, event) }),
+    delete: async (event) => void (await send({ verb: "delete", body: ref(event) })),
     setOwner: async (event, contract) =>
-      write({ verb: "set-owner", body: { ...only(event, "name", "uid"), contract: only(contract, "name", "uid") } }),
-    setStatus: async (event, status) => write({ verb: "set-status", body: { ...only(event, "name", "uid"), status } }),
+      write({ verb: "set-owner", body: { ...ref(event), contract: referenceOf(workspace, "contract", contract) } }),
+    setStatus: async (event, status) => write({ verb: "set-status", body: { ...ref(event), status } }),
   };
-}
-
-/** Lets a caller pass a change, or an object's whole `metadata`. What is missing is refused with the request. */
-function only<Whole, Key extends keyof Whole>(given: Whole, ...keys: Key[]): Pick<Whole, Key> {
-  return Object.fromEntries(keys.map((key) => [key, given?.[key]])) as Pick<Whole, Key>;
 }

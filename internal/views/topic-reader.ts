@@ -8,6 +8,8 @@ import { settledWithin } from "../runtime/backoff.ts";
 import { deferred } from "../runtime/deferred.ts";
 import type { Selector } from "../runtime/feed.ts";
 import type { Observer, OpenSubscription, Subscription, SubscriptionOptions } from "../runtime/subscription.ts";
+import { type AnyObserver, strictObserver } from "./observer-result.ts";
+import { checkListOptions, checkObserveOptions, checkWatchOptions } from "./options.ts";
 import { type WatchItem, watchItems } from "./watch-items.ts";
 
 const DEFAULT_TIMEOUT_MS = 30_000;
@@ -35,7 +37,7 @@ export interface ObserveOptions<Topic extends TopicName = TopicName> extends Wat
 /** The read side of one topic. Each call is a subscription of its own, with its own replay. */
 export interface TopicReader<Topic extends TopicName = TopicName> {
   /** Runs `observer` for each record that exists, and then for every change. */
-  observe(observer: Observer<Topic>, options?: ObserveOptions<Topic>): Subscription;
+  observe(observer: AnyObserver<Topic>, options?: ObserveOptions<Topic>): Subscription;
   /** The same, pulled. A slow reader skips to each record's latest state. Ends when `signal` aborts or the bus closes. */
   watch(options?: WatchOptions): AsyncIterableIterator<WatchItem<Topic>>;
   /** The records that exist, by workspace and name. Throws a StaleError if that cannot be known in time. */
@@ -57,25 +59,29 @@ export function topicReader<Topic extends TopicName>(
   workspace: string | Glob,
   topic: Topic,
 ): TopicReader<Topic> {
-  const select = ({ contract }: WatchOptions): Selector => {
+  const select = (options: WatchOptions, check: (options: unknown) => void): Selector => {
+    check(options);
+    const { contract } = options;
     if (contract === undefined) return { topic, workspace };
     if (topic !== "events") throw new UsageError(`only events can be filtered by contract, not ${topic}`);
     return { topic, workspace, group: groupToFollow(contract) };
   };
   const reader: TopicReader = {
-    observe: (observer, options = {}) => subscribe(select(options), observer, options),
+    observe: (observer, options = {}) =>
+      subscribe(select(options, checkObserveOptions), strictObserver(observer), options),
     watch(options = {}) {
-      const selector = select(options);
+      const selector = select(options, checkWatchOptions);
       const { signal } = options;
       return watchItems((observer, onStatus) => subscribe(selector, observer, { concurrency: 1, onStatus, signal }));
     },
-    list: async (options = {}) => list(subscribe, select(options), options),
+    list: async (options = {}) => list(subscribe, select(options, checkListOptions), options),
     async get(name, options = {}) {
       if (typeof name !== "string") throw new UsageError("get takes a record's name, as text");
-      return isObjectName(name) ? (await list(subscribe, { ...select(options), name }, options))[0] : undefined;
+      const selector = select(options, checkListOptions);
+      return isObjectName(name) ? (await list(subscribe, { ...selector, name }, options))[0] : undefined;
     },
     waitFor: async (matches: (change: Change) => boolean, options: WatchOptions = {}) =>
-      waitFor(subscribe, select(options), matches, options),
+      waitFor(subscribe, select(options, checkWatchOptions), matches, options),
   };
   // The selector admits this topic's records alone.
   return reader as unknown as TopicReader<Topic>;
@@ -119,7 +125,6 @@ export async function syncedSubscription(
   { timeoutMs = DEFAULT_TIMEOUT_MS, signal, onStatus }: ListOptions & Pick<SubscriptionOptions, "onStatus">,
   onSynced?: () => void,
 ): Promise<OpenSubscription> {
-  if (!(timeoutMs > 0)) throw new UsageError("timeoutMs must be more than 0");
   const synced = deferred<void>();
   let hasHeard = false;
   const subscription = subscribe(selector, observer, {

@@ -1,9 +1,9 @@
 import { isDeepStrictEqual } from "node:util";
-import { UsageError } from "../../api/errors.ts";
 import type { Status } from "../../api/status.ts";
 import type { Change } from "../../api/topics.ts";
 import { type Registration, type RegistrationKind, registrationIdentity } from "../../api/workers.ts";
 import { derive } from "./derive.ts";
+import { checkEndpointQuery, checkEventQuery } from "./options.ts";
 import type { ListOptions, TopicReader, WatchOptions } from "./topic-reader.ts";
 import type { WatchItem } from "./watch-items.ts";
 
@@ -63,14 +63,11 @@ export function registrationReader<Kind extends RegistrationKind>(
 }
 
 function matcher(kind: RegistrationKind, query: RegistrationQuery): (registration: RegistrationQuery) => boolean {
-  const fields = ["namespace", "component", "endpoint", ...(kind.startsWith("event") ? ["topic"] : [])];
+  (kind.startsWith("event") ? checkEventQuery : checkEndpointQuery)(query);
   const wanted = Object.entries(query).filter(([, value]) => value !== undefined) as [
     keyof RegistrationQuery,
     unknown,
   ][];
-  for (const [field] of wanted) {
-    if (!fields.includes(field)) throw new UsageError(`${kind} are found by ${fields.join(", ")}; not by ${field}`);
-  }
   return (registration) => wanted.every(([field, value]) => (registration[field] ?? null) === value);
 }
 

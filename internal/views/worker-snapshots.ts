@@ -1,5 +1,4 @@
 import { isDeepStrictEqual } from "node:util";
-import { UsageError } from "../../api/errors.ts";
 import type { Status } from "../../api/status.ts";
 import type { Glob } from "../../api/workspaces.ts";
 import { MAX_TIMER_MS, pause } from "../runtime/backoff.ts";
@@ -7,6 +6,7 @@ import type { Observer } from "../runtime/subscription.ts";
 import { Wakeup } from "../runtime/wakeup.ts";
 import { derive } from "./derive.ts";
 import { frozen } from "./frozen.ts";
+import { checkSnapshotOptions } from "./options.ts";
 import { inKeyOrder, type Present, type Subscribe } from "./topic-reader.ts";
 
 /** As in Dynamo 1.0.2. */
@@ -33,9 +33,10 @@ type Records = Map<string, Present<"workers">>;
 export function workerSnapshots(
   subscribe: Subscribe,
   workspace: string | Glob,
-  { debounceMs = DEFAULT_DEBOUNCE_MS, onStatus, signal }: SnapshotOptions,
+  options: SnapshotOptions,
 ): AsyncIterableIterator<WorkersSnapshot> {
-  if (!(debounceMs >= 0)) throw new UsageError("debounceMs must be 0 or more");
+  checkSnapshotOptions(options);
+  const { debounceMs = DEFAULT_DEBOUNCE_MS, onStatus, signal } = options;
   const current: Records = new Map();
   const changed = new Wakeup();
   let shown: Records = new Map();

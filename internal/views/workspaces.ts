@@ -6,6 +6,7 @@ import { QueuedSubscription, type Subscription } from "../runtime/subscription.t
 import type { Backend } from "./backend.ts";
 import { type EnginesReader, enginesReader } from "./engines.ts";
 import { type EventWriter, eventWriter } from "./event-writer.ts";
+import { checkNamesOptions } from "./options.ts";
 import { type ListOptions, type Subscribe, type TopicReader, topicReader } from "./topic-reader.ts";
 import { type WorkersReader, workersReader } from "./workers.ts";
 
@@ -60,7 +61,7 @@ export function busClient(backend: Backend): BusClient {
   return {
     workspace(name) {
       const topics = topicsOf(subscribe, checkWorkspaceName(name));
-      const writer = eventWriter((command) => {
+      const writer = eventWriter(name, (command) => {
         checkOpen();
         return backend.command(name, command);
       });
@@ -88,7 +89,8 @@ function topicsOf(subscribe: Subscribe, workspace: string | Glob): Topics {
   };
 }
 
-async function namesIn(topics: Topics, options: ListOptions | undefined): Promise<string[]> {
+async function namesIn(topics: Topics, options: ListOptions = {}): Promise<string[]> {
+  checkNamesOptions(options);
   const names = new Set<string>();
   for (const topic of TOPIC_NAMES) {
     try {

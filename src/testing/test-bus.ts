@@ -1,5 +1,6 @@
 import { messageOf, UsageError } from "../../api/errors.ts";
 import { isObjectName, type ObjectMeta, type Resource } from "../../api/kubernetes.ts";
+import { checkOptions, checkValue, text } from "../../api/option-rules.ts";
 import { Glob } from "../../api/workspaces.ts";
 import type { Feed } from "../../internal/runtime/feed.ts";
 import { localFeed } from "../../internal/runtime/local-feed.ts";
@@ -19,6 +20,7 @@ import { MemoryGroup } from "./memory-group.ts";
 import { MemoryMooncake } from "./memory-mooncake.ts";
 import { MemorySource, type OutageReason, type StoredObject, selects } from "./memory-source.ts";
 import { MemoryWrites } from "./memory-writes.ts";
+import { manifest, outageReason, segmentNames, TEST_BUS_RULES } from "./rules.ts";
 
 /** A manifest of any kind that a topic reads. `apiVersion` may be left out. */
 export interface TestObject {
@@ -54,7 +56,9 @@ export interface TestBusOptions {
 }
 
 /** A bus with every topic on, that needs no server and opens no connection. */
-export function createTestBus({ contractFields, workersMode, logger }: TestBusOptions = {}): TestBus {
+export function createTestBus(options: TestBusOptions = {}): TestBus {
+  checkOptions(TEST_BUS_RULES, options);
+  const { contractFields, workersMode, logger } = options;
   const discovery = { workersMode };
   const mooncake = new MemoryMooncake(engineRules(discovery), sharedPods(discovery));
   const projections = [
@@ -91,16 +95,24 @@ export function createTestBus({ contractFields, workersMode, logger }: TestBusOp
     workspace: (name) => ({
       ...client.workspace(name),
       put(object) {
+        checkValue("object", manifest, object);
         const draft = { apiVersion: kinds.apiVersionOf(object.kind), ...object };
         return structuredClone(source.put(name, draft, (stored) => kinds.check(stored)));
       },
       delete(kind, objectName) {
         kinds.apiVersionOf(kind);
+        checkValue("name", text, objectName);
         source.delete(name, kind, objectName);
       },
-      markStale: (reason = "source-down") => source.setOutage(name, reason),
+      markStale(reason = "source-down") {
+        checkValue("reason", outageReason, reason);
+        source.setOutage(name, reason);
+      },
       markSynced: () => source.setOutage(name, undefined),
-      setMooncakeSegments: (segments) => mooncake.setSegments(name, segments),
+      setMooncakeSegments(segments) {
+        checkValue("segments", segmentNames, segments);
+        mooncake.setSegments(name, segments);
+      },
     }),
     async close() {
       await client.close();

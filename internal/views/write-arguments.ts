@@ -1,0 +1,63 @@
+// Takes the fields of a write from what a program passes, which may be a whole object that the bus gave it.
+import { isObject, membersOf } from "../../api/arguments.ts";
+import type { ContractRef, EventRef } from "../../api/commands.ts";
+import { UsageError } from "../../api/errors.ts";
+import { unknownKey } from "../../api/option-rules.ts";
+
+const OF_METADATA = [
+  ...["name", "generateName", "namespace", "uid", "resourceVersion", "generation", "selfLink", "clusterName"],
+  ...["creationTimestamp", "deletionTimestamp", "deletionGracePeriodSeconds"],
+  ...["labels", "annotations", "ownerReferences", "finalizers", "managedFields"],
+];
+const OF_CHANGE = ["key", "workspace", "gone", "truncated", "movedTo", "contractName", "event", "contract"];
+const OF_OWNER_REFERENCE = ["apiVersion", "kind", "controller", "blockOwnerDeletion"];
+
+/** An object that was not stored yet has these, as when a program deletes by the value that it created from. */
+const OF_DRAFT = ["labels", "annotations", "spec"];
+
+/** Beside a `uid`, any of these shows that the object is a whole `metadata` or a change. */
+const MARKS_OF_STORED = ["resourceVersion", "creationTimestamp", "namespace", "gone"];
+
+type Members = Readonly<Record<string, unknown>>;
+
+/** For `create` and `apply`. */
+export function newEventOf<Event extends { name: string; labels?: unknown; spec: unknown }>(
+  workspace: string,
+  event: Event,
+): Pick<Event, "name" | "labels" | "spec"> {
+  return take("event", event, ["name", "labels", "spec"], (members) =>
+    "uid" in members && MARKS_OF_STORED.some((mark) => mark in members)
+      ? [...OF_METADATA, ...OF_CHANGE]
+      : ownNamespace(workspace, members),
+  );
+}
+
+export function referenceOf<Ref extends EventRef | ContractRef>(
+  workspace: string,
+  argument: "event" | "contract",
+  ref: Ref,
+): Pick<Ref, "name" | "uid"> {
+  return take(argument, ref, ["name", "uid"], (members) => [
+    ...OF_DRAFT,
+    ...("uid" in members ? [...OF_METADATA, ...OF_CHANGE, ...OF_OWNER_REFERENCE] : ownNamespace(workspace, members)),
+  ]);
+}
+
+/** A namespace cannot steer a write, so it is tolerated only where it names the one that the write goes to anyway. */
+function ownNamespace(workspace: string, { namespace }: Members): string[] {
+  return workspace.endsWith(`/${String(namespace)}`) ? ["namespace"] : [];
+}
+
+/** Throws a UsageError for a key that is neither used nor tolerated. What is missing is refused with the request. */
+function take<Given, Key extends keyof Given & string>(
+  argument: string,
+  given: Given,
+  used: readonly Key[],
+  toleratedIn: (members: Members) => readonly string[],
+): Pick<Given, Key> {
+  const members = (isObject(given) && membersOf(given, used)) || {};
+  const allowed = [...used, ...toleratedIn(members)];
+  const stray = Object.keys(members).find((key) => !allowed.includes(key));
+  if (stray !== undefined) throw new UsageError(`${argument} has the ${unknownKey(stray, used)}`);
+  return Object.fromEntries(used.map((key) => [key, given?.[key]])) as Pick<Given, Key>;
+}

@@ -1,0 +1,18 @@
+// What the calls of a test bus take.
+import { z } from "zod";
+import { listOf, logger, oneOf, text } from "../../api/option-rules.ts";
+import { LEADER_REASONS } from "../../api/status.ts";
+import { contractFieldsRule } from "../../internal/topics/contract-fields.ts";
+
+export const TEST_BUS_RULES = { contractFields: contractFieldsRule, workersMode: oneOf(["pod", "container"]), logger };
+
+/** The topics check the rest of an object, as they do on a real bus. */
+export const manifest = z.looseObject(
+  { kind: text, metadata: z.looseObject({ name: text }, "must be an object with a name") },
+  "must be a manifest, with a kind and metadata",
+);
+
+/** There is no stream to repair. */
+export const outageReason = oneOf(LEADER_REASONS.filter((reason) => reason !== "repairing"));
+
+export const segmentNames = listOf(z.string("must be text"));
