@@ -54,6 +54,17 @@ export interface Watch {
   stop(): void;
 }
 
+/** What earlier leaders of a source have left in NATS. */
+export interface Takeover {
+  /** These had records in the stream when the term began. */
+  readonly workspaces: readonly string[];
+  /** Whether the stream holds records of the workspace now. */
+  hasRecords(workspace: string): boolean;
+  /** The URLs that those records may have come from. Undefined if no leader has stored them. */
+  readonly endpoints: readonly string[] | undefined;
+  storeEndpoints(urls: readonly string[]): void;
+}
+
 /** One cluster or one kcp APIExport. It makes no request until it is asked to. */
 export interface Source {
   readonly name: string;
@@ -62,6 +73,8 @@ export interface Source {
   owns(workspace: string): boolean;
   /** One attempt to learn the cluster's identity, in the form that `isSameCluster` compares. */
   identify(signal: AbortSignal): Promise<string>;
+  /** A source that has several servers learns here which to ask. It is called as a term begins, with the term's signal. */
+  takeOver?(takeover: Takeover, signal: AbortSignal): void;
   /** Retries for ever, never calls the sink before it has returned, and passes on only what is in scope. */
   watch(query: Query, sink: WatchSink): Watch;
   close(): void;

@@ -1,16 +1,22 @@
+import { claimCovers } from "../../../api/workspaces.ts";
 import { MultiMap } from "../../runtime/multi-map.ts";
-import { type Health, worstHealth } from "../../runtime/source.ts";
-import type { Metric } from "../../runtime/telemetry.ts";
+import { type Health, type Takeover, worstHealth } from "../../runtime/source.ts";
+import { type Metric, Trouble } from "../../runtime/telemetry.ts";
+import { printable, type Unhealthy, unhealthy } from "../failures.ts";
 import type { SourceParts } from "../kube-source.ts";
-import { EndpointSlice, type Endpoints } from "./endpoint-slice.ts";
+import { EndpointSlice } from "./endpoint-slice.ts";
 import { needsPath, PathLookup } from "./path-lookup.ts";
-import { Shard, type Tenant } from "./shard.ts";
+import { goesById, type Shard, type Tenant } from "./shard.ts";
+import { ShardSet } from "./shard-set.ts";
+import { keptRecords, StoredWorkspaces } from "./stored-workspaces.ts";
 
 const WORKSPACES: Metric = { name: "contractbus_kcp_workspaces", help: "Workspaces that bind the export." };
 const ENDPOINTS: Metric = { name: "contractbus_kcp_endpoints", help: "Shards that the export is followed on." };
 
 /** For this long a workspace that was seen to go counts as empty, so that its deletions wait for no other shard. */
 const DEPARTURE_MS = 10_000;
+
+const NO_ENDPOINTS_STORED = unhealthy("source-down", "the lease does not say which shards earlier leaders followed");
 
 export interface KcpExport {
   readonly exportName: string;
@@ -32,12 +38,7 @@ export interface DirectoryListener {
   healthChanged(): void;
 }
 
-/** What showed that a workspace is gone. */
-interface Witness {
-  readonly health: Health;
-}
-
-/** Which workspaces bind an export, and where each is: the slice's endpoints, and the bindings behind each. */
+/** Which workspaces bind an export, and where each is: the shards that are followed, and the bindings on each. */
 export class Directory {
   readonly #parts: SourceParts;
   readonly #prefix: string;
@@ -45,42 +46,48 @@ export class Directory {
   readonly #lookup: PathLookup;
   readonly #withdrawGauges: (() => void)[];
   readonly #listeners = new Set<DirectoryListener>();
-  /** By URL, each with the UID of the valid slice that lists it. */
-  readonly #endpoints = new Map<string, { readonly shard: Shard; vouchedBy: string | undefined }>();
+  readonly #shards: ShardSet;
+  readonly #trouble: Trouble;
   readonly #claimed = new Map<Tenant, string>();
   /** A name has several if it was made again on one shard before the bus saw it go from another. */
   readonly #claimants = new MultiMap<string, Tenant>();
   readonly #holders = new Map<string, Tenant>();
-  readonly #departures = new Map<string, { readonly witness: Witness; readonly timer: NodeJS.Timeout }>();
-  #listed: readonly string[] = [];
+  /** The witness is the shard that showed the workspace to be gone. */
+  readonly #departures = new Map<string, { readonly witness: Shard; readonly timer: NodeJS.Timeout }>();
+  #stored: StoredWorkspaces | undefined;
   #isChanging = false;
 
   constructor(parts: SourceParts, { exportName, alias }: KcpExport) {
     this.#parts = parts;
     this.#prefix = alias === undefined ? "" : `${alias}:`;
     this.#lookup = new PathLookup(parts, (tenant) => this.#place([tenant], undefined));
+    this.#shards = new ShardSet(parts, { changed: (shard, tenants) => this.#place(tenants, shard) });
+    this.#trouble = new Trouble(parts.telemetry.log, "finding the stored workspaces");
     this.#slice = new EndpointSlice(parts, exportName, {
-      changed: (endpoints) => this.#follow(endpoints),
+      changed: (urls) => {
+        this.#shards.setListed(urls);
+        this.#place([], undefined);
+      },
       healthChanged: () => this.#healthChanged(),
     });
     this.#withdrawGauges = [
       parts.telemetry.gauge(WORKSPACES, () => this.#holders.size),
-      parts.telemetry.gauge(ENDPOINTS, () => this.#endpoints.size),
+      parts.telemetry.gauge(ENDPOINTS, () => this.shards.length),
     ];
   }
 
   get shards(): Shard[] {
-    return Array.from(this.#endpoints.values(), ({ shard }) => shard);
+    return this.#shards.all;
   }
 
   /** Ready only while every tenant is known. */
   get health(): Health {
-    return worstHealth([this.#slice.health, ...this.shards.map(({ health }) => health)]);
+    return this.#doubt() ?? worstHealth([this.#slice.health, this.#shards.health]);
   }
 
   /** Whether a first list, or a path, is still on its way. */
   get isLearning(): boolean {
-    const isStarting = ({ health }: Witness): boolean => !health.ready && health.reason === "starting";
+    const isStarting = ({ health }: { health: Health }): boolean => !health.ready && health.reason === "starting";
     return [this.#slice, ...this.shards].some(isStarting) || this.#lookup.isBusy;
   }
 
@@ -96,6 +103,31 @@ export class Directory {
   /** Defined for a workspace that went a moment ago: whether that can be relied on. */
   departureOf(workspace: string): Health | undefined {
     return this.#departures.get(workspace)?.witness.health;
+  }
+
+  /** It is defined if a workspace that no known shard has could be on one that the slice's Partition leaves out. */
+  outsidePartition(workspace: string): Health | undefined {
+    const selector = this.#slice.shardSelector;
+    if (selector === undefined || this.#stored?.hasRecords(workspace)) return undefined;
+    return unhealthy("not-served", printable(`the workspace is on none of the shards that match ${selector}`));
+  }
+
+  /** It is defined if one of these tenants, which hold objects, may be a missing workspace that kcp no longer names. */
+  lostPath(tenants: () => Tenant[]): Health | undefined {
+    const stored = this.#stored;
+    const paths = stored?.missing.filter((name) => claimCovers({ kind: "kcp" }, name.slice(this.#prefix.length))) ?? [];
+    if (paths.length === 0) return undefined;
+    const unnamed = tenants().find((tenant) => goesById(tenant) && !stored?.hadTenant(this.#prefix + tenant.cluster));
+    if (!unnamed) return undefined;
+    const remedy = "update its APIBinding, or let the bus get its logicalcluster";
+    return unhealthy("forbidden", `kcp gives no path for ${unnamed.cluster}: ${remedy}; ${keptRecords(paths)}`);
+  }
+
+  /** While this process leads, a stored workspace counts as gone only once every shard that could have it has answered. */
+  setTakeover(takeover: Takeover | undefined): void {
+    this.#stored = takeover && new StoredWorkspaces(takeover, this.#parts.inScope);
+    this.#shards.addFormer(takeover?.endpoints ?? []);
+    this.#place([], undefined);
   }
 
   /** Returns a function that ends the listening. */
@@ -118,54 +150,34 @@ export class Directory {
     this.#listeners.clear();
   }
 
-  /**
-   * An endpoint's removal means that its last binding has gone only if the valid slice that listed it drops it.
-   * A slice that was deleted or invalid starts again from none, so then each shard is kept until it shows no tenant.
-   */
-  #follow({ urls, vouchedBy }: Endpoints): void {
-    const dropped: string[] = [];
-    for (const [url, endpoint] of this.#endpoints) {
-      if (urls.includes(url)) endpoint.vouchedBy = vouchedBy;
-      else if (vouchedBy !== undefined && endpoint.vouchedBy === vouchedBy) dropped.push(url);
-      else endpoint.vouchedBy = undefined;
-    }
-    this.#listed = urls;
-    for (const url of urls) {
-      if (!this.#endpoints.has(url)) this.#endpoints.set(url, { shard: this.#open(url), vouchedBy });
-    }
-    const gone = dropped.flatMap((url) => this.#close(url));
-    // A new endpoint may be an old shard at another address, with all of its tenants.
-    this.#place(gone, this.shards.every(({ wasListed }) => wasListed) ? this.#slice : undefined);
+  /** Says why the stored workspaces that are missing cannot count as gone, and what an operator can do. */
+  #doubt(): Unhealthy | undefined {
+    const stored = this.#stored;
+    if (!stored || !this.#slice.health.ready) return undefined;
+    const { health } = this.#shards;
+    const cause = health.ready && !stored.areEndpointsKnown ? NO_ENDPOINTS_STORED : health;
+    if (cause.ready || cause.reason === "starting") return undefined;
+    const { missing } = stored;
+    if (missing.length === 0) return undefined;
+    if (health.ready && this.#lookup.isBusy) return unhealthy("starting", "waiting for the paths of some workspaces");
+    return unhealthy(cause.reason, `${printable(cause.detail)}; ${keptRecords(missing)}`);
   }
 
-  #open(url: string): Shard {
-    this.#parts.telemetry.log.info({ url }, "following an endpoint of the export");
-    const shard: Shard = new Shard(this.#parts, url, {
-      changed: (tenants) => this.#place(tenants, shard),
-      healthChanged: () => this.#place([], undefined),
-    });
-    return shard;
-  }
-
-  #close(url: string): Tenant[] {
-    this.#parts.telemetry.log.info({ url }, "an endpoint of the export has gone");
-    const tenants = this.#endpoints.get(url)?.shard.stop() ?? [];
-    this.#endpoints.delete(url);
-    return tenants;
-  }
-
-  #place(tenants: Iterable<Tenant>, witness: Witness | undefined): void {
+  #place(tenants: Iterable<Tenant>, witness: Shard | undefined): void {
     const contested = new Set<string>();
     for (const tenant of tenants) {
       if (needsPath(tenant)) this.#lookup.request(tenant);
       for (const workspace of this.#claim(tenant)) contested.add(workspace);
     }
+    this.#stored?.markFound((name) => this.#claimants.get(name).size > 0);
+    const isAnyMissing = (this.#stored?.missing.length ?? 0) > 0;
+    for (const tenant of this.#shards.prune(isAnyMissing)) {
+      for (const workspace of this.#claim(tenant)) contested.add(workspace);
+    }
+    this.#stored?.storeEndpoints(this.#shards.urls);
     const moves = [...contested].flatMap((workspace) => this.#award(workspace, witness) ?? []);
     for (const { from } of moves) if (from) from.workspace = undefined;
     for (const { to, workspace } of moves) if (to) to.workspace = workspace;
-    for (const [url, { shard }] of this.#endpoints) {
-      if (!this.#listed.includes(url) && shard.tenants.size === 0 && shard.health.ready) this.#close(url);
-    }
     this.#isChanging = true;
     try {
       for (const listener of this.#listeners) listener.changed?.(moves);
@@ -190,7 +202,7 @@ export class Directory {
   }
 
   /** Gives a name to its newest claimant. In a tie, as when one cluster shows on two shards, the holder keeps it. */
-  #award(workspace: string, witness: Witness | undefined): Move | undefined {
+  #award(workspace: string, witness: Shard | undefined): Move | undefined {
     const claimants = this.#claimants.get(workspace);
     const from = this.#holders.get(workspace);
     let to = from && claimants.has(from) ? from : undefined;
@@ -202,7 +214,7 @@ export class Directory {
     return { workspace, from, to };
   }
 
-  #setDeparture(workspace: string, witness: Witness | undefined): void {
+  #setDeparture(workspace: string, witness: Shard | undefined): void {
     clearTimeout(this.#departures.get(workspace)?.timer);
     this.#departures.delete(workspace);
     if (!witness) return;
@@ -214,6 +226,9 @@ export class Directory {
   }
 
   #healthChanged(): void {
+    const doubt = this.#doubt();
+    if (doubt && doubt.reason !== "starting") this.#trouble.report(doubt.detail);
+    else if (this.health.ready) this.#trouble.clear();
     for (const listener of this.#listeners) listener.healthChanged();
   }
 }

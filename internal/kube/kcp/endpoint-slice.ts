@@ -21,37 +21,39 @@ const sliceSchema = z.object({
     .object({
       conditions: z.array(conditionSchema).nullish(),
       endpoints: z.array(z.object({ url: z.string() })).nullish(),
+      shardSelector: z.string().nullish(),
     })
-    .optional(),
+    .nullish(),
 });
+type Slice = z.infer<typeof sliceSchema>;
 const sliceListSchema = z.object({ items: z.array(sliceSchema) });
 
 /** Unlike `root` and the ids of home workspaces, which are the same in every installation. */
 const RANDOM_CLUSTER_ID = /^[a-z0-9]{16}$/;
 
-/** What an export's slice says. */
-export interface Endpoints {
-  readonly urls: readonly string[];
-  /** The slice's UID. Undefined if it is missing or invalid, when kcp lists no endpoint though bindings remain. */
-  readonly vouchedBy?: string;
-}
+/** Shards add their endpoints a moment after a slice turns valid, and nothing says when the last one has. */
+const SETTLE_MS = 3_000;
 
 export interface EndpointsListener {
-  changed(endpoints: Endpoints): void;
+  changed(urls: readonly string[]): void;
   healthChanged(): void;
 }
 
-/** Follows the APIExportEndpointSlice of an export, which has one URL for each shard that holds a binding to it. */
+/** Follows the APIExportEndpointSlice of an export, to which each shard that holds a binding adds its URL. */
 export class EndpointSlice {
   readonly #server: string;
   readonly #name: string;
+  readonly #listener: EndpointsListener;
   readonly #trouble: Trouble;
   readonly #reflector: Reflector;
   #problem: Unhealthy | undefined;
+  #settling: NodeJS.Timeout | undefined;
+  #shardSelector: string | undefined;
 
   constructor({ client, reflectors, telemetry }: SourceParts, name: string, listener: EndpointsListener) {
     this.#server = client.server;
     this.#name = name;
+    this.#listener = listener;
     this.#trouble = new Trouble(telemetry.log, "following the export");
     this.#problem = missing(this.#server, name);
     this.#reflector = reflectors.start({
@@ -69,7 +71,6 @@ export class EndpointSlice {
           : withRbacRemedy(health),
       sink: {
         changed: (batch) => {
-          // Each in turn: an invalid state in between is what tells why an endpoint went.
           for (const { body } of batch) listener.changed(this.#read(body));
           this.#logProblem();
         },
@@ -81,10 +82,16 @@ export class EndpointSlice {
     });
   }
 
-  /** Ready only while every endpoint is known. Having none is healthy. */
+  /** It is ready while the slice is valid and the shards have had time to add their URLs. Having none is healthy. */
   get health(): Health {
     const { health } = this.#reflector;
-    return health.ready ? (this.#problem ?? health) : health;
+    if (!health.ready) return health;
+    return this.#problem ?? (this.#settling ? this.#fault("starting", "is new; waiting for its endpoints") : health);
+  }
+
+  /** It is defined if the slice has a Partition, and so leaves out the shards that do not match. */
+  get shardSelector(): string | undefined {
+    return this.#shardSelector;
   }
 
   relist(): void {
@@ -93,29 +100,45 @@ export class EndpointSlice {
 
   stop(): void {
     this.#reflector.stop();
+    clearTimeout(this.#settling);
   }
 
-  #read(body: unknown): Endpoints {
+  #read(body: unknown): string[] {
     const { data: slice, error } = sliceSchema.safeParse(body);
     if (!slice) {
       const unreadable = this.#fault("source-down", `is unreadable: ${firstProblem(error)}`);
       this.#problem = body === undefined ? missing(this.#server, this.#name) : unreadable;
-      return { urls: [] };
+      return [];
     }
     const listed = slice.status?.endpoints?.map(({ url }) => url) ?? [];
-    const urls = listed.filter((url) => this.#mayHaveCredentials(url));
-    const failed = slice.status?.conditions?.find(({ status }) => status !== "True");
-    if (failed) this.#problem = this.#fault("not-installed", `is not ${failed.type}: ${failed.message ?? ""}`);
-    else if (urls.length < listed.length) {
-      this.#problem = this.#fault("source-down", "lists a URL that is not https; check each Shard's URLs");
-    } else this.#problem = undefined;
-    return { urls, vouchedBy: this.#problem ? undefined : slice.metadata.uid };
+    const urls = listed.filter((url) => mayHaveCredentials(url, this.#server));
+    const problem = this.#problemOf(slice, urls);
+    if (this.#problem && !problem) this.#settle(this.#reflector.health.ready ? Date.now() : validSince(slice));
+    this.#problem = problem;
+    this.#shardSelector = slice.status?.shardSelector || undefined;
+    return urls;
   }
 
-  /** Credentials that were given for TLS never travel without it. */
-  #mayHaveCredentials(url: string): boolean {
-    const protocol = URL.canParse(url) ? new URL(url).protocol : undefined;
-    return protocol === "https:" || protocol === new URL(this.#server).protocol;
+  #problemOf({ status }: Slice, usableUrls: readonly string[]): Unhealthy | undefined {
+    const [conditions, endpoints] = [status?.conditions ?? [], status?.endpoints ?? []];
+    if (conditions.length + endpoints.length === 0) {
+      return this.#fault("not-installed", "has no status yet; if that lasts, check kcp's controllers");
+    }
+    const failed = conditions.find((condition) => condition.status !== "True");
+    if (failed) return this.#fault("not-installed", `is not ${failed.type}: ${failed.message ?? ""}`);
+    if (usableUrls.length === endpoints.length) return undefined;
+    return this.#fault("source-down", "lists a URL that is not https; check each Shard's URLs");
+  }
+
+  #settle(validSinceMs: number): void {
+    const settled = (): void => {
+      this.#settling = undefined;
+      this.#listener.healthChanged();
+    };
+    // kcp's clock may be ahead of ours.
+    const waitMs = Math.min(SETTLE_MS, validSinceMs + SETTLE_MS - Date.now());
+    clearTimeout(this.#settling);
+    this.#settling = waitMs > 0 ? setTimeout(settled, waitMs) : undefined;
   }
 
   #fault(reason: Unhealthy["reason"], what: string): Unhealthy {
@@ -127,6 +150,18 @@ export class EndpointSlice {
     if (this.#problem) this.#trouble.report(this.#problem.detail);
     else this.#trouble.clear();
   }
+}
+
+/** Credentials that were given for TLS never travel without it. */
+export function mayHaveCredentials(url: string, server: string): boolean {
+  const protocol = URL.canParse(url) ? new URL(url).protocol : undefined;
+  return protocol === "https:" || protocol === new URL(server).protocol;
+}
+
+/** When the last of its conditions turned true, by kcp's clock. It is 0 if they do not say. */
+function validSince({ status }: Slice): number {
+  const times = status?.conditions?.map(({ lastTransitionTime = "" }) => Date.parse(lastTransitionTime) || 0);
+  return Math.max(0, ...(times ?? []));
 }
 
 /**

@@ -45,7 +45,8 @@ export class ExportWatch implements Watch {
       const health = tenant ? this.#shards.get(tenant.shard)?.healthOf(tenant) : this.#directory.departureOf(name);
       if (health) return health;
     }
-    return this.#wholeHealth();
+    const whole = this.#wholeHealth();
+    return whole.ready ? (this.#directory.outsidePartition(workspace) ?? whole) : whole;
   }
 
   relist(): void {
@@ -59,7 +60,11 @@ export class ExportWatch implements Watch {
   }
 
   #wholeHealth(): Health {
-    return worstHealth([this.#directory.health, ...Array.from(this.#shards.values(), ({ health }) => health)]);
+    const watches = [...this.#shards.values()];
+    const health = worstHealth([this.#directory.health, ...watches.map((watch) => watch.health)]);
+    return health.ready
+      ? (this.#directory.lostPath(() => watches.flatMap(({ holders }) => holders)) ?? health)
+      : health;
   }
 
   #scope(): Scope | undefined {

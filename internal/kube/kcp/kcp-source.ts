@@ -4,7 +4,7 @@ import { COMPUTE_CONTRACTS, CONTRACT_EVENTS } from "../../../api/resources.ts";
 import { type Claim, claimCovers } from "../../../api/workspaces.ts";
 import { settledWithin } from "../../runtime/backoff.ts";
 import { deferred } from "../../runtime/deferred.ts";
-import type { Query, Watch, WatchSink } from "../../runtime/source.ts";
+import type { Query, Takeover, Watch, WatchSink } from "../../runtime/source.ts";
 import { ApiError } from "../api-error.ts";
 import { notInstalled, unhealthy } from "../failures.ts";
 import type { Collection, KubeSource, SourceParts } from "../kube-source.ts";
@@ -28,7 +28,7 @@ export class KcpSource implements KubeSource {
   readonly #parts: SourceParts;
   readonly #export: KcpExport;
   readonly #watches = new SharedWatches((query, sink) => this.#startWatch(query, sink));
-  /** The directory runs while it has a user: a watch, or this source itself once it has served a single request. */
+  /** The directory runs while it has a user: a watch, a term, or this source itself once it has served a single request. */
   readonly #users = new Set<object>();
   #directory: Directory | undefined;
   #closed = false;
@@ -56,6 +56,16 @@ export class KcpSource implements KubeSource {
   async identify(signal: AbortSignal): Promise<string> {
     const { client } = this.#parts;
     return `${await exportMark(client, this.#export.exportName, signal)},${await client.trustMark()}`;
+  }
+
+  takeOver(takeover: Takeover, signal: AbortSignal): void {
+    if (this.#closed || signal.aborted) return;
+    const directory = this.#use(takeover);
+    directory.setTakeover(takeover);
+    signal.addEventListener("abort", () => {
+      directory.setTakeover(undefined);
+      this.#release(takeover);
+    });
   }
 
   watch(query: Query, sink: WatchSink): Watch {

@@ -7,7 +7,7 @@ import type { KubeObject, Metadata } from "../list-watch.ts";
 import { collectionPath } from "../paths.ts";
 import type { Reflector } from "../reflector.ts";
 import { ALL_CLUSTERS, clusterOf, withRbacRemedy } from "./kcp-api.ts";
-import type { Shard, Tenant } from "./shard.ts";
+import { goesById, type Shard, type Tenant } from "./shard.ts";
 
 /** How long objects wait for their binding to arrive by itself, before the bindings are listed again. */
 const BINDING_LAG_MS = 1_000;
@@ -49,6 +49,13 @@ export class ShardWatch {
   /** Undefined until the shard has said. */
   get scope(): Scope | undefined {
     return this.#scope;
+  }
+
+  /** The tenants that have objects of this kind. */
+  get holders(): Tenant[] {
+    return [...this.#holdings].flatMap(
+      ([cluster, { uids }]) => (uids.size > 0 && this.#shard.tenants.get(cluster)) || [],
+    );
   }
 
   /** Starts once the shard serves the kind, and its tenants are known, so that few objects have to wait. */
@@ -145,7 +152,7 @@ export class ShardWatch {
   /** Out of scope for good. A workspace that goes by its id may yet get a name that is in scope. */
   #isForeign(cluster: string, { namespace }: Metadata): boolean {
     const tenant = this.#shard.tenants.get(cluster);
-    if (tenant?.workspace === undefined || (tenant.path === cluster && cluster !== "root")) return false;
+    if (tenant?.workspace === undefined || goesById(tenant)) return false;
     return !this.#parts.inScope(within(tenant.workspace, namespace));
   }
 

@@ -31,6 +31,11 @@ export interface Tenant {
   workspace: string | undefined;
 }
 
+/** Whether its id stands in for a path that kcp has not given. The root's id is its path. */
+export function goesById({ path, cluster }: Tenant): boolean {
+  return path === cluster && cluster !== "root";
+}
+
 export interface ShardListener {
   /** These came, left, completed a binding, or got a path. */
   changed(tenants: ReadonlySet<Tenant>): void;

@@ -4,6 +4,7 @@ import type { Resource } from "../../../api/kubernetes.ts";
 import { CONTRACT_EVENTS } from "../../../api/resources.ts";
 import type { ApiClient } from "../../../internal/kube/api-client.ts";
 import { Discovery } from "../../../internal/kube/discovery.ts";
+import { printable } from "../../../internal/kube/failures.ts";
 import { ENDPOINT_SLICES } from "../../../internal/kube/kcp/kcp-api.ts";
 import { collectionPath, resourceName } from "../../../internal/kube/paths.ts";
 import { settledWithin } from "../../../internal/runtime/backoff.ts";
@@ -15,9 +16,8 @@ import type { Need } from "./needs.ts";
 
 const LIST_TIMEOUT_MS = 30_000;
 
-const slicesSchema = z.object({
-  items: z.array(z.object({ status: z.object({ endpoints: z.array(z.unknown()).nullish() }).optional() })),
-});
+const statusSchema = z.object({ endpoints: z.array(z.unknown()).nullish(), shardSelector: z.string().nullish() });
+const slicesSchema = z.object({ items: z.array(z.object({ status: statusSchema.nullish() })) });
 
 /** Checks the export's slice and the grants on it, and then lists each kind through its endpoints as the bus would. */
 export async function examineKcp(
@@ -42,8 +42,13 @@ export async function examineKcp(
   const remedy = "apply rbac-read.yaml of deploy/kcp in the export's workspace, and rbac-write.yaml for writes";
   if (!(await findings.check("RBAC", () => checkAccess(client, wanted, remedy)))) return;
 
-  const endpoints = await findings.attempt("slice", () => countEndpoints(client, name));
-  if (endpoints === undefined) return;
+  const status = await findings.attempt("slice", () => readSliceStatus(client, name));
+  if (status === undefined) return;
+  if (status.shardSelector) {
+    const shards = `the shards that match ${printable(status.shardSelector)}`;
+    findings.add("warning", "slice", `${name} has a Partition, so only workspaces on ${shards} are served`);
+  }
+  const endpoints = status.endpoints?.length ?? 0;
   if (endpoints === 0) {
     // A slice that kcp finds invalid lists none either, and a watch says why.
     if (!(await findings.attempt("slice", () => tryListing(source, CONTRACT_EVENTS)))) return;
@@ -54,10 +59,10 @@ export async function examineKcp(
   for (const { resource } of served) await findings.check("kind", () => tryListing(source, resource));
 }
 
-async function countEndpoints(client: ApiClient, name: string): Promise<number> {
+async function readSliceStatus(client: ApiClient, name: string): Promise<z.infer<typeof statusSchema>> {
   const query = { fieldSelector: `metadata.name=${name}` };
   const [slice] = slicesSchema.parse(await client.request(collectionPath(ENDPOINT_SLICES), { query })).items;
-  if (slice) return slice.status?.endpoints?.length ?? 0;
+  if (slice) return slice.status ?? {};
   throw new ContractBusError(
     `there is no APIExportEndpointSlice ${name}: check --kcp-export, and that the context points at the export's workspace`,
   );

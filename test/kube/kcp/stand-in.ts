@@ -106,14 +106,19 @@ export class StandInKcp implements TestKcp {
   }
 
   /** By default as kcp does: one URL for each shard that has a binding. */
-  publishEndpoints({ urls = this.#boundEndpoints(), exportValid = true } = {}): void {
+  publishEndpoints({ urls = this.#boundEndpoints(), exportValid = true, shardSelector = "" } = {}): void {
     const conditions = [
       { type: "APIExportValid", status: exportValid ? "True" : "False" },
       { type: "PartitionValid", status: "True" },
     ];
-    const ownerReferences = [{ apiVersion: APIS, kind: "APIExport", name: EXPORT_NAME, uid: this.#exportUid }];
-    const status = { conditions, ...(urls.length > 0 && { endpoints: urls.map((url) => ({ url })) }) };
-    this.slices.put(this.#providerId, { ...SLICE, metadata: { ...SLICE.metadata, ownerReferences }, status });
+    const endpoints = urls.map((url) => ({ url }));
+    this.#putSlice({ conditions, ...(urls.length > 0 && { endpoints }), ...(shardSelector && { shardSelector }) });
+  }
+
+  /** Replaces the slice with a new one, which has no status yet. */
+  remakeSlice(): void {
+    this.deleteSlice();
+    this.#putSlice(undefined);
   }
 
   deleteSlice(): void {
@@ -126,6 +131,11 @@ export class StandInKcp implements TestKcp {
 
   async stop(): Promise<void> {
     await Promise.all(this.shards.map((shard) => shard.stop()));
+  }
+
+  #putSlice(status: object | undefined): void {
+    const ownerReferences = [{ apiVersion: APIS, kind: "APIExport", name: EXPORT_NAME, uid: this.#exportUid }];
+    this.slices.put(this.#providerId, { ...SLICE, metadata: { ...SLICE.metadata, ownerReferences }, status });
   }
 
   #boundEndpoints(): string[] {

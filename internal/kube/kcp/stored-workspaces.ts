@@ -1,0 +1,56 @@
+import type { Takeover } from "../../runtime/source.ts";
+import { tenantNames } from "./workspace-names.ts";
+
+const NAMES_SHOWN = 3;
+
+/** The workspaces that had records in the stream when this process began to lead, and which of them are still missing. */
+export class StoredWorkspaces {
+  readonly #takeover: Takeover;
+  readonly #tenantNames: ReadonlySet<string>;
+  readonly #missing: Set<string>;
+
+  constructor(takeover: Takeover, inScope: (workspace: string) => boolean) {
+    this.#takeover = takeover;
+    this.#missing = new Set(takeover.workspaces.filter(inScope));
+    this.#tenantNames = new Set([...this.#missing].flatMap(tenantNames));
+  }
+
+  /** No shard has shown a binding for these, and their records are still stored. */
+  get missing(): string[] {
+    for (const workspace of this.#missing) if (!this.#takeover.hasRecords(workspace)) this.#missing.delete(workspace);
+    return [...this.#missing];
+  }
+
+  /** It is false after a leader of release 0.1.0, or the loss of the lease, while some workspace is missing. */
+  get areEndpointsKnown(): boolean {
+    return this.#takeover.endpoints !== undefined || this.missing.length === 0;
+  }
+
+  /** Tells the next leader where to look, unless that would hide that some workspace's shard is unknown. */
+  storeEndpoints(urls: readonly string[]): void {
+    if (this.areEndpointsKnown) this.#takeover.storeEndpoints(urls);
+  }
+
+  /** Whether the stream holds records of the workspace now. */
+  hasRecords(workspace: string): boolean {
+    return this.#takeover.hasRecords(workspace);
+  }
+
+  /** Whether an earlier leader stored records under this tenant's name. */
+  hadTenant(name: string): boolean {
+    return this.#tenantNames.has(name);
+  }
+
+  markFound(isBound: (tenantName: string) => boolean): void {
+    for (const workspace of this.#missing) if (tenantNames(workspace).some(isBound)) this.#missing.delete(workspace);
+  }
+}
+
+/** Says which records are held back, and how an operator can remove them. */
+export function keptRecords(missing: readonly string[]): string {
+  const more = missing.length > NAMES_SHOWN ? ` and ${missing.length - NAMES_SHOWN} more` : "";
+  return (
+    `the records of ${missing.slice(0, NAMES_SHOWN).join(", ")}${more} are kept; if they are gone for good, ` +
+    "stop the bus and run `contractbus forget SOURCE --workspace NAME`"
+  );
+}
