@@ -9,7 +9,7 @@ const resolutionSchema = z.discriminatedUnion("resolved", [
   z.object({
     resolved: z.literal(true),
     source: z.literal("master-segment"),
-    transportEndpoint: z.string().describe("The segment's name, as the master lists it."),
+    transportEndpoint: z.string().describe("The segment's te_endpoint, or its name where the master gives none."),
     host: z.string(),
     transferPort: z.int(),
   }),

@@ -1,4 +1,3 @@
-import { isIPv6 } from "node:net";
 import { isDeepStrictEqual } from "node:util";
 import { messageOf } from "../../api/errors.ts";
 import type { Input } from "../runtime/projection.ts";
@@ -14,26 +13,27 @@ import {
 } from "../runtime/source.ts";
 import { type Metric, type Telemetry, Trouble } from "../runtime/telemetry.ts";
 import {
-  chooseMaster,
+  byPodName,
   type EnginePod,
   type EngineRules,
   type MasterPod,
   readEnginePod,
   type VllmPod,
 } from "../topics/discovery/engine-pods.ts";
-import { segmentResolver } from "../topics/discovery/segments.ts";
+import { type Segment, segmentResolver } from "../topics/discovery/segments.ts";
 import { type Answer, isAnswerFor } from "../topics/engines.ts";
-import { boundedGet, GET_FAILURES, GetError } from "./bounded-get.ts";
+import { GET_FAILURES, GetError } from "./bounded-get.ts";
+import { listSegments, originOf } from "./mooncake-master.ts";
 
 const POLLS: Metric = { name: "contractbus_mooncake_polls_total", help: "Polls of Mooncake masters, by outcome." };
 
-/** The size is room for over 100,000 segments. */
-const LIMITS = { timeoutMs: 2_000, maxBytes: 4 * 1024 * 1024 };
+/** A master that has just started or taken over lists no segment until its clients, which retry each second, are back. */
+const REMOUNT_MS = 5_000;
 
 /** A new pod is asked about early, but a rollout must not hammer the master. */
 const MIN_GAP_MS = 500;
 
-/** Each master that hangs holds one of these until its time limit. */
+/** Each workspace with a master that hangs holds one of these until its time limit. */
 const CONCURRENT_POLLS = 64;
 
 const FIRST_POLL: Health = {
@@ -49,7 +49,7 @@ export interface MooncakePolling {
   readonly telemetry: Telemetry;
 }
 
-/** What each workspace's master says of each of its vLLM pods, under the pod's name. */
+/** Which of a workspace's masters answer, and what they say of its vLLM pods, under each pod's name. */
 export function mooncakeAnswers(polling: MooncakePolling): Input<Answer> {
   return { from: (source, sink) => new MooncakePoller(source, sink, polling), read: (body) => body as Answer };
 }
@@ -62,6 +62,15 @@ interface Fleet {
   readonly trouble: Trouble;
   health: Health;
   lastAskedAt: number;
+  /** The master that answered the latest poll, and since when it has. It is null if that poll had no reply. */
+  leader?: { readonly uid: string; readonly since: number } | null;
+}
+
+interface Reply {
+  /** The masters that answered, by name. */
+  readonly masters: readonly MasterPod[];
+  /** What the first of them lists. */
+  readonly segments: readonly Segment[];
 }
 
 /**
@@ -84,7 +93,7 @@ class MooncakePoller implements Watch {
     this.#sink = sink;
     this.#polling = polling;
     this.#counters = new Map(
-      ["ok", ...GET_FAILURES].map((outcome) => [outcome, polling.telemetry.counter(POLLS, { outcome })]),
+      ["ok", "malformed", ...GET_FAILURES].map((outcome) => [outcome, polling.telemetry.counter(POLLS, { outcome })]),
     );
     this.#pods = source.watch(polling.pods, {
       changed: (batch) => this.#podsChanged(batch),
@@ -173,46 +182,73 @@ class MooncakePoller implements Watch {
     const { intervalMs } = this.#polling;
     const startedAt = performance.now();
     const asked = new Map(fleet.vllm);
-    const master = asked.size > 0 ? chooseMaster(fleet.masters.values()) : undefined;
+    // Only a poll tells a leader from its standbys, so several masters are asked even without a vLLM pod.
+    const masters = asked.size > 0 || fleet.masters.size > 1 ? [...fleet.masters.values()].sort(byPodName) : [];
     const tooSoonMs = fleet.lastAskedAt + Math.min(MIN_GAP_MS, intervalMs) - startedAt;
-    if (master && tooSoonMs > 0) return { requeueAfterMs: tooSoonMs };
-    if (master) fleet.lastAskedAt = startedAt;
+    if (masters.length > 0 && tooSoonMs > 0) return { requeueAfterMs: tooSoonMs };
+    if (masters.length > 0) fleet.lastAskedAt = startedAt;
 
-    const reply = master ? await this.#ask(master, fleet.trouble) : "";
+    const reply = masters.length > 0 ? await this.#ask(masters, fleet.trouble) : { masters, segments: [] };
     if (this.#stopping.signal.aborted) return undefined;
-    if (reply !== undefined) this.#answer(workspace, fleet, asked, reply);
+    const remountMs = noteLeader(fleet, reply?.masters[0], startedAt);
+    if (reply) this.#answer(workspace, fleet, asked, reply, remountMs === 0);
     const isAwaited = !fleet.health.ready || fleet.health.listedAt <= this.#relistedAt;
     fleet.health = { ready: true, listedAt: startedAt };
     if (isAwaited) this.#sink.healthChanged();
-    return { requeueAfterMs: intervalMs };
+    return { requeueAfterMs: Math.min(intervalMs, remountMs || intervalMs) };
   }
 
-  /** Undefined if the poll failed. */
-  async #ask({ engine: { podIP, httpPort } }: MasterPod, trouble: Trouble): Promise<string | undefined> {
-    const origin = `http://${isIPv6(podIP) ? `[${podIP}]` : podIP}:${httpPort}`;
-    try {
-      const reply = await boundedGet(`${origin}/get_all_segments`, { ...LIMITS, signal: this.#stopping.signal });
+  /** Undefined if no master answered. Standbys refuse with a 503, which is no failure while another master answers. */
+  async #ask(masters: readonly MasterPod[], trouble: Trouble): Promise<Reply | undefined> {
+    const { signal } = this.#stopping;
+    const results = await Promise.all(
+      masters.map((master) =>
+        listSegments(master, signal).then(
+          (segments) => ({ master, segments, error: undefined }),
+          (error: unknown) => ({ master, segments: undefined, error }),
+        ),
+      ),
+    );
+    if (signal.aborted) return undefined;
+    const answered = results.filter((result) => result.segments !== undefined);
+    if (answered[0]) {
       this.#counters.get("ok")?.();
       trouble.clear();
-      return reply;
-    } catch (error) {
-      if (!(error instanceof GetError)) return undefined;
-      this.#counters.get(error.failure)?.();
-      trouble.report(`${origin}: ${messageOf(error)}`);
-      return undefined;
+      return { masters: answered.map(({ master }) => master), segments: answered[0].segments };
     }
+    const first = results[0]?.error;
+    this.#counters.get(first instanceof GetError ? first.failure : "malformed")?.();
+    trouble.report(results.map(({ master, error }) => `${originOf(master)}: ${messageOf(error)}`).join("; "));
+    return undefined;
   }
 
   /** A reply says nothing of a pod that came after the question: its IP may have been another's then. */
-  #answer(workspace: string, fleet: Fleet, asked: ReadonlyMap<string, VllmPod>, reply: string): void {
-    const resolve = segmentResolver(reply);
+  #answer(workspace: string, fleet: Fleet, asked: ReadonlyMap<string, VllmPod>, reply: Reply, isWhole: boolean): void {
     const batch: ObjectChange[] = [];
-    for (const [name, { uid, ips, engine }] of asked) {
-      const answer: Answer = { uid, podIP: engine.podIP, mooncake: resolve(ips) };
-      if (!isAnswerFor(answer, fleet.vllm.get(name)) || isDeepStrictEqual(answer, fleet.answers.get(name))) continue;
-      fleet.answers.set(name, answer);
+    const put = (name: string, uid: string, answer: Answer | undefined): void => {
+      if (isDeepStrictEqual(answer, fleet.answers.get(name))) return;
+      if (answer) fleet.answers.set(name, answer);
+      else fleet.answers.delete(name);
       batch.push({ workspace, name, uid, body: answer });
+    };
+    for (const [name, { uid, engine }] of fleet.masters) {
+      const hasAnswered = reply.masters.some((master) => master.uid === uid);
+      put(name, uid, hasAnswered ? { uid, podIP: engine.podIP } : undefined);
+    }
+    const resolve = segmentResolver(reply.segments);
+    for (const [name, { uid, ips, engine }] of asked) {
+      const answer = { uid, podIP: engine.podIP, mooncake: resolve(ips) };
+      if ((isWhole || answer.mooncake.resolved) && isAnswerFor(answer, fleet.vllm.get(name))) put(name, uid, answer);
     }
     if (batch.length > 0) this.#sink.changed(batch);
   }
+}
+
+/** Notes which master answered, and returns how much longer its list may lack segments. The very first is trusted. */
+function noteLeader(fleet: Fleet, master: MasterPod | undefined, now: number): number {
+  if (!master) fleet.leader = null;
+  else if (fleet.leader?.uid !== master.uid) {
+    fleet.leader = { uid: master.uid, since: fleet.leader === undefined ? Number.NEGATIVE_INFINITY : now };
+  }
+  return fleet.leader ? Math.max(fleet.leader.since + REMOUNT_MS - now, 0) : 0;
 }

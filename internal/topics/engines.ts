@@ -2,23 +2,21 @@ import { recordId } from "../../api/addresses.ts";
 import { MASTER_NAME, type MooncakeResolution } from "../../api/engines.ts";
 import { defineProjection, type Input, type Join, type Projection, type Tables } from "../runtime/projection.ts";
 import type { Query } from "../runtime/source.ts";
-import {
-  chooseMaster,
-  type EnginePod,
-  type EngineRules,
-  type MasterPod,
-  readEnginePod,
-} from "./discovery/engine-pods.ts";
+import { byPodName, type EnginePod, type EngineRules, type MasterPod, readEnginePod } from "./discovery/engine-pods.ts";
 import { UNRESOLVED } from "./discovery/segments.ts";
 
 const MASTER_ID = recordId({ topic: "engines", group: "mooncake", name: MASTER_NAME });
 const VLLM_PREFIX = recordId({ topic: "engines", group: "vllm", name: "" });
 
-/** What the master last said of a vLLM pod. It holds for that very pod, and never for the next one at its name or IP. */
+/**
+ * What the latest good poll showed of a pod: a vLLM pod's segment, or that a master answers, which a standby does not.
+ * It holds for that very pod, and never for the next one at its name or IP.
+ */
 export interface Answer {
   readonly uid: string;
   readonly podIP: string;
-  readonly mooncake: MooncakeResolution;
+  /** A master's answer has none. */
+  readonly mooncake?: MooncakeResolution;
 }
 
 interface Values {
@@ -36,14 +34,25 @@ export function enginesProjection(rules: EngineRules, pods: Query, answers: Inpu
   });
 }
 
-export function isAnswerFor(answer: Omit<Answer, "mooncake"> | undefined, pod: EnginePod | undefined): boolean {
-  return pod?.kind === "vllm" && answer?.uid === pod.uid && answer.podIP === pod.engine.podIP;
+export function isAnswerFor(answer: Answer | undefined, pod: EnginePod | undefined): boolean {
+  return pod !== undefined && pod.kind !== "not-ready" && answer?.uid === pod.uid && answer.podIP === pod.engine.podIP;
 }
 
 function joinEngines({ pods, answers }: Tables<Values>): Join<Values> {
   const masters = new Map<string, MasterPod>();
   /** Answers from before a restart, which stand until the master gives one of its own. */
   const restored = new Map<string, Answer>();
+  let publishedMasterUid: string | undefined;
+
+  /** While no master answers, the published one stands. Of several that have never answered, any may be a standby. */
+  function chooseMaster(): MasterPod | undefined {
+    const ready = [...masters.values()].sort(byPodName);
+    return (
+      ready.find((master) => isAnswerFor(answers.get(master.engine.pod), master)) ??
+      ready.find(({ uid }) => uid === publishedMasterUid) ??
+      (ready.length === 1 ? ready[0] : undefined)
+    );
+  }
 
   return {
     changed: {
@@ -55,12 +64,13 @@ function joinEngines({ pods, answers }: Tables<Values>): Join<Values> {
       },
       answers(name) {
         restored.delete(name);
-        return [VLLM_PREFIX + name];
+        return [masters.has(name) ? MASTER_ID : VLLM_PREFIX + name];
       },
     },
     record(id) {
       if (id === MASTER_ID) {
-        const master = chooseMaster(masters.values());
+        const master = chooseMaster();
+        publishedMasterUid = master?.uid;
         return master && engineRecord("mooncake", MASTER_NAME, master.uid, master.engine);
       }
       const name = id.slice(VLLM_PREFIX.length);
@@ -70,13 +80,17 @@ function joinEngines({ pods, answers }: Tables<Values>): Join<Values> {
       return engineRecord("vllm", name, pod.uid, { ...pod.engine, mooncake: answer?.mooncake ?? UNRESOLVED });
     },
     restore(data) {
-      if (data.gone || data.truncated || !("engine" in data) || data.kind !== "vllm") return [];
+      if (data.gone || data.truncated || !("engine" in data)) return [];
+      if (data.kind === "mooncake") {
+        publishedMasterUid = data.uid;
+        return [MASTER_ID];
+      }
       const { name, uid, engine } = data;
       if (!answers.has(name)) restored.set(name, { uid, podIP: engine.podIP, mooncake: engine.mooncake });
       return [VLLM_PREFIX + name];
     },
     *exclusions() {
-      const chosen = chooseMaster(masters.values());
+      const chosen = chooseMaster();
       for (const [name, pod] of pods) {
         if (pod.kind === "not-ready") yield [name, "not-ready"];
         else if (pod.kind === "mooncake" && pod !== chosen) yield [name, "spare-master"];

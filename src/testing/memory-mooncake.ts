@@ -1,14 +1,14 @@
 import type { Input } from "../../internal/runtime/projection.ts";
 import type { ObjectChange, Query, WatchSink } from "../../internal/runtime/source.ts";
 import { type EngineRules, readEnginePod } from "../../internal/topics/discovery/engine-pods.ts";
-import { segmentResolver } from "../../internal/topics/discovery/segments.ts";
+import { type Segment, segmentResolver } from "../../internal/topics/discovery/segments.ts";
 import type { Answer } from "../../internal/topics/engines.ts";
 
 /** Stands in for each workspace's Mooncake master, and for the poller that asks it. */
 export class MemoryMooncake {
   readonly input: Input<Answer>;
   readonly #rules: EngineRules;
-  readonly #replies = new Map<string, string>();
+  readonly #segments = new Map<string, Segment[]>();
   readonly #pods = new Map<string, ObjectChange>();
   #sink: WatchSink | undefined;
 
@@ -24,7 +24,10 @@ export class MemoryMooncake {
   }
 
   setSegments(workspace: string, segments: readonly string[]): void {
-    this.#replies.set(workspace, segments.join("\n"));
+    this.#segments.set(
+      workspace,
+      segments.map((name) => ({ name: name.trim() })),
+    );
     this.#answer([...this.#pods.values()].filter((pod) => pod.workspace === workspace));
   }
 
@@ -35,7 +38,8 @@ export class MemoryMooncake {
 
   #answerFor({ workspace, uid, body }: ObjectChange): Answer | undefined {
     const pod = body === undefined ? undefined : readEnginePod(body, this.#rules);
+    if (pod?.kind === "mooncake") return { uid, podIP: pod.engine.podIP };
     if (pod?.kind !== "vllm") return undefined;
-    return { uid, podIP: pod.engine.podIP, mooncake: segmentResolver(this.#replies.get(workspace) ?? "")(pod.ips) };
+    return { uid, podIP: pod.engine.podIP, mooncake: segmentResolver(this.#segments.get(workspace) ?? [])(pod.ips) };
   }
 }

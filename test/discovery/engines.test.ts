@@ -50,7 +50,7 @@ describe("an engine pod", () => {
         labels: MASTER_LABELS,
       },
     });
-    expect(new Set(master.paths)).toEqual(new Set(["/get_all_segments"]));
+    expect(new Set(master.paths)).toEqual(new Set(["/get_segments_detail"]));
   });
 
   it.each([
@@ -83,14 +83,13 @@ describe("an engine pod", () => {
     expect(records()).toMatchObject([{ engine: { zmqPort: 1 } }, { engine: { httpPort: master.port, rpcPort: 3 } }]);
   });
 
-  it("is the master if it is the first ready one by name, with the ports that are set where it names none", async () => {
+  it("is the master if it is the first by name of those that answer, with the ports that are set where it names none", async () => {
     const master = await mockMaster();
     const { source, records, exclusions } = syncedRig("engines", { mooncakeHttpPort: master.port });
     source.put(master.pod("b", { ports: {} }), master.pod("a"), master.pod("c"));
-    expect([records(), exclusions()]).toMatchObject([
-      [{ engine: { pod: "a" } }],
-      { b: "spare-master", c: "spare-master" },
-    ]);
+    await expect
+      .poll(() => [records(), exclusions()])
+      .toMatchObject([[{ engine: { pod: "a" } }], { b: "spare-master", c: "spare-master" }]);
     source.delete(master.pod("a"));
     expect(records()).toMatchObject([{ engine: { pod: "b", httpPort: master.port, rpcPort: 50_051 } }]);
   });

@@ -3,7 +3,7 @@ import { describe, expect, it } from "vitest";
 import { enginesFormat } from "../../api/engines.ts";
 import { workersFormat } from "../../api/workers.ts";
 import { readRegistrations } from "../../internal/topics/discovery/registrations.ts";
-import { segmentResolver, UNRESOLVED } from "../../internal/topics/discovery/segments.ts";
+import { readSegmentNames, segmentResolver, UNRESOLVED } from "../../internal/topics/discovery/segments.ts";
 import { workerId } from "../../internal/topics/worker-id.ts";
 import { aChannel, aModel, anEndpoint, aPod, aSlice, aVllmPod, DISCOVERY_LABELS, workerMetadata } from "./builders.ts";
 import { syncedRig } from "./rig.ts";
@@ -131,7 +131,7 @@ describe("a worker's data", () => {
 
 describe("a Mooncake master's segments", () => {
   it("resolve pods as the real master lists them, IPv6 too", () => {
-    const resolve = segmentResolver(fixture("mooncake-segments.txt"));
+    const resolve = segmentResolver(readSegmentNames(fixture("mooncake-segments.txt")));
     const found = { resolved: true, source: "master-segment" };
     expect(["127.0.0.3", "::1", "127.0.0.1"].map((ip) => resolve([ip]))).toEqual([
       { ...found, transportEndpoint: "127.0.0.3:14001", host: "127.0.0.3", transferPort: 14001 },
@@ -147,12 +147,12 @@ describe("a Mooncake master's segments", () => {
     ["an IPv6 address without brackets", "fd00::1:7000", ["fd00::1"], "fd00::1:7000"],
     ["a dual-stack pod's second address", "[fd00::1]:7", ["10.0.0.1", "fd00::1"], "[fd00::1]:7"],
   ])("resolve a pod by %s", (_, reply, ips, transportEndpoint) => {
-    expect(segmentResolver(reply)(ips)).toMatchObject({ transportEndpoint });
+    expect(segmentResolver(readSegmentNames(reply))(ips)).toMatchObject({ transportEndpoint });
   });
 
   it.each(["", "10.0.0.10:7", "10.0.0.1", "10.0.0.1:", "10.0.0.1:70000", "10.0.0.1:7/x", "<b>10.0.0.1:7"])(
     "resolve nothing by %j",
-    (reply) => expect(segmentResolver(reply)(["10.0.0.1"])).toEqual(UNRESOLVED),
+    (name) => expect(segmentResolver([{ name }])(["10.0.0.1"])).toEqual(UNRESOLVED),
   );
 });
 

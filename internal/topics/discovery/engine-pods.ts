@@ -50,9 +50,9 @@ export function readEnginePod(body: unknown, rules: EngineRules): EnginePod | un
   return { kind: "mooncake", uid, engine: { pod: name, podIP, httpPort, rpcPort, labels } };
 }
 
-/** Of several ready masters, the first by name, so that every replica of the bus picks the same. */
-export function chooseMaster(masters: Iterable<MasterPod>): MasterPod | undefined {
-  return [...masters].sort((a, b) => (a.engine.pod < b.engine.pod ? -1 : 1))[0];
+/** This order lets every replica of the bus pick the same of several masters that answer. */
+export function byPodName(a: MasterPod, b: MasterPod): number {
+  return a.engine.pod < b.engine.pod ? -1 : 1;
 }
 
 function portOf({ spec }: Pod, name: string): number | undefined {
