@@ -1,4 +1,5 @@
-import { CACHE_BACKENDS, CACHE_TENANTS, type CacheBackend } from "../../../api/cache.ts";
+import { z } from "zod";
+import { CACHE_BACKENDS, CACHE_TENANTS, type CacheBackend, type CacheTenant } from "../../../api/cache.ts";
 import { messageOf } from "../../../api/errors.ts";
 import type { ObjectMeta, Resource } from "../../../api/kubernetes.ts";
 import { pause, settledWithin } from "../../runtime/backoff.ts";
@@ -35,6 +36,8 @@ interface Kind<Value> {
 
 const BACKENDS = { resource: CACHE_BACKENDS, read: readCacheBackend };
 const TENANTS = { resource: CACHE_TENANTS, read: readCacheTenant };
+
+const tenantIdSchema = z.object({ spec: z.object({ tenantID: z.string() }) });
 
 /** Projects one scrape of inference-cache's snapshot onto three kinds of status. What is unknown is left as it is. */
 export class CachePoller {
@@ -122,7 +125,9 @@ export class CachePoller {
     const writeNamespace = async ([workspace, objects]: [string, ObjectChange[]]): Promise<void> => {
       const backends = objects.flatMap((object) => this.#read(BACKENDS, object));
       const namespace = backends[0]?.metadata.namespace ?? "";
-      const usages = await this.#usageIn(workspace, backends, [...replicas.get(namespace)]);
+      // The pods of an unreadable backend would otherwise count for the next one whose selector fits.
+      const isWhole = backends.length === objects.length;
+      const usages = isWhole ? await this.#usageIn(workspace, backends, [...replicas.get(namespace)]) : undefined;
       for (const backend of backends) series.push([`${namespace}/${backend.metadata.name}`, usages?.get(backend)]);
       await Promise.all(
         Array.from(usages ?? [], ([backend, usage]) =>
@@ -153,12 +158,17 @@ export class CachePoller {
       if (health.reason !== "not-installed") this.#problems.push(`cannot list CacheTenants: ${health.detail}`);
       return;
     }
-    const objects = this.#tenants.byWorkspace().flatMap(([, held]) => held);
-    const workspaces = new Map(
-      objects.flatMap((object) => this.#read(TENANTS, object).map((tenant) => [tenant, object.workspace] as const)),
-    );
+    const workspaces = new Map<CacheTenant, string>();
+    const unreadableIds = new Set<string>();
+    for (const object of this.#tenants.byWorkspace().flatMap(([, held]) => held)) {
+      const [tenant] = this.#read(TENANTS, object);
+      if (tenant) workspaces.set(tenant, object.workspace);
+      else unreadableIds.add(tenantIdSchema.safeParse(object.body).data?.spec.tenantID ?? "");
+    }
+    // An unreadable tenant may shadow the others that have its tenantID.
+    const known = [...workspaces.keys()].filter(({ spec }) => !spec?.tenantID || !unreadableIds.has(spec.tenantID));
     await Promise.all(
-      Array.from(tenantReadings([...workspaces.keys()], snapshot), ([tenant, reading]) =>
+      Array.from(tenantReadings(known, snapshot), ([tenant, reading]) =>
         this.#write(TENANTS, workspaces.get(tenant) ?? "", tenant, (current) => tenantPatch(current, reading, now)),
       ),
     );

@@ -58,5 +58,8 @@ export function parseSnapshot(body: string): Snapshot {
   if (!data) throw new TypeError(firstProblem(error));
   // Another endpoint's `{"status":"ok"}` would otherwise read as an empty index, and zero every status.
   if (!Object.keys(data).some((field) => field in json)) throw new TypeError("it has none of a snapshot's fields");
+  // The server writes both lists even when they are empty.
+  const absent = ["replicas", "tenants"].find((list) => !(list in json));
+  if (absent) throw new TypeError(`it lacks the list of ${absent}`);
   return data;
 }
