@@ -2,17 +2,17 @@ import { createHash } from "node:crypto";
 import { ApiError } from "./api-error.ts";
 import { parseReply } from "./json.ts";
 import type { ApiRequest, Collection } from "./kube-source.ts";
-import { type Reply, readWhole, type Transport } from "./transport.ts";
+import { asksToWait, retrying } from "./retries.ts";
+import { type Exchange, type Reply, readWhole, type Transport } from "./transport.ts";
 
 const SILENCE_MS = 15_000;
+/** A patient client gives up on a request rather than wait past this. */
+const PATIENCE_MS = 5_000;
 
 /** In characters. Far more than any one object, and far less than the longest string. */
 export const MAX_REPLY_LENGTH = 64 * 1024 * 1024;
 
-export interface ClientRequest extends ApiRequest {
-  /** The longest wait for the reply to begin, and then for each part of it. */
-  readonly silenceMs?: number;
-}
+export type ClientRequest = ApiRequest & Partial<Pick<Exchange, "silenceMs" | "compressed" | "onSent">>;
 
 /** Requests to one API server. Every failure is an ApiError. */
 export class ApiClient {
@@ -21,6 +21,7 @@ export class ApiClient {
   readonly #transport: Transport;
   readonly #origin: string;
   readonly #prefix: string;
+  #isPatient = false;
 
   constructor(transport: Transport, server: string = transport.credentials.target.cluster.server) {
     const url = new URL(server);
@@ -30,9 +31,21 @@ export class ApiClient {
     this.server = this.#origin + this.#prefix;
   }
 
+  /** Each names something in the kubeconfig that has no effect. */
+  get warnings(): readonly string[] {
+    return this.#transport.credentials.target.warnings;
+  }
+
   /** A client for another URL, on the same credentials and connections. It needs no closing of its own. */
   at(server: string): ApiClient {
     return new ApiClient(this.#transport, server);
+  }
+
+  /** A client that sends a request again, for a few seconds, when the server asks it to wait. */
+  patient(): ApiClient {
+    const client = this.at(this.server);
+    client.#isPatient = true;
+    return client;
   }
 
   /** Resolves with the parsed body of a 2xx reply. */
@@ -44,14 +57,24 @@ export class ApiClient {
   async open(path: string, request: ClientRequest): Promise<Reply> {
     const { method = "GET", segments = [], body, contentType = "application/json", signal } = request;
     const query = new URLSearchParams(request.query).toString();
-    return await this.#transport.open({
+    const exchange = {
       origin: this.#origin,
       path: this.#prefix + path + segments.map(pathSegment).join("") + (query && `?${query}`),
       method,
       body: body === undefined ? undefined : { type: contentType, text: JSON.stringify(body) },
       silenceMs: request.silenceMs ?? SILENCE_MS,
+      compressed: request.compressed,
+      onSent: request.onSent,
       signal,
-    });
+    };
+    const send = () => this.#transport.open(exchange);
+    if (!this.#isPatient) return await send();
+    const deadline = performance.now() + PATIENCE_MS;
+    return await retrying(
+      send,
+      this.#transport.closed,
+      (error, ms) => asksToWait(error) && performance.now() + ms < deadline,
+    );
   }
 
   collection(path: string): Collection {

@@ -1,5 +1,13 @@
 import { ContractBusError } from "../../api/errors.ts";
 
+interface Details {
+  readonly status?: number;
+  readonly reason?: string;
+  readonly retryAfterMs?: number;
+  readonly remedy?: string;
+  readonly cause?: unknown;
+}
+
 /** A request to an API server failed. */
 export class ApiError extends ContractBusError {
   /** The HTTP status; undefined if no reply came. */
@@ -7,11 +15,14 @@ export class ApiError extends ContractBusError {
   /** The `reason` of the reply's Status object, such as `AlreadyExists`. */
   readonly reason: string | undefined;
   readonly retryAfterMs: number | undefined;
+  /** What to do, where the reply itself shows that. The message ends with it. */
+  readonly remedy: string | undefined;
 
-  constructor(message: string, details: { status?: number; reason?: string; retryAfterMs?: number; cause?: unknown }) {
-    super(message, { cause: details.cause });
+  constructor(message: string, details: Details) {
+    super(details.remedy ? `${message}; ${details.remedy}` : message, { cause: details.cause });
     this.status = details.status;
     this.reason = details.reason;
     this.retryAfterMs = details.retryAfterMs;
+    this.remedy = details.remedy;
   }
 }

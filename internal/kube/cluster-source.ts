@@ -3,8 +3,8 @@ import type { Resource } from "../../api/kubernetes.ts";
 import { type Claim, claimCovers } from "../../api/workspaces.ts";
 import { type Query, type Watch, type WatchSink, worstHealth } from "../runtime/source.ts";
 import { ApiError } from "./api-error.ts";
-import { Discovery, type Scope } from "./discovery.ts";
-import { notInstalled, Unready, unhealthy } from "./failures.ts";
+import { Discovery, type Scope, type Served } from "./discovery.ts";
+import { listNotFound, notInstalled, type Unhealthy, Unready, unhealthy } from "./failures.ts";
 import type { KeyedChange } from "./inventory.ts";
 import type { Collection, KubeSource, SourceParts } from "./kube-source.ts";
 import { type Metadata, promptReplyMs } from "./list-watch.ts";
@@ -23,7 +23,7 @@ export class ClusterSource implements KubeSource {
   readonly #parts: SourceParts;
   readonly #namespaces: ReadonlySet<string> | undefined;
   readonly #discovery: Discovery;
-  readonly #scopes = new Map<string, { readonly scope: Scope | undefined; readonly learntAt: number }>();
+  readonly #scopes = new Map<string, Served & { readonly learntAt: number }>();
   readonly #watches = new SharedWatches((query, sink) => this.#startWatch(query, sink));
 
   /** Given `namespaces`, it serves those alone, and not the cluster's own workspace. */
@@ -57,8 +57,8 @@ export class ClusterSource implements KubeSource {
     if (!this.#serves(workspace)) return undefined;
     const known = this.#scopes.get(collectionPath(resource));
     const isFresh = known?.scope && performance.now() - known.learntAt < SCOPE_TTL_MS;
-    const scope = isFresh ? known.scope : await this.#learnScope(resource);
-    if (scope === undefined) throw new ApiError(notInstalled(resource).message, { status: 503 });
+    const { scope, otherVersions } = isFresh ? known : await this.#discover(resource);
+    if (scope === undefined) throw new ApiError(notInstalled(resource, otherVersions).message, { status: 503 });
     const namespace = this.#namespaceOf(workspace);
     return scope === scopeOf(namespace)
       ? this.#parts.client.collection(collectionPath(resource, namespace))
@@ -75,21 +75,25 @@ export class ClusterSource implements KubeSource {
     const { resource } = query;
     let scope: Scope | undefined;
     const prepare = async (): Promise<void> => {
-      const learnt = await this.#learnScope(resource);
+      const { scope: learnt, otherVersions } = await this.#discover(resource);
       const hasChanged = scope !== undefined && learnt !== scope;
       scope = learnt;
-      if (scope === undefined) throw notInstalled(resource);
+      if (scope === undefined) throw notInstalled(resource, otherVersions);
       // Health that stayed ready would vouch for workspaces that have never been listed.
       if (hasChanged) throw new Unready("starting", `${resourceName(resource)} has been installed with another scope`);
       if (scope === "namespaced" || !this.#namespaces) return;
       throw new Unready("not-served", `${resourceName(resource)} is cluster-scoped; drop the list of namespaces`);
     };
+    // Discovery has just found the kind, so a 404 for its list does not show that it is absent.
+    const reword = (health: Unhealthy, during: string): Unhealthy =>
+      health.reason === "not-installed" && during === "listing" && scope ? listNotFound(resource) : health;
     const follow = (namespace: string | undefined) =>
       reflectors.start({
         client,
         path: collectionPath(resource, namespace),
         query,
         prepare,
+        reword,
         keyOf: this.#keyOf,
         sink: { changed: (batch) => sink.changed(batch.map(this.#locate)), healthChanged: () => sink.healthChanged() },
       });
@@ -116,10 +120,10 @@ export class ClusterSource implements KubeSource {
     };
   }
 
-  async #learnScope(resource: Resource): Promise<Scope | undefined> {
-    const scope = await this.#discovery.scopeOf(resource);
-    this.#scopes.set(collectionPath(resource), { scope, learntAt: performance.now() });
-    return scope;
+  async #discover(resource: Resource): Promise<Served> {
+    const served = await this.#discovery.find(resource);
+    this.#scopes.set(collectionPath(resource), { ...served, learntAt: performance.now() });
+    return served;
   }
 
   #serves(workspace: string): boolean {

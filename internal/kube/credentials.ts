@@ -1,30 +1,26 @@
+import { X509Certificate } from "node:crypto";
 import type { OutgoingHttpHeaders } from "node:http";
-import { createSecureContext } from "node:tls";
 import { UsageError } from "../../api/errors.ts";
 import { type Issued, runExecPlugin } from "./exec-plugin.ts";
-import { decodeText, readSetting, type Target, type User } from "./kubeconfig.ts";
+import type { Target } from "./kubeconfig.ts";
+import { hasCertificate, type User } from "./kubeconfig-file.ts";
 import { proxyFor } from "./proxies.ts";
+import { decodeText, readSetting } from "./setting-files.ts";
+import { type Certificates, type Tls, tlsFor } from "./trust.ts";
 
 /** Files are read again for any request that comes this long after the last reading. */
 const REREAD_MS = 1_000;
 
-interface Tls {
-  readonly ca?: string;
-  readonly cert?: string;
-  readonly key?: string;
-  readonly servername?: string;
-  readonly rejectUnauthorized?: boolean;
-}
-
 /** What one request presents, and whom it trusts. */
 export interface Credential {
-  readonly tls: Tls;
+  /** Undefined for a server that speaks plain HTTP. */
+  readonly tls: Tls | undefined;
   readonly headers: OutgoingHttpHeaders;
 }
 
 interface Stored {
   readonly target: Target;
-  readonly tls: Tls;
+  readonly certificates: Certificates;
   readonly token: string | undefined;
   readonly readAt: number;
 }
@@ -34,6 +30,9 @@ export class Credentials {
   readonly #reread: () => Target;
   readonly #closed = new AbortController();
   #stored: Stored;
+  #tls: Tls;
+  /** Why the latest reading of the files was not taken up. */
+  #unread: string | undefined;
   #issued: Issued | undefined;
   #issuing: Promise<Issued> | undefined;
 
@@ -41,7 +40,7 @@ export class Credentials {
   constructor(reread: () => Target) {
     this.#reread = reread;
     this.#stored = readStored(reread());
-    checkTls(this.#stored.tls);
+    this.#tls = tlsFor(this.target.cluster, this.#stored.certificates);
     proxyFor(new URL(this.target.cluster.server), this.target.cluster["proxy-url"]);
   }
 
@@ -50,23 +49,38 @@ export class Credentials {
   }
 
   get ca(): string | undefined {
-    return this.#stored.tls.ca;
+    return this.#stored.certificates.ca;
   }
 
-  async current(): Promise<Credential> {
+  /** Like kubectl, it gives no secret to a server that is not `secure`, and runs no plugin for one. */
+  async current(secure: boolean): Promise<Credential> {
     if (performance.now() - this.#stored.readAt > REREAD_MS) this.#refresh();
-    const { target, tls, token } = this.#stored;
-    const issued = target.user.exec && token === undefined ? await this.#issue() : undefined;
-    return {
-      tls: issued?.cert ? { ...tls, cert: issued.cert, key: issued.key } : tls,
-      headers: headersOf(target.user, token ?? issued?.token),
-    };
+    const { target, certificates, token } = this.#stored;
+    const { cluster, user } = target;
+    if (!secure) return { tls: undefined, headers: impersonationOf(user) };
+    const issued = token !== undefined || user.username || certificates.cert ? undefined : await this.#issue();
+    const presented = issued?.cert ? { ...certificates, cert: issued.cert, key: issued.key } : certificates;
+    this.#tls = tlsFor(cluster, presented, this.#tls);
+    return { tls: this.#tls, headers: { ...authorizationOf(user, token ?? issued?.token), ...impersonationOf(user) } };
   }
 
-  /** Call when the server refuses them: the next request gets new ones. */
-  discard(): void {
-    this.#issued = undefined;
+  /** Call when the server refuses a credential. The next request gets a new one, unless there is one already. */
+  discard({ tls, headers }: Credential): void {
+    const { token, cert } = this.#issued ?? {};
+    if (token ? headers.authorization === `Bearer ${token}` : tls?.cert === cert) this.#issued = undefined;
     this.#refresh();
+  }
+
+  /** What to do about a 401 for this credential. */
+  remedyFor({ tls, headers }: Credential): string {
+    if (!tls) return "none are sent over plain HTTP, so give the server an https:// address";
+    if (this.#unread) return `they are those of an earlier reading of the files. ${this.#unread}`;
+    if (headers.authorization) return "renew them";
+    if (!tls.cert) return "the context's user has none, so give it a token, a client certificate or an exec plugin";
+    const expiry = new Date(new X509Certificate(tls.cert).validTo);
+    return expiry.getTime() < Date.now()
+      ? `the client certificate expired at ${expiry.toISOString()}, so renew it`
+      : "use a client certificate that this cluster signed, or a token if a proxy in between ends TLS";
   }
 
   /** Ends any plugin that is running. */
@@ -80,19 +94,24 @@ export class Credentials {
     this.#stored = { ...last, readAt: performance.now() };
     try {
       const next = readStored(this.#reread());
-      if (next.target.cluster.server !== last.target.cluster.server) return;
-      if (JSON.stringify(next.tls) !== JSON.stringify(last.tls)) checkTls(next.tls);
+      if (next.target.cluster.server !== last.target.cluster.server) {
+        throw new UsageError("The kubeconfig now names another server. Restart to use it.");
+      }
+      const hasRotated = JSON.stringify(next.certificates) !== JSON.stringify(last.certificates);
+      if (hasRotated) this.#tls = tlsFor(next.target.cluster, next.certificates);
       this.#stored = next;
+      this.#unread = undefined;
     } catch (error) {
       if (!(error instanceof UsageError)) throw error;
+      this.#unread = error.message;
     }
   }
 
   /** Requests that come while the plugin runs all wait for that one run. */
   async #issue(): Promise<Issued | undefined> {
-    if (this.#issued && Date.now() < this.#issued.renewAt) return this.#issued;
     const { cluster, user } = this.target;
     if (!user.exec) return undefined;
+    if (this.#issued && Date.now() < this.#issued.renewAt) return this.#issued;
     this.#issuing ??= runExecPlugin(user.exec, cluster, this.ca, this.#closed.signal).finally(() => {
       this.#issuing = undefined;
     });
@@ -103,29 +122,40 @@ export class Credentials {
 
 function readStored(target: Target): Stored {
   const { cluster, user } = target;
-  const tls: Tls = {
+  if (user.exec && !user.exec.command) throw new UsageError("The user's exec has no command. Name the plugin there.");
+  const certificates: Certificates = {
     ca: pem("certificate-authority", cluster["certificate-authority-data"], cluster["certificate-authority"]),
-    cert: pem("client-certificate", user["client-certificate-data"], user["client-certificate"]),
-    key: pem("client-key", user["client-key-data"], user["client-key"]),
-    ...(cluster["tls-server-name"] && { servername: cluster["tls-server-name"] }),
-    ...(cluster["insecure-skip-tls-verify"] && { rejectUnauthorized: false }),
+    ...(hasCertificate(user) && {
+      cert: pem("client-certificate", user["client-certificate-data"], user["client-certificate"]),
+      key: pem("client-key", user["client-key-data"], user["client-key"]),
+    }),
   };
   const token = storedToken(user)?.trim();
   if (token !== undefined && !/^[\x21-\x7e]+$/.test(token)) {
     throw new UsageError("The token is empty, or holds a space or a line break. Copy it again, on one line.");
   }
-  return { target, tls, token, readAt: performance.now() };
+  return { target, certificates, token, readAt: performance.now() };
 }
 
 /** Of the auth providers, kubectl has only oidc left. It renews that token in the file, from where it is read again. */
 function storedToken(user: User): string | undefined {
-  if (user.tokenFile) return decodeText(readSetting(user.tokenFile, "the token file"));
+  if (user.tokenFile) return readToken(user.tokenFile, user.token);
   const provider = user["auth-provider"];
   const token = user.token ?? (provider?.name === "oidc" ? provider.config?.["id-token"] : undefined);
   if (token !== undefined || !provider || user.exec) return token;
   throw new UsageError(
-    `The auth-provider ${JSON.stringify(provider.name)} gives no token. Use its exec plugin instead.`,
+    `The auth-provider ${JSON.stringify(provider.name ?? "")} gives no token. Use its exec plugin instead.`,
   );
+}
+
+/** As in kubectl, the file comes first, and `token` stands in while the file is missing or empty. */
+function readToken(path: string, token: string | undefined): string {
+  try {
+    return decodeText(readSetting(path, "the token file")).trim() || (token ?? "");
+  } catch (error) {
+    if (token === undefined) throw error;
+    return token;
+  }
 }
 
 function pem(field: string, data: string | undefined, path: string | undefined): string | undefined {
@@ -140,29 +170,22 @@ function pem(field: string, data: string | undefined, path: string | undefined):
   );
 }
 
-function checkTls({ cert, key }: Tls): void {
-  if (!cert !== !key) throw new UsageError("client-certificate and client-key go together. Set both, or neither.");
-  try {
-    if (cert) createSecureContext({ cert, key });
-  } catch (error) {
-    const { reason = "unreadable" } = error as { reason?: string };
-    throw new UsageError(`The client certificate and key are unusable (${reason}). Give a matching, unencrypted pair.`);
-  }
+function authorizationOf({ username, password = "" }: User, token: string | undefined): OutgoingHttpHeaders {
+  if (token !== undefined) return { authorization: `Bearer ${token}` };
+  return username ? { authorization: `Basic ${Buffer.from(`${username}:${password}`).toString("base64")}` } : {};
 }
 
-function headersOf(user: User, token: string | undefined): OutgoingHttpHeaders {
+function impersonationOf(user: User): OutgoingHttpHeaders {
   const headers: OutgoingHttpHeaders = {};
-  if (token !== undefined) headers.authorization = `Bearer ${token}`;
-  else if (user.username) headers.authorization = `Basic ${base64(`${user.username}:${user.password ?? ""}`)}`;
-  if (user.as) headers["impersonate-user"] = user.as;
-  if (user["as-uid"]) headers["impersonate-uid"] = user["as-uid"];
-  if (user["as-groups"]) headers["impersonate-group"] = user["as-groups"];
+  const add = (name: string, values: readonly string[] = []): void => {
+    // The server reads a header as UTF-8, and Node writes one byte for each character.
+    if (values.length > 0) headers[name] = values.map((value) => Buffer.from(value).toString("latin1"));
+  };
+  if (user.as) add("impersonate-user", [user.as]);
+  if (user["as-uid"]) add("impersonate-uid", [user["as-uid"]]);
+  add("impersonate-group", user["as-groups"]);
   for (const [name, values] of Object.entries(user["as-user-extra"] ?? {})) {
-    headers[`impersonate-extra-${encodeURIComponent(name)}`] = values;
+    add(`impersonate-extra-${encodeURIComponent(name)}`, values);
   }
   return headers;
-}
-
-function base64(text: string): string {
-  return Buffer.from(text).toString("base64");
 }

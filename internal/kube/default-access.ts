@@ -12,11 +12,13 @@ export function findKubeconfig(path: string | undefined): Kubeconfig | undefined
   // No shell expands a tilde in a settings file, or after `--kubeconfig=`.
   if (path) return new Kubeconfig([path.replace(/^~(?=[\\/])/, () => homedir())]);
   const listed = process.env.KUBECONFIG?.split(delimiter).filter(Boolean) ?? [];
-  const found = listed.filter((candidate) => existsSync(candidate));
-  if (listed.length > 0) return new Kubeconfig(found.length > 0 ? found : listed);
   const usual = join(homedir(), ".kube", "config");
-  if (existsSync(usual)) return new Kubeconfig([usual]);
-  if (process.env.KUBERNETES_SERVICE_HOST) return undefined;
+  const found = (listed.length > 0 ? listed : [usual]).filter((candidate) => existsSync(candidate));
+  const kubeconfig = new Kubeconfig(found);
+  if (kubeconfig.isEmpty && process.env.KUBERNETES_SERVICE_HOST) return undefined;
+  if (found.length > 0) return kubeconfig;
+  // This throws, and names the first missing file.
+  if (listed.length > 0) return new Kubeconfig(listed);
   throw new UsageError(
     `There is no kubeconfig at ${JSON.stringify(usual)}, and this is not a pod. Give --kubeconfig, or set KUBECONFIG.`,
   );
@@ -35,5 +37,8 @@ export function podTarget(directory = SERVICE_ACCOUNT): Target {
       "certificate-authority": join(directory, "ca.crt"),
     },
     user: { tokenFile },
+    warnings: process.env.KUBECONFIG
+      ? ["KUBECONFIG names no file with a cluster in it, so the pod's service account is used; mend it, or unset it"]
+      : [],
   };
 }

@@ -2,7 +2,9 @@ import { z } from "zod";
 import type { Resource } from "../../api/kubernetes.ts";
 import type { ApiClient } from "./api-client.ts";
 import { ApiError } from "./api-error.ts";
+import { printable } from "./failures.ts";
 import { groupPath } from "./paths.ts";
+import { isFailureStatus, refusal } from "./refusals.ts";
 
 export type Scope = "cluster" | "namespaced";
 
@@ -10,6 +12,20 @@ const resourceListSchema = z.object({
   kind: z.literal("APIResourceList"),
   resources: z.array(z.object({ name: z.string(), namespaced: z.boolean() })).nullish(),
 });
+
+const groupListSchema = z.object({
+  kind: z.literal("APIGroupList"),
+  groups: z.array(z.object({ name: z.string(), versions: z.array(z.object({ version: z.string() })) })).nullish(),
+});
+type Resources = NonNullable<z.infer<typeof resourceListSchema>["resources"]>;
+
+/** How a kind is served. */
+export interface Served {
+  /** Undefined unless it is served in the version that was asked for. */
+  readonly scope: Scope | undefined;
+  /** Where there is no scope, the versions that are served instead. */
+  readonly otherVersions: readonly string[];
+}
 
 /** Asks a server how it serves each kind, which any user may do. Only a request still in flight is shared. */
 export class Discovery {
@@ -22,17 +38,56 @@ export class Discovery {
     this.#silenceMs = silenceMs;
   }
 
-  /** Undefined if the kind is not installed. */
+  /** Undefined if the server does not list the kind in this version. */
   async scopeOf(resource: Resource, prefix = ""): Promise<Scope | undefined> {
+    return scopeIn(await this.#resources(prefix + groupPath(resource)), resource);
+  }
+
+  /** Unlike `scopeOf`, this takes no 404 on trust, since a proxy or a wrong path gives one too: the groups must agree. */
+  async find(resource: Resource): Promise<Served> {
+    const resources = await this.#resources(groupPath(resource));
+    const scope = scopeIn(resources, resource);
+    if (scope) return { scope, otherVersions: [] };
+    const otherVersions: string[] = [];
+    for (const version of await this.#versionsOf(resource.group)) {
+      const path = groupPath({ ...resource, version: encodeURIComponent(version) });
+      const listed = version === resource.version ? resources : await this.#resources(path);
+      if (listed.length === 0) {
+        // The two disagree for a moment whenever a CRD comes or goes, so this counts as a failure that may pass.
+        const remedy = "check `kubectl get apiservices`, and any proxy in between";
+        throw new ApiError(`the API server lists ${printable(path)}, but no kind in it`, { status: 503, remedy });
+      }
+      if (scopeIn(listed, resource)) otherVersions.push(version);
+    }
+    return { scope, otherVersions };
+  }
+
+  async #resources(path: string): Promise<Resources> {
+    return (await this.#read(resourceListSchema, path))?.resources ?? [];
+  }
+
+  async #versionsOf(group: string): Promise<string[]> {
+    const list = await this.#read(groupListSchema, "/apis");
+    if (!list) throw this.#notAnApiServer();
+    const versions = list.groups?.find(({ name }) => name === group)?.versions ?? [];
+    return versions.map(({ version }) => version);
+  }
+
+  /** Undefined for a 404. */
+  async #read<Value>(schema: z.ZodType<Value>, path: string): Promise<Value | undefined> {
     try {
-      const list = resourceListSchema.safeParse(await this.#ask(prefix + groupPath(resource)));
-      if (!list.success) throw new ApiError(`${this.#client.server} is not an API server; check the address`, {});
-      const found = list.data.resources?.find(({ name }) => name === resource.plural);
-      return found && (found.namespaced ? "namespaced" : "cluster");
+      const reply = await this.#ask(path);
+      const { data } = schema.safeParse(reply);
+      if (data) return data;
+      throw isFailureStatus(reply) ? refusal(reply) : this.#notAnApiServer();
     } catch (error) {
       if (error instanceof ApiError && error.status === 404) return undefined;
       throw error;
     }
+  }
+
+  #notAnApiServer(): ApiError {
+    return new ApiError(`${this.#client.server} is not an API server; check the address, and any path in it`, {});
   }
 
   #ask(path: string): Promise<unknown> {
@@ -43,4 +98,9 @@ export class Discovery {
     }
     return answer;
   }
+}
+
+function scopeIn(resources: Resources, { plural }: Resource): Scope | undefined {
+  const found = resources.find(({ name }) => name === plural);
+  return found && (found.namespaced ? "namespaced" : "cluster");
 }

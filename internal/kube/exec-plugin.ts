@@ -1,11 +1,15 @@
 import { execFile } from "node:child_process";
+import { existsSync } from "node:fs";
+import { delimiter, join } from "node:path";
 import { z } from "zod";
 import { readJson } from "../../api/check.ts";
 import { UsageError } from "../../api/errors.ts";
 import { printable } from "./failures.ts";
-import type { Cluster, ExecConfig } from "./kubeconfig.ts";
+import type { Cluster } from "./kubeconfig.ts";
+import type { ExecConfig } from "./kubeconfig-file.ts";
 
 const TIMEOUT_MS = 60_000;
+const MAX_OUTPUT_BYTES = 16 * 1024 * 1024;
 /** So that a credential does not expire on its way to the server. */
 const EXPIRY_MARGIN_MS = 10_000;
 
@@ -35,25 +39,32 @@ export async function runExecPlugin(
   ca: string | undefined,
   signal: AbortSignal,
 ): Promise<Issued> {
+  const { command = "", args } = exec;
   const env = { ...process.env };
-  for (const { name, value = "" } of exec.env ?? []) env[name] = value;
+  for (const { name, value = "" } of exec.env) if (name) env[name] = value;
   env.KUBERNETES_EXEC_INFO = JSON.stringify({
     apiVersion: exec.apiVersion ?? "client.authentication.k8s.io/v1",
     kind: "ExecCredential",
     spec: { interactive: false, cluster: exec.provideClusterInfo ? clusterInfo(cluster, ca) : undefined },
   });
-  const failure = (what: string) => new UsageError(`The credential plugin ${JSON.stringify(exec.command)} ${what}`);
+  const failure = (what: string) => new UsageError(`The credential plugin ${JSON.stringify(command)} ${what}`);
 
   const output = await new Promise<string>((resolve, reject) => {
-    const options = { env, signal, timeout: TIMEOUT_MS, killSignal: "SIGKILL" } as const;
-    const child = execFile(exec.command, exec.args ?? [], options, (error, stdout, stderr) => {
-      if (!error) return resolve(stdout);
-      // Node answers an abort with SIGTERM alone, which a plugin may ignore.
-      child.kill("SIGKILL");
-      if (error.code === "ENOENT") reject(failure(`is not installed. ${printable(exec.installHint ?? "Install it.")}`));
-      else if (error.killed) reject(failure("did not finish. It must not wait for input: log in first."));
-      else reject(failure(`failed (${error.code ?? error.signal}): ${lastLine(stderr)}. Try it by hand.`));
-    });
+    const options = { env, signal, timeout: TIMEOUT_MS, maxBuffer: MAX_OUTPUT_BYTES, killSignal: "SIGKILL" } as const;
+    const child = execFile(
+      exec.env.some(({ name }) => name === "PATH") ? onOwnPath(command) : command,
+      args,
+      options,
+      (error, stdout, stderr) => {
+        if (!error) return resolve(stdout);
+        // Node answers an abort with SIGTERM alone, which a plugin may ignore.
+        child.kill("SIGKILL");
+        if (error.code === "ENOENT")
+          reject(failure(`is not installed. ${printable(exec.installHint ?? "Install it.")}`));
+        else if (error.killed) reject(failure("did not finish. It must not wait for input: log in first."));
+        else reject(failure(`failed (${error.code ?? error.signal}): ${lastLine(stderr)}. Try it by hand.`));
+      },
+    );
     child.stdin?.end();
   });
 
@@ -61,11 +72,17 @@ export async function runExecPlugin(
   if (!status) throw failure("printed no ExecCredential with a token or a certificate. Try it by hand.");
   const expiresAt = Date.parse(status.expirationTimestamp ?? "");
   return {
-    token: status.token || undefined,
+    token: status.token?.trim() || undefined,
     cert: status.clientCertificateData || undefined,
     key: status.clientKeyData || undefined,
     renewAt: Number.isNaN(expiresAt) ? Number.POSITIVE_INFINITY : expiresAt - EXPIRY_MARGIN_MS,
   };
+}
+
+/** kubectl looks for the command on its own PATH, where Node would look on the one that the plugin is given. */
+function onOwnPath(command: string): string {
+  const folders = command.includes("/") ? [] : (process.env.PATH?.split(delimiter) ?? []);
+  return folders.map((folder) => join(folder, command)).find(existsSync) ?? command;
 }
 
 function clusterInfo(cluster: Cluster, ca: string | undefined): object {
@@ -75,6 +92,7 @@ function clusterInfo(cluster: Cluster, ca: string | undefined): object {
     "insecure-skip-tls-verify": cluster["insecure-skip-tls-verify"],
     "certificate-authority-data": ca && Buffer.from(ca).toString("base64"),
     "proxy-url": cluster["proxy-url"],
+    "disable-compression": cluster["disable-compression"],
     config: cluster.extensions?.find(({ name }) => name === "client.authentication.k8s.io/exec")?.extension,
   };
 }

@@ -26,19 +26,32 @@ export function printable(text: string): string {
   return line.trim() + (text.length > 1000 ? "…" : "");
 }
 
-export function notInstalled(resource: Resource): Unready {
-  const what = `${resourceName(resource)} ${resource.version}`;
-  return new Unready("not-installed", `${what} is not installed; waiting for its CRD to be applied`);
+/** `versions` are those in which the server does serve the kind. */
+export function notInstalled(resource: Resource, versions: readonly string[] = []): Unready {
+  const name = resourceName(resource);
+  return new Unready(
+    "not-installed",
+    versions.length === 0
+      ? `${name} ${resource.version} is not installed; waiting for its CRD to be applied`
+      : `${name} is served as ${printable(versions.join(", "))}, but the bus reads ${resource.version}; ` +
+          `apply a CRD in which ${resource.version} has \`served: true\``,
+  );
+}
+
+export function listNotFound(resource: Resource): Unhealthy {
+  const remedy = "unless its CRD is being deleted, let any proxy in between pass that path on";
+  return unhealthy("source-down", `${resourceName(resource)} is installed, but its list is answered 404; ${remedy}`);
 }
 
 /** What a failed list or watch means, with the remedy. */
 export function healthAfter(error: unknown, verb: "list" | "watch", resource: Resource): Unhealthy {
   if (error instanceof Unready) return unhealthy(error.reason, error.message);
   const name = resourceName(resource);
-  switch (error instanceof ApiError ? error.status : undefined) {
+  const { status, remedy } = error instanceof ApiError ? error : {};
+  switch (status) {
     case 401:
-      return unhealthy("forbidden", `cannot ${verb} ${name}: ${messageOf(error)}`);
     case 403:
+      if (status === 401 || remedy) return unhealthy("forbidden", `cannot ${verb} ${name}: ${messageOf(error)}`);
       return unhealthy("forbidden", `may not ${verb} ${name}; grant list and watch on it (${messageOf(error)})`);
     case 404:
       return unhealthy("not-installed", notInstalled(resource).message);
@@ -49,6 +62,8 @@ export function healthAfter(error: unknown, verb: "list" | "watch", resource: Re
 
 const WRONG_AUTHORITY =
   "its certificate is not from the kubeconfig's certificate-authority; export the kubeconfig again";
+const UNKNOWN_AUTHORITY =
+  "its certificate is from no authority that this machine trusts; set certificate-authority in the kubeconfig, or SSL_CERT_FILE";
 const CONNECTION_ADVICE: Readonly<Record<string, string>> = {
   ECONNREFUSED: "the connection was refused; check that it runs, and the server's address",
   ECONNRESET: "the connection was cut",
@@ -56,6 +71,8 @@ const CONNECTION_ADVICE: Readonly<Record<string, string>> = {
   ENOTFOUND: "its host name is unknown; check the server's address",
   EPROTO: "it does not speak TLS; check the server's scheme and port",
   CERT_HAS_EXPIRED: "its certificate has expired; renew it, or check this machine's clock",
+  CERT_NOT_YET_VALID: "its certificate is not valid yet; check this machine's clock",
+  ERR_SSL_TLSV13_ALERT_CERTIFICATE_REQUIRED: "it demands a client certificate; give the kubeconfig's user one",
   ERR_TLS_CERT_ALTNAME_INVALID: "its certificate is for another name; set tls-server-name in the kubeconfig",
   CERT_SIGNATURE_FAILURE: WRONG_AUTHORITY,
   DEPTH_ZERO_SELF_SIGNED_CERT: WRONG_AUTHORITY,
@@ -65,9 +82,10 @@ const CONNECTION_ADVICE: Readonly<Record<string, string>> = {
 };
 
 /** For a request that got no whole reply. */
-export function connectionFailure(origin: string, cause: unknown): ApiError {
+export function connectionFailure(origin: string, cause: unknown, hasAuthority: boolean): ApiError {
   if (cause instanceof ApiError) return cause;
   const code = codeOf(cause);
-  const why = CONNECTION_ADVICE[code] ?? printable(messageOf(cause) || code);
+  const advice = CONNECTION_ADVICE[code] ?? printable(messageOf(cause) || code);
+  const why = advice === WRONG_AUTHORITY && !hasAuthority ? UNKNOWN_AUTHORITY : advice;
   return new ApiError(`cannot reach the API server at ${origin}: ${why}`, { cause });
 }

@@ -1,4 +1,5 @@
 import { ApiError } from "./api-error.ts";
+import { cutShort } from "./refusals.ts";
 
 const STRING_OR_NUMBER = /"[^"\\]*(?:\\.[^"\\]*)*"|-?\d[\d.eE+-]*/g;
 
@@ -8,7 +9,9 @@ export function parseReply(text: string, exactIntegers = false): unknown {
     return JSON.parse(exactIntegers && /\d{16}/.test(text) ? text.replace(STRING_OR_NUMBER, quoteIfUnsafe) : text);
   } catch {
     // The parser's message would quote the object.
-    throw new ApiError("the reply is not JSON; check that the server's address is that of an API server", {});
+    throw /^\s*(\{|$)/.test(text)
+      ? cutShort()
+      : new ApiError("the reply is not JSON; check that the server's address is that of an API server", {});
   }
 }
 

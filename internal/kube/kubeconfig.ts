@@ -1,79 +1,29 @@
-import { readFileSync } from "node:fs";
+import { statSync } from "node:fs";
 import { dirname, resolve } from "node:path";
-import { parseDocument } from "yaml";
-import { z } from "zod";
-import { firstProblem } from "../../api/check.ts";
-import { codeOf, UsageError } from "../../api/errors.ts";
+import { unescape as percentDecoded } from "node:querystring";
+import { UsageError } from "../../api/errors.ts";
+import { type ClusterEntry, hasCredentials, parseKubeconfig, type User } from "./kubeconfig-file.ts";
+import { fileWarnings, targetWarnings } from "./kubeconfig-warnings.ts";
+import { readSetting } from "./setting-files.ts";
 
-/** kubectl writes `null` and `""` for what is not set. */
-function unset<Schema extends z.ZodType>(schema: Schema) {
-  return z.preprocess((value) => (value === null || value === "" ? undefined : value), schema.optional());
-}
-
-/** YAML reads an unquoted `2024` as a number. */
-const word = z.union([z.string(), z.number().transform(String)], { error: "expected text" });
-const text = unset(word);
-const flag = unset(z.union([z.boolean(), z.stringbool()], { error: "expected true or false" }));
-
-const clusterSchema = z.object({
-  server: text,
-  "certificate-authority": text,
-  "certificate-authority-data": text,
-  "insecure-skip-tls-verify": flag,
-  "tls-server-name": text,
-  "proxy-url": text,
-  extensions: unset(z.array(z.object({ name: text, extension: z.unknown().optional() }))),
-});
-export type Cluster = z.infer<typeof clusterSchema> & { server: string };
-
-const execSchema = z.object({
-  command: word,
-  args: unset(z.array(word)),
-  env: unset(z.array(z.object({ name: word, value: text }))),
-  apiVersion: text,
-  installHint: text,
-  provideClusterInfo: flag,
-});
-export type ExecConfig = z.infer<typeof execSchema>;
-
-const userSchema = z.object({
-  token: text,
-  tokenFile: text,
-  "client-certificate": text,
-  "client-certificate-data": text,
-  "client-key": text,
-  "client-key-data": text,
-  username: text,
-  password: text,
-  as: text,
-  "as-uid": text,
-  "as-groups": unset(z.array(word)),
-  "as-user-extra": unset(z.record(z.string(), z.array(word))),
-  exec: unset(execSchema),
-  "auth-provider": unset(z.object({ name: word, config: unset(z.record(z.string(), text)) })),
-});
-export type User = z.infer<typeof userSchema>;
-
-const fileSchema = z.object({
-  "current-context": text,
-  clusters: unset(z.array(z.object({ name: word, cluster: unset(clusterSchema) }))),
-  users: unset(z.array(z.object({ name: word, user: unset(userSchema) }))),
-  contexts: unset(z.array(z.object({ name: word, context: unset(z.object({ cluster: text, user: text })) }))),
-});
+export type Cluster = ClusterEntry & { server: string };
 
 /** Where a cluster is and who calls it. Paths are absolute. */
 export interface Target {
   readonly cluster: Cluster;
   readonly user: User;
+  /** Each names something in the kubeconfig that has no effect. */
+  readonly warnings: readonly string[];
 }
 
 /** One or more kubeconfig files, merged as kubectl does it: the first to set a name wins. */
 export class Kubeconfig {
   readonly #paths: readonly string[];
   readonly #contents: readonly Buffer[];
-  readonly #clusters = new Map<string, z.infer<typeof clusterSchema>>();
+  readonly #clusters = new Map<string, ClusterEntry>();
   readonly #users = new Map<string, User>();
   readonly #contexts = new Map<string, { cluster?: string; user?: string }>();
+  readonly #warnings: string[] = [];
   #current: string | undefined;
 
   /** Throws a UsageError, which quotes nothing secret. */
@@ -83,8 +33,13 @@ export class Kubeconfig {
     for (const [index, path] of this.#paths.entries()) this.#merge(path, this.#contents[index] as Buffer);
   }
 
-  /** The files as they are now; this very object if none has changed. */
+  get isEmpty(): boolean {
+    return this.#clusters.size === 0 && this.#contexts.size === 0;
+  }
+
+  /** The files as they are now; this very object if none has changed, or if one is a pipe, which is read only once. */
   reread(): Kubeconfig {
+    if (this.#paths.some(isStream)) return this;
     const same = this.#paths.every((path, index) => this.#contents[index]?.equals(readSetting(path, "the kubeconfig")));
     return same ? this : new Kubeconfig(this.#paths);
   }
@@ -107,33 +62,34 @@ export class Kubeconfig {
     const quoted = JSON.stringify(contextName);
     if (!context)
       throw this.#problem(`has no context ${quoted}. Choose with --context: ${listed(this.contextNames())}`);
+    const lacks = (kind: string, name = "") =>
+      this.#problem(`lacks the ${kind} ${JSON.stringify(name)} of context ${quoted}. Add it, or mend the context`);
     const cluster = this.#clusters.get(context.cluster ?? "");
-    const user = context.user === undefined ? {} : this.#users.get(context.user);
-    if (!cluster || !user) {
-      const [kind, name] = cluster ? ["user", context.user] : ["cluster", context.cluster ?? ""];
-      throw this.#problem(
-        `lacks the ${kind} ${JSON.stringify(name)} of context ${quoted}. Add it, or mend the context`,
-      );
-    }
-    const server = serverUrl(cluster.server ?? "");
-    if (server === undefined) {
+    if (!cluster) throw lacks("cluster", context.cluster);
+    const user = this.#users.get(context.user ?? "");
+    const url = serverUrl(cluster, user ?? {});
+    if (!url) {
       throw this.#problem(`gives context ${quoted} no usable server. Set it to a URL such as https://HOST:6443`);
     }
-    return { cluster: { ...cluster, server }, user };
+    if (!user && context.user !== undefined && url.protocol === "https:") throw lacks("user", context.user);
+    const server = url.origin + url.pathname.replace(/\/+$/, "");
+    const target = { cluster: { ...cluster, server }, user: withLoginOf(url, user ?? {}) };
+    return { ...target, warnings: [...this.#warnings, ...targetWarnings(target.cluster, target.user)] };
   }
 
   #merge(path: string, content: Buffer): void {
-    const file = parseFile(path, content);
+    const file = parseKubeconfig(path, content);
     const beside = (name: string | undefined) => name && resolve(dirname(path), name);
+    this.#warnings.push(...fileWarnings(path, file));
     this.#current ??= file["current-context"];
-    for (const { name, context = {} } of file.contexts ?? []) keepFirst(this.#contexts, name, context);
-    for (const { name, cluster = {} } of file.clusters ?? []) {
+    for (const { name = "", context = {} } of file.contexts) if (name) keepFirst(this.#contexts, name, context);
+    for (const { name = "", cluster = {} } of file.clusters) {
       cluster["certificate-authority"] = beside(cluster["certificate-authority"]);
       keepFirst(this.#clusters, name, cluster);
     }
-    for (const { name, user = {} } of file.users ?? []) {
+    for (const { name = "", user = {} } of file.users) {
       for (const key of ["tokenFile", "client-certificate", "client-key"] as const) user[key] = beside(user[key]);
-      if (user.exec && /[\\/]/.test(user.exec.command)) user.exec.command = resolve(dirname(path), user.exec.command);
+      if (user.exec?.command?.match(/[\\/]/)) user.exec.command = beside(user.exec.command);
       keepFirst(this.#users, name, user);
     }
   }
@@ -143,57 +99,28 @@ export class Kubeconfig {
   }
 }
 
-const FILE_PROBLEMS: Readonly<Record<string, string>> = {
-  ENOENT: "it does not exist. Check the path",
-  EACCES: "permission is denied. Let this user read it",
-  EISDIR: "it is a directory. Name the file itself",
-};
-
-/** Reads a small file that a setting names. */
-export function readSetting(path: string, what: string): Buffer {
-  // A document pasted in place of its path must not be echoed.
-  if (/[\r\n]/.test(path) || path.length > 1024) throw new UsageError(`Give the path of ${what}, not its content.`);
+function isStream(path: string): boolean {
   try {
-    return readFileSync(path);
-  } catch (error) {
-    const code = codeOf(error);
-    throw new UsageError(`Cannot read ${what} ${JSON.stringify(path)}: ${FILE_PROBLEMS[code] ?? code}.`);
-  }
-}
-
-/** PowerShell's `>` writes UTF-16. The decoder drops any byte order mark. */
-export function decodeText(content: Buffer): string {
-  const mark = content.length < 2 ? 0 : content.readUInt16BE(0);
-  return new TextDecoder(mark === 0xfffe ? "utf-16le" : mark === 0xfeff ? "utf-16be" : "utf-8").decode(content);
-}
-
-function parseFile(path: string, content: Buffer): z.infer<typeof fileSchema> {
-  const refuse = (why: string) =>
-    new UsageError(`${JSON.stringify(path)} is not a valid kubeconfig: ${why}. Mend it, or export it again.`);
-  const document = parseDocument(decodeText(content).replace(/\r\n?/g, "\n"), { merge: true });
-  // The parser's own messages quote the line, which may hold a token.
-  const [error] = document.errors;
-  if (error) {
-    const fault = error.code.toLowerCase().replaceAll("_", " ");
-    throw refuse(`it is neither YAML nor JSON at line ${error.linePos?.[0].line} (${fault})`);
-  }
-  let value: unknown;
-  try {
-    value = document.toJS();
+    return !statSync(path).isFile();
   } catch {
-    throw refuse("a YAML alias cannot be resolved");
+    return false;
   }
-  const file = fileSchema.safeParse(value ?? {});
-  if (!file.success) throw refuse(firstProblem(file.error));
-  return file.data;
 }
 
-/** Without a trailing slash, a user or a query. As for kubectl, the scheme may be left out. */
-function serverUrl(server: string): string | undefined {
-  const whole = server.includes("://") ? server.trim() : `https://${server.trim()}`;
+/** kubectl takes a server with no scheme for plain HTTP. That could use no credentials, so with any it is HTTPS here. */
+function serverUrl(cluster: ClusterEntry, user: User): URL | undefined {
+  const server = cluster.server?.trim() ?? "";
+  const trust = ["certificate-authority", "certificate-authority-data", "insecure-skip-tls-verify"] as const;
+  const scheme = trust.some((key) => cluster[key]) || hasCredentials(user) ? "https" : "http";
+  const whole = server.includes("://") ? server : `${scheme}://${server}`;
   const url = URL.canParse(whole) ? new URL(whole) : undefined;
-  if (url?.protocol !== "https:" && url?.protocol !== "http:") return undefined;
-  return url.origin + url.pathname.replace(/\/+$/, "");
+  return url?.protocol === "https:" || url?.protocol === "http:" ? url : undefined;
+}
+
+/** A name and password in the server's URL serve a user who has no credentials. */
+function withLoginOf({ username, password }: URL, user: User): User {
+  if (!username || hasCredentials(user)) return user;
+  return { ...user, username: percentDecoded(username), password: percentDecoded(password) };
 }
 
 function keepFirst<Value>(map: Map<string, Value>, name: string, value: Value): void {

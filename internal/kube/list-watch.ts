@@ -2,15 +2,20 @@ import { setImmediate as nextTurn } from "node:timers/promises";
 import { z } from "zod";
 import { checker } from "../../api/check.ts";
 import { messageOf } from "../../api/errors.ts";
+import { settledWithin } from "../runtime/backoff.ts";
+import { deferred } from "../runtime/deferred.ts";
 import type { Query } from "../runtime/source.ts";
 import { type ApiClient, MAX_REPLY_LENGTH } from "./api-client.ts";
 import { ApiError } from "./api-error.ts";
 import { parseReply } from "./json.ts";
 import { parseWithoutManagedFields } from "./managed-fields.ts";
-import { REPLY_TOO_LARGE, type Reply, readWhole, refusal } from "./transport.ts";
+import { isFailureStatus, refusal } from "./refusals.ts";
+import { REPLY_TOO_LARGE, type Reply, readWhole } from "./transport.ts";
 
 /** As kubectl's. Larger pages outlive more garbage collections while they are read. */
 const PAGE_SIZE = 500;
+/** A server refuses a watch well within this time. It is also the shortest watch that can be asked for. */
+const BRIEF_WATCH_MS = 1_000;
 
 const metadataSchema = z.object({
   name: z.string(),
@@ -24,7 +29,11 @@ const objectSchema = z.object({
   metadata: metadataSchema,
 });
 const pageSchema = z.object({
-  metadata: z.object({ resourceVersion: z.string().optional(), continue: z.string().optional() }),
+  metadata: z.object({
+    resourceVersion: z.string().optional(),
+    continue: z.string().optional(),
+    remainingItemCount: z.number().nullish(),
+  }),
   items: z.array(objectSchema).nullable(),
 });
 const eventSchema = z.discriminatedUnion("type", [
@@ -38,6 +47,13 @@ const checkEvent = checker(eventSchema);
 export type Metadata = z.infer<typeof metadataSchema> & { readonly annotations?: Readonly<Record<string, string>> };
 export type KubeObject = z.infer<typeof objectSchema>;
 export type WatchEvent = Exclude<z.infer<typeof eventSchema>, { type: "ERROR" }>;
+
+/** Each item holds the events of one read from the network. */
+export type Batches = AsyncIterable<WatchEvent[]>;
+type PageReply = z.infer<typeof pageSchema>;
+
+/** Runs a request, and perhaps runs it again. */
+export type Retry = <Value>(request: () => Promise<Value>) => Promise<Value>;
 
 export interface Page {
   /** That of the whole list. Empty if the server gave none. */
@@ -58,12 +74,13 @@ export function promptReplyMs(watchTimeoutMs: number): number {
   return Math.min(Math.max(watchTimeoutMs, 3_000), 10_000);
 }
 
-/** The list and watch requests of one collection. It holds no objects and never retries. */
+/** The list and watch requests of one collection. It holds no objects, and leaves retries to its caller. */
 export class ListWatch {
   readonly #selection: Selection;
   readonly #selectors: Record<string, string>;
   readonly #watchTimeoutMs: number;
   #pageSize = PAGE_SIZE;
+  #didWatchFailToOpen = false;
 
   constructor(selection: Selection, watchTimeoutMs: number) {
     const { query, fieldSelector } = selection;
@@ -74,14 +91,26 @@ export class ListWatch {
   }
 
   /** A consistent list. The server prepares each page while the caller handles the one before. */
-  async *list(signal: AbortSignal): AsyncIterable<Page> {
+  async *list(signal: AbortSignal, retry: Retry = (request) => request()): AsyncIterable<Page> {
     const { group, version, kind } = this.#selection.query.resource;
     const apiVersion = group === "" ? version : `${group}/${version}`;
-    let next: Promise<z.infer<typeof pageSchema>> | undefined = this.#page(undefined, signal);
-    while (next) {
-      const { metadata, items }: z.infer<typeof pageSchema> = await next;
-      next = metadata.continue ? this.#page(metadata.continue, signal) : undefined;
-      next?.catch(() => {});
+    const tokens = new Set<string>();
+    let token: string | undefined;
+    let ahead: Promise<PageReply> | undefined;
+    const takePage = (): Promise<PageReply> => {
+      const page = ahead ?? this.#page(token, signal);
+      ahead = undefined;
+      return page;
+    };
+    do {
+      const { metadata, items } = await retry(takePage);
+      token = metadata.continue;
+      if (token ? tokens.has(token) : metadata.remainingItemCount) throw brokenPaging();
+      if (token) {
+        tokens.add(token);
+        ahead = this.#page(token, signal);
+        ahead.catch(() => {});
+      }
       await nextTurn();
       const objects = items ?? [];
       // The items of a built-in kind's list lack these, though its watch events have them.
@@ -90,7 +119,7 @@ export class ListWatch {
         object.kind ??= kind;
       }
       yield { version: metadata.resourceVersion ?? "", objects };
-    }
+    } while (token);
   }
 
   /**
@@ -104,12 +133,30 @@ export class ListWatch {
     return readAs(checkPage, await client.request(path, request)).metadata.resourceVersion ?? "";
   }
 
-  /** Resolves once the server has accepted the watch. Each item holds the events of one read from the network. */
-  async watch(
-    version: string,
-    signal: AbortSignal,
-    timeoutMs = this.#watchTimeoutMs,
-  ): Promise<AsyncIterable<WatchEvent[]>> {
+  /**
+   * Starts a watch, and resolves once it can be taken to be open. A buffering proxy holds a watch's headers back until
+   * its first event, but passes a refusal on at once, so a second without a refusal counts as acceptance. After a watch
+   * has failed to open, that is not enough: the next one is so brief that its answer can be waited for.
+   */
+  async start(version: string, signal: AbortSignal): Promise<{ readonly accepted: Promise<Batches> }> {
+    const needsProof = this.#didWatchFailToOpen;
+    const sent = deferred<void>();
+    const accepted = this.watch(version, signal, needsProof ? BRIEF_WATCH_MS : this.#watchTimeoutMs, sent.resolve);
+    accepted.then(
+      () => {
+        this.#didWatchFailToOpen = false;
+      },
+      () => {
+        this.#didWatchFailToOpen ||= !signal.aborted;
+      },
+    );
+    await Promise.race([sent.promise, accepted]);
+    if (needsProof || (await settledWithin(BRIEF_WATCH_MS, accepted))) await accepted;
+    return { accepted };
+  }
+
+  /** Resolves once the server has accepted the watch. */
+  async watch(version: string, signal: AbortSignal, timeoutMs: number, onSent?: () => void): Promise<Batches> {
     const { client, path } = this.#selection;
     const seconds = Math.ceil(timeoutMs / 1000);
     const query = {
@@ -120,16 +167,16 @@ export class ListWatch {
       timeoutSeconds: String(seconds),
     };
     // The server ends even a quiet watch on time, so a longer silence means a dead connection.
-    const silenceMs = seconds * 1000 + promptReplyMs(timeoutMs) / 2;
-    return this.#events(await client.open(path, { query, silenceMs, signal }));
+    const silenceMs = seconds * 1000 + promptReplyMs(this.#watchTimeoutMs) / 2;
+    return this.#events(await client.open(path, { query, silenceMs, onSent, signal }));
   }
 
-  async #page(token: string | undefined, signal: AbortSignal): Promise<z.infer<typeof pageSchema>> {
+  async #page(token: string | undefined, signal: AbortSignal): Promise<PageReply> {
     const { client, path } = this.#selection;
     const query = { ...this.#selectors, limit: String(this.#pageSize), ...(token && { continue: token }) };
     const silenceMs = Math.max(this.#watchTimeoutMs, 15_000);
     try {
-      const reply = await client.open(path, { query, silenceMs, signal });
+      const reply = await client.open(path, { query, silenceMs, compressed: true, signal });
       return readAs(checkPage, this.#parse(await readWhole(reply, MAX_REPLY_LENGTH)));
     } catch (error) {
       if (!(error instanceof ApiError && error.reason === REPLY_TOO_LARGE) || this.#pageSize === 1) throw error;
@@ -139,7 +186,7 @@ export class ListWatch {
   }
 
   /** Every event before a bad line or an ERROR is passed on first. */
-  async *#events(reply: Reply): AsyncIterable<WatchEvent[]> {
+  async *#events(reply: Reply | string[]): Batches {
     let unfinished = "";
     for await (const text of reply) {
       const events: WatchEvent[] = [];
@@ -160,6 +207,8 @@ export class ListWatch {
       unfinished += text.slice(start);
       if (unfinished.length > MAX_REPLY_LENGTH) throw new ApiError("a watch event is too large", {});
     }
+    // A last line may lack its line break. If it is not a whole event, this throws.
+    if (unfinished !== "") yield* this.#events([`${unfinished}\n`]);
   }
 
   #parse(text: string): unknown {
@@ -172,8 +221,15 @@ function readAs<Value>(check: (value: unknown) => Value, reply: unknown): Value 
   try {
     return check(reply);
   } catch (cause) {
-    throw new ApiError(`the API server's reply is malformed: ${messageOf(cause)}`, { cause });
+    if (isFailureStatus(reply)) throw refusal(reply);
+    const remedy = "check the server's address, and any proxy in between";
+    throw new ApiError(`the API server's reply is malformed: ${messageOf(cause)}`, { remedy, cause });
   }
+}
+
+function brokenPaging(): ApiError {
+  const remedy = "let any proxy in between pass `continue` on, in the query and in the reply, and cache nothing";
+  return new ApiError("a page of the list does not lead on to the rest", { remedy });
 }
 
 /** Versions are opaque on some servers; only two that are both numbers can be put in order. */

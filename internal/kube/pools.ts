@@ -4,6 +4,7 @@ import https from "node:https";
 import type { Duplex } from "node:stream";
 import tls from "node:tls";
 import { proxyFor, tunnel } from "./proxies.ts";
+import { proxyTrust, type Tls } from "./trust.ts";
 
 /** `timeout` ends idle connections before the usual load balancers do, so one is rarely found dead. */
 const POOL = { keepAlive: true, keepAliveMsecs: 15_000, timeout: 20_000, maxFreeSockets: 16, noDelay: true };
@@ -42,11 +43,10 @@ export class Pools {
     const agent = secure ? new https.Agent(POOL) : new http.Agent(POOL);
     const proxy = proxyFor(server, this.#proxyUrl);
     if (!proxy) return agent;
-    const createConnection = (
-      options: tls.ConnectionOptions,
-      done: (error: unknown, socket?: Duplex) => void,
-    ): void => {
-      tunnel(proxy, server, this.#closed.signal)
+    let trust: tls.ConnectionOptions = {};
+    const createConnection = (options: Partial<Tls>, done: (error: unknown, socket?: Duplex) => void): void => {
+      if (proxy.protocol === "https:" && !trust.secureContext) trust = proxyTrust(options);
+      tunnel(proxy, server, trust, this.#closed.signal)
         .then((socket) => (secure ? tls.connect({ ...options, socket }) : socket))
         .then((socket) => done(null, socket), done);
     };

@@ -22,18 +22,23 @@ export function proxyFor(server: URL, configured: string | undefined, env = proc
 }
 
 /** Opens a connection to `server` through `proxy`. Until it resolves, `signal` ends the attempt. */
-export async function tunnel(proxy: URL, server: URL, signal: AbortSignal): Promise<Socket> {
+export async function tunnel(
+  proxy: URL,
+  server: URL,
+  trust: tls.ConnectionOptions,
+  signal: AbortSignal,
+): Promise<Socket> {
   const [host, port] = [hostOf(proxy), portOf(proxy)];
   const socket =
     proxy.protocol === "https:"
-      ? tls.connect({ host, port, servername: net.isIP(host) ? undefined : host })
+      ? tls.connect({ ...trust, host, port, servername: net.isIP(host) ? undefined : host })
       : net.connect({ host, port });
   socket.setNoDelay().on("error", () => {});
   const giveUp = () => socket.destroy(new Error("it did not answer"));
   const timer = setTimeout(giveUp, TUNNEL_TIMEOUT_MS);
   signal.addEventListener("abort", giveUp);
   try {
-    await once(socket, "connect");
+    await once(socket, socket instanceof tls.TLSSocket ? "secureConnect" : "connect");
     await (proxy.protocol.startsWith("socks") ? askSocks : askHttp)(socket, proxy, server);
     return socket;
   } catch (error) {

@@ -1,12 +1,14 @@
 import { backoffMs, jitter, MAX_TIMER_MS, pause, SERVER_BACKOFF } from "../runtime/backoff.ts";
 import type { Health } from "../runtime/source.ts";
-import { type Metric, type Telemetry, Trouble } from "../runtime/telemetry.ts";
+import type { Metric, Telemetry } from "../runtime/telemetry.ts";
 import { ApiError } from "./api-error.ts";
 import { countDrift } from "./drift.ts";
-import { healthAfter, type Unhealthy, Unready } from "./failures.ts";
+import { healthAfter, type Unhealthy, Unready, unhealthy } from "./failures.ts";
 import { Inventory, type KeyedChange, type KeyOf } from "./inventory.ts";
-import { isOlder, ListWatch, type Selection } from "./list-watch.ts";
+import { isOlder, ListWatch, type Retry, type Selection } from "./list-watch.ts";
 import { resourceName } from "./paths.ts";
+import { ReflectorHealth } from "./reflector-health.ts";
+import { asksToWait, mayPass, retrying } from "./retries.ts";
 
 const LISTS: Metric = { name: "contractbus_lists_total", help: "Complete lists of a resource, by cause." };
 const DRIFT: Metric = {
@@ -26,7 +28,7 @@ export interface ReflectorOptions extends Selection {
   /** Runs before each list, and fails it by throwing an ApiError or an Unready. */
   prepare?(signal: AbortSignal): Promise<void>;
   /** Rewords a failure whose usual remedy does not fit, before it is logged. */
-  reword?(health: Unhealthy): Unhealthy;
+  reword?(health: Unhealthy, during: Activity["type"]): Unhealthy;
   readonly sink: {
     changed(batch: readonly KeyedChange[]): void;
     healthChanged(): void;
@@ -57,12 +59,11 @@ export class Reflector {
   readonly #options: ReflectorOptions;
   readonly #timing: Timing;
   readonly #telemetry: Telemetry;
-  readonly #trouble: Trouble;
+  readonly #health: ReflectorHealth;
   readonly #countDrift: (amount: number) => void;
   readonly #requests: ListWatch;
   readonly #inventory: Inventory;
   readonly #stopped = new AbortController();
-  #health: Health;
   #version = "";
   /** When the latest complete list began. */
   #listedAt: number | undefined;
@@ -80,16 +81,16 @@ export class Reflector {
     this.#options = options;
     this.#timing = timing;
     this.#telemetry = telemetry.with({ resource: this.resource });
-    this.#trouble = new Trouble(this.#telemetry.log, "watching");
     this.#countDrift = this.#telemetry.counter(DRIFT);
     this.#requests = new ListWatch(options, timing.watchTimeoutMs);
     this.#inventory = new Inventory(options.keyOf);
-    this.#health = { ready: false, reason: "starting", detail: `listing ${this.resource}` };
+    const starting = unhealthy("starting", `listing ${this.resource}`);
+    this.#health = new ReflectorHealth(starting, this.#telemetry.log, () => options.sink.healthChanged(), this.signal);
     queueMicrotask(() => this.#run());
   }
 
   get health(): Health {
-    return this.#health;
+    return this.#health.current;
   }
 
   /** When the server last answered, by `performance.now()`. */
@@ -143,14 +144,16 @@ export class Reflector {
 
   /** Until one list has been completed nobody relies on what is held, so pages need not wait for each other. */
   async #list(cause: ListCause): Promise<State> {
-    await this.#options.prepare?.(this.signal);
+    const retry: Retry = (request) => this.#retrying("listing", request);
+    await retry(async () => this.#options.prepare?.(this.signal));
     const startedAt = performance.now();
     this.#wantedList = undefined;
     this.#inventory.beginList();
     let changes: KeyedChange[] = [];
     let listed: string | undefined;
-    for await (const { version, objects } of this.#requests.list(this.signal)) {
+    for await (const { version, objects } of this.#requests.list(this.signal, retry)) {
       this.#heardAt = performance.now();
+      this.#health.worked();
       // A server that has gone back in time gives its old versions out again, for other content.
       if (listed === undefined && isOlder(version, this.#version)) this.#inventory.distrust();
       listed ??= version;
@@ -193,13 +196,17 @@ export class Reflector {
   }
 
   async #follow(watch: AbortController): Promise<void> {
-    const batches = await this.#requests.watch(this.#version, watch.signal);
-    const openedAt = performance.now();
-    this.#heardAt = openedAt;
-    this.#failingSince = undefined;
+    const { accepted } = await this.#retrying("watching", () => this.#requests.start(this.#version, watch.signal));
+    let openedAt = Number.POSITIVE_INFINITY;
     this.#openWatch = watch;
     try {
-      this.#setHealth({ ready: true, listedAt: this.#listedAt ?? openedAt });
+      this.#health.set({ ready: true, listedAt: this.#listedAt ?? performance.now() });
+      if (this.#wantedList) watch.abort();
+      const batches = await accepted;
+      openedAt = performance.now();
+      this.#heardAt = openedAt;
+      this.#failingSince = undefined;
+      this.#health.worked();
       if (this.#wantedList) return;
       for await (const events of batches) {
         this.#heardAt = performance.now();
@@ -224,8 +231,25 @@ export class Reflector {
   async #resume(): Promise<State> {
     const list = this.#listInstead();
     if (list) return list;
-    if (!isOlder(await this.#requests.currentVersion(this.signal), this.#version)) return { type: "watching" };
+    const current = await this.#retrying("resuming", () => this.#requests.currentVersion(this.signal));
+    if (!isOlder(current, this.#version)) return { type: "watching" };
     throw new Unready("source-down", "the API server has gone back to an older state");
+  }
+
+  /**
+   * Repeats a request that the server may take the next time. A page is asked for again even once the failures have
+   * become an outage, so that a long list ends on a server that refuses some requests. Others give way to a new list.
+   */
+  #retrying<Value>(during: Activity["type"], request: () => Promise<Value>): Promise<Value> {
+    let since: number | undefined;
+    return retrying(request, this.signal, (error, ms) => {
+      if (!(during === "listing" ? mayPass(error) : asksToWait(error))) return false;
+      since ??= performance.now();
+      const health = this.#healthAfter(error, during);
+      if (isBlip(since, ms)) this.#health.blip(health);
+      else this.#health.fail(health);
+      return during === "listing" || isBlip(since, ms);
+    });
   }
 
   #recover(failed: Activity, error: unknown): State {
@@ -235,18 +259,19 @@ export class Reflector {
     if (status === 410 && ms <= LONGEST_READY_PAUSE_MS) return then({ type: "listing", cause: "expired" });
 
     this.#failingSince ??= performance.now();
-    const isBrief = performance.now() - this.#failingSince <= BLIP_MS && ms <= LONGEST_READY_PAUSE_MS;
-    const usual = healthAfter(error, failed.type === "watching" ? "watch" : "list", this.#options.query.resource);
-    const health = this.#options.reword?.(usual) ?? usual;
-    if (this.#health.ready && isBrief && error instanceof ApiError && health.reason === "source-down") {
+    const isBrief = isBlip(this.#failingSince, ms);
+    const health = this.#healthAfter(error, failed.type);
+    if (this.health.ready && isBrief && error instanceof ApiError && health.reason === "source-down") {
+      if (status !== undefined) this.#health.blip(health);
       return then(failed.type === "listing" ? failed : { type: "resuming" });
     }
-    try {
-      this.#setHealth(health);
-    } catch (err) {
-      this.#telemetry.log.error({ err }, "cannot pass on a change of health");
-    }
+    this.#health.fail(health);
     return then({ type: "listing", cause: this.#listedAt === undefined ? "start" : "outage" });
+  }
+
+  #healthAfter(error: unknown, during: Activity["type"]): Unhealthy {
+    const usual = healthAfter(error, during === "watching" ? "watch" : "list", this.#options.query.resource);
+    return this.#options.reword?.(usual, during) ?? usual;
   }
 
   #wantList(cause: ListCause): void {
@@ -272,14 +297,6 @@ export class Reflector {
     }
   }
 
-  #setHealth(health: Health): void {
-    if (this.signal.aborted || JSON.stringify(health) === JSON.stringify(this.#health)) return;
-    this.#health = health;
-    if (health.ready) this.#trouble.clear();
-    else this.#trouble.report(health.detail);
-    this.#options.sink.healthChanged();
-  }
-
   #reportDrift(differences: readonly KeyedChange[]): void {
     const watched = { requests: this.#requests, version: this.#version, keyOf: this.#options.keyOf };
     countDrift(differences, watched, this.signal).then(
@@ -290,4 +307,8 @@ export class Reflector {
       (err: unknown) => this.#telemetry.log.debug({ err }, "cannot tell whether a relist's differences were drift"),
     );
   }
+}
+
+function isBlip(failingSince: number, pauseMs: number): boolean {
+  return performance.now() - failingSince <= BLIP_MS && pauseMs <= LONGEST_READY_PAUSE_MS;
 }

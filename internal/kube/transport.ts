@@ -1,21 +1,19 @@
+import { setMaxListeners } from "node:events";
 import http, { type IncomingMessage } from "node:http";
 import https from "node:https";
-import { z } from "zod";
-import { messageOf } from "../../api/errors.ts";
+import { pipeline, type Readable } from "node:stream";
+import { createGunzip } from "node:zlib";
+import { codeOf, messageOf } from "../../api/errors.ts";
 import { ApiError } from "./api-error.ts";
 import type { Credential, Credentials } from "./credentials.ts";
-import { connectionFailure, printable } from "./failures.ts";
+import { connectionFailure } from "./failures.ts";
 import { Pools } from "./pools.ts";
+import { redirected } from "./redirects.ts";
+import { cutShort, isWebPage, refusalOf } from "./refusals.ts";
 
 const MAX_FAILURE_LENGTH = 64 * 1024;
-const MAX_RETRY_AFTER_MS = 300_000;
-
-const statusSchema = z.object({
-  code: z.number().optional(),
-  reason: z.string().optional(),
-  message: z.string().optional(),
-  details: z.object({ retryAfterSeconds: z.number().optional() }).optional(),
-});
+/** With zlib's usual 16 KiB, each part costs more in trips to the thread pool than in inflating it. */
+const INFLATED_CHUNK_BYTES = 256 * 1024;
 
 export interface Exchange {
   /** The server's scheme, host and port. */
@@ -26,7 +24,13 @@ export interface Exchange {
   readonly body?: { readonly type: string; readonly text: string };
   /** The longest wait for the reply to begin, and then for each part of it. */
   readonly silenceMs: number;
+  /** Asks for gzip, unless the kubeconfig sets `disable-compression`. */
+  readonly compressed?: boolean;
   readonly signal?: AbortSignal;
+  /** Called once the request has gone out on an open connection. */
+  readonly onSent?: () => void;
+  /** How many redirects led to this request. */
+  readonly redirects?: number;
 }
 
 /** The text of a 2xx reply, as it arrives. It must be read, to its end or not. Reading fails with an ApiError. */
@@ -37,11 +41,16 @@ export class Transport {
   readonly credentials: Credentials;
   readonly #pools: Pools;
   readonly #requests = new Set<http.ClientRequest>();
-  #closed = false;
+  readonly #closed = new AbortController();
 
   constructor(credentials: Credentials) {
     this.credentials = credentials;
     this.#pools = new Pools(credentials.target.cluster["proxy-url"]);
+    setMaxListeners(0, this.closed);
+  }
+
+  get closed(): AbortSignal {
+    return this.#closed.signal;
   }
 
   /** Rejects with an ApiError. A request that is refused as unauthenticated is sent once more, if credentials change. */
@@ -51,31 +60,34 @@ export class Transport {
       return await this.#send(exchange, credential);
     } catch (error) {
       if (!(error instanceof ApiError && error.status === 401)) throw error;
-      this.credentials.discard();
+      this.credentials.discard(credential);
       const renewed = await this.#credential(exchange);
-      if (JSON.stringify(renewed) === JSON.stringify(credential)) throw error;
+      const isSame =
+        renewed.headers.authorization === credential.headers.authorization &&
+        renewed.tls?.cert === credential.tls?.cert;
+      if (isSame) throw this.#unauthenticated(renewed);
       return await this.#send(exchange, renewed);
     }
   }
 
   close(): void {
-    this.#closed = true;
+    this.#closed.abort();
     this.credentials.close();
     for (const request of this.#requests) request.destroy();
     this.#pools.close();
   }
 
   /** Having no credentials to send counts as a 401. A slow plugin runs on, for the next request. */
-  #credential({ signal, silenceMs }: Exchange): Promise<Credential> {
+  #credential({ origin, signal, silenceMs }: Exchange): Promise<Credential> {
     let timer: NodeJS.Timeout | undefined;
     let cancel = () => {};
     return new Promise<Credential>((resolve, reject) => {
       cancel = () => reject(new ApiError("the request was cancelled", { cause: signal?.reason }));
-      if (this.#closed || signal?.aborted) return cancel();
+      if (this.closed.aborted || signal?.aborted) return cancel();
       signal?.addEventListener("abort", cancel);
       timer = setTimeout(() => reject(new ApiError("the credential plugin is still running", {})), silenceMs);
       this.credentials
-        .current()
+        .current(origin.startsWith("https:"))
         .then(resolve, (cause) => reject(new ApiError(messageOf(cause), { status: 401, cause })));
     }).finally(() => {
       clearTimeout(timer);
@@ -88,28 +100,37 @@ export class Transport {
       throw this.#failure(exchange, error);
     });
     const reply = this.#read(exchange, response, deadline);
-    const status = response.statusCode ?? 0;
-    if (status >= 200 && status < 300) return reply;
-    const body: unknown = await readWhole(reply, MAX_FAILURE_LENGTH)
-      .then(JSON.parse)
-      .catch(() => undefined);
-    throw refusal(body, status, response.headers["retry-after"]);
+    const { statusCode: status = 0, headers } = response;
+    if (status >= 200 && status < 300 && !isWebPage(headers)) return reply;
+    const text = await readWhole(reply, MAX_FAILURE_LENGTH).catch(() => "");
+    const next = redirected(exchange, status, headers.location);
+    if (next)
+      return await this.#send(next, next.origin === exchange.origin ? credential : await this.#credential(next));
+    if (status === 401) throw this.#unauthenticated(credential);
+    // A proxy's error page may quote the request.
+    const authorization = credential.headers.authorization?.split(" ")[1];
+    throw refusalOf(status, headers, authorization ? text.replaceAll(authorization, "…") : text);
+  }
+
+  #unauthenticated(credential: Credential): ApiError {
+    const remedy = this.credentials.remedyFor(credential);
+    return new ApiError("the API server does not accept the credentials", { status: 401, remedy });
   }
 
   #begin(exchange: Exchange, credential: Credential): Promise<{ response: IncomingMessage; deadline: NodeJS.Timeout }> {
     const { origin, path, method, body, silenceMs, signal } = exchange;
     return new Promise((resolve, reject) => {
-      if (this.#closed) throw new Error("the source is closed");
+      if (this.closed.aborted) throw new Error("the source is closed");
       signal?.throwIfAborted();
-      const secure = origin.startsWith("https:");
-      const request = (secure ? https : http).request(origin, {
+      const gzip = exchange.compressed && !this.credentials.target.cluster["disable-compression"];
+      const request = (credential.tls ? https : http).request(origin, {
         ...credential.tls,
         agent: this.#pools.agentFor(origin),
         path,
         method,
         headers: {
-          // Like kubectl, send no credentials in the clear.
-          ...(secure && credential.headers),
+          ...credential.headers,
+          ...(gzip && { "accept-encoding": "gzip" }),
           ...(body && { "content-type": body.type, "content-length": Buffer.byteLength(body.text) }),
           accept: "application/json",
           "user-agent": "contractbus",
@@ -131,6 +152,7 @@ export class Transport {
       this.#requests.add(request);
       signal?.addEventListener("abort", cancel);
       request.on("close", release);
+      request.on("finish", () => exchange.onSent?.());
       request.on("response", (begun) => {
         response = begun.on("error", () => {});
         resolve({ response, deadline: deadline.refresh() });
@@ -141,13 +163,14 @@ export class Transport {
         if (raced) resolve(this.#begin(exchange, credential));
         else reject(error);
       });
-      request.end(body?.text);
+      // Node would write the headers in the encoding of a string that it sends with them.
+      request.end(body && Buffer.from(body.text));
     });
   }
 
   async *#read(exchange: Exchange, response: IncomingMessage, deadline: NodeJS.Timeout): Reply {
     try {
-      for await (const text of response.setEncoding("utf8")) {
+      for await (const text of inflated(response).setEncoding("utf8")) {
         if (!response.complete) deadline.refresh();
         yield text;
       }
@@ -159,8 +182,15 @@ export class Transport {
   /** What broke one connection has probably broken those in the pool, and silently. */
   #failure({ origin, signal }: Exchange, error: unknown): ApiError {
     if (!signal?.aborted) this.#pools.dropIdle(origin);
-    return connectionFailure(origin, error);
+    if (codeOf(error).startsWith("Z_")) return cutShort();
+    return connectionFailure(origin, error, this.credentials.ca !== undefined);
   }
+}
+
+/** It inflates only as far as it is read, so a limit on the text that is read bounds the work too. */
+function inflated(response: IncomingMessage): Readable {
+  if (response.headers["content-encoding"] !== "gzip") return response;
+  return pipeline(response, createGunzip({ chunkSize: INFLATED_CHUNK_BYTES }), () => {});
 }
 
 export const REPLY_TOO_LARGE = "ReplyTooLarge";
@@ -172,22 +202,4 @@ export async function readWhole(reply: Reply, maxLength: number): Promise<string
     if (whole.length > maxLength) throw new ApiError("the reply is too large", { reason: REPLY_TOO_LARGE });
   }
   return whole;
-}
-
-/** The error for a Status object, which is the body of a failed request or the object of a watch's ERROR event. */
-export function refusal(body: unknown, httpStatus?: number, retryAfter?: string): ApiError {
-  const { code, reason, message, details } = statusSchema.safeParse(body).data ?? {};
-  const status = httpStatus ?? code ?? 500;
-  const waitMs = retryAfter === undefined ? (details?.retryAfterSeconds ?? 0) * 1000 : parseRetryAfter(retryAfter);
-  const said = message ? printable(message) : `the API server answered ${status} ${http.STATUS_CODES[status] ?? ""}`;
-  return new ApiError(status === 401 ? "the API server does not accept the credentials; renew them" : said, {
-    status,
-    reason,
-    retryAfterMs: waitMs > 0 ? Math.min(waitMs, MAX_RETRY_AFTER_MS) : undefined,
-  });
-}
-
-/** Seconds, or a date. */
-function parseRetryAfter(header: string): number {
-  return /^\d+$/.test(header) ? Number(header) * 1000 : Date.parse(header) - Date.now();
 }

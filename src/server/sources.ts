@@ -39,10 +39,11 @@ export function openSourcesWithClients(options: BusOptions, telemetry: Telemetry
     for (const plan of plansOf(options)) {
       const { name, credentials } = resolve(plan);
       const labelled = telemetry.with({ source: name });
+      for (const warning of credentials.target.warnings) labelled.log.warn({}, warning);
       const client = new ApiClient(new Transport(credentials));
       const reflectors = new Reflectors({ watchTimeoutMs, relistIntervalMs }, labelled);
       const source = openSource(plan, { name, client, reflectors, inScope, telemetry: labelled });
-      opened.push({ source, client, kcpExport: plan.kcpExport, namespaces: plan.namespaces });
+      opened.push({ source, client: client.patient(), kcpExport: plan.kcpExport, namespaces: plan.namespaces });
     }
     const sources = opened.map(({ source }) => source);
     refuseClashes(sources);

@@ -3,6 +3,7 @@ import { dirname, join } from "node:path";
 import { describe, expect, test } from "vitest";
 import { CONTRACT_EVENTS } from "../../api/resources.ts";
 import { eventually, tempFile } from "../support/index.ts";
+import { certificate } from "./certificates.ts";
 import { follow, open } from "./follow.ts";
 import { answer, ScriptedServer, selfSigned } from "./scripted-server.ts";
 
@@ -85,6 +86,32 @@ describe.concurrent("stored credentials", () => {
     server.next("discover", (call) => spoil(kubeconfig, server).then(() => answer(call, 401)));
     await becomes("ready");
     expect(new Set(server.calls.map(({ headers }) => headers.authorization))).toEqual(new Set(["Bearer secret"]));
+  });
+
+  test("a 401 says so when the client certificate has expired, and when newer files cannot be used", async () => {
+    const { server } = await guardedServer("right");
+    const { cert, key } = certificate("old", { hasExpired: true });
+    const kubeconfig = await server.kubeconfig({ "client-certificate-data": btoa(cert), "client-key-data": btoa(key) });
+    const { becomes } = watchWith(kubeconfig);
+    expect(await becomes("forbidden")).toMatch(/certificate expired at 2021-01-01/);
+    await writeFile(kubeconfig, server.kubeconfigText({ tokenFile: "gone" }));
+    await expect.poll(() => becomes("forbidden")).toMatch(/earlier reading of the files. Cannot read the token file/);
+  });
+
+  test.each([
+    [
+      "in the server's URL",
+      (server: ScriptedServer) => server.kubeconfigText({}, { server: server.url.replace("//", "//u:%30123@") }),
+    ],
+    [
+      "that looks like a number",
+      (server: ScriptedServer) =>
+        server.kubeconfigText({ username: "u", password: 7 }).replace("password: 7", "password: 0123"),
+    ],
+  ])("a password %s is sent as it was typed", async (_, textFor) => {
+    const server = await ScriptedServer.start();
+    await watchWith(await tempFile("config", textFor(server))).becomes("ready");
+    expect(server.calls[0].headers.authorization).toBe(`Basic ${btoa("u:0123")}`);
   });
 
   test("a password and an impersonated user are sent as kubectl sends them", async () => {

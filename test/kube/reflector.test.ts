@@ -58,7 +58,7 @@ describe.concurrent("a first list", () => {
     expect(states).toEqual(["ready"]);
   });
 
-  test("that fails is never watched on from, and waits as long as Retry-After says", async () => {
+  test("that is told to wait asks again after as long as Retry-After says", async () => {
     const order: string[] = [];
     const { server, states } = await startReady((server) => {
       server.next("list", (call) => {
@@ -70,9 +70,9 @@ describe.concurrent("a first list", () => {
         server.serve(call);
       });
     });
-    expect(server.calls.map(({ verb }) => verb)).toEqual(["discover", "list", "discover", "list", "watch"]);
+    expect(server.calls.map(({ verb }) => verb)).toEqual(["discover", "list", "list", "watch"]);
     expect(order).toEqual(["most of the pause", "second list"]);
-    expect(states).toEqual(["source-down", "ready"]);
+    expect(states).toEqual(["ready"]);
   });
 
   test("of objects too large for one page asks for fewer", async () => {
@@ -325,7 +325,7 @@ describe.concurrent("health", () => {
     const { becomes } = await start((server) => {
       server.script = (call) => answer(call, 500, { message: "a\u001b[2J\nb" });
     });
-    expect(await becomes("source-down")).toBe("a [2J b");
+    expect(await becomes("source-down")).toContain("(a [2J b)");
   });
 });
 

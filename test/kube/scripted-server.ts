@@ -1,4 +1,3 @@
-import { generateKeyPairSync, sign } from "node:crypto";
 import { once } from "node:events";
 import type { IncomingHttpHeaders, IncomingMessage, ServerResponse } from "node:http";
 import { createServer } from "node:https";
@@ -7,6 +6,9 @@ import type { TLSSocket } from "node:tls";
 import { stringify } from "yaml";
 import { CONTRACT_API_VERSION } from "../../api/resources.ts";
 import { closedAfter, tempFile } from "../support/index.ts";
+import { selfSigned } from "./certificates.ts";
+
+export { selfSigned };
 
 export interface Call {
   readonly verb: "discover" | "list" | "probe" | "watch" | "get";
@@ -115,7 +117,8 @@ export class ScriptedServer {
   /** The usual answer. */
   serve(call: Call): void {
     const { verb, query, response } = call;
-    if (verb === "get") answer(call, 404);
+    if (call.path === "/apis") answer(call, 200, { kind: "APIGroupList", groups: [] });
+    else if (verb === "get") answer(call, 404);
     else if (verb === "discover") {
       const resources = [{ name: "contractevents", namespaced: this.namespaced }];
       answer(call, 200, { kind: "APIResourceList", resources });
@@ -134,29 +137,4 @@ export class ScriptedServer {
       answer(call, 200, { metadata, items: this.objects.slice(start, end) });
     }
   }
-}
-
-/** A certificate for 127.0.0.1 that is its own authority. Node can sign one, but not lay it out. */
-export function selfSigned(commonName: string): { cert: string; key: string } {
-  const hex = (text: string) => Buffer.from(text, "hex");
-  const der = (tag: number, ...parts: Buffer[]) => {
-    const size = Buffer.concat(parts).length;
-    const length = size < 128 ? [size] : size < 256 ? [0x81, size] : [0x82, size >> 8, size & 255];
-    return Buffer.concat([Buffer.from([tag, ...length]), ...parts]);
-  };
-  const sequence = (...parts: Buffer[]) => der(0x30, ...parts);
-  const { publicKey, privateKey } = generateKeyPairSync("ec", { namedCurve: "P-256" });
-  const ecdsaWithSha256 = sequence(hex("06082a8648ce3d040302"));
-  const name = sequence(der(0x31, sequence(hex("0603550403"), der(0x0c, Buffer.from(commonName)))));
-  const validity = sequence(der(0x17, Buffer.from("200101000000Z")), der(0x18, Buffer.from("99991231235959Z")));
-  const loopbackAltName = sequence(hex("0603551d11"), der(0x04, sequence(hex("87047f000001"))));
-  const [version3, serial] = [hex("a003020102"), hex("020101")];
-  const spki = publicKey.export({ type: "spki", format: "der" });
-  const extensions = der(0xa3, sequence(loopbackAltName));
-  const body = sequence(version3, serial, ecdsaWithSha256, name, validity, name, spki, extensions);
-  const signed = sequence(body, ecdsaWithSha256, der(0x03, hex("00"), sign("sha256", body, privateKey)));
-  return {
-    cert: `-----BEGIN CERTIFICATE-----\n${signed.toString("base64").replace(/.{1,64}/g, "$&\n")}-----END CERTIFICATE-----\n`,
-    key: privateKey.export({ type: "pkcs8", format: "pem" }).toString(),
-  };
 }

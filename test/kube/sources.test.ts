@@ -8,7 +8,7 @@ import { Credentials } from "../../internal/kube/credentials.ts";
 import { podTarget } from "../../internal/kube/default-access.ts";
 import { Transport } from "../../internal/kube/transport.ts";
 import type { BusOptions } from "../../src/server/options.ts";
-import { closedAfter, kubeconfigFile, tempDirectory, tempFile } from "../support/index.ts";
+import { builtPackage, closedAfter, kubeconfigFile, runProgram, tempDirectory, tempFile } from "../support/index.ts";
 import { follow, open } from "./follow.ts";
 import { answer, ScriptedServer, selfSigned } from "./scripted-server.ts";
 
@@ -103,6 +103,14 @@ describe("in a pod", () => {
     expect(refusalOf({})).toMatch(/--cluster-name/);
   });
 
+  test("a KUBECONFIG that is missing or empty gives way to the service account, as for kubectl", async () => {
+    enterPod();
+    for (const path of [`${kubeconfig}.missing`, await tempFile("config", "")]) {
+      vi.stubEnv("KUBECONFIG", path);
+      expect(refusalOf({})).toMatch(/In a pod the cluster has no name/);
+    }
+  });
+
   test("the service account's token and authority are used", async () => {
     enterPod();
     const directory = await tempDirectory();
@@ -132,11 +140,37 @@ describe("a kubeconfig", () => {
     expect(await source.identify(new AbortController().signal)).toMatch(/^ca:[0-9a-f]{16}$/);
   });
 
+  test("from a pipe is read once", async () => {
+    const program = `
+      import { openSources } from ${JSON.stringify(join(await builtPackage(), "src/server/sources.js"))};
+      import { Telemetry } from ${JSON.stringify(join(await builtPackage(), "internal/runtime/telemetry.js"))};
+      console.log(openSources({ kubeconfig: "/dev/stdin" }, new Telemetry())[0].name);`;
+    const script = 'cat "$1" | "$2" --input-type=module --eval "$3"';
+    const { stdout, stderr } = await runProgram("sh", ["-c", script, "sh", kubeconfig, process.execPath, program]);
+    expect(stdout + stderr).toBe("eu\n");
+  });
+
+  test.each<[string, string, RegExp]>([
+    ["has a second document", `${text}---\n${text}`, /only the first YAML document/],
+    ["misspells a key", server.kubeconfigText({ tokenfile: "a" }), /user has the unknown key "tokenfile"/],
+    ["runs a key into its value", text.replace("token: secret", "{token:secret}"), /user has an unknown key/],
+    [
+      "has a token beside exec",
+      server.kubeconfigText({ token: "secret", exec: { command: "a" } }),
+      /exec has no effect/,
+    ],
+  ])("that %s is warned of, with no secret", async (_, content, warning) => {
+    const { logs } = open({ kubeconfig: await tempFile("config", content) });
+    expect(logs.lines).toMatchObject([{ level: "warn", msg: expect.stringMatching(warning) }]);
+    expect(logs.text()).not.toContain("secret");
+  });
+
   test.each<[string, string, RegExp]>([
     ["is empty", "", /has no contexts/],
     ["is not YAML", text.replace("token: secret", 'token: "secret'), /not a valid kubeconfig: .* at line \d+/],
     ["is something else", "- secret", /not a valid kubeconfig/],
-    ["has a wrong type", server.kubeconfigText({ exec: { args: ["secret"] } }), /users.0.user.exec.command/],
+    ["has a wrong type", server.kubeconfigText({ exec: { args: "secret" } }), /users.0.user.exec.args/],
+    ["has an exec with no command", server.kubeconfigText({ exec: { args: ["secret"] } }), /exec has no command/],
     ["lacks its user", text.replace("user: u", "user: v"), /lacks the user "v" of context "c"/],
     ["lacks its cluster", text.replace("cluster: c", "cluster: d"), /lacks the cluster "d"/],
     ["has no usable server", text.replace("https://", "ftp://me:secret@"), /no usable server/],

@@ -2,6 +2,7 @@ import PQueue from "p-queue";
 import { z } from "zod";
 import { ContractBusError } from "../../../api/errors.ts";
 import type { ApiClient } from "../../../internal/kube/api-client.ts";
+import { ApiError } from "../../../internal/kube/api-error.ts";
 
 const REVIEWS = "/apis/authorization.k8s.io/v1/selfsubjectaccessreviews";
 const REVIEWS_AT_ONCE = 8;
@@ -26,7 +27,9 @@ export async function checkAccess(client: ApiClient, wanted: readonly Access[], 
       kind: "SelfSubjectAccessReview",
       spec: { resourceAttributes },
     };
-    return reviewSchema.parse(await client.request(REVIEWS, { method: "POST", body })).status.allowed;
+    const review = reviewSchema.safeParse(await client.request(REVIEWS, { method: "POST", body })).data;
+    if (!review) throw new ApiError("the reply to an access review holds no verdict", {});
+    return review.status.allowed;
   };
   const pool = new PQueue({ concurrency: REVIEWS_AT_ONCE });
   const answers = await pool.addAll(wanted.map((access) => () => isAllowed(access))).finally(() => pool.clear());

@@ -1,41 +1,121 @@
+import PQueue from "p-queue";
+import { z } from "zod";
+import { ContractBusError, messageOf } from "../../../api/errors.ts";
+import type { Resource } from "../../../api/kubernetes.ts";
 import { CONTRACT_EVENTS } from "../../../api/resources.ts";
 import type { ApiClient } from "../../../internal/kube/api-client.ts";
+import { ApiError } from "../../../internal/kube/api-error.ts";
 import { Discovery, type Scope } from "../../../internal/kube/discovery.ts";
-import { resourceName } from "../../../internal/kube/paths.ts";
+import { healthAfter, listNotFound, notInstalled } from "../../../internal/kube/failures.ts";
+import { ListWatch } from "../../../internal/kube/list-watch.ts";
+import { collectionPath, resourceName } from "../../../internal/kube/paths.ts";
+import { DEFAULTS } from "../defaults.ts";
 import { type Access, checkAccess } from "./access.ts";
 import type { Findings } from "./findings.ts";
 import type { Need } from "./needs.ts";
 
-/** Checks that a Kubernetes cluster has each kind, in a scope that fits, and grants each verb. */
+const CRDS = "/apis/apiextensions.k8s.io/v1/customresourcedefinitions";
+const READS_AT_ONCE = 8;
+
+const crdSchema = z.object({
+  spec: z.object({ versions: z.array(z.object({ name: z.string(), served: z.boolean() })) }),
+});
+
+/** Checks that a Kubernetes cluster has each kind, in a scope that fits, grants each verb, and lets it be read. */
 export async function examineCluster(
   client: ApiClient,
   namespaces: readonly string[] | undefined,
   needs: readonly Need[],
   findings: Findings,
 ): Promise<void> {
+  for (const warning of client.warnings) findings.add("warning", "kubeconfig", warning);
   const discovery = new Discovery(client);
   const contractScopes = new Set<Scope>();
   for (const need of needs) {
     const { resource, optional, standalone } = need;
     const name = `${resourceName(resource)} ${resource.version}`;
-    const scope = await findings.attempt("kind", async () => (await discovery.scopeOf(resource)) ?? "absent");
-    if (scope === undefined) continue;
-    if (scope === "absent") {
-      findings.add(optional ? "warning" : "failed", "kind", `${name} is not installed: ${installAdvice(need)}`);
+    const served = await findings.attempt("kind", () => discovery.find(resource));
+    if (!served) continue;
+    const { scope, otherVersions } = served;
+    if (scope === undefined) {
+      findings.add(optional ? "warning" : "failed", "kind", await whyUnserved(client, need, otherVersions));
     } else if (scope === "cluster" && namespaces) {
       const detail = `${name} is cluster-scoped, so no namespace holds any: drop --namespaces to serve it`;
       findings.add(standalone ? "warning" : "failed", "kind", detail);
     } else {
       if (resource.group === CONTRACT_EVENTS.group) contractScopes.add(scope);
       findings.add("ok", "kind", `${name}, ${scope === "cluster" ? "cluster-scoped" : scope}`);
-      const remedy = namespaces ? "grant that in a Role there" : "grant that in a ClusterRole, or give --namespaces";
-      await findings.check("RBAC", () => checkAccess(client, accessesOf(need, namespaces), remedy));
+      if ((await mayBeGranted(client, need, namespaces, findings)) && need.verbs.includes("list")) {
+        await findings.check("read", () => tryReading(client, resource, namespaces));
+      }
     }
   }
   if (contractScopes.size > 1) {
     const detail =
       "events and contracts differ in scope, so no workspace holds both: install both from one file of deploy/crds";
     findings.add("failed", "kind", detail);
+  }
+}
+
+/** Discovery omits a CRD that serves no version. Only the CRD itself shows that, to a user who may read it. */
+async function whyUnserved(client: ApiClient, need: Need, otherVersions: readonly string[]): Promise<string> {
+  const { resource } = need;
+  if (otherVersions.length > 0) return notInstalled(resource, otherVersions).message;
+  const name = resourceName(resource);
+  const crd = crdSchema.safeParse(await client.request(CRDS, { segments: [name] }).catch(() => undefined)).data;
+  if (!crd) return `${name} ${resource.version} is not installed: ${installAdvice(need)}`;
+  return crd.spec.versions.some(({ name, served }) => served && name === resource.version)
+    ? `the CRD ${name} exists, but is not established: \`kubectl describe crd ${name}\` says why`
+    : `the CRD ${name} exists, but does not serve ${resource.version}: give that version \`served: true\``;
+}
+
+/** The bus itself asks for no review, so a server or a proxy that refuses one is no failure. */
+async function mayBeGranted(
+  client: ApiClient,
+  need: Need,
+  namespaces: readonly string[] | undefined,
+  findings: Findings,
+): Promise<boolean> {
+  const remedy = namespaces ? "grant that in a Role there" : "grant that in a ClusterRole, or give --namespaces";
+  try {
+    findings.add("ok", "RBAC", await checkAccess(client, accessesOf(need, namespaces), remedy));
+    return true;
+  } catch (error) {
+    const isUnknown = error instanceof ApiError;
+    if (isUnknown) findings.add("warning", "RBAC", `cannot ask what is granted: ${error.message}`);
+    else findings.add("failed", "RBAC", messageOf(error));
+    return isUnknown;
+  }
+}
+
+/** A grant does not show that a list works: a conversion webhook, a proxy or a request limit may still refuse it. */
+async function tryReading(
+  client: ApiClient,
+  resource: Resource,
+  namespaces: readonly string[] | undefined,
+): Promise<string> {
+  const pool = new PQueue({ concurrency: READS_AT_ONCE });
+  const reads = (namespaces ?? [undefined]).map((namespace) => () => readFirstPage(client, resource, namespace));
+  await pool.addAll(reads).finally(() => pool.clear());
+  return `listed and watched ${resourceName(resource)}`;
+}
+
+async function readFirstPage(client: ApiClient, resource: Resource, namespace: string | undefined): Promise<void> {
+  const selection = { client, path: collectionPath(resource, namespace), query: { resource } };
+  const requests = new ListWatch(selection, DEFAULTS.watchTimeoutMs);
+  const done = new AbortController();
+  let verb: "list" | "watch" = "list";
+  try {
+    for await (const { version } of requests.list(done.signal)) {
+      verb = "watch";
+      await requests.start(version, done.signal);
+      break;
+    }
+  } catch (error) {
+    const health = healthAfter(error, verb, resource);
+    throw new ContractBusError((health.reason === "not-installed" ? listNotFound(resource) : health).detail);
+  } finally {
+    done.abort();
   }
 }
 
