@@ -21,6 +21,7 @@ const labels = z.record(text, text);
 /** A part of a Kubernetes object, which the API server checks. */
 const part = z.looseObject({});
 const parts = z.array(part);
+const loginMethod = z.enum(["creds", "nkey", "token", "password"]);
 const namespaces = z.array(text.regex(/^[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?$/)).meta({ uniqueItems: true });
 
 const otherSettings = Object.keys(SETTINGS)
@@ -60,7 +61,7 @@ const values = group({
     streamMaxBytes: z.union([text.regex(/^([\d.]+ ?[A-Za-z]*)?$/), z.int().min(MIB)]),
     jsDomain: text.regex(/^[^\s.*>]*$/),
     tlsFirst: toggle,
-    login: group({ secretName: text, method: z.enum(["creds", "nkey", "token", "password"]) }),
+    login: group({ secretName: text, method: z.union([loginMethod, z.array(loginMethod).min(1)]) }),
     tls: group({ required: toggle, caSecretName: text, clientSecretName: text }),
   }),
   settings: group(Object.fromEntries(otherSettings)),

@@ -46,6 +46,7 @@ nats:
   login:
     secretName: ""
     # creds, nkey or token: the Secret has a key of that name. password: it has `user` and `password`.
+    # For an auth callout, list creds or nkey together with token or password: [creds, token].
     method: creds
   tls:
     # Either Secret below requires TLS too.

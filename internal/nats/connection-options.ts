@@ -2,13 +2,13 @@ import { z } from "zod";
 import { either, listOf, mapping, type Rules, text, yesOrNo } from "../../api/option-rules.ts";
 import { BUS_NAME } from "../../api/subjects.ts";
 
-/** How to reach NATS. Give at most one way to log in. */
+/** How to reach NATS. To log in, give `creds` or `nkey`, a `token` or a `user`, or for an auth callout one of each pair. */
 export interface NatsOptions {
-  /** One URL or several; `nats://127.0.0.1:4222` by default. */
+  /** One URL or several, with the scheme `nats`, `tls`, `ws` or `wss`; `nats://127.0.0.1:4222` by default. */
   servers?: string | readonly string[] | undefined;
   /** The prefix of every subject, and in upper case the stream's name; `contractbus` by default. */
   bus?: string | undefined;
-  /** The path of a credentials file. */
+  /** The path of a credentials file, or of a JWT alone if that is a bearer JWT or `nkey` is its seed. */
   creds?: string | undefined;
   /** An nkey seed, or the path of a file that holds one. */
   nkey?: string | undefined;

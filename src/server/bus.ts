@@ -2,18 +2,17 @@ import { ClosedError, UsageError } from "../../api/errors.ts";
 import { checkOptions } from "../../api/option-rules.ts";
 import type { KubeSource } from "../../internal/kube/kube-source.ts";
 import type { Campaign } from "../../internal/nats/campaign.ts";
-import { checkNatsOptions } from "../../internal/nats/connection.ts";
+import { checkNatsOptions, type DialledLink } from "../../internal/nats/connection.ts";
 import type { NatsOptions } from "../../internal/nats/connection-options.ts";
 import { GroupKeeper } from "../../internal/nats/group-admin.ts";
 import { joinGroup } from "../../internal/nats/groups.ts";
-import type { Link } from "../../internal/nats/link.ts";
 import { meterConnection, startCampaigns } from "../../internal/nats/publishing.ts";
 import { pause } from "../../internal/runtime/backoff.ts";
 import { deferred } from "../../internal/runtime/deferred.ts";
 import { localFeed } from "../../internal/runtime/local-feed.ts";
 import { ServedSource } from "../../internal/runtime/served-source.ts";
 import { childController } from "../../internal/runtime/signals.ts";
-import { Telemetry } from "../../internal/runtime/telemetry.ts";
+import { Telemetry, Trouble } from "../../internal/runtime/telemetry.ts";
 import { type BusClient, busClient, type Workspace, type Workspaces } from "../../internal/views/workspaces.ts";
 import { checkSnapshotUrls } from "./cache.ts";
 import { DEFAULTS } from "./defaults.ts";
@@ -56,13 +55,14 @@ class EmbeddedBus implements Bus {
   readonly #options: BusOptions;
   readonly #meter = new PrometheusMeter();
   readonly #telemetry: Telemetry;
+  readonly #joinTrouble: Trouble;
   readonly #sources: readonly Served[];
   readonly #client: BusClient;
   readonly #stopping = childController();
   readonly #closed = deferred<void>();
   readonly #problems = new Map<Served, ReadonlyMap<string, string>>();
   #campaigns: ReadonlyMap<Served, Campaign> = new Map();
-  #link: Link | undefined;
+  #link: DialledLink | undefined;
   #started: Promise<void> | undefined;
   #stopped: Promise<void> | undefined;
 
@@ -71,6 +71,7 @@ class EmbeddedBus implements Bus {
     if (options.nats) checkNatsOptions(options.nats);
     this.#options = options;
     this.#telemetry = new Telemetry(options.logger, this.#meter);
+    this.#joinTrouble = new Trouble(this.#telemetry.log, "connecting to NATS");
     const sources = openSources(options, this.#telemetry);
     checkSnapshotUrls(options, sources);
     this.#sources = sources.map((source) => {
@@ -122,7 +123,9 @@ class EmbeddedBus implements Bus {
       ...(hasNats ? campaignStanding(served, this.#campaigns.get(served)) : localStanding(served)),
       problems: Object.fromEntries(this.#problems.get(served) ?? []),
     }));
-    return { ready: !this.#stopping.signal.aborted && isReady(nats, sources), nats, sources };
+    const natsDetail = this.#link ? this.#link.connectionProblem() : this.#joinTrouble.cause;
+    const ready = !this.#stopping.signal.aborted && natsDetail === undefined && isReady(nats, sources);
+    return { ready, nats, ...(natsDetail !== undefined && { natsDetail }), sources };
   }
 
   metrics(): Promise<string> {
@@ -150,7 +153,7 @@ class EmbeddedBus implements Bus {
     const storage = { replicas: streamReplicas, storage: streamStorage, maxBytes: this.#options.streamMaxBytes };
     const settings = { storage, leaseTtlMs, goneTtlMs };
     meterConnection(this.#telemetry, () => this.#link);
-    const link = await joinNats(nats, storage, this.#telemetry.log, signal);
+    const link = await joinNats(nats, storage, { log: this.#telemetry.log, trouble: this.#joinTrouble }, signal);
     this.#link = link;
     void link.connection.closed().then((error) => error && this.#stop(error));
     void new GroupKeeper(link).run(signal);

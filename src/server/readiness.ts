@@ -27,6 +27,8 @@ export interface Readiness {
   /** NATS is connected, each source has synced or failed its first attempt, and one at least is synced or on standby. */
   readonly ready: boolean;
   readonly nats: "connected" | "disconnected" | "off";
+  /** Why NATS is disconnected, or what it keeps refusing, and the remedy. While it is set, the bus is not ready. */
+  readonly natsDetail?: string;
   readonly sources: readonly SourceReadiness[];
 }
 

@@ -1,16 +1,12 @@
-import { once } from "node:events";
-import { createServer } from "node:net";
 import { pathToFileURL } from "node:url";
 import { nkeys } from "@nats-io/transport-node";
 import { describe, expect, test } from "vitest";
 import { ConnectionError, connect, createBus, UsageError } from "../../src/index.ts";
 import { startedBus } from "../bus/harness.ts";
-import { selfSigned } from "../kube/scripted-server.ts";
 import {
   anEvent,
   builtPackage,
   captureLogs,
-  cleanUp,
   closedAfter,
   eventually,
   freePort,
@@ -19,52 +15,20 @@ import {
   runProgram,
   tempFile,
 } from "../support/index.ts";
+import { impostor, mutualTls, Operator, seedOf } from "./servers.ts";
 
 const SECRET = "s3cr3t-w0rd";
-const seedOf = (pair) => Buffer.from(pair.getSeed()).toString();
-
-function jwt(issuer, subject, claims) {
-  const part = (value) => Buffer.from(JSON.stringify(value)).toString("base64url");
-  const body = { iss: issuer.getPublicKey(), sub: subject.getPublicKey(), nats: { version: 2, ...claims } };
-  const signed = `${part({ typ: "JWT", alg: "ed25519-nkey" })}.${part(body)}`;
-  return `${signed}.${Buffer.from(issuer.sign(Buffer.from(signed))).toString("base64url")}`;
-}
 
 async function operatorMode() {
-  const [operator, system, account] = [nkeys.createOperator(), nkeys.createAccount(), nkeys.createAccount()];
-  const unlimited = { subs: -1, data: -1, payload: -1 };
-  const limits = { ...unlimited, conn: -1, wildcards: true };
-  const jetstream = { mem_storage: -1, disk_storage: -1, streams: -1, consumer: -1 };
-  const credsOf = (issuer) => {
-    const user = nkeys.createUser();
-    const block = (title, text) => `-----BEGIN ${title}-----\r\n${text}\r\n------END ${title}------\r\n\r\n`;
-    return tempFile(
-      "user.creds",
-      block("NATS USER JWT", jwt(issuer, user, { type: "user", ...unlimited })) + block("USER NKEY SEED", seedOf(user)),
-    );
-  };
-  const config = `operator: ${jwt(operator, operator, { type: "operator" })}
-    system_account: ${system.getPublicKey()}
-    resolver: MEMORY
-    resolver_preload {
-      ${system.getPublicKey()}: ${jwt(operator, system, { type: "account", limits })}
-      ${account.getPublicKey()}: ${jwt(operator, account, { type: "account", limits: { ...limits, ...jetstream } })}
-    }`;
-  return { config, right: { creds: await credsOf(account) }, wrong: { creds: await credsOf(nkeys.createAccount()) } };
+  const [hosted, stranger] = [new Operator(), new Operator()];
+  const [right, wrong] = await Promise.all([hosted, stranger].map((one) => tempFile("user.creds", one.creds())));
+  return { config: hosted.config(), right: { creds: right }, wrong: { creds: wrong } };
 }
 
-async function mutualTls() {
-  const files = async ({ cert, key }) => ({
-    certFile: await tempFile("cert.pem", cert),
-    keyFile: await tempFile("key.pem", key),
-  });
-  const [server, client] = [await files(selfSigned("server")), await files(selfSigned("client"))];
-  return {
-    config: `tls { cert_file: "${server.certFile}", key_file: "${server.keyFile}", ca_file: "${client.certFile}", verify: true }`,
-    right: { tls: { caFile: server.certFile, ...client } },
-    wrong: { tls: client },
-    alsoWrong: { tls: { caFile: server.certFile } },
-  };
+async function clientCertificate() {
+  const { block, tls } = await mutualTls();
+  const { caFile, ...client } = tls;
+  return { config: block, right: { tls }, wrong: { tls: client }, alsoWrong: { tls: { caFile } } };
 }
 
 const LOGINS = {
@@ -84,7 +48,7 @@ const LOGINS = {
     wrong: { nkey: seedOf(nkeys.createUser()) },
   }),
   "a credentials file": operatorMode,
-  "a client certificate": mutualTls,
+  "a client certificate": clientCertificate,
 };
 
 test.each(Object.keys(LOGINS))(
@@ -115,14 +79,6 @@ test.each(Object.keys(LOGINS))(
     }
   },
 );
-
-/** The address of a server that is not NATS, and does only what `greet` does with each connection. */
-async function impostor(greet) {
-  const server = createServer((socket) => greet(socket.on("error", () => {}).resume())).listen(0, "127.0.0.1");
-  await once(server, "listening");
-  cleanUp(() => server.close());
-  return `127.0.0.1:${server.address().port}`;
-}
 
 test("a reset in place of a TLS alert still points at the certificate", async () => {
   const address = await impostor((socket) => {

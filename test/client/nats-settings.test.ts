@@ -1,6 +1,7 @@
 import { expect, test } from "vitest";
 import { busOptionsOf, readSettings } from "../../src/server/settings/read.ts";
 import { SETTINGS } from "../../src/server/settings/schema.ts";
+import { tempFile } from "../support/index.ts";
 
 const optionsOf = (flags, env = {}) => busOptionsOf(readSettings(SETTINGS, flags, env));
 
@@ -32,4 +33,15 @@ test("the domain and TLS-first reach the options for NATS", () => {
     tlsFirst: true,
     jsDomain: "hub",
   });
+});
+
+test.each([
+  ["creds: /a", { CONTRACTBUS_TOKEN: "t" }, {}, { creds: "/a", token: "t" }],
+  ["", { CONTRACTBUS_TOKEN: "t" }, { creds: "/a" }, { creds: "/a", token: "t" }],
+  ["user: u", { CONTRACTBUS_PASSWORD: "p" }, { nkey: "/n" }, { nkey: "/n", user: "u", password: "p" }],
+  ["creds: /a", {}, { token: "t" }, { token: "t" }],
+  ["nkey: /n", { CONTRACTBUS_TOKEN: "t" }, {}, { token: "t" }],
+  ["creds: /a\ntoken: t", { CONTRACTBUS_NKEY: "/n" }, {}, { nkey: "/n", token: "t" }],
+])("the file %j, the variables %j and the flags %j log in with %j", async (file, env, flags, login) => {
+  expect(readSettings(SETTINGS, { config: await tempFile("bus.yaml", file), ...flags }, env)).toEqual(login);
 });

@@ -94,6 +94,20 @@ test.each(["creds", "nkey"])("a login by %s, and TLS, name files that the pod ha
   ]);
 });
 
+test.each([
+  [["creds", "token"], { creds: "/etc/contractbus/nats-login/creds", token: "login token" }],
+  [["password", "nkey"], { nkey: "/etc/contractbus/nats-login/nkey", user: "login user", password: "login password" }],
+])("the login %j reaches the bus whole", async (method, login) => {
+  const { pod, settings } = await render({ nats: { ...REQUIRED.nats, login: { secretName: "login", method } } });
+  const env = pod.containers[0].env.map(({ name, value, valueFrom: { secretKeyRef: from } = {} }) => [
+    name,
+    value ?? `${from.name} ${from.key}`,
+  ]);
+  const config = await tempFile("settings.yaml", settings);
+  expect(readSettings(SETTINGS, { config }, Object.fromEntries(env))).toMatchObject(login);
+  expect(pod.volumes.find(({ name }) => name === "nats-login").secret.items).toHaveLength(1);
+});
+
 test.each(["128Mi", 134_217_728])("a size of %j, a domain and TLS-first reach the bus", async (streamMaxBytes) => {
   const { settings } = await render({ nats: { ...REQUIRED.nats, streamMaxBytes, jsDomain: "hub", tlsFirst: true } });
   const nats = { jsDomain: "hub", tlsFirst: true };
@@ -109,6 +123,7 @@ test.each([
   [{ clusterName: "" }, /clusterName is required/],
   [{ image: { repository: "" } }, /image.repository is required/],
   [{ nats: { servers: [] } }, /nats.servers is required/],
+  [{ nats: { ...REQUIRED.nats, login: { secretName: "a", method: ["creds", "nkey"] } } }, /only one of creds/],
   [{ serveOwnCluster: false }, /sources is required/],
   [{ topics: ["event"] }, /topics/],
   [{ replicaCount: 3 }, /replicaCount/],

@@ -37,8 +37,8 @@ streamReplicas: {{ $nats.streamReplicas }}
 {{ $key }}: {{ toJson . }}
 {{- end }}
 {{- end }}
-{{- if and $nats.login.secretName (eq $nats.login.method "creds" "nkey") }}
-{{ $nats.login.method }}: /etc/contractbus/nats-login/{{ $nats.login.method }}
+{{- with (include "contractbus.login" . | fromYaml).file }}
+{{ . }}: /etc/contractbus/nats-login/{{ . }}
 {{- end }}
 {{- if $nats.tls.required }}
 tls: true
@@ -55,13 +55,28 @@ tlsKey: /etc/contractbus/nats-client/tls.key
 {{- end }}
 {{- end -}}
 
+{{/* The keys of the login's Secret: the one that is mounted as a `file`, and those that become `variables`. */}}
+{{- define "contractbus.login" -}}
+{{- $login := .Values.nats.login -}}
+{{- if $login.secretName -}}
+{{- $methods := ternary $login.method (list $login.method) (kindIs "slice" $login.method) -}}
+{{- $files := without $methods "token" "password" -}}
+{{- $secrets := without $methods "creds" "nkey" -}}
+{{- if or (gt (len $files) 1) (gt (len $secrets) 1) }}
+{{- fail "nats.login.method can list only one of creds and nkey, and one of token and password" }}
+{{- end }}
+file: {{ first $files | toJson }}
+variables: {{ ternary (list "user" "password") $secrets (has "password" $secrets) | toJson }}
+{{- end -}}
+{{- end -}}
+
 {{/* The source of each volume, by the name of its folder in /etc/contractbus. */}}
 {{- define "contractbus.volumes" -}}
 {{- $nats := .Values.nats -}}
 settings:
   configMap: { name: {{ include "contractbus.fullname" . | quote }} }
-{{- if and $nats.login.secretName (eq $nats.login.method "creds" "nkey") }}
-nats-login: {{ include "contractbus.secretVolume" (list $nats.login.secretName $nats.login.method) }}
+{{- with (include "contractbus.login" . | fromYaml).file }}
+nats-login: {{ include "contractbus.secretVolume" (list $nats.login.secretName .) }}
 {{- end }}
 {{- with $nats.tls.caSecretName }}
 nats-ca: {{ include "contractbus.secretVolume" (list . "ca.crt") }}

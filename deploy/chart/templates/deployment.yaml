@@ -1,5 +1,5 @@
 {{- $volumes := include "contractbus.volumes" . | fromYaml }}
-{{- $login := .Values.nats.login }}
+{{- $login := include "contractbus.login" . | fromYaml }}
 apiVersion: apps/v1
 kind: Deployment
 metadata:
@@ -36,12 +36,15 @@ spec:
             # A variable and not a flag, so that `kubectl exec ... contractbus doctor` has the same settings.
             - name: CONTRACTBUS_CONFIG
               value: /etc/contractbus/settings/settings.yaml
-            {{- if $login.secretName }}
-            {{- range get (dict "token" (list "token") "password" (list "user" "password")) $login.method | default list }}
+            {{- range $login.variables }}
             - name: CONTRACTBUS_{{ upper . }}
               valueFrom:
-                secretKeyRef: { name: {{ quote $login.secretName }}, key: {{ . }} }
+                secretKeyRef: { name: {{ quote $.Values.nats.login.secretName }}, key: {{ . }} }
             {{- end }}
+            {{- if and $login.variables (eq (toString $login.file) "nkey") }}
+            # A token or a user in a variable would replace an nkey that only the settings file names.
+            - name: CONTRACTBUS_NKEY
+              value: /etc/contractbus/nats-login/nkey
             {{- end }}
             {{- with .Values.extraEnv }}{{ toYaml . | nindent 12 }}{{ end }}
           ports:

@@ -5,7 +5,8 @@ const INTRODUCTION = `<!-- Generated from src/server/settings/schema.ts by \`npm
 
 Each setting of \`contractbus serve\` is a flag, a variable, and a key of the YAML or JSON file that \`--config\` or
 \`CONTRACTBUS_CONFIG\` names. A flag beats a variable, and a variable beats the file. The other
-[commands](cli.md) take the NATS settings in the same three ways. A stronger way to log in replaces a weaker one.
+[commands](cli.md) take the NATS settings in the same three ways. A stronger way to log in replaces a weaker one,
+except where [the two go together](nats.md#logins).
 
 \`\`\`yaml
 nats: nats://nats.example.com:4222

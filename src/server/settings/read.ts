@@ -22,25 +22,33 @@ type Environment = Readonly<Record<string, string | undefined>>;
 type Flags = Readonly<Record<string, unknown>>;
 type Path = readonly PropertyKey[];
 
-const LOGINS = [["creds"], ["nkey"], ["token"], ["user", "password"]];
+/**
+ * What each part of a login replaces in a weaker layer. An auth callout can take a key together with a token or a user.
+ * Any other server would prefer an nkey to them, so they replace that too.
+ */
+const REPLACES: Readonly<Record<string, readonly string[]>> = {
+  creds: ["nkey"],
+  nkey: ["creds"],
+  token: ["user", "password", "nkey"],
+  user: ["token", "nkey"],
+  password: ["token", "nkey"],
+};
 
 /** The settings of `table`: each from its flag, or else its variable, or else the file that `--config` names. */
 export function readSettings<Table extends Settings>(table: Table, flags: Flags, env: Environment): Values<Table> {
   const config = flags.config ?? variable(env, variableOf("config"));
   const inFile = config === undefined ? {} : readFile(absolute(String(config), "."));
   const variables = pick(table, (key) => (table[key]?.fileOnly ? undefined : variable(env, variableOf(key))));
-  const layers = [
-    pick(table, (key) => inFile[key]),
-    check(table, variables, ".", ([key]) => variableOf(String(key))),
-    readFlags(table, flags),
-  ];
-  return layers.reduce(overlay) as Values<Table>;
+  const byVariable = check(table, variables, ".", ([key]) => variableOf(String(key)));
+  const byFlag = readFlags(table, flags);
+  // A flag that names someone else to log in as sets the file's credentials aside.
+  const namesAnother = ["token", "user", "password"].some((key) => key in byFlag);
+  const byFile = pick(table, (key) => (key === "creds" && namesAnother ? undefined : inFile[key]));
+  return [byFile, byVariable, byFlag].reduce(overlay) as Values<Table>;
 }
 
-/** A stronger layer's way to log in replaces a weaker one's, where both together would be refused. */
 function overlay(weaker: Flags, stronger: Flags): Flags {
-  const isNamed = (login: readonly string[]): boolean => login.some((key) => key in stronger);
-  const replaced = LOGINS.some(isNamed) ? LOGINS.filter((login) => !isNamed(login)).flat() : [];
+  const replaced = Object.keys(stronger).flatMap((key) => REPLACES[key] ?? []);
   return { ...Object.fromEntries(Object.entries(weaker).filter(([key]) => !replaced.includes(key))), ...stronger };
 }
 

@@ -50,9 +50,14 @@ const seedOrFile: Kind = {
 };
 
 export const NATS_SETTINGS = {
-  nats: setting(list("URL"), NATS_RULES.servers, "the NATS server, or several of one cluster", "nats://127.0.0.1:4222"),
+  nats: setting(
+    list("URL"),
+    NATS_RULES.servers,
+    "the NATS server, or several of one cluster: nats://, tls://, ws:// or wss://",
+    "nats://127.0.0.1:4222",
+  ),
   bus: setting(word("NAME"), NATS_RULES.bus, "the prefix of every subject, and the stream's name", DEFAULT_BUS),
-  creds: setting(file, NATS_RULES.creds, "log in with a credentials file"),
+  creds: setting(file, NATS_RULES.creds, "log in with a credentials file, or a bearer JWT's file"),
   nkey: setting(seedOrFile, NATS_RULES.nkey, "log in with an nkey seed, or a file that holds one"),
   token: setting(secret("TOKEN"), NATS_RULES.token, "log in with a token; prefer the variable to the flag"),
   user: setting(word("NAME"), NATS_RULES.user, "log in as this user"),
