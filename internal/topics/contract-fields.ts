@@ -38,7 +38,8 @@ export const NAMED_FIELDS: readonly string[] = [...DEFAULT_FIELDS, ...REQUESTER_
 /** So that a contract with very many or very long field names cannot make an explanation too large to send. */
 const MAX_WITHHELD = { paths: 100, length: 200 };
 
-const FIELD_PATH = /^(metadata|spec|status)(\.[^.\s[\]*]+)*$/;
+/** No object that the bus reads nests more deeply than this. */
+const FIELD_PATH = /^(metadata|spec|status)(\.[^.\s[\]*]+){0,100}$/;
 
 type FieldTree = Map<string, FieldTree | "whole">;
 
@@ -79,7 +80,7 @@ function checkPath(given: string): string {
   const advice =
     "give a dotted path under metadata, spec or status, such as status.contract.vmAddress, or requester, or all";
   const remedy = path.includes(".") ? advice : didYouMean(path, ["requester"], advice);
-  throw new UsageError(`${JSON.stringify(given)} is not a contract field: ${remedy}`);
+  throw new UsageError(`${JSON.stringify(given.slice(0, 200))} is not a contract field: ${remedy}`);
 }
 
 function allow(tree: FieldTree, [field = "", ...rest]: string[]): void {
@@ -96,6 +97,7 @@ function pick(value: unknown, tree: FieldTree, prefix: string, withheld: Set<str
   for (const field in value) {
     const branch = tree.get(field);
     const child: unknown = value[field as keyof object];
+    if (child === undefined) continue;
     if (!branch && withheld.size < MAX_WITHHELD.paths) withheld.add((prefix + field).slice(0, MAX_WITHHELD.length));
     const kept = branch === "whole" ? child : branch && pick(child, branch, `${prefix}${field}.`, withheld);
     if (kept === undefined) continue;

@@ -28,7 +28,11 @@ sources:
 
 A key may also be spelt like its flag (\`lease-ttl\`). An empty key or variable counts as unset. An unknown key is an
 error. An unknown variable is ignored, with a warning if it is close to a right one, and those that Kubernetes adds for
-Services, such as \`CONTRACTBUS_PORT\`, are never read.`;
+Services, such as \`CONTRACTBUS_PORT\`, are never read.
+
+A file may have 1 MiB, 20,000 lines, 20,000 keys, values and marks, 10 levels of nesting and 200 aliases, none of them
+within an anchored value. With its aliases written out and its lists split at commas, it may have 10,000 values, of up
+to 65,536 characters each.`;
 
 /** The text of docs/settings.md. */
 export function settingsPage(): string {

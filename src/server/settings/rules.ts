@@ -6,7 +6,7 @@ import { either, listOf, logger, mapping, oneOf, type Rules, text, yesOrNo } fro
 import { isWorkspaceName } from "../../../api/subjects.ts";
 import { TOPIC_NAMES } from "../../../api/topics.ts";
 import { NATS_RULES } from "../../../internal/nats/connection-options.ts";
-import { contractFilter } from "../../../internal/topics/contract-fields.ts";
+import { contractFieldsRule } from "../../../internal/topics/contract-fields.ts";
 import { LabelSelector } from "../../../internal/topics/discovery/label-selector.ts";
 import type { BusOptions, SourceOptions } from "../options.ts";
 import { DAY, formatDuration, SECOND } from "./durations.ts";
@@ -44,7 +44,6 @@ function triedBy<Value>(rule: z.ZodType<Value>, use: (value: Value) => unknown):
   });
 }
 
-const contractFields = triedBy(listOf(text), contractFilter);
 const selector = triedBy(text, LabelSelector.parse);
 
 export const SOURCE_RULES = {
@@ -65,7 +64,7 @@ export const OPTION_RULES = {
   sources: listOf(mapping(SOURCE_RULES)),
   workspaces: either(isFunction, z.custom<(workspace: string) => boolean>(), listOf(workspacePart)),
   topics: listOf(oneOf(TOPIC_NAMES)).min(1, "must name a topic"),
-  contractFields: either((value) => value === "all", z.literal("all"), contractFields),
+  contractFields: contractFieldsRule,
   watchTimeoutMs: milliseconds(SECOND, DAY),
   relistIntervalMs: milliseconds(100, 7 * DAY),
   nats: mapping(NATS_RULES),

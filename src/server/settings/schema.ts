@@ -121,7 +121,7 @@ const SOURCE_SETTINGS = {
   contractFields: option(
     "contractFields",
     list("LIST"),
-    "paths to add to the contracts' allow-list, or all to lift it",
+    "paths to add to the contracts' allow-list; requester adds what a requester reads, and all lifts the list",
   ),
   watchTimeout: option("watchTimeoutMs", duration, "about how long a silent connection goes unnoticed"),
   relistInterval: option("relistIntervalMs", duration, "how often everything is listed again, to mend drift"),
