@@ -105,6 +105,11 @@ export class Subjects {
     return `${this.bus}.sources.${tokenOrAny(source)}.forget`;
   }
 
+  /** Answered by a source's leader for as long as it takes writes. Only other leaders ask. */
+  sourceWrites(source: string): string {
+    return `${this.bus}.sources.${encodeToken(source)}.writes`;
+  }
+
   explain(workspace?: string, topic?: TopicName): string {
     return `${this.bus}.explain.${tokenOrAny(workspace)}.${topic ?? "*"}`;
   }

@@ -24,6 +24,7 @@ import type { Link } from "./link.ts";
 import { type Answer, answerRequests } from "./requests.ts";
 import { ServiceProtocol } from "./service-protocol.ts";
 import { type StatusFeed, statusFeed } from "./status-feed.ts";
+import { WriteTakers } from "./write-takers.ts";
 
 const COMMANDS: Metric = { name: "contractbus_commands_total", help: "Write requests answered, by verb and result." };
 
@@ -68,6 +69,7 @@ class CommandService {
   readonly #logRate = new RateLimit({ burst: 1, perSecond: 1 / 60 });
   readonly #queues = new Map<string, PQueue>();
   readonly #askLeaders: StatusFeed;
+  readonly #takers: WriteTakers;
   readonly #readLeases: () => Promise<LeaseRecord[]>;
   #leases = { records: [] as readonly LeaseRecord[], readAt: Number.NEGATIVE_INFINITY };
 
@@ -77,6 +79,7 @@ class CommandService {
     this.#link = link;
     this.#settings = settings;
     this.#askLeaders = statusFeed(link);
+    this.#takers = new WriteTakers(link, settings.source.name, settings.signal);
     this.#readLeases = sharedRun(() => bucket.list());
     this.#protocol = new ServiceProtocol({
       name: subjects.bus,
@@ -102,10 +105,7 @@ class CommandService {
     if (!isLeading()) return undefined;
     const workspace = this.#link.subjects.addressee(subject);
     if (workspace === undefined) return this.#refusal("invalid", "the subject's workspace is not an encoded name");
-    if (!source.owns(workspace)) {
-      if (await this.#isClaimed(workspace)) return undefined;
-      return this.#refusal("unavailable", "no source of this bus has that workspace; check its name");
-    }
+    if (!source.owns(workspace)) return this.#answerForOthers(workspace);
     const verb = subject.slice(subject.lastIndexOf(".") + 1);
     if (!isVerb(verb) || subject !== this.#link.subjects.command(workspace, verb)) {
       return this.#refusal("invalid", `a command's subject ends in events.<${VERBS.join("|")}>`);
@@ -149,13 +149,32 @@ class CommandService {
     return queue;
   }
 
-  /** A no always comes from a fresh read, so that a source that has just started is not spoken for. */
-  async #isClaimed(workspace: string): Promise<boolean> {
-    const isCovered = (): boolean => this.#leases.records.some(({ claim }) => claimCovers(claim, workspace));
-    if (performance.now() - this.#leases.readAt < LEASES_TTL_MS && isCovered()) return true;
-    this.#leases = { records: await this.#readLeases(), readAt: performance.now() };
-    if (isCovered()) return true;
-    // A kcp also owns the workspaces that go by an id, which its claim cannot show.
+  /** Refuses a write to another source's workspace if nobody else will answer it. */
+  async #answerForOthers(workspace: string): Promise<Answer | undefined> {
+    const owner = await this.#claimantOf(workspace);
+    if (owner !== undefined) {
+      if (!(await this.#takers.isLeaderless(owner))) return undefined;
+      return this.#refusal(
+        "unavailable",
+        "that workspace's source has no leader; check that `contractbus serve` runs for it",
+      );
+    }
+    if (await this.#goesById(workspace)) return undefined;
+    return this.#refusal("unavailable", "no source of this bus has that workspace; check its name");
+  }
+
+  /** Undefined always comes from a fresh read, so that a source that has just started is not spoken for. */
+  async #claimantOf(workspace: string): Promise<string | undefined> {
+    const find = (): string | undefined =>
+      this.#leases.records.find(({ claim }) => claimCovers(claim, workspace))?.source;
+    if (performance.now() - this.#leases.readAt >= LEASES_TTL_MS || find() === undefined) {
+      this.#leases = { records: await this.#readLeases(), readAt: performance.now() };
+    }
+    return find();
+  }
+
+  /** A kcp also owns the workspaces that go by an id, which its claim cannot show. */
+  async #goesById(workspace: string): Promise<boolean> {
     const own = this.#settings.source.name;
     if (!this.#leases.records.some(({ source, claim }) => source !== own && claim.kind === "kcp")) return false;
     const verdict = (await this.#askLeaders({ workspace, topic: "events" })).get(undefined);

@@ -22,7 +22,7 @@ export async function connect(options: ConnectOptions = {}): Promise<BusClient> 
   const link = await openConnection(options, log);
   const client = busClient({
     feed: remoteFeed(link),
-    command: remoteCommands(link.connection, link.subjects),
+    command: remoteCommands(link),
     joinGroup: (...joining) => joinGroup({ link, groupKey: options.groupKey }, ...joining),
     log,
   });
