@@ -51,6 +51,11 @@ export const explanationSchema = z.object({
   unreadable: z.array(z.object({ input: z.string(), uid: z.string(), problem: z.string() })),
   excluded: z.array(z.string()).describe("Why an object of this name has no record."),
   contract: z.object({ name: z.string(), exists: z.boolean(), problem: z.string().optional() }).optional(),
+  withheld: z.array(z.string()).optional().describe("The contract's paths that the allow-list leaves out, if any."),
+  unknownWorkspace: z
+    .enum(["unbound", "empty"])
+    .optional()
+    .describe("Set if no kcp workspace of this name binds the export, or if the bus holds nothing of this namespace."),
 });
 export type Explanation = z.infer<typeof explanationSchema>;
 

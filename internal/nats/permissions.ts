@@ -1,8 +1,14 @@
 // What each kind of NATS user needs, and no more. docs/security.md gives the reason for each grant.
+import { createHash } from "node:crypto";
 import { encodeToken, type Subjects } from "../../api/subjects.ts";
 
 export type Role =
-  | { readonly kind: "workspace"; readonly workspace: string; readonly writes: boolean; readonly groups: boolean }
+  | {
+      readonly kind: "workspace";
+      readonly workspace: string | readonly string[];
+      readonly writes: boolean;
+      readonly groups: boolean;
+    }
   | { readonly kind: "operator"; readonly writes: boolean; readonly groups: boolean }
   | { readonly kind: "bus" };
 
@@ -14,8 +20,19 @@ export interface Permissions {
 
 /** No role's prefix lies under another's. It is private because no other role may subscribe to it. */
 export function inboxPrefixOf(subjects: Subjects, role: Role): string {
-  const owner = role.kind === "workspace" ? `workspace.${encodeToken(role.workspace)}` : role.kind;
+  const owner = role.kind === "workspace" ? tenantOf(workspacesOf(role)) : role.kind;
   return `_INBOX.${subjects.bus}.${owner}`;
+}
+
+function workspacesOf({ workspace }: Extract<Role, { kind: "workspace" }>): string[] {
+  return [...new Set([workspace].flat())].sort();
+}
+
+/** A user of several workspaces must not share the inbox of a user of any one of them, or of another set. */
+function tenantOf(workspaces: readonly string[]): string {
+  const tokens = workspaces.map(encodeToken).join(".");
+  if (workspaces.length === 1) return `workspace.${tokens}`;
+  return `workspaces.${createHash("sha256").update(tokens).digest("hex").slice(0, 32)}`;
 }
 
 export function permissionsOf(subjects: Subjects, role: Role, inboxPrefix: string): Permissions {
@@ -30,19 +47,21 @@ interface Grants {
 
 function subscriberGrants(subjects: Subjects, role: Exclude<Role, { kind: "bus" }>): Grants {
   const { bus, stream } = subjects;
-  const workspace = role.kind === "workspace" ? role.workspace : undefined;
-  const state = workspace === undefined ? subjects.allState : `${bus}.state.${encodeToken(workspace)}.>`;
+  // In a filter, undefined stands for every workspace.
+  const workspaces = role.kind === "workspace" ? workspacesOf(role) : [undefined];
+  const states = workspaces.map((name) =>
+    name === undefined ? subjects.allState : `${bus}.state.${encodeToken(name)}.>`,
+  );
   const publish = [
-    subjects.status(workspace),
-    subjects.explain(workspace),
+    ...workspaces.flatMap((name) => [subjects.status(name), subjects.explain(name)]),
     // The server holds the filter of a new consumer to the one in this subject. The other three go by name alone.
-    `$JS.API.CONSUMER.CREATE.${stream}.*.${state}`,
+    ...states.map((state) => `$JS.API.CONSUMER.CREATE.${stream}.*.${state}`),
     ...["INFO", "MSG.NEXT", "DELETE"].map((call) => `$JS.API.CONSUMER.${call}.${stream}.*`),
     ...(role.groups ? acknowledgements(stream) : []),
-    ...(role.writes ? [subjects.command(workspace)] : []),
+    ...(role.writes ? workspaces.map((name) => subjects.command(name)) : []),
     ...(role.kind === "operator" ? overview(subjects) : []),
   ];
-  return { publish, subscribe: [state] };
+  return { publish, subscribe: states };
 }
 
 /** The second form, with a domain and an account's hash, is that of newer servers. */

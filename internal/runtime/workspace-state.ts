@@ -56,6 +56,11 @@ export class WorkspaceState {
     return this.#join.exclusions?.() ?? [];
   }
 
+  /** What an input has kept of an object. */
+  heldOf(input: string, name: string): unknown {
+    return this.#tables.get(input)?.values.get(name);
+  }
+
   rejectionOf(input: string, name: string): Rejection | undefined {
     return this.#tables.get(input)?.rejections.get(name);
   }

@@ -13,6 +13,7 @@ import { addFlags, addNatsFlags, JSON_FLAG, TOPIC_FLAG } from "./flags.ts";
 import { withLink } from "./link.ts";
 import { printTable, type Row } from "./table.ts";
 import { printJson, type Span, styled } from "./terminal.ts";
+import { unknownWorkspaceText } from "./unknown-workspace.ts";
 
 const FLAGS = { ...TOPIC_FLAG, ...JSON_FLAG };
 
@@ -58,7 +59,12 @@ export function define(command: Command): void {
       if (!explanation) throw new ContractBusError(STALE_ADVICE.unanswered);
       const groups = await standingsOf(link, workspace, explanation.messages);
       if (json) printJson({ workspace, topic, name, ...explanation, groups });
-      else printTable([...busRows(topic, explanation), ...streamRows(explanation), ...groupRows(groups, explanation)]);
+      else
+        printTable([
+          ...busRows(workspace, topic, explanation),
+          ...streamRows(explanation),
+          ...groupRows(groups, explanation),
+        ]);
     });
   });
 }
@@ -86,8 +92,8 @@ async function standingsOf(
   );
 }
 
-function busRows(topic: string, explanation: Explanation): Row[] {
-  const { state, records, unreadable, excluded, contract } = explanation;
+function busRows(workspace: string, topic: string, explanation: Explanation): Row[] {
+  const { state, records, unreadable, excluded, contract, withheld, unknownWorkspace } = explanation;
   const rows = [
     row(
       "Topic",
@@ -107,7 +113,11 @@ function busRows(topic: string, explanation: Explanation): Row[] {
       row("Object", warning(state === "synced" ? "not seen: the workspace has none of that name" : "not seen so far")),
     );
   }
-  return contract ? [...rows, row("Contract", contractText(contract))] : rows;
+  if (unknownWorkspace) rows.push(row("Workspace", warning(unknownWorkspaceText(workspace, unknownWorkspace))));
+  if (contract) rows.push(row("Contract", contractText(contract)));
+  if (withheld)
+    rows.push(row("Withheld", warning(`${withheld.join(", ")}; --contract-fields adds a path to the allow-list`)));
+  return rows;
 }
 
 function contractText({ name, exists, problem }: NonNullable<Explanation["contract"]>): Span {
@@ -117,11 +127,12 @@ function contractText({ name, exists, problem }: NonNullable<Explanation["contra
   return exists ? `${name}, joined` : warning(`${name} does not exist in this workspace`);
 }
 
-function streamRows({ messages }: Explanation): Row[] {
+function streamRows({ messages, withheld }: Explanation): Row[] {
+  const forms = withheld ? { ...FORMS, whole: "the record, without the withheld paths" } : FORMS;
   if (messages.length === 0) return [row("Stream", "no message")];
   return messages.flatMap(({ subject, sequence, time, form }) => [
     row("Subject", subject),
-    row("Message", `sequence ${sequence}, stored ${time}: ${FORMS[form]}`),
+    row("Message", `sequence ${sequence}, stored ${time}: ${forms[form]}`),
   ]);
 }
 

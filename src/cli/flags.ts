@@ -19,11 +19,16 @@ export function addFlags(command: Command, table: Settings, heading = "Options")
     const flag = flagOf(key);
     const notes = [repeats && "repeats", byDefault && `default: ${byDefault}`].filter(Boolean).join("; ");
     const option = new Option(placeholder ? `${flag} <${placeholder}>` : flag, notes ? `${help} (${notes})` : help);
-    if (repeats) option.argParser((value: string, earlier: string[] = []) => [...earlier, value]);
+    if (repeats) option.argParser(gather);
     command.addOption(option.helpGroup(`${heading}:`));
     if (!placeholder) command.addOption(new Option(flag.replace("--", "--no-")).hideHelp());
   }
   return command;
+}
+
+/** The parser of a flag that repeats. */
+export function gather(value: string, earlier: readonly string[] = []): string[] {
+  return [...earlier, value];
 }
 
 /** For every command that uses NATS. It can take them from the settings file of `serve` too. */

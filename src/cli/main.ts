@@ -2,6 +2,7 @@
 import { createRequire } from "node:module";
 import { Command, CommanderError } from "commander";
 import { messageOf, UsageError } from "../../api/errors.ts";
+import { reportDroppedFlags } from "./dropped-flags.ts";
 import { note, styled } from "./terminal.ts";
 
 interface CommandEntry {
@@ -39,12 +40,14 @@ async function run(args: string[]): Promise<void> {
     .enablePositionalOptions()
     .exitOverride()
     .configureOutput({ outputError: () => {} });
+  if (args[0] === "help" && args.length > 2) throw new UsageError("help takes one command's name");
   const wanted = args[0] === "help" ? args[1] : args[0];
   for (const [name, { summary, load }] of Object.entries(COMMANDS)) {
     const command = program.command(name).description(summary);
     if (name !== wanted) continue;
     (await load()).define(command);
     args = args.map((arg) => asSwitch(command, arg));
+    reportDroppedFlags(command, args);
   }
   await program.parseAsync(args, { from: "user" });
 }

@@ -6,8 +6,8 @@ import { isGlob } from "../../api/workspaces.ts";
 import { inboxPrefixOf, type Permissions, permissionsOf, type Role } from "../../internal/nats/permissions.ts";
 import { readFlags, readSettings } from "../server/settings/read.ts";
 import { NATS_SETTINGS } from "../server/settings/schema.ts";
-import { addFlags } from "./flags.ts";
-import { printJson, printLines } from "./terminal.ts";
+import { addFlags, gather } from "./flags.ts";
+import { printJson, printLines, warn } from "./terminal.ts";
 
 const BUS = { bus: NATS_SETTINGS.bus };
 
@@ -17,7 +17,7 @@ const INBOX = {
 };
 
 interface Flags {
-  readonly workspace?: string;
+  readonly workspace?: readonly string[];
   readonly operator?: boolean;
   readonly serve?: boolean;
   readonly writes?: boolean;
@@ -27,7 +27,7 @@ interface Flags {
 
 export function define(command: Command): void {
   command
-    .option("--workspace <NAME>", "for a tenant, who reads this workspace alone")
+    .option("--workspace <NAME>", "for a tenant, who reads only the workspaces named (repeats)", gather)
     .option("--operator", "for an operator, who reads every workspace")
     .option("--serve", "for the bus itself")
     .option("--writes", "let the user write events too")
@@ -53,8 +53,13 @@ function roleOf({ workspace, operator, serve, writes = false, groups = false }: 
   if (serve && (writes || groups)) throw new UsageError("--serve needs neither --writes nor --groups");
   if (serve) return { kind: "bus" };
   if (workspace === undefined) return { kind: "operator", writes, groups };
-  if (isGlob(workspace)) throw new UsageError("NATS cannot grant a glob of workspaces; name one, or use --operator");
-  return { kind: "workspace", workspace: checkWorkspaceName(workspace), writes, groups };
+  if (workspace.some(isGlob)) {
+    throw new UsageError("NATS cannot grant a glob of workspaces; name each with --workspace, or use --operator");
+  }
+  if (workspace.some((name) => name.includes(","))) {
+    warn("a comma is taken as part of the workspace's name; repeat --workspace to grant several");
+  }
+  return { kind: "workspace", workspace: workspace.map(checkWorkspaceName), writes, groups };
 }
 
 function configuration(permissions: Permissions, inboxPrefix: string, groupKey: string | undefined): string {

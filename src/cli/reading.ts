@@ -5,6 +5,7 @@ import { UsageError } from "../../api/errors.ts";
 import { checkWorkspaceName } from "../../api/subjects.ts";
 import type { TopicName } from "../../api/topics.ts";
 import { isGlob } from "../../api/workspaces.ts";
+import { natsProblem } from "../../internal/nats/link.ts";
 import type { TopicReader } from "../../internal/views/topic-reader.ts";
 import { connect } from "../client/index.ts";
 import { word } from "../server/settings/kinds.ts";
@@ -12,6 +13,8 @@ import { readFlags } from "../server/settings/read.ts";
 import { type Settings, setting } from "../server/settings/schema.ts";
 import { addFlags, addNatsFlags, JSON_FLAG, natsOptions, TOPIC_FLAG } from "./flags.ts";
 import { createLogger } from "./log.ts";
+import { warn } from "./terminal.ts";
+import { askIfUnknown, type UnknownWorkspace, unknownWorkspaceText } from "./unknown-workspace.ts";
 
 const READING_FLAGS = {
   ...TOPIC_FLAG,
@@ -26,6 +29,8 @@ export interface Reading {
   readonly json: boolean;
   /** Whether a glob was given, so that each row must name its workspace. */
   readonly workspaces: boolean;
+  /** For a reading that found no record: warns if the bus knows no such workspace, and gives the reason. */
+  warnIfUnknown(): Promise<UnknownWorkspace | undefined>;
 }
 
 export function addReadingFlags(command: Command, more: Settings = {}): Command {
@@ -39,10 +44,20 @@ export async function whileReading(command: Command, use: (reading: Reading) => 
   if (contract !== undefined && topic !== "events") throw new UsageError("--contract goes with --topic events only");
   const name = checkWorkspaceName(command.args[0] ?? "");
   const workspaces = isGlob(name);
-  const bus = await connect({ ...natsOptions(command), logger: createLogger("warn", "text") });
+  const options = natsOptions(command);
+  const warnIfUnknown = async (): Promise<UnknownWorkspace | undefined> => {
+    if (workspaces) return undefined;
+    const cause = await askIfUnknown(options, name, topic).catch((error) => {
+      warn(`cannot tell whether the workspace exists: ${natsProblem(error)}`);
+      return undefined;
+    });
+    if (cause) warn(unknownWorkspaceText(name, cause));
+    return cause;
+  };
+  const bus = await connect({ ...options, logger: createLogger("warn", "text") });
   try {
     const reader = (workspaces ? bus.workspaces(name) : bus.workspace(name))[topic] as TopicReader;
-    await use({ reader, topic, contract, json, workspaces });
+    await use({ reader, topic, contract, json, workspaces, warnIfUnknown });
   } finally {
     await bus.close();
   }

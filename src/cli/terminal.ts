@@ -55,6 +55,10 @@ export function note(...spans: Span[]): void {
   process.stderr.write(`${render(spans, usesColour(process.stderr))}\n`);
 }
 
+export function warn(text: string): void {
+  note(styled("yellow", "warning: "), text);
+}
+
 /** Waits while the reader of standard output is behind. */
 export async function drained(signal: AbortSignal): Promise<void> {
   if (process.stdout.writableNeedDrain) await once(process.stdout, "drain", { signal }).catch(() => {});

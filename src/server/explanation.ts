@@ -1,12 +1,16 @@
 import { isGoneDigest, MOVED_DIGEST } from "../../api/messages.ts";
 import type { Explanation } from "../../api/operations.ts";
+import { CONTRACT_EVENTS } from "../../api/resources.ts";
 import type { Subjects } from "../../api/subjects.ts";
 import { TOPIC_FORMATS, type TopicName } from "../../api/topics.ts";
+import { locate } from "../../internal/kube/kcp/workspace-names.ts";
+import type { KubeSource } from "../../internal/kube/kube-source.ts";
 import { isTruncatedDigest } from "../../internal/nats/encoder.ts";
 import { FOREIGN_DIGEST } from "../../internal/nats/ledger.ts";
 import type { Term } from "../../internal/nats/term.ts";
 import type { StateRecord } from "../../internal/runtime/records.ts";
 import type { WorkspaceState } from "../../internal/runtime/workspace-state.ts";
+import type { HeldContract } from "../../internal/topics/contracts.ts";
 
 interface Question {
   readonly workspace: string;
@@ -14,8 +18,12 @@ interface Question {
   readonly name: string;
 }
 
-/** Follows one object through what the leader holds and what it has stored. It makes no request, and changes nothing. */
-export function explanationOf(term: Term, subjects: Subjects, { workspace, topic, name }: Question): Explanation {
+/** Follows one object through what the leader holds and what it has stored. It changes nothing. */
+export async function explanationOf(
+  term: Term,
+  subjects: Subjects,
+  { workspace, topic, name }: Question,
+): Promise<Explanation> {
   const { ledger, served } = term;
   const held = served.states?.get(topic)?.workspace(workspace);
   // Where the kind is part of a record's identity, several records may share a name.
@@ -29,8 +37,10 @@ export function explanationOf(term: Term, subjects: Subjects, { workspace, topic
   const rejections = (held?.rejections ?? []).filter(
     (rejection) => rejection.name === name && (topic !== "events" || rejection.input === "events"),
   );
+  const { state } = term.standing(topic, workspace);
+  const contract = topic === "events" && held && records[0] ? contractOf(records[0], held) : undefined;
   return {
-    state: term.standing(topic, workspace).state,
+    state,
     records: records.map((record) => ({
       subject: subjects.state(record),
       uid: record.uid,
@@ -44,8 +54,28 @@ export function explanationOf(term: Term, subjects: Subjects, { workspace, topic
     })),
     unreadable: rejections.map(({ input, uid, problem }) => ({ input, uid, problem })),
     excluded: [...(held?.exclusions ?? [])].flatMap(([candidate, reason]) => (candidate === name ? [reason] : [])),
-    contract: topic === "events" && held && records[0] ? contractOf(records[0], held) : undefined,
+    contract,
+    withheld: withheldOf(held, topic === "contracts" ? name : contract?.name),
+    unknownWorkspace: state === "synced" ? await whyUnknown(term, workspace) : undefined,
   };
+}
+
+function withheldOf(held: WorkspaceState | undefined, contractName = ""): string[] | undefined {
+  const { withheld = [] } = (held?.heldOf("contracts", contractName) as HeldContract | undefined) ?? {};
+  return withheld.length > 0 ? withheld.toSorted() : undefined;
+}
+
+/** The bus may not read namespaces, so it cannot tell an empty one from one that does not exist. */
+async function whyUnknown({ served }: Term, workspace: string): Promise<Explanation["unknownWorkspace"]> {
+  if ([...(served.states?.values() ?? [])].some((topic) => topic.workspace(workspace))) return undefined;
+  const source = served.source as KubeSource;
+  if (source.claim.kind === "kubernetes") return workspace === source.name ? undefined : "empty";
+  const isUnbound = await source.collection(workspace, CONTRACT_EVENTS).then(
+    (collection) => collection === undefined,
+    () => false,
+  );
+  if (isUnbound) return "unbound";
+  return locate(workspace, "cluster") ? undefined : "empty";
 }
 
 function formOf(digest: string): Explanation["messages"][number]["form"] {

@@ -7,6 +7,7 @@ import { workersTopic } from "../../internal/topics/discovery/settings.ts";
 import { eventsProjection } from "../../internal/topics/events.ts";
 import { DEFAULTS } from "./defaults.ts";
 import { enginesTopic } from "./discovery.ts";
+import { idleOptions } from "./idle-options.ts";
 import type { BusOptions } from "./options.ts";
 
 const PROJECTIONS: Record<TopicName, (options: BusOptions, telemetry: Telemetry) => Projection> = {
@@ -18,7 +19,8 @@ const PROJECTIONS: Record<TopicName, (options: BusOptions, telemetry: Telemetry)
   cache: cacheProjection,
 };
 
-/** The projections of the topics that are on, for one source. */
+/** The projections of the topics that are on, for one source. It logs each option that they leave without effect. */
 export function projectionsOf(options: BusOptions, telemetry: Telemetry): Projection[] {
+  for (const warning of idleOptions(options)) telemetry.log.warn({}, warning);
   return Array.from(new Set(options.topics ?? DEFAULTS.topics), (topic) => PROJECTIONS[topic](options, telemetry));
 }

@@ -2,9 +2,11 @@ import { messageOf } from "../../../api/errors.ts";
 import { natsProblem } from "../../../internal/nats/link.ts";
 import { Telemetry } from "../../../internal/runtime/telemetry.ts";
 import { checkSnapshotUrls } from "../cache.ts";
+import { idleOptions } from "../idle-options.ts";
 import type { BusOptions } from "../options.ts";
 import { type OpenedSource, openSourcesWithClients } from "../sources.ts";
 import { examineCluster } from "./cluster.ts";
+import { examineContractFields } from "./contract-fields.ts";
 import { type Finding, Findings } from "./findings.ts";
 import { examineKcp } from "./kcp.ts";
 import { type Claimant, examineNats } from "./nats.ts";
@@ -15,6 +17,7 @@ export async function examine(options: BusOptions): Promise<Finding[]> {
   const settings = new Findings("settings", messageOf);
   const opened = (await settings.attempt("kubeconfig", () => openSourcesWithClients(options, new Telemetry()))) ?? [];
   const sources = opened.map(({ source }) => source);
+  for (const warning of idleOptions(options)) settings.add("warning", "no effect", warning);
   try {
     if (sources.length > 0) {
       await settings.check("kubeconfig", () => {
@@ -45,6 +48,7 @@ async function examineSource(opened: OpenedSource, options: BusOptions): Promise
   if (kcpExport === undefined)
     await examineCluster(client, namespaces?.length ? namespaces : undefined, needs, findings);
   else await examineKcp(opened, kcpExport, needs, findings);
+  await examineContractFields(client, options.contractFields, findings);
   const cluster = await source.identify(new AbortController().signal).catch(() => undefined);
   return { name, claim, cluster, findings: findings.all };
 }

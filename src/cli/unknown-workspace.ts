@@ -1,0 +1,34 @@
+import { type Explanation, explanationSchema } from "../../api/operations.ts";
+import type { TopicName } from "../../api/topics.ts";
+import { askLeader } from "../../internal/nats/ask-leader.ts";
+import { openConnection } from "../../internal/nats/connection.ts";
+import type { NatsOptions } from "../../internal/nats/connection-options.ts";
+import { Telemetry } from "../../internal/runtime/telemetry.ts";
+
+export type UnknownWorkspace = NonNullable<Explanation["unknownWorkspace"]>;
+
+const CAUSES: Readonly<Record<UnknownWorkspace, string>> = {
+  unbound: "does not exist, or does not bind the export",
+  empty: "does not exist, or holds nothing that the bus serves",
+};
+
+export function unknownWorkspaceText(workspace: string, cause: UnknownWorkspace): string {
+  return `no such workspace is known: ${JSON.stringify(workspace)} ${CAUSES[cause]}; check its name`;
+}
+
+/** Asks the leader why a workspace has no record. Undefined if the workspace is known, or if no leader says. */
+export async function askIfUnknown(
+  options: NatsOptions,
+  workspace: string,
+  topic: TopicName,
+): Promise<UnknownWorkspace | undefined> {
+  const link = await openConnection(options, new Telemetry().log);
+  try {
+    // The explanation of any name says this of its workspace.
+    const body = { name: "any" };
+    return (await askLeader(link, link.subjects.explain(workspace, topic), explanationSchema, { body }))
+      ?.unknownWorkspace;
+  } finally {
+    await link.close();
+  }
+}
