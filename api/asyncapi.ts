@@ -3,6 +3,14 @@ import { z } from "zod";
 import { CACHE_GROUPS } from "./cache.ts";
 import { COMMAND_SCHEMAS, commandReplySchema, VERBS } from "./commands.ts";
 import { MESSAGE_HEADERS, messageSchema } from "./messages.ts";
+import {
+  explainRequestSchema,
+  explanationSchema,
+  forgetRequestSchema,
+  forgottenSchema,
+  refusalSchema,
+  sourceReportSchema,
+} from "./operations.ts";
 import { STATUS_HEADERS, statusReplySchema } from "./status.ts";
 import { DEFAULT_BUS } from "./subjects.ts";
 import { TOPIC_NAMES, type TopicName } from "./topics.ts";
@@ -14,6 +22,11 @@ const BODIES: Readonly<Record<string, z.ZodType>> = {
   "status-reply": statusReplySchema,
   ...Object.fromEntries(VERBS.map((verb) => [`command-${verb}`, COMMAND_SCHEMAS[verb]])),
   "command-reply": commandReplySchema,
+  explain: explainRequestSchema,
+  "explain-reply": z.union([explanationSchema, refusalSchema]),
+  "report-reply": z.union([sourceReportSchema, refusalSchema]),
+  forget: forgetRequestSchema,
+  "forget-reply": z.union([forgottenSchema, refusalSchema]),
 };
 
 /** Each body's JSON Schema, by its path from the folder of the AsyncAPI document. */
@@ -41,6 +54,7 @@ interface Parameter {
 }
 
 const workspace: Parameter = { description: "The workspace's name, as a token." };
+const source: Parameter = { description: "The source's name, as a token." };
 const name: Parameter = { description: "The record's name, as a token." };
 
 /** Each topic's summary, and the token that stands between the topic and the name. */
@@ -154,6 +168,22 @@ export function asyncApiDocument(): object {
         messages: { [verb]: { payload: payloadOf(`command-${verb}`) } },
       })),
       "command-reply": replyChannel("command-reply"),
+      explain: {
+        address: `${DEFAULT_BUS}.explain.{workspace}.{topic}`,
+        parameters: { workspace, topic: { enum: TOPIC_NAMES } },
+        messages: { explain: { payload: payloadOf("explain") } },
+      },
+      report: {
+        address: `${DEFAULT_BUS}.sources.{source}.report`,
+        parameters: { source },
+        messages: { report: { summary: "The body is empty." } },
+      },
+      forget: {
+        address: `${DEFAULT_BUS}.sources.{source}.forget`,
+        parameters: { source },
+        messages: { forget: { payload: payloadOf("forget") } },
+      },
+      ...byName(["explain-reply", "report-reply", "forget-reply"], (reply) => replyChannel(reply)),
     },
     operations: {
       ...byName(TOPIC_NAMES, (topic) => ({
@@ -163,6 +193,17 @@ export function asyncApiDocument(): object {
       })),
       status: request("status", "status-reply", "Asks whether the stream holds the topic's current state."),
       ...byName(VERBS, (verb) => request(verb, "command-reply", COMMAND_SCHEMAS[verb].description)),
+      explain: request("explain", "explain-reply", "Follows one object from the cluster to the stream."),
+      report: request(
+        "report",
+        "report-reply",
+        "For operators: a source's leader, and the state and counts of its topics.",
+      ),
+      forget: request(
+        "forget",
+        "forget-reply",
+        "With the bus's own credential: removes records that are no longer served.",
+      ),
     },
     components: {
       schemas: { "state-headers": toJsonSchema(stateHeaders), "status-headers": toJsonSchema(statusHeaders) },

@@ -187,6 +187,60 @@ channels:
       command-reply:
         payload:
           $ref: ./schemas/command-reply.json
+  explain:
+    address: contractbus.explain.{workspace}.{topic}
+    parameters:
+      workspace:
+        description: The workspace's name, as a token.
+      topic:
+        enum:
+          - events
+          - contracts
+          - workers
+          - engines
+          - cache
+    messages:
+      explain:
+        payload:
+          $ref: ./schemas/explain.json
+  report:
+    address: contractbus.sources.{source}.report
+    parameters:
+      source:
+        description: The source's name, as a token.
+    messages:
+      report:
+        summary: The body is empty.
+  forget:
+    address: contractbus.sources.{source}.forget
+    parameters:
+      source:
+        description: The source's name, as a token.
+    messages:
+      forget:
+        payload:
+          $ref: ./schemas/forget.json
+  explain-reply:
+    address: null
+    description: The request's reply subject, which must begin with _INBOX.
+    messages:
+      explain-reply:
+        payload:
+          $ref: ./schemas/explain-reply.json
+  report-reply:
+    address: null
+    description: The request's reply subject, which must begin with _INBOX.
+    messages:
+      report-reply:
+        payload:
+          $ref: ./schemas/report-reply.json
+  forget-reply:
+    address: null
+    description: The request's reply subject, which must begin with _INBOX.
+    messages:
+      forget-reply:
+        payload:
+          $ref: ./schemas/forget-reply.json
 operations:
   events:
     action: receive
@@ -261,6 +315,30 @@ operations:
     reply:
       channel:
         $ref: "#/channels/command-reply"
+  explain:
+    action: send
+    summary: Follows one object from the cluster to the stream.
+    channel:
+      $ref: "#/channels/explain"
+    reply:
+      channel:
+        $ref: "#/channels/explain-reply"
+  report:
+    action: send
+    summary: "For operators: a source's leader, and the state and counts of its topics."
+    channel:
+      $ref: "#/channels/report"
+    reply:
+      channel:
+        $ref: "#/channels/report-reply"
+  forget:
+    action: send
+    summary: "With the bus's own credential: removes records that are no longer served."
+    channel:
+      $ref: "#/channels/forget"
+    reply:
+      channel:
+        $ref: "#/channels/forget-reply"
 components:
   schemas:
     state-headers:

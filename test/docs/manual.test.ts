@@ -1,9 +1,10 @@
 import { existsSync } from "node:fs";
-import { mkdir, readFile, symlink, writeFile } from "node:fs/promises";
-import { dirname, join } from "node:path";
+import { mkdir, symlink, writeFile } from "node:fs/promises";
+import { join } from "node:path";
 import { Command } from "commander";
 import { describe, expect, test } from "vitest";
 import { parse } from "yaml";
+import manifest from "../../package.json" with { type: "json" };
 import { readSettings } from "../../src/server/settings/read.ts";
 import { SETTINGS } from "../../src/server/settings/schema.ts";
 import { render } from "../deploy/chart.ts";
@@ -17,6 +18,7 @@ import {
   tempDirectory,
   tempFile,
 } from "../support/index.ts";
+import { deadLinks } from "./links.ts";
 import { blocksIn, PAGES } from "./pages.ts";
 
 test("each TypeScript example compiles under strict, against the built package", async () => {
@@ -92,22 +94,7 @@ test("the table of alerts lists just those of the rule file", () => {
   expect(prose.match(/(?<=^\| `)Contractbus\w+/gm)).toEqual(ALERTS.map(({ alert }) => alert));
 });
 
-/** As GitHub names them. */
-function anchorsOf(markdown: string): string[] {
-  return Array.from(markdown.matchAll(/^#+ (.*)/gm), ([, heading]) =>
-    heading
-      .toLowerCase()
-      .replace(/[^\w\- ]/g, "")
-      .replaceAll(" ", "-"),
-  );
-}
-
-test.each(PAGES)("each relative link of $path leads to a file, and to its heading", async ({ path, prose }) => {
-  const broken = [];
-  for (const [, target, anchor] of prose.matchAll(/\]\((?!\w+:)([^)#]*)(?:#([^)]*))?\)/g)) {
-    const file = target ? join(ROOT, dirname(path), target) : join(ROOT, path);
-    if (!existsSync(file)) broken.push(target);
-    else if (anchor && !anchorsOf(await readFile(file, "utf8")).includes(anchor)) broken.push(`${target}#${anchor}`);
-  }
-  expect(broken).toEqual([]);
+test.each(PAGES)("each relative link of $path leads to a file of the package, and to its heading", async ({ path }) => {
+  const packed = [...manifest.files, "README.md", "LICENSE"];
+  expect(await deadLinks(ROOT, path, (file) => packed.includes(file.split("/")[0]))).toEqual([]);
 });

@@ -2,7 +2,7 @@ import { readdir, readFile } from "node:fs/promises";
 import { join } from "node:path";
 import { ROOT } from "../support/index.ts";
 
-const FENCE = /^( *)```(\w*).*\n([\s\S]*?)^\1```$/gm;
+export const FENCE = /^( *)```(\w*).*\n([\s\S]*?)^\1```$/gm;
 
 async function readPage(path: string) {
   const text = await readFile(join(ROOT, path), "utf8");

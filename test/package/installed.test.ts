@@ -2,6 +2,7 @@
 import { copyFile, cp, readdir, symlink, writeFile } from "node:fs/promises";
 import { join } from "node:path";
 import { beforeAll, describe, expect, test } from "vitest";
+import { deadLinks } from "../docs/links.ts";
 import { aContract, anEvent, freshWorkspace, privateNats, ROOT, runProgram, tempDirectory } from "../support/index.ts";
 
 /** So that nothing is found in the checkout, `npm run` having put its programs on the PATH. */
@@ -50,11 +51,20 @@ describe.each(Object.keys(ORIGINS))(`installed from %s, on Node ${process.versio
     await run(project, "npm", "install", "--prefer-offline", "--no-audit", "--no-fund", spec);
   }, 600_000);
 
-  test("it holds the build, the chart and the manual, and no sources or tests", async () => {
+  test("it holds the build, the chart, the manual and the examples, and none of our sources or tests", async () => {
     const installed = join(project, "node_modules/contractbus");
     const folders = (await readdir(installed, { withFileTypes: true })).filter((entry) => entry.isDirectory());
-    expect(folders.map(({ name }) => name).sort()).toEqual(["deploy", "dist", "docs"]);
+    expect(folders.map(({ name }) => name).sort()).toEqual(["deploy", "dist", "docs", "examples"]);
     expect(await readdir(join(installed, "deploy/chart/templates"))).toContain("_rules.tpl");
+  });
+
+  test("no link of its manual is dead", async () => {
+    const installed = join(project, "node_modules/contractbus");
+    const pages = (await readdir(installed, { recursive: true })).filter((path) =>
+      /^(?!node_modules).*\.md$/.test(path),
+    );
+    expect(pages).toEqual(expect.arrayContaining(["README.md", "docs/workers.md", "examples/README.md"]));
+    for (const page of pages) expect(await deadLinks(installed, page), page).toEqual([]);
   });
 
   test("the demo runs", async () => {

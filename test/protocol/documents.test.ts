@@ -11,6 +11,7 @@ import { messageSchema } from "../../api/messages.ts";
 import { LEADER_REASONS, statusReplySchema } from "../../api/status.ts";
 import { TOPIC_NAMES } from "../../api/topics.ts";
 import { subjects } from "../bus/harness.ts";
+import { blocksIn } from "../docs/pages.ts";
 import { ROOT } from "../support/index.ts";
 import { realMessages, WORKSPACE } from "./real-messages.ts";
 
@@ -96,6 +97,31 @@ describe("docs/protocol.md", () => {
     for (const name of [...headers.filter((name) => !name.startsWith("Nats-")), ...LEADER_REASONS]) {
       expect(page).toContain(`\`${name}\``);
     }
+  });
+
+  it("and each other page print requests that work, and that AsyncAPI describes if they go to the bus", async () => {
+    const code = blocksIn("sh")
+      .map((block) => block.code)
+      .join("\n");
+    const requests = [...code.matchAll(/^nats request '?([^ ']+)'? '([^']*)'$/gm)];
+    expect(requests).toHaveLength(code.match(/^nats req/gm).length);
+    const replies = new Map();
+    for (const [, subject, body] of requests) {
+      const reply = await bus.request(subject, body);
+      expect(reply.body.error, subject).toBeUndefined();
+      replies.set(subject, reply.body);
+      if (subject.startsWith("$JS.")) continue;
+      const operation = operationOn(subject);
+      if (body !== "") expect(problems(operation.channel, { body: JSON.parse(body) })).toEqual([]);
+      expect(problems(operation.replies, reply)).toEqual([]);
+    }
+    const replyOn = (part) => [...replies].find(([subject]) => subject.includes(part))?.[1];
+    expect(replyOn("CONSUMER.INFO").num_pending).toBeGreaterThan(0);
+    expect(replyOn("MSG.NEXT").data.workspace).toBe(WORKSPACE);
+    expect(replyOn(".explain.").contract).toEqual({ name: "render-07", exists: true });
+    expect(replyOn(".report").topics).toHaveLength(TOPIC_NAMES.length);
+    expect(replyOn(".forget")).toEqual({ records: 0, workspaces: 0 });
+    expect(replyOn("set-status").event.status).toEqual({ phase: "Received" });
   });
 
   it("shows both status replies", () => {

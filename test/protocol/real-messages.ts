@@ -52,7 +52,8 @@ export async function realMessages() {
   });
 
   async function request(subject: string, body = "") {
-    const reply = await stream.connection.request(subject, body, { timeout: 15_000 });
+    // A pulled message keeps its own subject, so it is only found on an inbox that no other request shares.
+    const reply = await stream.connection.request(subject, body, { timeout: 15_000, noMux: true });
     return { headers: headersOf(reply.headers), body: reply.json() };
   }
   return { messages, request };
