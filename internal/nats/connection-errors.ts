@@ -41,7 +41,7 @@ export function serverError(server: NatsServer, said: string, expires?: Date): C
     const problem = `refused the login, whose JWT expired at ${expires.toISOString()}: renew the credentials file`;
     return natsAt(server, problem, RefusedError);
   }
-  return natsAt(server, meaning ?? `reported ${JSON.stringify(text)}: see its log`, Failure);
+  return natsAt(server, `${meaning ?? "reported an error: see its log"} (it said ${JSON.stringify(text)})`, Failure);
 }
 
 /** Explains what a socket threw before the login was accepted. */

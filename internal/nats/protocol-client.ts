@@ -15,6 +15,7 @@ import {
 } from "@nats-io/transport-node";
 import { VERSION } from "@nats-io/transport-node/lib/node_transport.js";
 import { z } from "zod";
+import { ClosedError } from "../../api/errors.ts";
 import { jitter } from "../runtime/backoff.ts";
 import { natsAt, serverError } from "./connection-errors.ts";
 import type { Login } from "./credentials.ts";
@@ -152,9 +153,9 @@ export class ProtocolClient extends ProtocolHandler {
   }
 
   override processInfo(bytes: Uint8Array): void {
+    if (!this.#session) return;
     super.processInfo(bytes);
     const { connect_urls: addresses, ldm } = clusterNews.parse(this.info);
-    if (!this.#session) return;
     if (addresses?.length) this.advertised = advertisedServers(this.#session.server, addresses);
     if (ldm) this.#session.isLameDuck = true;
   }
@@ -222,7 +223,8 @@ export class ProtocolClient extends ProtocolHandler {
   override async close(error?: Error): Promise<void> {
     this.connected = false;
     this.#onClose();
-    this.#detach();
+    this.#session?.end(new ClosedError("the connection to NATS was closed"));
+    this.resetOutbound();
     await super.close(error);
   }
 }

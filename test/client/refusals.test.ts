@@ -21,7 +21,7 @@ const FULL = {
   account: async (operator = new Operator()) => ({
     config: operator.config({ limits: { conn: 1 } }),
     options: { creds: await tempFile("user.creds", operator.creds()) },
-    cause: /allows this account no more connections/,
+    cause: /allows this account no more connections.*maximum account active connections exceeded/,
   }),
 };
 
@@ -145,6 +145,24 @@ test("close() during the first dial ends the dial and its socket", async () => {
   const hungUp = once(await accepted.promise, "close");
   await bus.close();
   expect(await started).toBeInstanceOf(ClosedError);
+  await hungUp;
+  expect(vi.getTimerCount()).toBe(0);
+});
+
+test("close() during the login of a reconnect leaves no socket and no timer", async () => {
+  const sockets = [];
+  const loggingInAgain = deferred();
+  const servers = await impostor((socket) => {
+    socket.write('INFO {"proto":1,"version":"2.9.10"}\r\n');
+    const isFirst = sockets.push(socket) === 1;
+    socket.once("data", () => (isFirst ? socket.write("PONG\r\nPONG\r\n") : loggingInAgain.resolve(socket)));
+  });
+  const link = closedAfter(await openConnection({ servers }, new Telemetry().log));
+  vi.useFakeTimers({ toFake: ["setTimeout", "clearTimeout"], shouldClearNativeTimers: true });
+  onTestFinished(() => void vi.useRealTimers());
+  sockets[0].destroy();
+  const hungUp = once(await loggingInAgain.promise, "close");
+  await link.close();
   await hungUp;
   expect(vi.getTimerCount()).toBe(0);
 });
