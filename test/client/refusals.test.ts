@@ -166,3 +166,15 @@ test("close() during the login of a reconnect leaves no socket and no timer", as
   await hungUp;
   expect(vi.getTimerCount()).toBe(0);
 });
+
+test("a connection that has gone silent is named, and replaced", async () => {
+  const { proxy, url } = await proxiedNats(await privateNats({ jetstream: false }));
+  vi.useFakeTimers({ toFake: ["setTimeout", "clearTimeout"], shouldClearNativeTimers: true });
+  onTestFinished(() => void vi.useRealTimers());
+  const { logged, works } = await linked({ servers: url });
+  proxy.stallOpen();
+  vi.advanceTimersByTime(15_000);
+  vi.useRealTimers();
+  await logged(/stopped answering pings/);
+  await works();
+});
