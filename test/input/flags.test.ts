@@ -4,6 +4,8 @@ import { examine } from "../../src/server/doctor/examine.ts";
 import { startedBus } from "../bus/harness.ts";
 import { captureLogs, closedAfter, freshWorkspace, privateNats, runCli, sharedCluster } from "../support/index.ts";
 
+const nats = await privateNats();
+
 const permissions = async (...workspaces: string[]) => {
   const flags = workspaces.flatMap((workspace) => ["--workspace", workspace]);
   return JSON.parse((await runCli(["permissions", "--json", "--writes", ...flags])).stdout);
@@ -48,14 +50,14 @@ it.concurrent.each([
   ["permissions --workspace a,b --bus one --bus one", 0, "repeat --workspace to grant several"],
   ["groups --remove 1 --json --group-key hunter2 --bus !", 2, /--group-key has no effect.*\n.*--json has no effect/],
 ])("contractbus %s says what it would drop", async (line, code, message) => {
-  const result = await runCli(line.split(" "));
+  const result = await runCli(line.split(" "), { env: { CONTRACTBUS_NATS: nats.url } });
   expect(result.stderr).toMatch(message);
   expect(result.stderr).not.toContain("hunter");
   expect(result.code).toBe(code);
 });
 
 it("the bus and doctor warn of an option that has no effect, but not of a default that is written out", async () => {
-  const [{ kubeconfig }, nats] = await Promise.all([sharedCluster(), privateNats()]);
+  const { kubeconfig } = await sharedCluster();
   const options = {
     kubeconfig,
     nats: { servers: nats.url },
