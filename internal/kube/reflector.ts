@@ -197,14 +197,15 @@ export class Reflector {
 
   async #follow(watch: AbortController): Promise<void> {
     const { accepted } = await this.#retrying("watching", () => this.#requests.start(this.#version, watch.signal));
-    let openedAt = Number.POSITIVE_INFINITY;
+    const openedAt = performance.now();
+    let wasAccepted = false;
     this.#openWatch = watch;
     try {
-      this.#health.set({ ready: true, listedAt: this.#listedAt ?? performance.now() });
+      this.#health.set({ ready: true, listedAt: this.#listedAt ?? openedAt });
       if (this.#wantedList) watch.abort();
       const batches = await accepted;
-      openedAt = performance.now();
-      this.#heardAt = openedAt;
+      wasAccepted = true;
+      this.#heardAt = performance.now();
       this.#failingSince = undefined;
       this.#health.worked();
       if (this.#wantedList) return;
@@ -218,7 +219,7 @@ export class Reflector {
       }
       this.#heardAt = performance.now();
     } finally {
-      if (this.#wantedList || performance.now() - openedAt >= HEALTHY_WATCH_MS) this.#failures = 0;
+      if (this.#wantedList || (wasAccepted && performance.now() - openedAt >= HEALTHY_WATCH_MS)) this.#failures = 0;
     }
   }
 

@@ -68,7 +68,7 @@ describe.concurrent("stored credentials", () => {
     const presented = () => source.identify(new AbortController().signal).then(() => server.calls.at(-1)?.client);
     expect(await presented()).toBe("first");
     await Promise.all([writeFile(cert, second.cert), writeFile(key, second.key)]);
-    await expect.poll(presented).toBe("second");
+    await eventually(async () => expect(await presented()).toBe("second"));
   });
 
   test.each([
@@ -95,7 +95,9 @@ describe.concurrent("stored credentials", () => {
     const { becomes } = watchWith(kubeconfig);
     expect(await becomes("forbidden")).toMatch(/certificate expired at 2021-01-01/);
     await writeFile(kubeconfig, server.kubeconfigText({ tokenFile: "gone" }));
-    await expect.poll(() => becomes("forbidden")).toMatch(/earlier reading of the files. Cannot read the token file/);
+    await eventually(async () =>
+      expect(await becomes("forbidden")).toMatch(/earlier reading of the files. Cannot read the token file/),
+    );
   });
 
   test.each([

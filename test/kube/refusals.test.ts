@@ -10,6 +10,7 @@ import { openSourcesWithClients } from "../../src/server/sources.ts";
 import {
   captureLogs,
   closedAfter,
+  eventually,
   kubeconfigFile,
   privateNats,
   serviceAccount,
@@ -130,9 +131,12 @@ describe.concurrent("readiness, the log and doctor name the cause and a remedy o
     const logs = captureLogs();
     const bus = closedAfter(createBus({ ...options, logger: logs.logger }));
     bus.start().catch(() => {});
-    await expect
-      .poll(() => bus.readiness().sources[0].topics.find(({ topic }) => topic === "events"))
-      .toMatchObject({ state, detail: expect.stringMatching(cause) });
+    await eventually(async () =>
+      expect(bus.readiness().sources[0].topics.find(({ topic }) => topic === "events")).toMatchObject({
+        state,
+        detail: expect.stringMatching(cause),
+      }),
+    );
     await bus.close();
     expect(logs.lines).toContainEqual(expect.objectContaining({ cause: expect.stringMatching(cause) }));
     const findings = await doctor(options);
@@ -193,7 +197,9 @@ describe.concurrent("a kind that cannot be read", () => {
     for (const kind of siblings) await cluster.admin.installCrd(crd(group, kind, { v1: true }));
     await cluster.admin.apply(crd(group, "Thing", { v2: true, v1: false }));
     const cause = /^things\S+ is served as v2, but the bus reads v1; apply a CRD in which v1 has `served: true`$/;
-    await expect.poll(() => doctorOn(group, unprivileged.kubeconfig)).toEqual([expect.stringMatching(cause)]);
+    await eventually(async () =>
+      expect(await doctorOn(group, unprivileged.kubeconfig)).toEqual([expect.stringMatching(cause)]),
+    );
     const { source, logs } = open({ kubeconfig: cluster.kubeconfig });
     const { becomes } = follow(source, { resource: thingsOf(group) });
     expect(await becomes("not-installed")).toMatch(cause);
