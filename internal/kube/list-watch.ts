@@ -17,6 +17,12 @@ const PAGE_SIZE = 500;
 /** A server refuses a watch well within this time. It is also the shortest watch that can be asked for. */
 const BRIEF_WATCH_MS = 1_000;
 
+/** A watch whose headers take this much longer still is worth a warning. */
+export const HELD_WATCH_MS = 2_000;
+export const HELD_WATCH_WARNING =
+  "a watch's reply is held back, so changes may come as late as --watch-timeout; " +
+  "turn buffering off in any proxy in between, as with `proxy_buffering off` in nginx";
+
 const metadataSchema = z.object({
   name: z.string(),
   uid: z.string(),

@@ -8,6 +8,7 @@ export class ReflectorHealth {
   readonly #trouble: Trouble;
   readonly #changed: () => void;
   readonly #stopped: AbortSignal;
+  readonly #warnings = new Set<string>();
   #current: Health;
   #blip: string | undefined;
   #loggedBlip: string | undefined;
@@ -45,6 +46,11 @@ export class ReflectorHealth {
   /** Notes a failure that is too brief, so far, to change the health. During an outage it is no news. */
   blip({ detail }: Unhealthy): void {
     if (this.#trouble.cause === undefined) this.#blip = detail;
+  }
+
+  warnOnce(message: string): void {
+    if (!this.#warnings.has(message)) this.#log.warn({}, message);
+    this.#warnings.add(message);
   }
 
   /** Call when a request has worked. */

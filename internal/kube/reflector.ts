@@ -5,7 +5,7 @@ import { ApiError } from "./api-error.ts";
 import { countDrift } from "./drift.ts";
 import { healthAfter, type Unhealthy, Unready, unhealthy } from "./failures.ts";
 import { Inventory, type KeyedChange, type KeyOf } from "./inventory.ts";
-import { isOlder, ListWatch, type Retry, type Selection } from "./list-watch.ts";
+import { HELD_WATCH_MS, HELD_WATCH_WARNING, isOlder, ListWatch, type Retry, type Selection } from "./list-watch.ts";
 import { resourceName } from "./paths.ts";
 import { ReflectorHealth } from "./reflector-health.ts";
 import { asksToWait, mayPass, retrying } from "./retries.ts";
@@ -205,6 +205,7 @@ export class Reflector {
       if (this.#wantedList) watch.abort();
       const batches = await accepted;
       wasAccepted = true;
+      if (performance.now() - openedAt > HELD_WATCH_MS) this.#health.warnOnce(HELD_WATCH_WARNING);
       this.#heardAt = performance.now();
       this.#failingSince = undefined;
       this.#health.worked();

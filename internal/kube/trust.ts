@@ -73,11 +73,10 @@ function machineAuthorities(): string[] {
   const { SSL_CERT_FILE, SSL_CERT_DIR, NODE_EXTRA_CA_CERTS = "" } = process.env;
   const bundle = SSL_CERT_FILE ? textOf(SSL_CERT_FILE) : (SYSTEM_BUNDLES.map(textOf).find(Boolean) ?? "");
   const files = (SSL_CERT_DIR ? SSL_CERT_DIR.split(delimiter) : SYSTEM_FOLDERS).flatMap(filesIn);
-  // Node 22.15 added this, and with it the keychain of macOS.
+  // Node 22.15 added this, and with it the keychain of macOS. On Linux the files above are the system's store.
+  const stores = process.platform === "linux" ? ["default"] : ["default", "system"];
   const { getCACertificates } = tls as { getCACertificates?(store: string): string[] };
-  const nodes = getCACertificates
-    ? ["default", "system"].flatMap((store) => getCACertificates(store))
-    : tls.rootCertificates;
+  const nodes = getCACertificates ? stores.flatMap((store) => getCACertificates(store)) : tls.rootCertificates;
   return [...new Set([bundle, ...files.map(textOf), textOf(NODE_EXTRA_CA_CERTS), ...nodes].flatMap(certificatesIn))];
 }
 

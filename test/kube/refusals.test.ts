@@ -165,6 +165,18 @@ describe.concurrent("doctor passes", () => {
   });
 });
 
+test.concurrent("the log and doctor warn of a proxy that holds a watch's reply back", async () => {
+  const { access } = await frontOf(cluster, { holdsHeaders: true });
+  const options = { kubeconfig: await kubeconfigFile({ c: access }), namespaces: ["kube-public"] };
+  const { source, logs } = open({ ...options, watchTimeoutMs: 7000 });
+  follow(source);
+  const remedy = /turn buffering off/;
+  expect(await doctor(options)).toContainEqual(
+    expect.objectContaining({ result: "warning", detail: expect.stringMatching(remedy) }),
+  );
+  await eventually(() => logs.matching(remedy).length === 1);
+});
+
 describe.concurrent("a kind that cannot be read", () => {
   const thingsOf = (group: string) => ({ group, version: "v1", plural: "things", kind: "Thing" });
 

@@ -7,8 +7,9 @@ import type { ApiClient } from "../../../internal/kube/api-client.ts";
 import { ApiError } from "../../../internal/kube/api-error.ts";
 import { Discovery, type Scope } from "../../../internal/kube/discovery.ts";
 import { healthAfter, listNotFound, notInstalled } from "../../../internal/kube/failures.ts";
-import { ListWatch } from "../../../internal/kube/list-watch.ts";
+import { HELD_WATCH_MS, HELD_WATCH_WARNING, ListWatch } from "../../../internal/kube/list-watch.ts";
 import { collectionPath, resourceName } from "../../../internal/kube/paths.ts";
+import { settledWithin } from "../../../internal/runtime/backoff.ts";
 import { DEFAULTS } from "../defaults.ts";
 import { type Access, checkAccess } from "./access.ts";
 import type { Findings } from "./findings.ts";
@@ -46,7 +47,7 @@ export async function examineCluster(
       if (resource.group === CONTRACT_EVENTS.group) contractScopes.add(scope);
       findings.add("ok", "kind", `${name}, ${scope === "cluster" ? "cluster-scoped" : scope}`);
       if ((await mayBeGranted(client, need, namespaces, findings)) && need.verbs.includes("list")) {
-        await findings.check("read", () => tryReading(client, resource, namespaces));
+        await checkReading(client, resource, namespaces, findings);
       }
     }
   }
@@ -89,18 +90,25 @@ async function mayBeGranted(
 }
 
 /** A grant does not show that a list works: a conversion webhook, a proxy or a request limit may still refuse it. */
-async function tryReading(
+async function checkReading(
   client: ApiClient,
   resource: Resource,
   namespaces: readonly string[] | undefined,
-): Promise<string> {
+  findings: Findings,
+): Promise<void> {
   const pool = new PQueue({ concurrency: READS_AT_ONCE });
-  const reads = (namespaces ?? [undefined]).map((namespace) => () => readFirstPage(client, resource, namespace));
-  await pool.addAll(reads).finally(() => pool.clear());
-  return `listed and watched ${resourceName(resource)}`;
+  const reads = (namespaces ?? [undefined]).map((namespace) => () => tryReading(client, resource, namespace));
+  const outcomes = await findings.attempt("read", () => pool.addAll(reads).finally(() => pool.clear()));
+  if (outcomes?.includes("held")) findings.add("warning", "read", HELD_WATCH_WARNING);
+  else if (outcomes) findings.add("ok", "read", `listed and watched ${resourceName(resource)}`);
 }
 
-async function readFirstPage(client: ApiClient, resource: Resource, namespace: string | undefined): Promise<void> {
+/** Lists one page, and opens a watch. */
+async function tryReading(
+  client: ApiClient,
+  resource: Resource,
+  namespace: string | undefined,
+): Promise<"open" | "held"> {
   const selection = { client, path: collectionPath(resource, namespace), query: { resource } };
   const requests = new ListWatch(selection, DEFAULTS.watchTimeoutMs);
   const done = new AbortController();
@@ -108,9 +116,12 @@ async function readFirstPage(client: ApiClient, resource: Resource, namespace: s
   try {
     for await (const { version } of requests.list(done.signal)) {
       verb = "watch";
-      await requests.start(version, done.signal);
+      const { accepted } = await requests.start(version, done.signal);
+      if (!(await settledWithin(HELD_WATCH_MS, accepted))) return "held";
+      await accepted;
       break;
     }
+    return "open";
   } catch (error) {
     const health = healthAfter(error, verb, resource);
     throw new ContractBusError((health.reason === "not-installed" ? listNotFound(resource) : health).detail);
