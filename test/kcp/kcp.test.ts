@@ -3,10 +3,10 @@ import { createBus } from "../../src/index.ts";
 import { record } from "../bus/harness.ts";
 import { kcpBehaviours } from "../kube/kcp/behaviours.ts";
 import { startStandIn } from "../kube/kcp/stand-in.ts";
-import { boundWorkspace, busOn, EXPORT_NAME, PROVIDER, publishedBusOn } from "../kube/kcp/test-kcp.ts";
+import { boundWorkspace, busOn, PROVIDER, publishedBusOn } from "../kube/kcp/test-kcp.ts";
 import { aContract, anEvent, closedAfter, eventually, uniqueName } from "../support/index.ts";
 import { answersOf } from "./answers.ts";
-import { deployed, PATIENCE_MS, type RealKcp, startRealKcp } from "./real-kcp.ts";
+import { deployed, PATIENCE_MS, type RealKcp, SLICE, startRealKcp } from "./real-kcp.ts";
 
 let kcp: RealKcp;
 beforeAll(async () => {
@@ -29,16 +29,11 @@ describe("on a real kcp", { timeout: 3 * PATIENCE_MS }, () => {
     await seen.subscription.synced;
 
     const admin = kcp.admin(PROVIDER);
-    const slice = {
-      apiVersion: "apis.kcp.io/v1alpha1",
-      kind: "APIExportEndpointSlice",
-      metadata: { name: EXPORT_NAME },
-    };
-    await admin.delete(slice);
+    await admin.delete(SLICE);
     // A change to the export has kcp look at it now.
-    const apiExport = { ...slice, apiVersion: "apis.kcp.io/v1alpha2", kind: "APIExport" };
+    const apiExport = { ...SLICE, apiVersion: "apis.kcp.io/v1alpha2", kind: "APIExport" };
     await admin.patch(apiExport, { metadata: { labels: { touched: uniqueName() } } });
-    await eventually(async () => expect(await admin.get(slice)).toHaveProperty("status.endpoints"), PATIENCE_MS);
+    await eventually(async () => expect(await admin.get(SLICE)).toHaveProperty("status.endpoints"), PATIENCE_MS);
     await kcp.create(path, anEvent("offer"));
     await eventually(() => expect(seen.story()).toEqual(["+key", "synced", "+offer"]));
   });

@@ -7,15 +7,23 @@ import { COMPUTE_CONTRACTS, CONTRACT_API_VERSION, CONTRACT_EVENTS } from "../../
 import { type KubeAccess, KubeAdmin, KubeRefusal, type Manifest } from "../../internal/local-servers/kube-admin.ts";
 import { LOOPBACK } from "../../internal/local-servers/ports.ts";
 import { ServerProcess } from "../../internal/local-servers/server-process.ts";
-import { PROVIDER, type TestKcp } from "../kube/kcp/test-kcp.ts";
+import { EXPORT_NAME, PROVIDER, type TestKcp } from "../kube/kcp/test-kcp.ts";
 import { cleanUp, eventually, freePort, kubeconfigFile, tempDirectory } from "../support/index.ts";
 
 /** kcp does its work in controllers, which are slow on a busy machine. */
 export const PATIENCE_MS = 120_000;
 
+export const SLICE = {
+  apiVersion: "apis.kcp.io/v1alpha1",
+  kind: "APIExportEndpointSlice",
+  metadata: { name: EXPORT_NAME },
+};
+
 export interface RealKcp extends TestKcp {
   /** An administrator in one workspace. */
   admin(path: string): KubeAdmin;
+  /** Points the export's slice at a Partition, or at none. A Partition that does not exist makes the slice invalid. */
+  setPartition(name: string | null): Promise<unknown>;
 }
 
 export async function deployed(file: string): Promise<Manifest[]> {
@@ -70,6 +78,7 @@ export async function startRealKcp(): Promise<RealKcp> {
     access,
     kubeconfig: await kubeconfigFile({ kcp: access }),
     admin,
+    setPartition: (partition) => admin(PROVIDER).patch(SLICE, { spec: { partition } }),
     async createWorkspace(path) {
       const { parent, workspace } = placeOf(path);
       await eventually(() => admin(parent).apply(workspace), PATIENCE_MS);
