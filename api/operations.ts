@@ -23,10 +23,15 @@ export const sourceReportSchema = z.object({
       workspaces: z.number().describe("Workspaces that have a stored record."),
       records: z.number().describe("Stored records that exist."),
       unserved: z.number().describe("Those of them that are no longer served, and wait for `forget`."),
+      unservedWorkspaces: z.array(z.string()).optional().describe("The first few workspaces that those are in."),
       unreadable: z.number().describe("Objects that the bus cannot read."),
     }),
   ),
   problems: z.record(z.string(), z.string()).describe("Troubles that leave the topics as they are, by duty."),
+  unclaimed: z
+    .object({ records: z.number(), workspaces: z.array(z.string()).describe("The first few that those are in.") })
+    .optional()
+    .describe("Stored records that belong to none of the bus's sources, if there are any."),
 });
 export type SourceReport = z.infer<typeof sourceReportSchema>;
 

@@ -17,9 +17,22 @@ export type StaleReason = LeaderReason | "unanswered";
 
 export const statusReplySchema = z.discriminatedUnion("synced", [
   z.object({ synced: z.literal(true), epoch: z.string() }),
-  z.object({ synced: z.literal(false), reason: z.enum(LEADER_REASONS) }),
+  z.object({
+    synced: z.literal(false),
+    reason: z.enum(LEADER_REASONS),
+    detail: z.string().optional().describe("What NATS refuses the bus, and the remedy."),
+  }),
 ]);
 export type StatusReply = z.infer<typeof statusReplySchema>;
+
+/** So many of the longest names stay far below the server's usual `max_payload`. */
+export const MAX_SCOPE_QUESTION = 200;
+
+/** With this body, a request for a source's status asks instead which of these workspaces it does not serve. */
+export const scopeRequestSchema = z.object({ workspaces: z.array(z.string()).max(MAX_SCOPE_QUESTION) });
+
+/** A bus of release 0.1.0 answers with its status, which counts as serving them all. */
+export const scopeReplySchema = z.object({ unserved: z.array(z.string()).default([]) });
 
 export const STATUS_HEADERS = {
   /** In a reply: the leader's term. */
@@ -39,16 +52,25 @@ export const STATUS_HEADERS = {
 /** `source` is set on subscriptions across workspaces, where each source has a status of its own. */
 export type Status =
   | { readonly type: "synced"; readonly source?: string }
-  | { readonly type: "stale"; readonly reason: StaleReason; readonly source?: string };
+  | {
+      readonly type: "stale";
+      readonly reason: StaleReason;
+      readonly source?: string;
+      /** What NATS has refused, and the remedy, where that is the cause. For people: the wording may change. */
+      readonly detail?: string;
+      /** Waiting cannot help: NATS does not permit the reading, or the connection is closed for good. */
+      readonly permanent?: true;
+    };
 
 /** What each reason means, and what to do about it. */
 export const STALE_ADVICE: Readonly<Record<StaleReason, string>> = {
   starting: "the bus is still listing and storing it",
-  "source-down": "the bus cannot reach its API server",
+  "source-down": "the bus cannot reach its API server, or is turned away by it; `contractbus status` gives the cause",
   forbidden:
     "the API server refuses the bus, or NATS this user; check the bus's RBAC, and the user's permissions and inbox prefix",
   "not-installed": "its CRD is not installed on the cluster",
   repairing: "the bus is repairing the stream",
   "not-served": "the bus does not serve it; check the workspace's name, --topics and --workspaces",
-  unanswered: "no bus answered; check that `contractbus serve` runs, the workspace's name, and --bus",
+  unanswered:
+    "no bus answered; check that `contractbus serve` runs, the workspace's name, and --bus; behind a leaf node, --js-domain too",
 };

@@ -47,6 +47,9 @@ export class Subjects {
   readonly allCommands: string;
   /** Where replicas announce themselves to each other. */
   readonly replicas: string;
+  /** The stream that `doctor` makes for a moment, and its subject. No bus can have that name. */
+  readonly trialStream: string;
+  readonly trial: string;
 
   constructor(bus: string = DEFAULT_BUS) {
     if (!BUS_NAME.test(bus)) {
@@ -59,6 +62,8 @@ export class Subjects {
     this.allState = `${bus}.state.>`;
     this.allCommands = `${bus}.api.>`;
     this.replicas = `${bus}.replicas`;
+    this.trialStream = `${this.stream}_DOCTOR`;
+    this.trial = `${bus}.doctor`;
   }
 
   state({ workspace, topic, group, name }: Address): string {
@@ -122,6 +127,11 @@ export class Subjects {
   addressee(subject: string): string | undefined {
     return decodeToken(subject.split(".")[2] ?? "");
   }
+}
+
+/** What the subjects of JetStream's API begin with. */
+export function apiPrefixOf(jsDomain: string | undefined): string {
+  return jsDomain === undefined ? "$JS.API" : `$JS.${jsDomain}.API`;
 }
 
 /** For the bus's own filters, which never end short of a subject that they are meant to match. */

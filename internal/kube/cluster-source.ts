@@ -54,7 +54,7 @@ export class ClusterSource implements KubeSource {
   }
 
   async collection(workspace: string, resource: Resource): Promise<Collection | undefined> {
-    if (!this.#serves(workspace)) return undefined;
+    if (!this.serves(workspace)) return undefined;
     const known = this.#scopes.get(collectionPath(resource));
     const isFresh = known?.scope && performance.now() - known.learntAt < SCOPE_TTL_MS;
     const { scope, otherVersions } = isFresh ? known : await this.#discover(resource);
@@ -105,7 +105,7 @@ export class ClusterSource implements KubeSource {
     return {
       health: (workspace) => {
         if (workspace === undefined) return worstHealth(Array.from(followers.values(), ({ health }) => health));
-        if (!this.#serves(workspace)) return OUT_OF_SCOPE;
+        if (!this.serves(workspace)) return OUT_OF_SCOPE;
         const namespace = this.#namespaceOf(workspace);
         if (scope !== undefined && scope !== scopeOf(namespace)) return otherScope;
         return followers.get(this.#namespaces && namespace)?.health ?? OUT_OF_SCOPE;
@@ -126,7 +126,7 @@ export class ClusterSource implements KubeSource {
     return served;
   }
 
-  #serves(workspace: string): boolean {
+  serves(workspace: string): boolean {
     if (!this.owns(workspace)) return false;
     const namespace = this.#namespaceOf(workspace);
     if (namespace !== undefined && !isNamespaceName(namespace)) return false;

@@ -1,20 +1,21 @@
-import { ContractBusError } from "../../api/errors.ts";
+import { ContractBusError, UsageError } from "../../api/errors.ts";
 import { MESSAGE_HEADERS } from "../../api/messages.ts";
 import { jitter, pause } from "../runtime/backoff.ts";
 import { sharedRun } from "../runtime/shared-run.ts";
 import { childController } from "../runtime/signals.ts";
 import { Trouble } from "../runtime/telemetry.ts";
 import type { Delivery } from "./delivery.ts";
+import { checkOneStream } from "./domains.ts";
+import { DamageError } from "./jetstream-errors.ts";
+import { LeaseBucket } from "./lease-bucket.ts";
 import { FOREIGN_DIGEST, type Ledger, seenOf } from "./ledger.ts";
 import { type Link, natsProblem } from "./link.ts";
 import { NodeChecks } from "./node-checks.ts";
-import { headersOf, listen } from "./requests.ts";
+import { overhear, REMOVAL_LAG_MS } from "./removals.ts";
 import { findStream, readEpoch } from "./stream.ts";
 import { Tail } from "./tail.ts";
+import { Unclaimed } from "./unclaimed.ts";
 import { Writer } from "./writer.ts";
-
-/** Marks the bus's own deletions of messages with the epoch that they are meant for, in which they need no recount. */
-export const SWEEP_HEADER = "Contractbus-Sweep";
 
 const CHECK_EVERY_MS = 1_000;
 /** However many subscribers ask for the status, the server is asked no more often than this, bar a few after a lull. */
@@ -22,8 +23,9 @@ const CHECK_GAP_MS = 20;
 const CHECKS_AT_ONCE = 3;
 /** Catches what nothing else did: messages removed unheard, on a stream that other processes write to as well. */
 const RECOUNT_EVERY_MS = 600_000;
-/** A request to remove messages is overheard before the server acts on it. */
-export const REMOVAL_LAG_MS = 250;
+const DOMAIN_CHECK_EVERY_MS = 10_000;
+/** So many checks in a row that count too few messages, though each recount finds them all, show a damaged count. */
+const MAX_MISCOUNTS = 3;
 const FOLLOWER_IDLE_MS = 60_000;
 
 /** The stream's history can no longer be trusted. */
@@ -34,12 +36,13 @@ export interface StreamFacts {
   readonly lastSequence: number;
   readonly isReplicated: boolean;
   readonly maxMessageBytes: number;
+  readonly maxConsumers: number | undefined;
 }
 
 /**
  * One process's running proof that the stream is still the one that it wrote, for all the sources that it leads.
  * Each sequence is either one of its own acknowledged writes or has its headers read, so a sole writer reads nothing back.
- * When the proof fails, `signal` aborts with a DistrustError.
+ * When the proof fails, `signal` aborts with a DistrustError, whose cause is a DamageError if nothing explains it.
  */
 export class Audit {
   readonly epoch: string;
@@ -47,6 +50,8 @@ export class Audit {
   readonly isReplicated: boolean;
   readonly writer: Writer;
   readonly nodes: NodeChecks;
+  readonly unclaimed = new Unclaimed();
+  readonly #maxConsumers: number;
   readonly #link: Link;
   readonly #ending: AbortController;
   readonly #trouble: Trouble;
@@ -61,25 +66,35 @@ export class Audit {
   #scans = 0;
   #doubts = 0;
   #checkDueAt = 0;
-  #lastAt = { foreign: 0, scan: performance.now() };
+  #miscounts = 0;
+  #consumers = 0;
+  /** Something has happened that can remove messages from a sound stream. */
+  #isLossExpected = false;
+  #lastAt = { foreign: 0, scan: performance.now(), domainCheck: performance.now() };
 
   constructor(link: Link, facts: StreamFacts, signal: AbortSignal) {
     this.epoch = facts.epoch;
     this.maxMessageBytes = facts.maxMessageBytes;
     this.isReplicated = facts.isReplicated;
+    this.#maxConsumers = facts.maxConsumers ?? Number.POSITIVE_INFINITY;
     this.#link = link;
     this.#through = facts.lastSequence;
     this.#ending = childController(signal);
     this.#trouble = new Trouble(link.log, "checking the stream");
-    this.writer = new Writer(link, this.signal, (sequence, rewound) => this.#stored(sequence, rewound));
+    this.writer = new Writer(
+      link,
+      this.signal,
+      (sequence, rewound) => this.#stored(sequence, rewound),
+      (refusal) => this.#ending.abort(refusal),
+    );
     this.writer.highest = facts.lastSequence;
     this.nodes = new NodeChecks(link, (delivery) => this.#seenOnNode(delivery), this.signal);
     link.onConnectivity((connected) => connected && void this.#recount(0), this.signal);
-    for (const verb of ["PURGE", "DELETE", "RESTORE", "MSG.DELETE"]) {
-      listen(link, `$JS.API.STREAM.${verb}.${link.subjects.stream}`, this.signal, (request) => {
-        if (headersOf(request)?.get(SWEEP_HEADER) !== this.epoch) void this.#recount(REMOVAL_LAG_MS);
-      });
-    }
+    overhear(link, ["PURGE", "DELETE", "RESTORE", "MSG.DELETE"], this.signal, (mark) => {
+      if (mark === this.epoch) return;
+      this.expectLoss();
+      void this.#recount(REMOVAL_LAG_MS);
+    });
     void this.#keepChecking();
   }
 
@@ -90,6 +105,21 @@ export class Audit {
   /** Every message up to this sequence is in the ledgers. */
   get through(): number {
     return this.#through;
+  }
+
+  /** Why the stream cannot be checked, while it cannot. */
+  get problem(): string | undefined {
+    return this.#trouble.cause;
+  }
+
+  /** Whether the stream has as many consumers as it may, so that no further subscriber can read. */
+  get isOutOfConsumers(): boolean {
+    return this.#consumers >= this.#maxConsumers;
+  }
+
+  /** Brings `unclaimed` up to date with the bus's list of sources. */
+  async reviewClaims(): Promise<void> {
+    if (this.unclaimed.setSources(await new LeaseBucket(this.#link).list())) await this.#scan();
   }
 
   /** Fills the ledger from the stream, and keeps it true until `signal` aborts. The audit ends with its last ledger. */
@@ -103,19 +133,26 @@ export class Audit {
     this.#unloaded.add(ledger);
     if (signal.aborted) leave();
     signal.addEventListener("abort", leave);
-    await this.#scan();
+    await this.#scan().catch((error: unknown) => {
+      throw error instanceof DamageError ? this.damaged(error.message) : error;
+    });
   }
 
   /** Whether the ledgers were true at some moment after this call. */
   async holds(): Promise<boolean> {
     try {
       await this.#check();
-      this.#trouble.clear();
     } catch (error) {
-      if (!this.signal.aborted && this.#link.connected) this.#trouble.report(natsProblem(error));
+      this.#failed(error);
       return false;
     }
+    if (this.#doubts === 0) this.#trouble.clear();
     return this.#doubts === 0 && !this.signal.aborted;
+  }
+
+  #failed(error: unknown): void {
+    if (error instanceof DamageError) this.damaged(error.message);
+    else if (!this.signal.aborted && this.#link.connected) this.#trouble.report(natsProblem(error));
   }
 
   async #keepChecking(): Promise<void> {
@@ -123,8 +160,14 @@ export class Audit {
       await pause(jitter(CHECK_EVERY_MS), this.signal);
       if (this.#link.connected && (await this.holds()) && this.#unloaded.size === 0) this.nodes.checkAll();
       const now = performance.now();
-      if (now - this.#lastAt.scan > RECOUNT_EVERY_MS) this.#scan().catch(() => {});
+      if (now - this.#lastAt.scan > RECOUNT_EVERY_MS) this.#scan().catch((error) => this.#failed(error));
+      if (now - this.#lastAt.domainCheck > DOMAIN_CHECK_EVERY_MS) void this.#checkDomains();
     }
+  }
+
+  async #checkDomains(): Promise<void> {
+    this.#lastAt.domainCheck = performance.now();
+    await checkOneStream(this.#link).catch((error) => error instanceof UsageError && this.#ending.abort(error));
   }
 
   async #checkNow(): Promise<void> {
@@ -135,14 +178,20 @@ export class Audit {
     const startedAt = performance.now();
     const { highest } = this.writer;
     const subjects = this.#subjectCount();
+    const isRecounting = this.#doubts > 0;
     const info = await findStream(this.#link);
     if (!info) throw this.distrust("the stream was deleted");
     this.nodes.hear(info);
-    const { last_seq: last, messages } = info.state;
+    const { last_seq: last, messages, consumer_count: consumers } = info.state;
+    this.#consumers = consumers;
     if (last < highest) throw this.distrust("the stream was rewound");
     if ((await readEpoch(this.#link))?.epoch !== this.epoch) throw this.distrust("the stream's epoch changed");
     this.writer.highest = Math.max(this.writer.highest, last);
-    if (this.#doubts === 0 && messages <= Math.min(subjects, this.#subjectCount())) void this.#recount(0);
+    if (messages > Math.min(subjects, this.#subjectCount())) this.#miscounts = 0;
+    else if (!isRecounting && this.#doubts === 0) {
+      if (++this.#miscounts > MAX_MISCOUNTS) throw this.damaged("the stream counts fewer messages than it holds");
+      void this.#recount(0);
+    }
     if (this.#through < last) await this.writer.settled();
     if (this.#through < last) await this.#followTo(last);
     else if (startedAt - this.#lastAt.foreign > FOLLOWER_IDLE_MS) this.#follower?.close();
@@ -167,7 +216,11 @@ export class Audit {
     const { message, sequence } = delivery;
     if (sequence <= this.#through) return;
     const address = this.#link.subjects.parseState(message.subject);
-    if (address) for (const ledger of this.#ledgers) ledger.notice(address, seenOf(delivery));
+    if (address) {
+      const seen = seenOf(delivery);
+      for (const ledger of this.#ledgers) ledger.notice(address, seen);
+      this.unclaimed.see(address, seen);
+    }
     this.#lastAt.foreign = performance.now();
     this.#advanceTo(sequence);
   }
@@ -198,7 +251,8 @@ export class Audit {
       try {
         await this.#scan();
         break;
-      } catch {
+      } catch (error) {
+        this.#failed(error);
         await pause(jitter(CHECK_EVERY_MS), this.signal);
       }
     }
@@ -208,6 +262,7 @@ export class Audit {
   /** Reads every header: to load the ledgers that have just joined, and to recount the others. */
   async #scanNow(): Promise<void> {
     this.#lastAt.scan = performance.now();
+    this.unclaimed.setSources(await new LeaseBucket(this.#link).list());
     const scan = ++this.#scans;
     const { highest } = this.writer;
     const joining = [...this.#unloaded];
@@ -216,6 +271,7 @@ export class Audit {
       const address = this.#link.subjects.parseState(delivery.message.subject);
       if (!address) return;
       const seen = seenOf(delivery);
+      this.unclaimed.see(address, seen);
       for (const ledger of joining) ledger.load(address, seen);
       for (const ledger of loaded) {
         ledger.notice(address, seen);
@@ -230,7 +286,7 @@ export class Audit {
     for (const ledger of loaded.filter((ledger) => this.#ledgers.has(ledger))) {
       for (const copy of ledger.all()) {
         const isMissing = copy.sequence > 0 && copy.sequence <= highest && copy.scan !== scan;
-        if (isMissing) throw this.distrust("messages are missing from the stream");
+        if (isMissing) throw this.damaged("messages are missing from the stream");
       }
     }
   }
@@ -242,9 +298,19 @@ export class Audit {
   }
 
   /** Ends the audit, and with it every term of this process. The next begins under a new epoch. */
-  distrust(cause: string): DistrustError {
-    const error = new DistrustError(cause);
+  distrust(cause: string, damage?: DamageError): DistrustError {
+    const error = new DistrustError(cause, { cause: damage });
     this.#ending.abort(error);
     return error;
+  }
+
+  /** After this, missing messages do not count as damage, so that their repair does not escalate. */
+  expectLoss(): void {
+    this.#isLossExpected = true;
+  }
+
+  /** Like `distrust`, for a stream that contradicts itself. */
+  damaged(cause: string): DistrustError {
+    return this.distrust(cause, this.#isLossExpected ? undefined : new DamageError(cause));
   }
 }

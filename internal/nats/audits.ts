@@ -1,11 +1,21 @@
+import type { StreamInfo } from "@nats-io/jetstream";
 import { backoffMs, pause, SERVER_BACKOFF } from "../runtime/backoff.ts";
 import { sharedRun } from "../runtime/shared-run.ts";
 import type { Metric, Telemetry } from "../runtime/telemetry.ts";
-import { Audit, DistrustError, REMOVAL_LAG_MS, SWEEP_HEADER } from "./audit.ts";
-import { isJetStreamError } from "./jetstream-errors.ts";
+import { Audit, DistrustError } from "./audit.ts";
+import { Escalation } from "./escalation.ts";
+import { DamageError, isJetStreamError } from "./jetstream-errors.ts";
 import type { Link } from "./link.ts";
-import { headersOf, listen } from "./requests.ts";
-import { ensureEpoch, ensureStream, findStream, readEpoch, type StorageSettings } from "./stream.ts";
+import { overhear, REMOVAL_LAG_MS } from "./removals.ts";
+import {
+  consumerLimit,
+  ensureEpoch,
+  ensureStream,
+  findStream,
+  readEpoch,
+  type StorageSettings,
+  unappliedSettings,
+} from "./stream.ts";
 
 const REPAIRS: Metric = {
   name: "contractbus_stream_repairs_total",
@@ -24,6 +34,7 @@ export function audits(
   signal: AbortSignal,
 ): () => Promise<Audit> {
   const countRepair = telemetry.counter(REPAIRS);
+  const escalation = new Escalation(link);
   let current: Audit | undefined;
   let reviewed: Audit | undefined;
   const report = (cause: string): void => {
@@ -45,11 +56,20 @@ export function audits(
   link.onConnectivity((connected) => connected && void persist(review, signal), signal);
   replaceEpochAfterRemovals(link, signal);
 
+  const prepare = async (): Promise<StreamInfo & { epoch: string }> => {
+    await review();
+    return { ...(await ensureStream(link, storage)), epoch: await ensureEpoch(link) };
+  };
+
   return sharedRun(async () => {
     if (current && !current.signal.aborted) return current;
-    await review();
-    const { config, state } = await ensureStream(link, storage);
-    const epoch = await ensureEpoch(link);
+    await escalation.repair();
+    const { config, state, epoch } = await prepare().catch((error: unknown) => {
+      if (error instanceof DamageError) escalation.noteDamage(error.message);
+      throw error;
+    });
+    if (!current)
+      for (const cause of unappliedSettings(config, storage)) link.log.warn({ cause }, "a setting has no effect");
     const limits = [link.connection.info?.max_payload ?? 2 ** 20, config.max_msg_size].filter((bytes) => bytes > 0);
     const audit = new Audit(
       link,
@@ -58,12 +78,15 @@ export function audits(
         lastSequence: state.last_seq,
         isReplicated: config.num_replicas > 1,
         maxMessageBytes: Math.min(...limits),
+        maxConsumers: await consumerLimit(link, config),
       },
       signal,
     );
     audit.signal.addEventListener("abort", () => {
       if (!(audit.signal.reason instanceof DistrustError)) return;
-      report(audit.signal.reason.message);
+      const { message, cause } = audit.signal.reason;
+      report(message);
+      if (cause instanceof DamageError) escalation.noteDamage(message);
       void persist(review, signal);
     });
     current = audit;
@@ -78,20 +101,18 @@ function replaceEpochAfterRemovals(link: Link, signal: AbortSignal): void {
     await pause(REMOVAL_LAG_MS, signal);
     if (stored && !signal.aborted) await ensureEpoch(link, stored.epoch);
   });
-  for (const verb of ["PURGE", "MSG.DELETE"]) {
-    listen(link, `$JS.API.STREAM.${verb}.${link.subjects.stream}`, signal, (request) => {
-      if (!headersOf(request)?.has(SWEEP_HEADER)) void persist(replace, signal);
-    });
-  }
+  overhear(link, ["PURGE", "MSG.DELETE"], signal, (mark) => {
+    if (mark === undefined) void persist(replace, signal);
+  });
 }
 
-/** Tries until it works, or until there is no stream and so no epoch to replace. */
+/** Tries until it works, or until there is no epoch to replace, or the next term's repair has to do it. */
 async function persist(work: () => Promise<void>, signal: AbortSignal): Promise<void> {
   for (let attempt = 1; !signal.aborted; attempt++) {
     try {
       return await work();
     } catch (error) {
-      if (isJetStreamError(error, "no-stream")) return;
+      if (isJetStreamError(error, "no-stream") || error instanceof DamageError) return;
       await pause(backoffMs(SERVER_BACKOFF, attempt), signal);
     }
   }

@@ -2,14 +2,16 @@ import { messageOf, UsageError } from "../../api/errors.ts";
 import { claimsOverlap } from "../../api/workspaces.ts";
 import { backoffMs, pause, SERVER_BACKOFF } from "../runtime/backoff.ts";
 import type { ServedSource } from "../runtime/served-source.ts";
+import { childController } from "../runtime/signals.ts";
 import { type Metric, Trouble } from "../runtime/telemetry.ts";
 import { Wakeup } from "../runtime/wakeup.ts";
 import { DistrustError } from "./audit.ts";
+import { DamageError, isJetStreamLimit } from "./jetstream-errors.ts";
 import { LEASE_TIMING, Lease, termAfter } from "./lease.ts";
 import type { LeaseBucket, LeaseEntry, LeaseRecord } from "./lease-bucket.ts";
 import { natsProblem, permissionViolation } from "./link.ts";
 import type { Contender, Replicas } from "./replicas.ts";
-import { answerStatus } from "./status-service.ts";
+import { answerStatus, answerWithoutLeader } from "./status-service.ts";
 import type { StorageSettings } from "./stream.ts";
 import { checkCluster, Term, type TermSettings } from "./term.ts";
 
@@ -18,6 +20,7 @@ const TERMS: Metric = { name: "contractbus_terms_total", help: "Times that this 
 
 /** How often a refused source asks again, in case `forget` has freed its name. */
 const REFUSED_RETRY_MS = 5_000;
+const EXPLAINING_RETRY_MS = 1_000;
 
 export interface CampaignSettings extends TermSettings {
   readonly bucket: LeaseBucket;
@@ -54,6 +57,8 @@ export class Campaign implements Contender {
   #observed: { version: string; term?: number; since: number } = { version: "", since: 0 };
   /** The lease of the highest term yet seen. Its holder may still be writing when the bucket is lost or rewound. */
   #latest: LeaseRecord | undefined;
+  /** Set while this process tells subscribers why JetStream lets nobody lead. */
+  #explaining: { readonly cause: string; readonly ending: AbortController } | undefined;
 
   constructor(served: ServedSource, settings: CampaignSettings, signal: AbortSignal, onTerm: (term: Term) => void) {
     this.name = served.source.name;
@@ -113,7 +118,9 @@ export class Campaign implements Contender {
       } catch (error) {
         this.#failed(error);
         const isRefused = this.#role.role === "refused";
-        await pause(isRefused ? REFUSED_RETRY_MS : backoffMs(SERVER_BACKOFF, ++failures), this.#signal);
+        // It stays short, so that this process soon stops explaining once another has managed to lead.
+        const backoff = { ...SERVER_BACKOFF, maxMs: this.#explaining ? EXPLAINING_RETRY_MS : SERVER_BACKOFF.maxMs };
+        await pause(isRefused ? REFUSED_RETRY_MS : backoffMs(backoff, ++failures), this.#signal);
       }
     }
   }
@@ -136,6 +143,7 @@ export class Campaign implements Contender {
     const isOurTurn = this.#repairing || freeMs >= leaseTtlMs * LEASE_TIMING.poll || !replicas.shouldDefer(this.name);
     if (freeMs >= 0 && isOurTurn) return this.#take(entry);
     this.#trouble.clear();
+    this.#explain(undefined);
     this.#repairing = false;
     if (holder !== undefined && this.#hasAskedCluster) this.#standBy(holder);
     return undefined;
@@ -202,6 +210,7 @@ export class Campaign implements Contender {
     let hasBegun = false;
     await term.run(() => {
       hasBegun = true;
+      this.#explain(undefined);
       this.#trouble.clear();
       this.#countTerm();
       log.info({ term: lease.record.term }, "leading");
@@ -214,17 +223,30 @@ export class Campaign implements Contender {
     this.#role = { role: "candidate" };
     await lease.release();
     if (!this.#repairing) replicas.announce();
-    if (reason instanceof UsageError || (!hasBegun && !term.wasFinished)) throw reason;
-    if (wasLost) log.warn({ cause: messageOf(reason) }, "no longer leading");
-    else if (hasBegun && !this.#repairing) log.info({}, "handed over");
+    const isOrdinary = term.wasFinished || (hasBegun && (wasLost || this.#repairing) && !isJetStreamLimit(reason));
+    if (wasLost && hasBegun) log.warn({ cause: messageOf(reason) }, "no longer leading");
+    if (reason instanceof UsageError || !isOrdinary) throw reason;
+    if (hasBegun && !wasLost && !this.#repairing) log.info({}, "handed over");
   }
 
   #failed(error: unknown): void {
     if (this.#signal.aborted) return;
     const isRefusal = error instanceof UsageError || permissionViolation(error) !== undefined;
     const cause = error instanceof UsageError ? error.message : natsProblem(error);
+    const stopsEveryone = isJetStreamLimit(error) || error instanceof DamageError;
     if (isRefusal) this.#role = { role: "refused", error: new UsageError(cause) };
+    else if (stopsEveryone) this.#role = { role: "candidate" };
+    this.#explain(stopsEveryone ? cause : undefined);
     if (isRefusal ? this.#logsRefusals : this.#settings.link.connected) this.#trouble.report(cause);
+  }
+
+  #explain(cause: string | undefined): void {
+    if (cause === this.#explaining?.cause) return;
+    this.#explaining?.ending.abort();
+    this.#explaining = cause === undefined ? undefined : { cause, ending: childController(this.#signal) };
+    if (!this.#explaining) return;
+    const { cause: detail, ending } = this.#explaining;
+    answerWithoutLeader(this.#settings.link, this.#served.source, this.#latest?.term ?? 0, detail, ending.signal);
   }
 
   /** So that a standby under another cluster's name is refused now, and not on the day that it is needed. */

@@ -5,6 +5,9 @@ import type { NatsServer } from "./server-urls.ts";
 /** NATS was reached and would not have us, so waiting is unlikely to help. */
 export class RefusedError extends ConnectionError {}
 
+/** NATS was reached, and turned the client away for a reason that may pass, such as a limit. */
+export class TurnedAwayError extends ConnectionError {}
+
 const TLS_FAILURE = /CERT|TLS|SSL|SIGNATURE|ISSUER|INVALID_CA|INVALID_PURPOSE/;
 const HUNG_UP = /ECONNRESET|EPIPE|PREMATURE_CLOSE/;
 const CHECK_LOGIN = "check the credentials file, nkey, token, or user and password";
@@ -36,7 +39,7 @@ export function natsAt({ address }: NatsServer, problem: string, Failure = Conne
 /** `said` is the text of the server's `-ERR`. The server does not tell an expired JWT from a wrong one, so `expires` does. */
 export function serverError(server: NatsServer, said: string, expires?: Date): ConnectionError {
   const text = said.trim().replace(/^'|'$/g, "").slice(0, 200);
-  const [, meaning, Failure] = SERVER_ERRORS.find(([pattern]) => pattern.test(text)) ?? [];
+  const [, meaning, Failure = TurnedAwayError] = SERVER_ERRORS.find(([pattern]) => pattern.test(text)) ?? [];
   if (meaning?.endsWith(CHECK_LOGIN) && expires && expires <= new Date()) {
     const problem = `refused the login, whose JWT expired at ${expires.toISOString()}: renew the credentials file`;
     return natsAt(server, problem, RefusedError);
@@ -67,6 +70,7 @@ export function dialError(server: NatsServer, error: unknown, usesTls: boolean):
 
 /** One error for a round in which every server failed. It reads the same whatever the order of the attempts. */
 export function roundError(failures: readonly Error[]): ConnectionError {
-  const Failure = failures.some((failure) => failure instanceof RefusedError) ? RefusedError : ConnectionError;
+  const kinds = [RefusedError, TurnedAwayError];
+  const Failure = kinds.find((kind) => failures.some((failure) => failure instanceof kind)) ?? ConnectionError;
   return new Failure([...new Set(failures.map(messageOf))].sort().join("; "));
 }

@@ -8,21 +8,18 @@ import { parseServers } from "./server-urls.ts";
 
 export { RefusedError } from "./connection-errors.ts";
 
-/** A link that can say why its connection is down, or what NATS keeps refusing on it. */
-export type DialledLink = Link & { connectionProblem(): string | undefined };
-
 /**
  * Tries each server once, unless `signal` aborts first. Once made, the connection is remade without limit, reading its
  * files again each time. Throws a UsageError or a ConnectionError, whose message holds no secret.
  */
-export async function openConnection(options: NatsOptions, log: Logger, signal?: AbortSignal): Promise<DialledLink> {
+export async function openConnection(options: NatsOptions, log: Logger, signal?: AbortSignal): Promise<Link> {
   const subjects = new Subjects(options.bus);
   const dialer = new Dialer(options, log);
-  const link = new Link(await dialer.connect(signal), subjects, log, options);
+  const link = new Link(await dialer.connect(signal), subjects, log, options, dialer);
   for (const server of parseServers(options.servers).filter((server) => overridesUrl(options, server))) {
     log.warn({ server: server.address }, "the token, user or password setting replaces the one in a NATS URL");
   }
-  return Object.assign(link, { connectionProblem: () => dialer.problem });
+  return link;
 }
 
 /** Checks the options, and the files that they name, without connecting. */

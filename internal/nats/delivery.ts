@@ -1,7 +1,11 @@
-import { type Msg, nanos } from "@nats-io/transport-node";
+import type { ConsumerInfo } from "@nats-io/jetstream";
+import { type Msg, millis, nanos } from "@nats-io/transport-node";
 import { ContractBusError } from "../../api/errors.ts";
 import { MAX_TIMER_MS } from "../runtime/backoff.ts";
+import { childController } from "../runtime/signals.ts";
+import { PullRefusedError } from "./jetstream-errors.ts";
 import type { Link } from "./link.ts";
+import { onDenied } from "./requests.ts";
 
 /** A pull that the server has lost holds up its member for little longer than this. */
 const PULL_EXPIRES_MS = 2_000;
@@ -57,21 +61,36 @@ export class Delivery {
   }
 }
 
+export function pullSubject(link: Link, consumer: string): string {
+  return link.api(`CONSUMER.MSG.NEXT.${link.subjects.stream}.${consumer}`);
+}
+
+/** The refusal, if the server's status says that a pull is past one of the consumer's limits. */
+export function pullRefusal({ headers }: Msg): Error | undefined {
+  if (!headers?.description.startsWith("Exceeded Max")) return undefined;
+  return new PullRefusedError(`JetStream refused a pull (${headers.description}): raise that limit of the consumer`);
+}
+
 /**
- * Asks a consumer for up to `batch` messages, and resolves once they have come, the request has expired or `signal`
+ * Asks a consumer for up to `wanted` messages, and resolves once they have come, the request has expired or `signal`
  * has aborted. The client's own `consume` reads ahead, which would keep records from members that are free.
  */
 export function pull(
   link: Link,
-  consumer: string,
-  batch: number,
+  { name, config }: ConsumerInfo,
+  wanted: number,
   receive: (delivery: Delivery) => void,
   signal: AbortSignal,
 ): Promise<void> {
-  const { connection, subjects } = link;
+  const { connection } = link;
+  const subject = pullSubject(link, name);
+  const batch = Math.min(wanted, config.max_batch || wanted);
+  const expiresMs = Math.min(PULL_EXPIRES_MS, millis(config.max_expires ?? 0) || PULL_EXPIRES_MS);
   return new Promise((resolve, reject) => {
     const reply = link.newInbox();
+    const open = childController();
     const end = (problem?: Error): void => {
+      open.abort("ended");
       clearTimeout(timer);
       signal.removeEventListener("abort", stop);
       // Not `unsubscribe`: what is already on its way is still received, and so can be given back.
@@ -88,14 +107,16 @@ export function pull(
         // Only the server's own word has no reply subject. A stored message's headers could be anything.
         const { code = 0, description } = (message.reply ? undefined : message.headers) ?? {};
         if (code === PULL_EXPIRED) return end();
-        if (code !== 0) return end(new ContractBusError(`the consumer refused a pull (${code} ${description})`));
+        if (code !== 0)
+          return end(pullRefusal(message) ?? new ContractBusError(`a pull failed (${code} ${description})`));
         receive(new Delivery(message));
         if (inbox.getReceived() === batch) end();
       },
     });
-    const timer = setTimeout(stop, PULL_EXPIRES_MS + PULL_GRACE_MS);
+    const timer = setTimeout(stop, expiresMs + PULL_GRACE_MS);
+    onDenied(link, subject, open.signal, end);
     signal.addEventListener("abort", stop);
-    const request = JSON.stringify({ batch, expires: nanos(PULL_EXPIRES_MS) });
-    connection.publish(`$JS.API.CONSUMER.MSG.NEXT.${subjects.stream}.${consumer}`, request, { reply });
+    const request = JSON.stringify({ batch, expires: nanos(expiresMs) });
+    connection.publish(subject, request, { reply });
   });
 }

@@ -1,10 +1,10 @@
 import { lookup } from "node:dns/promises";
 import type { NatsConnection } from "@nats-io/transport-node";
-import { ConnectionError, messageOf } from "../../api/errors.ts";
+import { ConnectionError, messageOf, UsageError } from "../../api/errors.ts";
 import { type BackoffPolicy, backoffMs, pause } from "../runtime/backoff.ts";
 import { aborted, childController, onAbort } from "../runtime/signals.ts";
 import { type Logger, Trouble } from "../runtime/telemetry.ts";
-import { dialError, roundError } from "./connection-errors.ts";
+import { dialError, RefusedError, roundError, TurnedAwayError } from "./connection-errors.ts";
 import type { NatsOptions } from "./connection-options.ts";
 import { type Login, readLogin, readTlsFiles } from "./credentials.ts";
 import { ProtocolClient } from "./protocol-client.ts";
@@ -28,6 +28,7 @@ export class Dialer {
   readonly #closing = childController();
   readonly #client: ProtocolClient;
   #loss: Error | undefined;
+  #refusal: string | undefined;
 
   constructor(options: NatsOptions, log: Logger) {
     this.#options = options;
@@ -40,6 +41,11 @@ export class Dialer {
   /** Why the connection is down, or what NATS keeps refusing on it. */
   get problem(): string | undefined {
     return this.#trouble.cause ?? (this.#loss ?? this.#client.refusal)?.message;
+  }
+
+  /** Why the latest attempt to reconnect failed, unless that was only because no server could be reached. */
+  get refusal(): string | undefined {
+    return this.#refusal;
   }
 
   /** Tries each server once. `signal` cancels that, and has no effect afterwards. */
@@ -61,7 +67,7 @@ export class Dialer {
       const loss = await attached.lost;
       if (signal.aborted) return;
       this.#loss = loss;
-      this.#log.warn({ cause: loss.message }, "the connection to NATS ended");
+      this.#log.warn({ cause: loss.message }, "lost the connection to NATS; reconnecting");
       // A server that drops each connection at once must not be dialled in a tight loop.
       await pause(Math.max(0, since + REDIAL_BACKOFF.initialMs - performance.now()), signal);
       attached = await this.#redial(attached.server);
@@ -75,9 +81,12 @@ export class Dialer {
       try {
         const attached = await this.#tryEachServer(previous);
         this.#loss = undefined;
+        this.#refusal = undefined;
         this.#trouble.clear();
         return attached;
       } catch (error) {
+        const isRefusal = [RefusedError, TurnedAwayError, UsageError].some((kind) => error instanceof kind);
+        this.#refusal = isRefusal ? messageOf(error) : undefined;
         if (!signal.aborted) this.#trouble.report(messageOf(error));
       }
       await pause(backoffMs(REDIAL_BACKOFF, round), signal);

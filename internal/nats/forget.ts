@@ -5,7 +5,7 @@ import PQueue from "p-queue";
 import { ContractBusError } from "../../api/errors.ts";
 import { isGoneDigest } from "../../api/messages.ts";
 import { type ForgetRequest, type Forgotten, forgottenSchema } from "../../api/operations.ts";
-import { Glob } from "../../api/workspaces.ts";
+import { type Claim, claimCovers, Glob } from "../../api/workspaces.ts";
 import { pause } from "../runtime/backoff.ts";
 import { childController } from "../runtime/signals.ts";
 import { askLeader } from "./ask-leader.ts";
@@ -35,7 +35,7 @@ export async function forgetAsLeader(link: Link, term: Term, request: ForgetRequ
     );
   }
   const copies = select(ledger, request);
-  const served = copies.find(({ topic, workspace }) => term.standing(topic, workspace).state !== "not-served");
+  const served = copies.find(({ topic, workspace }) => term.serves(topic, workspace));
   if (served) {
     throw new ContractBusError(
       `${lease.record.holder} still serves ${served.topic} of ${JSON.stringify(served.workspace)}: ` +
@@ -140,7 +140,7 @@ async function awaitLapse(bucket: LeaseBucket, { record, revision }: LeaseEntry,
 
 async function takeLease(bucket: LeaseBucket, source: string, entry: LeaseEntry | undefined): Promise<Lease> {
   if (!entry) throw new ContractBusError("the bus's lease bucket is missing: run `contractbus serve` once to make it");
-  const { claim = { kind: "kubernetes", name: source }, cluster } = entry.record ?? {};
+  const { claim = clusterClaim(source), cluster } = entry.record ?? {};
   const holder = `forget on ${hostname()}`;
   const record = { source, claim, cluster, holder, term: termAfter(entry.record), ttlMs: LEASE_TTL_MS };
   const sentAt = performance.now();
@@ -155,9 +155,14 @@ async function freeName(bucket: LeaseBucket, { record: { source, term } }: Lease
   await bucket.delete(source, entry.revision);
 }
 
-/** Only the messages that name the source. */
+/** The messages that name the source, and those in workspaces that it alone claims, or would as a cluster. */
 async function readLedger(link: Link, source: string, signal: AbortSignal): Promise<Ledger> {
-  const ledger = new Ledger({ name: source, owns: () => false });
+  const sources = await new LeaseBucket(link).list();
+  const claim = sources.find((record) => record.source === source)?.claim ?? clusterClaim(source);
+  const others = sources.filter((record) => record.source !== source);
+  const owns = (workspace: string): boolean =>
+    claimCovers(claim, workspace) && !others.some((other) => claimCovers(other.claim, workspace));
+  const ledger = new Ledger({ name: source, owns });
   if (!(await findStream(link))) return ledger;
   await Tail.readAll(
     link,
@@ -172,6 +177,10 @@ async function readLedger(link: Link, source: string, signal: AbortSignal): Prom
     signal,
   );
   return ledger;
+}
+
+function clusterClaim(name: string): Claim {
+  return { kind: "kubernetes", name };
 }
 
 function stillLed(source: string, leader: string): ContractBusError {

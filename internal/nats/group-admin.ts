@@ -3,6 +3,7 @@ import type { ConsumerInfo } from "@nats-io/jetstream";
 import type { TopicName } from "../../api/topics.ts";
 import { jitter, pause } from "../runtime/backoff.ts";
 import { Trouble } from "../runtime/telemetry.ts";
+import { listConsumers, UNANSWERED_ADVICE } from "./consumer-list.ts";
 import { noteOf, rewriteNote } from "./group-consumer.ts";
 import { isJetStreamError, unless } from "./jetstream-errors.ts";
 import { type Link, natsProblem } from "./link.ts";
@@ -31,9 +32,11 @@ export interface GroupSummary {
   readonly lapsed: boolean;
 }
 
-/** By workspace and name. */
-export async function listGroups(link: Link): Promise<GroupSummary[]> {
-  const summaries = (await listConsumers(link)).flatMap((info): GroupSummary[] => {
+/** By workspace and name. `warn` is told if some may be missing. */
+export async function listGroups(link: Link, warn?: (remark: string) => void): Promise<GroupSummary[]> {
+  const { consumers, unanswered } = await listConsumers(link);
+  if (unanswered.length > 0) warn?.(`groups may be missing, since ${UNANSWERED_ADVICE}`);
+  const summaries = consumers.flatMap((info): GroupSummary[] => {
     const note = noteOf(info);
     if (!note) return [];
     const summary = {
@@ -106,8 +109,11 @@ export class GroupKeeper {
     this.#known = { epoch, groups };
   }
 
+  /** A group that gives no answer has not been removed, so it stays as it was last seen. */
   async #groups(): Promise<ConsumerInfo[]> {
-    return (await listConsumers(this.#link)).filter(noteOf);
+    const { consumers, unanswered } = await listConsumers(this.#link);
+    const silent = this.#known?.groups.filter(({ name }) => unanswered.includes(name)) ?? [];
+    return [...consumers.filter(noteOf), ...silent];
   }
 
   async #restore(info: ConsumerInfo): Promise<void> {
@@ -121,10 +127,4 @@ export class GroupKeeper {
 function isUnaware(found: ConsumerInfo, known: ConsumerInfo, epoch: string): boolean {
   const [now, before] = [noteOf(found), noteOf(known)];
   return now !== undefined && before !== undefined && (now.epoch ?? epoch) === epoch && now.replays <= before.replays;
-}
-
-export async function listConsumers(link: Link): Promise<ConsumerInfo[]> {
-  const all: ConsumerInfo[] = [];
-  for await (const info of (await link.manager).consumers.list(link.subjects.stream)) all.push(info);
-  return all;
 }

@@ -1,7 +1,7 @@
+import type { ConsumerInfo } from "@nats-io/jetstream";
 import { millis } from "@nats-io/transport-node";
 import { UsageError } from "../../api/errors.ts";
 import { sourceOfUri } from "../../api/messages.ts";
-import type { StaleReason } from "../../api/status.ts";
 import { Glob } from "../../api/workspaces.ts";
 import { type BackoffPolicy, backoffMs, MAX_TIMER_MS, pause, SERVER_BACKOFF } from "../runtime/backoff.ts";
 import { type Feed, type FeedSink, type FeedStatus, type Selector, selectsWorkspace } from "../runtime/feed.ts";
@@ -19,14 +19,27 @@ import { DecodedMessage } from "./decoder.ts";
 import { type Delivery, pull } from "./delivery.ts";
 import { Claims } from "./group-claims.ts";
 import { ACK_WAIT_MS, GroupConsumer } from "./group-consumer.ts";
-import { isJetStreamError } from "./jetstream-errors.ts";
-import { type Link, natsProblem, permissionViolation } from "./link.ts";
-import { allUnsynced, keepPolling, type StatusFeed, statusFeed, type Verdicts } from "./status-feed.ts";
+import { type Link, natsProblem } from "./link.ts";
+import { Scope } from "./scope.ts";
+import {
+  allUnsynced,
+  disconnection,
+  keepPolling,
+  type Staleness,
+  type StatusFeed,
+  stalenessAfter,
+  staleStatus,
+  statusFeed,
+  type Verdicts,
+} from "./status-feed.ts";
 
 const GROUP_NAME = /^[^\p{Cc}]{1,128}$/u;
 
 /** For a deposed leader's message, until the leader rewrites it or vouches for it. */
 const DOUBT_BACKOFF: BackoffPolicy = { initialMs: 500, maxMs: 10_000 };
+
+/** For a record of a workspace that is not served. It is not finished with, since the workspace may be served again. */
+const UNSERVED_BACKOFF: BackoffPolicy = { initialMs: 500, maxMs: 60_000 };
 
 /** A subscription that shares its records with every other of the same group, filter and group key. */
 export function joinGroup(
@@ -69,7 +82,12 @@ class Member {
   readonly #vouched = new Set<string | undefined>();
   /** By source: nothing was pending while it was synced. A round later, what was then on its way is in hand. */
   readonly #progress = new Map<string | undefined, "drained" | "synced">();
+  readonly #scopes = new Map<string | undefined, Scope>();
   #verdicts: Verdicts = new Map();
+  /** Deliveries are taken in one by one, so that none overtakes another while a leader is asked about its workspace. */
+  #intake: Promise<void> = Promise.resolve();
+  /** Set from a pull that NATS refuses until one that it does not. */
+  #refusal: Staleness | undefined;
   /** Set while the consumer is known to exist. */
   #pulling: AbortController | undefined;
   /** In a row. */
@@ -88,7 +106,7 @@ class Member {
 
   start(): void {
     const { link, signal } = this.#membership;
-    link.onConnectivity((connected) => (connected ? this.#checkNow.fire() : this.#lose("unanswered")), signal);
+    link.onConnectivity((connected) => (connected ? this.#checkNow.fire() : this.#lose(disconnection(link))), signal);
     void keepPolling(() => this.#round().catch((error) => this.#failed(error)), this.#checkNow, signal);
     void this.#keepClaims();
   }
@@ -104,6 +122,7 @@ class Member {
     const { info, isReplayed } = await consumer.ensure(epoch, () => this.#stopPulling());
     if (isReplayed) this.#startOver();
     for (const [source, verdict] of this.#verdicts) {
+      this.#scope(source).hear(verdict);
       if (verdict.synced) this.#fences.set(source, verdict);
       if (verdict.synced) this.#vouched.add(source);
       if (!verdict.synced) this.#progress.delete(source);
@@ -113,8 +132,9 @@ class Member {
     if ([...this.#progress.values()].includes("drained")) this.#checkNow.fire();
     this.#setAckWait(millis(info.config.ack_wait ?? 0) || ACK_WAIT_MS);
     if (this.#failedPulls > failedBefore) this.#checkNow.fire();
-    else if (!this.#pulling) void this.#keepPulling();
-    this.#trouble.clear();
+    else if (!this.#pulling) void this.#keepPulling(info);
+    await this.#intake;
+    if (!this.#refusal) this.#trouble.clear();
     return this.#report();
   }
 
@@ -126,23 +146,29 @@ class Member {
     this.#recovered = new Set();
     this.#claims.abandonAll();
     this.#fences.clear();
-    this.#lose("repairing");
+    this.#lose({ reason: "repairing" });
     this.#verdicts = verdicts;
   }
 
   /** A failed pull may mean that the consumer is being replaced, so only a check made after it lets the next one go. */
-  async #keepPulling(): Promise<void> {
-    const { link, consumer, slots } = this.#membership;
+  async #keepPulling(consumer: ConsumerInfo): Promise<void> {
+    const { link, slots } = this.#membership;
     this.#pulling = childController(this.#membership.signal);
     const { signal } = this.#pulling;
     while (!signal.aborted) {
+      await this.#intake;
+      if (signal.aborted) return;
       const free = slots - this.#claims.size;
       try {
-        if (free > 0) await pull(link, consumer.name, free, (delivery) => this.#receive(delivery, signal), signal);
+        if (free > 0) await pull(link, consumer, free, (delivery) => this.#receive(delivery, signal), signal);
         else await this.#pullNow.wait(MAX_TIMER_MS, signal);
         this.#failedPulls = 0;
+        if (!signal.aborted) this.#refusal = undefined;
       } catch (error) {
         link.log.debug({ cause: natsProblem(error) }, "a group's pull failed");
+        const staleness = stalenessAfter(error, link, this.#verdicts);
+        this.#refusal = staleness?.detail === undefined ? undefined : staleness;
+        if (staleness?.detail !== undefined) this.#trouble.report(staleness.detail);
         this.#vouched.clear();
         await pause(backoffMs(SERVER_BACKOFF, ++this.#failedPulls), signal);
         if (!signal.aborted) this.#stopPulling();
@@ -157,17 +183,22 @@ class Member {
   }
 
   #receive(delivery: Delivery, pulling: AbortSignal): void {
-    const { link, selector, sink, signal } = this.#membership;
-    if (signal.aborted) {
-      delivery.giveBack();
-      return;
-    }
-    if (!pulling.aborted) this.#membership.consumer.noteDelivery(delivery.number);
+    const { link, selector, consumer } = this.#membership;
+    if (!pulling.aborted) consumer.noteDelivery(delivery.number);
     const address = link.subjects.parseState(delivery.message.subject);
     const isSelected = address && selectsWorkspace(selector, address.workspace);
     const message = isSelected ? DecodedMessage.from(address, delivery.message.string()) : undefined;
-    if (!message || (message.moved && selector.group === undefined)) {
-      delivery.finish();
+    if (!message || (message.moved && selector.group === undefined)) delivery.finish();
+    else this.#intake = this.#intake.then(() => this.#take(message, delivery));
+  }
+
+  async #take(message: DecodedMessage, delivery: Delivery): Promise<void> {
+    const { sink, signal } = this.#membership;
+    const isServed = message.gone || (await this.#isServed(message));
+    if (signal.aborted) {
+      delivery.giveBack();
+    } else if (!isServed) {
+      delivery.giveBack(backoffMs(UNSERVED_BACKOFF, delivery.count));
     } else if (this.#isDeposed(message, delivery.sequence)) {
       delivery.giveBack(backoffMs(DOUBT_BACKOFF, delivery.count));
     } else {
@@ -176,9 +207,26 @@ class Member {
     }
   }
 
+  async #isServed(message: DecodedMessage): Promise<boolean> {
+    const scope = this.#scope(this.#sourceOf(message));
+    if (!scope.serves(message.workspace)) await scope.ask([message.workspace]).catch(() => {});
+    return scope.serves(message.workspace);
+  }
+
+  #scope(source: string | undefined): Scope {
+    const scope = this.#scopes.get(source) ?? new Scope(this.#membership.link, this.#membership.selector, source);
+    this.#scopes.set(source, scope);
+    return scope;
+  }
+
+  #sourceOf({ sourceUri }: DecodedMessage): string | undefined {
+    return this.#membership.selector.workspace instanceof Glob ? sourceOfUri(sourceUri) : undefined;
+  }
+
   /** A gone is the one message that is unsafe to act on in doubt, so it waits until a leader has been heard. */
-  #isDeposed({ sourceUri, term, gone }: DecodedMessage, sequence: number): boolean {
-    const source = this.#membership.selector.workspace instanceof Glob ? sourceOfUri(sourceUri) : undefined;
+  #isDeposed(message: DecodedMessage, sequence: number): boolean {
+    const { term, gone } = message;
+    const source = this.#sourceOf(message);
     const fence = this.#fences.get(source);
     if (!fence) return gone;
     if (term > fence.term && sequence > fence.sequence) this.#fences.set(source, { term, sequence });
@@ -200,18 +248,17 @@ class Member {
     this.#ackWaitMs = ms;
   }
 
-  /** A missing stream is a bus that has yet to start or is repairing it, and the verdicts say which. */
   #failed(error: unknown): false {
     const { link, signal } = this.#membership;
     if (signal.aborted) return false;
-    const isExpected = isJetStreamError(error, "no-stream") || isJetStreamError(error, "consumer-exists");
-    if (link.connected && !isExpected) this.#trouble.report(natsProblem(error));
-    this.#lose(isExpected ? undefined : permissionViolation(error) ? "forbidden" : "unanswered");
+    const staleness = stalenessAfter(error, link, this.#verdicts);
+    if (staleness && link.connected) this.#trouble.report(staleness.detail ?? natsProblem(error));
+    this.#lose(staleness);
     return false;
   }
 
-  #lose(reason: StaleReason | undefined): void {
-    if (reason) this.#verdicts = allUnsynced(this.#verdicts, reason);
+  #lose(staleness: Staleness | undefined): void {
+    if (staleness) this.#verdicts = allUnsynced(this.#verdicts, staleness);
     this.#progress.clear();
     this.#vouched.clear();
     this.#stopPulling();
@@ -221,8 +268,9 @@ class Member {
   /** A group that had to start over says `repairing` of each source, even one that returns later, before `synced`. */
   #report(): boolean {
     const statuses = Array.from(this.#verdicts, ([source, verdict]): FeedStatus => {
+      if (!verdict.synced) return staleStatus(verdict, source);
+      if (this.#refusal) return staleStatus(this.#refusal, source);
       const named = source === undefined ? undefined : { source };
-      if (!verdict.synced) return { type: "stale", reason: verdict.reason, ...named };
       if (this.#progress.get(source) === "synced") return { type: "synced", ...named };
       const isRecovering = this.#recovered?.has(source) === false;
       return isRecovering ? { type: "stale", reason: "repairing", ...named } : { type: "replaying", ...named };

@@ -34,6 +34,8 @@ export interface LeaseEntry {
 }
 
 const KEY_PREFIX = "source.";
+/** Room for some 2,000 sources. Hosted accounts refuse a stream that names no size. */
+export const LEASE_BUCKET_BYTES = 2 ** 20;
 
 /** The NATS KV bucket that holds a lease for each source. Reads go to the stream's leader, never to a replica. */
 export class LeaseBucket {
@@ -50,6 +52,7 @@ export class LeaseBucket {
     await new Kvm(this.#link.jetstream).create(this.#link.subjects.leaseBucket, {
       description: "Which replica leads each contractbus source.",
       history: 1,
+      max_bytes: LEASE_BUCKET_BYTES,
       allow_direct: false,
       replicas: settings.replicas,
       storage: storageType(settings),
@@ -69,6 +72,13 @@ export class LeaseBucket {
 
   async delete(source: string, revision: number): Promise<void> {
     await (await this.#kv).delete(keyOf(source), { previousSeq: revision });
+  }
+
+  /** Stores a value under a key that is no source's, and removes it again. Throws if JetStream refuses. */
+  async tryWrite(value: string): Promise<void> {
+    const sequence = await (await this.#kv).put("doctor", value);
+    const { streams } = await this.#link.manager;
+    await unless("no-message", streams.deleteMessage(`KV_${this.#link.subjects.leaseBucket}`, sequence, false));
   }
 
   /** Every source that has been served and not forgotten, by name. */

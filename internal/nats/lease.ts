@@ -28,6 +28,8 @@ export class Lease {
   #revision: number;
   #deadline = 0;
   #timer: NodeJS.Timeout | undefined;
+  /** Why the latest renewal failed, if it did. */
+  #failure: unknown;
 
   /** `sentAt` is when the write that won the lease was sent, by `performance.now()`. */
   constructor(bucket: LeaseBucket, record: LeaseRecord, revision: number, sentAt: number) {
@@ -49,7 +51,7 @@ export class Lease {
 
   /** Reads the clock, since a process that wakes from a freeze runs other work before its timers. */
   isHeld(): boolean {
-    if (performance.now() >= this.#deadline) this.#end("the lease could not be renewed in time");
+    if (performance.now() >= this.#deadline) this.#lapse();
     return !this.signal.aborted;
   }
 
@@ -91,8 +93,12 @@ export class Lease {
 
   async #renew(): Promise<boolean> {
     const sentAt = performance.now();
-    const revision = await this.#write(this.#record).catch(() => undefined);
+    const revision = await this.#write(this.#record).catch((error: unknown) => {
+      this.#failure = error;
+      return undefined;
+    });
     if (revision !== undefined) {
+      this.#failure = undefined;
       this.#revision = revision;
       if (this.isHeld()) this.#extend(sentAt);
       return true;
@@ -108,13 +114,14 @@ export class Lease {
   #extend(sentAt: number): void {
     this.#deadline = sentAt + this.#record.ttlMs * LEASE_TIMING.hold;
     clearTimeout(this.#timer);
-    this.#timer = setTimeout(
-      () => this.#end("the lease could not be renewed in time"),
-      this.#deadline - performance.now(),
-    );
+    this.#timer = setTimeout(() => this.#lapse(), this.#deadline - performance.now());
+  }
+
+  #lapse(): void {
+    this.#end("the lease could not be renewed in time");
   }
 
   #end(cause: string): void {
-    if (!this.signal.aborted) this.#ending.abort(new ContractBusError(cause));
+    if (!this.signal.aborted) this.#ending.abort(new ContractBusError(cause, { cause: this.#failure }));
   }
 }

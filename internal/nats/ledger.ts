@@ -95,8 +95,7 @@ export class Ledger {
 
   /** Takes in a message that was stored before this term, on the word of its headers. */
   load(address: Address, seen: SeenMessage): void {
-    const named = seen.headers?.get(MESSAGE_HEADERS.source) === this.#sourceToken;
-    if (!named) {
+    if (writerOf(seen) !== this.#sourceToken) {
       this.notice(address, seen);
       return;
     }
@@ -109,7 +108,13 @@ export class Ledger {
   /** Takes in a message seen during this term, if it is this source's business and newer than what is known. */
   notice(address: Address, seen: SeenMessage): void {
     const known = this.find(address);
-    if (known ? seen.sequence <= known.sequence : !this.#source.owns(address.workspace)) return;
+    if (known && seen.sequence <= known.sequence) return;
+    // A message in this source's name is its business in any workspace, so that `status` and `forget` can find it.
+    const writer = writerOf(seen);
+    if (writer !== this.#sourceToken && (!known || writer !== undefined) && !this.#source.owns(address.workspace)) {
+      if (known) this.remove(known);
+      return;
+    }
     this.put(address, seen.sequence, FOREIGN_DIGEST, known?.uid || uidOf(seen), seen.storedAt);
     this.onForeign(address);
   }
@@ -171,6 +176,11 @@ export class Ledger {
     records.set(id, records.get(id)?.concat(copy) ?? [copy]);
     return copy;
   }
+}
+
+/** The source that the message names, as a token. */
+function writerOf({ headers }: SeenMessage): string | undefined {
+  return headers?.get(MESSAGE_HEADERS.source) || undefined;
 }
 
 /** A stranger's header could be of any length, and this one is repeated in a gone. */

@@ -6,13 +6,17 @@ import { Wakeup } from "../runtime/wakeup.ts";
 import { DecodedMessage } from "./decoder.ts";
 import type { Delivery } from "./delivery.ts";
 import { Fence } from "./fence.ts";
-import { isJetStreamError } from "./jetstream-errors.ts";
-import { type Link, natsProblem, permissionViolation } from "./link.ts";
+import { type Link, natsProblem } from "./link.ts";
+import { Scope, ScopeFilter } from "./scope.ts";
 import {
   allUnsynced,
+  disconnection,
   isRecovering,
   keepPolling,
+  type Staleness,
   type StatusFeed,
+  stalenessAfter,
+  staleStatus,
   statusFeed,
   type Verdict,
   type Verdicts,
@@ -48,9 +52,12 @@ class Mirror {
   readonly #trouble: Trouble;
   readonly #wakeup = new Wakeup();
   readonly #fences = new Map<string | undefined, Fence>();
+  readonly #scopes = new Map<string | undefined, { readonly scope: Scope; readonly filter: ScopeFilter }>();
   #verdicts: Verdicts = new Map();
   #replay: Replay | undefined;
   #hasReplayed = false;
+  /** The last round failed. What the subscriber was told of that stands until a round succeeds. */
+  #hasFailed = false;
 
   constructor(link: Link, askLeaders: StatusFeed, selector: Selector, sink: FeedSink, signal: AbortSignal) {
     this.#link = link;
@@ -64,20 +71,33 @@ class Mirror {
     this.#sink = sink;
     this.#signal = signal;
     this.#trouble = new Trouble(link.log.child({ topic: selector.topic }), "reading the stream");
-    link.onConnectivity((connected) => (connected ? this.#wakeup.fire() : this.#reportAll("unanswered")), signal);
+    link.onConnectivity(
+      (connected) => (connected ? this.#wakeup.fire() : this.#reportAll(disconnection(link))),
+      signal,
+    );
   }
 
   run(): Promise<void> {
-    return keepPolling(() => this.#round().catch((error) => this.#failed(error)), this.#wakeup, this.#signal);
+    return keepPolling(() => this.#round(), this.#wakeup, this.#signal);
   }
 
   /** Says whether every source is synced. */
   async #round(): Promise<boolean> {
+    try {
+      await this.#advance();
+      this.#hasFailed = false;
+      return this.#report();
+    } catch (error) {
+      return this.#failed(error);
+    }
+  }
+
+  async #advance(): Promise<void> {
     const isWaiting = (source: string | undefined): boolean => this.#fence(source).isWaiting;
-    if (this.#isHeldBack(this.#verdicts) && this.#isHeldBack(await this.#ask(false))) return false;
+    if (this.#isHeldBack(this.#verdicts) && this.#isHeldBack(await this.#ask(false))) return;
     const wantsTurn = !this.#replay;
     let before = await this.#ask(wantsTurn || [...this.#verdicts.keys()].some(isWaiting));
-    if (!this.#replay && !(wantsTurn && this.#mayReplay(before))) return false;
+    if (!this.#replay && !(wantsTurn && this.#mayReplay(before))) return;
     const replay = this.#replay ?? (await this.#startReplay(before));
     // Leaders must vouch for the node too, which is known only now.
     if (wantsTurn && replay.tail.node) before = await this.#ask(true);
@@ -91,8 +111,8 @@ class Mirror {
       const isForgotten = this.#replay === replay && replay.isWhole && !this.#verdicts.has(source);
       if (isForgotten) fence.releaseForgotten(replay.epoch);
     }
+    await this.#reviewScopes();
     this.#trouble.clear();
-    return this.#report();
   }
 
   /** Nothing of a further replay could be passed on yet, and it would have to be made again. */
@@ -130,7 +150,8 @@ class Mirror {
     );
     if (isNewEpoch) this.#replay?.tail.close();
     for (const [source, verdict] of this.#verdicts) this.#fence(source).hear(verdict);
-    this.#report();
+    for (const [source, { scope }] of this.#scopes) scope.hear(this.#verdicts.get(source));
+    if (!this.#hasFailed) this.#report();
     return this.#verdicts;
   }
 
@@ -177,25 +198,32 @@ class Mirror {
   #fence(source: string | undefined): Fence {
     let fence = this.#fences.get(source);
     if (!fence) {
-      fence = new Fence((entry) => this.#sink.put(entry));
+      const scope = new Scope(this.#link, this.#selector, source);
+      const filter = new ScopeFilter(scope, (entry) => this.#sink.put(entry));
+      fence = new Fence((entry) => filter.put(entry));
+      this.#scopes.set(source, { scope, filter });
       this.#fences.set(source, fence);
     }
     return fence;
   }
 
-  /** A missing stream is a bus that has yet to start or is repairing it, and the verdicts say which. */
+  async #reviewScopes(): Promise<void> {
+    await Promise.all(Array.from(this.#scopes.values(), ({ filter }) => filter.review()));
+  }
+
   #failed(error: unknown): false {
     if (this.#signal.aborted) return false;
     this.#replay?.tail.close();
-    const isExpected = isJetStreamError(error, "no-stream") || isJetStreamError(error, "no-consumer");
-    if (this.#link.connected && !isExpected) this.#trouble.report(natsProblem(error));
-    if (isExpected) this.#report();
-    else this.#reportAll(permissionViolation(error) ? "forbidden" : "unanswered");
+    const staleness = stalenessAfter(error, this.#link, this.#verdicts);
+    if (staleness && this.#link.connected) this.#trouble.report(staleness.detail ?? natsProblem(error));
+    this.#hasFailed = staleness !== undefined;
+    if (staleness) this.#reportAll(staleness);
+    else this.#report();
     return false;
   }
 
-  #reportAll(reason: "forbidden" | "unanswered"): void {
-    this.#verdicts = allUnsynced(this.#verdicts, reason);
+  #reportAll(staleness: Staleness): void {
+    this.#verdicts = allUnsynced(this.#verdicts, staleness);
     this.#report();
   }
 
@@ -211,8 +239,8 @@ class Mirror {
   }
 
   #statusOf(source: string | undefined, verdict: Verdict): FeedStatus {
+    if (!verdict.synced) return staleStatus(verdict, source);
     const named = source === undefined ? undefined : { source };
-    if (!verdict.synced) return { type: "stale", reason: verdict.reason, ...named };
     return { type: this.#replay && this.#fence(source).isComplete ? "synced" : "replaying", ...named };
   }
 }

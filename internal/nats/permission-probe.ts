@@ -1,8 +1,8 @@
 import { randomBytes } from "node:crypto";
 import { setImmediate as nextTurn } from "node:timers/promises";
 import { createInbox, headers } from "@nats-io/transport-node";
-import { SWEEP_HEADER } from "./audit.ts";
 import { type Link, permissionViolation } from "./link.ts";
+import { SWEEP_HEADER } from "./removals.ts";
 
 /** Not JSON, so that the JetStream API turns down any call that takes a body. */
 const UNUSABLE_BODY = "contractbus doctor";
@@ -20,13 +20,13 @@ export async function deniedToBus(link: Link, inboxPrefix: string | undefined, w
     `${bus}.state.${nobody}`,
     subjects.epoch,
     subjects.replicas,
-    `$KV.${leaseBucket}.source.${nobody}`,
+    `${link.jsDomain === undefined ? "" : link.api("")}$KV.${leaseBucket}.source.${nobody}`,
     `_INBOX.${nobody}`,
-    ...["CREATE", "INFO", "MSG.GET", "MSG.DELETE"].map((call) => `$JS.API.STREAM.${call}.${stream}`),
-    ...["CREATE", "INFO", "MSG.GET"].map((call) => `$JS.API.STREAM.${call}.KV_${leaseBucket}`),
-    ...["INFO", "MSG.NEXT", "DELETE"].map((call) => `$JS.API.CONSUMER.${call}.${stream}.${nobody}`),
-    `$JS.API.CONSUMER.CREATE.${stream}.${nobody}.${bus}.state.${nobody}`,
-    `$JS.API.CONSUMER.LIST.${stream}`,
+    ...["CREATE", "INFO", "MSG.GET", "MSG.DELETE"].map((call) => link.api(`STREAM.${call}.${stream}`)),
+    ...["CREATE", "INFO", "MSG.GET"].map((call) => link.api(`STREAM.${call}.KV_${leaseBucket}`)),
+    ...["INFO", "MSG.NEXT", "DELETE"].map((call) => link.api(`CONSUMER.${call}.${stream}.${nobody}`)),
+    link.api(`CONSUMER.CREATE.${stream}.${nobody}.${bus}.state.${nobody}`),
+    link.api(`CONSUMER.LIST.${stream}`),
   ];
   const subscribes = [
     `${createInbox(inboxPrefix)}.*`,

@@ -1,6 +1,6 @@
 // What each kind of NATS user needs, and no more. docs/security.md gives the reason for each grant.
 import { createHash } from "node:crypto";
-import { encodeToken, type Subjects } from "../../api/subjects.ts";
+import { apiPrefixOf, encodeToken, type Subjects } from "../../api/subjects.ts";
 
 export type Role =
   | {
@@ -35,9 +35,20 @@ function tenantOf(workspaces: readonly string[]): string {
   return `workspaces.${createHash("sha256").update(tokens).digest("hex").slice(0, 32)}`;
 }
 
-export function permissionsOf(subjects: Subjects, role: Role, inboxPrefix: string): Permissions {
+export function permissionsOf(subjects: Subjects, role: Role, inboxPrefix: string, jsDomain?: string): Permissions {
   const { publish, subscribe } = role.kind === "bus" ? busGrants(subjects) : subscriberGrants(subjects, role);
-  return { publish: { allow: publish }, subscribe: { allow: [`${inboxPrefix}.>`, ...subscribe] } };
+  return {
+    publish: { allow: [...publish, ...(jsDomain === undefined ? [] : inDomain(publish, jsDomain))] },
+    subscribe: { allow: [`${inboxPrefix}.>`, ...subscribe] },
+  };
+}
+
+/** A leaf node checks a request's subject with the domain in it, and the domain's own servers check it without. */
+function inDomain(subjects: readonly string[], jsDomain: string): string[] {
+  return subjects.flatMap((subject) => {
+    const [, call] = /^(?:\$JS\.API\.|(?=\$KV\.))(.+)/.exec(subject) ?? [];
+    return call === undefined ? [] : `${apiPrefixOf(jsDomain)}.${call}`;
+  });
 }
 
 interface Grants {
@@ -103,6 +114,9 @@ function busGrants(subjects: Subjects): Grants {
       "$JS.API.INFO",
       ...manage(stream),
       ...manage(`KV_${leaseBucket}`),
+      // The first is for the strongest repair, and the others are for `doctor`.
+      `$JS.API.STREAM.DELETE.${stream}`,
+      ...["CREATE", "DELETE"].map((call) => `$JS.API.STREAM.${call}.${subjects.trialStream}`),
       ...acknowledgements(stream),
     ],
     subscribe: [

@@ -10,6 +10,7 @@ import type { TopicState } from "../runtime/topic-state.ts";
 import { Arrears } from "./arrears.ts";
 import type { Audit } from "./audit.ts";
 import { type Content, type Encoder, isTruncatedDigest } from "./encoder.ts";
+import { isJetStreamLimit } from "./jetstream-errors.ts";
 import { type Copy, FOREIGN_DIGEST, type Ledger } from "./ledger.ts";
 import { type Link, natsProblem } from "./link.ts";
 import { PublisherMetrics } from "./publisher-metrics.ts";
@@ -18,6 +19,8 @@ import { PublisherMetrics } from "./publisher-metrics.ts";
 const WINDOW = 512;
 /** A workspace's records lie together in memory. Taking a few at a turn saves a sixth of a cold start's CPU time. */
 const TURN_LENGTH = 16;
+/** A cluster refuses a write while another to the subject is under way, but not for the seconds that these take. */
+const MAX_BASELESS_CONFLICTS = 6;
 
 /** Another wrote to the subject first. */
 class ConflictError extends ContractBusError {}
@@ -44,6 +47,8 @@ export class Publisher {
   readonly #arrears = new Arrears();
   /** Workspaces that were compared in full when they last became ready, and have been followed since. */
   readonly #followed = new Set<string>();
+  /** By subject: how often in a row a write was refused though nobody else had written there. */
+  readonly #baselessConflicts = new Map<string, number>();
   readonly #stopListening: () => void;
 
   constructor(state: TopicState, context: PublishingContext, telemetry: Telemetry) {
@@ -170,21 +175,31 @@ export class Publisher {
     const subject = link.subjects.state(address);
     const before = ledger.find(address);
     const isRepair = before?.digest === FOREIGN_DIGEST;
-    const sequence = await audit.writer.write(subject, before?.sequence ?? 0, encoder.message(content));
+    const expected = before?.sequence ?? 0;
+    const sequence = await audit.writer.write(subject, expected, encoder.message(content));
     if (sequence === undefined) {
-      await this.#reread(address, subject);
+      await this.#reread(address, subject, expected);
       throw new ConflictError("another wrote to the subject");
     }
+    this.#baselessConflicts.delete(subject);
     this.#metrics.stored(key, isRepair);
     return ledger.put(address, sequence, content.digest, content.uid, Date.now());
   }
 
-  async #reread(address: Address, subject: string): Promise<void> {
+  async #reread(address: Address, subject: string, expected: number): Promise<void> {
     const { link, ledger, audit } = this.#context;
-    const stored = await (await link.manager).streams.getMessage(link.subjects.stream, { last_by_subj: subject });
+    const { streams } = await link.manager;
+    const stored = await streams.getMessage(link.subjects.stream, { last_by_subj: subject });
+    const conflicts = (stored?.seq ?? 0) === expected ? (this.#baselessConflicts.get(subject) ?? 0) + 1 : 0;
+    this.#baselessConflicts.set(subject, conflicts);
+    if (conflicts > MAX_BASELESS_CONFLICTS) audit.damaged("the stream refuses a write for no reason");
+    if ((stored?.seq ?? 0) < expected) {
+      const hidden = await streams.getMessage(link.subjects.stream, { seq: expected });
+      if (hidden?.subject === subject) audit.damaged("the stream holds a message that it cannot find by its subject");
+    }
     const known = ledger.find(address);
     if (known && known.sequence > (stored?.seq ?? 0)) {
-      if (known.digest !== FOREIGN_DIGEST) audit.distrust("messages are missing from the stream");
+      if (known.digest !== FOREIGN_DIGEST) audit.damaged("messages are missing from the stream");
       ledger.remove(known);
     }
     ledger.put(address, stored?.seq ?? 0, FOREIGN_DIGEST, known?.uid ?? "", Date.now());
@@ -193,6 +208,8 @@ export class Publisher {
   #failed(error: unknown, key: string): void {
     this.#arrears.add(splitRecordKey(key)[0], key);
     this.#metrics.failed(error instanceof ConflictError);
+    // In a full account, nats-server 2.9 replaces the old message first, and then takes the new one back.
+    if (isJetStreamLimit(error)) this.#context.audit.expectLoss();
     if (error instanceof ConflictError || !this.#context.link.connected) return;
     this.#trouble.report(natsProblem(error));
   }

@@ -1,5 +1,5 @@
 import type { Msg, MsgHdrs } from "@nats-io/transport-node";
-import { type Link, natsProblem } from "./link.ts";
+import { type Link, natsProblem, permissionViolation } from "./link.ts";
 
 export interface Answer {
   /** Sent as JSON. */
@@ -19,6 +19,7 @@ export function answerRequests(
   subject: string,
   signal: AbortSignal,
   answer: (request: Msg) => Answer | undefined | Promise<Answer | undefined>,
+  refused?: (refusal: Error) => void,
 ): void {
   const respond = async (request: Msg): Promise<void> => {
     const { reply } = request;
@@ -26,9 +27,10 @@ export function answerRequests(
     const result = await answer(request);
     if (result) request.respond(JSON.stringify(result.body), { headers: result.headers });
   };
-  listen(link, subject, signal, (request) => {
+  const receive = (request: Msg): void => {
     respond(request).catch((error) => link.log.debug({ cause: natsProblem(error) }, "could not answer a request"));
-  });
+  };
+  listen(link, subject, signal, receive, refused);
 }
 
 /**
@@ -43,11 +45,22 @@ export function headersOf(message: { readonly headers?: MsgHdrs }): MsgHdrs | un
   }
 }
 
-/** A plain subscription that ends with `signal`. */
-export function listen(link: Link, subject: string, signal: AbortSignal, receive: (message: Msg) => void): void {
+/** A plain subscription that ends with `signal`. `refused` is told if NATS does not allow it, or has no room for it. */
+export function listen(
+  link: Link,
+  subject: string,
+  signal: AbortSignal,
+  receive: (message: Msg) => void,
+  refused?: (refusal: Error) => void,
+): void {
   if (signal.aborted) return;
   const subscription = link.connection.subscribe(subject, {
-    callback: (error, message) => void (error || receive(message)),
+    callback: (error, message) => (error ? refused?.(error) : receive(message)),
   });
   signal.addEventListener("abort", () => subscription.unsubscribe());
+}
+
+/** Tells if NATS does not allow a publish on `subject`, which would otherwise look like silence. */
+export function onDenied(link: Link, subject: string, signal: AbortSignal, denied: (refusal: Error) => void): void {
+  link.onRefusal((error) => permissionViolation(error)?.subject === subject && denied(error), signal);
 }

@@ -1,4 +1,5 @@
 import { UsageError } from "../../api/errors.ts";
+import type { Link } from "./link.ts";
 
 interface UnsafeRange {
   readonly from: string;
@@ -18,6 +19,11 @@ export interface ServerFacts {
   readonly version: string;
   readonly jetstream?: boolean;
   readonly cluster?: string;
+}
+
+/** Checks the connected server, unless another holds the stream. JetStream does not tell that one's version. */
+export function checkServerOf({ connection, isInDomain }: Link, replicas: number): void {
+  if (isInDomain) checkServer(connection.info, replicas);
 }
 
 /** Throws a UsageError that names what is needed. */

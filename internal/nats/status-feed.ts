@@ -1,20 +1,24 @@
 import { headers, type MsgHdrs } from "@nats-io/transport-node";
-import { STATUS_HEADERS, type StaleReason, statusReplySchema } from "../../api/status.ts";
+import { STATUS_HEADERS, type StaleReason, type Status, statusReplySchema } from "../../api/status.ts";
 import { Glob } from "../../api/workspaces.ts";
 import { type BackoffPolicy, backoffMs, jitter, pause } from "../runtime/backoff.ts";
-import type { Selector } from "../runtime/feed.ts";
+import type { FeedStatus, Selector } from "../runtime/feed.ts";
 import type { Wakeup } from "../runtime/wakeup.ts";
+import { TurnedAwayError } from "./connection-errors.ts";
+import { isJetStreamError, jetStreamRefusal } from "./jetstream-errors.ts";
 import { LeaseBucket } from "./lease-bucket.ts";
-import { type Link, permissionViolation } from "./link.ts";
+import { type Link, natsProblem, permissionViolation } from "./link.ts";
 
-const STATUS_TIMEOUT_MS = 2_000;
+export const STATUS_TIMEOUT_MS = 2_000;
 /** How often a subscriber asks again: at the slowest pace while synced, and slowing to it while not. */
 const POLLING: BackoffPolicy = { initialMs: 50, maxMs: 2_000 };
+
+export type Staleness = Omit<Extract<Status, { type: "stale" }>, "type" | "source">;
 
 /** A leader's answer, with its term and, when synced, the sequence up to which it vouches for the stream. */
 export type Verdict = (
   | { readonly synced: true; readonly epoch: string; readonly term: number; readonly sequence: number }
-  | { readonly synced: false; readonly reason: StaleReason; readonly term?: number }
+  | (Staleness & { readonly synced: false; readonly term?: number })
 ) & {
   /** Where a consumer of the filter has to get to, if that was asked and the leader could tell. */
   readonly last?: number;
@@ -37,6 +41,10 @@ export type Verdicts = ReadonlyMap<string | undefined, Verdict>;
 export type StatusFeed = (selector: Selector, question?: Question) => Promise<Verdicts>;
 
 const RECOVERING: readonly StaleReason[] = ["unanswered", "starting", "repairing"];
+const OTHER_DOMAIN: Staleness = {
+  reason: "repairing",
+  detail: "the bus has a stream, but this connection's JetStream has none: behind a leaf node, give --js-domain",
+};
 const UNANSWERED: Verdict = { synced: false, reason: "unanswered" };
 
 export function statusFeed(link: Link): StatusFeed {
@@ -73,9 +81,39 @@ export function isRecovering(verdicts: Verdicts): boolean {
 }
 
 /** The same sources, for a subscriber that can vouch for none of them, whatever their leaders said. */
-export function allUnsynced(verdicts: Verdicts, reason: StaleReason): Verdicts {
+export function allUnsynced(verdicts: Verdicts, staleness: Staleness): Verdicts {
   const sources = verdicts.size > 0 ? [...verdicts.keys()] : [undefined];
-  return new Map(sources.map((source) => [source, { synced: false, reason }]));
+  return new Map(sources.map((source) => [source, { synced: false, ...staleness }]));
+}
+
+export function staleStatus({ reason, detail, permanent }: Staleness, source: string | undefined): FeedStatus {
+  const named = source === undefined ? undefined : { source };
+  return { type: "stale", reason, ...named, ...(detail && { detail }), ...(permanent && { permanent }) };
+}
+
+/** What to tell a subscriber whose connection is down. */
+export function disconnection({ closedBecause, refusedBecause }: Link): Staleness {
+  if (closedBecause) return { reason: "unanswered", detail: closedBecause, permanent: true };
+  return { reason: "unanswered", detail: refusedBecause };
+}
+
+/**
+ * What to tell a subscriber whose round has failed. Undefined where the verdicts already say it: a missing stream is a
+ * bus that has yet to start or is repairing it, and a consumer that has come or gone is dealt with in the next round.
+ */
+export function stalenessAfter(error: unknown, link: Link, verdicts: Verdicts): Staleness | undefined {
+  if (!link.connected) return disconnection(link);
+  if (permissionViolation(error)) return { reason: "forbidden", detail: natsProblem(error), permanent: true };
+  if (isJetStreamError(error, "no-consumer") || isJetStreamError(error, "consumer-exists")) return undefined;
+  if (isJetStreamError(error, "no-stream"))
+    return [...verdicts.values()].some(({ synced }) => synced) ? OTHER_DOMAIN : undefined;
+  const isRefusal = jetStreamRefusal(error) !== undefined || isTurnedAway(error);
+  return isRefusal ? { reason: "unanswered", detail: natsProblem(error) } : { reason: "unanswered" };
+}
+
+/** The client passes the refusal of its inbox on to each request, as that request's cause. */
+function isTurnedAway(error: unknown): boolean {
+  return error instanceof TurnedAwayError || (error instanceof Error && isTurnedAway(error.cause));
 }
 
 function headersOf({ filter, node, wantsTurn }: Question): MsgHdrs {
@@ -98,7 +136,7 @@ async function ask({ connection }: Link, subject: string, question: MsgHdrs | un
       ? { ...status, ...told, sequence: Number(reply.headers?.get(STATUS_HEADERS.sequence)) }
       : { ...status, ...told };
   } catch (error) {
-    if (permissionViolation(error)) throw error;
+    if (permissionViolation(error) || isTurnedAway(error)) throw error;
     return UNANSWERED;
   }
 }

@@ -1,12 +1,15 @@
 import { headers, type Msg } from "@nats-io/transport-node";
-import { type LeaderReason, STATUS_HEADERS, type StatusReply } from "../../api/status.ts";
+import { readJson } from "../../api/check.ts";
+import type { Refusal } from "../../api/operations.ts";
+import { STATUS_HEADERS, type StatusReply, scopeRequestSchema } from "../../api/status.ts";
 import { encodeToken } from "../../api/subjects.ts";
 import { isTopicName } from "../../api/topics.ts";
 import { pause } from "../runtime/backoff.ts";
+import type { Source } from "../runtime/source.ts";
 import type { Link } from "./link.ts";
 import { type Answer, answerRequests, headersOf } from "./requests.ts";
 import { findStream, lastSequence } from "./stream.ts";
-import type { Term } from "./term.ts";
+import type { Term, TopicStanding } from "./term.ts";
 import { Turns } from "./turns.ts";
 
 /** A request waits this long for a turn, and for writes under way, so that a brief repair shows no subscriber as stale. */
@@ -19,7 +22,6 @@ const MAX_FILTER_LENGTH = 2_048;
 export function answerStatus(link: Link, term: Term): void {
   const { subjects } = link;
   const { source } = term.served;
-  const topicOf = (subject: string): string => subject.slice(subject.lastIndexOf(".") + 1);
   const turns = new Turns(() => Promise.allSettled([findStream(link), pause(SHORTEST_ROUND_MS, term.signal)]));
   const respond = async (request: Msg, workspace?: string): Promise<Answer | undefined> => {
     const question = headersOf(request);
@@ -33,11 +35,48 @@ export function answerStatus(link: Link, term: Term): void {
     if (turn) answered.headers?.set(STATUS_HEADERS.turn, (await turn) ? "now" : "later");
     return term.lease.isHeld() ? answered : undefined;
   };
-  answerRequests(link, subjects.status(), term.signal, (request) => {
-    const workspace = subjects.addressee(request.subject);
-    return workspace !== undefined && source.owns(workspace) ? respond(request, workspace) : undefined;
+  // A leader that cannot be asked is of no use to any subscriber.
+  answerWorkspaces(link, source, term.signal, respond, (refusal) => term.fail(refusal));
+  answerRequests(link, subjects.sourceStatus(source.name), term.signal, (request) => {
+    const { workspaces } = readJson(scopeRequestSchema, request.string() || undefined) ?? {};
+    if (!workspaces) return respond(request);
+    const topic = topicOf(request.subject);
+    const unserved = workspaces.filter((workspace) => !isTopicName(topic) || !term.serves(topic, workspace));
+    return term.lease.isHeld() ? { body: { unserved } } : undefined;
   });
-  answerRequests(link, subjects.sourceStatus(source.name), term.signal, (request) => respond(request));
+}
+
+/** Tells all who ask why the source has no leader, while JetStream lets nobody lead it. `term` is the last one's. */
+export function answerWithoutLeader(
+  link: Link,
+  source: Source,
+  term: number,
+  detail: string,
+  signal: AbortSignal,
+): void {
+  const status = (): Answer => reply(term, { synced: false, reason: "repairing", detail });
+  const refusal: Refusal = { error: `no replica can lead: ${detail}` };
+  answerWorkspaces(link, source, signal, status);
+  answerRequests(link, link.subjects.sourceStatus(source.name), signal, status);
+  answerRequests(link, link.subjects.sourceReport(source.name), signal, () => ({ body: refusal }));
+}
+
+function answerWorkspaces(
+  link: Link,
+  source: Source,
+  signal: AbortSignal,
+  respond: (request: Msg, workspace: string) => Answer | Promise<Answer | undefined>,
+  refused?: (refusal: Error) => void,
+): void {
+  const respondIfOwn = (request: Msg): ReturnType<typeof respond> | undefined => {
+    const workspace = link.subjects.addressee(request.subject);
+    return workspace !== undefined && source.owns(workspace) ? respond(request, workspace) : undefined;
+  };
+  answerRequests(link, link.subjects.status(), signal, respondIfOwn, refused);
+}
+
+function topicOf(subject: string): string {
+  return subject.slice(subject.lastIndexOf(".") + 1);
 }
 
 /** Undefined if it cannot be told, or if the filter reaches beyond the workspace. */
@@ -49,27 +88,30 @@ async function lastOf(link: Link, { audit }: Term, filter = "", workspace?: stri
 
 /** Says `synced` only once the stream has been checked after the request came. */
 async function answer(term: Term, topic: string, workspace?: string): Promise<Answer> {
-  if (!isTopicName(topic)) return unsynced(term, "not-served");
+  if (!isTopicName(topic)) return unsynced(term, { state: "not-served" });
   const { audit } = term;
-  const { state } = term.standing(topic, workspace);
-  if (state !== "synced" && !term.isStoring(topic, workspace)) return unsynced(term, state);
-  if (!audit || !(await audit.holds())) return unsynced(term, "repairing");
+  const before = term.standing(topic, workspace);
+  if (before.state !== "synced" && !term.isStoring(topic, workspace)) return unsynced(term, before);
+  if (!audit || !(await audit.holds())) return unsynced(term, { state: "repairing", detail: audit?.problem });
 
   const deadline = performance.now() + PATIENCE_MS;
   while (term.isStoring(topic, workspace) && performance.now() < deadline && !term.signal.aborted) {
     await pause(RECHECK_MS, term.signal);
   }
-  const now = term.signal.aborted ? "repairing" : term.standing(topic, workspace).state;
-  return now === "synced" ? reply(term, { synced: true, epoch: audit.epoch }, audit.through) : unsynced(term, now);
+  const now = term.signal.aborted ? { state: "repairing" as const } : term.standing(topic, workspace);
+  if (now.state !== "synced") return unsynced(term, now);
+  return reply(term.lease.record.term, { synced: true, epoch: audit.epoch }, audit.through);
 }
 
-function unsynced(term: Term, reason: LeaderReason): Answer {
-  return reply(term, { synced: false, reason });
+/** The detail of any other reason is about the cluster, and could tell a tenant of other workspaces. */
+function unsynced({ lease }: Term, { state, detail }: TopicStanding): Answer {
+  const reason = state === "synced" ? "repairing" : state;
+  return reply(lease.record.term, { synced: false, reason, detail: reason === "repairing" ? detail : undefined });
 }
 
-function reply({ lease }: Term, body: StatusReply, sequence?: number): Answer {
+function reply(term: number, body: StatusReply, sequence?: number): Answer {
   const fence = headers();
-  fence.set(STATUS_HEADERS.term, String(lease.record.term));
+  fence.set(STATUS_HEADERS.term, String(term));
   if (sequence !== undefined) fence.set(STATUS_HEADERS.sequence, String(sequence));
   return { body, headers: fence };
 }

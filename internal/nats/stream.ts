@@ -2,18 +2,19 @@ import { randomUUID } from "node:crypto";
 import { DiscardPolicy, RetentionPolicy, StorageType, type StreamConfig, type StreamInfo } from "@nats-io/jetstream";
 import { UsageError } from "../../api/errors.ts";
 import type { Subjects } from "../../api/subjects.ts";
-import { isJetStreamError, unless } from "./jetstream-errors.ts";
-import type { Link } from "./link.ts";
-import { checkServer } from "./server-version.ts";
+import { checkNoStreamElsewhere, checkOneStream } from "./domains.ts";
+import { DamageError, isJetStreamError, unless } from "./jetstream-errors.ts";
+import { type Link, natsProblem } from "./link.ts";
+import { checkServerOf } from "./server-version.ts";
 
 /** Each subscription is a consumer, and nats-server 2.15 allows a stream that names no limit only 1,000. */
 const MAX_CONSUMERS = 100_000;
 
-/** Used only where the bus creates the stream or the lease bucket. */
 export interface StorageSettings {
+  /** This and `storage` count only where the bus creates the stream or the lease bucket. */
   readonly replicas: number;
   readonly storage: "file" | "memory";
-  /** The stream's `max_bytes`. */
+  /** The stream's `max_bytes`. Without it, the stream keeps the one that it has. */
   readonly maxBytes?: number | undefined;
 }
 
@@ -23,16 +24,42 @@ export function storageType({ storage }: StorageSettings): StorageType {
 
 /** Creates the stream if it is absent. Throws a UsageError if the server, or a stream of that name, does not fit. */
 export async function ensureStream(link: Link, settings: StorageSettings): Promise<StreamInfo> {
-  const { subjects } = link;
-  checkServer(link.connection.info, settings.replicas);
+  checkServerOf(link, settings.replicas);
   const info = (await findStream(link)) ?? (await createStream(link, settings));
-  checkServer(link.connection.info, info.config.num_replicas);
-  const misfits = streamMisfits(info.config, subjects);
-  if (misfits.length === 0) return info;
-  throw new UsageError(
-    `the stream ${subjects.stream} exists but does not fit: ${misfits.join("; ")}. ` +
-      "Correct or delete it, or choose another name with --bus",
-  );
+  await checkStream(link, info, settings);
+  const { maxBytes = info.config.max_bytes } = settings;
+  if (maxBytes === info.config.max_bytes) return info;
+  const { streams } = await link.manager;
+  return streams.update(info.config.name, { max_bytes: maxBytes, discard: DiscardPolicy.New }).catch(rethrowUnfit);
+}
+
+/** Throws a UsageError if the bus cannot use this stream with these settings. */
+export async function checkStream(link: Link, { config, state }: StreamInfo, settings: StorageSettings): Promise<void> {
+  checkServerOf(link, config.num_replicas);
+  const misfits = streamMisfits(config, link.subjects);
+  if (misfits.length > 0) {
+    throw new UsageError(
+      `the stream ${config.name} exists but does not fit: ${misfits.join("; ")}. ` +
+        "Correct or delete it, or choose another name with --bus",
+    );
+  }
+  // The server would make room by dropping records.
+  if (settings.maxBytes !== undefined && settings.maxBytes < state.bytes && settings.maxBytes !== config.max_bytes) {
+    throw new UsageError(`the stream ${config.name} already holds ${state.bytes} bytes: raise --stream-max-bytes`);
+  }
+  await checkOneStream(link);
+}
+
+/** Names each setting that asks for more than a stream that exists has, and that the bus does not change. */
+export function unappliedSettings(config: StreamConfig, { replicas, storage }: StorageSettings): string[] {
+  return [
+    replicas > config.num_replicas &&
+      `--stream-replicas is ${replicas}, but the stream exists with ${config.num_replicas}: ` +
+        "change it and the lease bucket with `nats stream edit`",
+    storage === "memory" &&
+      config.storage !== StorageType.Memory &&
+      "--stream-storage is memory, but the stream exists on disk: delete it, and the bus makes it again",
+  ].filter((remark) => remark !== false);
 }
 
 export async function findStream(link: Link): Promise<StreamInfo | undefined> {
@@ -48,12 +75,14 @@ export async function findStream(link: Link): Promise<StreamInfo | undefined> {
 async function createStream(link: Link, settings: StorageSettings): Promise<StreamInfo> {
   const { stream, allState, epoch } = link.subjects;
   const { streams } = await link.manager;
+  await checkNoStreamElsewhere(link);
   const config = {
     name: stream,
     description: "The latest state of each contractbus record. Rebuilt from Kubernetes if lost.",
     subjects: [allState, epoch],
     max_msgs_per_subject: 1,
-    // If a limit is set later, a full stream must refuse writes rather than drop live records.
+    max_bytes: settings.maxBytes ?? -1,
+    // A full stream must refuse writes rather than drop live records.
     discard: DiscardPolicy.New,
     storage: storageType(settings),
     num_replicas: settings.replicas,
@@ -63,15 +92,28 @@ async function createStream(link: Link, settings: StorageSettings): Promise<Stre
     const roomy = await unless("too-many-consumers", streams.add({ ...config, max_consumers: MAX_CONSUMERS }));
     return roomy ?? (await streams.add(config));
   } catch (error) {
-    if (!isJetStreamError(error, "subjects-taken")) throw error;
+    if (!isJetStreamError(error, "subjects-taken")) rethrowUnfit(error);
     throw new UsageError(
       `another stream holds the subjects of ${stream}: delete it, or choose another name with --bus`,
     );
   }
 }
 
+function rethrowUnfit(error: unknown): never {
+  throw isJetStreamError(error, "unfit-settings") ? new UsageError(natsProblem(error)) : error;
+}
+
+/** How many consumers the stream may have. Undefined if neither it nor the account says. */
+export async function consumerLimit(link: Link, config: StreamConfig): Promise<number | undefined> {
+  // The bus can work without the right to read the account's limits.
+  const account = await (await link.manager).getAccountInfo().catch(() => undefined);
+  const tier = account?.tiers?.[config.num_replicas > 1 ? "R3" : "R1"] ?? account;
+  const limits = [config.max_consumers, tier?.limits.max_consumers ?? -1].filter((limit) => limit > 0);
+  return limits.length > 0 ? Math.min(...limits) : undefined;
+}
+
 /** Each way in which a stream's settings would lose records or break the bus's requests. */
-export function streamMisfits(config: StreamConfig, { allState, epoch }: Subjects): string[] {
+function streamMisfits(config: StreamConfig, { allState, epoch }: Subjects): string[] {
   const hasLimit = config.max_bytes > 0 || config.max_msgs > 0;
   const rules: [fits: boolean, need: string][] = [
     [
@@ -113,7 +155,9 @@ export async function ensureEpoch(link: Link, distrusted?: string): Promise<stri
     });
     return epoch;
   } catch (error) {
-    const theirs = isJetStreamError(error, "wrong-sequence") ? await readEpoch(link) : undefined;
+    if (!isJetStreamError(error, "wrong-sequence")) throw error;
+    const theirs = await readEpoch(link);
+    if (theirs?.sequence === stored?.sequence) throw new DamageError("the stream refuses a new epoch for no reason");
     if (!theirs || theirs.epoch === distrusted) throw error;
     return theirs.epoch;
   }

@@ -1,16 +1,18 @@
 import { AckPolicy, type ConsumerInfo } from "@nats-io/jetstream";
-import { headers, millis } from "@nats-io/transport-node";
+import { millis } from "@nats-io/transport-node";
 import PQueue from "p-queue";
-import { z } from "zod";
 import { ContractBusError } from "../../api/errors.ts";
 import { matchesFilter } from "../../api/subjects.ts";
 import { jitter, pause } from "../runtime/backoff.ts";
-import { type Metric, type Telemetry, Trouble } from "../runtime/telemetry.ts";
-import { SWEEP_HEADER } from "./audit.ts";
-import { lapseGroup, listConsumers } from "./group-admin.ts";
-import { isJetStreamCode, unless } from "./jetstream-errors.ts";
+import { MultiMap } from "../runtime/multi-map.ts";
+import type { Metric, Telemetry, Trouble } from "../runtime/telemetry.ts";
+import type { Audit } from "./audit.ts";
+import { listConsumers, UNANSWERED_ADVICE } from "./consumer-list.ts";
+import { lapseGroup } from "./group-admin.ts";
+import { unless } from "./jetstream-errors.ts";
 import type { Copy, Ledger } from "./ledger.ts";
-import { API_TIMEOUT_MS, type Link, natsProblem } from "./link.ts";
+import { type Link, natsProblem } from "./link.ts";
+import { sweepMark } from "./removals.ts";
 
 const SWEPT: Metric = { name: "contractbus_swept_gones_total", help: "Gone messages removed from the stream." };
 
@@ -19,10 +21,6 @@ export const MIN_AGE_MS = 300_000;
 const SWEEP_EVERY_MS = 60_000;
 const CONCURRENCY = 16;
 
-const deleteReplySchema = z.object({
-  error: z.object({ err_code: z.number().optional(), description: z.string() }).optional(),
-});
-
 interface SweepSettings {
   readonly minAgeMs: number;
   readonly goneTtlMs: number;
@@ -30,21 +28,29 @@ interface SweepSettings {
   readonly epoch: string;
 }
 
-/** Removes a source's old gone messages, until `signal` aborts. */
+interface Sweeping {
+  readonly link: Link;
+  readonly ledger: Ledger;
+  readonly audit: Audit;
+  readonly goneTtlMs: number;
+  readonly trouble: Trouble;
+}
+
+/** Removes a source's old gone messages, and those that belong to no source, until `signal` aborts. */
 export async function keepSweeping(
-  link: Link,
-  ledger: Ledger,
-  { goneTtlMs, epoch }: Omit<SweepSettings, "minAgeMs">,
+  { link, ledger, audit, goneTtlMs, trouble }: Sweeping,
   telemetry: Telemetry,
   signal: AbortSignal,
 ): Promise<void> {
   const countSwept = telemetry.counter(SWEPT);
-  const trouble = new Trouble(telemetry.log, "sweeping gone messages");
+  const settings = { minAgeMs: Math.min(MIN_AGE_MS, goneTtlMs), goneTtlMs, epoch: audit.epoch };
   while (!signal.aborted) {
     await pause(jitter(Math.min(SWEEP_EVERY_MS, goneTtlMs / 4)), signal);
     if (signal.aborted || !link.connected) continue;
     try {
-      countSwept(await sweep(link, ledger, { minAgeMs: Math.min(MIN_AGE_MS, goneTtlMs), goneTtlMs, epoch }, signal));
+      countSwept(await sweep(link, ledger, settings, signal));
+      await audit.reviewClaims();
+      countSwept(await sweep(link, audit.unclaimed.ledger, settings, signal));
       trouble.clear();
     } catch (error) {
       if (!signal.aborted) trouble.report(natsProblem(error));
@@ -55,7 +61,7 @@ export async function keepSweeping(
 /**
  * Removes each gone that is old enough and that every consumer has had, and each that has reached its time to live.
  * A plain subscriber that is still behind by then loses its consumer first, so that it replays, and a group is
- * marked as lapsed. Returns how many.
+ * marked as lapsed. Returns how many. Removes none, and throws, unless it can tell how far every consumer has read.
  */
 export async function sweep(
   link: Link,
@@ -67,12 +73,15 @@ export async function sweep(
   const old = [...ledger.gones].filter(({ storedAt }) => now - storedAt >= minAgeMs).map((copy) => ({ ...copy }));
   if (old.length === 0) return 0;
   const manager = await link.manager;
-  const behind = (await listConsumers(link)).filter((info) => info.num_pending + info.num_ack_pending > 0);
+  const { consumers, unanswered } = await listConsumers(link);
+  if (unanswered.length > 0) throw new ContractBusError(`no gone can be swept while ${UNANSWERED_ADVICE}`);
+  const readersOf = byWorkspace(consumers);
 
   const evicted = new Set<ConsumerInfo>();
   const lapsed = new Set<ConsumerInfo>();
   const due = old.filter((gone) => {
-    const waiting = behind.filter((consumer) => awaits(consumer, link.subjects.state(gone), gone.sequence));
+    const subject = link.subjects.state(gone);
+    const waiting = readersOf(subject).filter((consumer) => awaits(consumer, subject, gone.sequence));
     if (waiting.length > 0 && now - gone.storedAt < goneTtlMs) return false;
     for (const consumer of waiting) {
       if (!isGroup(consumer)) evicted.add(consumer);
@@ -85,6 +94,14 @@ export async function sweep(
   const pool = new PQueue({ concurrency: CONCURRENCY });
   await pool.addAll(due.map((gone) => async () => signal.aborted || remove(link, ledger, gone, epoch)));
   return due.length;
+}
+
+/** Makes a function that gives the consumers of a subject's workspace, and those of all workspaces. */
+function byWorkspace(consumers: readonly ConsumerInfo[]): (subject: string) => ConsumerInfo[] {
+  const workspaceOf = (subject = ""): string => subject.split(".")[2]?.replace(">", "*") ?? "*";
+  const readers = new MultiMap<string, ConsumerInfo>();
+  for (const consumer of consumers) readers.add(workspaceOf(consumer.config.filter_subject), consumer);
+  return (subject) => [...readers.get(workspaceOf(subject)), ...readers.get("*")];
 }
 
 function isGroup({ config }: ConsumerInfo): boolean {
@@ -102,9 +119,10 @@ function misses({ config, created, delivered, num_waiting }: ConsumerInfo, { seq
   return Date.parse(created) < storedAt && !wasHad;
 }
 
+/** The count of pending messages is not used, since it is 0 on a replica that lags. */
 function awaits(consumer: ConsumerInfo, subject: string, sequence: number): boolean {
-  const { stream_seq: reached } = isGroup(consumer) ? consumer.ack_floor : consumer.delivered;
-  return reached < sequence && matchesFilter(subject, consumer.config.filter_subject ?? ">");
+  const { stream_seq: reached } = consumer.num_ack_pending > 0 ? consumer.ack_floor : consumer.delivered;
+  return reached < sequence && matchesFilter(subject, consumer.config.filter_subject || ">");
 }
 
 /** By sequence, so that a record stored since is safe. It leaves the ledger first, so that no recount misses it. */
@@ -112,18 +130,7 @@ async function remove(link: Link, ledger: Ledger, gone: Copy, epoch: string): Pr
   const copy = ledger.find(gone);
   if (copy?.sequence !== gone.sequence) return;
   ledger.remove(copy);
-  await deleteMessage(link, gone.sequence, epoch);
-}
-
-/** Succeeds if the message is not there. If it is held up and lands on another stream, the leaders there recount. */
-async function deleteMessage(link: Link, sequence: number, epoch: string): Promise<void> {
-  const marked = headers();
-  marked.set(SWEEP_HEADER, epoch);
-  const reply = await link.connection.request(
-    `$JS.API.STREAM.MSG.DELETE.${link.subjects.stream}`,
-    JSON.stringify({ seq: sequence, no_erase: true }),
-    { headers: marked, timeout: API_TIMEOUT_MS },
-  );
-  const { error } = deleteReplySchema.parse(reply.json());
-  if (error && !isJetStreamCode(error.err_code, "no-message")) throw new ContractBusError(error.description);
+  // If the request is held up and lands on another stream, its mark has the leaders there recount.
+  const body = { seq: gone.sequence, no_erase: true };
+  await unless("no-message", link.call(`STREAM.MSG.DELETE.${link.subjects.stream}`, body, sweepMark(epoch)));
 }

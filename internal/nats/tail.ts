@@ -5,6 +5,7 @@ import { ContractBusError } from "../../api/errors.ts";
 import { childController } from "../runtime/signals.ts";
 import { Wakeup } from "../runtime/wakeup.ts";
 import type { Delivery } from "./delivery.ts";
+import { DamageError, unless } from "./jetstream-errors.ts";
 import type { Link } from "./link.ts";
 import { readAhead } from "./read-ahead.ts";
 import { lastSequence } from "./stream.ts";
@@ -128,7 +129,8 @@ export class Tail {
   async #start(): Promise<void> {
     const { filter, headersOnly, from } = this.#options;
     const manager = await this.#link.manager;
-    const creating = manager.consumers.add(this.#link.subjects.stream, {
+    const { stream } = this.#link.subjects;
+    const config = {
       name: this.#name,
       filter_subject: filter,
       ack_policy: AckPolicy.None,
@@ -137,8 +139,12 @@ export class Tail {
       headers_only: headersOnly,
       mem_storage: true,
       num_replicas: 1,
-      inactive_threshold: nanos(INACTIVE_MS),
-    });
+    };
+    // A stream with a shorter limit on idle consumers refuses ours, and its own then applies.
+    const creating = unless(
+      "inactive-too-long",
+      manager.consumers.add(stream, { ...config, inactive_threshold: nanos(INACTIVE_MS) }),
+    ).then((info) => info ?? manager.consumers.add(stream, config));
     const info = await creating.catch((error: unknown) => {
       // A busy server makes the consumer late.
       if (error instanceof TimeoutError) this.#release();
@@ -148,14 +154,15 @@ export class Tail {
     else this.signal.addEventListener("abort", () => this.#release());
     this.#node = info.cluster?.name ? (info.cluster.leader ?? "") : undefined;
     if (this.#options.accepts?.(this.#node ?? "") === false) this.#fail("the consumer is on another node");
-    readAhead(this.#link, this.#name, (delivery) => this.#take(delivery), this.signal);
+    const refused = (refusal: Error): void => this.#ending.abort(refusal);
+    readAhead(this.#link, info, (delivery) => this.#take(delivery), refused, this.signal);
   }
 
   /** Not a request: nobody waits for the answer, and a consumer that is left expires. */
   #release(): void {
     const { connected, connection, subjects } = this.#link;
     if (connected && !connection.isClosed())
-      connection.publish(`$JS.API.CONSUMER.DELETE.${subjects.stream}.${this.#name}`);
+      connection.publish(this.#link.api(`CONSUMER.DELETE.${subjects.stream}.${this.#name}`));
   }
 
   #take(delivery: Delivery): void {
@@ -186,7 +193,9 @@ export class Tail {
       return this.#info();
     }
     if (info.delivered.consumer_seq < received) throw new ContractBusError("the consumer was reset");
-    this.#checkProgress(info.num_pending > 0 || info.delivered.consumer_seq > this.#received);
+    // The server has our pull and says that it has messages for it, yet sends none.
+    const isStuck = info.num_waiting > 0 && info.delivered.consumer_seq === this.#received;
+    this.#checkProgress(info.num_pending > 0 || info.delivered.consumer_seq > this.#received, isStuck);
     return info;
   }
 
@@ -199,12 +208,15 @@ export class Tail {
     this.#awaited = Number.POSITIVE_INFINITY;
   }
 
-  #checkProgress(outstanding: boolean): void {
+  #checkProgress(outstanding: boolean, isStuck = false): void {
     this.signal.throwIfAborted();
     const now = performance.now();
     if (!outstanding) this.#seen = { received: -1, at: now };
     else if (this.#seen.received !== this.#received) this.#seen = { received: this.#received, at: now };
-    else if (now - this.#seen.at > STALL_MS) throw new ContractBusError("the consumer stopped delivering");
+    else if (now - this.#seen.at > STALL_MS) {
+      if (isStuck) throw new DamageError("the stream counts messages that it cannot deliver");
+      throw new ContractBusError("the consumer stopped delivering");
+    }
   }
 
   async #guarded(work: () => Promise<void>): Promise<void> {

@@ -5,17 +5,19 @@ import { isSameCluster } from "../../api/workspaces.ts";
 import { backoffMs, pause, SERVER_BACKOFF, settledWithin } from "../runtime/backoff.ts";
 import type { ServedSource, TopicStates } from "../runtime/served-source.ts";
 import { aborted, childController, onAbort } from "../runtime/signals.ts";
+import { Trouble } from "../runtime/telemetry.ts";
 import type { Audit } from "./audit.ts";
 import { DecodedMessage } from "./decoder.ts";
 import { Encoder } from "./encoder.ts";
 import type { Lease } from "./lease.ts";
 import { Ledger } from "./ledger.ts";
-import type { Link } from "./link.ts";
+import { type Link, natsProblem, permissionViolation } from "./link.ts";
 import { Publisher } from "./publisher.ts";
 import { keepSweeping } from "./sweeper.ts";
 import { Tail } from "./tail.ts";
 
 const DRAIN_TIMEOUT_MS = 5_000;
+const OUT_OF_CONSUMERS = "no further subscriber can read: raise max_consumers on the stream or the account";
 
 export interface TermSettings {
   readonly link: Link;
@@ -38,6 +40,8 @@ export class Term {
   readonly #settings: TermSettings;
   readonly #ending: AbortController;
   readonly #publishers = new Map<TopicName, Publisher>();
+  readonly #sweeping: Trouble;
+  #refusal: string | undefined;
   #unstored: "starting" | "repairing";
   #audit: Audit | undefined;
   #encoder: Encoder | undefined;
@@ -50,6 +54,25 @@ export class Term {
     this.#settings = settings;
     this.#ending = childController(lease.signal);
     this.#unstored = isRepair ? "repairing" : "starting";
+    this.#sweeping = new Trouble(served.telemetry.log, "sweeping gone messages");
+    settings.link.onRefusal((refusal) => {
+      if (permissionViolation(refusal)) this.#refusal = natsProblem(refusal);
+    }, this.signal);
+    settings.link.onConnectivity(() => {
+      this.#refusal = undefined;
+    }, this.signal);
+  }
+
+  /** What goes wrong without making a topic stale, by name. */
+  get problems(): Record<string, string> {
+    const problems = {
+      NATS: this.#refusal,
+      sweep: this.#sweeping.cause,
+      consumers: this.#audit?.isOutOfConsumers ? OUT_OF_CONSUMERS : undefined,
+    };
+    return Object.fromEntries(
+      Object.entries(problems).filter((entry): entry is [string, string] => entry[1] !== undefined),
+    );
   }
 
   get signal(): AbortSignal {
@@ -90,11 +113,24 @@ export class Term {
     this.#ending.abort();
   }
 
+  /** Ends the term at once, because it cannot do its work. */
+  fail(error: Error): void {
+    this.#ending.abort(error);
+  }
+
+  /** Whether the leader keeps the workspace's topic up to date, or will once it can. */
+  serves(topic: TopicName, workspace: string): boolean {
+    return this.served.source.serves(workspace) && this.standing(topic, workspace).state !== "not-served";
+  }
+
   /** As far as this process knows, without asking the stream. With no workspace, of the whole source. */
   standing(topic: TopicName, workspace?: string): TopicStanding {
     if (!this.served.projections.some((projection) => projection.topic === topic)) return { state: "not-served" };
+    if (!this.#states && workspace !== undefined && !this.served.source.serves(workspace))
+      return { state: "not-served" };
     const health = this.#states?.get(topic)?.health(workspace);
     if (health && !health.ready && health.reason !== "starting") return { state: health.reason, detail: health.detail };
+    if (this.#audit?.problem) return { state: "repairing", detail: this.#audit.problem };
     const publisher = this.#publishers.get(topic);
     if (publisher?.isStored(workspace)) return { state: "synced" };
     return publisher?.problem ? { state: "repairing", detail: publisher.problem } : { state: this.#unstored };
@@ -183,7 +219,7 @@ export class Term {
       if (publisher?.isStored()) this.#unstored = "repairing";
       publisher?.repair(address);
     };
-    void keepSweeping(link, ledger, { goneTtlMs, epoch: audit.epoch }, served.telemetry, this.signal);
+    void keepSweeping({ link, ledger, audit, goneTtlMs, trouble: this.#sweeping }, served.telemetry, this.signal);
   }
 }
 

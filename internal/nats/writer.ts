@@ -1,20 +1,16 @@
+import { JetStreamApiError } from "@nats-io/jetstream";
 import type { Msg, NatsConnectionImpl } from "@nats-io/transport-node";
 import { z } from "zod";
 import { checker } from "../../api/check.ts";
 import { ContractBusError } from "../../api/errors.ts";
-import { isJetStreamCode } from "./jetstream-errors.ts";
-import { API_TIMEOUT_MS, type Link } from "./link.ts";
+import { apiErrorSchema, isJetStreamCode } from "./jetstream-errors.ts";
+import { API_TIMEOUT_MS, type Link, permissionViolation } from "./link.ts";
 import { listen } from "./requests.ts";
 import { utf8 } from "./utf8.ts";
 
 const CRLF = Buffer.from("\r\n");
 
-const checkAck = checker(
-  z.object({
-    seq: z.number().optional(),
-    error: z.object({ err_code: z.number().optional(), description: z.string() }).optional(),
-  }),
-);
+const checkAck = checker(z.object({ seq: z.number().optional(), error: apiErrorSchema }));
 
 export interface OutgoingMessage {
   /** Whole lines, each ending in CRLF. */
@@ -24,6 +20,7 @@ export interface OutgoingMessage {
 }
 
 interface Pending {
+  readonly subject: string;
   readonly sentAt: number;
   /** The highest sequence known when the write was sent. */
   readonly after: number;
@@ -47,13 +44,22 @@ export class Writer {
   /** The highest stream sequence known to have existed. */
   highest = 0;
 
-  /** `stored` hears of each acknowledgement first; `rewound` if its sequence had been used before. */
-  constructor(link: Link, signal: AbortSignal, stored: (sequence: number, rewound: boolean) => void) {
+  /**
+   * `stored` hears of each acknowledgement first; `rewound` if its sequence had been used before.
+   * `refused` is told if NATS does not let the writer hear acknowledgements at all.
+   */
+  constructor(
+    link: Link,
+    signal: AbortSignal,
+    stored: (sequence: number, rewound: boolean) => void,
+    refused?: (refusal: Error) => void,
+  ) {
     this.#link = link;
     this.#inbox = `${link.newInbox()}.`;
     this.#signal = signal;
     this.#stored = stored;
-    listen(link, `${this.#inbox}*`, signal, (reply) => this.#acknowledged(reply));
+    listen(link, `${this.#inbox}*`, signal, (reply) => this.#acknowledged(reply), refused);
+    link.onRefusal((refusal) => this.#denied(refusal), signal);
     link.onConnectivity(() => this.#expire(0, "the connection to NATS was lost"), signal);
     const timer = setInterval(() => this.#expire(API_TIMEOUT_MS, "JetStream did not acknowledge a write"), 1_000);
     signal.addEventListener("abort", () => {
@@ -68,7 +74,7 @@ export class Writer {
       if (this.#signal.aborted || !this.#link.connected) throw new ContractBusError("the connection to NATS was lost");
       const id = ++this.#lastId;
       this.#send(subject, this.#inbox + id, `Nats-Expected-Last-Subject-Sequence: ${expected}\r\n${headers}`, body);
-      this.#pending.set(id, { sentAt: performance.now(), after: this.highest, resolve, reject });
+      this.#pending.set(id, { subject, sentAt: performance.now(), after: this.highest, resolve, reject });
     });
   }
 
@@ -104,8 +110,19 @@ export class Writer {
     } else if (isJetStreamCode(error?.err_code, "wrong-sequence")) {
       pending.resolve(undefined);
     } else {
-      pending.reject(new ContractBusError(`JetStream refused a write: ${error?.description ?? "no stream answered"}`));
+      pending.reject(error ? new JetStreamApiError(error) : new ContractBusError("no stream answered a write"));
     }
+    this.#release();
+  }
+
+  #denied(refusal: Error): void {
+    const subject = permissionViolation(refusal)?.subject;
+    const [id, pending] = [...this.#pending].find(([, write]) => write.subject === subject) ?? [];
+    if (id === undefined) return;
+    this.#pending.delete(id);
+    // Each record has a subject of its own, and one fault should read the same for all.
+    const cause = `NATS does not permit a publish under ${this.#link.subjects.allState}: see \`contractbus permissions\``;
+    pending?.reject(new ContractBusError(cause));
     this.#release();
   }
 

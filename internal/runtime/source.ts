@@ -71,6 +71,8 @@ export interface Source {
   readonly claim: Claim;
   /** Whether the workspace is this source's to answer for, be it in scope or not. */
   owns(workspace: string): boolean;
+  /** Whether the workspace is its own and in scope. The settings decide that, so it is known before any list. */
+  serves(workspace: string): boolean;
   /** One attempt to learn the cluster's identity, in the form that `isSameCluster` compares. */
   identify(signal: AbortSignal): Promise<string>;
   /** A source that has several servers learns here which to ask. It is called as a term begins, with the term's signal. */

@@ -84,5 +84,5 @@ export class StatusBoard {
 }
 
 function isSame(a: FeedStatus, b: FeedStatus): boolean {
-  return a.type === "stale" && b.type === "stale" ? a.reason === b.reason : a.type === b.type;
+  return a.type === "stale" && b.type === "stale" ? a.reason === b.reason && a.detail === b.detail : a.type === b.type;
 }

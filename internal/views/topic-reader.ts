@@ -133,7 +133,7 @@ export async function syncedSubscription(
       hasHeard = true;
       const { status } = subscription;
       if (status.type === "synced") synced.resolve(onSynced?.());
-      else if (status.reason === "not-served") synced.reject(staleError(selector, status));
+      else if (status.reason === "not-served" || status.permanent) synced.reject(staleError(selector, status));
       return onStatus?.(told);
     },
   });
@@ -181,11 +181,11 @@ function unlessClosed<Value>(
 }
 
 function staleError({ workspace, topic }: Selector, status: Status, advice?: string): StaleError {
-  const reason = status.type === "stale" ? status.reason : "starting";
+  const { reason = "starting", detail } = status.type === "stale" ? status : {};
   const where = JSON.stringify(workspace instanceof Glob ? workspace.pattern : workspace);
   const source = status.source === undefined ? "" : ` on source ${JSON.stringify(status.source)}`;
   return new StaleError(
     reason,
-    `cannot read ${topic} of ${where}${source} (${reason}): ${advice ?? STALE_ADVICE[reason]}`,
+    `cannot read ${topic} of ${where}${source} (${reason}): ${advice ?? detail ?? STALE_ADVICE[reason]}`,
   );
 }

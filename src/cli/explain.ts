@@ -12,7 +12,7 @@ import { readFlags } from "../server/settings/read.ts";
 import { addFlags, addNatsFlags, JSON_FLAG, TOPIC_FLAG } from "./flags.ts";
 import { withLink } from "./link.ts";
 import { printTable, type Row } from "./table.ts";
-import { printJson, type Span, styled } from "./terminal.ts";
+import { printJson, type Span, styled, warn } from "./terminal.ts";
 import { unknownWorkspaceText } from "./unknown-workspace.ts";
 
 const FLAGS = { ...TOPIC_FLAG, ...JSON_FLAG };
@@ -77,7 +77,7 @@ async function standingsOf(
 ): Promise<GroupStanding[] | undefined> {
   let groups: GroupSummary[];
   try {
-    groups = await listGroups(link);
+    groups = await listGroups(link, warn);
   } catch (error) {
     if (permissionViolation(error)) return undefined;
     throw error;

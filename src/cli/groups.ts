@@ -5,7 +5,7 @@ import { findStream } from "../../internal/nats/stream.ts";
 import { addNatsFlags } from "./flags.ts";
 import { withLink } from "./link.ts";
 import { headingRow, printTable } from "./table.ts";
-import { note, print, printJson } from "./terminal.ts";
+import { note, print, printJson, warn } from "./terminal.ts";
 
 /** The whole of a consumer's name would let a reader of the output pull from it. */
 const ID_LENGTH = 8;
@@ -16,7 +16,7 @@ export function define(command: Command): void {
     withLink(command, async (link) => {
       if (!(await findStream(link)))
         throw new ContractBusError(`there is no stream ${link.subjects.stream}; check --bus`);
-      const groups = await listGroups(link);
+      const groups = await listGroups(link, warn);
       if (remove === undefined) return show(groups, json);
       const group = groups.find((candidate) => idOf(candidate) === remove);
       if (!group) throw new UsageError(`no group has the id ${JSON.stringify(remove)}; see \`contractbus groups\``);

@@ -1,8 +1,9 @@
 import type { Command } from "commander";
 import { ContractBusError } from "../../api/errors.ts";
 import { openConnection } from "../../internal/nats/connection.ts";
+import { jetStreamRefusal } from "../../internal/nats/jetstream-errors.ts";
 import { type Link, natsProblem, permissionViolation } from "../../internal/nats/link.ts";
-import { checkServer } from "../../internal/nats/server-version.ts";
+import { checkServerOf } from "../../internal/nats/server-version.ts";
 import { Telemetry } from "../../internal/runtime/telemetry.ts";
 import { natsOptions } from "./flags.ts";
 
@@ -10,10 +11,12 @@ import { natsOptions } from "./flags.ts";
 export async function withLink<Value>(command: Command, use: (link: Link) => Promise<Value>): Promise<Value> {
   const link = await openConnection(natsOptions(command), new Telemetry().log);
   try {
-    checkServer(link.connection.info, 1);
+    checkServerOf(link, 1);
     return await use(link);
   } catch (cause) {
-    throw permissionViolation(cause) ? new ContractBusError(natsProblem(cause), { cause }) : cause;
+    throw permissionViolation(cause) || jetStreamRefusal(cause)
+      ? new ContractBusError(natsProblem(cause), { cause })
+      : cause;
   } finally {
     await link.close();
   }

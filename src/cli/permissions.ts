@@ -9,7 +9,7 @@ import { NATS_SETTINGS } from "../server/settings/schema.ts";
 import { addFlags, gather } from "./flags.ts";
 import { printJson, printLines, warn } from "./terminal.ts";
 
-const BUS = { bus: NATS_SETTINGS.bus };
+const BUS = { bus: NATS_SETTINGS.bus, jsDomain: NATS_SETTINGS.jsDomain };
 
 /** Never from the environment, where it is the caller's own. */
 const INBOX = {
@@ -36,11 +36,12 @@ export function define(command: Command): void {
   addFlags(command, { ...BUS, ...INBOX }).action(() => {
     const flags = command.opts<Flags>();
     const role = roleOf(flags);
-    const subjects = new Subjects(readSettings(BUS, command.opts(), process.env).bus);
+    const { bus, jsDomain } = readSettings(BUS, command.opts(), process.env);
+    const subjects = new Subjects(bus);
     const { inboxPrefix = inboxPrefixOf(subjects, role) } = readFlags(INBOX, command.opts());
     if (inboxPrefix === "_INBOX") throw new UsageError("--inbox-prefix _INBOX would show this user everyone's replies");
     const groupKey = flags.groups ? randomBytes(16).toString("hex") : undefined;
-    const permissions = permissionsOf(subjects, role, inboxPrefix);
+    const permissions = permissionsOf(subjects, role, inboxPrefix, jsDomain);
     if (flags.json) printJson({ inboxPrefix, groupKey, permissions });
     else printLines(configuration(permissions, inboxPrefix, groupKey));
   });

@@ -1,17 +1,17 @@
 import type { Command } from "commander";
-import { ContractBusError } from "../../api/errors.ts";
+import { ContractBusError, messageOf } from "../../api/errors.ts";
 import type { SourceReport } from "../../api/operations.ts";
 import { type GroupSummary, listGroups } from "../../internal/nats/group-admin.ts";
 import { LeaseBucket } from "../../internal/nats/lease-bucket.ts";
-import type { Link } from "../../internal/nats/link.ts";
+import { type Link, permissionViolation } from "../../internal/nats/link.ts";
 import { askReport } from "../../internal/nats/source-report.ts";
 import { findStream } from "../../internal/nats/stream.ts";
 import { addFlags, addNatsFlags, JSON_FLAG } from "./flags.ts";
 import { withLink } from "./link.ts";
 import { headingRow, printTable, type Row } from "./table.ts";
-import { counted, print, printJson, styled } from "./terminal.ts";
+import { counted, print, printJson, styled, warn } from "./terminal.ts";
 
-interface SourceStatus extends Omit<SourceReport, "leader" | "term"> {
+interface SourceStatus extends Pick<SourceReport, "topics" | "problems"> {
   readonly name: string;
   readonly kind: string;
   /** Null if no leader answers. */
@@ -24,6 +24,7 @@ interface BusStatus {
   readonly sources: readonly SourceStatus[];
   /** Without its consumer's name, which lets anyone pull from it. */
   readonly groups: readonly Omit<GroupSummary, "consumer">[];
+  readonly unclaimed: SourceReport["unclaimed"];
 }
 
 export function define(command: Command): void {
@@ -41,20 +42,30 @@ async function readStatus(link: Link): Promise<BusStatus> {
       `there is no stream ${link.subjects.stream}: start \`contractbus serve\`, or check --bus`,
     );
   }
-  const sources = (await new LeaseBucket(link).list()).map(async ({ source, claim }): Promise<SourceStatus> => {
-    const { leader = null, topics = [], problems = {} } = (await askReport(link, source)) ?? {};
+  const leases = await new LeaseBucket(link).list();
+  const reports = await Promise.all(leases.map(({ source }) => reportOrProblem(link, source)));
+  const sources = leases.map(({ source, claim }, index): SourceStatus => {
+    const { leader = null, topics = [], problems = {} } = reports[index] ?? {};
     return { name: source, kind: claim.kind, leader, topics, problems };
   });
   const { messages, bytes, consumer_count: consumers } = info.state;
   return {
     serverVersion: link.connection.info?.version,
     stream: { name: info.config.name, messages, bytes, replicas: info.config.num_replicas, consumers },
-    sources: await Promise.all(sources),
-    groups: (await listGroups(link)).map(({ consumer: _, ...group }) => group),
+    sources,
+    groups: (await listGroups(link, warn)).map(({ consumer: _, ...group }) => group),
+    unclaimed: reports.find((report) => report?.unclaimed)?.unclaimed,
   };
 }
 
-function show({ serverVersion, stream, sources, groups }: BusStatus): void {
+function reportOrProblem(link: Link, source: string): Promise<Partial<SourceReport> | undefined> {
+  return askReport(link, source).catch((error: unknown) => {
+    if (permissionViolation(error)) throw error;
+    return { problems: { leader: messageOf(error) } };
+  });
+}
+
+function show({ serverVersion, stream, sources, groups, unclaimed }: BusStatus): void {
   const figures = [
     counted(stream.messages, "message"),
     `${(stream.bytes / 2 ** 20).toFixed(1)} MiB`,
@@ -65,6 +76,7 @@ function show({ serverVersion, stream, sources, groups }: BusStatus): void {
   section(["SOURCE", "KIND", "LEADER", "TOPIC", "STATE", "WORKSPACES", "RECORDS"], sources.flatMap(sourceRows));
   section(["GROUP", "WORKSPACE", "TOPIC", "PENDING", "UNFINISHED", "RETRIED"], groups.map(groupRow));
   const remarks = sources.flatMap((source) => remarksOn(source).map((remark) => `${source.name}: ${remark}`));
+  if (unclaimed) remarks.push(remarkOnUnclaimed(unclaimed));
   if (remarks.length > 0) print();
   for (const remark of remarks) print(styled("yellow", "! "), remark);
 }
@@ -101,13 +113,25 @@ function groupRow({
   return [styled("cyan", group), workspace, topic, ...counts, styled("yellow", lapsed ? "missed a deletion" : "")];
 }
 
+function remarkOnUnclaimed({ records, workspaces }: NonNullable<BusStatus["unclaimed"]>): string {
+  return (
+    `no source claims ${counted(records, "record")}${within(workspaces)}; ` +
+    "remove with `contractbus forget NAME`, where NAME is the workspace or the source that it had"
+  );
+}
+
+function within(workspaces: readonly string[] | undefined): string {
+  return workspaces ? ` (in ${workspaces.join(", ")})` : "";
+}
+
 function remarksOn({ leader, topics, problems }: SourceStatus): string[] {
-  if (leader === null)
+  if (leader === null && Object.keys(problems).length === 0)
     return ["no leader answers; start `contractbus serve` for it, or remove it with `contractbus forget`"];
-  const ofTopics = topics.flatMap(({ topic, detail, unserved, unreadable }) =>
+  const ofTopics = topics.flatMap(({ topic, detail, unserved, unservedWorkspaces, unreadable }) =>
     [
       detail,
-      unserved > 0 && `${counted(unserved, "record")} no longer served; remove with \`contractbus forget\``,
+      unserved > 0 &&
+        `${counted(unserved, "record")} no longer served${within(unservedWorkspaces)}; remove with \`contractbus forget\``,
       unreadable > 0 && `${counted(unreadable, "object")} unreadable; the leader's log names each`,
     ].flatMap((remark) => (remark ? `${topic}: ${remark}` : [])),
   );

@@ -2,10 +2,11 @@ import { ClosedError, UsageError } from "../../api/errors.ts";
 import { checkOptions } from "../../api/option-rules.ts";
 import type { KubeSource } from "../../internal/kube/kube-source.ts";
 import type { Campaign } from "../../internal/nats/campaign.ts";
-import { checkNatsOptions, type DialledLink } from "../../internal/nats/connection.ts";
+import { checkNatsOptions } from "../../internal/nats/connection.ts";
 import type { NatsOptions } from "../../internal/nats/connection-options.ts";
 import { GroupKeeper } from "../../internal/nats/group-admin.ts";
 import { joinGroup } from "../../internal/nats/groups.ts";
+import type { Link } from "../../internal/nats/link.ts";
 import { meterConnection, startCampaigns } from "../../internal/nats/publishing.ts";
 import { pause } from "../../internal/runtime/backoff.ts";
 import { deferred } from "../../internal/runtime/deferred.ts";
@@ -62,7 +63,7 @@ class EmbeddedBus implements Bus {
   readonly #closed = deferred<void>();
   readonly #problems = new Map<Served, ReadonlyMap<string, string>>();
   #campaigns: ReadonlyMap<Served, Campaign> = new Map();
-  #link: DialledLink | undefined;
+  #link: Link | undefined;
   #started: Promise<void> | undefined;
   #stopped: Promise<void> | undefined;
 
@@ -118,11 +119,11 @@ class EmbeddedBus implements Bus {
   readiness(): Readiness {
     const hasNats = this.#options.nats !== undefined;
     const nats = hasNats ? (this.#link?.connected ? "connected" : "disconnected") : "off";
-    const sources = this.#sources.map((served) => ({
-      name: served.source.name,
-      ...(hasNats ? campaignStanding(served, this.#campaigns.get(served)) : localStanding(served)),
-      problems: Object.fromEntries(this.#problems.get(served) ?? []),
-    }));
+    const sources = this.#sources.map((served) => {
+      const standing = hasNats ? campaignStanding(served, this.#campaigns.get(served)) : localStanding(served);
+      const problems = { ...standing.problems, ...Object.fromEntries(this.#problems.get(served) ?? []) };
+      return { name: served.source.name, ...standing, problems };
+    });
     const natsDetail = this.#link ? this.#link.connectionProblem() : this.#joinTrouble.cause;
     const ready = !this.#stopping.signal.aborted && natsDetail === undefined && isReady(nats, sources);
     return { ready, nats, ...(natsDetail !== undefined && { natsDetail }), sources };

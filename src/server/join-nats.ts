@@ -1,7 +1,8 @@
 import { UsageError } from "../../api/errors.ts";
-import { type DialledLink, openConnection, RefusedError } from "../../internal/nats/connection.ts";
+import { openConnection, RefusedError } from "../../internal/nats/connection.ts";
 import type { NatsOptions } from "../../internal/nats/connection-options.ts";
-import { natsProblem, permissionViolation } from "../../internal/nats/link.ts";
+import { isJetStreamLimit } from "../../internal/nats/jetstream-errors.ts";
+import { type Link, natsProblem, permissionViolation } from "../../internal/nats/link.ts";
 import { ensureStream, type StorageSettings } from "../../internal/nats/stream.ts";
 import { backoffMs, pause, SERVER_BACKOFF } from "../../internal/runtime/backoff.ts";
 import { childController, onAbort } from "../../internal/runtime/signals.ts";
@@ -16,15 +17,18 @@ export async function joinNats(
   storage: StorageSettings,
   { log, trouble }: { readonly log: Logger; readonly trouble: Trouble },
   signal: AbortSignal,
-): Promise<DialledLink> {
+): Promise<Link> {
   for (let attempt = 1; ; attempt++) {
     const joining = childController();
-    let link: DialledLink | undefined;
+    let link: Link | undefined;
     try {
       link = await openConnection(options, log, signal);
       // Closing the connection ends the requests that are waiting on it.
       onAbort(signal, () => void link?.connection.close(), joining.signal);
-      await ensureStream(link, storage);
+      // At a limit the bus goes on to its campaigns, which try again and meanwhile tell subscribers the cause.
+      await ensureStream(link, storage).catch((error: unknown) => {
+        if (!isJetStreamLimit(error)) throw error;
+      });
       signal.throwIfAborted();
       trouble.clear();
       return link;

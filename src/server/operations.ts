@@ -22,10 +22,10 @@ export function answerOperations({ source, telemetry, signal, problems, nats }: 
       return body && { body };
     });
 
-  answer(subjects.sourceReport(source.name), async () => ({
-    ...reportOf(term),
-    problems: Object.fromEntries(problems),
-  }));
+  answer(subjects.sourceReport(source.name), async () => {
+    const report = await reportOf(term);
+    return { ...report, problems: { ...report.problems, ...Object.fromEntries(problems) } };
+  });
 
   answer(subjects.explain(), async (request) => {
     const workspace = subjects.addressee(request.subject);

@@ -4,7 +4,7 @@ import type { TopicStanding } from "../../internal/nats/term.ts";
 import type { ServedSource } from "../../internal/runtime/served-source.ts";
 import type { SourceReadiness, TopicReadiness } from "./readiness.ts";
 
-type Standing = Pick<SourceReadiness, "role" | "detail" | "topics">;
+type Standing = Pick<SourceReadiness, "role" | "detail" | "topics"> & Partial<Pick<SourceReadiness, "problems">>;
 
 export function localStanding(served: ServedSource): Standing {
   return leading(served, (topic, workspace) => {
@@ -30,7 +30,10 @@ export function campaignStanding(served: ServedSource, campaign: Campaign | unde
   const role = campaign?.role ?? { role: "candidate" };
   switch (role.role) {
     case "leader":
-      return leading(served, (topic, workspace) => role.term.standing(topic, workspace));
+      return {
+        ...leading(served, (topic, workspace) => role.term.standing(topic, workspace)),
+        problems: role.term.problems,
+      };
     case "standby":
       return { role: "standby", topics: [] };
     case "refused":

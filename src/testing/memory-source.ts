@@ -37,6 +37,10 @@ export class MemorySource implements Source {
     return true;
   }
 
+  serves(): boolean {
+    return true;
+  }
+
   async identify(): Promise<string> {
     return this.name;
   }

@@ -84,7 +84,7 @@ test("a message that NATS finds too large is named, and costs one reconnect", as
   // As if the limit had been lowered a moment ago.
   link.connection.info.max_payload = 4_096;
   link.connection.publish("large", "x".repeat(2_048));
-  await logged(/too large: raise max_payload.*the connection to NATS ended/);
+  await logged(/too large: raise max_payload.*lost the connection to NATS/);
   await works();
 });
 

@@ -53,6 +53,10 @@ export class KcpSource implements KubeSource {
     return claimCovers(this.claim, workspace) || tenantNames(workspace).some(isKnown);
   }
 
+  serves(workspace: string): boolean {
+    return this.owns(workspace) && this.#parts.inScope(workspace);
+  }
+
   async identify(signal: AbortSignal): Promise<string> {
     const { client } = this.#parts;
     return `${await exportMark(client, this.#export.exportName, signal)},${await client.trustMark()}`;

@@ -1,0 +1,196 @@
+// Servers and accounts with limits, as hosted NATS has them: the bus fits them, or says which one it has met.
+import { nanos } from "@nats-io/transport-node";
+import { describe, expect, it } from "vitest";
+import { record, streamOf, subjects } from "../bus/harness.ts";
+import { groupsOn } from "../groups/harness.ts";
+import { anEvent, eventually, privateNats, runCli } from "../support/index.ts";
+import { accountWith, fillStore, natsWith, placeOn } from "./harness.ts";
+
+const MiB = 2 ** 20;
+const names = (changes) => changes.map(({ name }) => name);
+
+describe.concurrent("the bus fits", () => {
+  it("a server's limit on the size of a pull", async () => {
+    const { admin, newBus, reader, doctor } = await placeOn(await natsWith("limits { max_request_batch: 2 }"));
+    for (const name of ["b", "c", "d", "e"]) await admin.create(anEvent(name));
+    await newBus().start();
+    const events = await reader();
+    expect(names(await events.list({ timeoutMs: 10_000 }))).toEqual(["a", "b", "c", "d", "e"]);
+    const member = record(events, { group: "g", concurrency: 8 });
+    await member.subscription.synced;
+    expect(member.names()).toEqual(["a", "b", "c", "d", "e"]);
+    expect(await doctor()).toEqual([]);
+  });
+
+  it("an account that requires a size of each stream, once it is given one", async () => {
+    const limits = "max_file: 64MB, max_mem: 0, max_streams: 2, max_ack_pending: 10, max_bytes_required: true";
+    const nats = await privateNats({ config: accountWith(limits) });
+    const { newBus, reader, doctor } = await placeOn(nats);
+    expect(await doctor()).toEqual([expect.stringMatching(/^failed storage: .*give --stream-max-bytes/)]);
+    await expect(newBus().start()).rejects.toThrow("give --stream-max-bytes");
+    // The lease bucket needs room beside the stream.
+    expect(await doctor({ streamMaxBytes: 64 * MiB })).toEqual([expect.stringMatching(/smaller --stream-max-bytes/)]);
+
+    expect(await doctor({ streamMaxBytes: 32 * MiB })).toEqual([]);
+    await newBus({ streamMaxBytes: 32 * MiB }).start();
+    const events = await reader();
+    expect(names(await events.list())).toEqual(["a"]);
+    const member = record(events, { group: "g" });
+    await eventually(() => member.names().length === 1);
+    const { manager, info } = await streamOf(nats);
+    expect((await info()).config.max_bytes).toBe(32 * MiB);
+    expect((await manager.streams.info(`KV_${subjects.leaseBucket}`)).config.max_bytes).toBe(MiB);
+    expect(await doctor()).toEqual([]);
+  });
+
+  it("an account's limit on a message's size", async () => {
+    const config = "accounts { a { jetstream: on, limits { max_payload: 8KB }, users: [{ user: u, password: p }] } }";
+    const { admin, newBus, reader } = await placeOn(await privateNats({ config: `${config}\nno_auth_user: u` }));
+    await admin.create(anEvent("large", "c", { spec: { ciphertext: "x".repeat(10_000) } }));
+    await newBus().start();
+    expect(await (await reader()).list()).toMatchObject([{ name: "a" }, { name: "large", truncated: true }]);
+  });
+});
+
+describe.concurrent("a refusal is named by the log, readiness, doctor, status and the subscriber", () => {
+  it.each([
+    ["server's", () => natsWith("max_file_store: 4MB"), /server's JetStream store is full.*max_file_store/],
+    ["account's", () => privateNats({ config: accountWith("max_file: 4MB") }), /account's JetStream store is full/],
+  ])("when another stream fills the %s store", async (store, start, cause) => {
+    const nats = await start();
+    const { admin, newBus, reader, doctor, logs } = await placeOn(nats, { leaseTtlMs: 2_000 });
+    const [first, second] = [newBus(), newBus()];
+    await Promise.all([first.start(), second.start()]);
+    const events = await reader();
+    const seen = record(events);
+    await seen.subscription.synced;
+
+    const free = await fillStore(nats);
+    await admin.create(anEvent("b"));
+    // A server's full store takes no lease, and an account's may still take a renewal.
+    const isTold = (bus) => !bus.readiness().ready && cause.test(JSON.stringify(bus.readiness()));
+    await eventually(() => [first, second].filter(isTold).length >= (store === "server's" ? 2 : 1));
+    expect(logs.text()).toMatch(cause);
+    await eventually(() =>
+      expect(seen.subscription.status).toMatchObject({ reason: "repairing", detail: expect.stringMatching(cause) }),
+    );
+    // In a full account the lease can come and go, and between two leaders nobody answers.
+    await eventually(() => expect(events.list({ timeoutMs: 500 })).rejects.toThrow(cause));
+    await eventually(async () => expect(await doctor()).toEqual([expect.stringMatching(cause)]));
+    await eventually(async () => {
+      const { stdout } = await runCli(["status", "--nats", nats.url]);
+      expect(stdout).toMatch(cause);
+      expect(stdout).not.toContain("forget");
+    });
+
+    await free();
+    await eventually(() => expect(seen.names()).toEqual(["a", "b"]));
+    await seen.until("synced");
+    expect(logs.matching(/purging it/)).toEqual([]);
+  });
+
+  it("when the store is full before the bus has ever run", async () => {
+    const nats = await natsWith("max_file_store: 4MB");
+    const { newBus, reader, doctor } = await placeOn(nats);
+    const free = await fillStore(nats);
+    expect(await doctor()).toEqual([expect.stringMatching(/^failed storage: .*store is full/)]);
+    const started = newBus().start();
+    const seen = record(await reader());
+    await eventually(() => expect(seen.subscription.status.detail).toMatch(/store is full/));
+    await free();
+    await started;
+    await seen.until("synced");
+    expect((await (await streamOf(nats)).manager.streams.names().next()).sort()).toEqual([
+      "CONTRACTBUS",
+      "KV_CONTRACTBUS_LEASES",
+    ]);
+  });
+
+  it("when the account has no room for the streams", async () => {
+    const nats = await privateNats({ config: accountWith("max_streams: 2") });
+    const { manager } = await streamOf(nats);
+    for (const name of ["X", "Y"]) await manager.streams.add({ name });
+    const { newBus, reader, doctor } = await placeOn(nats);
+    expect(await doctor()).toEqual([expect.stringMatching(/max_streams/)]);
+    const bus = newBus();
+    const started = bus.start();
+    const seen = record(await reader());
+    await eventually(() => expect(seen.subscription.status.detail).toMatch(/max_streams/));
+    expect(bus.readiness().sources[0].detail).toMatch(/max_streams/);
+    for (const name of ["X", "Y"]) await manager.streams.delete(name);
+    await started;
+    await seen.until("synced");
+  });
+
+  it("when the stream is full, and a larger --stream-max-bytes mends it", async () => {
+    const nats = await privateNats();
+    const { admin, newBus, reader, doctor } = await placeOn(nats, { streamMaxBytes: MiB });
+    const small = newBus();
+    await small.start();
+    for (const name of ["b", "c"])
+      await admin.create(anEvent(name, "c", { spec: { ciphertext: "x".repeat(600_000) } }));
+    const seen = record(await reader());
+    await eventually(() => expect(seen.subscription.status.detail).toMatch(/raise --stream-max-bytes/));
+    expect(await doctor()).toEqual([expect.stringMatching(/raise --stream-max-bytes/)]);
+    await small.close();
+
+    const large = newBus({ streamMaxBytes: 4 * MiB });
+    await large.start();
+    await eventually(() => expect(seen.names()).toEqual(["a", "b", "c"]));
+    await large.close();
+    await expect(newBus().start()).rejects.toThrow(/already holds \d+ bytes: raise --stream-max-bytes/);
+  });
+
+  it("when the consumers are used up, and a subscriber gets in once one is free", async () => {
+    const { newBus, reader, doctor } = await placeOn(await privateNats({ config: accountWith("max_consumers: 2") }));
+    const bus = newBus();
+    await bus.start();
+    expect(await doctor()).toEqual([expect.stringMatching(/^warning consumers: .* of at most 2 consumers/)]);
+    const events = await reader();
+    const [first, second] = [record(events), record(events)];
+    await Promise.all([first.subscription.synced, second.subscription.synced]);
+
+    const [late, member] = [record(events), record(events, { group: "g" })];
+    for (const { subscription } of [late, member]) {
+      await eventually(() => expect(subscription.status.detail).toMatch(/raise max_consumers/));
+    }
+    await eventually(() => expect(bus.readiness().sources[0].problems.consumers).toMatch(/raise max_consumers/));
+    expect(await doctor()).toEqual([expect.stringMatching(/^failed reading: .*raise max_consumers/)]);
+    await Promise.all([first.subscription.close(), second.subscription.close()]);
+    await Promise.all([late.subscription.synced, member.subscription.synced]);
+  });
+
+  it("when a group has more idle members than its consumer allows", async () => {
+    const nats = await privateNats();
+    const { newBus, reader } = await placeOn(nats);
+    await newBus().start();
+    const events = await reader();
+    const founder = record(events, { group: "g" });
+    await founder.subscription.synced;
+    await founder.subscription.close();
+    const { manager } = await streamOf(nats);
+    const { config } = await manager.consumers.info(
+      subjects.stream,
+      (await (await groupsOn(nats)).named("g")).consumer,
+    );
+    await manager.consumers.delete(subjects.stream, config.name);
+    await manager.consumers.add(subjects.stream, { ...config, max_waiting: 1, max_expires: nanos(1_000) });
+
+    const members = [record(events, { group: "g" }), record(events, { group: "g" })];
+    await eventually(() => members.some(({ subscription }) => /MaxWaiting/.test(subscription.status.detail)));
+    await eventually(() => members.some((member) => member.names().includes("a")));
+  });
+});
+
+it("doctor warns of a stream with no max_consumers, and of settings that it does not have", async () => {
+  const nats = await privateNats();
+  const { newBus, doctor, logs } = await placeOn(nats, { streamStorage: "memory" });
+  const config = { name: subjects.stream, subjects: [subjects.allState, subjects.epoch], max_msgs_per_subject: 1 };
+  await (await streamOf(nats)).manager.streams.add(config);
+  expect(await doctor()).toEqual([
+    expect.stringMatching(/^warning stream: --stream-storage is memory, but/),
+    expect.stringMatching(/^warning consumers: CONTRACTBUS sets no max_consumers/),
+  ]);
+  await newBus().start();
+  expect(logs.text()).toMatch(/--stream-storage is memory, but/);
+});
