@@ -21,7 +21,7 @@ import type { Source } from "../runtime/source.ts";
 import type { Metric, Telemetry } from "../runtime/telemetry.ts";
 import { LeaseBucket, type LeaseRecord } from "./lease-bucket.ts";
 import type { Link } from "./link.ts";
-import { type Answer, answerRequests } from "./requests.ts";
+import { type Answer, answerAndDrain, answerRequests } from "./requests.ts";
 import { ServiceProtocol } from "./service-protocol.ts";
 import { type StatusFeed, statusFeed } from "./status-feed.ts";
 import { WriteTakers } from "./write-takers.ts";
@@ -56,9 +56,9 @@ export interface CommandSettings {
   readonly signal: AbortSignal;
 }
 
-/** Answers the write requests for one source's workspaces, until `signal` aborts. */
-export function answerCommands(link: Link, settings: CommandSettings): void {
-  new CommandService(link, settings).listen();
+/** Answers the write requests for one source's workspaces, until `signal` aborts. Resolves after the last answer. */
+export function answerCommands(link: Link, settings: CommandSettings): Promise<void> {
+  return new CommandService(link, settings).listen();
 }
 
 class CommandService {
@@ -90,13 +90,12 @@ class CommandService {
     });
   }
 
-  listen(): void {
+  listen(): Promise<void> {
     const { signal, allowWrites } = this.#settings;
-    answerRequests(this.#link, this.#link.subjects.allCommands, signal, (request) => this.#answer(request));
-    if (!allowWrites) return;
-    for (const [subject, body] of this.#protocol.answers()) {
+    for (const [subject, body] of allowWrites ? this.#protocol.answers() : []) {
       answerRequests(this.#link, subject, signal, () => ({ body: body() }));
     }
+    return answerAndDrain(this.#link, this.#link.subjects.allCommands, signal, (request) => this.#answer(request));
   }
 
   /** Every source's leader sees every request. One that is another's to answer, or a successor's, gets silence. */

@@ -10,27 +10,51 @@ export interface Answer {
 /** A longer reply subject could take our own line past the server's limit, which drops the connection. */
 const MAX_REPLY_LENGTH = 2_048;
 
-/**
- * Answers the requests on `subject` until `signal` aborts; undefined leaves a request to another process.
- * The requester chooses the reply subject and the bus may publish anywhere, so only inboxes are answered.
- */
+/** Undefined leaves a request to another process. */
+type Answerer = (request: Msg) => Answer | undefined | Promise<Answer | undefined>;
+
+/** Answers the requests on `subject` until `signal` aborts. */
 export function answerRequests(
   link: Link,
   subject: string,
   signal: AbortSignal,
-  answer: (request: Msg) => Answer | undefined | Promise<Answer | undefined>,
+  answer: Answerer,
   refused?: (refusal: Error) => void,
 ): void {
-  const respond = async (request: Msg): Promise<void> => {
-    const { reply } = request;
-    if (!reply?.startsWith("_INBOX.") || reply.length > MAX_REPLY_LENGTH) return;
+  listen(link, subject, signal, (request) => void respond(link, request, answer), refused);
+}
+
+/** Also answers the requests that are on their way when `signal` aborts, and resolves once all are answered. */
+export async function answerAndDrain(
+  link: Link,
+  subject: string,
+  signal: AbortSignal,
+  answer: Answerer,
+): Promise<void> {
+  if (signal.aborted) return;
+  const underWay = new Set<Promise<unknown>>();
+  const subscription = link.connection.subscribe(subject, {
+    callback(error, request) {
+      if (error) return;
+      const responding = respond(link, request, answer).finally(() => underWay.delete(responding));
+      underWay.add(responding);
+    },
+  });
+  // The server must hear of this before it hears that the lease is free, so it cannot wait for a later tick.
+  await new Promise((drained) => signal.addEventListener("abort", () => subscription.drain().then(drained, drained)));
+  await Promise.all(underWay);
+}
+
+/** The requester chooses the reply subject and the bus may publish anywhere, so only inboxes are answered. */
+async function respond(link: Link, request: Msg, answer: Answerer): Promise<void> {
+  const { reply } = request;
+  if (!reply?.startsWith("_INBOX.") || reply.length > MAX_REPLY_LENGTH) return;
+  try {
     const result = await answer(request);
     if (result) request.respond(JSON.stringify(result.body), { headers: result.headers });
-  };
-  const receive = (request: Msg): void => {
-    respond(request).catch((error) => link.log.debug({ cause: natsProblem(error) }, "could not answer a request"));
-  };
-  listen(link, subject, signal, receive, refused);
+  } catch (error) {
+    link.log.debug({ cause: natsProblem(error) }, "could not answer a request");
+  }
 }
 
 /**

@@ -8,7 +8,7 @@ import { GroupKeeper } from "../../internal/nats/group-admin.ts";
 import { joinGroup } from "../../internal/nats/groups.ts";
 import type { Link } from "../../internal/nats/link.ts";
 import { meterConnection, startCampaigns } from "../../internal/nats/publishing.ts";
-import { pause } from "../../internal/runtime/backoff.ts";
+import { pause, settledWithin } from "../../internal/runtime/backoff.ts";
 import { deferred } from "../../internal/runtime/deferred.ts";
 import { localFeed } from "../../internal/runtime/local-feed.ts";
 import { ServedSource } from "../../internal/runtime/served-source.ts";
@@ -30,6 +30,8 @@ import { projectionsOf } from "./topics.ts";
 import { localCommands } from "./writes.ts";
 
 const READY_POLL_MS = 10;
+/** How long a closing bus works on the writes that it has taken. */
+const LAST_WRITES_MS = 2_000;
 
 /** A bus in this process. It watches the clusters itself, and with `nats` it publishes too. */
 export interface Bus extends BusClient {
@@ -64,6 +66,7 @@ class EmbeddedBus implements Bus {
   readonly #problems = new Map<Served, ReadonlyMap<string, string>>();
   #campaigns: ReadonlyMap<Served, Campaign> = new Map();
   #link: Link | undefined;
+  #dutiesEnded = Promise.resolve();
   #started: Promise<void> | undefined;
   #stopped: Promise<void> | undefined;
 
@@ -178,7 +181,7 @@ class EmbeddedBus implements Bus {
       problems,
       nats,
     };
-    for (const duty of DUTIES) duty(context);
+    this.#dutiesEnded = Promise.allSettled([this.#dutiesEnded, ...DUTIES.map((duty) => duty(context))]).then(() => {});
   }
 
   #stop(failure?: unknown): Promise<void> {
@@ -186,6 +189,7 @@ class EmbeddedBus implements Bus {
       await this.#client.close();
       this.#stopping.abort(new ClosedError("the bus was closed"));
       await Promise.all(Array.from(this.#campaigns.values(), ({ ended }) => ended));
+      await settledWithin(LAST_WRITES_MS, this.#dutiesEnded);
       for (const served of this.#sources) served.close();
       await this.#link?.close();
       if (failure === undefined) this.#closed.resolve();

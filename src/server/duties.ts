@@ -25,5 +25,9 @@ export interface DutyContext {
   readonly nats?: { readonly link: Link; readonly term: Term };
 }
 
-/** What a source's leader alone does, beside publishing. Each is started anew for each term. */
-export const DUTIES: readonly ((context: DutyContext) => void)[] = [serveCommands, answerOperations, pollCacheSnapshot];
+/** What a source's leader alone does, beside publishing. Each is started anew for each term, and may return a promise of its end. */
+export const DUTIES: readonly ((context: DutyContext) => unknown)[] = [
+  serveCommands,
+  answerOperations,
+  pollCacheSnapshot,
+];

@@ -18,13 +18,23 @@ export function localCommands(sources: readonly KubeSource[]): Backend["command"
 }
 
 /** Remote writes. With writes off the leader still answers, to say so. */
-export function serveCommands({ source, options, nats, isLeading, telemetry, signal }: DutyContext): void {
+export async function serveCommands({
+  source,
+  options,
+  nats,
+  isLeading,
+  telemetry,
+  signal,
+}: DutyContext): Promise<void> {
   if (!nats) return;
-  answerCommands(nats.link, {
+  // A leader that steps down with its lease in hand has no successor yet, so nobody else was sent the writes that it holds.
+  let hasSteppedDown = false;
+  signal.addEventListener("abort", () => (hasSteppedDown = nats.term.lease.isHeld()));
+  await answerCommands(nats.link, {
     source,
     allowWrites: options.allowWrites ?? false,
     write: (workspace, command, deadline) => writeEvent(source, workspace, command, deadline),
-    isLeading,
+    isLeading: () => hasSteppedDown || isLeading(),
     telemetry,
     signal,
   });

@@ -1,6 +1,6 @@
 import { expect, it } from "vitest";
 import { connect } from "../../src/client/index.ts";
-import { startedBus, streamOf, subjects } from "../bus/harness.ts";
+import { setUp, startedBus, streamOf, subjects } from "../bus/harness.ts";
 import { captureLogs, closedAfter, eventually, freshWorkspace, privateNats } from "../support/index.ts";
 
 const failure = (message: RegExp) => ({ code: "unavailable", message: expect.stringMatching(message) });
@@ -13,6 +13,17 @@ it("a write to a source with no leader is refused by the leader of another", asy
   await events.create({ name: "before", spec: {} });
   await east.close();
   await expect(events.create({ name: "after", spec: {} })).rejects.toMatchObject(failure(/source has no leader/));
+});
+
+it("a leader that closes finishes a write that NATS has given it", async () => {
+  const { bus, nats, workspace } = await setUp("remote", { allowWrites: true, leaseTtlMs: 120_000 });
+  const { connection } = await streamOf(nats);
+  const reply = connection.request(subjects.command(workspace, "apply"), '{"name": "e", "spec": {}}', {
+    timeout: 15_000,
+  });
+  await connection.flush();
+  await bus.close();
+  expect((await reply).json()).toMatchObject({ event: { metadata: { name: "e" } } });
 });
 
 it("a write says why it was not made, when no leader runs and when NATS is away", async () => {
