@@ -140,9 +140,9 @@ async function awaitLapse(bucket: LeaseBucket, { record, revision }: LeaseEntry,
 
 async function takeLease(bucket: LeaseBucket, source: string, entry: LeaseEntry | undefined): Promise<Lease> {
   if (!entry) throw new ContractBusError("the bus's lease bucket is missing: run `contractbus serve` once to make it");
-  const { claim = clusterClaim(source), cluster } = entry.record ?? {};
+  const { claim = clusterClaim(source), cluster, endpoints } = entry.record ?? {};
   const holder = `forget on ${hostname()}`;
-  const record = { source, claim, cluster, holder, term: termAfter(entry.record), ttlMs: LEASE_TTL_MS };
+  const record = { source, claim, cluster, endpoints, holder, term: termAfter(entry.record), ttlMs: LEASE_TTL_MS };
   const sentAt = performance.now();
   const revision = await bucket.write(record, entry.revision);
   if (revision === undefined) throw stillLed(source, "a replica that has just started");

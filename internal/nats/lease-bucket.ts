@@ -16,6 +16,8 @@ const leaseRecordSchema = z.object({
   claim: claimSchema,
   /** The cluster's identity, once a leader has learnt it. */
   cluster: z.string().optional(),
+  /** On kcp, the endpoints that the stored records may have come from. */
+  endpoints: z.array(z.string()).readonly().optional(),
   /** The replica that leads; null after a clean stop. */
   holder: z.string().nullable(),
   term: z.number(),

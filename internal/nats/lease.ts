@@ -61,6 +61,12 @@ export class Lease {
     this.#renewNow.fire();
   }
 
+  storeEndpoints(endpoints: readonly string[]): void {
+    if (JSON.stringify(endpoints) === JSON.stringify(this.#record.endpoints)) return;
+    this.#record = { ...this.#record, endpoints };
+    this.#renewNow.fire();
+  }
+
   /** Has each renewal, and the release, store the tally of that moment. */
   keepTally(tally: () => Tally): void {
     this.#tally = tally;

@@ -15,6 +15,7 @@ import { type Link, natsProblem, permissionViolation } from "./link.ts";
 import { Publisher } from "./publisher.ts";
 import { keepSweeping } from "./sweeper.ts";
 import { Tail } from "./tail.ts";
+import { takeoverOf } from "./takeover.ts";
 
 const DRAIN_TIMEOUT_MS = 5_000;
 const OUT_OF_CONSUMERS = "no further subscriber can read: raise max_consumers on the stream or the account";
@@ -95,6 +96,8 @@ export class Term {
       const audit = await this.#readStream();
       const stored = await this.#readLastGood();
       const since = performance.now();
+      const topics = this.served.projections.map(({ topic }) => topic);
+      this.served.source.takeOver?.(takeoverOf(this.ledger, this.lease, topics), this.signal);
       this.#states = this.served.hold(this.signal);
       for (const [topic, data] of stored) this.#states.get(topic)?.restore(data);
       this.#publish(this.#states, audit, await this.#identify(watching), since);
