@@ -68,7 +68,7 @@ export const STALE_ADVICE: Readonly<Record<StaleReason, string>> = {
   "source-down": "the bus cannot reach its API server, or is turned away by it; `contractbus status` gives the cause",
   forbidden:
     "the API server refuses the bus, or NATS this user; check the bus's RBAC, and the user's permissions and inbox prefix",
-  "not-installed": "its CRD is not installed on the cluster",
+  "not-installed": "its CRD is not installed on the cluster, or does not serve the version that the bus reads",
   repairing: "the bus is repairing the stream",
   "not-served": "the bus does not serve it; check the workspace's name, --topics and --workspaces",
   unanswered:

@@ -1,6 +1,5 @@
 import type { ConsumerInfo } from "@nats-io/jetstream";
 import { millis } from "@nats-io/transport-node";
-import { UsageError } from "../../api/errors.ts";
 import { sourceOfUri } from "../../api/messages.ts";
 import { Glob } from "../../api/workspaces.ts";
 import { type BackoffPolicy, backoffMs, MAX_TIMER_MS, pause, SERVER_BACKOFF } from "../runtime/backoff.ts";
@@ -33,8 +32,6 @@ import {
   type Verdicts,
 } from "./status-feed.ts";
 
-const GROUP_NAME = /^[^\p{Cc}]{1,128}$/u;
-
 /** For a deposed leader's message, until the leader rewrites it or vouches for it. */
 const DOUBT_BACKOFF: BackoffPolicy = { initialMs: 500, maxMs: 10_000 };
 
@@ -49,9 +46,6 @@ export function joinGroup(
   observer: Observer,
   options: SubscriptionOptions,
 ): OpenSubscription {
-  if (typeof group !== "string" || !GROUP_NAME.test(group)) {
-    throw new UsageError("a group's name is 1 to 128 characters, with no control character");
-  }
   const consumer = new GroupConsumer(link, group, selector, groupKey);
   const slots = options.concurrency ?? DEFAULT_CONCURRENCY;
   const feed: Feed = (_, sink, signal) => new Member({ link, consumer, selector, slots, sink, signal }).start();

@@ -1,8 +1,10 @@
 // What JetStream will let the bus and its subscribers do. Most of its limits cannot be read, so they are tried.
+import { setTimeout as delay } from "node:timers/promises";
 import type { StreamInfo } from "@nats-io/jetstream";
+import { TimeoutError } from "@nats-io/transport-node";
 import { ContractBusError } from "../../../api/errors.ts";
 import { checkNoStreamElsewhere } from "../../../internal/nats/domains.ts";
-import { unless } from "../../../internal/nats/jetstream-errors.ts";
+import { isJetStreamLimit, unless } from "../../../internal/nats/jetstream-errors.ts";
 import { LEASE_BUCKET_BYTES, LeaseBucket } from "../../../internal/nats/lease-bucket.ts";
 import { type Link, permissionViolation } from "../../../internal/nats/link.ts";
 import { askReport } from "../../../internal/nats/source-report.ts";
@@ -18,6 +20,7 @@ import type { Findings } from "./findings.ts";
 
 /** About as large as a record. */
 const TRIAL_MESSAGE = " ".repeat(4_096);
+const TRIAL_ATTEMPTS = 8;
 /** What nats-server 2.15 allows a stream that names no limit. */
 const DEFAULT_MAX_CONSUMERS = 1_000;
 
@@ -96,8 +99,21 @@ async function tryStorage(link: Link, stream: StreamInfo | undefined, settings: 
   }
 }
 
-/** Creates a stream of this size, writes to it, and deletes it. */
+/** Permissions give the trial stream one name, so a doctor that runs at the same time can take it away. */
 async function tryStream(link: Link, settings: StorageSettings, bytes: number): Promise<void> {
+  for (let attempt = 1; ; attempt++) {
+    try {
+      return await writeToTrialStream(link, settings, bytes);
+    } catch (error) {
+      if (attempt === TRIAL_ATTEMPTS || isJetStreamLimit(error) || permissionViolation(error)) throw error;
+      if (error instanceof TimeoutError && attempt > 1) throw error;
+      await delay(Math.random() * 100 * attempt);
+    }
+  }
+}
+
+/** Creates a stream of this size, writes to it, and deletes it. */
+async function writeToTrialStream(link: Link, settings: StorageSettings, bytes: number): Promise<void> {
   const { trialStream: name, trial } = link.subjects;
   const { streams } = await link.manager;
   // This also shows, before there is anything to leave behind, that the user may delete it.
