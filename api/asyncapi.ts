@@ -11,7 +11,7 @@ import {
   refusalSchema,
   sourceReportSchema,
 } from "./operations.ts";
-import { STATUS_HEADERS, statusReplySchema } from "./status.ts";
+import { STATUS_HEADERS, scopeReplySchema, scopeRequestSchema, statusReplySchema } from "./status.ts";
 import { DEFAULT_BUS } from "./subjects.ts";
 import { TOPIC_NAMES, type TopicName } from "./topics.ts";
 
@@ -20,6 +20,8 @@ const CLOUDEVENTS_JSON = "application/cloudevents+json";
 const BODIES: Readonly<Record<string, z.ZodType>> = {
   ...Object.fromEntries(TOPIC_NAMES.map((topic) => [topic, messageSchema(topic)])),
   "status-reply": statusReplySchema,
+  scope: scopeRequestSchema,
+  "scope-reply": scopeReplySchema,
   ...Object.fromEntries(VERBS.map((verb) => [`command-${verb}`, COMMAND_SCHEMAS[verb]])),
   "command-reply": commandReplySchema,
   explain: explainRequestSchema,
@@ -162,6 +164,12 @@ export function asyncApiDocument(): object {
         messages: { status: { summary: "The body is empty.", headers: toJsonSchema(statusRequestHeaders) } },
       },
       "status-reply": replyChannel("status-reply", ref("#/components/schemas/status-headers")),
+      scope: {
+        address: `${DEFAULT_BUS}.sources.{source}.status.{topic}`,
+        description: "With an empty body, this is the status request for a whole source.",
+        parameters: { source, topic: { enum: TOPIC_NAMES } },
+        messages: { scope: { payload: payloadOf("scope") } },
+      },
       ...byName(VERBS, (verb) => ({
         address: `${DEFAULT_BUS}.api.{workspace}.events.${verb}`,
         parameters: { workspace },
@@ -183,7 +191,7 @@ export function asyncApiDocument(): object {
         parameters: { source },
         messages: { forget: { payload: payloadOf("forget") } },
       },
-      ...byName(["explain-reply", "report-reply", "forget-reply"], (reply) => replyChannel(reply)),
+      ...byName(["scope-reply", "explain-reply", "report-reply", "forget-reply"], (reply) => replyChannel(reply)),
     },
     operations: {
       ...byName(TOPIC_NAMES, (topic) => ({
@@ -192,6 +200,7 @@ export function asyncApiDocument(): object {
         channel: ref(`#/channels/${topic}`),
       })),
       status: request("status", "status-reply", "Asks whether the stream holds the topic's current state."),
+      scope: request("scope", "scope-reply", "Asks which of some workspaces a source does not serve."),
       ...byName(VERBS, (verb) => request(verb, "command-reply", COMMAND_SCHEMAS[verb].description)),
       explain: request("explain", "explain-reply", "Follows one object from the cluster to the stream."),
       report: request(

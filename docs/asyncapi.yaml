@@ -135,6 +135,23 @@ channels:
           $ref: "#/components/schemas/status-headers"
         payload:
           $ref: ./schemas/status-reply.json
+  scope:
+    address: contractbus.sources.{source}.status.{topic}
+    description: With an empty body, this is the status request for a whole source.
+    parameters:
+      source:
+        description: The source's name, as a token.
+      topic:
+        enum:
+          - events
+          - contracts
+          - workers
+          - engines
+          - cache
+    messages:
+      scope:
+        payload:
+          $ref: ./schemas/scope.json
   create:
     address: contractbus.api.{workspace}.events.create
     parameters:
@@ -220,6 +237,13 @@ channels:
       forget:
         payload:
           $ref: ./schemas/forget.json
+  scope-reply:
+    address: null
+    description: The request's reply subject, which must begin with _INBOX.
+    messages:
+      scope-reply:
+        payload:
+          $ref: ./schemas/scope-reply.json
   explain-reply:
     address: null
     description: The request's reply subject, which must begin with _INBOX.
@@ -275,6 +299,14 @@ operations:
     reply:
       channel:
         $ref: "#/channels/status-reply"
+  scope:
+    action: send
+    summary: Asks which of some workspaces a source does not serve.
+    channel:
+      $ref: "#/channels/scope"
+    reply:
+      channel:
+        $ref: "#/channels/scope-reply"
   create:
     action: send
     summary: Creates the event, unless its name is taken.

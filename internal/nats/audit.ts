@@ -203,7 +203,7 @@ export class Audit {
       const receive = (delivery: Delivery): void => this.#followed(delivery);
       this.#follower = await Tail.open(
         this.#link,
-        { filter, headersOnly: true, from: this.#through + 1, receive },
+        { filter, headersOnly: true, hasPriority: true, from: this.#through + 1, receive },
         this.signal,
       );
     }
@@ -280,7 +280,8 @@ export class Audit {
         if (copy?.sequence === seen.sequence && digests.includes(copy.digest)) copy.scan = scan;
       }
     };
-    await Tail.readAll(this.#link, { filter: this.#link.subjects.allState, headersOnly: true, receive }, this.signal);
+    const filter = this.#link.subjects.allState;
+    await Tail.readAll(this.#link, { filter, headersOnly: true, hasPriority: true, receive }, this.signal);
     for (const ledger of joining) this.#unloaded.delete(ledger);
     if (joining.length > 0) this.nodes.forgetAll();
     for (const ledger of loaded.filter((ledger) => this.#ledgers.has(ledger))) {

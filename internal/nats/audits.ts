@@ -58,7 +58,10 @@ export function audits(
 
   const prepare = async (): Promise<StreamInfo & { epoch: string }> => {
     await review();
-    return { ...(await ensureStream(link, storage)), epoch: await ensureEpoch(link) };
+    const stream = await ensureStream(link, storage);
+    const epoch = await ensureEpoch(link);
+    // Read after the epoch's write, which the audit would otherwise need a consumer to account for.
+    return { ...((await findStream(link)) ?? stream), epoch };
   };
 
   return sharedRun(async () => {

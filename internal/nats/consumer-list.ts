@@ -1,7 +1,7 @@
-import type { ConsumerInfo } from "@nats-io/jetstream";
+import { AckPolicy, type ConsumerInfo } from "@nats-io/jetstream";
 import { z } from "zod";
 import { ContractBusError } from "../../api/errors.ts";
-import { isJetStreamError } from "./jetstream-errors.ts";
+import { isJetStreamError, unless } from "./jetstream-errors.ts";
 import type { Link } from "./link.ts";
 
 /** Each page repeats this many names of the one before. */
@@ -42,6 +42,16 @@ export async function listConsumers(link: Link): Promise<ConsumerList> {
     if (page.size < limit) return askTheSilent(link, found);
     offset += limit - OVERLAP;
   }
+}
+
+/** Deletes the consumer of the newest plain subscriber, if there is one. That subscriber replays once there is room. */
+export async function evictNewestSubscriber(link: Link): Promise<void> {
+  const { stream, allState, epoch } = link.subjects;
+  const [newest] = (await listConsumers(link)).consumers
+    .filter(({ config }) => !config.durable_name && config.ack_policy === AckPolicy.None)
+    .filter(({ config }) => config.filter_subject !== allState && config.filter_subject !== epoch)
+    .sort((one, other) => Date.parse(other.created) - Date.parse(one.created));
+  if (newest) await unless("no-consumer", (await link.manager).consumers.delete(stream, newest.name));
 }
 
 /** The page's `total` is not used, since a cluster on nats-server 2.9 gives the size of the page there. */

@@ -83,8 +83,9 @@ export class NodeChecks {
 
   #openOn(node: string, options: TailOptions, signal: AbortSignal): Promise<Tail> {
     const wanted = new Set([node]);
-    const attempt = (): Promise<Tail> =>
-      Tail.open(this.#link, { ...options, accepts: (landedOn) => wanted.delete(landedOn) }, signal);
-    return Promise.any(Array.from({ length: TRIES_AT_ONCE }, attempt));
+    const accepts = (landedOn: string): boolean => wanted.delete(landedOn);
+    const attempt = (hasPriority: boolean): Promise<Tail> =>
+      Tail.open(this.#link, { ...options, accepts, hasPriority }, signal);
+    return Promise.any(Array.from({ length: TRIES_AT_ONCE }, (_, index) => attempt(index === 0)));
   }
 }

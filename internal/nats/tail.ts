@@ -4,6 +4,7 @@ import { nanos, TimeoutError } from "@nats-io/transport-node";
 import { ContractBusError } from "../../api/errors.ts";
 import { childController } from "../runtime/signals.ts";
 import { Wakeup } from "../runtime/wakeup.ts";
+import { evictNewestSubscriber } from "./consumer-list.ts";
 import type { Delivery } from "./delivery.ts";
 import { DamageError, unless } from "./jetstream-errors.ts";
 import type { Link } from "./link.ts";
@@ -21,6 +22,8 @@ export interface TailOptions {
   readonly headersOnly?: boolean;
   /** The first stream sequence to read. Only for noticing writes: resuming by sequence can skip deletions. */
   readonly from?: number;
+  /** For a leader's own reads, on which all subscribers wait: at the limit on consumers, one of them makes room. */
+  readonly hasPriority?: boolean;
   /** Called in stream order, with no gap. */
   receive(delivery: Delivery): void;
   /** Asked about the node of a cluster that the consumer has landed on. If it is refused, `open` fails. */
@@ -127,6 +130,28 @@ export class Tail {
   }
 
   async #start(): Promise<void> {
+    const info = await this.#createWithRoom().catch((error: unknown) => {
+      // A busy server makes the consumer late.
+      if (error instanceof TimeoutError) this.#release();
+      throw error;
+    });
+    if (this.signal.aborted) this.#release();
+    else this.signal.addEventListener("abort", () => this.#release());
+    this.#node = info.cluster?.name ? (info.cluster.leader ?? "") : undefined;
+    if (this.#options.accepts?.(this.#node ?? "") === false) this.#fail("the consumer is on another node");
+    const refused = (refusal: Error): void => this.#ending.abort(refusal);
+    readAhead(this.#link, info, (delivery) => this.#take(delivery), refused, this.signal);
+  }
+
+  async #createWithRoom(): Promise<ConsumerInfo> {
+    if (!this.#options.hasPriority) return this.#create();
+    const info = await unless("too-many-consumers", this.#create());
+    if (info) return info;
+    await evictNewestSubscriber(this.#link);
+    return this.#create();
+  }
+
+  async #create(): Promise<ConsumerInfo> {
     const { filter, headersOnly, from } = this.#options;
     const manager = await this.#link.manager;
     const { stream } = this.#link.subjects;
@@ -141,21 +166,11 @@ export class Tail {
       num_replicas: 1,
     };
     // A stream with a shorter limit on idle consumers refuses ours, and its own then applies.
-    const creating = unless(
+    const info = await unless(
       "inactive-too-long",
       manager.consumers.add(stream, { ...config, inactive_threshold: nanos(INACTIVE_MS) }),
-    ).then((info) => info ?? manager.consumers.add(stream, config));
-    const info = await creating.catch((error: unknown) => {
-      // A busy server makes the consumer late.
-      if (error instanceof TimeoutError) this.#release();
-      throw error;
-    });
-    if (this.signal.aborted) this.#release();
-    else this.signal.addEventListener("abort", () => this.#release());
-    this.#node = info.cluster?.name ? (info.cluster.leader ?? "") : undefined;
-    if (this.#options.accepts?.(this.#node ?? "") === false) this.#fail("the consumer is on another node");
-    const refused = (refusal: Error): void => this.#ending.abort(refusal);
-    readAhead(this.#link, info, (delivery) => this.#take(delivery), refused, this.signal);
+    );
+    return info ?? manager.consumers.add(stream, config);
   }
 
   /** Not a request: nobody waits for the answer, and a consumer that is left expires. */

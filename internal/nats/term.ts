@@ -169,6 +169,7 @@ export class Term {
         link,
         {
           filter: link.subjects.stateFilter({ topic }),
+          hasPriority: true,
           receive: ({ message }) => {
             const address = link.subjects.parseState(message.subject);
             const decoded = address && this.ledger.find(address) && DecodedMessage.from(address, message.string());

@@ -37,7 +37,12 @@ it("permissions grants each workspace that is named and no other, with an inbox 
   }
   const foreign = client.workspace(c.workspace).events;
   await expect(foreign.create({ name: "e", spec: {} })).rejects.toMatchObject({ code: "forbidden" });
-  expect((await foreign.watch().next()).value).toEqual({ type: "stale", reason: "forbidden" });
+  expect((await foreign.watch().next()).value).toEqual({
+    type: "stale",
+    reason: "forbidden",
+    detail: expect.stringContaining(`contractbus.status.${c.workspace}.events`),
+    permanent: true,
+  });
 });
 
 it.concurrent.each([

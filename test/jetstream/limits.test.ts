@@ -43,6 +43,27 @@ describe.concurrent("the bus fits", () => {
     expect(await doctor()).toEqual([]);
   });
 
+  it("a limit on consumers that subscribers have used up before a leader takes over", async () => {
+    const nats = await privateNats({ config: accountWith("max_consumers: 2") });
+    const { admin, newBus, reader } = await placeOn(nats);
+    const first = newBus();
+    await first.start();
+    const events = await reader();
+    const [member, plain] = [record(events, { group: "g" }), record(events)];
+    await Promise.all([member.subscription.synced, plain.subscription.synced]);
+    await first.close();
+
+    await admin.create(anEvent("b"));
+    await newBus().start();
+    await eventually(() =>
+      expect([member.names(), plain.names()]).toEqual([
+        ["a", "b"],
+        ["a", "b"],
+      ]),
+    );
+    await plain.until("synced");
+  });
+
   it("an account's limit on a message's size", async () => {
     const config = "accounts { a { jetstream: on, limits { max_payload: 8KB }, users: [{ user: u, password: p }] } }";
     const { admin, newBus, reader } = await placeOn(await privateNats({ config: `${config}\nno_auth_user: u` }));

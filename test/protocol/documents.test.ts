@@ -119,6 +119,7 @@ describe("docs/protocol.md", () => {
     expect(replyOn("CONSUMER.INFO").num_pending).toBeGreaterThan(0);
     expect(replyOn("MSG.NEXT").data.workspace).toBe(WORKSPACE);
     expect(replyOn(".explain.").contract).toEqual({ name: "render-07", exists: true });
+    expect(replyOn("sources.eu-1.status")).toEqual({ unserved: [] });
     expect(replyOn(".report").topics).toHaveLength(TOPIC_NAMES.length);
     expect(replyOn(".forget")).toEqual({ records: 0, workspaces: 0 });
     expect(replyOn("set-status").event.status).toEqual({ phase: "Received" });
