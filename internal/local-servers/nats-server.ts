@@ -1,9 +1,16 @@
 import { rm, writeFile } from "node:fs/promises";
 import { join } from "node:path";
+import { z } from "zod";
 import { temporaryDirectory } from "./leftovers.ts";
 import { freePort, LOOPBACK } from "./ports.ts";
 import { findProgram } from "./programs.ts";
 import { pollUntil, readStatusPage, ServerProcess } from "./server-process.ts";
+
+const JOIN_TIMEOUT_MS = 5_000;
+const MAX_CLUSTER_STARTS = 5;
+
+/** Only JetStream's leader lists replicas. */
+const jszSchema = z.object({ meta_cluster: z.object({ replicas: z.array(z.unknown()).optional() }) });
 
 export interface NatsServerOptions {
   /** Further lines of the configuration file: accounts, TLS, limits. */
@@ -43,8 +50,29 @@ export function startNatsServer(options: NatsServerOptions = {}): Promise<LocalN
   return startNode("local", "", options);
 }
 
-/** Three nodes. Resolves once JetStream has a leader that all of them follow. */
+/**
+ * Three nodes. Resolves once JetStream has a leader that counts the other two as its peers. About one new cluster in
+ * thirty on nats-server 2.10 leaves a healthy node out for good and can hold no replicated stream, so it is made again.
+ */
 export async function startNatsCluster(options: NatsClusterOptions = {}): Promise<LocalNatsCluster> {
+  for (let attempt = 1; ; attempt++) {
+    const cluster = await startNodes(options);
+    try {
+      await pollUntil("all three nodes to join JetStream", () => hasAllPeers(cluster), JOIN_TIMEOUT_MS);
+      return cluster;
+    } catch (error) {
+      await cluster.close();
+      if (attempt === MAX_CLUSTER_STARTS) throw error;
+    }
+  }
+}
+
+async function hasAllPeers({ nodes }: LocalNatsCluster): Promise<boolean> {
+  const pages = await Promise.all(nodes.map((node) => readStatusPage(`${node.monitorUrl}/jsz`)));
+  return pages.some((page) => jszSchema.parse(JSON.parse(page)).meta_cluster.replicas?.length === nodes.length - 1);
+}
+
+async function startNodes(options: NatsClusterOptions): Promise<LocalNatsCluster> {
   const routePorts = [await freePort(), await freePort(), await freePort()];
   const routes = routePorts.map((port) => `"nats://${LOOPBACK}:${port}"`).join(", ");
   const quiet = options.advertise === false ? ", no_advertise: true" : "";

@@ -9,10 +9,14 @@ const STOP_GRACE_MS = 10_000;
 const KEPT_OUTPUT_CHARACTERS = 64 * 1024;
 
 /** Asks until the answer is yes. A throw ends the wait. */
-export async function pollUntil(awaited: string, isDone: () => Promise<boolean>): Promise<void> {
-  const deadline = performance.now() + READY_TIMEOUT_MS;
+export async function pollUntil(
+  awaited: string,
+  isDone: () => Promise<boolean>,
+  timeoutMs = READY_TIMEOUT_MS,
+): Promise<void> {
+  const deadline = performance.now() + timeoutMs;
   while (!(await isDone())) {
-    if (performance.now() > deadline) throw new Error(`waited ${READY_TIMEOUT_MS / 1000} s for ${awaited}`);
+    if (performance.now() > deadline) throw new Error(`waited ${timeoutMs / 1000} s for ${awaited}`);
     await delay(POLL_INTERVAL_MS);
   }
 }
