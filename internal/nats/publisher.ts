@@ -176,7 +176,10 @@ export class Publisher {
     const before = ledger.find(address);
     const isRepair = before?.digest === FOREIGN_DIGEST;
     const expected = before?.sequence ?? 0;
-    const sequence = await audit.writer.write(subject, expected, encoder.message(content));
+    // On nats-server 2.10 each node checks the condition against its own copy. One with a revived record would
+    // refuse the write that the others take, and store nothing right from then on.
+    const mayBeRevived = audit.isReplicated && before?.sequence === 0;
+    const sequence = await audit.writer.write(subject, mayBeRevived ? "any" : expected, encoder.message(content));
     if (sequence === undefined) {
       await this.#reread(address, subject, expected);
       throw new ConflictError("another wrote to the subject");

@@ -69,11 +69,12 @@ export class Writer {
   }
 
   /** Resolves with the new sequence, or with undefined if the subject's was not `expected` (0 for none). */
-  write(subject: string, expected: number, { headers, body }: OutgoingMessage): Promise<number | undefined> {
+  write(subject: string, expected: number | "any", { headers, body }: OutgoingMessage): Promise<number | undefined> {
     return new Promise((resolve, reject) => {
       if (this.#signal.aborted || !this.#link.connected) throw new ContractBusError("the connection to NATS was lost");
       const id = ++this.#lastId;
-      this.#send(subject, this.#inbox + id, `Nats-Expected-Last-Subject-Sequence: ${expected}\r\n${headers}`, body);
+      const condition = expected === "any" ? "" : `Nats-Expected-Last-Subject-Sequence: ${expected}\r\n`;
+      this.#send(subject, this.#inbox + id, condition + headers, body);
       this.#pending.set(id, { subject, sentAt: performance.now(), after: this.highest, resolve, reject });
     });
   }

@@ -1,6 +1,6 @@
 import { expect, test } from "vitest";
 import { connect } from "../../src/index.ts";
-import { record, startedBus, streamOf } from "../bus/harness.ts";
+import { record, startedBus, streamOf, subjects } from "../bus/harness.ts";
 import { anEvent, closedAfter, eventually, freshWorkspace, privateNatsCluster } from "../support/index.ts";
 
 /** Each lands on a node at random, so this many all but surely read every one. */
@@ -42,5 +42,15 @@ test.each(["follows", "leads"])(
       expect((await events.list()).map((change) => change.name)).toEqual(["kept"]);
     }
     expect(seen.story().filter((item) => item.endsWith("doomed"))).toEqual(["+doomed", "-doomed"]);
+
+    // A node that has refused the gone would store nothing after it either.
+    await admin.create(anEvent("later", "c"));
+    const probe = { filter_subject: `${subjects.bus}.state.*.events.c.later`, ack_policy: "none", num_replicas: 1 };
+    await eventually(async () => {
+      const { name: consumer, cluster, num_pending } = await stream.manager.consumers.add(subjects.stream, probe);
+      await stream.manager.consumers.delete(subjects.stream, consumer);
+      expect({ node: cluster.leader, num_pending }).toEqual({ node: name, num_pending: 1 });
+    });
+    expect(process.output).not.toContain("Resetting stream cluster state");
   },
 );
