@@ -1,7 +1,7 @@
 import type { Command, ContractRef, EventRef, NewEvent } from "../../api/commands.ts";
 import { CommandError } from "../../api/errors.ts";
 import type { ContractEvent, ContractEventSpec, ContractEventStatus } from "../../api/resources.ts";
-import { newEventOf, referenceOf } from "./write-arguments.ts";
+import { newEventOf, ownerOf, referenceOf, refuseOptions } from "./write-arguments.ts";
 
 /** `Shape`, or just its named fields: a value of an interface type, which has no index signature, then fits too. */
 type Given<Shape> = Shape | Named<Shape>;
@@ -30,18 +30,22 @@ export function eventWriter(
   workspace: string,
   send: (command: Command) => Promise<ContractEvent | undefined>,
 ): EventWriter {
-  const write = async (command: Command): Promise<ContractEvent> => {
-    const event = await send(command);
+  const run = (command: Command, rest: readonly unknown[]): Promise<ContractEvent | undefined> => {
+    refuseOptions(rest);
+    return send(command);
+  };
+  const write = async (command: Command, rest: readonly unknown[]): Promise<ContractEvent> => {
+    const event = await run(command, rest);
     if (!event) throw new CommandError("unavailable", `the reply to ${command.verb} holds no event`);
     return event;
   };
   const ref = (event: EventRef): EventRef => referenceOf(workspace, "event", event);
   return {
-    create: async (event) => write({ verb: "create", body: newEventOf(workspace, event) }),
-    apply: async (event) => write({ verb: "apply", body: newEventOf(workspace, event) }),
-    delete: async (event) => void (await send({ verb: "delete", body: ref(event) })),
-    setOwner: async (event, contract) =>
-      write({ verb: "set-owner", body: { ...ref(event), contract: referenceOf(workspace, "contract", contract) } }),
-    setStatus: async (event, status) => write({ verb: "set-status", body: { ...ref(event), status } }),
+    create: async (event, ...rest) => write({ verb: "create", body: newEventOf(workspace, event) }, rest),
+    apply: async (event, ...rest) => write({ verb: "apply", body: newEventOf(workspace, event) }, rest),
+    delete: async (event, ...rest) => void (await run({ verb: "delete", body: ref(event) }, rest)),
+    setOwner: async (event, contract, ...rest) =>
+      write({ verb: "set-owner", body: { ...ref(event), contract: ownerOf(workspace, contract) } }, rest),
+    setStatus: async (event, status, ...rest) => write({ verb: "set-status", body: { ...ref(event), status } }, rest),
   };
 }

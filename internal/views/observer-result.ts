@@ -37,6 +37,6 @@ function outcomeOf(result: unknown): Outcome {
     throw new UsageError("the observer's requeueAfterMs must be a number of milliseconds");
   }
   const [key = "", ...others] = isPlain(result) ? Object.keys(result) : [];
-  if (others.length > 0 || !MEANT_AS_REQUEUE.test(key)) return undefined;
+  if (others.length > 0 || !MEANT_AS_REQUEUE.test(key) || !Reflect.get(result, key)) return undefined;
   throw new UsageError(`the observer's result has the ${unknownKey(key, ["requeueAfterMs"])}`);
 }

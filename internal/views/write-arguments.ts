@@ -3,13 +3,14 @@ import { isObject, membersOf } from "../../api/arguments.ts";
 import type { ContractRef, EventRef } from "../../api/commands.ts";
 import { UsageError } from "../../api/errors.ts";
 import { unknownKey } from "../../api/option-rules.ts";
+import { COMPUTE_CONTRACTS } from "../../api/resources.ts";
 
 const OF_METADATA = [
   ...["name", "generateName", "namespace", "uid", "resourceVersion", "generation", "selfLink", "clusterName"],
   ...["creationTimestamp", "deletionTimestamp", "deletionGracePeriodSeconds"],
   ...["labels", "annotations", "ownerReferences", "finalizers", "managedFields"],
 ];
-const OF_CHANGE = ["key", "workspace", "gone", "truncated", "movedTo", "contractName", "event", "contract"];
+const OF_CHANGE = ["key", "gone", "truncated", "movedTo", "contractName", "event", "contract"];
 const OF_OWNER_REFERENCE = ["apiVersion", "kind", "controller", "blockOwnerDeletion"];
 
 /** An object that was not stored yet has these, as when a program deletes by the value that it created from. */
@@ -27,8 +28,8 @@ export function newEventOf<Event extends { name: string; labels?: unknown; spec:
 ): Pick<Event, "name" | "labels" | "spec"> {
   return take("event", event, ["name", "labels", "spec"], (members) =>
     "uid" in members && MARKS_OF_STORED.some((mark) => mark in members)
-      ? [...OF_METADATA, ...OF_CHANGE]
-      : ownNamespace(workspace, members),
+      ? [...OF_METADATA, ...OF_CHANGE, "workspace"]
+      : ownPlace(workspace, members),
   );
 }
 
@@ -39,13 +40,31 @@ export function referenceOf<Ref extends EventRef | ContractRef>(
 ): Pick<Ref, "name" | "uid"> {
   return take(argument, ref, ["name", "uid"], (members) => [
     ...OF_DRAFT,
-    ...("uid" in members ? [...OF_METADATA, ...OF_CHANGE, ...OF_OWNER_REFERENCE] : ownNamespace(workspace, members)),
+    ...ownPlace(workspace, members),
+    ...("uid" in members ? [...OF_METADATA, ...OF_CHANGE, ...OF_OWNER_REFERENCE] : []),
   ]);
 }
 
-/** A namespace cannot steer a write, so it is tolerated only where it names the one that the write goes to anyway. */
-function ownNamespace(workspace: string, { namespace }: Members): string[] {
-  return workspace.endsWith(`/${String(namespace)}`) ? ["namespace"] : [];
+/** For `setOwner`. A reference to another kind would be stored as one to a contract that does not exist. */
+export function ownerOf(workspace: string, contract: ContractRef): ContractRef {
+  const reference = referenceOf(workspace, "contract", contract);
+  const { kind = COMPUTE_CONTRACTS.kind }: Members = { ...contract };
+  if (kind !== COMPUTE_CONTRACTS.kind) throw new UsageError(`contract.kind must be ${COMPUTE_CONTRACTS.kind}`);
+  return reference;
+}
+
+/** For the arguments after a write's last. It lets the index and the array pass that `map` gives. */
+export function refuseOptions(rest: readonly unknown[]): void {
+  const [key] = rest.filter(isObject).flatMap(Object.keys);
+  if (key !== undefined) throw new UsageError(`a write takes no options, so ${JSON.stringify(key)} would be ignored`);
+}
+
+/** A namespace or a workspace cannot steer a write, so it is tolerated only where the write goes there anyway. */
+function ownPlace(workspace: string, members: Members): string[] {
+  return [
+    ...(workspace.endsWith(`/${String(members.namespace)}`) ? ["namespace"] : []),
+    ...(members.workspace === workspace ? ["workspace"] : []),
+  ];
 }
 
 /** Throws a UsageError for a key that is neither used nor tolerated. What is missing is refused with the request. */

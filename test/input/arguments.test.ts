@@ -43,6 +43,7 @@ describe.each(["embedded", "remote", "in memory"])("a bus that is %s", (mode) =>
     ['"uid"', () => ws.events.apply({ name: "e", spec, uid: "u" })],
     ['"uuid": did you mean uid?', () => ws.events.delete({ name: "e", uuid: "u" })],
     ['"namespace"', () => ws.events.delete({ name: "e", namespace: "other" })],
+    ['"workspace"', () => ws.events.delete({ name: "e", uid: "u", workspace: "other/one" })],
     ['"resourceVersion"', () => ws.events.setStatus({ name: "e", resourceVersion: "1" }, {})],
     ['"UID": did you mean uid?', () => ws.events.setOwner({ name: "e" }, { name: "c", UID: "u" })],
   ])("refuses the unknown key %s", async (message, call) => {
@@ -56,6 +57,9 @@ describe.each(["embedded", "remote", "in memory"])("a bus that is %s", (mode) =>
     ["options.timeoutMs must be", () => ws.events.list({ timeoutMs: "5000" })],
     ["options must be a mapping", () => ws.events.list("render-07")],
     ["options must be a mapping", () => ws.events.watch(AbortSignal.abort())],
+    ['"dryRun" would be ignored', () => ws.events.create({ name: "e", spec }, { dryRun: true })],
+    ['"uid" would be ignored', () => ws.events.delete({ name: "e" }, { uid: "u" })],
+    ["contract.kind must be", () => ws.events.setOwner({ name: "e" }, { kind: "ConfigMap", name: "c", uid: "u" })],
     ["query.component must be text", () => ws.workers.endpoints({ component: ["a"] })],
   ])("says that %s", async (message, call) => {
     expect(await refusal(call)).toContain(message);
@@ -69,7 +73,7 @@ describe.each(["embedded", "remote", "in memory"])("a bus that is %s", (mode) =>
     expect((await ws.events.setStatus(change, { phase: "Pending" })).status.phase).toBe("Pending");
     const owner = { apiVersion: "socialweb.computer/v1alpha1", kind: "ComputeContract", name: "c", uid: "u" };
     expect((await ws.events.setOwner(metadata, owner)).metadata.ownerReferences).toEqual([owner]);
-    await ws.events.delete({ ...draft, namespace: metadata.namespace });
+    await Promise.all([{ ...draft, namespace: metadata.namespace, workspace: ws.name }].map(ws.events.delete));
     await eventually(async () => (await ws.events.get(draft.name, new AbortController())) === undefined);
   });
 
@@ -128,9 +132,12 @@ describe("an observer's result", () => {
     return errors;
   }
 
-  it.each([new Map(), 7, null, [1], { name: "e" }, { requeueAfterMs: undefined }])("may be %o", async (result) => {
-    expect(await errorsFrom(() => result)).toEqual([]);
-  });
+  it.each([new Map(), 7, null, [1], { name: "e" }, { requeueAfterMs: undefined }, { requeue: false }])(
+    "may be %o",
+    async (result) => {
+      expect(await errorsFrom(() => result)).toEqual([]);
+    },
+  );
 
   it.each([
     [{ requeueAfter: 5 }, `the observer's result has the unknown key "requeueAfter": did you mean requeueAfterMs?`],
