@@ -11,6 +11,7 @@ it.each([
   ["more than 20000 lines", times(60_000, (n) => `k${n}: v\n`)],
   ["more than 20000 lines", "\r".repeat(1_000_000)],
   ["more than 20000 keys, values and marks", `{${times(60_000, (n) => `"k${n}":1,`)}}`],
+  ["more than 20000 keys, values and marks", `bus: "${"\\q".repeat(500_000)}"`],
   ["line 203: the file has more than 200 aliases", `bus: &a b\nworkspaces:\n${"- *a\n".repeat(10_000)}`],
   ["line 2: an alias stands within an anchored value", "a: &a [x, x]\nb: &b [*a, *a]\nc: [*b, *b]"],
   ["line 1: a comment is not closed", `{${"/* ".repeat(300_000)}`],
@@ -31,12 +32,12 @@ it("a settings file that has no end is refused", () => {
   expect(() => readSettings(SETTINGS, { config: "/dev/zero" }, {})).toThrow("it is larger than 1 MiB");
 });
 
-it("a large settings file with aliases is within the limits", async () => {
+it("a large settings file with comments and aliases is within the limits", async () => {
   const source = (n: number) => `  - context: c${n}\n    namespaces: ${n === 0 ? "&teams [a, b]" : "*teams"}\n`;
   const { workspaces, sources } = await read(
-    `workspaces:\n${times(5_000, (n) => `  - eu-1/team-${n}\n`)}sources:\n${times(90, source)}`,
+    `workspaces:\n${times(9_000, (n) => `  - eu-1/team-${n} # why\n`)}sources:\n${times(90, source)}`,
   );
-  expect([workspaces.length, sources.at(-1)]).toEqual([5_000, { context: "c89", namespaces: ["a", "b"] }]);
+  expect([workspaces.length, sources.at(-1)]).toEqual([9_000, { context: "c89", namespaces: ["a", "b"] }]);
 });
 
 it("comments are told from YAML's text in a file in braces", async () => {

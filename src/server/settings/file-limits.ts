@@ -5,7 +5,7 @@ import { CST, Lexer, Parser } from "yaml";
 export const FILE_LIMITS = {
   bytes: 1024 * 1024,
   lines: 20_000,
-  /** Keys, values, punctuation marks and comments. */
+  /** Keys, values, punctuation marks, and each backslash in double quotes. */
   tokens: 20_000,
   aliases: 200,
   /** Lists and mappings within each other. */
@@ -19,8 +19,15 @@ export const FILE_LIMITS = {
 /** Throws a UsageError that names the line of this offset. */
 export type Refuse = (offset: number | undefined, problem: string) => never;
 
-/** White space is bounded by the other limits, and the lexer makes up the rest of these. */
-const UNCOUNTED: ReadonlySet<string | null> = new Set(["space", "newline", "scalar", "doc-mode", "flow-error-end"]);
+/** White space and comments are bounded by the other limits, and the lexer makes up the rest of these. */
+const UNCOUNTED: ReadonlySet<string | null> = new Set([
+  "space",
+  "newline",
+  "comment",
+  "scalar",
+  "doc-mode",
+  "flow-error-end",
+]);
 
 /** The parser's stack holds the document and a scalar, beside the lists and mappings that are open. */
 const STACK_OVERHEAD = 2;
@@ -39,6 +46,8 @@ export function checkTokens(text: string, refuse: Refuse): void {
     type = type === "scalar" ? "text" : CST.tokenType(token);
     if (type === "alias") aliases++;
     if (!UNCOUNTED.has(type)) tokens++;
+    // The library makes an error for each wrong escape.
+    if (type === "double-quoted-scalar") tokens += token.split("\\", FILE_LIMITS.tokens + 2).length - 1;
     for (const parsed of parser.next(token)) if (parsed.type === "error" || parsed.type === "directive") errors++;
     atMost(
       FILE_LIMITS.depth,
