@@ -1,8 +1,8 @@
 import { execFile } from "node:child_process";
-import { existsSync } from "node:fs";
+import { existsSync, statSync } from "node:fs";
 import { delimiter, join } from "node:path";
+import { parse } from "yaml";
 import { z } from "zod";
-import { readJson } from "../../api/check.ts";
 import { UsageError } from "../../api/errors.ts";
 import { printable } from "./failures.ts";
 import type { Cluster } from "./kubeconfig.ts";
@@ -10,6 +10,7 @@ import type { ExecConfig } from "./kubeconfig-file.ts";
 
 const TIMEOUT_MS = 60_000;
 const MAX_OUTPUT_BYTES = 16 * 1024 * 1024;
+const STDERR_LINES = 4;
 /** So that a credential does not expire on its way to the server. */
 const EXPIRY_MARGIN_MS = 10_000;
 
@@ -62,13 +63,13 @@ export async function runExecPlugin(
         if (error.code === "ENOENT")
           reject(failure(`is not installed. ${printable(exec.installHint ?? "Install it.")}`));
         else if (error.killed) reject(failure("did not finish. It must not wait for input: log in first."));
-        else reject(failure(`failed (${error.code ?? error.signal}): ${lastLine(stderr)}. Try it by hand.`));
+        else reject(failure(`failed (${error.code ?? error.signal}): ${lastLines(stderr)}. Try it by hand.`));
       },
     );
     child.stdin?.end();
   });
 
-  const status = readJson(credentialSchema, output)?.status;
+  const status = statusIn(output);
   if (!status) throw failure("printed no ExecCredential with a token or a certificate. Try it by hand.");
   const expiresAt = Date.parse(status.expirationTimestamp ?? "");
   return {
@@ -79,10 +80,23 @@ export async function runExecPlugin(
   };
 }
 
+/** Like kubectl, it reads YAML as well as JSON. The parser's message is dropped, since it may quote the token. */
+function statusIn(output: string): z.infer<typeof statusSchema> | undefined {
+  try {
+    return credentialSchema.parse(parse(output, { uniqueKeys: false, logLevel: "error" })).status;
+  } catch {
+    return undefined;
+  }
+}
+
 /** kubectl looks for the command on its own PATH, where Node would look on the one that the plugin is given. */
 function onOwnPath(command: string): string {
   const folders = command.includes("/") ? [] : (process.env.PATH?.split(delimiter) ?? []);
-  return folders.map((folder) => join(folder, command)).find(existsSync) ?? command;
+  return folders.map((folder) => join(folder, command)).find(isFile) ?? command;
+}
+
+function isFile(path: string): boolean {
+  return existsSync(path) && statSync(path).isFile();
 }
 
 function clusterInfo(cluster: Cluster, ca: string | undefined): object {
@@ -97,6 +111,7 @@ function clusterInfo(cluster: Cluster, ca: string | undefined): object {
   };
 }
 
-function lastLine(text: string): string {
-  return printable(text.trim().split("\n").at(-1) || "it said nothing");
+/** The cause often stands above a last line that only says where to find help. */
+function lastLines(text: string): string {
+  return printable(text.trim().split("\n").slice(-STDERR_LINES).join(" ")) || "it said nothing";
 }

@@ -14,6 +14,7 @@ import { REPLY_TOO_LARGE, type Reply, readWhole } from "./transport.ts";
 
 /** As kubectl's. Larger pages outlive more garbage collections while they are read. */
 const PAGE_SIZE = 500;
+const MAX_PAGE_SIZE = 2_048_000;
 /** A server refuses a watch well within this time. It is also the shortest watch that can be asked for. */
 const BRIEF_WATCH_MS = 1_000;
 
@@ -185,6 +186,9 @@ export class ListWatch {
       const reply = await client.open(path, { query, silenceMs, compressed: true, signal });
       return readAs(checkPage, this.#parse(await readWhole(reply, MAX_REPLY_LENGTH)));
     } catch (error) {
+      // The list took longer than the server keeps its history, so the next one has fewer pages.
+      if (token && error instanceof ApiError && error.status === 410)
+        this.#pageSize = Math.min(this.#pageSize * 8, MAX_PAGE_SIZE);
       if (!(error instanceof ApiError && error.reason === REPLY_TOO_LARGE) || this.#pageSize === 1) throw error;
       this.#pageSize = Math.ceil(this.#pageSize / 8);
       return await this.#page(token, signal);

@@ -13,7 +13,8 @@ export function asksToWait({ status = 0, retryAfterMs }: ApiError): boolean {
 
 /** The same read may well work the next time. */
 export function mayPass({ status = 0, reason, cause }: ApiError): boolean {
-  return status === 429 || status >= 500 || reason === CUT_SHORT || ["ECONNRESET", "EPIPE"].includes(codeOf(cause));
+  const wasCut = reason === CUT_SHORT || ["ECONNRESET", "EPIPE"].includes(codeOf(cause));
+  return status === 408 || status === 429 || status >= 500 || wasCut;
 }
 
 /** Runs a request again while `shouldRetry` agrees, each time after a backoff or as long as `Retry-After` asks. */

@@ -33,7 +33,7 @@ export type Tls = Certificates &
 export function tlsFor(cluster: Cluster, certificates: Certificates, last?: Tls): Tls {
   const { ca, cert, key } = certificates;
   const fits = last && last.ca === ca && last.cert === cert && last.key === key;
-  const name = cluster["tls-server-name"];
+  const name = cluster["tls-server-name"]?.replace(/\.$/, "");
   return {
     ...certificates,
     secureContext: fits ? last.secureContext : secureContext(certificates),

@@ -117,6 +117,10 @@ function plugin(status: object, exec: object = {}, condition = "true"): Case {
     files: { "bin/plugin": `#!/bin/sh\n${condition} && printf %s '${credential}'\n` },
   };
 }
+const printing = (output: string): Case => ({
+  ...plugin({}),
+  files: { "bin/plugin": `#!/bin/sh\nprintf %s '${output}'\n` },
+});
 const infoHas = (text: string) => `case "$KUBERNETES_EXEC_INFO" in *'${text}'*) ;; *) exit 1;; esac`;
 const failingPlugin = { exec: { apiVersion: V1, command: "false", interactiveMode: "Never" } };
 
@@ -233,6 +237,7 @@ describe("kubectl and the bus both accept", () => {
     ],
     ["insecure-skip-tls-verify: yes", { cluster: { ...trusting(null), "insecure-skip-tls-verify": "yes" } }],
     ["tls-server-name", { cluster: { "tls-server-name": "kubernetes.default" } }],
+    ["a tls-server-name that ends in a dot", { cluster: { "tls-server-name": "kubernetes.default." } }],
     ["an IP address as tls-server-name", { cluster: { "tls-server-name": "10.0.0.1" } }],
 
     ["a server with a path", { cluster: viaGateway({ server: `${gateway.url}/k8s/clusters/c-1/` }) }],
@@ -300,6 +305,11 @@ describe("kubectl and the bus both accept", () => {
       "a password beside exec",
       { cluster: viaGateway(), user: { username: "me", password: "p@ss:é", ...failingPlugin } },
       "me",
+    ],
+    ["a plugin that prints YAML", printing(stringify({ apiVersion: V1, kind: "ExecCredential", status: { token } }))],
+    [
+      "a plugin that prints a BOM",
+      printing(`\uFEFF${JSON.stringify({ apiVersion: V1, kind: "ExecCredential", status: { token } })}`),
     ],
     ["a token beside exec", { user: { token, ...failingPlugin } }],
     ["a plugin of v1beta1", plugin({ token }, { apiVersion: `${V1}beta1`, interactiveMode: null }, infoHas("v1beta1"))],
@@ -377,6 +387,11 @@ describe("kubectl and the bus both refuse", () => {
       /matching, unencrypted pair/,
     ],
     ["a removed auth-provider", { user: { "auth-provider": { name: "azure" } } }, /exec plugin instead/],
+    [
+      "a plugin that gives its cause before its last line",
+      plugin({ token }, {}, "printf 'SSO has expired\\n\\nsee --help\\n' >&2 && false"),
+      /SSO has expired see --help/,
+    ],
     ["a failing plugin", { user: failingPlugin }, /"false" failed/],
     ["a plugin's certificate with no key", plugin({ clientCertificateData: client.cert }), /printed no ExecCredential/],
     [

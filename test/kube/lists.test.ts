@@ -65,6 +65,7 @@ describe.concurrent("a paged list", () => {
   test.each<[string, (call: Call) => void, RegExp]>([
     ["answered 429", (call) => answer(call, 429), /429 Too Many/],
     ["answered 503 with Retry-After", (call) => answer(call, 503, "", { "retry-after": "1" }), /503 Service/],
+    ["answered 408", (call) => answer(call, 408), /408 Request Timeout/],
     ["answered 502", (call) => answer(call, 502), /502 Bad Gateway/],
     ["cut short", (call) => answer(call, 200, '{"items":['), /cut short/],
     ["reset in its body", ({ response }) => response.write("{", () => response.destroy()), /connection was cut/],
@@ -87,6 +88,18 @@ describe.concurrent("a paged list", () => {
     await becomes("ready");
     expect(held.size).toBe(3);
     expect(server.called("list").filter(({ query }) => !query.continue)).toHaveLength(1);
+  });
+
+  test("that keeps expiring before its end is made in larger pages", async () => {
+    const server = await pagedServer(6);
+    server.script = (call) => {
+      server.pageSize = Number(call.query.limit) / 500;
+      return call.query.continue === "3" && answer(call, 410);
+    };
+    const { becomes, held } = await watching(server);
+    await becomes("ready");
+    expect(server.called("list").map(({ query }) => query.limit)).toEqual(["500", "500", "500", "500", "4000"]);
+    expect(held.size).toBe(6);
   });
 
   test("is not made again because its watch was told to wait", async () => {
