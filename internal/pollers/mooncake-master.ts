@@ -18,10 +18,10 @@ export async function listSegments(master: MasterPod, signal: AbortSignal): Prom
   const get = (path: string, maxBytes: number): Promise<string> =>
     boundedGet(originOf(master) + path, { timeoutMs: TIMEOUT_MS, maxBytes, signal });
   const details = await get("/get_segments_detail", MAX_DETAILS_BYTES).catch((error: unknown) => {
-    if (error instanceof GetError && error.status === 404) return "";
+    if (error instanceof GetError && error.status === 404) return undefined;
     throw error;
   });
-  if (details.trimStart().startsWith("{")) return readSegmentDetails(details);
+  if (details !== undefined) return readSegmentDetails(details);
   // An older master has no details, and gives only the segments' names.
   return readSegmentNames(await get("/get_all_segments", MAX_NAMES_BYTES));
 }

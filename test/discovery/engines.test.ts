@@ -137,7 +137,14 @@ describe("polling the master", () => {
   it.each<[string, (reply: ServerResponse) => void]>([
     ["status", (reply) => reply.writeHead(503).end('{"error_code":-1011}')],
     ["redirect", (reply) => reply.writeHead(307, { location: "/elsewhere" }).end()],
-    ["too-large", (reply) => reply.end(Buffer.alloc(4 * 1024 * 1024 + 1, "\n"))],
+    ["too-large", (reply) => reply.end(Buffer.alloc(16 * 1024 * 1024 + 1, "\n"))],
+    [
+      "too-large",
+      (reply) =>
+        reply.req.url === "/get_all_segments"
+          ? reply.end(Buffer.alloc(4 * 1024 * 1024 + 1, "\n"))
+          : reply.writeHead(404).end(),
+    ],
     ["unreachable", (reply) => reply.destroy()],
   ])("changes nothing while it fails (%s), and says so once", async (failure, how) => {
     const { master, news, state, logs, counts } = await resolvedFleet();

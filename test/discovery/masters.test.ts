@@ -35,6 +35,16 @@ describe("of several ready masters", () => {
     expect([logs.lines, Object.keys(counts)]).toEqual([[], ["ok"]]);
   });
 
+  it("a proxy's text is no list of segments, so it unresolves no pod and replaces no leader", async () => {
+    const { masters, sync, published, news } = await fleetOf(2);
+    masters[1].lists("10.0.0.1:1");
+    await sync();
+    news();
+    for (const master of masters) master.answers((reply) => reply.end("unavailable"));
+    for (const master of [masters[1], masters[0], masters[1]]) await master.polled();
+    expect([news(), published()]).toEqual([[], ["m1", "10.0.0.1:1"]]);
+  });
+
   it("the one that answers is published where there is no vLLM pod", async () => {
     const { masters, sync, published } = await fleetOf(2, []);
     masters[1].lists();

@@ -36,7 +36,7 @@ export function readSegmentDetails(reply: string): Segment[] {
 /** Reads a master's `/get_all_segments`, which has a name on each line. */
 export function readSegmentNames(reply: string): Segment[] {
   // Another server's page would otherwise read as a master with no segments.
-  if (/^\s*[<{]/.test(reply)) throw new TypeError("the reply is not a list of segments");
+  if (/^\s*[<{]|\S \S/.test(reply)) throw new TypeError("the reply is not a list of segments");
   return reply.split("\n").map((line) => ({ name: line.trim() }));
 }
 
