@@ -33,7 +33,14 @@ async function busyCluster() {
     }
     const resources = ["contractevents", "computecontracts"].map((name) => ({ name, namespaced: true }));
     const items = isEvents ? versions.map((_, index) => event(index)) : [];
-    response.end(JSON.stringify({ resources, items, metadata: { resourceVersion: String(latest), uid: "cluster" } }));
+    response.end(
+      JSON.stringify({
+        kind: "APIResourceList",
+        resources,
+        items,
+        metadata: { resourceVersion: String(latest), uid: "cluster" },
+      }),
+    );
   });
   await once(server.listen(0, "127.0.0.1"), "listening");
   cleanUp(() => server.close().closeAllConnections());
