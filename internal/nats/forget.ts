@@ -191,6 +191,9 @@ function stillLed(source: string, leader: string): ContractBusError {
 
 async function unknownSource(bucket: LeaseBucket, source: string): Promise<ContractBusError> {
   const names = (await bucket.list()).map((record) => record.source);
-  const known = names.length > 0 ? `its sources are ${names.join(", ")}` : "it has none at all, so check --bus";
+  const known =
+    names.length > 0
+      ? `its sources are ${names.join(", ")}`
+      : "it has none at all, so check --bus, and --js-domain behind a leaf node";
   return new ContractBusError(`the bus has no source ${JSON.stringify(source)}: ${known}`);
 }

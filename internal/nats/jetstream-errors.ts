@@ -10,6 +10,8 @@ const CODES = {
   "consumer-exists": [10013, 10148],
   "too-many-consumers": [10026],
   "inactive-too-long": [10153],
+  "too-many-streams": [10027],
+  "wrong-stream": [10060],
   "subjects-taken": [10065],
   "no-message": [10037, 10043, 10057],
   /** The second is a clustered stream's answer while another write to the subject is under way. */
@@ -52,10 +54,15 @@ function apiErrorOf(error: unknown): JetStreamApiError | undefined {
   return error instanceof Error ? apiErrorOf(error.cause) : undefined;
 }
 
-/** Whether no server listens for a request to JetStream. The client gives that a name of its own. */
-function isUnheard(error: unknown): boolean {
-  if (error instanceof NoRespondersError) return error.subject.startsWith("$JS.");
-  return error instanceof Error && (error.name === "JetStreamNotEnabled" || isUnheard(error.cause));
+/** The subject of a request that nobody listened for. */
+function unheardSubject(error: unknown): string | undefined {
+  if (error instanceof NoRespondersError) return error.subject;
+  return error instanceof Error ? unheardSubject(error.cause) : undefined;
+}
+
+/** The client has this name for any request to JetStream, or write to a stream, that nobody listened for. */
+function isCalledNotEnabled(error: unknown): boolean {
+  return error instanceof Error && (error.name === "JetStreamNotEnabled" || isCalledNotEnabled(error.cause));
 }
 
 export function isJetStreamCode(code: number | undefined, kind: keyof typeof CODES): boolean {
@@ -76,10 +83,17 @@ export function jetStreamRefusal(error: unknown): string | undefined {
   const refusal = apiErrorOf(error);
   if (refusal)
     return [`JetStream refused a request (${refusal.message})`, LIMITS[refusal.code] ?? []].flat().join(": ");
-  if (!isUnheard(error)) return undefined;
+  const subject = unheardSubject(error);
+  if (!subject?.startsWith("$JS.") && !isCalledNotEnabled(error)) return undefined;
+  if (subject !== undefined && !subject.startsWith("$JS.")) {
+    return (
+      `no stream takes a write to ${subject}: if that lasts, check that the stream has a leader, ` +
+      "and that no leaf node keeps the bus's subjects back, as with deny_exports"
+    );
+  }
   return (
     "no JetStream answers: check that it is on and has started. " +
-    "Behind a leaf node, check the link to the hub, and that --js-domain is the hub's JetStream domain"
+    "Behind a leaf node, check the link to the hub, that the hub's JetStream has a domain, and that --js-domain names it"
   );
 }
 

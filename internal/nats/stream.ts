@@ -1,6 +1,13 @@
 import { randomUUID } from "node:crypto";
-import { DiscardPolicy, RetentionPolicy, StorageType, type StreamConfig, type StreamInfo } from "@nats-io/jetstream";
-import { UsageError } from "../../api/errors.ts";
+import {
+  type AccountLimits,
+  DiscardPolicy,
+  RetentionPolicy,
+  StorageType,
+  type StreamConfig,
+  type StreamInfo,
+} from "@nats-io/jetstream";
+import { ContractBusError, UsageError } from "../../api/errors.ts";
 import type { Subjects } from "../../api/subjects.ts";
 import { checkNoStreamElsewhere, checkOneStream } from "./domains.ts";
 import { DamageError, isJetStreamError, unless } from "./jetstream-errors.ts";
@@ -103,12 +110,16 @@ function rethrowUnfit(error: unknown): never {
   throw isJetStreamError(error, "unfit-settings") ? new UsageError(natsProblem(error)) : error;
 }
 
+/** Those that hold for this stream. Undefined if they cannot be read: the bus can work without that right. */
+export async function accountLimits(link: Link, config: StreamConfig): Promise<AccountLimits | undefined> {
+  const account = await (await link.manager).getAccountInfo().catch(() => undefined);
+  return (account?.tiers?.[config.num_replicas > 1 ? "R3" : "R1"] ?? account)?.limits;
+}
+
 /** How many consumers the stream may have. Undefined if neither it nor the account says. */
 export async function consumerLimit(link: Link, config: StreamConfig): Promise<number | undefined> {
-  // The bus can work without the right to read the account's limits.
-  const account = await (await link.manager).getAccountInfo().catch(() => undefined);
-  const tier = account?.tiers?.[config.num_replicas > 1 ? "R3" : "R1"] ?? account;
-  const limits = [config.max_consumers, tier?.limits.max_consumers ?? -1].filter((limit) => limit > 0);
+  const ofAccount = (await accountLimits(link, config))?.max_consumers ?? -1;
+  const limits = [config.max_consumers, ofAccount].filter((limit) => limit > 0);
   return limits.length > 0 ? Math.min(...limits) : undefined;
 }
 
@@ -127,9 +138,19 @@ function streamMisfits(config: StreamConfig, { allState, epoch }: Subjects): str
     [!config.discard_new_per_subject, "discard_new_per_subject must be off"],
     [!config.sealed && !config.deny_delete, "it must allow messages to be deleted"],
     [!config.no_ack, "it must acknowledge writes"],
+    [!config.subject_transform, "it must have no subject_transform"],
     [!config.mirror && !config.sources?.length, "it must not mirror or source another stream"],
   ];
   return rules.filter(([fits]) => !fits).map(([, need]) => need);
+}
+
+/** For a command that has nothing to work on without the stream. */
+export async function requireStream(link: Link): Promise<StreamInfo> {
+  const info = await findStream(link);
+  if (info) return info;
+  throw new ContractBusError(
+    `there is no stream ${link.subjects.stream}: start \`contractbus serve\`, or check --bus, and --js-domain behind a leaf node`,
+  );
 }
 
 /** 0 if no message matches. The stream's leader answers, whereas a consumer may read a replica that lags. */

@@ -8,6 +8,7 @@ import { Glob, isGlob } from "../../api/workspaces.ts";
 import { askLeader } from "../../internal/nats/ask-leader.ts";
 import { type GroupSummary, listGroups } from "../../internal/nats/group-admin.ts";
 import { type Link, permissionViolation } from "../../internal/nats/link.ts";
+import { requireStream } from "../../internal/nats/stream.ts";
 import { readFlags } from "../server/settings/read.ts";
 import { addFlags, addNatsFlags, JSON_FLAG, TOPIC_FLAG } from "./flags.ts";
 import { withLink } from "./link.ts";
@@ -77,6 +78,7 @@ async function standingsOf(
 ): Promise<GroupStanding[] | undefined> {
   let groups: GroupSummary[];
   try {
+    await requireStream(link);
     groups = await listGroups(link, warn);
   } catch (error) {
     if (permissionViolation(error)) return undefined;

@@ -1,7 +1,7 @@
 import type { Command } from "commander";
-import { ContractBusError, UsageError } from "../../api/errors.ts";
+import { UsageError } from "../../api/errors.ts";
 import { type GroupSummary, listGroups, removeGroup } from "../../internal/nats/group-admin.ts";
-import { findStream } from "../../internal/nats/stream.ts";
+import { requireStream } from "../../internal/nats/stream.ts";
 import { addNatsFlags } from "./flags.ts";
 import { withLink } from "./link.ts";
 import { headingRow, printTable } from "./table.ts";
@@ -14,8 +14,7 @@ export function define(command: Command): void {
   command.option("--remove <ID>", "remove the group with this id").option("--json", "print one JSON object a line");
   addNatsFlags(command).action(({ remove, json }: { remove?: string; json?: boolean }) =>
     withLink(command, async (link) => {
-      if (!(await findStream(link)))
-        throw new ContractBusError(`there is no stream ${link.subjects.stream}; check --bus`);
+      await requireStream(link);
       const groups = await listGroups(link, warn);
       if (remove === undefined) return show(groups, json);
       const group = groups.find((candidate) => idOf(candidate) === remove);

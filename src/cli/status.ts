@@ -1,11 +1,11 @@
 import type { Command } from "commander";
-import { ContractBusError, messageOf } from "../../api/errors.ts";
+import { messageOf } from "../../api/errors.ts";
 import type { SourceReport } from "../../api/operations.ts";
 import { type GroupSummary, listGroups } from "../../internal/nats/group-admin.ts";
 import { LeaseBucket } from "../../internal/nats/lease-bucket.ts";
 import { type Link, permissionViolation } from "../../internal/nats/link.ts";
 import { askReport } from "../../internal/nats/source-report.ts";
-import { findStream } from "../../internal/nats/stream.ts";
+import { requireStream } from "../../internal/nats/stream.ts";
 import { addFlags, addNatsFlags, JSON_FLAG } from "./flags.ts";
 import { withLink } from "./link.ts";
 import { headingRow, printTable, type Row } from "./table.ts";
@@ -36,12 +36,7 @@ export function define(command: Command): void {
 }
 
 async function readStatus(link: Link): Promise<BusStatus> {
-  const info = await findStream(link);
-  if (!info) {
-    throw new ContractBusError(
-      `there is no stream ${link.subjects.stream}: start \`contractbus serve\`, or check --bus`,
-    );
-  }
+  const info = await requireStream(link);
   const leases = await new LeaseBucket(link).list();
   const reports = await Promise.all(leases.map(({ source }) => reportOrProblem(link, source)));
   const sources = leases.map(({ source, claim }, index): SourceStatus => {

@@ -24,7 +24,7 @@ export interface SourceReadiness {
 }
 
 export interface Readiness {
-  /** NATS is connected, each source has synced or failed its first attempt, and one at least is synced or on standby. */
+  /** NATS is connected, each source has synced or failed its first attempt, and one at least is served or on standby. */
   readonly ready: boolean;
   readonly nats: "connected" | "disconnected" | "off";
   /** Why NATS is disconnected, or what it keeps refusing, and the remedy. While it is set, the bus is not ready. */
@@ -35,7 +35,11 @@ export interface Readiness {
 export function isReady(nats: Readiness["nats"], sources: readonly SourceReadiness[]): boolean {
   const isUndecided = ({ role, detail, topics }: SourceReadiness): boolean =>
     (role === "candidate" && detail === undefined) || topics.some(({ state }) => state === "starting");
-  const isServed = ({ role, topics }: SourceReadiness): boolean =>
-    role === "standby" || topics.some(({ state, partly }) => state === "synced" || partly);
+  // A topic with no records is synced even while NATS refuses every write.
+  const isRefused = ({ topics }: SourceReadiness): boolean =>
+    topics.some(({ state, detail }) => state === "repairing" && detail !== undefined);
+  const isServed = (source: SourceReadiness): boolean =>
+    source.role === "standby" ||
+    (!isRefused(source) && source.topics.some(({ state, partly }) => state === "synced" || partly));
   return nats !== "disconnected" && !sources.some(isUndecided) && sources.some(isServed);
 }

@@ -17,6 +17,9 @@ import type { BusOptions, SourceOptions } from "./options.ts";
 const MAX_NAME_LENGTH = 253;
 const MAX_REMEMBERED_WORKSPACES = 50_000;
 
+export const UNREACHED_WARNING =
+  "--workspaces matches nothing of this source; a namespace is matched as SOURCE/NAMESPACE";
+
 /** A source's options, with its kubeconfig read. In a pod there may be none. */
 type Plan = Omit<SourceOptions, "kubeconfig"> & { readonly kubeconfig: Kubeconfig | undefined };
 
@@ -45,9 +48,8 @@ export function openSourcesWithClients(options: BusOptions, telemetry: Telemetry
       const source = openSource(plan, { name, client, reflectors, inScope, telemetry: labelled });
       opened.push({ source, client: client.patient(), kcpExport: plan.kcpExport, namespaces: plan.namespaces });
     }
-    const sources = opened.map(({ source }) => source);
-    refuseClashes(sources);
-    warnIfUnreached(sources, options, telemetry);
+    refuseClashes(opened.map(({ source }) => source));
+    for (const source of unreachedSources(opened, options)) telemetry.log.warn({ source }, UNREACHED_WARNING);
     return opened;
   } catch (error) {
     for (const { source } of opened) source.close();
@@ -148,15 +150,15 @@ function scopeOf(workspaces: BusOptions["workspaces"], { log }: Telemetry): (wor
   });
 }
 
-function warnIfUnreached(sources: readonly KubeSource[], { workspaces }: BusOptions, { log }: Telemetry): void {
-  if (typeof workspaces === "function" || !workspaces?.length) return;
-  for (const { name, claim } of sources) {
-    if (workspaces.some((pattern) => new Glob(pattern).reaches(claim))) continue;
-    log.warn(
-      { source: name },
-      "--workspaces matches nothing of this source; a namespace is matched as SOURCE/NAMESPACE",
-    );
-  }
+/** The names of the sources of which `--workspaces` leaves nothing to serve. */
+export function unreachedSources(opened: readonly OpenedSource[], { workspaces }: BusOptions): string[] {
+  if (typeof workspaces === "function" || !workspaces?.length) return [];
+  const globs = workspaces.map((pattern) => new Glob(pattern));
+  const reaches = (glob: Glob, { source, namespaces = [] }: OpenedSource): boolean =>
+    namespaces.length > 0
+      ? namespaces.some((namespace) => glob.matches(`${source.name}/${namespace}`))
+      : glob.reaches(source.claim);
+  return opened.filter((each) => !globs.some((glob) => reaches(glob, each))).map(({ source }) => source.name);
 }
 
 function remembering(decide: (workspace: string) => boolean): (workspace: string) => boolean {

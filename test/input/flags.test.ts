@@ -81,3 +81,16 @@ it("the bus and doctor warn of an option that has no effect, but not of a defaul
     warnings,
   );
 });
+
+it.each([{ workspaces: ["shraed/*"] }, { workspaces: ["shared/other"], namespaces: ["default"] }])(
+  "doctor warns that %o leaves nothing to serve",
+  async (scope) => {
+    const { kubeconfig } = await sharedCluster();
+    expect(await examine({ kubeconfig, nats: { servers: nats.url }, ...scope })).toContainEqual(
+      expect.objectContaining({
+        result: "warning",
+        detail: expect.stringContaining("shared: --workspaces matches nothing"),
+      }),
+    );
+  },
+);

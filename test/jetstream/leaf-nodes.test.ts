@@ -5,14 +5,14 @@ import { anEvent, closedAfter, eventually, freePort, privateNats, proxyTo, runCl
 import { linkTo, natsWith, placeOn } from "./harness.ts";
 
 /** A hub in the JetStream domain `hub`, and a leaf node that reaches it through `proxy`. */
-async function hubAndLeaf(leafDomain?: string, leafConfig = "") {
+async function hubAndLeaf(leafDomain?: string, leafConfig = "", remoteConfig = "") {
   const port = await freePort();
   const proxy = await proxyTo(port);
   const hub = await natsWith(
     "domain: hub",
     `leafnodes { listen: "127.0.0.1:${port}", advertise: "127.0.0.1:${proxy.port}" }`,
   );
-  const config = `${leafConfig}\nserver_name: leaf\nleafnodes { reconnect: 1, remotes: [{ url: "nats://127.0.0.1:${proxy.port}" }] }`;
+  const config = `${leafConfig}\nserver_name: leaf\nleafnodes { reconnect: 1, remotes: [{ url: "nats://127.0.0.1:${proxy.port}", ${remoteConfig} }] }`;
   const leaf = await (leafDomain
     ? natsWith(`domain: ${leafDomain}`, config)
     : privateNats({ jetstream: false, config }));
@@ -56,6 +56,29 @@ describe.concurrent("behind a leaf node", () => {
     await stream.manager.streams.purge(subjects.stream, { filter: subjects.allState });
     await onHub.close();
     await eventually(async () => (await stream.subjects()).length === 1);
+  });
+
+  it("that keeps the bus's subjects back, doctor and the bus say so", async () => {
+    const { hub, leaf, throughLeaf } = await hubAndLeaf(undefined, "", 'deny_exports: ["contractbus.>"]');
+    const { newBus, doctor, logs } = await placeOn(leaf, { nats: throughLeaf });
+    const onHub = newBus({ nats: { servers: hub.url } });
+    await onHub.start();
+    await onHub.close();
+    expect(await doctor()).toEqual([expect.stringMatching(/^failed storage: no stream takes a write .*deny_exports/)]);
+    await (await streamOf(hub)).manager.streams.delete(subjects.stream);
+    newBus()
+      .start()
+      .catch(() => {});
+    await eventually(() => expect(logs.text()).toContain("deny_exports"));
+  });
+
+  it("with no --js-domain, each command that needs the stream names that flag", async () => {
+    const { leaf, throughLeaf } = await hubAndLeaf("edge");
+    const { newBus, workspace } = await placeOn(leaf, { nats: throughLeaf });
+    await newBus().start();
+    for (const line of ["status", "groups", "forget other", `explain ${workspace} a`]) {
+      expect((await runCli([...line.split(" "), "--nats", leaf.url])).stderr, line).toContain("--js-domain");
+    }
   });
 
   it("the users that `permissions --js-domain` prints can serve and read", async () => {

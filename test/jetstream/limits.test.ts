@@ -65,11 +65,13 @@ describe.concurrent("the bus fits", () => {
   });
 
   it("an account's limit on a message's size", async () => {
-    const config = "accounts { a { jetstream: on, limits { max_payload: 8KB }, users: [{ user: u, password: p }] } }";
-    const { admin, newBus, reader } = await placeOn(await privateNats({ config: `${config}\nno_auth_user: u` }));
+    const config = "accounts { a { jetstream: on, limits { max_payload: 4000 }, users: [{ user: u, password: p }] } }";
+    const nats = await privateNats({ config: `${config}\nno_auth_user: u` });
+    const { admin, newBus, reader, doctor } = await placeOn(nats);
     await admin.create(anEvent("large", "c", { spec: { ciphertext: "x".repeat(10_000) } }));
     await newBus().start();
     expect(await (await reader()).list()).toMatchObject([{ name: "a" }, { name: "large", truncated: true }]);
+    expect(await doctor()).toEqual([]);
   });
 });
 
@@ -200,6 +202,38 @@ describe.concurrent("a refusal is named by the log, readiness, doctor, status an
     const members = [record(events, { group: "g" }), record(events, { group: "g" })];
     await eventually(() => members.some(({ subscription }) => /MaxWaiting/.test(subscription.status.detail)));
     await eventually(() => members.some((member) => member.names().includes("a")));
+  });
+});
+
+describe.concurrent("doctor fails", () => {
+  it.each([
+    ["server's store", () => natsWith("max_file_store: 64MB")],
+    ["account's store", () => privateNats({ config: accountWith("max_file: 64MB, max_streams: 2") })],
+    ["account's largest stream", () => privateNats({ config: accountWith("disk_max_stream_bytes: 50MB") })],
+  ])("a --stream-max-bytes that the %s cannot grow to", async (_, start) => {
+    const { newBus, doctor } = await placeOn(await start());
+    const bus = newBus({ streamMaxBytes: 32 * MiB });
+    await bus.start();
+    await bus.close();
+    expect(await doctor({ streamMaxBytes: 128 * MiB })).toEqual([
+      expect.stringMatching(/^failed storage: .*smaller --stream-max-bytes/),
+    ]);
+    expect(await doctor({ streamMaxBytes: 48 * MiB })).toEqual([]);
+    await newBus({ streamMaxBytes: 48 * MiB }).start();
+  });
+
+  it("a limit on subscriptions, until it is one under which a bus serves", async () => {
+    const nats = await privateNats({ config: "max_subscriptions: 10" });
+    const { newBus, reader, doctor, logs } = await placeOn(nats, { allowWrites: true });
+    const [failure] = await doctor();
+    expect(failure).toMatch(/^failed subscriptions: .*raise max_subscriptions/);
+    await nats.restart({ config: `max_subscriptions: ${Number(/up to (\d+)/.exec(failure)[1]) + 1}` });
+    expect(await doctor()).toEqual([]);
+    await newBus().start();
+    const events = await reader();
+    await events.create({ name: "b", spec: {} });
+    await eventually(async () => expect(names(await events.list())).toEqual(["a", "b"]));
+    expect(logs.text()).not.toContain("max_subscriptions");
   });
 });
 

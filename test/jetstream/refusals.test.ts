@@ -100,7 +100,7 @@ describe.concurrent("a bus", () => {
 
   it("that may not store records tells its subscribers so", async () => {
     const { nats, held } = await natsDenying("publish", "contractbus.state.>");
-    const { newBus, reader } = await placeOn(nats);
+    const { newBus, reader } = await placeOn(nats, { topics: ["events", "contracts"] });
     const bus = newBus({ nats: held });
     bus.start().catch(() => {});
     const { subscription } = record(await reader());

@@ -4,7 +4,7 @@ import { Telemetry } from "../../../internal/runtime/telemetry.ts";
 import { checkSnapshotUrls } from "../cache.ts";
 import { idleOptions } from "../idle-options.ts";
 import type { BusOptions } from "../options.ts";
-import { type OpenedSource, openSourcesWithClients } from "../sources.ts";
+import { type OpenedSource, openSourcesWithClients, UNREACHED_WARNING, unreachedSources } from "../sources.ts";
 import { examineCluster } from "./cluster.ts";
 import { examineContractFields } from "./contract-fields.ts";
 import { type Finding, Findings } from "./findings.ts";
@@ -18,6 +18,8 @@ export async function examine(options: BusOptions): Promise<Finding[]> {
   const opened = (await settings.attempt("kubeconfig", () => openSourcesWithClients(options, new Telemetry()))) ?? [];
   const sources = opened.map(({ source }) => source);
   for (const warning of idleOptions(options)) settings.add("warning", "no effect", warning);
+  for (const name of unreachedSources(opened, options))
+    settings.add("warning", "scope", `${name}: ${UNREACHED_WARNING}`);
   try {
     if (sources.length > 0) {
       await settings.check("kubeconfig", () => {

@@ -1,6 +1,6 @@
 // What JetStream will let the bus and its subscribers do. Most of its limits cannot be read, so they are tried.
 import { setTimeout as delay } from "node:timers/promises";
-import type { StreamInfo } from "@nats-io/jetstream";
+import { StorageType, type StreamInfo } from "@nats-io/jetstream";
 import { TimeoutError } from "@nats-io/transport-node";
 import { ContractBusError } from "../../../api/errors.ts";
 import { checkNoStreamElsewhere } from "../../../internal/nats/domains.ts";
@@ -9,6 +9,7 @@ import { LEASE_BUCKET_BYTES, LeaseBucket } from "../../../internal/nats/lease-bu
 import { type Link, permissionViolation } from "../../../internal/nats/link.ts";
 import { askReport } from "../../../internal/nats/source-report.ts";
 import {
+  accountLimits,
   checkStream,
   consumerLimit,
   type StorageSettings,
@@ -19,7 +20,7 @@ import { Tail } from "../../../internal/nats/tail.ts";
 import type { Findings } from "./findings.ts";
 
 /** About as large as a record. */
-const TRIAL_MESSAGE = " ".repeat(4_096);
+const TRIAL_BYTES = 4_096;
 const TRIAL_ATTEMPTS = 8;
 /** What nats-server 2.15 allows a stream that names no limit. */
 const DEFAULT_MAX_CONSUMERS = 1_000;
@@ -85,10 +86,14 @@ async function findBucket(link: Link): Promise<StreamInfo | undefined> {
 
 /** Stores one message and removes it again. Says whether the user was allowed to try. */
 async function tryStorage(link: Link, stream: StreamInfo | undefined, settings: StorageSettings): Promise<boolean> {
+  // The stream refuses this write, which shows that writes reach it.
+  if (stream)
+    await unless("wrong-stream", link.jetstream.publish(link.subjects.epoch, "", { expect: { streamName: "none" } }));
   const bucket = await findBucket(link);
-  if (bucket) await new LeaseBucket(link).tryWrite(TRIAL_MESSAGE);
+  if (bucket) await new LeaseBucket(link).tryWrite(trialMessage(link));
   const streamBytes = stream ? 0 : settings.maxBytes;
   try {
+    if (stream) await tryResize(link, stream, settings);
     if (!stream) await tryStream(link, settings, streamBytes ?? -1);
     // Both must fit the store together. A limit on the size of one stream does not hold for their sum.
     if (!bucket) await unless("unfit-settings", tryStream(link, settings, (streamBytes ?? 0) + LEASE_BUCKET_BYTES));
@@ -97,6 +102,29 @@ async function tryStorage(link: Link, stream: StreamInfo | undefined, settings: 
     if (permissionViolation(error)) return false;
     throw error;
   }
+}
+
+function trialMessage({ connection }: Link): string {
+  return " ".repeat(Math.min(TRIAL_BYTES, (connection.info?.max_payload ?? TRIAL_BYTES) / 2));
+}
+
+/** A second stream of the added size stands in for the growth that `--stream-max-bytes` asks for. */
+async function tryResize(link: Link, { config }: StreamInfo, { maxBytes = 0 }: StorageSettings): Promise<void> {
+  const growth = maxBytes - Math.max(config.max_bytes, 0);
+  if (growth <= 0) return;
+  const storage = config.storage === StorageType.Memory ? "memory" : "file";
+  const limits = await accountLimits(link, config);
+  const [ofStream = 0, ofAccount = 0] =
+    storage === "memory"
+      ? [limits?.memory_max_stream_bytes, limits?.max_memory]
+      : [limits?.storage_max_stream_bytes, limits?.max_storage];
+  // The account may have no room for a trial stream, so what can be read of its limits is checked too.
+  if ((ofStream > 0 && maxBytes > ofStream) || (ofAccount > 0 && maxBytes + LEASE_BUCKET_BYTES > ofAccount)) {
+    throw new ContractBusError(
+      "the account allows no stream so large: raise its limit, or give a smaller --stream-max-bytes",
+    );
+  }
+  await unless("too-many-streams", tryStream(link, { storage, replicas: config.num_replicas }, growth));
 }
 
 /** Permissions give the trial stream one name, so a doctor that runs at the same time can take it away. */
@@ -125,7 +153,7 @@ async function writeToTrialStream(link: Link, settings: StorageSettings, bytes: 
     num_replicas: settings.replicas,
     max_bytes: bytes,
   });
-  await link.jetstream.publish(trial, TRIAL_MESSAGE).finally(() => unless("no-stream", streams.delete(name)));
+  await link.jetstream.publish(trial, trialMessage(link)).finally(() => unless("no-stream", streams.delete(name)));
 }
 
 /** A bus that runs knows of refusals that one small write does not meet. */

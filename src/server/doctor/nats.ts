@@ -2,16 +2,21 @@ import { ContractBusError } from "../../../api/errors.ts";
 import { type Claim, claimsOverlap } from "../../../api/workspaces.ts";
 import { openConnection } from "../../../internal/nats/connection.ts";
 import { LeaseBucket } from "../../../internal/nats/lease-bucket.ts";
-import type { Link } from "../../../internal/nats/link.ts";
+import { type Link, natsProblem } from "../../../internal/nats/link.ts";
 import { deniedToBus } from "../../../internal/nats/permission-probe.ts";
+import { listen } from "../../../internal/nats/requests.ts";
 import { checkServerOf } from "../../../internal/nats/server-version.ts";
 import { findStream } from "../../../internal/nats/stream.ts";
 import { checkCluster } from "../../../internal/nats/term.ts";
+import { childController } from "../../../internal/runtime/signals.ts";
 import { Telemetry } from "../../../internal/runtime/telemetry.ts";
 import { DEFAULTS } from "../defaults.ts";
 import type { BusOptions } from "../options.ts";
 import type { Findings } from "./findings.ts";
 import { examineJetStream } from "./jetstream.ts";
+
+/** About the most NATS subscriptions that a process holds, while it leads its sources and scans the stream. */
+const SUBSCRIPTIONS = { ofProcess: 16, ofSource: 6, ofWrites: 10 };
 
 /** A source, and its cluster's identity if that could be learnt. */
 export interface Claimant {
@@ -45,6 +50,9 @@ export async function examineNats(
       );
     });
     if (!isFit || !isPermitted) return;
+    const { ofProcess, ofSource, ofWrites } = SUBSCRIPTIONS;
+    const needed = ofProcess + ofSource * claimants.length + (allowWrites ? ofWrites : 0);
+    if (!(await findings.check("subscriptions", () => trySubscriptions(link, needed)))) return;
 
     const stream = await findings.attempt("JetStream", async () => (await findStream(link)) ?? "absent");
     if (!stream) return;
@@ -56,6 +64,18 @@ export async function examineNats(
   } finally {
     await link.close();
   }
+}
+
+async function trySubscriptions(link: Link, count: number): Promise<string> {
+  const ending = childController();
+  let refusal: Error | undefined;
+  const refused = (error: Error): void => {
+    refusal ??= error;
+  };
+  for (let opened = 0; opened < count; opened++) listen(link, link.newInbox(), ending.signal, () => {}, refused);
+  await link.connection.flush().finally(() => ending.abort());
+  if (refusal) throw new ContractBusError(`a leader needs up to ${count}, but ${natsProblem(refusal)}`);
+  return `the connection may have the ${count} that a leader needs`;
 }
 
 async function checkNames(link: Link, claimants: readonly Claimant[]): Promise<string> {
