@@ -1,7 +1,17 @@
 import { defineConfig } from "vitest/config";
 
 /** Folders of test/ that need more time or other programs. Each runs only when named: `vitest run test/kcp`. */
-const EXTRA_SUITES = ["kcp", "faults", "clustered", "current-nats", "languages", "alerts", "package", "bench"];
+const EXTRA_SUITES = [
+  "kcp",
+  "faults",
+  "jetstream",
+  "clustered",
+  "current-nats",
+  "languages",
+  "alerts",
+  "package",
+  "bench",
+];
 
 const isNamed = (suite: string): boolean => process.argv.some((arg) => `/${arg}/`.includes(`/test/${suite}/`));
 
