@@ -168,7 +168,7 @@ describe("doctor", () => {
   ])("names the cause with %s", async (_, broken, check, cause) => {
     const findings = await examine({
       kubeconfig: cluster.kubeconfig,
-      nats: { servers: open.url },
+      nats: { servers: open.url, bus: uniqueName("b") },
       ...(await broken()),
     });
     const failures = findings.filter(({ result }) => result === "failed");

@@ -237,6 +237,14 @@ describe.concurrent("doctor fails", () => {
   });
 });
 
+it("doctor takes over the trial stream that a killed doctor left, and leaves none", async () => {
+  const nats = await privateNats();
+  const { manager } = await streamOf(nats);
+  await manager.streams.add({ name: subjects.trialStream, subjects: [subjects.trial] });
+  expect(await (await placeOn(nats)).doctor()).toEqual([]);
+  expect(await manager.streams.names().next()).toEqual([]);
+});
+
 it("doctor warns of a stream with no max_consumers, and of settings that it does not have", async () => {
   const nats = await privateNats();
   const { newBus, doctor, logs } = await placeOn(nats, { streamStorage: "memory" });

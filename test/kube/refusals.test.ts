@@ -42,7 +42,7 @@ async function optionsBehind(intercept: FrontOptions["intercept"]) {
   return { kubeconfig: await kubeconfigFile({ c: access }), namespaces: ["kube-public"] };
 }
 
-const doctor = (options: object) => examine({ ...options, nats: { servers: nats.url } });
+const doctor = (options: object) => examine({ ...options, nats: { servers: nats.url, bus: uniqueName("b") } });
 
 describe.concurrent("readiness, the log and doctor name the cause and a remedy of", () => {
   test.each<[string, FrontOptions["intercept"], string, RegExp]>([

@@ -1,10 +1,10 @@
 // What JetStream will let the bus and its subscribers do. Most of its limits cannot be read, so they are tried.
+import { randomUUID } from "node:crypto";
 import { setTimeout as delay } from "node:timers/promises";
 import { StorageType, type StreamInfo } from "@nats-io/jetstream";
-import { TimeoutError } from "@nats-io/transport-node";
 import { ContractBusError } from "../../../api/errors.ts";
 import { checkNoStreamElsewhere } from "../../../internal/nats/domains.ts";
-import { isJetStreamLimit, unless } from "../../../internal/nats/jetstream-errors.ts";
+import { isJetStreamError, isJetStreamLimit, unless } from "../../../internal/nats/jetstream-errors.ts";
 import { LEASE_BUCKET_BYTES, LeaseBucket } from "../../../internal/nats/lease-bucket.ts";
 import { type Link, permissionViolation } from "../../../internal/nats/link.ts";
 import { askReport } from "../../../internal/nats/source-report.ts";
@@ -17,11 +17,14 @@ import {
   unappliedSettings,
 } from "../../../internal/nats/stream.ts";
 import { Tail } from "../../../internal/nats/tail.ts";
+import { jitter } from "../../../internal/runtime/backoff.ts";
 import type { Findings } from "./findings.ts";
 
 /** About as large as a record. */
 const TRIAL_BYTES = 4_096;
-const TRIAL_ATTEMPTS = 8;
+const TRIAL_ATTEMPTS = 4;
+const TRIAL_PATIENCE_MS = 5_000;
+const TRIAL_RETRY_MS = 100;
 /** What nats-server 2.15 allows a stream that names no limit. */
 const DEFAULT_MAX_CONSUMERS = 1_000;
 
@@ -127,15 +130,15 @@ async function tryResize(link: Link, { config }: StreamInfo, { maxBytes = 0 }: S
   await unless("too-many-streams", tryStream(link, { storage, replicas: config.num_replicas }, growth));
 }
 
-/** Permissions give the trial stream one name, so a doctor that runs at the same time can take it away. */
+/** The server can fail a stream that is made while another doctor's is being deleted, so a failure must repeat to count. */
 async function tryStream(link: Link, settings: StorageSettings, bytes: number): Promise<void> {
   for (let attempt = 1; ; attempt++) {
     try {
       return await writeToTrialStream(link, settings, bytes);
     } catch (error) {
-      if (attempt === TRIAL_ATTEMPTS || isJetStreamLimit(error) || permissionViolation(error)) throw error;
-      if (error instanceof TimeoutError && attempt > 1) throw error;
-      await delay(Math.random() * 100 * attempt);
+      const isLimit = isJetStreamLimit(error) && !isJetStreamError(error, "store-failed");
+      if (attempt === TRIAL_ATTEMPTS || isLimit || permissionViolation(error)) throw error;
+      await delay(jitter(TRIAL_RETRY_MS));
     }
   }
 }
@@ -144,15 +147,23 @@ async function tryStream(link: Link, settings: StorageSettings, bytes: number): 
 async function writeToTrialStream(link: Link, settings: StorageSettings, bytes: number): Promise<void> {
   const { trialStream: name, trial } = link.subjects;
   const { streams } = await link.manager;
-  // This also shows, before there is anything to leave behind, that the user may delete it.
-  await unless("no-stream", streams.delete(name));
-  await streams.add({
+  // The server refuses a deletion that has a body. This shows that the user may delete, before anything is made.
+  await unless("has-body", link.call(`STREAM.DELETE.${name}`, { trial: true }));
+  const config = {
     name,
+    // The server takes a second creation with the very same settings as a success.
+    description: randomUUID(),
     subjects: [trial],
     storage: storageType(settings),
     num_replicas: settings.replicas,
     max_bytes: bytes,
-  });
+  };
+  // Permissions allow one name, so doctors take turns with it. A stream that stays was left by one that was killed.
+  const leftAt = performance.now() + TRIAL_PATIENCE_MS;
+  while (!(await unless("name-taken", streams.add(config)))) {
+    if (performance.now() > leftAt) await unless("no-stream", streams.delete(name));
+    await delay(jitter(TRIAL_RETRY_MS));
+  }
   await link.jetstream.publish(trial, trialMessage(link)).finally(() => unless("no-stream", streams.delete(name)));
 }
 
