@@ -44,11 +44,15 @@ export async function listConsumers(link: Link): Promise<ConsumerList> {
   }
 }
 
+export function isGroup({ config }: ConsumerInfo): boolean {
+  return config.ack_policy !== AckPolicy.None;
+}
+
 /** Deletes the consumer of the newest plain subscriber, if there is one. That subscriber replays once there is room. */
 export async function evictNewestSubscriber(link: Link): Promise<void> {
   const { stream, allState, epoch } = link.subjects;
   const [newest] = (await listConsumers(link)).consumers
-    .filter(({ config }) => !config.durable_name && config.ack_policy === AckPolicy.None)
+    .filter((consumer) => !isGroup(consumer) && !consumer.config.durable_name)
     .filter(({ config }) => config.filter_subject !== allState && config.filter_subject !== epoch)
     .sort((one, other) => Date.parse(other.created) - Date.parse(one.created));
   if (newest) await unless("no-consumer", (await link.manager).consumers.delete(stream, newest.name));

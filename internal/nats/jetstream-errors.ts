@@ -51,21 +51,13 @@ export class DamageError extends ContractBusError {}
 /** A consumer turned a pull down. */
 export class PullRefusedError extends ContractBusError {}
 
-/** The client wraps some of the server's errors in others. */
+/** The error and its causes, outermost first. The client wraps some of the server's errors in others. */
+function causesOf(error: unknown): Error[] {
+  return error instanceof Error ? [error, ...causesOf(error.cause)] : [];
+}
+
 function apiErrorOf(error: unknown): JetStreamApiError | undefined {
-  if (error instanceof JetStreamApiError) return error;
-  return error instanceof Error ? apiErrorOf(error.cause) : undefined;
-}
-
-/** The subject of a request that nobody listened for. */
-function unheardSubject(error: unknown): string | undefined {
-  if (error instanceof NoRespondersError) return error.subject;
-  return error instanceof Error ? unheardSubject(error.cause) : undefined;
-}
-
-/** The client has this name for any request to JetStream, or write to a stream, that nobody listened for. */
-function isCalledNotEnabled(error: unknown): boolean {
-  return error instanceof Error && (error.name === "JetStreamNotEnabled" || isCalledNotEnabled(error.cause));
+  return causesOf(error).find((cause) => cause instanceof JetStreamApiError);
 }
 
 export function isJetStreamCode(code: number | undefined, kind: keyof typeof CODES): boolean {
@@ -86,8 +78,11 @@ export function jetStreamRefusal(error: unknown): string | undefined {
   const refusal = apiErrorOf(error);
   if (refusal)
     return [`JetStream refused a request (${refusal.message})`, LIMITS[refusal.code] ?? []].flat().join(": ");
-  const subject = unheardSubject(error);
-  if (!subject?.startsWith("$JS.") && !isCalledNotEnabled(error)) return undefined;
+  const causes = causesOf(error);
+  const subject = causes.find((cause) => cause instanceof NoRespondersError)?.subject;
+  // The client has this name for any request to JetStream, or write to a stream, that nobody listened for.
+  const isUnheard = subject?.startsWith("$JS.") || causes.some(({ name }) => name === "JetStreamNotEnabled");
+  if (!isUnheard) return undefined;
   if (subject !== undefined && !subject.startsWith("$JS.")) {
     return (
       `no stream takes a write to ${subject}: if that lasts, check that the stream has a leader, ` +

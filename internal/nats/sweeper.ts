@@ -1,4 +1,4 @@
-import { AckPolicy, type ConsumerInfo } from "@nats-io/jetstream";
+import type { ConsumerInfo } from "@nats-io/jetstream";
 import { millis } from "@nats-io/transport-node";
 import PQueue from "p-queue";
 import { ContractBusError } from "../../api/errors.ts";
@@ -7,7 +7,7 @@ import { jitter, pause } from "../runtime/backoff.ts";
 import { MultiMap } from "../runtime/multi-map.ts";
 import type { Metric, Telemetry, Trouble } from "../runtime/telemetry.ts";
 import type { Audit } from "./audit.ts";
-import { listConsumers, UNANSWERED_ADVICE } from "./consumer-list.ts";
+import { isGroup, listConsumers, UNANSWERED_ADVICE } from "./consumer-list.ts";
 import { lapseGroup } from "./group-admin.ts";
 import { unless } from "./jetstream-errors.ts";
 import type { Copy, Ledger } from "./ledger.ts";
@@ -102,10 +102,6 @@ function byWorkspace(consumers: readonly ConsumerInfo[]): (subject: string) => C
   const readers = new MultiMap<string, ConsumerInfo>();
   for (const consumer of consumers) readers.add(workspaceOf(consumer.config.filter_subject), consumer);
   return (subject) => [...readers.get(workspaceOf(subject)), ...readers.get("*")];
-}
-
-function isGroup({ config }: ConsumerInfo): boolean {
-  return config.ack_policy !== AckPolicy.None;
 }
 
 /**
