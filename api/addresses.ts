@@ -1,4 +1,4 @@
-import { contractOfGroup } from "./contracts.ts";
+import { contractOfCategory } from "./contracts.ts";
 import { type Data, TOPIC_FORMATS, type TopicName } from "./topics.ts";
 
 /** Where a record lives: its subject, as plain text. */
@@ -6,13 +6,13 @@ export interface Address {
   readonly workspace: string;
   readonly topic: TopicName;
   /** An event's contract, or the kind of an engine or cache object. */
-  readonly group?: string;
+  readonly category?: string;
   readonly name: string;
 }
 
-/** Identifies a record within its workspace and topic: `name`, or `group/name` where the group is part of that. */
-export function recordId({ topic, group, name }: Omit<Address, "workspace">): string {
-  return TOPIC_FORMATS[topic].group?.identifies ? `${group}/${name}` : name;
+/** Identifies a record within its workspace and topic: `name`, or `category/name` where the category is part of that. */
+export function recordId({ topic, category, name }: Omit<Address, "workspace">): string {
+  return TOPIC_FORMATS[topic].category?.identifies ? `${category}/${name}` : name;
 }
 
 /** Identifies a record within its topic. No id holds a space, so the last one ends the workspace. */
@@ -30,8 +30,8 @@ export function keyOf(address: Address): string {
 }
 
 /** A gone follows from the address and the UID alone, so it can be made for a record whose body is lost. */
-export function goneData({ workspace, topic, group, name }: Address, uid: string, movedToGroup?: string): Data {
-  const label = group === undefined ? undefined : TOPIC_FORMATS[topic].group?.label(group);
-  const move = movedToGroup === undefined ? undefined : { movedTo: contractOfGroup(movedToGroup) };
+export function goneData({ workspace, topic, category, name }: Address, uid: string, movedToCategory?: string): Data {
+  const label = category === undefined ? undefined : TOPIC_FORMATS[topic].category?.label(category);
+  const move = movedToCategory === undefined ? undefined : { movedTo: contractOfCategory(movedToCategory) };
   return { workspace, name, uid, gone: true, ...label, ...move };
 }

@@ -16,8 +16,8 @@ export const CACHE_INDICES: Resource = { ...GROUP_VERSION, plural: "cacheindices
 export const CACHE_BACKENDS: Resource = { ...GROUP_VERSION, plural: "cachebackends", kind: "CacheBackend" };
 export const CACHE_TENANTS: Resource = { ...GROUP_VERSION, plural: "cachetenants", kind: "CacheTenant" };
 
-/** The kind that each subject group holds. */
-export const CACHE_GROUPS = { index: CACHE_INDICES, backends: CACHE_BACKENDS, tenants: CACHE_TENANTS } as const;
+/** The kind that each category holds. */
+export const CACHE_CATEGORIES = { index: CACHE_INDICES, backends: CACHE_BACKENDS, tenants: CACHE_TENANTS } as const;
 
 const text = z.string().optional();
 /** Not `z.int()`: the largest int64 is a natural way to write "no limit", and must not make an object unreadable. */
@@ -85,10 +85,10 @@ const cacheDataSchema = z.union([
   ...formsOf("CacheTenant", cacheTenantSchema),
 ]);
 
-const LABELS = new Map(Object.entries(CACHE_GROUPS).map(([group, { kind }]) => [group, { kind }]));
+const LABELS = new Map(Object.entries(CACHE_CATEGORIES).map(([category, { kind }]) => [category, { kind }]));
 
 export const cacheFormat: TopicFormat<z.infer<typeof cacheDataSchema>> = {
   schema: cacheDataSchema,
-  group: { identifies: true, label: (group) => LABELS.get(group) },
+  category: { identifies: true, label: (category) => LABELS.get(category) },
   truncate: ({ object }) => ({ object: identityOf(object) }),
 };

@@ -26,11 +26,11 @@ export type Whole<Data> = Exclude<Data, { gone: true } | { truncated: true }>;
 export interface TopicFormat<Data> {
   readonly schema: z.ZodType<Data, Data>;
   /** Set where a token stands between the topic and the record's name. */
-  readonly group?: {
+  readonly category?: {
     /** Whether the token is part of a record's identity. If not, a record can move between groups. */
     readonly identifies: boolean;
-    /** The fields that a gone repeats from its subject; undefined if the topic has no such group. */
-    label(group: string): Readonly<Record<string, string>> | undefined;
+    /** The fields that a gone repeats from its subject; undefined if the topic has no such category. */
+    label(category: string): Readonly<Record<string, string>> | undefined;
   };
   /** The fields to replace in a record that is too large. What is left must be small whatever the input. */
   truncate(data: Whole<Data>): Readonly<Record<string, unknown>>;

@@ -3,13 +3,13 @@ import { z } from "zod";
 import { nestsDeeperThan, nullTolerantChecker } from "./check.ts";
 import { AlreadyExistsError, COMMAND_ERROR_CODES, CommandError, messageOf } from "./errors.ts";
 import { isObjectName, stringMapSchema } from "./kubernetes.ts";
-import { requestObject } from "./option-rules.ts";
 import {
   type ContractEvent,
   contractEventSchema,
   contractEventSpecSchema,
   contractEventStatusSchema,
 } from "./resources.ts";
+import { requestObject } from "./unknown-keys.ts";
 
 export const COMMAND_LIMITS = {
   /** Of a request's JSON. Four times the largest ciphertext that the CRD admits. */

@@ -5,14 +5,14 @@ import { computeContractSchema, contractEventSchema } from "./resources.ts";
 
 const NO_CONTRACT = "_";
 
-/** The subject group of events that reference this name. All that can name no contract share one group. */
-export function contractGroup(contractName: string): string {
+/** The category of events that reference this name. All that can name no contract share one category. */
+export function contractCategory(contractName: string): string {
   const name = contractName.trim();
   return isObjectName(name) ? name : NO_CONTRACT;
 }
 
-export function contractOfGroup(group: string): string {
-  return group === NO_CONTRACT ? "" : group;
+export function contractOfCategory(category: string): string {
+  return category === NO_CONTRACT ? "" : category;
 }
 
 const eventDataSchema = z.union(
@@ -25,9 +25,9 @@ const eventDataSchema = z.union(
 
 export const eventsFormat: TopicFormat<z.infer<typeof eventDataSchema>> = {
   schema: eventDataSchema,
-  group: { identifies: false, label: (group) => ({ contractName: contractOfGroup(group) }) },
+  category: { identifies: false, label: (category) => ({ contractName: contractOfCategory(category) }) },
   truncate: ({ contractName, event, contract }) => ({
-    contractName: contractOfGroup(contractGroup(contractName)),
+    contractName: contractOfCategory(contractCategory(contractName)),
     event: identityOf(event),
     contract: contract && identityOf(contract),
   }),

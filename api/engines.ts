@@ -42,6 +42,6 @@ const engineDataSchema = z.union([
 
 export const enginesFormat: TopicFormat<z.infer<typeof engineDataSchema>> = {
   schema: engineDataSchema,
-  group: { identifies: true, label: (kind) => (kind === "vllm" || kind === "mooncake" ? { kind } : undefined) },
+  category: { identifies: true, label: (kind) => (kind === "vllm" || kind === "mooncake" ? { kind } : undefined) },
   truncate: ({ engine: { podIP } }) => ({ engine: { podIP } }),
 };

@@ -1,9 +1,9 @@
 // The requests behind `status`, `explain` and `forget`. Each is answered by the leader of one source.
 import { z } from "zod";
 import { isObjectName } from "./kubernetes.ts";
-import { requestObject } from "./option-rules.ts";
 import { LEADER_REASONS } from "./status.ts";
 import { TOPIC_NAMES } from "./topics.ts";
+import { requestObject } from "./unknown-keys.ts";
 
 const topic = z.enum(TOPIC_NAMES);
 const state = z.enum(["synced", ...LEADER_REASONS]);

@@ -66,29 +66,29 @@ export class Subjects {
     this.trial = `${bus}.doctor`;
   }
 
-  state({ workspace, topic, group, name }: Address): string {
-    const groupToken = group === undefined ? "" : `${encodeToken(group)}.`;
-    return `${this.bus}.state.${encodeToken(workspace)}.${topic}.${groupToken}${encodeToken(name)}`;
+  state({ workspace, topic, category, name }: Address): string {
+    const categoryToken = category === undefined ? "" : `${encodeToken(category)}.`;
+    return `${this.bus}.state.${encodeToken(workspace)}.${topic}.${categoryToken}${encodeToken(name)}`;
   }
 
-  stateFilter({ workspace, topic, group, name }: Partial<Address> & { topic: TopicName }): string {
+  stateFilter({ workspace, topic, category, name }: Partial<Address> & { topic: TopicName }): string {
     const prefix = `${this.bus}.state.${tokenOrAny(workspace)}.${topic}`;
-    if (group === undefined && name === undefined) return `${prefix}.>`;
-    return [prefix, ...(TOPIC_FORMATS[topic].group ? [tokenOrAny(group)] : []), tokenOrAny(name)].join(".");
+    if (category === undefined && name === undefined) return `${prefix}.>`;
+    return [prefix, ...(TOPIC_FORMATS[topic].category ? [tokenOrAny(category)] : []), tokenOrAny(name)].join(".");
   }
 
   /** Undefined for a subject that the bus could not have written. */
   parseState(subject: string): Address | undefined {
     const [, , workspaceToken = "", topic = "", ...rest] = subject.split(".");
     if (!isTopicName(topic)) return undefined;
-    const grouping = TOPIC_FORMATS[topic].group;
+    const categories = TOPIC_FORMATS[topic].category;
     const workspace = decodeToken(workspaceToken);
     const name = decodeToken(rest.pop() ?? "");
     if (workspace === undefined || name === undefined || !isObjectName(name)) return undefined;
-    if (rest.length !== (grouping ? 1 : 0)) return undefined;
-    if (!grouping) return { workspace, topic, name };
-    const group = decodeToken(rest[0] ?? "");
-    return group !== undefined && grouping.label(group) ? { workspace, topic, group, name } : undefined;
+    if (rest.length !== (categories ? 1 : 0)) return undefined;
+    if (!categories) return { workspace, topic, name };
+    const category = decodeToken(rest[0] ?? "");
+    return category !== undefined && categories.label(category) ? { workspace, topic, category, name } : undefined;
   }
 
   status(workspace?: string, topic?: TopicName): string {

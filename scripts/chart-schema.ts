@@ -3,8 +3,8 @@
 import { z } from "zod";
 import { BUS_NAME } from "../api/subjects.ts";
 import { TOPIC_NAMES } from "../api/topics.ts";
-import { NATS_SETTINGS, SETTINGS } from "../src/server/settings/schema.ts";
-import { MIB } from "../src/server/settings/sizes.ts";
+import { NATS_SETTINGS, SETTINGS } from "../src/settings/schema.ts";
+import { MIB } from "../src/settings/sizes.ts";
 
 /** Settings that RBAC, a mount or a probe depends on, or that are secret. They have values of their own. */
 const SET_BY_THE_CHART: readonly string[] = [

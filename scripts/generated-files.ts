@@ -1,15 +1,17 @@
 import { stringify } from "yaml";
-import { asyncApiDocument, jsonSchemas } from "../api/asyncapi.ts";
 import { contractCrds } from "../api/crds.ts";
-import { contractExport } from "../api/kcp-export.ts";
-import { settingsPage } from "../src/server/settings/page.ts";
+import { asyncApiDocument, jsonSchemas } from "./asyncapi.ts";
 import { chartSchema } from "./chart-schema.ts";
 import { dashboard } from "./dashboard.ts";
+import { importRules } from "./import-rules.ts";
+import { contractExport } from "./kcp-export.ts";
+import { settingsPage } from "./settings-page.ts";
 
 /** Every generated file, by its path in the repository. `npm run generate` writes them, and a test fails on drift. */
 export const GENERATED_FILES: Readonly<Record<string, () => string | Promise<string>>> = {
   "deploy/crds/cluster-scoped.yaml": () => yamlFile(contractCrds("Cluster")),
   "deploy/crds/namespaced.yaml": () => yamlFile(contractCrds("Namespaced")),
+  ".ci/import-rules.json": () => `${JSON.stringify(importRules())}\n`,
   "docs/settings.md": settingsPage,
   "deploy/kcp/apiexport.yaml": () => yamlFile(contractExport()),
   "deploy/chart/values.schema.json": () => jsonFile(chartSchema()),

@@ -1,10 +1,10 @@
 import { z } from "zod";
 import type { Resource } from "../../api/kubernetes.ts";
-import type { ApiClient } from "./api-client.ts";
 import { ApiError } from "./api-error.ts";
 import { printable } from "./failures.ts";
+import type { ApiClient } from "./http/api-client.ts";
+import { isFailureStatus, refusal } from "./http/refusals.ts";
 import { groupPath } from "./paths.ts";
-import { isFailureStatus, refusal } from "./refusals.ts";
 
 export type Scope = "cluster" | "namespaced";
 

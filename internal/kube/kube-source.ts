@@ -1,8 +1,8 @@
 import type { Resource } from "../../api/kubernetes.ts";
 import type { Source } from "../runtime/source.ts";
 import type { Telemetry } from "../runtime/telemetry.ts";
-import type { ApiClient } from "./api-client.ts";
-import type { Reflectors } from "./reflectors.ts";
+import type { ApiClient } from "./http/api-client.ts";
+import type { Reflectors } from "./watch/reflectors.ts";
 
 export interface ApiRequest {
   readonly method?: "GET" | "POST" | "PUT" | "PATCH" | "DELETE";

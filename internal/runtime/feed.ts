@@ -8,8 +8,8 @@ import type { Outcome } from "./reconcile-queue.ts";
 export interface Selector {
   readonly topic: TopicName;
   readonly workspace: string | Glob;
-  /** Only this subject group. A record that moves out of it then arrives as gone. */
-  readonly group?: string;
+  /** Only this category. A record that moves out of it then arrives as gone. */
+  readonly category?: string;
   readonly name?: string;
 }
 
@@ -40,7 +40,7 @@ export function selectsWorkspace({ workspace }: Selector, name: string): boolean
   return workspace instanceof Glob ? workspace.matches(name) : workspace === name;
 }
 
-export function goneEntry(key: string, address: Address, uid: string, movedToGroup?: string): Entry {
-  const read = (): Change => ({ ...goneData(address, uid, movedToGroup), key });
+export function goneEntry(key: string, address: Address, uid: string, movedToCategory?: string): Entry {
+  const read = (): Change => ({ ...goneData(address, uid, movedToCategory), key });
   return { key, workspace: address.workspace, gone: true, read };
 }

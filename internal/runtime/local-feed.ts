@@ -30,7 +30,7 @@ function open(sources: readonly LocalSource[], selector: Selector, sink: FeedSin
   };
   const changed = (before: StateRecord | undefined, after: StateRecord | undefined): void => {
     if (after && selects(selector, after)) sink.put(liveEntry(after));
-    else if (before && selects(selector, before)) sink.put(goneEntry(before.key, before, before.uid, after?.group));
+    else if (before && selects(selector, before)) sink.put(goneEntry(before.key, before, before.uid, after?.category));
   };
 
   for (const { state } of reached) {
@@ -48,9 +48,11 @@ function statusOf(state: TopicState | undefined, workspace?: string): Status {
   return health?.ready ? { type: "synced" } : { type: "stale", reason: health?.reason ?? "not-served" };
 }
 
-function selects(selector: Selector, { workspace, group, name }: StateRecord): boolean {
+function selects(selector: Selector, { workspace, category, name }: StateRecord): boolean {
   return (
-    (selector.group ?? group) === group && (selector.name ?? name) === name && selectsWorkspace(selector, workspace)
+    (selector.category ?? category) === category &&
+    (selector.name ?? name) === name &&
+    selectsWorkspace(selector, workspace)
   );
 }
 

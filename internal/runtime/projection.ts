@@ -22,7 +22,7 @@ export interface Input<Value> {
 
 /** What a record holds. Fields are JSON text, which is compact, cheap to compare and cannot be altered. */
 export interface RecordContent {
-  readonly group?: string;
+  readonly category?: string;
   readonly name: string;
   readonly uid: string;
   readonly fields: Readonly<Record<string, string>>;

@@ -1,7 +1,8 @@
 import { setImmediate as nextTurn } from "node:timers/promises";
 import PQueue from "p-queue";
 import { TerminalError } from "../../api/errors.ts";
-import { type BackoffPolicy, backoffMs, MAX_TIMER_MS, RECORD_BACKOFF, settledWithin } from "./backoff.ts";
+import { type BackoffPolicy, backoffMs, RECORD_BACKOFF } from "../async/backoff.ts";
+import { MAX_TIMER_MS, settledWithin } from "../async/timers.ts";
 import { FairLanes } from "./fair-lanes.ts";
 
 /** Handlers that never wait for I/O give the event loop a turn this often, so that they hold up nobody else. */

@@ -6,7 +6,7 @@ export interface StateRecord extends RecordContent, Address {
 }
 
 export function isSameContent(a: RecordContent, b: RecordContent): boolean {
-  if (a.uid !== b.uid || a.group !== b.group) return false;
+  if (a.uid !== b.uid || a.category !== b.category) return false;
   for (const field in a.fields) if (a.fields[field] !== b.fields[field]) return false;
   return true;
 }

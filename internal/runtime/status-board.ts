@@ -1,5 +1,5 @@
 import type { Status } from "../../api/status.ts";
-import { deferred } from "./deferred.ts";
+import { deferred } from "../async/deferred.ts";
 import type { FeedStatus } from "./feed.ts";
 
 const STARTING: Status = { type: "stale", reason: "starting" };

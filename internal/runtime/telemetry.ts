@@ -71,7 +71,7 @@ export class Telemetry {
 }
 
 /** Logs a failure when it starts or changes, and its end, but not each retry. */
-export class Trouble {
+export class FailureLog {
   readonly #log: Logger;
   readonly #activity: string;
   #cause: string | undefined;

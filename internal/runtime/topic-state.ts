@@ -2,7 +2,7 @@ import type { Data, TopicName } from "../../api/topics.ts";
 import type { Input, Projection } from "./projection.ts";
 import type { StateRecord } from "./records.ts";
 import { type Health, type ObjectChange, type Source, type Watch, type WatchSink, worstHealth } from "./source.ts";
-import { type Metric, type Sample, type Telemetry, Trouble } from "./telemetry.ts";
+import { FailureLog, type Metric, type Sample, type Telemetry } from "./telemetry.ts";
 import { type RecordListener, WorkspaceState } from "./workspace-state.ts";
 
 const RECORDS: Metric = { name: "contractbus_records", help: "Records held." };
@@ -35,7 +35,7 @@ export class TopicState {
   readonly topic: TopicName;
   readonly #projection: Projection;
   readonly #telemetry: Telemetry;
-  readonly #joining: Trouble;
+  readonly #joining: FailureLog;
   readonly #countRejection: () => void;
   readonly #withdrawGauges: (() => void)[];
   readonly #watches: { readonly input: Input<unknown>; readonly watch: Watch }[];
@@ -49,7 +49,7 @@ export class TopicState {
     this.topic = projection.topic;
     this.#projection = projection;
     this.#telemetry = telemetry.with({ topic: this.topic });
-    this.#joining = new Trouble(this.#telemetry.log, "joining");
+    this.#joining = new FailureLog(this.#telemetry.log, "joining");
     this.#countRejection = this.#telemetry.counter(REJECTED);
     this.#withdrawGauges = [
       this.#telemetry.gauge(RECORDS, () => this.size),

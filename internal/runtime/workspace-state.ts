@@ -101,9 +101,9 @@ export class WorkspaceState {
       if (!content) {
         if (this.records.delete(id)) listener(before, undefined);
       } else if (!before || !isSameContent(before, content)) {
-        const { group, name, uid, fields } = content;
+        const { category, name, uid, fields } = content;
         const key = before?.key ?? recordKey(this.name, id);
-        const after = { key, workspace: this.name, topic, group, name, uid, fields };
+        const after = { key, workspace: this.name, topic, category, name, uid, fields };
         this.records.set(id, after);
         listener(before, after);
       }

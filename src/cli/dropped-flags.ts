@@ -1,6 +1,6 @@
 import type { Command, Option } from "commander";
 import { UsageError } from "../../api/errors.ts";
-import { warn } from "./terminal.ts";
+import { warn } from "./output/terminal.ts";
 
 type Flags = Readonly<Record<string, unknown>>;
 

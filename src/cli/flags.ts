@@ -1,10 +1,10 @@
 import { type Command, Option } from "commander";
-import { oneOf, yesOrNo } from "../../api/option-rules.ts";
 import { TOPIC_NAMES } from "../../api/topics.ts";
-import type { NatsOptions } from "../../internal/nats/connection-options.ts";
-import { choice, toggle } from "../server/settings/kinds.ts";
-import { natsOptionsOf, readSettings } from "../server/settings/read.ts";
-import { flagOf, NATS_SETTINGS, SETTING_GROUPS, type Settings, setting } from "../server/settings/schema.ts";
+import { oneOf, yesOrNo } from "../../internal/input/option-rules.ts";
+import type { NatsOptions } from "../../internal/nats/connection/options.ts";
+import { choice, toggle } from "../settings/kinds.ts";
+import { natsOptionsOf, readSettings } from "../settings/read.ts";
+import { flagOf, NATS_SETTINGS, SETTING_GROUPS, type Settings, setting } from "../settings/schema.ts";
 
 export const JSON_FLAG = { json: setting(toggle, yesOrNo, "one JSON object a line, for programs") };
 

@@ -1,9 +1,9 @@
 import type { Command } from "commander";
 import { ContractBusError } from "../../api/errors.ts";
-import { openConnection } from "../../internal/nats/connection.ts";
-import { jetStreamRefusal } from "../../internal/nats/jetstream-errors.ts";
-import { type Link, natsProblem, permissionViolation } from "../../internal/nats/link.ts";
-import { checkServerOf } from "../../internal/nats/server-version.ts";
+import { jetStreamRefusal } from "../../internal/nats/connection/jetstream-errors.ts";
+import { type Link, natsProblem, permissionViolation } from "../../internal/nats/connection/link.ts";
+import { openConnection } from "../../internal/nats/connection/open.ts";
+import { checkServerOf } from "../../internal/nats/connection/server-version.ts";
 import { Telemetry } from "../../internal/runtime/telemetry.ts";
 import { natsOptions } from "./flags.ts";
 

@@ -3,7 +3,7 @@ import { createRequire } from "node:module";
 import { Command, CommanderError } from "commander";
 import { messageOf, UsageError } from "../../api/errors.ts";
 import { reportDroppedFlags } from "./dropped-flags.ts";
-import { note, styled } from "./terminal.ts";
+import { note, styled } from "./output/terminal.ts";
 
 interface CommandEntry {
   readonly summary: string;
@@ -13,19 +13,22 @@ interface CommandEntry {
 
 /** Only the command that is run is loaded, so that none pays for another's dependencies. */
 const COMMANDS: Readonly<Record<string, CommandEntry>> = {
-  serve: { summary: "watch clusters, and publish their state to NATS", load: () => import("./serve.ts") },
-  watch: { summary: "print a workspace's state, then every change", load: () => import("./watch.ts") },
-  get: { summary: "print a workspace's current state", load: () => import("./get.ts") },
+  serve: { summary: "watch clusters, and publish their state to NATS", load: () => import("./commands/serve.ts") },
+  watch: { summary: "print a workspace's state, then every change", load: () => import("./commands/watch.ts") },
+  get: { summary: "print a workspace's current state", load: () => import("./commands/get.ts") },
   demo: {
     summary: "run a local cluster, NATS and the bus, and show them at work",
-    load: () => import("./demo/command.ts"),
+    load: () => import("./commands/demo/command.ts"),
   },
-  doctor: { summary: "check all that serve needs, and say what to mend", load: () => import("./doctor.ts") },
-  status: { summary: "show the bus's sources, leaders, counts and groups", load: () => import("./status.ts") },
-  explain: { summary: "follow one object from the cluster to the stream", load: () => import("./explain.ts") },
-  forget: { summary: "remove the records of what is no longer served", load: () => import("./forget.ts") },
-  groups: { summary: "list the durable groups, or remove one", load: () => import("./groups.ts") },
-  permissions: { summary: "print the NATS permissions that a user needs", load: () => import("./permissions.ts") },
+  doctor: { summary: "check all that serve needs, and say what to mend", load: () => import("./commands/doctor.ts") },
+  status: { summary: "show the bus's sources, leaders, counts and groups", load: () => import("./commands/status.ts") },
+  explain: { summary: "follow one object from the cluster to the stream", load: () => import("./commands/explain.ts") },
+  forget: { summary: "remove the records of what is no longer served", load: () => import("./commands/forget.ts") },
+  groups: { summary: "list the durable groups, or remove one", load: () => import("./commands/groups.ts") },
+  permissions: {
+    summary: "print the NATS permissions that a user needs",
+    load: () => import("./commands/permissions.ts"),
+  },
 };
 
 const FAILED = 1;

@@ -5,15 +5,15 @@ import { UsageError } from "../../api/errors.ts";
 import { checkWorkspaceName } from "../../api/subjects.ts";
 import type { TopicName } from "../../api/topics.ts";
 import { isGlob } from "../../api/workspaces.ts";
-import { natsProblem } from "../../internal/nats/link.ts";
-import type { TopicReader } from "../../internal/views/topic-reader.ts";
+import { natsProblem } from "../../internal/nats/connection/link.ts";
+import type { TopicReader } from "../../internal/reader/topic-reader.ts";
 import { connect } from "../client/index.ts";
-import { word } from "../server/settings/kinds.ts";
-import { readFlags } from "../server/settings/read.ts";
-import { type Settings, setting } from "../server/settings/schema.ts";
+import { word } from "../settings/kinds.ts";
+import { readFlags } from "../settings/read.ts";
+import { type Settings, setting } from "../settings/schema.ts";
 import { addFlags, addNatsFlags, JSON_FLAG, natsOptions, TOPIC_FLAG } from "./flags.ts";
-import { createLogger } from "./log.ts";
-import { warn } from "./terminal.ts";
+import { createLogger } from "./output/log.ts";
+import { warn } from "./output/terminal.ts";
 import { askIfUnknown, type UnknownWorkspace, unknownWorkspaceText } from "./unknown-workspace.ts";
 
 const READING_FLAGS = {

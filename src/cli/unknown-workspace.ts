@@ -1,8 +1,8 @@
 import { type Explanation, explanationSchema } from "../../api/operations.ts";
 import type { TopicName } from "../../api/topics.ts";
-import { askLeader } from "../../internal/nats/ask-leader.ts";
-import { openConnection } from "../../internal/nats/connection.ts";
-import type { NatsOptions } from "../../internal/nats/connection-options.ts";
+import { askLeader } from "../../internal/nats/admin/ask-leader.ts";
+import { openConnection } from "../../internal/nats/connection/open.ts";
+import type { NatsOptions } from "../../internal/nats/connection/options.ts";
 import { Telemetry } from "../../internal/runtime/telemetry.ts";
 
 export type UnknownWorkspace = NonNullable<Explanation["unknownWorkspace"]>;

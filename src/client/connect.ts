@@ -1,11 +1,11 @@
-import { checkOptions, logger } from "../../api/option-rules.ts";
-import { remoteCommands } from "../../internal/nats/command-client.ts";
-import { openConnection } from "../../internal/nats/connection.ts";
-import { NATS_RULES, type NatsOptions } from "../../internal/nats/connection-options.ts";
-import { joinGroup } from "../../internal/nats/groups.ts";
-import { remoteFeed } from "../../internal/nats/mirror.ts";
+import { checkOptions, logger } from "../../internal/input/option-rules.ts";
+import { remoteCommands } from "../../internal/nats/commands/client.ts";
+import { openConnection } from "../../internal/nats/connection/open.ts";
+import { NATS_RULES, type NatsOptions } from "../../internal/nats/connection/options.ts";
+import { joinGroup } from "../../internal/nats/groups/member.ts";
+import { remoteFeed } from "../../internal/nats/subscribe/mirror.ts";
 import { type Logger, Telemetry } from "../../internal/runtime/telemetry.ts";
-import { type BusClient, busClient } from "../../internal/views/workspaces.ts";
+import { type BusClient, busClient } from "./workspaces.ts";
 
 export interface ConnectOptions extends NatsOptions {
   /** A pino logger. Without one, nothing is logged. */

@@ -16,21 +16,25 @@ export type { ComputeContract, ContractEvent, ContractEventSpec, ContractEventSt
 export type { StaleReason, Status } from "../../api/status.ts";
 export type { Change, TopicName } from "../../api/topics.ts";
 export type { Worker } from "../../api/workers.ts";
-export type { NatsOptions } from "../../internal/nats/connection-options.ts";
-export type { Observer, Subscription } from "../../internal/runtime/subscription.ts";
-export type { EngineCallbacks, MooncakeMaster, VllmPod } from "../../internal/views/engine-callbacks.ts";
-export type { EngineRegistry, EnginesReader, EnginesSnapshot } from "../../internal/views/engines.ts";
-export type { EventWriter } from "../../internal/views/event-writer.ts";
+export type { NatsOptions } from "../../internal/nats/connection/options.ts";
 export type {
   ListOptions,
   ObserveOptions,
   Present,
   TopicReader,
   WatchOptions,
-} from "../../internal/views/topic-reader.ts";
-export type { WatchItem } from "../../internal/views/watch-items.ts";
-export type { Registered, RegistrationItem, RegistrationReader } from "../../internal/views/worker-registrations.ts";
-export type { WorkersSnapshot } from "../../internal/views/worker-snapshots.ts";
-export type { WorkersReader } from "../../internal/views/workers.ts";
-export type { BusClient, Workspace, Workspaces } from "../../internal/views/workspaces.ts";
+} from "../../internal/reader/topic-reader.ts";
+export type { WatchItem } from "../../internal/reader/watch-items.ts";
+export type { Observer, Subscription } from "../../internal/runtime/subscription.ts";
+export type { EngineCallbacks, MooncakeMaster, VllmPod } from "../../internal/topics/engines/views/callbacks.ts";
+export type { EngineRegistry, EnginesReader, EnginesSnapshot } from "../../internal/topics/engines/views/reader.ts";
+export type { WorkersReader } from "../../internal/topics/workers/views/reader.ts";
+export type {
+  Registered,
+  RegistrationItem,
+  RegistrationReader,
+} from "../../internal/topics/workers/views/registrations.ts";
+export type { WorkersSnapshot } from "../../internal/topics/workers/views/snapshots.ts";
 export { type ConnectOptions, connect } from "./connect.ts";
+export type { EventWriter } from "./event-writer.ts";
+export type { BusClient, Workspace, Workspaces } from "./workspaces.ts";

@@ -1,9 +1,9 @@
 import { UsageError } from "../../api/errors.ts";
-import { CachePoller } from "../../internal/pollers/cache/poller.ts";
 import type { Source } from "../../internal/runtime/source.ts";
-import { DEFAULTS } from "./defaults.ts";
-import type { DutyContext } from "./duties.ts";
-import type { BusOptions } from "./options.ts";
+import { CachePoller } from "../../internal/topics/cache/poller/poller.ts";
+import { DEFAULTS } from "../settings/defaults.ts";
+import type { BusOptions } from "../settings/options.ts";
+import type { DutyContext } from "./leader-tasks.ts";
 
 const SOURCE_AND_URL = /^(?:(?<source>.+?)=)??(?<url>https?:\/\/.*)$/i;
 

@@ -5,12 +5,12 @@ import type { Subjects } from "../../api/subjects.ts";
 import { TOPIC_FORMATS, type TopicName } from "../../api/topics.ts";
 import { locate } from "../../internal/kube/kcp/workspace-names.ts";
 import type { KubeSource } from "../../internal/kube/kube-source.ts";
-import { isTruncatedDigest } from "../../internal/nats/encoder.ts";
-import { FOREIGN_DIGEST } from "../../internal/nats/ledger.ts";
-import type { Term } from "../../internal/nats/term.ts";
+import { FOREIGN_DIGEST } from "../../internal/nats/integrity/ledger.ts";
+import { isTruncatedDigest } from "../../internal/nats/publish/encoder.ts";
+import type { Term } from "../../internal/nats/publish/term.ts";
 import type { StateRecord } from "../../internal/runtime/records.ts";
 import type { WorkspaceState } from "../../internal/runtime/workspace-state.ts";
-import type { HeldContract } from "../../internal/topics/contracts.ts";
+import type { HeldContract } from "../../internal/topics/contracts/contracts.ts";
 
 interface Question {
   readonly workspace: string;
@@ -27,7 +27,7 @@ export async function explanationOf(
   const { ledger, served } = term;
   const held = served.states?.get(topic)?.workspace(workspace);
   // Where the kind is part of a record's identity, several records may share a name.
-  const ids = TOPIC_FORMATS[topic].group?.identifies
+  const ids = TOPIC_FORMATS[topic].category?.identifies
     ? [...new Set([...(held?.records.keys() ?? []), ...ledger.ids(topic, workspace)])].filter((id) =>
         id.endsWith(`/${name}`),
       )

@@ -4,7 +4,7 @@ import type { AddressInfo } from "node:net";
 import { Registry } from "prom-client";
 import { ContractBusError, codeOf, messageOf, UsageError } from "../../api/errors.ts";
 import type { Logger } from "../../internal/runtime/telemetry.ts";
-import { DEFAULT_HTTP, type HttpAddress } from "./settings/schema.ts";
+import { DEFAULT_HTTP, type HttpAddress } from "../settings/schema.ts";
 
 export interface Probes {
   /** Sent whole, as the body of /readyz. */

@@ -1,21 +1,22 @@
 import { UsageError } from "../../api/errors.ts";
-import { openConnection, RefusedError } from "../../internal/nats/connection.ts";
-import type { NatsOptions } from "../../internal/nats/connection-options.ts";
-import { isJetStreamLimit } from "../../internal/nats/jetstream-errors.ts";
-import { type Link, natsProblem, permissionViolation } from "../../internal/nats/link.ts";
-import { ensureStream, type StorageSettings } from "../../internal/nats/stream.ts";
-import { backoffMs, pause, SERVER_BACKOFF } from "../../internal/runtime/backoff.ts";
-import { childController, onAbort } from "../../internal/runtime/signals.ts";
-import type { Logger, Trouble } from "../../internal/runtime/telemetry.ts";
+import { backoffMs, SERVER_BACKOFF } from "../../internal/async/backoff.ts";
+import { childController, onAbort } from "../../internal/async/signals.ts";
+import { pause } from "../../internal/async/timers.ts";
+import { isJetStreamLimit } from "../../internal/nats/connection/jetstream-errors.ts";
+import { type Link, natsProblem, permissionViolation } from "../../internal/nats/connection/link.ts";
+import { openConnection, RefusedError } from "../../internal/nats/connection/open.ts";
+import type { NatsOptions } from "../../internal/nats/connection/options.ts";
+import { ensureStream, type StorageSettings } from "../../internal/nats/stream/stream.ts";
+import type { FailureLog, Logger } from "../../internal/runtime/telemetry.ts";
 
 /**
- * Connects and makes sure of the stream. Waits out an outage, which it reports to `trouble`, and rejects on what
+ * Connects and makes sure of the stream. Waits out an outage, which it reports to `failureLog`, and rejects on what
  * waiting cannot mend, or on `signal`. The options must have passed `checkNatsOptions`.
  */
 export async function joinNats(
   options: NatsOptions,
   storage: StorageSettings,
-  { log, trouble }: { readonly log: Logger; readonly trouble: Trouble },
+  { log, failureLog }: { readonly log: Logger; readonly failureLog: FailureLog },
   signal: AbortSignal,
 ): Promise<Link> {
   for (let attempt = 1; ; attempt++) {
@@ -30,7 +31,7 @@ export async function joinNats(
         if (!isJetStreamLimit(error)) throw error;
       });
       signal.throwIfAborted();
-      trouble.clear();
+      failureLog.clear();
       return link;
     } catch (error) {
       const cause = link?.connectionProblem() ?? natsProblem(error);
@@ -39,7 +40,7 @@ export async function joinNats(
       if (permissionViolation(error)) throw new RefusedError(natsProblem(error));
       // The options were right at the start, so a UsageError before the connection is about a file that is being renewed.
       if (error instanceof RefusedError || (link && error instanceof UsageError)) throw error;
-      trouble.report(cause);
+      failureLog.report(cause);
     } finally {
       joining.abort();
     }

@@ -4,11 +4,11 @@ import { firstProblem } from "../../api/check.ts";
 import { ContractBusError, messageOf } from "../../api/errors.ts";
 import { explainRequestSchema, forgetRequestSchema, type Refusal } from "../../api/operations.ts";
 import { isTopicName } from "../../api/topics.ts";
-import { forgetAsLeader } from "../../internal/nats/forget.ts";
-import { answerRequests } from "../../internal/nats/requests.ts";
-import { reportOf } from "../../internal/nats/source-report.ts";
-import type { DutyContext } from "./duties.ts";
+import { forgetAsLeader } from "../../internal/nats/admin/forget.ts";
+import { answerRequests } from "../../internal/nats/connection/requests.ts";
+import { reportOf } from "../../internal/nats/services/source-report.ts";
 import { explanationOf } from "./explanation.ts";
+import type { DutyContext } from "./leader-tasks.ts";
 
 /** Answers the requests of `status`, `explain` and `forget` about the source, while its lease is held. */
 export function answerOperations({ source, telemetry, signal, problems, nats }: DutyContext): void {

@@ -19,7 +19,7 @@ export interface SourceReadiness {
   readonly detail?: string;
   /** Empty unless this process leads the source. */
   readonly topics: readonly TopicReadiness[];
-  /** Troubles that leave the topics as they are, such as a failing scrape, by name. */
+  /** Problems that leave the topics as they are, such as a failing scrape, by name. */
   readonly problems: Readonly<Record<string, string>>;
 }
 

@@ -1,18 +1,18 @@
 import { UsageError } from "../../api/errors.ts";
 import { claimsOverlap, Glob } from "../../api/workspaces.ts";
-import { ApiClient } from "../../internal/kube/api-client.ts";
-import { ClusterSource } from "../../internal/kube/cluster-source.ts";
-import { Credentials } from "../../internal/kube/credentials.ts";
-import { findKubeconfig, podTarget } from "../../internal/kube/default-access.ts";
+import { Credentials } from "../../internal/kube/auth/credentials.ts";
+import { findKubeconfig, podTarget } from "../../internal/kube/auth/default-access.ts";
+import type { Kubeconfig } from "../../internal/kube/auth/kubeconfig.ts";
+import { ClusterSource } from "../../internal/kube/cluster/cluster-source.ts";
+import { ApiClient } from "../../internal/kube/http/api-client.ts";
+import { Transport } from "../../internal/kube/http/transport.ts";
 import { KcpSource } from "../../internal/kube/kcp/kcp-source.ts";
 import type { KubeSource, SourceParts } from "../../internal/kube/kube-source.ts";
-import type { Kubeconfig } from "../../internal/kube/kubeconfig.ts";
 import { isNamespaceName } from "../../internal/kube/paths.ts";
-import { Reflectors } from "../../internal/kube/reflectors.ts";
-import { Transport } from "../../internal/kube/transport.ts";
+import { Reflectors } from "../../internal/kube/watch/reflectors.ts";
 import type { Telemetry } from "../../internal/runtime/telemetry.ts";
-import { DEFAULTS } from "./defaults.ts";
-import type { BusOptions, SourceOptions } from "./options.ts";
+import { DEFAULTS } from "../settings/defaults.ts";
+import type { BusOptions, SourceOptions } from "../settings/options.ts";
 
 const MAX_NAME_LENGTH = 253;
 const MAX_REMEMBERED_WORKSPACES = 50_000;

@@ -1,6 +1,6 @@
 import type { TopicName } from "../../api/topics.ts";
-import type { Campaign } from "../../internal/nats/campaign.ts";
-import type { TopicStanding } from "../../internal/nats/term.ts";
+import type { Campaign } from "../../internal/nats/election/campaign.ts";
+import type { TopicStanding } from "../../internal/nats/publish/term.ts";
 import type { ServedSource } from "../../internal/runtime/served-source.ts";
 import type { SourceReadiness, TopicReadiness } from "./readiness.ts";
 

@@ -1,14 +1,14 @@
 import type { TopicName } from "../../api/topics.ts";
 import type { Projection } from "../../internal/runtime/projection.ts";
 import type { Telemetry } from "../../internal/runtime/telemetry.ts";
-import { cacheProjection } from "../../internal/topics/cache.ts";
-import { contractsProjection } from "../../internal/topics/contracts.ts";
-import { workersTopic } from "../../internal/topics/discovery/settings.ts";
-import { eventsProjection } from "../../internal/topics/events.ts";
-import { DEFAULTS } from "./defaults.ts";
+import { cacheProjection } from "../../internal/topics/cache/projection.ts";
+import { contractsProjection } from "../../internal/topics/contracts/contracts.ts";
+import { eventsProjection } from "../../internal/topics/contracts/events.ts";
+import { workersTopic } from "../../internal/topics/discovery-options.ts";
+import { DEFAULTS } from "../settings/defaults.ts";
+import { idleOptions } from "../settings/idle-options.ts";
+import type { BusOptions } from "../settings/options.ts";
 import { enginesTopic } from "./discovery.ts";
-import { idleOptions } from "./idle-options.ts";
-import type { BusOptions } from "./options.ts";
 
 const PROJECTIONS: Record<TopicName, (options: BusOptions, telemetry: Telemetry) => Projection> = {
   events: ({ contractFields, topics = DEFAULTS.topics }) =>

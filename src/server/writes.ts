@@ -1,10 +1,10 @@
 import { COMMAND_LIMITS, decodeCommand, encodeCommand } from "../../api/commands.ts";
 import { CommandError } from "../../api/errors.ts";
-import { writeEvent } from "../../internal/kube/event-writes.ts";
 import type { KubeSource } from "../../internal/kube/kube-source.ts";
-import { answerCommands } from "../../internal/nats/command-service.ts";
-import type { Backend } from "../../internal/views/backend.ts";
-import type { DutyContext } from "./duties.ts";
+import { writeEvent } from "../../internal/kube/writes.ts";
+import { answerCommands } from "../../internal/nats/commands/service.ts";
+import type { Backend } from "../client/backend.ts";
+import type { DutyContext } from "./leader-tasks.ts";
 
 /** Embedded writes. They take the form that they would have on the wire, and so meet the same checks. */
 export function localCommands(sources: readonly KubeSource[]): Backend["command"] {

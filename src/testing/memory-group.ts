@@ -1,8 +1,8 @@
 import { TerminalError } from "../../api/errors.ts";
-import { type Deferred, deferred } from "../../internal/runtime/deferred.ts";
+import { type Deferred, deferred } from "../../internal/async/deferred.ts";
+import { childController } from "../../internal/async/signals.ts";
 import type { Entry, Feed, FeedSink, FeedStatus, Selector } from "../../internal/runtime/feed.ts";
 import { type Outcome, ReconcileQueue } from "../../internal/runtime/reconcile-queue.ts";
-import { childController } from "../../internal/runtime/signals.ts";
 
 interface Member {
   readonly sink: FeedSink;

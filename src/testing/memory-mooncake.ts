@@ -1,8 +1,8 @@
 import type { Input } from "../../internal/runtime/projection.ts";
 import type { ObjectChange, Query, WatchSink } from "../../internal/runtime/source.ts";
-import { type EngineRules, readEnginePod } from "../../internal/topics/discovery/engine-pods.ts";
-import { type Segment, segmentResolver } from "../../internal/topics/discovery/segments.ts";
-import type { Answer } from "../../internal/topics/engines.ts";
+import { type EngineRules, readEnginePod } from "../../internal/topics/engines/engine-pods.ts";
+import type { Answer } from "../../internal/topics/engines/projection.ts";
+import { type Segment, segmentResolver } from "../../internal/topics/engines/segments.ts";
 
 /** Stands in for each workspace's Mooncake master, and for the poller that asks it. */
 export class MemoryMooncake {

@@ -2,9 +2,9 @@ import { randomUUID } from "node:crypto";
 import { isDeepStrictEqual } from "node:util";
 import type { ObjectMeta } from "../../api/kubernetes.ts";
 import type { Claim } from "../../api/workspaces.ts";
+import { LabelSelector } from "../../internal/runtime/label-selector.ts";
 import type { Health, Query, Source, Watch, WatchSink } from "../../internal/runtime/source.ts";
-import { LabelSelector } from "../../internal/topics/discovery/label-selector.ts";
-import { formatTime } from "../../internal/topics/snapshot/go-text.ts";
+import { formatTime } from "../../internal/topics/cache/status/go-text.ts";
 
 /** An object as an API server would return it. */
 export interface StoredObject {

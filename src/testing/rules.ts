@@ -1,8 +1,8 @@
 // What the calls of a test bus take.
 import { z } from "zod";
-import { listOf, logger, oneOf, text } from "../../api/option-rules.ts";
 import { LEADER_REASONS } from "../../api/status.ts";
-import { contractFieldsRule } from "../../internal/topics/contract-fields.ts";
+import { listOf, logger, oneOf, text } from "../../internal/input/option-rules.ts";
+import { contractFieldsRule } from "../../internal/topics/contracts/contract-fields.ts";
 
 export const TEST_BUS_RULES = { contractFields: contractFieldsRule, workersMode: oneOf(["pod", "container"]), logger };
 

@@ -1,6 +1,6 @@
 import fc from "fast-check";
 import { expect, test } from "vitest";
-import { contractGroup } from "../../api/contracts.ts";
+import { contractCategory } from "../../api/contracts.ts";
 import { decodeToken, encodeToken, MAX_WORKSPACE_TOKEN_LENGTH, Subjects } from "../../api/subjects.ts";
 import { claimsOverlap, Glob, isSameCluster } from "../../api/workspaces.ts";
 
@@ -9,7 +9,7 @@ const anyText = fc.string({ unit: "binary", minLength: 1 });
 
 test("any workspace and contract reference make one subject of six tokens, which reads back", () => {
   const property = fc.property(anyText, anyText, (workspace, reference) => {
-    const address = { workspace, topic: "events", group: contractGroup(reference), name: "a.b" };
+    const address = { workspace, topic: "events", category: contractCategory(reference), name: "a.b" };
     expect(subjects.state(address)).toMatch(/^contractbus\.state\.[\w:/%-]+\.events\.[\w%-]+\.a%2Eb$/);
     expect(subjects.parseState(subjects.state(address))).toEqual(address);
     expect(decodeToken(encodeToken(workspace))).toBe(workspace);
@@ -22,7 +22,7 @@ test("the longest subject fits the server's line with room for a reply subject",
   const address = {
     workspace: "w".repeat(MAX_WORKSPACE_TOKEN_LENGTH),
     topic: "events",
-    group: contractGroup(name),
+    category: contractCategory(name),
     name,
   };
   expect(new Subjects("b".repeat(32)).state(address).length).toBeLessThan(2_200);

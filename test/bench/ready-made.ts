@@ -1,7 +1,7 @@
 import { randomUUID } from "node:crypto";
 import { writeFile } from "node:fs/promises";
 import { join } from "node:path";
-import { Encoder } from "../../internal/nats/encoder.ts";
+import { Encoder } from "../../internal/nats/publish/encoder.ts";
 import { dataOf, SOURCE, subjectOf, type Write } from "./input.ts";
 
 const rendered = new WeakMap<readonly Write[], { file: string; ends: number[] }>();

@@ -3,11 +3,11 @@ import { setTimeout as delay } from "node:timers/promises";
 import type { StreamState } from "@nats-io/jetstream";
 import type { Msg } from "@nats-io/transport-node";
 import { type LocalNatsServer, startNatsServer } from "../../internal/local-servers/nats-server.ts";
-import { openConnection } from "../../internal/nats/connection.ts";
-import type { Delivery } from "../../internal/nats/delivery.ts";
-import type { Link } from "../../internal/nats/link.ts";
-import { ensureEpoch, ensureStream } from "../../internal/nats/stream.ts";
-import { Tail } from "../../internal/nats/tail.ts";
+import type { Link } from "../../internal/nats/connection/link.ts";
+import { openConnection } from "../../internal/nats/connection/open.ts";
+import type { Delivery } from "../../internal/nats/stream/delivery.ts";
+import { ensureEpoch, ensureStream } from "../../internal/nats/stream/stream.ts";
+import { Tail } from "../../internal/nats/stream/tail.ts";
 import { Telemetry } from "../../internal/runtime/telemetry.ts";
 import { dataOf, subjectOf, type Write } from "./input.ts";
 

@@ -1,8 +1,8 @@
 import { headers } from "@nats-io/transport-node";
 import { expect, test } from "vitest";
 import { STATUS_HEADERS } from "../../api/status.ts";
-import { openConnection } from "../../internal/nats/connection.ts";
-import { ensureStream } from "../../internal/nats/stream.ts";
+import { openConnection } from "../../internal/nats/connection/open.ts";
+import { ensureStream } from "../../internal/nats/stream/stream.ts";
 import { Telemetry } from "../../internal/runtime/telemetry.ts";
 import { connect } from "../../src/index.ts";
 import { closedAfter, eventually, privateNats } from "../support/index.ts";

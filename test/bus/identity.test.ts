@@ -1,7 +1,7 @@
 import { expect, test } from "vitest";
-import { openConnection } from "../../internal/nats/connection.ts";
-import { LeaseBucket } from "../../internal/nats/lease-bucket.ts";
-import { startCampaigns } from "../../internal/nats/publishing.ts";
+import { openConnection } from "../../internal/nats/connection/open.ts";
+import { LeaseBucket } from "../../internal/nats/election/lease-bucket.ts";
+import { startCampaigns } from "../../internal/nats/publish/publishing.ts";
 import { ServedSource } from "../../internal/runtime/served-source.ts";
 import { Telemetry } from "../../internal/runtime/telemetry.ts";
 import { cleanUp, closedAfter, eventually, privateNats } from "../support/index.ts";

@@ -2,10 +2,10 @@
 import { headers } from "@nats-io/transport-node";
 import { expect, test } from "vitest";
 import { STATUS_HEADERS } from "../../api/status.ts";
-import { audits } from "../../internal/nats/audits.ts";
-import { openConnection } from "../../internal/nats/connection.ts";
-import { Ledger } from "../../internal/nats/ledger.ts";
-import { readEpoch } from "../../internal/nats/stream.ts";
+import { openConnection } from "../../internal/nats/connection/open.ts";
+import { audits } from "../../internal/nats/integrity/audits.ts";
+import { Ledger } from "../../internal/nats/integrity/ledger.ts";
+import { readEpoch } from "../../internal/nats/stream/stream.ts";
 import { Telemetry } from "../../internal/runtime/telemetry.ts";
 import { connect } from "../../src/index.ts";
 import { anEvent, cleanUp, closedAfter, eventually, privateNats, proxiedNats } from "../support/index.ts";
@@ -52,7 +52,7 @@ test("a sweep that was meant for an earlier stream is noticed, and its damage re
   await ws.events.waitFor(() => true);
   // Another source's records, which keep the stream's count of messages from giving it away.
   for (const name of ["x", "y"]) await stream.connection.request(`contractbus.state.other.contracts.${name}`, "");
-  const subject = subjects.state({ workspace, topic: "events", group: "c", name: "e" });
+  const subject = subjects.state({ workspace, topic: "events", category: "c", name: "e" });
   const { seq } = await stream.message(subject);
   const marked = headers();
   marked.set("Contractbus-Sweep", "an-earlier-epoch");
@@ -81,7 +81,7 @@ test("a subscriber whose consumer has nothing pending is not synced until it has
   await admin.create(anEvent("e", "c"));
   await ws.events.waitFor(() => true);
   const { epoch } = await stream.status(workspace);
-  const subject = subjects.state({ workspace, topic: "events", group: "c", name: "e" });
+  const subject = subjects.state({ workspace, topic: "events", category: "c", name: "e" });
   const message = await stream.message(subject);
   await bus.close();
 

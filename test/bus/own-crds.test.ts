@@ -1,7 +1,7 @@
 // Clusters whose CRDs are not the ones in deploy/.
 import { beforeAll, describe, expect, test } from "vitest";
 import { contractCrds } from "../../api/crds.ts";
-import { readCacheTenant } from "../../internal/topics/cache.ts";
+import { readCacheTenant } from "../../internal/topics/cache/projection.ts";
 import { createBus } from "../../src/index.ts";
 import {
   aContract,

@@ -1,8 +1,8 @@
 import { AckPolicy } from "@nats-io/jetstream";
 import { describe, expect, test } from "vitest";
-import { openConnection } from "../../internal/nats/connection.ts";
-import { Ledger } from "../../internal/nats/ledger.ts";
-import { sweep } from "../../internal/nats/sweeper.ts";
+import { openConnection } from "../../internal/nats/connection/open.ts";
+import { Ledger } from "../../internal/nats/integrity/ledger.ts";
+import { sweep } from "../../internal/nats/publish/sweeper.ts";
 import { Telemetry } from "../../internal/runtime/telemetry.ts";
 import { connect, createBus, UsageError } from "../../src/index.ts";
 import {
@@ -18,7 +18,7 @@ import {
 } from "../support/index.ts";
 import { makeUnreadable, record, setUp, startedBus, streamOf, subjects } from "./harness.ts";
 
-const subjectOf = (workspace, group, name) => subjects.state({ workspace, topic: "events", group, name });
+const subjectOf = (workspace, category, name) => subjects.state({ workspace, topic: "events", category, name });
 
 describe("a restart", () => {
   test("publishes nothing when nothing changed, and otherwise only the difference, deletions included", async () => {
@@ -187,7 +187,7 @@ describe("the stream", () => {
   test("keeps an old gone until every group has acknowledged it, or its time is up", async () => {
     const { admin, ws, nats, bus } = await setUp("remote");
     const stream = await streamOf(nats);
-    const filter_subject = subjects.stateFilter({ workspace: ws.name, topic: "events", group: "wanted" });
+    const filter_subject = subjects.stateFilter({ workspace: ws.name, topic: "events", category: "wanted" });
     await stream.manager.consumers.add(subjects.stream, {
       durable_name: "away",
       ack_policy: AckPolicy.Explicit,

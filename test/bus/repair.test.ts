@@ -11,7 +11,8 @@ async function withEvents(overrides = {}) {
   const a = await place.admin.create(anEvent("a", "c"));
   const b = await place.admin.create(anEvent("b", "c"));
   await eventually(() => seen.names().length === 2);
-  const subject = (name, group = "c") => subjects.state({ workspace: place.workspace, topic: "events", group, name });
+  const subject = (name, category = "c") =>
+    subjects.state({ workspace: place.workspace, topic: "events", category, name });
   return { ...place, seen, a, b, subject, stream: await streamOf(place.nats) };
 }
 

@@ -1,7 +1,7 @@
 import { expect, test } from "vitest";
-import { openConnection } from "../../internal/nats/connection.ts";
-import { ensureStream } from "../../internal/nats/stream.ts";
-import { Tail } from "../../internal/nats/tail.ts";
+import { openConnection } from "../../internal/nats/connection/open.ts";
+import { ensureStream } from "../../internal/nats/stream/stream.ts";
+import { Tail } from "../../internal/nats/stream/tail.ts";
 import { Telemetry } from "../../internal/runtime/telemetry.ts";
 import { closedAfter, privateNats } from "../support/index.ts";
 

@@ -1,4 +1,4 @@
-import { parseSnapshot } from "../../internal/topics/snapshot/snapshot.ts";
+import { parseSnapshot } from "../../internal/topics/cache/status/snapshot.ts";
 
 export const NEVER = "0001-01-01T00:00:00Z";
 export const INJECTED_BY = "inferencecache.io/injected-by";

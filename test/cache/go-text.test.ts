@@ -1,6 +1,6 @@
 import fc from "fast-check";
 import { expect, test } from "vitest";
-import { compareText, formatFloat32, quote } from "../../internal/topics/snapshot/go-text.ts";
+import { compareText, formatFloat32, quote } from "../../internal/topics/cache/status/go-text.ts";
 
 test.each([
   [0, "0"],

@@ -1,7 +1,7 @@
 import { expect, test } from "vitest";
-import { CachePoller } from "../../internal/pollers/cache/poller.ts";
 import { Telemetry } from "../../internal/runtime/telemetry.ts";
-import { parseSnapshot } from "../../internal/topics/snapshot/snapshot.ts";
+import { CachePoller } from "../../internal/topics/cache/poller/poller.ts";
+import { parseSnapshot } from "../../internal/topics/cache/status/snapshot.ts";
 import { cleanUp, tempFile } from "../support/index.ts";
 import { backend, pod, replica, tenant } from "./builders.ts";
 import { snapshotServer } from "./setup.ts";

@@ -1,6 +1,6 @@
 import { describe, expect, test } from "vitest";
-import { indexPatch, indexStatus } from "../../internal/topics/snapshot/index-status.ts";
-import { parseSnapshot } from "../../internal/topics/snapshot/snapshot.ts";
+import { indexPatch, indexStatus } from "../../internal/topics/cache/status/index-status.ts";
+import { parseSnapshot } from "../../internal/topics/cache/status/snapshot.ts";
 import { NEVER, onTheWire, replica, snapshot, snapshotBody } from "./builders.ts";
 
 const SERVER = "http://cache:8081/snapshot";

@@ -1,5 +1,5 @@
 import { describe, expect, test } from "vitest";
-import { participationPatch, usageByBackend } from "../../internal/topics/snapshot/participation.ts";
+import { participationPatch, usageByBackend } from "../../internal/topics/cache/status/participation.ts";
 import { backend, INJECTED_BY, NEVER, pod, replica, snapshot } from "./builders.ts";
 
 const CHAT = { app: "chat" };

@@ -1,5 +1,5 @@
-import { CachePoller } from "../../internal/pollers/cache/poller.ts";
 import { Telemetry } from "../../internal/runtime/telemetry.ts";
+import { CachePoller } from "../../internal/topics/cache/poller/poller.ts";
 import { openSources } from "../../src/server/sources.ts";
 import { cleanUp, closedAfter, eventually, tempFile } from "../support/index.ts";
 import { memoryMeter, snapshotServer } from "./setup.ts";

@@ -1,7 +1,7 @@
 import { writeFile } from "node:fs/promises";
 import { describe, expect, test } from "vitest";
-import { MAX_SNAPSHOT_BYTES, Scraper } from "../../internal/pollers/cache/scraper.ts";
 import { Telemetry } from "../../internal/runtime/telemetry.ts";
+import { MAX_SNAPSHOT_BYTES, Scraper } from "../../internal/topics/cache/poller/scraper.ts";
 import { captureLogs, tempDirectory, tempFile } from "../support/index.ts";
 import { snapshotBody } from "./builders.ts";
 import { memoryMeter, snapshotServer } from "./setup.ts";

@@ -1,5 +1,5 @@
 import { expect, test } from "vitest";
-import { tenantPatch, tenantReadings } from "../../internal/topics/snapshot/tenant-status.ts";
+import { tenantPatch, tenantReadings } from "../../internal/topics/cache/status/tenant-status.ts";
 import { snapshot, tenant } from "./builders.ts";
 
 const at = (hour) => `2026-03-01T0${hour}:00:00Z`;

@@ -1,6 +1,6 @@
 import { expect, test } from "vitest";
-import { Tier2Series } from "../../internal/pollers/cache/tier2-series.ts";
 import { Telemetry } from "../../internal/runtime/telemetry.ts";
+import { Tier2Series } from "../../internal/topics/cache/poller/tier2-series.ts";
 import { memoryMeter } from "./setup.ts";
 
 const usage = (t2HitTokens, t2QueryTokens) => ({ t2HitTokens, t2QueryTokens });

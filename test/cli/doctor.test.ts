@@ -1,8 +1,8 @@
 import { jetstreamManager } from "@nats-io/jetstream";
 import { connect } from "@nats-io/transport-node";
 import { beforeAll, describe, expect, it } from "vitest";
+import { examine } from "../../src/doctor/examine.ts";
 import { createBus } from "../../src/index.ts";
-import { examine } from "../../src/server/doctor/examine.ts";
 import {
   closedAfter,
   freePort,

@@ -1,5 +1,5 @@
 import { Subjects } from "../../api/subjects.ts";
-import { inboxPrefixOf, permissionsOf } from "../../internal/nats/permissions.ts";
+import { inboxPrefixOf, permissionsOf } from "../../internal/nats/admin/permissions.ts";
 import { privateNats } from "../support/index.ts";
 
 /** A server with a user for each role, who holds just that role's permissions. */

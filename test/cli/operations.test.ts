@@ -1,10 +1,10 @@
 import { beforeAll, describe, expect, it } from "vitest";
 import { explanationSchema } from "../../api/operations.ts";
-import { askLeader } from "../../internal/nats/ask-leader.ts";
-import { openConnection } from "../../internal/nats/connection.ts";
-import { forget } from "../../internal/nats/forget.ts";
-import { LeaseBucket } from "../../internal/nats/lease-bucket.ts";
-import { findStream } from "../../internal/nats/stream.ts";
+import { askLeader } from "../../internal/nats/admin/ask-leader.ts";
+import { forget } from "../../internal/nats/admin/forget.ts";
+import { openConnection } from "../../internal/nats/connection/open.ts";
+import { LeaseBucket } from "../../internal/nats/election/lease-bucket.ts";
+import { findStream } from "../../internal/nats/stream/stream.ts";
 import { Telemetry } from "../../internal/runtime/telemetry.ts";
 import { connect } from "../../src/client/index.ts";
 import { createBus } from "../../src/index.ts";

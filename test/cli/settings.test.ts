@@ -3,11 +3,11 @@ import { homedir, tmpdir } from "node:os";
 import { join, resolve } from "node:path";
 import { afterAll, describe, expect, it } from "vitest";
 import { UsageError } from "../../api/errors.ts";
-import { checkOptions } from "../../api/option-rules.ts";
-import { NATS_RULES } from "../../internal/nats/connection-options.ts";
-import { busOptionsOf, mistypedVariables, readSettings } from "../../src/server/settings/read.ts";
-import { OPTION_RULES } from "../../src/server/settings/rules.ts";
-import { SETTINGS } from "../../src/server/settings/schema.ts";
+import { checkOptions } from "../../internal/input/option-rules.ts";
+import { NATS_RULES } from "../../internal/nats/connection/options.ts";
+import { busOptionsOf, mistypedVariables, readSettings } from "../../src/settings/read.ts";
+import { OPTION_RULES } from "../../src/settings/rules.ts";
+import { SETTINGS } from "../../src/settings/schema.ts";
 
 const directory = mkdtempSync(join(tmpdir(), "contractbus-settings-"));
 const config = join(directory, "bus.yaml");

@@ -1,9 +1,9 @@
 import fc from "fast-check";
 import { describe, expect, it } from "vitest";
 import { TOPIC_FORMATS } from "../../api/topics.ts";
-import { headingsOf, rowOf } from "../../src/cli/rows.ts";
-import { Columns } from "../../src/cli/table.ts";
-import { printable, render, styled, usesColour } from "../../src/cli/terminal.ts";
+import { headingsOf, rowOf } from "../../src/cli/output/rows.ts";
+import { Columns } from "../../src/cli/output/table.ts";
+import { printable, render, styled, usesColour } from "../../src/cli/output/terminal.ts";
 
 describe("text for a terminal", () => {
   it("has no control, bidi or hidden character left", () => {

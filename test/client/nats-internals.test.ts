@@ -46,7 +46,8 @@ test("nats.js is pinned to the release whose internals protocol-client.ts was wr
   const digest = createHash("sha256")
     .update((await Promise.all(sources)).join(""))
     .digest("hex");
-  expect(digest, "read what changed against internal/nats/protocol-client.ts, then note the new digest").toBe(
-    "2ad31749f687f7ef95203034542aacd9410499bc7d0996e810e231ac5fcf302e",
-  );
+  expect(
+    digest,
+    "read what changed against internal/nats/connection/protocol-client.ts, then note the new digest",
+  ).toBe("2ad31749f687f7ef95203034542aacd9410499bc7d0996e810e231ac5fcf302e");
 });

@@ -1,6 +1,6 @@
 import { expect, test } from "vitest";
-import { busOptionsOf, readSettings } from "../../src/server/settings/read.ts";
-import { SETTINGS } from "../../src/server/settings/schema.ts";
+import { busOptionsOf, readSettings } from "../../src/settings/read.ts";
+import { SETTINGS } from "../../src/settings/schema.ts";
 import { tempFile } from "../support/index.ts";
 
 const optionsOf = (flags, env = {}) => busOptionsOf(readSettings(SETTINGS, flags, env));

@@ -1,7 +1,7 @@
 import { once } from "node:events";
 import { expect, onTestFinished, test, vi } from "vitest";
-import { openConnection } from "../../internal/nats/connection.ts";
-import { deferred } from "../../internal/runtime/deferred.ts";
+import { deferred } from "../../internal/async/deferred.ts";
+import { openConnection } from "../../internal/nats/connection/open.ts";
 import { Telemetry } from "../../internal/runtime/telemetry.ts";
 import { ClosedError, connect, createBus } from "../../src/index.ts";
 import { closedAfter, eventually, freshWorkspace, privateNats, proxiedNats, tempFile } from "../support/index.ts";

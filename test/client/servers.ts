@@ -2,7 +2,7 @@
 import { once } from "node:events";
 import { createServer } from "node:net";
 import { nkeys } from "@nats-io/transport-node";
-import { openConnection } from "../../internal/nats/connection.ts";
+import { openConnection } from "../../internal/nats/connection/open.ts";
 import { selfSigned } from "../kube/scripted-server.ts";
 import { captureLogs, cleanUp, closedAfter, eventually, tempFile } from "../support/index.ts";
 

@@ -1,5 +1,5 @@
 import { expect, test } from "vitest";
-import { advertisedServers, parseServers } from "../../internal/nats/server-urls.ts";
+import { advertisedServers, parseServers } from "../../internal/nats/connection/server-urls.ts";
 import { ConnectionError, connect } from "../../src/index.ts";
 import { startedBus } from "../bus/harness.ts";
 import { anEvent, closedAfter, freePort, freshWorkspace, privateNats } from "../support/index.ts";

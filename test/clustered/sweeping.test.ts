@@ -26,7 +26,7 @@ test("no gone is swept while a group's node is away, and the group has its delet
   await process.stop("SIGKILL");
   await admin.delete(a);
 
-  const subject = subjects.state({ workspace, topic: "events", group: "c", name: "a" });
+  const subject = subjects.state({ workspace, topic: "events", category: "c", name: "a" });
   const isRefused = () => /some consumers do not answer/.test(bus.readiness().sources[0].problems.sweep);
   await eventually(async () => isRefused() || (await stream.message(subject)) === null, 90_000);
   expect((await stream.message(subject))?.json().data.gone).toBe(true);

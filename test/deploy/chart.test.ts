@@ -3,9 +3,9 @@ import { join } from "node:path";
 import { describe, expect, test } from "vitest";
 import { parse } from "yaml";
 import { TOPIC_NAMES } from "../../api/topics.ts";
-import { needsOf } from "../../src/server/doctor/needs.ts";
-import { busOptionsOf, readSettings } from "../../src/server/settings/read.ts";
-import { SETTINGS } from "../../src/server/settings/schema.ts";
+import { needsOf } from "../../src/doctor/needs.ts";
+import { busOptionsOf, readSettings } from "../../src/settings/read.ts";
+import { SETTINGS } from "../../src/settings/schema.ts";
 import { ROOT, tempFile } from "../support/index.ts";
 import { CHART, grantsOf, helm, REQUIRED, render } from "./chart.ts";
 

@@ -1,6 +1,6 @@
 import { readFileSync } from "node:fs";
 import { parse } from "yaml";
-import { workerId } from "../../internal/topics/worker-id.ts";
+import { workerId } from "../../internal/topics/workers/worker-id.ts";
 
 export const DISCOVERY_LABELS = { "nvidia.com/dynamo-discovery-enabled": "true" };
 export const VLLM_LABELS = { "openfuyao.com/engine": "vllm", "openfuyao.com/pdRole": "decode" };

@@ -1,6 +1,6 @@
 import { describe, expect, it, onTestFinished, vi } from "vitest";
 import { ClosedError, TerminalError } from "../../api/errors.ts";
-import type { EngineCallbacks } from "../../internal/views/engine-callbacks.ts";
+import type { EngineCallbacks } from "../../internal/topics/engines/views/callbacks.ts";
 import { eventually } from "../support/index.ts";
 import { aVllmPod, MASTER_LABELS, VLLM_LABELS } from "./builders.ts";
 import { mockMaster } from "./mock-master.ts";

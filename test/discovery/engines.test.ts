@@ -1,7 +1,7 @@
 import type { ServerResponse } from "node:http";
 import { networkInterfaces } from "node:os";
 import { describe, expect, it } from "vitest";
-import type { BusOptions } from "../../src/server/options.ts";
+import type { BusOptions } from "../../src/settings/options.ts";
 import { eventually } from "../support/index.ts";
 import { aVllmPod, MASTER_LABELS, VLLM_LABELS } from "./builders.ts";
 import { mockMaster } from "./mock-master.ts";

@@ -2,9 +2,9 @@ import { readFileSync } from "node:fs";
 import { describe, expect, it } from "vitest";
 import { enginesFormat } from "../../api/engines.ts";
 import { workersFormat } from "../../api/workers.ts";
-import { readRegistrations } from "../../internal/topics/discovery/registrations.ts";
-import { readSegmentNames, segmentResolver, UNRESOLVED } from "../../internal/topics/discovery/segments.ts";
-import { workerId } from "../../internal/topics/worker-id.ts";
+import { readSegmentNames, segmentResolver, UNRESOLVED } from "../../internal/topics/engines/segments.ts";
+import { readRegistrations } from "../../internal/topics/workers/registrations.ts";
+import { workerId } from "../../internal/topics/workers/worker-id.ts";
 import { aChannel, aModel, anEndpoint, aPod, aSlice, aVllmPod, DISCOVERY_LABELS, workerMetadata } from "./builders.ts";
 import { syncedRig } from "./rig.ts";
 

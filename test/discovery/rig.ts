@@ -4,10 +4,10 @@ import { dataJson } from "../../internal/runtime/records.ts";
 import type { Health, Query, Source, WatchSink } from "../../internal/runtime/source.ts";
 import { type Meter, Telemetry } from "../../internal/runtime/telemetry.ts";
 import { TopicState } from "../../internal/runtime/topic-state.ts";
-import { workersTopic } from "../../internal/topics/discovery/settings.ts";
-import { busClient } from "../../internal/views/workspaces.ts";
+import { workersTopic } from "../../internal/topics/discovery-options.ts";
+import { busClient } from "../../src/client/workspaces.ts";
 import { enginesTopic } from "../../src/server/discovery.ts";
-import type { BusOptions } from "../../src/server/options.ts";
+import type { BusOptions } from "../../src/settings/options.ts";
 import { captureLogs, cleanUp } from "../support/index.ts";
 
 export const WORKSPACE = "test/shop";

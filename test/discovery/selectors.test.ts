@@ -1,7 +1,7 @@
 import fc from "fast-check";
 import { describe, expect, it } from "vitest";
 import { UsageError } from "../../api/errors.ts";
-import { LabelSelector } from "../../internal/topics/discovery/label-selector.ts";
+import { LabelSelector } from "../../internal/runtime/label-selector.ts";
 import { rig } from "./rig.ts";
 
 const parse = (text: string) => LabelSelector.parse(text);

@@ -1,5 +1,5 @@
 import { beforeAll, describe, expect, it } from "vitest";
-import { workerId } from "../../internal/topics/worker-id.ts";
+import { workerId } from "../../internal/topics/workers/worker-id.ts";
 import { record, setUp, startedBus, streamOf } from "../bus/harness.ts";
 import { eventually, findProgram, freshWorkspace, runProgram, sharedCluster } from "../support/index.ts";
 import {

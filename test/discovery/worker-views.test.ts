@@ -1,6 +1,6 @@
 import { describe, expect, it, onTestFinished, vi } from "vitest";
 import { UsageError } from "../../api/errors.ts";
-import type { RegistrationItem } from "../../internal/views/worker-registrations.ts";
+import type { RegistrationItem } from "../../internal/topics/workers/views/registrations.ts";
 import { aChannel, aModel, anEndpoint, aSlice, servingAt, workerMetadata } from "./builders.ts";
 import { rig, syncedRig, WORKSPACE } from "./rig.ts";
 

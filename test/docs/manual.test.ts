@@ -5,8 +5,8 @@ import { Command } from "commander";
 import { describe, expect, test } from "vitest";
 import { parse } from "yaml";
 import manifest from "../../package.json" with { type: "json" };
-import { readSettings } from "../../src/server/settings/read.ts";
-import { SETTINGS } from "../../src/server/settings/schema.ts";
+import { readSettings } from "../../src/settings/read.ts";
+import { SETTINGS } from "../../src/settings/schema.ts";
 import { render } from "../deploy/chart.ts";
 import { ALERTS } from "../deploy/monitoring.ts";
 import {
@@ -40,7 +40,9 @@ test("each TypeScript example compiles under strict, against the built package",
 describe("command lines", () => {
   /** The real command, with nothing to do once it has parsed its arguments. */
   async function commandNamed(name: string): Promise<Command> {
-    const file = [`${name}.ts`, `${name}/command.ts`].map((path) => join(ROOT, "src/cli", path)).find(existsSync);
+    const file = [`${name}.ts`, `${name}/command.ts`]
+      .map((path) => join(ROOT, "src/cli/commands", path))
+      .find(existsSync);
     const { define } = file ? await import(file) : { define: undefined };
     if (!define) throw new Error(`there is no command ${name}`);
     const command = new Command(name).exitOverride().configureOutput({ writeErr() {}, writeOut() {} });

@@ -67,7 +67,7 @@ async function wakeWithWrites(scene: Scene, erase: (isStored: () => Promise<bool
   const source = sourceOf(workspace);
   const leader = await claimLeader(scene, source);
   const key = world.writers.newKey(workspace, "fleeting");
-  const subject = subjects.state({ workspace, topic: "events", group: CONTRACTS[0], name: partsOf(key).name });
+  const subject = subjects.state({ workspace, topic: "events", category: CONTRACTS[0], name: partsOf(key).name });
   const isStored = async () => (await world.broker.streamInfo(subject)).state.subjects !== undefined;
 
   for (const proxy of leader.network.nats) proxy.stall();
@@ -109,7 +109,7 @@ function ofBroker(harm: (broker: World["broker"], scene: Scene) => Promise<unkno
 /** Rubbish, a record that no object stands behind, and a live record's gone under an old term. */
 async function writeAsStranger(broker: World["broker"], { world, random }: Scene): Promise<void> {
   const workspace = random.pick(WORKSPACES);
-  const subjectOf = (group: string, name: string) => subjects.state({ workspace, topic: "events", group, name });
+  const subjectOf = (category: string, name: string) => subjects.state({ workspace, topic: "events", category, name });
   const genuine = await broker.manage(
     async ({ streams }) =>
       (await streams.getMessage(subjects.stream, { last_by_subj: subjectOf("fixed", "fixed-0") })) ?? false,

@@ -24,7 +24,7 @@ function sabotaged(patches: Patch[], use: (world: World) => Promise<void>): Prom
 
 test("without fencing, a leader that wakes with writes in hand is caught taking subscribers backwards", () =>
   sabotaged(
-    [{ file: "internal/nats/fence.js", find: "const isDeposed =", replace: "const isDeposed = false &&" }],
+    [{ file: "internal/nats/subscribe/fence.js", find: "const isDeposed =", replace: "const isDeposed = false &&" }],
     async (world) => {
       const random = new Random("fencing");
       const isCaught = ({ rule, key }: Violation) => rule === "backwards" && key?.includes("fleeting");
@@ -39,8 +39,8 @@ test("without fencing, a leader that wakes with writes in hand is caught taking 
 test("a start-up diff that deletes nothing and rewrites everything is caught at both", () =>
   sabotaged(
     [
-      { file: "internal/nats/publisher.js", find: "if (!records?.has(id))", replace: "if (false)" },
-      { file: "internal/nats/publisher.js", find: "isLast && own.digest === content.digest", replace: "false" },
+      { file: "internal/nats/publish/publisher.js", find: "if (!records?.has(id))", replace: "if (false)" },
+      { file: "internal/nats/publish/publisher.js", find: "isLast && own.digest === content.digest", replace: "false" },
     ],
     async (world) => {
       const key = keyOf(WORKSPACES[0], "events", "fixed-0");

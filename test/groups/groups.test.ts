@@ -1,6 +1,6 @@
 import { nanos } from "@nats-io/transport-node";
 import { beforeAll, describe, expect, it } from "vitest";
-import { deferred } from "../../internal/runtime/deferred.ts";
+import { deferred } from "../../internal/async/deferred.ts";
 import { connect, createBus, TerminalError, UsageError } from "../../src/index.ts";
 import { record, setUp, streamOf, subjects } from "../bus/harness.ts";
 import { anEvent, closedAfter, eventually, freshWorkspace, proxiedNats, runCli, uniqueName } from "../support/index.ts";

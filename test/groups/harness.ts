@@ -1,5 +1,5 @@
-import { openConnection } from "../../internal/nats/connection.ts";
-import { listGroups } from "../../internal/nats/group-admin.ts";
+import { openConnection } from "../../internal/nats/connection/open.ts";
+import { listGroups } from "../../internal/nats/groups/admin.ts";
 import { Telemetry } from "../../internal/runtime/telemetry.ts";
 import { closedAfter, eventually } from "../support/index.ts";
 

@@ -1,8 +1,8 @@
 // The order in which a member hears of a new consumer and pulls from it. Each test holds back the news.
 import { expect, it, vi } from "vitest";
-import { removeGroup } from "../../internal/nats/group-admin.ts";
-import { joinGroup } from "../../internal/nats/groups.ts";
-import { deferred } from "../../internal/runtime/deferred.ts";
+import { deferred } from "../../internal/async/deferred.ts";
+import { removeGroup } from "../../internal/nats/groups/admin.ts";
+import { joinGroup } from "../../internal/nats/groups/member.ts";
 import { record, setUp, streamOf } from "../bus/harness.ts";
 import { anEvent, closedAfter, eventually } from "../support/index.ts";
 import { groupsOn } from "./harness.ts";

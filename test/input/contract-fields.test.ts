@@ -1,9 +1,9 @@
 import { describe, expect, it } from "vitest";
-import { examineContractFields } from "../../src/server/doctor/contract-fields.ts";
-import { examine } from "../../src/server/doctor/examine.ts";
-import { Findings } from "../../src/server/doctor/findings.ts";
-import { readSettings } from "../../src/server/settings/read.ts";
-import { SETTINGS } from "../../src/server/settings/schema.ts";
+import { examineContractFields } from "../../src/doctor/contract-fields.ts";
+import { examine } from "../../src/doctor/examine.ts";
+import { Findings } from "../../src/doctor/findings.ts";
+import { readSettings } from "../../src/settings/read.ts";
+import { SETTINGS } from "../../src/settings/schema.ts";
 import { createTestBus } from "../../src/testing/index.ts";
 import { setUp } from "../bus/harness.ts";
 import { render } from "../deploy/chart.ts";

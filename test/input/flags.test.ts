@@ -1,6 +1,6 @@
 import { expect, it } from "vitest";
+import { examine } from "../../src/doctor/examine.ts";
 import { connect, createBus } from "../../src/index.ts";
-import { examine } from "../../src/server/doctor/examine.ts";
 import { startedBus } from "../bus/harness.ts";
 import { captureLogs, closedAfter, freshWorkspace, privateNats, runCli, sharedCluster } from "../support/index.ts";
 

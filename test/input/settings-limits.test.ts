@@ -1,6 +1,6 @@
 import { expect, it } from "vitest";
-import { readSettings } from "../../src/server/settings/read.ts";
-import { SETTINGS } from "../../src/server/settings/schema.ts";
+import { readSettings } from "../../src/settings/read.ts";
+import { SETTINGS } from "../../src/settings/schema.ts";
 import { tempFile } from "../support/index.ts";
 
 const times = (count: number, text: (index: number) => string) =>

@@ -1,7 +1,7 @@
 import { AckPolicy } from "@nats-io/jetstream";
 import { expect, it } from "vitest";
-import { listGroups } from "../../internal/nats/group-admin.ts";
-import { ensureStream } from "../../internal/nats/stream.ts";
+import { listGroups } from "../../internal/nats/groups/admin.ts";
+import { ensureStream } from "../../internal/nats/stream/stream.ts";
 import { subjects } from "../bus/harness.ts";
 import { privateNats } from "../support/index.ts";
 import { linkTo } from "./harness.ts";

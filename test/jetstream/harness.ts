@@ -1,9 +1,9 @@
 import { jetstream, jetstreamManager } from "@nats-io/jetstream";
 import { connect as connectNats } from "@nats-io/transport-node";
-import { openConnection } from "../../internal/nats/connection.ts";
+import { openConnection } from "../../internal/nats/connection/open.ts";
 import { Telemetry } from "../../internal/runtime/telemetry.ts";
+import { examine } from "../../src/doctor/examine.ts";
 import { connect, createBus } from "../../src/index.ts";
-import { examine } from "../../src/server/doctor/examine.ts";
 import { anEvent, captureLogs, closedAfter, freshWorkspace, privateNats, tempDirectory } from "../support/index.ts";
 
 /** A server with these further lines in its `jetstream` block, and in the rest of its configuration. */

@@ -1,8 +1,8 @@
 // NATS refuses a publish or a subscription apart from any request, so that without care it looks like silence.
 import { describe, expect, it } from "vitest";
-import { remoteFeed } from "../../internal/nats/mirror.ts";
+import { remoteFeed } from "../../internal/nats/subscribe/mirror.ts";
 import { Telemetry } from "../../internal/runtime/telemetry.ts";
-import { busClient } from "../../internal/views/workspaces.ts";
+import { busClient } from "../../src/client/workspaces.ts";
 import { record } from "../bus/harness.ts";
 import { closedAfter, eventually, privateNats, runCli } from "../support/index.ts";
 import { linkTo, placeOn } from "./harness.ts";

@@ -1,7 +1,7 @@
 // Records that are in the stream, but that no leader keeps up to date.
 import { headers } from "@nats-io/transport-node";
 import { describe, expect, it } from "vitest";
-import { forget } from "../../internal/nats/forget.ts";
+import { forget } from "../../internal/nats/admin/forget.ts";
 import { connect } from "../../src/index.ts";
 import { record, streamOf, subjects } from "../bus/harness.ts";
 import { anEvent, closedAfter, eventually, freshWorkspace, privateNats, runCli } from "../support/index.ts";
@@ -18,11 +18,11 @@ async function served(overrides = {}) {
 
 /** Stores a copy of the event `a` as the event `planted` of another workspace. */
 async function plant({ stream, workspace }, elsewhere: string, hasHeaders: boolean) {
-  const genuine = await stream.message(subjects.state({ workspace, topic: "events", group: "c", name: "a" }));
+  const genuine = await stream.message(subjects.state({ workspace, topic: "events", category: "c", name: "a" }));
   const copied = headers();
   for (const [name, [value]] of genuine.header) if (hasHeaders && !name.startsWith("Nats-")) copied.set(name, value);
   const body = { ...genuine.json(), data: { ...genuine.json().data, workspace: elsewhere, name: "planted" } };
-  const subject = subjects.state({ workspace: elsewhere, topic: "events", group: "c", name: "planted" });
+  const subject = subjects.state({ workspace: elsewhere, topic: "events", category: "c", name: "planted" });
   await stream.connection.request(subject, JSON.stringify(body), { headers: hasHeaders ? copied : undefined });
 }
 

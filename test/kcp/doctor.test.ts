@@ -1,5 +1,5 @@
 import { expect, test } from "vitest";
-import { examine } from "../../src/server/doctor/examine.ts";
+import { examine } from "../../src/doctor/examine.ts";
 import { boundWorkspace, EXPORT_NAME, PROVIDER } from "../kube/kcp/test-kcp.ts";
 import { eventually, privateNats } from "../support/index.ts";
 import { deployed, PATIENCE_MS, startRealKcp } from "./real-kcp.ts";

@@ -1,8 +1,8 @@
 import { CONTRACT_EVENTS } from "../../api/resources.ts";
 import type { ObjectChange, Query, Source } from "../../internal/runtime/source.ts";
 import { type Labels, type Meter, type Sample, Telemetry } from "../../internal/runtime/telemetry.ts";
-import type { BusOptions } from "../../src/server/options.ts";
 import { openSources } from "../../src/server/sources.ts";
+import type { BusOptions } from "../../src/settings/options.ts";
 import { captureLogs, closedAfter, eventually } from "../support/index.ts";
 
 /** Opens sources that are closed with the test, and keeps their logs and metrics. */

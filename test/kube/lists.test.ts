@@ -1,12 +1,12 @@
 import { gzipSync } from "node:zlib";
 import { describe, expect, test } from "vitest";
 import { CONTRACT_EVENTS } from "../../api/resources.ts";
-import { ApiClient } from "../../internal/kube/api-client.ts";
-import { Credentials } from "../../internal/kube/credentials.ts";
-import { Kubeconfig } from "../../internal/kube/kubeconfig.ts";
-import { ListWatch } from "../../internal/kube/list-watch.ts";
+import { Credentials } from "../../internal/kube/auth/credentials.ts";
+import { Kubeconfig } from "../../internal/kube/auth/kubeconfig.ts";
+import { ApiClient } from "../../internal/kube/http/api-client.ts";
+import { Transport } from "../../internal/kube/http/transport.ts";
 import { collectionPath } from "../../internal/kube/paths.ts";
-import { Transport } from "../../internal/kube/transport.ts";
+import { ListWatch } from "../../internal/kube/watch/list-watch.ts";
 import {
   anEvent,
   closedAfter,

@@ -1,6 +1,6 @@
 import fc from "fast-check";
 import { expect, test } from "vitest";
-import { parseWithoutManagedFields } from "../../internal/kube/managed-fields.ts";
+import { parseWithoutManagedFields } from "../../internal/kube/watch/managed-fields.ts";
 
 const managed = (field = "f:spec") => [{ manager: "kubectl", fieldsV1: { [field]: {} } }];
 const anObject = (managedFields = managed(), spec = {}) => ({ metadata: { managedFields, name: "a" }, spec });

@@ -2,7 +2,7 @@ import { once } from "node:events";
 import { createServer as createHttpServer } from "node:http";
 import { type AddressInfo, connect, createServer, type Server, type Socket } from "node:net";
 import { expect, test } from "vitest";
-import { proxyFor } from "../../internal/kube/proxies.ts";
+import { proxyFor } from "../../internal/kube/http/proxies.ts";
 import { closedAfter, eventually } from "../support/index.ts";
 import { follow, open } from "./follow.ts";
 import { ScriptedServer } from "./scripted-server.ts";

@@ -1,7 +1,7 @@
 import { describe, expect, test, vi } from "vitest";
 import { CONTRACT_API_VERSION, CONTRACT_EVENTS } from "../../api/resources.ts";
 import type { Query } from "../../internal/runtime/source.ts";
-import type { BusOptions } from "../../src/server/options.ts";
+import type { BusOptions } from "../../src/settings/options.ts";
 import { eventually } from "../support/index.ts";
 import { follow, open } from "./follow.ts";
 import { answer, type Call, line, object, ScriptedServer } from "./scripted-server.ts";

@@ -2,10 +2,10 @@ import type { IncomingMessage, ServerResponse } from "node:http";
 import { describe, expect, test } from "vitest";
 import { CONTRACT_API_VERSION } from "../../api/resources.ts";
 import { Telemetry } from "../../internal/runtime/telemetry.ts";
+import { examineCluster } from "../../src/doctor/cluster.ts";
+import { examine } from "../../src/doctor/examine.ts";
+import { Findings } from "../../src/doctor/findings.ts";
 import { createBus } from "../../src/index.ts";
-import { examineCluster } from "../../src/server/doctor/cluster.ts";
-import { examine } from "../../src/server/doctor/examine.ts";
-import { Findings } from "../../src/server/doctor/findings.ts";
 import { openSourcesWithClients } from "../../src/server/sources.ts";
 import {
   captureLogs,

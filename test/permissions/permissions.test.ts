@@ -2,8 +2,8 @@
 import { AckPolicy, jetstreamManager } from "@nats-io/jetstream";
 import { connect as connectNats } from "@nats-io/transport-node";
 import { beforeAll, describe, expect, it } from "vitest";
-import { GroupConsumer } from "../../internal/nats/group-consumer.ts";
-import { permissionViolation } from "../../internal/nats/link.ts";
+import { permissionViolation } from "../../internal/nats/connection/link.ts";
+import { GroupConsumer } from "../../internal/nats/groups/consumer.ts";
 import { connect } from "../../src/index.ts";
 import { record, startedBus, subjects } from "../bus/harness.ts";
 import { groupsOn } from "../groups/harness.ts";

@@ -132,7 +132,7 @@ export function behavesAsASubscriber(start: Start): void {
     await until("synced");
     const connection = await connectAdmin();
 
-    const subjectOf = (name: string) => subjects.state({ workspace, topic: "events", group: "render", name });
+    const subjectOf = (name: string) => subjects.state({ workspace, topic: "events", category: "render", name });
     const data = { ...last("key"), name: "late" };
     for (const [subject, body] of [
       [subjectOf("late"), JSON.stringify({ term: "1", digest: "late", data })],

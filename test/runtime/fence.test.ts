@@ -1,6 +1,6 @@
 import { expect, test } from "vitest";
-import { Fence } from "../../internal/nats/fence.ts";
-import { checkServer } from "../../internal/nats/server-version.ts";
+import { checkServer } from "../../internal/nats/connection/server-version.ts";
+import { Fence } from "../../internal/nats/subscribe/fence.ts";
 
 const synced = (sequence, term = 2, epoch = "e1") => ({ synced: true, epoch, term, sequence });
 

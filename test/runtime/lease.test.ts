@@ -1,6 +1,6 @@
 import { afterEach, expect, test, vi } from "vitest";
-import { Lease } from "../../internal/nats/lease.ts";
-import { API_TIMEOUT_MS } from "../../internal/nats/link.ts";
+import { API_TIMEOUT_MS } from "../../internal/nats/connection/link.ts";
+import { Lease } from "../../internal/nats/election/lease.ts";
 
 afterEach(() => vi.useRealTimers());
 

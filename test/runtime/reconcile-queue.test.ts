@@ -1,8 +1,8 @@
 import { setImmediate as nextTurn } from "node:timers/promises";
 import { afterEach, expect, test, vi } from "vitest";
 import { TerminalError } from "../../api/errors.ts";
-import { backoffMs, RECORD_BACKOFF } from "../../internal/runtime/backoff.ts";
-import { deferred } from "../../internal/runtime/deferred.ts";
+import { backoffMs, RECORD_BACKOFF } from "../../internal/async/backoff.ts";
+import { deferred } from "../../internal/async/deferred.ts";
 import { ReconcileQueue } from "../../internal/runtime/reconcile-queue.ts";
 
 afterEach(() => vi.useRealTimers());

@@ -2,7 +2,7 @@ import { setImmediate as nextTurn } from "node:timers/promises";
 import { setFlagsFromString } from "node:v8";
 import { runInNewContext } from "node:vm";
 import { expect, test } from "vitest";
-import { childController } from "../../internal/runtime/signals.ts";
+import { childController } from "../../internal/async/signals.ts";
 import { QueuedSubscription } from "../../internal/runtime/subscription.ts";
 import { Telemetry } from "../../internal/runtime/telemetry.ts";
 import { cleanUp } from "../support/index.ts";

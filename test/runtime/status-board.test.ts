@@ -1,5 +1,5 @@
 import { expect, test } from "vitest";
-import { settledWithin } from "../../internal/runtime/backoff.ts";
+import { settledWithin } from "../../internal/async/timers.ts";
 import { StatusBoard } from "../../internal/runtime/status-board.ts";
 
 test("a source that leaves the bus is reported as not served, and no longer keeps the others from being synced", async () => {

@@ -5,8 +5,8 @@ import { localFeed } from "../../internal/runtime/local-feed.ts";
 import { QueuedSubscription } from "../../internal/runtime/subscription.ts";
 import { Telemetry } from "../../internal/runtime/telemetry.ts";
 import { TopicState } from "../../internal/runtime/topic-state.ts";
-import { contractFilter } from "../../internal/topics/contract-fields.ts";
-import { eventsProjection } from "../../internal/topics/events.ts";
+import { contractFilter } from "../../internal/topics/contracts/contract-fields.ts";
+import { eventsProjection } from "../../internal/topics/contracts/events.ts";
 import { aContract, anEvent, eventually } from "../support/index.ts";
 
 const READY = { ready: true, listedAt: 0 };

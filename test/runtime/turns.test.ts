@@ -1,5 +1,5 @@
 import { expect, test } from "vitest";
-import { Turns } from "../../internal/nats/turns.ts";
+import { Turns } from "../../internal/nats/services/turns.ts";
 import { eventually } from "../support/eventually.ts";
 
 const NEVER = Number.POSITIVE_INFINITY;

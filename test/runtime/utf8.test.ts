@@ -1,6 +1,6 @@
 import fc from "fast-check";
 import { expect, test } from "vitest";
-import { utf8 } from "../../internal/nats/utf8.ts";
+import { utf8 } from "../../internal/nats/publish/utf8.ts";
 
 test("bytes cut from the slab are those of Buffer.from, and later texts leave them alone", () => {
   const text = fc.tuple(fc.string({ unit: "binary" }), fc.nat(3_000)).map(([part, times]) => part.repeat(times));

@@ -1,5 +1,5 @@
 import { afterEach, expect, it, vi } from "vitest";
-import { RateLimit } from "../../internal/runtime/rate-limit.ts";
+import { RateLimit } from "../../internal/async/rate-limit.ts";
 
 afterEach(() => vi.useRealTimers());
 

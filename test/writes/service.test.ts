@@ -1,7 +1,7 @@
 import { connect as connectOldClient } from "nats";
 import { beforeAll, describe, expect, it } from "vitest";
 import { COMMAND_LIMITS, commandReplySchema } from "../../api/commands.ts";
-import { LeaseBucket } from "../../internal/nats/lease-bucket.ts";
+import { LeaseBucket } from "../../internal/nats/election/lease-bucket.ts";
 import { connect } from "../../src/client/index.ts";
 import { setUp, startedBus, streamOf, subjects } from "../bus/harness.ts";
 import { groupsOn } from "../groups/harness.ts";

@@ -1,7 +1,7 @@
 import { beforeAll, describe, expect, it } from "vitest";
 import { CONTRACT_EVENTS } from "../../api/resources.ts";
 import { ApiError } from "../../internal/kube/api-error.ts";
-import { writeEvent } from "../../internal/kube/event-writes.ts";
+import { writeEvent } from "../../internal/kube/writes.ts";
 import { Telemetry } from "../../internal/runtime/telemetry.ts";
 import { openSources } from "../../src/server/sources.ts";
 import { setUp } from "../bus/harness.ts";

@@ -1,7 +1,7 @@
 import { claimCovers } from "../../../api/workspaces.ts";
 import { MultiMap } from "../../runtime/multi-map.ts";
 import { type Health, type Takeover, worstHealth } from "../../runtime/source.ts";
-import { type Metric, Trouble } from "../../runtime/telemetry.ts";
+import { FailureLog, type Metric } from "../../runtime/telemetry.ts";
 import { printable, type Unhealthy, unhealthy } from "../failures.ts";
 import type { SourceParts } from "../kube-source.ts";
 import { EndpointSlice } from "./endpoint-slice.ts";
@@ -47,7 +47,7 @@ export class Directory {
   readonly #withdrawGauges: (() => void)[];
   readonly #listeners = new Set<DirectoryListener>();
   readonly #shards: ShardSet;
-  readonly #trouble: Trouble;
+  readonly #failureLog: FailureLog;
   readonly #claimed = new Map<Tenant, string>();
   /** A name has several if it was made again on one shard before the bus saw it go from another. */
   readonly #claimants = new MultiMap<string, Tenant>();
@@ -62,7 +62,7 @@ export class Directory {
     this.#prefix = alias === undefined ? "" : `${alias}:`;
     this.#lookup = new PathLookup(parts, (tenant) => this.#place([tenant], undefined));
     this.#shards = new ShardSet(parts, { changed: (shard, tenants) => this.#place(tenants, shard) });
-    this.#trouble = new Trouble(parts.telemetry.log, "finding the stored workspaces");
+    this.#failureLog = new FailureLog(parts.telemetry.log, "finding the stored workspaces");
     this.#slice = new EndpointSlice(parts, exportName, {
       changed: (urls) => {
         this.#shards.setListed(urls);
@@ -227,8 +227,8 @@ export class Directory {
 
   #healthChanged(): void {
     const doubt = this.#doubt();
-    if (doubt && doubt.reason !== "starting") this.#trouble.report(doubt.detail);
-    else if (this.health.ready) this.#trouble.clear();
+    if (doubt && doubt.reason !== "starting") this.#failureLog.report(doubt.detail);
+    else if (this.health.ready) this.#failureLog.clear();
     for (const listener of this.#listeners) listener.healthChanged();
   }
 }

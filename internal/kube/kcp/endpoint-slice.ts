@@ -2,12 +2,12 @@ import { z } from "zod";
 import { firstProblem } from "../../../api/check.ts";
 import { conditionSchema, stringMapSchema } from "../../../api/kubernetes.ts";
 import type { Health } from "../../runtime/source.ts";
-import { Trouble } from "../../runtime/telemetry.ts";
-import type { ApiClient } from "../api-client.ts";
+import { FailureLog } from "../../runtime/telemetry.ts";
 import { printable, type Unhealthy, Unready } from "../failures.ts";
+import type { ApiClient } from "../http/api-client.ts";
 import type { SourceParts } from "../kube-source.ts";
 import { collectionPath } from "../paths.ts";
-import type { Reflector } from "../reflector.ts";
+import type { Reflector } from "../watch/reflector.ts";
 import { clusterOf, ENDPOINT_SLICES, withRbacRemedy } from "./kcp-api.ts";
 
 const uidSchema = z.string().regex(/^[\w-]{1,64}$/);
@@ -44,7 +44,7 @@ export class EndpointSlice {
   readonly #server: string;
   readonly #name: string;
   readonly #listener: EndpointsListener;
-  readonly #trouble: Trouble;
+  readonly #failureLog: FailureLog;
   readonly #reflector: Reflector;
   #problem: Unhealthy | undefined;
   #settling: NodeJS.Timeout | undefined;
@@ -54,7 +54,7 @@ export class EndpointSlice {
     this.#server = client.server;
     this.#name = name;
     this.#listener = listener;
-    this.#trouble = new Trouble(telemetry.log, "following the export");
+    this.#failureLog = new FailureLog(telemetry.log, "following the export");
     this.#problem = missing(this.#server, name);
     this.#reflector = reflectors.start({
       client,
@@ -147,8 +147,8 @@ export class EndpointSlice {
 
   #logProblem(): void {
     if (!this.#reflector.health.ready) return;
-    if (this.#problem) this.#trouble.report(this.#problem.detail);
-    else this.#trouble.clear();
+    if (this.#problem) this.#failureLog.report(this.#problem.detail);
+    else this.#failureLog.clear();
   }
 }
 

@@ -1,6 +1,6 @@
 import type { Resource } from "../../../api/kubernetes.ts";
 import type { Health } from "../../runtime/source.ts";
-import type { Metadata } from "../list-watch.ts";
+import type { Metadata } from "../watch/list-watch.ts";
 
 // kcp also serves bindings as v1alpha2, but only since 0.28, and the fields read here are the same in both.
 const APIS = { group: "apis.kcp.io", version: "v1alpha1" };

@@ -1,11 +1,11 @@
 import { z } from "zod";
 import { messageOf } from "../../../api/errors.ts";
 import { stringMapSchema } from "../../../api/kubernetes.ts";
-import { SERVER_BACKOFF } from "../../runtime/backoff.ts";
+import { SERVER_BACKOFF } from "../../async/backoff.ts";
 import { type Outcome, ReconcileQueue } from "../../runtime/reconcile-queue.ts";
-import { type Logger, Trouble } from "../../runtime/telemetry.ts";
-import type { ApiClient } from "../api-client.ts";
+import { FailureLog, type Logger } from "../../runtime/telemetry.ts";
 import { ApiError } from "../api-error.ts";
+import type { ApiClient } from "../http/api-client.ts";
 import type { SourceParts } from "../kube-source.ts";
 import { collectionPath } from "../paths.ts";
 import { LOGICAL_CLUSTERS, pathOf } from "./kcp-api.ts";
@@ -21,7 +21,7 @@ const logicalClusterSchema = z.object({ metadata: z.object({ annotations: string
 export class PathLookup {
   readonly #client: ApiClient;
   readonly #log: Logger;
-  readonly #trouble: Trouble;
+  readonly #failureLog: FailureLog;
   readonly #named: (tenant: Tenant) => void;
   readonly #queue: ReconcileQueue;
   readonly #stopped = new AbortController();
@@ -32,13 +32,13 @@ export class PathLookup {
   constructor({ client, telemetry }: SourceParts, named: (tenant: Tenant) => void) {
     this.#client = client.at(client.server.replace(/\/clusters\/[^/]+$/, ""));
     this.#log = telemetry.log;
-    this.#trouble = new Trouble(telemetry.log, "looking up a workspace's path");
+    this.#failureLog = new FailureLog(telemetry.log, "looking up a workspace's path");
     this.#named = named;
     this.#queue = new ReconcileQueue({
       concurrency: CONCURRENT_LOOKUPS,
       backoff: SERVER_BACKOFF,
       reconcile: (key) => this.#name(key),
-      onError: (error) => this.#stopped.signal.aborted || this.#trouble.report(messageOf(error)),
+      onError: (error) => this.#stopped.signal.aborted || this.#failureLog.report(messageOf(error)),
     });
   }
 
@@ -66,7 +66,7 @@ export class PathLookup {
     const { tenant, since } = wanted;
     const path = needsPath(tenant) ? await this.#ask(tenant.cluster) : undefined;
     if (this.#stopped.signal.aborted || this.#wanted.get(key) !== wanted) return;
-    this.#trouble.clear();
+    this.#failureLog.clear();
     const graceLeftMs = since + PATH_GRACE_MS - performance.now();
     if (needsPath(tenant) && path === undefined && graceLeftMs > 0) return { requeueAfterMs: graceLeftMs };
     this.#wanted.delete(key);

@@ -1,11 +1,11 @@
 import { type Health, type ObjectChange, type Query, type WatchSink, worstHealth } from "../../runtime/source.ts";
 import type { Scope } from "../discovery.ts";
 import { unhealthy } from "../failures.ts";
-import type { KeyedChange } from "../inventory.ts";
 import type { SourceParts } from "../kube-source.ts";
-import type { KubeObject, Metadata } from "../list-watch.ts";
 import { collectionPath } from "../paths.ts";
-import type { Reflector } from "../reflector.ts";
+import type { KeyedChange } from "../watch/inventory.ts";
+import type { KubeObject, Metadata } from "../watch/list-watch.ts";
+import type { Reflector } from "../watch/reflector.ts";
 import { ALL_CLUSTERS, clusterOf, withRbacRemedy } from "./kcp-api.ts";
 import { goesById, type Shard, type Tenant } from "./shard.ts";
 

@@ -1,13 +1,13 @@
 import { z } from "zod";
 import type { Resource } from "../../../api/kubernetes.ts";
 import type { Health } from "../../runtime/source.ts";
-import type { ApiClient } from "../api-client.ts";
 import { Discovery, type Scope } from "../discovery.ts";
-import type { KeyedChange } from "../inventory.ts";
+import type { ApiClient } from "../http/api-client.ts";
 import type { SourceParts } from "../kube-source.ts";
-import { type Metadata, promptReplyMs } from "../list-watch.ts";
 import { collectionPath } from "../paths.ts";
-import type { Reflector } from "../reflector.ts";
+import type { KeyedChange } from "../watch/inventory.ts";
+import { type Metadata, promptReplyMs } from "../watch/list-watch.ts";
+import type { Reflector } from "../watch/reflector.ts";
 import { ALL_CLUSTERS, API_BINDINGS, clusterOf, pathOf, withRbacRemedy } from "./kcp-api.ts";
 
 const bindingSchema = z.object({

@@ -1,0 +1,19 @@
+import { z } from "zod";
+import { didYouMean } from "./nearest.ts";
+
+/** The body of a request, or an object within it. An unknown key is named, with the nearest right one. */
+export function requestObject<Shape extends z.ZodRawShape>(shape: Shape): z.ZodObject<Shape, z.core.$strict> {
+  const error: z.core.$ZodErrorMap = (issue) =>
+    issue.code === "unrecognized_keys" ? unknownKey(issue.keys[0] ?? "", Object.keys(shape)) : undefined;
+  return z.strictObject(shape, { error });
+}
+
+export function unknownKey(key: string, keys: readonly string[]): string {
+  const otherwise = keys.length > 12 ? "docs/settings.md lists them all" : `the keys are ${keys.join(", ")}`;
+  return `unknown key ${quoteName(key)}: ${didYouMean(key.split(/[:=]/)[0] ?? "", keys, otherwise)}`;
+}
+
+/** Stops at a `:` or `=`, since a slip of the hand can make a secret part of a name. */
+export function quoteName(name: string): string {
+  return JSON.stringify(name.replace(/([:=]).+/s, "$1…").slice(0, 64));
+}

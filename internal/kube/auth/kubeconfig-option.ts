@@ -1,0 +1,7 @@
+import type { z } from "zod";
+import { text } from "../../input/option-rules.ts";
+
+/** What the library's `kubeconfig` option takes. */
+export type KubeconfigOption = string;
+
+export const kubeconfigRule: z.ZodType<KubeconfigOption> = text;

@@ -1,0 +1,103 @@
+import { createHash } from "node:crypto";
+import { ApiError } from "../api-error.ts";
+import type { ApiRequest, Collection } from "../kube-source.ts";
+import { parseReply } from "./json.ts";
+import { asksToWait, retrying } from "./retries.ts";
+import { type Exchange, type Reply, readWhole, type Transport } from "./transport.ts";
+
+const SILENCE_MS = 15_000;
+/** A patient client gives up on a request rather than wait past this. */
+const PATIENCE_MS = 5_000;
+
+/** In characters. Far more than any one object, and far less than the longest string. */
+export const MAX_REPLY_LENGTH = 64 * 1024 * 1024;
+
+export type ClientRequest = ApiRequest & Partial<Pick<Exchange, "silenceMs" | "compressed" | "onSent">>;
+
+/** Requests to one API server. Every failure is an ApiError. */
+export class ApiClient {
+  /** With any path prefix, and no trailing slash. */
+  readonly server: string;
+  readonly #transport: Transport;
+  readonly #origin: string;
+  readonly #prefix: string;
+  #isPatient = false;
+
+  constructor(transport: Transport, server: string = transport.credentials.target.cluster.server) {
+    const url = new URL(server);
+    this.#transport = transport;
+    this.#origin = url.origin;
+    this.#prefix = url.pathname.replace(/\/+$/, "");
+    this.server = this.#origin + this.#prefix;
+  }
+
+  /** Each names something in the kubeconfig that has no effect. */
+  get warnings(): readonly string[] {
+    return this.#transport.credentials.target.warnings;
+  }
+
+  /** A client for another URL, on the same credentials and connections. It needs no closing of its own. */
+  at(server: string): ApiClient {
+    return new ApiClient(this.#transport, server);
+  }
+
+  /** A client that sends a request again, for a few seconds, when the server asks it to wait. */
+  patient(): ApiClient {
+    const client = this.at(this.server);
+    client.#isPatient = true;
+    return client;
+  }
+
+  /** Resolves with the parsed body of a 2xx reply. */
+  async request(path: string, request: ClientRequest = {}): Promise<unknown> {
+    return parseReply(await readWhole(await this.open(path, request), MAX_REPLY_LENGTH));
+  }
+
+  /** Resolves once a 2xx reply has begun. */
+  async open(path: string, request: ClientRequest): Promise<Reply> {
+    const { method = "GET", segments = [], body, contentType = "application/json", signal } = request;
+    const query = new URLSearchParams(request.query).toString();
+    const exchange = {
+      origin: this.#origin,
+      path: this.#prefix + path + segments.map(pathSegment).join("") + (query && `?${query}`),
+      method,
+      body: body === undefined ? undefined : { type: contentType, text: JSON.stringify(body) },
+      silenceMs: request.silenceMs ?? SILENCE_MS,
+      compressed: request.compressed,
+      onSent: request.onSent,
+      signal,
+    };
+    const send = () => this.#transport.open(exchange);
+    if (!this.#isPatient) return await send();
+    const deadline = performance.now() + PATIENCE_MS;
+    return await retrying(
+      send,
+      this.#transport.closed,
+      (error, ms) => asksToWait(error) && performance.now() + ms < deadline,
+    );
+  }
+
+  collection(path: string): Collection {
+    return { request: (request) => this.request(path, request) };
+  }
+
+  /** A mark of identity that needs no permission: the first certificate authority, or else the server's address. */
+  async trustMark(): Promise<string> {
+    const authority = this.#transport.credentials.ca?.match(/-----BEGIN CERTIFICATE-----([^-]+)/)?.[1];
+    const [kind, content] = authority ? ["ca", Buffer.from(authority, "base64")] : ["url", this.server];
+    return `${kind}:${createHash("sha256").update(content).digest("hex").slice(0, 16)}`;
+  }
+
+  /** Fails every request in flight, and leaves no socket, timer or plugin. */
+  close(): void {
+    this.#transport.close();
+  }
+}
+
+/** An empty or dotted name would address the whole collection, or its parent. */
+function pathSegment(name: string): string {
+  if (/^\.{0,2}$/.test(name) || /[/\p{Cs}]/u.test(name)) {
+    throw new ApiError(`${JSON.stringify(name)} cannot be an object's name`, { status: 400, reason: "BadRequest" });
+  }
+  return `/${encodeURIComponent(name)}`;
+}

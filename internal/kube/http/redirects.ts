@@ -1,0 +1,32 @@
+import { ApiError } from "../api-error.ts";
+import type { Exchange } from "./transport.ts";
+
+const MAX_REDIRECTS = 10;
+const KEEP_THE_METHOD = [307, 308];
+const TURN_INTO_GET = [301, 302, 303];
+
+/**
+ * The request that a redirect asks for, or undefined if the reply is no redirect. Credentials go with it, so this
+ * throws unless it stays on the same host and, once on HTTPS, on HTTPS. As in Go, the port may change.
+ */
+export function redirected(exchange: Exchange, status: number, location: string | undefined): Exchange | undefined {
+  const { origin, path, method, redirects = 0 } = exchange;
+  if (![...KEEP_THE_METHOD, ...TURN_INTO_GET].includes(status)) return undefined;
+  const from = new URL(origin + path);
+  if (!location || !URL.canParse(location, from.href)) return undefined;
+  const to = new URL(location, from);
+  // The query is left out, since that of a sign-in page may hold a secret.
+  const refuse = (why: string, remedy: string) =>
+    new ApiError(`${origin} redirects to ${to.protocol}//${to.host.slice(0, 300)}, ${why}`, { status, remedy });
+  if (to.hostname !== from.hostname || (to.protocol !== "https:" && to.protocol !== from.protocol)) {
+    throw refuse(
+      "where the credentials are not sent",
+      "if that is the API server, make it the kubeconfig's server; if it is a sign-in page, renew the credentials",
+    );
+  }
+  if (method !== "GET" && TURN_INTO_GET.includes(status)) {
+    throw refuse(`and its ${status} would turn a write into a read`, "make that the kubeconfig's server");
+  }
+  if (redirects === MAX_REDIRECTS) throw refuse("again and again", "check the server's address, and any proxy there");
+  return { ...exchange, origin: to.origin, path: to.pathname + to.search, redirects: redirects + 1 };
+}

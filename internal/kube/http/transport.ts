@@ -1,0 +1,205 @@
+import { setMaxListeners } from "node:events";
+import http, { type IncomingMessage } from "node:http";
+import https from "node:https";
+import { pipeline, type Readable } from "node:stream";
+import { createGunzip } from "node:zlib";
+import { codeOf, messageOf } from "../../../api/errors.ts";
+import { ApiError } from "../api-error.ts";
+import type { Credential, Credentials } from "../auth/credentials.ts";
+import { connectionFailure } from "../failures.ts";
+import { Pools } from "./pools.ts";
+import { redirected } from "./redirects.ts";
+import { cutShort, isWebPage, refusalOf } from "./refusals.ts";
+
+const MAX_FAILURE_LENGTH = 64 * 1024;
+/** With zlib's usual 16 KiB, each part costs more in trips to the thread pool than in inflating it. */
+const INFLATED_CHUNK_BYTES = 256 * 1024;
+
+export interface Exchange {
+  /** The server's scheme, host and port. */
+  readonly origin: string;
+  /** With its query. Sent as it is, never normalised. */
+  readonly path: string;
+  readonly method: string;
+  readonly body?: { readonly type: string; readonly text: string };
+  /** The longest wait for the reply to begin, and then for each part of it. */
+  readonly silenceMs: number;
+  /** Asks for gzip, unless the kubeconfig sets `disable-compression`. */
+  readonly compressed?: boolean;
+  readonly signal?: AbortSignal;
+  /** Called once the request has gone out on an open connection. */
+  readonly onSent?: () => void;
+  /** How many redirects led to this request. */
+  readonly redirects?: number;
+}
+
+/** The text of a 2xx reply, as it arrives. It must be read, to its end or not. Reading fails with an ApiError. */
+export type Reply = AsyncIterable<string>;
+
+/** The connections and credentials of one source. */
+export class Transport {
+  readonly credentials: Credentials;
+  readonly #pools: Pools;
+  readonly #requests = new Set<http.ClientRequest>();
+  readonly #closed = new AbortController();
+
+  constructor(credentials: Credentials) {
+    this.credentials = credentials;
+    this.#pools = new Pools(credentials.target.cluster["proxy-url"]);
+    setMaxListeners(0, this.closed);
+  }
+
+  get closed(): AbortSignal {
+    return this.#closed.signal;
+  }
+
+  /** Rejects with an ApiError. A request that is refused as unauthenticated is sent once more, if credentials change. */
+  async open(exchange: Exchange): Promise<Reply> {
+    const credential = await this.#credential(exchange);
+    try {
+      return await this.#send(exchange, credential);
+    } catch (error) {
+      if (!(error instanceof ApiError && error.status === 401)) throw error;
+      this.credentials.discard(credential);
+      const renewed = await this.#credential(exchange);
+      const isSame =
+        renewed.headers.authorization === credential.headers.authorization &&
+        renewed.tls?.cert === credential.tls?.cert;
+      if (isSame) throw this.#unauthenticated(renewed);
+      return await this.#send(exchange, renewed);
+    }
+  }
+
+  close(): void {
+    this.#closed.abort();
+    this.credentials.close();
+    for (const request of this.#requests) request.destroy();
+    this.#pools.close();
+  }
+
+  /** Having no credentials to send counts as a 401. A slow plugin runs on, for the next request. */
+  #credential({ origin, signal, silenceMs }: Exchange): Promise<Credential> {
+    let timer: NodeJS.Timeout | undefined;
+    let cancel = () => {};
+    return new Promise<Credential>((resolve, reject) => {
+      cancel = () => reject(new ApiError("the request was cancelled", { cause: signal?.reason }));
+      if (this.closed.aborted || signal?.aborted) return cancel();
+      signal?.addEventListener("abort", cancel);
+      timer = setTimeout(() => reject(new ApiError("the credential plugin is still running", {})), silenceMs);
+      this.credentials
+        .current(origin.startsWith("https:"))
+        .then(resolve, (cause) => reject(new ApiError(messageOf(cause), { status: 401, cause })));
+    }).finally(() => {
+      clearTimeout(timer);
+      signal?.removeEventListener("abort", cancel);
+    });
+  }
+
+  async #send(exchange: Exchange, credential: Credential): Promise<Reply> {
+    const { response, deadline } = await this.#begin(exchange, credential).catch((error: unknown) => {
+      throw this.#failure(exchange, error);
+    });
+    const reply = this.#read(exchange, response, deadline);
+    const { statusCode: status = 0, headers } = response;
+    if (status >= 200 && status < 300 && !isWebPage(headers)) return reply;
+    const text = await readWhole(reply, MAX_FAILURE_LENGTH).catch(() => "");
+    const next = redirected(exchange, status, headers.location);
+    if (next)
+      return await this.#send(next, next.origin === exchange.origin ? credential : await this.#credential(next));
+    if (status === 401) throw this.#unauthenticated(credential);
+    // A proxy's error page may quote the request.
+    const authorization = credential.headers.authorization?.split(" ")[1];
+    throw refusalOf(status, headers, authorization ? text.replaceAll(authorization, "…") : text);
+  }
+
+  #unauthenticated(credential: Credential): ApiError {
+    const remedy = this.credentials.remedyFor(credential);
+    return new ApiError("the API server does not accept the credentials", { status: 401, remedy });
+  }
+
+  #begin(exchange: Exchange, credential: Credential): Promise<{ response: IncomingMessage; deadline: NodeJS.Timeout }> {
+    const { origin, path, method, body, silenceMs, signal } = exchange;
+    return new Promise((resolve, reject) => {
+      if (this.closed.aborted) throw new Error("the source is closed");
+      signal?.throwIfAborted();
+      const gzip = exchange.compressed && !this.credentials.target.cluster["disable-compression"];
+      const request = (credential.tls ? https : http).request(origin, {
+        ...credential.tls,
+        agent: this.#pools.agentFor(origin),
+        path,
+        method,
+        headers: {
+          ...credential.headers,
+          ...(gzip && { "accept-encoding": "gzip" }),
+          ...(body && { "content-type": body.type, "content-length": Buffer.byteLength(body.text) }),
+          accept: "application/json",
+          "user-agent": "contractbus",
+        },
+      });
+      let response: IncomingMessage | undefined;
+      const end = (why: string) => {
+        const error = new Error(why);
+        reject(error);
+        (response ?? request).destroy(error);
+      };
+      const cancel = () => end("the request was cancelled");
+      const deadline = setTimeout(end, silenceMs, `it sent nothing for ${Math.round(silenceMs / 1000)} s`);
+      const release = () => {
+        clearTimeout(deadline);
+        signal?.removeEventListener("abort", cancel);
+        this.#requests.delete(request);
+      };
+      this.#requests.add(request);
+      signal?.addEventListener("abort", cancel);
+      request.on("close", release);
+      request.on("finish", () => exchange.onSent?.());
+      request.on("response", (begun) => {
+        response = begun.on("error", () => {});
+        resolve({ response, deadline: deadline.refresh() });
+      });
+      request.on("error", (error: NodeJS.ErrnoException) => {
+        // The server closed a pooled connection just as it was taken. Only a read is sure to be safe to repeat.
+        const raced = !response && request.reusedSocket && error.code === "ECONNRESET" && method === "GET";
+        if (raced) resolve(this.#begin(exchange, credential));
+        else reject(error);
+      });
+      // Node would write the headers in the encoding of a string that it sends with them.
+      request.end(body && Buffer.from(body.text));
+    });
+  }
+
+  async *#read(exchange: Exchange, response: IncomingMessage, deadline: NodeJS.Timeout): Reply {
+    try {
+      for await (const text of inflated(response).setEncoding("utf8")) {
+        if (!response.complete) deadline.refresh();
+        yield text;
+      }
+    } catch (error) {
+      throw this.#failure(exchange, error);
+    }
+  }
+
+  /** What broke one connection has probably broken those in the pool, and silently. */
+  #failure({ origin, signal }: Exchange, error: unknown): ApiError {
+    if (!signal?.aborted) this.#pools.dropIdle(origin);
+    if (codeOf(error).startsWith("Z_")) return cutShort();
+    return connectionFailure(origin, error, this.credentials.ca !== undefined);
+  }
+}
+
+/** It inflates only as far as it is read, so a limit on the text that is read bounds the work too. */
+function inflated(response: IncomingMessage): Readable {
+  if (response.headers["content-encoding"] !== "gzip") return response;
+  return pipeline(response, createGunzip({ chunkSize: INFLATED_CHUNK_BYTES }), () => {});
+}
+
+export const REPLY_TOO_LARGE = "ReplyTooLarge";
+
+export async function readWhole(reply: Reply, maxLength: number): Promise<string> {
+  let whole = "";
+  for await (const text of reply) {
+    whole += text;
+    if (whole.length > maxLength) throw new ApiError("the reply is too large", { reason: REPLY_TOO_LARGE });
+  }
+  return whole;
+}

@@ -1,0 +1,317 @@
+import { backoffMs, jitter, SERVER_BACKOFF } from "../../async/backoff.ts";
+import { MAX_TIMER_MS, pause } from "../../async/timers.ts";
+import type { Health } from "../../runtime/source.ts";
+import type { Metric, Telemetry } from "../../runtime/telemetry.ts";
+import { ApiError } from "../api-error.ts";
+import { healthAfter, type Unhealthy, Unready, unhealthy } from "../failures.ts";
+import { asksToWait, mayPass, retrying } from "../http/retries.ts";
+import { resourceName } from "../paths.ts";
+import { countDrift } from "./drift.ts";
+import { Inventory, type KeyedChange, type KeyOf } from "./inventory.ts";
+import { HELD_WATCH_MS, HELD_WATCH_WARNING, isOlder, ListWatch, type Retry, type Selection } from "./list-watch.ts";
+import { ReflectorHealth } from "./reflector-health.ts";
+
+const LISTS: Metric = { name: "contractbus_lists_total", help: "Complete lists of a resource, by cause." };
+const DRIFT: Metric = {
+  name: "contractbus_drift_total",
+  help: "Objects that a periodic relist found to differ, through changes that the watch had missed.",
+};
+
+/** Failures that go on for longer than this are an outage; until then the watch may simply resume. */
+const BLIP_MS = 500;
+/** So is a pause longer than this, whether the server asks for it or the backoff has grown to it. */
+const LONGEST_READY_PAUSE_MS = 2_000;
+/** A watch that lasts this long has worked, however it ends. */
+const HEALTHY_WATCH_MS = 900;
+
+export interface ReflectorOptions extends Selection {
+  readonly keyOf: KeyOf;
+  /** Runs before each list, and fails it by throwing an ApiError or an Unready. */
+  prepare?(signal: AbortSignal): Promise<void>;
+  /** Rewords a failure whose usual remedy does not fit, before it is logged. */
+  reword?(health: Unhealthy, during: Activity["type"]): Unhealthy;
+  readonly sink: {
+    changed(batch: readonly KeyedChange[]): void;
+    healthChanged(): void;
+  };
+}
+
+export interface Timing {
+  readonly watchTimeoutMs: number;
+  readonly relistIntervalMs: number;
+}
+
+type ListCause = "start" | "expired" | "outage" | "unversioned" | "requested" | "periodic";
+
+type Activity =
+  | { readonly type: "listing"; readonly cause: ListCause }
+  | { readonly type: "watching" }
+  /** A watch ended early, so the server may no longer be the one that it was. */
+  | { readonly type: "resuming" };
+
+type State = Activity | { readonly type: "waiting"; readonly ms: number; readonly next: Activity };
+
+/**
+ * Follows one collection for ever: lists it, watches it, and lists it again whenever the watch cannot be trusted.
+ * It is ready from when a watch opens after a complete list, until an outage; only a new list ends an outage.
+ */
+export class Reflector {
+  readonly resource: string;
+  readonly #options: ReflectorOptions;
+  readonly #timing: Timing;
+  readonly #telemetry: Telemetry;
+  readonly #health: ReflectorHealth;
+  readonly #countDrift: (amount: number) => void;
+  readonly #requests: ListWatch;
+  readonly #inventory: Inventory;
+  readonly #stopped = new AbortController();
+  #version = "";
+  /** When the latest complete list began. */
+  #listedAt: number | undefined;
+  #heardAt = performance.now();
+  /** Since a watch last worked. */
+  #failures = 0;
+  /** The time of the first failure since a watch last opened. */
+  #failingSince: number | undefined;
+  #wantedList: ListCause | undefined;
+  #openWatch: AbortController | undefined;
+  #relistTimer: NodeJS.Timeout | undefined;
+
+  constructor(options: ReflectorOptions, timing: Timing, telemetry: Telemetry) {
+    this.resource = resourceName(options.query.resource);
+    this.#options = options;
+    this.#timing = timing;
+    this.#telemetry = telemetry.with({ resource: this.resource });
+    this.#countDrift = this.#telemetry.counter(DRIFT);
+    this.#requests = new ListWatch(options, timing.watchTimeoutMs);
+    this.#inventory = new Inventory(options.keyOf);
+    const starting = unhealthy("starting", `listing ${this.resource}`);
+    this.#health = new ReflectorHealth(starting, this.#telemetry.log, () => options.sink.healthChanged(), this.signal);
+    queueMicrotask(() => this.#run());
+  }
+
+  get health(): Health {
+    return this.#health.current;
+  }
+
+  /** When the server last answered, by `performance.now()`. */
+  get heardAt(): number {
+    return this.#heardAt;
+  }
+
+  /** Aborts once the reflector is stopped. */
+  get signal(): AbortSignal {
+    return this.#stopped.signal;
+  }
+
+  /** Each object that the sink has been given and not told is gone. */
+  held(): Iterable<[key: string, uid: string]> {
+    return this.#inventory.held();
+  }
+
+  /** Sees to it that a list begins after this call. */
+  relist(): void {
+    this.#wantList("requested");
+  }
+
+  stop(): void {
+    this.#stopped.abort();
+    this.#openWatch?.abort();
+    clearTimeout(this.#relistTimer);
+  }
+
+  async #run(): Promise<void> {
+    let state: State = { type: "listing", cause: "start" };
+    while (!this.signal.aborted) state = await this.#step(state);
+  }
+
+  async #step(state: State): Promise<State> {
+    try {
+      switch (state.type) {
+        case "listing":
+          return await this.#list(state.cause);
+        case "watching":
+          return await this.#watch();
+        case "resuming":
+          return await this.#resume();
+        case "waiting":
+          await pause(state.ms, this.signal);
+          return state.next;
+      }
+    } catch (error) {
+      return state.type === "waiting" || this.signal.aborted ? state : this.#recover(state, error);
+    }
+  }
+
+  /** Until one list has been completed nobody relies on what is held, so pages need not wait for each other. */
+  async #list(cause: ListCause): Promise<State> {
+    const retry: Retry = (request) => this.#retrying("listing", request);
+    await retry(async () => this.#options.prepare?.(this.signal));
+    const startedAt = performance.now();
+    this.#wantedList = undefined;
+    this.#inventory.beginList();
+    let changes: KeyedChange[] = [];
+    let listed: string | undefined;
+    for await (const { version, objects } of this.#requests.list(this.signal, retry)) {
+      this.#heardAt = performance.now();
+      this.#health.worked();
+      // A server that has gone back in time gives its old versions out again, for other content.
+      if (listed === undefined && isOlder(version, this.#version)) this.#inventory.distrust();
+      listed ??= version;
+      this.#inventory.comparePage(objects, changes);
+      if (this.#listedAt !== undefined) continue;
+      this.#commit(changes);
+      changes = [];
+    }
+    this.#inventory.endList(changes);
+    this.#commit(changes);
+    if (cause === "periodic" && changes.length > 0 && this.#version !== "") this.#reportDrift(changes);
+    this.#version = listed ?? "";
+    this.#listedAt = startedAt;
+    this.#telemetry.counter(LISTS, { cause })();
+    clearTimeout(this.#relistTimer);
+    const intervalMs = jitter(Math.min(this.#timing.relistIntervalMs, MAX_TIMER_MS));
+    this.#relistTimer = setTimeout(() => this.#wantList("periodic"), intervalMs);
+    return { type: "watching" };
+  }
+
+  async #watch(): Promise<State> {
+    const startedAt = performance.now();
+    const watch = new AbortController();
+    const cancel = () => watch.abort();
+    this.signal.addEventListener("abort", cancel);
+    try {
+      await this.#follow(watch);
+    } catch (error) {
+      if (!watch.signal.aborted) throw error;
+    } finally {
+      this.signal.removeEventListener("abort", cancel);
+      this.#openWatch = undefined;
+      cancel();
+    }
+    const lastedMs = performance.now() - startedAt;
+    if (lastedMs < HEALTHY_WATCH_MS && !this.#wantedList) {
+      throw new ApiError("the API server ends each watch at once", {});
+    }
+    return this.#listInstead() ?? { type: lastedMs < this.#timing.watchTimeoutMs * 0.9 ? "resuming" : "watching" };
+  }
+
+  async #follow(watch: AbortController): Promise<void> {
+    const { accepted } = await this.#retrying("watching", () => this.#requests.start(this.#version, watch.signal));
+    const openedAt = performance.now();
+    let wasAccepted = false;
+    this.#openWatch = watch;
+    try {
+      this.#health.set({ ready: true, listedAt: this.#listedAt ?? openedAt });
+      if (this.#wantedList) watch.abort();
+      const batches = await accepted;
+      wasAccepted = true;
+      if (performance.now() - openedAt > HELD_WATCH_MS) this.#health.warnOnce(HELD_WATCH_WARNING);
+      this.#heardAt = performance.now();
+      this.#failingSince = undefined;
+      this.#health.worked();
+      if (this.#wantedList) return;
+      for await (const events of batches) {
+        this.#heardAt = performance.now();
+        const changes = this.#inventory.follow(events);
+        this.#deliver(changes);
+        if (changes.length > 0) this.#failures = 0;
+        // Without a list's version a watch starts with the objects in any order, so there is no place to resume from.
+        if (this.#version !== "") this.#version = events.at(-1)?.object.metadata.resourceVersion ?? this.#version;
+      }
+      this.#heardAt = performance.now();
+    } finally {
+      if (this.#wantedList || (wasAccepted && performance.now() - openedAt >= HEALTHY_WATCH_MS)) this.#failures = 0;
+    }
+  }
+
+  #listInstead(): State | undefined {
+    const cause = this.#wantedList ?? (this.#version === "" ? "unversioned" : undefined);
+    return cause && { type: "listing", cause };
+  }
+
+  /** A server restored from an older copy accepts a watch from its future, and then says nothing. */
+  async #resume(): Promise<State> {
+    const list = this.#listInstead();
+    if (list) return list;
+    const current = await this.#retrying("resuming", () => this.#requests.currentVersion(this.signal));
+    if (!isOlder(current, this.#version)) return { type: "watching" };
+    throw new Unready("source-down", "the API server has gone back to an older state");
+  }
+
+  /**
+   * Repeats a request that the server may take the next time. A page is asked for again even once the failures have
+   * become an outage, so that a long list ends on a server that refuses some requests. Others give way to a new list.
+   */
+  #retrying<Value>(during: Activity["type"], request: () => Promise<Value>): Promise<Value> {
+    let since: number | undefined;
+    return retrying(request, this.signal, (error, ms) => {
+      if (!(during === "listing" ? mayPass(error) : asksToWait(error))) return false;
+      since ??= performance.now();
+      const health = this.#healthAfter(error, during);
+      if (isBlip(since, ms)) this.#health.blip(health);
+      else this.#health.fail(health);
+      return during === "listing" || isBlip(since, ms);
+    });
+  }
+
+  #recover(failed: Activity, error: unknown): State {
+    const { status, retryAfterMs = 0 } = error instanceof ApiError ? error : {};
+    const ms = Math.max(backoffMs(SERVER_BACKOFF, ++this.#failures), retryAfterMs);
+    const then = (next: Activity): State => ({ type: "waiting", ms, next });
+    if (status === 410 && ms <= LONGEST_READY_PAUSE_MS) return then({ type: "listing", cause: "expired" });
+
+    this.#failingSince ??= performance.now();
+    const isBrief = isBlip(this.#failingSince, ms);
+    const health = this.#healthAfter(error, failed.type);
+    if (this.health.ready && isBrief && error instanceof ApiError && health.reason === "source-down") {
+      if (status !== undefined) this.#health.blip(health);
+      return then(failed.type === "listing" ? failed : { type: "resuming" });
+    }
+    this.#health.fail(health);
+    return then({ type: "listing", cause: this.#listedAt === undefined ? "start" : "outage" });
+  }
+
+  #healthAfter(error: unknown, during: Activity["type"]): Unhealthy {
+    const usual = healthAfter(error, during === "watching" ? "watch" : "list", this.#options.query.resource);
+    return this.#options.reword?.(usual, during) ?? usual;
+  }
+
+  #wantList(cause: ListCause): void {
+    this.#wantedList ??= cause;
+    this.#openWatch?.abort();
+  }
+
+  #commit(changes: readonly KeyedChange[]): void {
+    this.signal.throwIfAborted();
+    this.#inventory.commit(changes);
+    this.#deliver(changes);
+    // The sink itself may have stopped the reflector, and then no timer may be set.
+    this.signal.throwIfAborted();
+  }
+
+  /** A sink that throws has taken an unknown part of the batch, so the next list gives it everything. */
+  #deliver(changes: readonly KeyedChange[]): void {
+    try {
+      if (changes.length > 0 && !this.signal.aborted) this.#options.sink.changed(changes);
+    } catch (error) {
+      this.#inventory.distrust(changes);
+      throw error;
+    }
+  }
+
+  #reportDrift(differences: readonly KeyedChange[]): void {
+    const watched = { requests: this.#requests, version: this.#version, keyOf: this.#options.keyOf };
+    countDrift(differences, watched, this.signal).then(
+      (objects) => {
+        this.#countDrift(objects);
+        if (objects > 0) this.#telemetry.log.warn({ objects }, "a relist mended changes that the watch had missed");
+      },
+      (err: unknown) => this.#telemetry.log.debug({ err }, "cannot tell whether a relist's differences were drift"),
+    );
+  }
+}
+
+function isBlip(failingSince: number, pauseMs: number): boolean {
+  return performance.now() - failingSince <= BLIP_MS && pauseMs <= LONGEST_READY_PAUSE_MS;
+}

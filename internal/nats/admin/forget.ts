@@ -1,0 +1,199 @@
+// Removes what is no longer served. Only a source's leader may write its records, so a live leader is asked to do it,
+// and where there is none, the caller takes the lease.
+import { hostname } from "node:os";
+import PQueue from "p-queue";
+import { ContractBusError } from "../../../api/errors.ts";
+import { isGoneDigest } from "../../../api/messages.ts";
+import { type ForgetRequest, type Forgotten, forgottenSchema } from "../../../api/operations.ts";
+import { type Claim, claimCovers, Glob } from "../../../api/workspaces.ts";
+import { childController } from "../../async/signals.ts";
+import { pause } from "../../async/timers.ts";
+import { unless } from "../connection/jetstream-errors.ts";
+import type { Link } from "../connection/link.ts";
+import { LEASE_TIMING, Lease, termAfter } from "../election/lease.ts";
+import { LeaseBucket, type LeaseEntry } from "../election/lease-bucket.ts";
+import { type Copy, Ledger, seenOf } from "../integrity/ledger.ts";
+import { Encoder } from "../publish/encoder.ts";
+import { MIN_AGE_MS, sweep } from "../publish/sweeper.ts";
+import type { Term } from "../publish/term.ts";
+import { Writer } from "../publish/writer.ts";
+import { askReport } from "../services/source-report.ts";
+import { findStream, readEpoch } from "../stream/stream.ts";
+import { Tail } from "../stream/tail.ts";
+import { askLeader } from "./ask-leader.ts";
+
+const LEADER_TIMEOUT_MS = 120_000;
+const LEASE_TTL_MS = 10_000;
+const WINDOW = 256;
+
+/** The leader's side. Changes nothing if any of the records is still served. */
+export async function forgetAsLeader(link: Link, term: Term, request: ForgetRequest): Promise<Forgotten> {
+  const { ledger, audit, encoder, lease } = term;
+  if (!audit || !encoder) {
+    throw new ContractBusError(
+      "the source's leader has not reached its cluster yet: try again once it has, or stop it",
+    );
+  }
+  const copies = select(ledger, request);
+  const served = copies.find(({ topic, workspace }) => term.serves(topic, workspace));
+  if (served) {
+    throw new ContractBusError(
+      `${lease.record.holder} still serves ${served.topic} of ${JSON.stringify(served.workspace)}: ` +
+        "take that out of its --topics or --workspaces first, or forget less",
+    );
+  }
+  if (!request.dryRun) await writeGones({ link, ledger, lease, encoder, writer: audit.writer }, copies);
+  return countOf(copies);
+}
+
+/** The caller's side. Without `topics` or `workspaces`, the source's name and claim are freed too. */
+export async function forget(
+  link: Link,
+  source: string,
+  request: ForgetRequest,
+  goneTtlMs: number,
+): Promise<Forgotten> {
+  const isWhole = !request.topics && !request.workspaces;
+  const report = await askReport(link, source);
+  if (report && isWhole) throw stillLed(source, report.leader);
+  if (report) {
+    const options = { body: request, timeoutMs: LEADER_TIMEOUT_MS };
+    const forgotten = await askLeader(link, link.subjects.sourceForget(source), forgottenSchema, options);
+    if (!forgotten) throw new ContractBusError("the source's leader stopped answering: run this again");
+    return forgotten;
+  }
+
+  const ending = childController();
+  const bucket = new LeaseBucket(link);
+  let lease: Lease | undefined;
+  try {
+    const entry = await bucket.read(source);
+    if (entry?.record) await awaitLapse(bucket, entry, ending.signal);
+    let ledger = await readLedger(link, source, ending.signal);
+    if (!entry?.record && ledger.size === 0) throw await unknownSource(bucket, source);
+    if (request.dryRun) return countOf(select(ledger, request));
+
+    lease = await takeLease(bucket, source, entry);
+    const epoch = (await unless("no-stream", readEpoch(link)))?.epoch ?? "none";
+    ledger = await readLedger(link, source, ending.signal);
+    const copies = select(ledger, request);
+    const { cluster = "", term } = lease.record;
+    const encoder = new Encoder({ source, cluster, term }, Number.POSITIVE_INFINITY);
+    await writeGones({ link, ledger, lease, encoder, writer: new Writer(link, ending.signal, () => {}) }, copies);
+    await sweep(link, ledger, { minAgeMs: Math.min(MIN_AGE_MS, goneTtlMs), goneTtlMs, epoch }, ending.signal);
+    await lease.release();
+    if (isWhole || !entry?.record) await freeName(bucket, lease);
+    return countOf(copies);
+  } finally {
+    await lease?.release();
+    ending.abort();
+  }
+}
+
+function select(ledger: Ledger, { topics, workspaces }: ForgetRequest): Copy[] {
+  const globs = workspaces?.map((pattern) => new Glob(pattern));
+  const chosen = new Map<string, boolean>();
+  const isChosen = (workspace: string): boolean => {
+    if (!chosen.has(workspace)) chosen.set(workspace, globs?.some((glob) => glob.matches(workspace)) ?? true);
+    return chosen.get(workspace) === true;
+  };
+  return [...ledger.all()].filter(
+    ({ digest, topic, workspace }) => !isGoneDigest(digest) && (topics?.includes(topic) ?? true) && isChosen(workspace),
+  );
+}
+
+function countOf(copies: readonly Copy[]): Forgotten {
+  return { records: copies.length, workspaces: new Set(copies.map(({ workspace }) => workspace)).size };
+}
+
+interface Pen {
+  readonly link: Link;
+  readonly ledger: Ledger;
+  readonly lease: Lease;
+  readonly encoder: Encoder;
+  readonly writer: Writer;
+}
+
+/** Gones, not removals, so that subscribers and groups hear of each record. */
+async function writeGones({ link, ledger, lease, encoder, writer }: Pen, copies: readonly Copy[]): Promise<void> {
+  const write = async (copy: Copy): Promise<void> => {
+    if (!lease.isHeld()) throw new ContractBusError("the source's lease was lost part of the way: run this again");
+    const gone = encoder.gone(copy, copy.uid);
+    const sequence = await writer.write(link.subjects.state(copy), copy.sequence, encoder.message(gone));
+    if (sequence === undefined) throw new ContractBusError("another wrote to the source's records: run this again");
+    ledger.put(copy, sequence, gone.digest, gone.uid, Date.now());
+  };
+  const pool = new PQueue({ concurrency: WINDOW });
+  await pool.addAll(copies.map((copy) => () => write(copy))).finally(() => pool.clear());
+}
+
+/** A leader that does not answer may yet be alive. It is not, if it lets its lease run out. */
+async function awaitLapse(bucket: LeaseBucket, { record, revision }: LeaseEntry, signal: AbortSignal): Promise<void> {
+  if (!record?.holder) return;
+  const lapsesAt = performance.now() + record.ttlMs * LEASE_TIMING.expire;
+  while (performance.now() < lapsesAt) {
+    await pause(record.ttlMs * LEASE_TIMING.poll, signal);
+    const now = await bucket.read(record.source);
+    if (now?.revision !== revision) throw stillLed(record.source, now?.record?.holder ?? record.holder);
+  }
+}
+
+async function takeLease(bucket: LeaseBucket, source: string, entry: LeaseEntry | undefined): Promise<Lease> {
+  if (!entry) throw new ContractBusError("the bus's lease bucket is missing: run `contractbus serve` once to make it");
+  const { claim = clusterClaim(source), cluster, endpoints } = entry.record ?? {};
+  const holder = `forget on ${hostname()}`;
+  const record = { source, claim, cluster, endpoints, holder, term: termAfter(entry.record), ttlMs: LEASE_TTL_MS };
+  const sentAt = performance.now();
+  const revision = await bucket.write(record, entry.revision);
+  if (revision === undefined) throw stillLed(source, "a replica that has just started");
+  return new Lease(bucket, record, revision, sentAt);
+}
+
+async function freeName(bucket: LeaseBucket, { record: { source, term } }: Lease): Promise<void> {
+  const entry = await bucket.read(source);
+  if (entry?.record?.term !== term) throw stillLed(source, entry?.record?.holder ?? "another replica");
+  await bucket.delete(source, entry.revision);
+}
+
+/** The messages that name the source, and those in workspaces that it alone claims, or would as a cluster. */
+async function readLedger(link: Link, source: string, signal: AbortSignal): Promise<Ledger> {
+  const sources = await new LeaseBucket(link).list();
+  const claim = sources.find((record) => record.source === source)?.claim ?? clusterClaim(source);
+  const others = sources.filter((record) => record.source !== source);
+  const owns = (workspace: string): boolean =>
+    claimCovers(claim, workspace) && !others.some((other) => claimCovers(other.claim, workspace));
+  const ledger = new Ledger({ name: source, owns });
+  if (!(await findStream(link))) return ledger;
+  await Tail.readAll(
+    link,
+    {
+      filter: link.subjects.allState,
+      headersOnly: true,
+      receive(delivery) {
+        const address = link.subjects.parseState(delivery.message.subject);
+        if (address) ledger.load(address, seenOf(delivery));
+      },
+    },
+    signal,
+  );
+  return ledger;
+}
+
+function clusterClaim(name: string): Claim {
+  return { kind: "kubernetes", name };
+}
+
+function stillLed(source: string, leader: string): ContractBusError {
+  return new ContractBusError(
+    `${JSON.stringify(source)} is still served, by ${leader}: stop every replica that serves it, or take it out of their settings`,
+  );
+}
+
+async function unknownSource(bucket: LeaseBucket, source: string): Promise<ContractBusError> {
+  const names = (await bucket.list()).map((record) => record.source);
+  const known =
+    names.length > 0
+      ? `its sources are ${names.join(", ")}`
+      : "it has none at all, so check --bus, and --js-domain behind a leaf node";
+  return new ContractBusError(`the bus has no source ${JSON.stringify(source)}: ${known}`);
+}

@@ -1,0 +1,57 @@
+import { randomBytes } from "node:crypto";
+import { setImmediate as nextTurn } from "node:timers/promises";
+import { createInbox, headers } from "@nats-io/transport-node";
+import { type Link, permissionViolation } from "../connection/link.ts";
+import { SWEEP_HEADER } from "../integrity/removals.ts";
+
+/** Not JSON, so that the JetStream API turns down any call that takes a body. */
+const UNUSABLE_BODY = "contractbus doctor";
+
+/**
+ * Each thing that a bus does and that this connection may not, such as `publish contractbus.replicas`.
+ * NATS has no way to ask, so each is tried in a form that can have no effect: an API call that cannot be parsed, on a
+ * consumer that does not exist, or a write that expects another stream.
+ */
+export async function deniedToBus(link: Link, inboxPrefix: string | undefined, writes: boolean): Promise<string[]> {
+  const { connection, subjects } = link;
+  const { bus, stream, leaseBucket } = subjects;
+  const nobody = randomBytes(16).toString("hex");
+  const publishes = [
+    `${bus}.state.${nobody}`,
+    subjects.epoch,
+    subjects.replicas,
+    `${link.jsDomain === undefined ? "" : link.api("")}$KV.${leaseBucket}.source.${nobody}`,
+    `_INBOX.${nobody}`,
+    ...["CREATE", "INFO", "MSG.GET", "MSG.DELETE"].map((call) => link.api(`STREAM.${call}.${stream}`)),
+    ...["CREATE", "INFO", "MSG.GET"].map((call) => link.api(`STREAM.${call}.KV_${leaseBucket}`)),
+    ...["INFO", "MSG.NEXT", "DELETE"].map((call) => link.api(`CONSUMER.${call}.${stream}.${nobody}`)),
+    link.api(`CONSUMER.CREATE.${stream}.${nobody}.${bus}.state.${nobody}`),
+    link.api(`CONSUMER.LIST.${stream}`),
+  ];
+  const subscribes = [
+    `${createInbox(inboxPrefix)}.*`,
+    subjects.status(),
+    subjects.explain(),
+    subjects.sourceStatus(),
+    subjects.sourceReport(),
+    subjects.replicas,
+    ...(writes ? [subjects.command()] : []),
+  ];
+
+  const denied = new Set<string>();
+  void (async () => {
+    for await (const status of connection.status()) {
+      const violation = status.type === "error" ? permissionViolation(status.error) : undefined;
+      if (violation) denied.add(`${violation.operation} ${violation.subject.replace(/\b(\w{32}|\w{22})\b/g, "*")}`);
+    }
+  })();
+
+  const harmless = headers();
+  harmless.set("Nats-Expected-Stream", nobody);
+  harmless.set(SWEEP_HEADER, "true");
+  for (const subject of publishes) connection.publish(subject, UNUSABLE_BODY, { headers: harmless });
+  for (const subject of subscribes) connection.subscribe(subject, { callback: () => {} }).unsubscribe();
+  await connection.flush();
+  await nextTurn();
+  return [...denied];
+}

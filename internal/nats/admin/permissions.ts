@@ -1,0 +1,128 @@
+// What each kind of NATS user needs, and no more. docs/security.md gives the reason for each grant.
+import { createHash } from "node:crypto";
+import { apiPrefixOf, encodeToken, type Subjects } from "../../../api/subjects.ts";
+
+export type Role =
+  | {
+      readonly kind: "workspace";
+      readonly workspace: string | readonly string[];
+      readonly writes: boolean;
+      readonly groups: boolean;
+    }
+  | { readonly kind: "operator"; readonly writes: boolean; readonly groups: boolean }
+  | { readonly kind: "bus" };
+
+/** In the form of a user's `permissions` in nats-server's configuration. */
+export interface Permissions {
+  readonly publish: { readonly allow: readonly string[] };
+  readonly subscribe: { readonly allow: readonly string[] };
+}
+
+/** No role's prefix lies under another's. It is private because no other role may subscribe to it. */
+export function inboxPrefixOf(subjects: Subjects, role: Role): string {
+  const owner = role.kind === "workspace" ? tenantOf(workspacesOf(role)) : role.kind;
+  return `_INBOX.${subjects.bus}.${owner}`;
+}
+
+function workspacesOf({ workspace }: Extract<Role, { kind: "workspace" }>): string[] {
+  return [...new Set([workspace].flat())].sort();
+}
+
+/** A user of several workspaces must not share the inbox of a user of any one of them, or of another set. */
+function tenantOf(workspaces: readonly string[]): string {
+  const tokens = workspaces.map(encodeToken).join(".");
+  if (workspaces.length === 1) return `workspace.${tokens}`;
+  return `workspaces.${createHash("sha256").update(tokens).digest("hex").slice(0, 32)}`;
+}
+
+export function permissionsOf(subjects: Subjects, role: Role, inboxPrefix: string, jsDomain?: string): Permissions {
+  const { publish, subscribe } = role.kind === "bus" ? busGrants(subjects) : subscriberGrants(subjects, role);
+  return {
+    publish: { allow: [...publish, ...(jsDomain === undefined ? [] : inDomain(publish, jsDomain))] },
+    subscribe: { allow: [`${inboxPrefix}.>`, ...subscribe] },
+  };
+}
+
+/** A leaf node checks a request's subject with the domain in it, and the domain's own servers check it without. */
+function inDomain(subjects: readonly string[], jsDomain: string): string[] {
+  return subjects.flatMap((subject) => {
+    const [, call] = /^(?:\$JS\.API\.|(?=\$KV\.))(.+)/.exec(subject) ?? [];
+    return call === undefined ? [] : `${apiPrefixOf(jsDomain)}.${call}`;
+  });
+}
+
+interface Grants {
+  readonly publish: readonly string[];
+  readonly subscribe: readonly string[];
+}
+
+function subscriberGrants(subjects: Subjects, role: Exclude<Role, { kind: "bus" }>): Grants {
+  const { bus, stream } = subjects;
+  // In a filter, undefined stands for every workspace.
+  const workspaces = role.kind === "workspace" ? workspacesOf(role) : [undefined];
+  const states = workspaces.map((name) =>
+    name === undefined ? subjects.allState : `${bus}.state.${encodeToken(name)}.>`,
+  );
+  const publish = [
+    ...workspaces.flatMap((name) => [subjects.status(name), subjects.explain(name)]),
+    // The server holds the filter of a new consumer to the one in this subject. The other three go by name alone.
+    ...states.map((state) => `$JS.API.CONSUMER.CREATE.${stream}.*.${state}`),
+    ...["INFO", "MSG.NEXT", "DELETE"].map((call) => `$JS.API.CONSUMER.${call}.${stream}.*`),
+    ...(role.groups ? acknowledgements(stream) : []),
+    ...(role.writes ? workspaces.map((name) => subjects.command(name)) : []),
+    ...(role.kind === "operator" ? overview(subjects) : []),
+  ];
+  return { publish, subscribe: states };
+}
+
+/** The second form, with a domain and an account's hash, is that of newer servers. */
+function acknowledgements(stream: string): string[] {
+  return [`$JS.ACK.${stream}.>`, `$JS.ACK.*.*.${stream}.>`];
+}
+
+/** Each of these shows the names of all workspaces, or of all consumers. */
+function overview(subjects: Subjects): string[] {
+  const leases = `KV_${subjects.leaseBucket}`;
+  return [
+    subjects.sourceStatus(),
+    subjects.sourceReport(),
+    "$JS.API.INFO",
+    `$JS.API.STREAM.INFO.${subjects.stream}`,
+    `$JS.API.CONSUMER.LIST.${subjects.stream}`,
+    `$JS.API.STREAM.INFO.${leases}`,
+    `$JS.API.STREAM.MSG.GET.${leases}`,
+    ...serviceRequests(subjects),
+  ];
+}
+
+function serviceRequests({ bus }: Subjects): string[] {
+  return ["$SRV.*", `$SRV.*.${bus}`, `$SRV.*.${bus}.*`];
+}
+
+function busGrants(subjects: Subjects): Grants {
+  const { bus, stream, leaseBucket } = subjects;
+  const manage = (name: string): string[] => [
+    ...["CREATE", "UPDATE", "INFO", "PURGE", "MSG.GET", "MSG.DELETE"].map((call) => `$JS.API.STREAM.${call}.${name}`),
+    ...["CREATE", "INFO", "MSG.NEXT", "DELETE"].map((call) => `$JS.API.CONSUMER.${call}.${name}.>`),
+    `$JS.API.CONSUMER.LIST.${name}`,
+  ];
+  return {
+    publish: [
+      `${bus}.>`,
+      "_INBOX.>",
+      `$KV.${leaseBucket}.>`,
+      "$JS.API.INFO",
+      ...manage(stream),
+      ...manage(`KV_${leaseBucket}`),
+      // The first is for the strongest repair, and the others are for `doctor`.
+      `$JS.API.STREAM.DELETE.${stream}`,
+      ...["CREATE", "DELETE"].map((call) => `$JS.API.STREAM.${call}.${subjects.trialStream}`),
+      ...acknowledgements(stream),
+    ],
+    subscribe: [
+      `${bus}.>`,
+      ...serviceRequests(subjects),
+      ...["PURGE", "DELETE", "RESTORE", "MSG.DELETE"].map((call) => `$JS.API.STREAM.${call}.${stream}`),
+    ],
+  };
+}

@@ -1,0 +1,106 @@
+import { JetStreamApiError } from "@nats-io/jetstream";
+import { NoRespondersError } from "@nats-io/transport-node";
+import { z } from "zod";
+import { ContractBusError } from "../../../api/errors.ts";
+
+const CODES = {
+  "not-enabled": [10039, 10076],
+  "no-stream": [10059],
+  "no-consumer": [10014],
+  "consumer-exists": [10013, 10148],
+  "too-many-consumers": [10026],
+  "inactive-too-long": [10153],
+  "too-many-streams": [10027],
+  "name-taken": [10058],
+  "has-body": [10038],
+  "store-failed": [10077],
+  "wrong-stream": [10060],
+  "subjects-taken": [10065],
+  "no-message": [10037, 10043, 10057],
+  /** The second is a clustered stream's answer while another write to the subject is under way. */
+  "wrong-sequence": [10071, 10164],
+  /** The stream that was asked for can never be made on this server or account. */
+  "unfit-settings": [10074, 10113, 10120, 10122],
+};
+
+const SMALLER_STREAM = "or give a smaller --stream-max-bytes";
+
+/** For each limit that JetStream can refuse a request for, what it means and how to mend it. */
+const LIMITS: Readonly<Record<number, string>> = {
+  10002: "the account's JetStream store is full; free space in it, or raise the account's storage limit",
+  10005: `too few nodes can hold the stream; bring nodes back, lower --stream-replicas, ${SMALLER_STREAM}`,
+  10023: "the server's JetStream store is full; free space in it, or raise max_file_store or max_memory_store",
+  10026: "raise max_consumers on the stream or the account, since each subscription and each group takes one",
+  10027: "the bus needs two streams; raise the account's max_streams",
+  10028: `the memory store is full or reserved; raise max_memory_store or the account's max_mem, ${SMALLER_STREAM}`,
+  10047: `the file store is full or reserved; raise max_file_store or the account's max_file, ${SMALLER_STREAM}`,
+  10054: "raise the stream's max_msg_size",
+  10074: "this JetStream is no cluster; use --stream-replicas 1",
+  10077: "the stream is full, or its disk fails; raise --stream-max-bytes or the stream's max_msgs, or check the disk",
+  10113: "give --stream-max-bytes, such as 128MiB",
+  10120: "the account has no tier for this number of copies; change --stream-replicas, or add the tier",
+  10122: "give a smaller --stream-max-bytes",
+};
+
+/** The `error` of a reply from JetStream, for the requests that do not go through its client. */
+export const apiErrorSchema = z.object({ code: z.number(), err_code: z.number(), description: z.string() }).optional();
+
+/** The stream contradicts itself, as its file store can after a crash. */
+export class DamageError extends ContractBusError {}
+
+/** A consumer turned a pull down. */
+export class PullRefusedError extends ContractBusError {}
+
+/** The error and its causes, outermost first. The client wraps some of the server's errors in others. */
+function causesOf(error: unknown): Error[] {
+  return error instanceof Error ? [error, ...causesOf(error.cause)] : [];
+}
+
+function apiErrorOf(error: unknown): JetStreamApiError | undefined {
+  return causesOf(error).find((cause) => cause instanceof JetStreamApiError);
+}
+
+export function isJetStreamCode(code: number | undefined, kind: keyof typeof CODES): boolean {
+  return code !== undefined && CODES[kind].includes(code);
+}
+
+export function isJetStreamError(error: unknown, kind: keyof typeof CODES): boolean {
+  return isJetStreamCode(apiErrorOf(error)?.code, kind);
+}
+
+export function isJetStreamLimit(error: unknown): boolean {
+  return (apiErrorOf(error)?.code ?? 0) in LIMITS;
+}
+
+/** What JetStream refused, and the remedy. Undefined if the error is no refusal, as a timeout is not. */
+export function jetStreamRefusal(error: unknown): string | undefined {
+  if (error instanceof PullRefusedError) return error.message;
+  const refusal = apiErrorOf(error);
+  if (refusal)
+    return [`JetStream refused a request (${refusal.message})`, LIMITS[refusal.code] ?? []].flat().join(": ");
+  const causes = causesOf(error);
+  const subject = causes.find((cause) => cause instanceof NoRespondersError)?.subject;
+  // The client has this name for any request to JetStream, or write to a stream, that nobody listened for.
+  const isUnheard = subject?.startsWith("$JS.") || causes.some(({ name }) => name === "JetStreamNotEnabled");
+  if (!isUnheard) return undefined;
+  if (subject !== undefined && !subject.startsWith("$JS.")) {
+    return (
+      `no stream takes a write to ${subject}: if that lasts, check that the stream has a leader, ` +
+      "and that no leaf node keeps the bus's subjects back, as with deny_exports"
+    );
+  }
+  return (
+    "no JetStream answers: check that it is on and has started. " +
+    "Behind a leaf node, check the link to the hub, that the hub's JetStream has a domain, and that --js-domain names it"
+  );
+}
+
+/** Resolves with undefined where the request fails in this one way. */
+export async function unless<Value>(kind: keyof typeof CODES, request: Promise<Value>): Promise<Value | undefined> {
+  try {
+    return await request;
+  } catch (error) {
+    if (isJetStreamError(error, kind)) return undefined;
+    throw error;
+  }
+}

@@ -1,0 +1,47 @@
+import { UsageError } from "../../../api/errors.ts";
+import type { Link } from "./link.ts";
+
+interface UnsafeRange {
+  readonly from: string;
+  /** The first version that is safe again. */
+  readonly fixedIn: string;
+  readonly replicatedOnly: boolean;
+  readonly fault: string;
+}
+
+const UNSAFE: readonly UnsafeRange[] = [
+  { from: "0.0.0", fixedIn: "2.9.21", replicatedOnly: true, fault: "two writers can both win a compare-and-set" },
+  { from: "0.0.0", fixedIn: "2.9.10", replicatedOnly: false, fault: "pull consumers lack what subscribers need" },
+  { from: "2.10.20", fixedIn: "2.10.23", replicatedOnly: true, fault: "a crash can lose a whole stream" },
+];
+
+export interface ServerFacts {
+  readonly version: string;
+  readonly jetstream?: boolean;
+  readonly cluster?: string;
+}
+
+/** Checks the connected server, unless another holds the stream. JetStream does not tell that one's version. */
+export function checkServerOf({ connection, isInDomain }: Link, replicas: number): void {
+  if (isInDomain) checkServer(connection.info, replicas);
+}
+
+/** Throws a UsageError that names what is needed. */
+export function checkServer(server: ServerFacts | undefined, replicas: number): void {
+  if (!server) return;
+  const { version, jetstream, cluster } = server;
+  if (!jetstream && !cluster) throw new UsageError("this nats-server has JetStream off: start it with -js");
+  for (const { from, fixedIn, replicatedOnly, fault } of UNSAFE) {
+    if ((replicatedOnly && replicas <= 1) || rank(version) < rank(from) || rank(version) >= rank(fixedIn)) continue;
+    const use = replicatedOnly ? ` with ${replicas} replicas` : "";
+    throw new UsageError(`nats-server ${version} is not safe${use}, since ${fault}: upgrade to ${fixedIn} or later`);
+  }
+  if (replicas > 1 && !cluster) {
+    throw new UsageError(`${replicas} stream replicas need a NATS cluster, and this server stands alone: use 1`);
+  }
+}
+
+function rank(version: string): number {
+  const [major = 0, minor = 0, patch = 0] = version.split(".").map((part) => Number.parseInt(part, 10));
+  return (major * 1_000 + minor) * 1_000 + patch;
+}

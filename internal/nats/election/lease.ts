@@ -1,0 +1,133 @@
+import { ContractBusError } from "../../../api/errors.ts";
+import { childController } from "../../async/signals.ts";
+import { settledWithin } from "../../async/timers.ts";
+import { Wakeup } from "../../async/wakeup.ts";
+import type { LeaseBucket, LeaseRecord, Tally } from "./lease-bucket.ts";
+
+/**
+ * Shares of the lease's time. A holder stops before a standby may start, and a standby that polls still takes over
+ * within the whole. Each counts on its own monotonic clock, so clocks need not agree.
+ */
+export const LEASE_TIMING = { poll: 0.1, renew: 0.2, hold: 0.7, expire: 0.8 } as const;
+
+const RELEASE_TIMEOUT_MS = 2_000;
+
+/** The clock keeps terms rising even where the bucket was lost. */
+export function termAfter(before: LeaseRecord | undefined): number {
+  return Math.max((before?.term ?? 0) + 1, Date.now());
+}
+
+/** The right to write one source's records, for one term. Once lost or lapsed, it never comes back. */
+export class Lease {
+  readonly #bucket: LeaseBucket;
+  readonly #ending = childController();
+  readonly #renewNow = new Wakeup();
+  readonly #renewing: Promise<void>;
+  #record: LeaseRecord;
+  #tally: (() => Tally) | undefined;
+  #revision: number;
+  #deadline = 0;
+  #timer: NodeJS.Timeout | undefined;
+  /** Why the latest renewal failed, if it did. */
+  #failure: unknown;
+
+  /** `sentAt` is when the write that won the lease was sent, by `performance.now()`. */
+  constructor(bucket: LeaseBucket, record: LeaseRecord, revision: number, sentAt: number) {
+    this.#bucket = bucket;
+    this.#record = record;
+    this.#revision = revision;
+    this.#extend(sentAt);
+    this.signal.addEventListener("abort", () => clearTimeout(this.#timer));
+    this.#renewing = this.#keepRenewing();
+  }
+
+  get signal(): AbortSignal {
+    return this.#ending.signal;
+  }
+
+  get record(): LeaseRecord {
+    return this.#record;
+  }
+
+  /** Reads the clock, since a process that wakes from a freeze runs other work before its timers. */
+  isHeld(): boolean {
+    if (performance.now() >= this.#deadline) this.#lapse();
+    return !this.signal.aborted;
+  }
+
+  nameCluster(cluster: string): void {
+    if (cluster === this.#record.cluster) return;
+    this.#record = { ...this.#record, cluster };
+    this.#renewNow.fire();
+  }
+
+  storeEndpoints(endpoints: readonly string[]): void {
+    if (JSON.stringify(endpoints) === JSON.stringify(this.#record.endpoints)) return;
+    this.#record = { ...this.#record, endpoints };
+    this.#renewNow.fire();
+  }
+
+  /** Has each renewal, and the release, store the tally of that moment. */
+  keepTally(tally: () => Tally): void {
+    this.#tally = tally;
+  }
+
+  /** Lets a standby take over at once. If that cannot be written, the lease runs out by itself. */
+  async release(): Promise<void> {
+    const wasHeld = this.isHeld();
+    this.#end("the lease was released");
+    if (!wasHeld) return;
+    const released = this.#renewing.then(() => this.#write({ ...this.#record, holder: null }));
+    await settledWithin(RELEASE_TIMEOUT_MS, released);
+  }
+
+  #write(record: LeaseRecord): Promise<number | undefined> {
+    return this.#bucket.write({ ...record, tally: this.#tally?.() ?? record.tally }, this.#revision);
+  }
+
+  async #keepRenewing(): Promise<void> {
+    let share: number = LEASE_TIMING.renew;
+    while (true) {
+      await this.#renewNow.wait(this.#record.ttlMs * share, this.signal);
+      if (!this.isHeld()) return;
+      // A request lost in a reconnect or an election would time out too late to try again. A slow one still counts.
+      const renewal = this.#renew().catch(() => false);
+      const isRenewed = (await settledWithin(this.#record.ttlMs * LEASE_TIMING.poll, renewal)) && (await renewal);
+      share = isRenewed ? LEASE_TIMING.renew : LEASE_TIMING.poll / 2;
+    }
+  }
+
+  async #renew(): Promise<boolean> {
+    const sentAt = performance.now();
+    const revision = await this.#write(this.#record).catch((error: unknown) => {
+      this.#failure = error;
+      return undefined;
+    });
+    if (revision !== undefined) {
+      this.#failure = undefined;
+      this.#revision = revision;
+      if (this.isHeld()) this.#extend(sentAt);
+      return true;
+    }
+    // A write whose acknowledgement was lost may have landed.
+    const stored = await this.#bucket.read(this.#record.source);
+    const { holder, term } = this.#record;
+    if (stored?.record?.holder === holder && stored.record.term === term) this.#revision = stored.revision;
+    else this.#end("the lease was taken or lost");
+    return false;
+  }
+
+  #extend(sentAt: number): void {
+    this.#deadline = sentAt + this.#record.ttlMs * LEASE_TIMING.hold;
+    clearTimeout(this.#timer);
+    this.#timer = setTimeout(() => this.#lapse(), this.#deadline - performance.now());
+  }
+
+  #lapse(): void {
+    this.#end("the lease could not be renewed in time");
+  }
+
+  #end(cause: string): void {
+    if (!this.signal.aborted) this.#ending.abort(new ContractBusError(cause, { cause: this.#failure }));
+  }
+}

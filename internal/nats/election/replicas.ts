@@ -1,0 +1,119 @@
+import { randomBytes } from "node:crypto";
+import { hostname } from "node:os";
+import type { Msg } from "@nats-io/transport-node";
+import { z } from "zod";
+import { readJson } from "../../../api/check.ts";
+import { pause } from "../../async/timers.ts";
+import type { Link } from "../connection/link.ts";
+import { listen } from "../connection/requests.ts";
+import { LEASE_TIMING } from "./lease.ts";
+
+const announcementSchema = z.object({
+  id: z.string(),
+  /** The sources whose clusters it has reached. None when it is leaving. */
+  candidates: z.array(z.string()),
+  leading: z.number(),
+  /** How long this holds. */
+  validMs: z.number(),
+});
+type Announcement = z.infer<typeof announcementSchema>;
+
+interface Peer extends Announcement {
+  readonly heardAt: number;
+  /** When each source was last handed to it, so that a peer that cannot take one is not offered it again and again. */
+  readonly offered: Map<string, number>;
+}
+
+/** One source's campaign, as the spreading of leases sees it. */
+export interface Contender {
+  readonly name: string;
+  readonly isCandidate: boolean;
+  /** Also while it is taking the lease. */
+  readonly isLeading: boolean;
+  /** A lease may have come free. */
+  nudge(): void;
+  handOver(): void;
+}
+
+const OFFER_AGAIN_AFTER_TTLS = 6;
+
+/** Spreads leases evenly between the processes that can serve them. Only a hint: the leases alone decide who leads. */
+export class Replicas {
+  readonly id = `${hostname()}-${randomBytes(4).toString("hex")}`;
+  readonly #link: Link;
+  readonly #ttlMs: number;
+  readonly #signal: AbortSignal;
+  readonly #contenders: Contender[] = [];
+  readonly #peers = new Map<string, Peer>();
+
+  constructor(link: Link, leaseTtlMs: number, signal: AbortSignal) {
+    this.#link = link;
+    this.#ttlMs = leaseTtlMs;
+    this.#signal = signal;
+    listen(link, link.subjects.replicas, signal, (message) => this.#heard(message));
+    void this.#keepSpreading();
+  }
+
+  add(contender: Contender): void {
+    this.#contenders.push(contender);
+  }
+
+  /** Whether a free lease is better left to a replica that leads fewer sources. */
+  shouldDefer(source: string): boolean {
+    return this.#peersFor(source).some(({ leading }) => leading < this.#load);
+  }
+
+  announce(): void {
+    if (!this.#link.connected) return;
+    const candidates = this.#contenders.filter(({ isCandidate }) => isCandidate && !this.#signal.aborted);
+    const announcement: Announcement = {
+      id: this.id,
+      candidates: candidates.map(({ name }) => name),
+      leading: this.#load,
+      validMs: this.#ttlMs * LEASE_TIMING.hold,
+    };
+    this.#link.connection.publish(this.#link.subjects.replicas, JSON.stringify(announcement));
+  }
+
+  get #load(): number {
+    return this.#contenders.filter(({ isLeading }) => isLeading).length;
+  }
+
+  #peersFor(source: string): Peer[] {
+    const now = performance.now();
+    for (const [id, { heardAt, validMs }] of this.#peers) if (now - heardAt > validMs) this.#peers.delete(id);
+    return [...this.#peers.values()].filter(({ candidates }) => candidates.includes(source));
+  }
+
+  #heard(message: Msg): void {
+    const peer = readJson(announcementSchema, message.string());
+    if (!peer || peer.id === this.id) return;
+    const before = this.#peers.get(peer.id);
+    this.#peers.set(peer.id, { ...peer, heardAt: performance.now(), offered: before?.offered ?? new Map() });
+    if (!before) this.announce();
+    if (peer.leading !== before?.leading) for (const contender of this.#contenders) contender.nudge();
+  }
+
+  async #keepSpreading(): Promise<void> {
+    while (!this.#signal.aborted) {
+      this.announce();
+      this.#shedOne();
+      await pause(this.#ttlMs * LEASE_TIMING.renew, this.#signal);
+    }
+  }
+
+  /** Moves a lease only where that narrows the gap, so the spreading comes to rest. */
+  #shedOne(): void {
+    const now = performance.now();
+    for (const contender of this.#contenders) {
+      const taker = this.#peersFor(contender.name).find(({ leading, offered }) => {
+        const offeredAt = offered.get(contender.name) ?? Number.NEGATIVE_INFINITY;
+        return leading <= this.#load - 2 && now - offeredAt > this.#ttlMs * OFFER_AGAIN_AFTER_TTLS;
+      });
+      if (!taker || !contender.isLeading) continue;
+      taker.offered.set(contender.name, now);
+      contender.handOver();
+      return;
+    }
+  }
+}

@@ -1,0 +1,66 @@
+import { type BackoffPolicy, backoffMs } from "../../async/backoff.ts";
+import { DamageError } from "../connection/jetstream-errors.ts";
+import type { Link } from "../connection/link.ts";
+import { findStream } from "../stream/stream.ts";
+import { sweepMark } from "./removals.ts";
+
+/** Damage that is found within this time of the last shows that the last repair did not work. */
+const RELAPSE_MS = 600_000;
+/** Which repair in a row takes each stronger measure. Those before only replace the epoch and write the difference. */
+const PURGE_AT = 3;
+const REMAKE_AT = 4;
+/** Once the strongest repair has failed too. It stays below RELAPSE_MS, so that waiting does not start the count again. */
+const LAST_RESORT_BACKOFF: BackoffPolicy = { initialMs: 10_000, maxMs: 300_000 };
+
+/** Makes each repair of a damaged stream stronger than the last, for as long as the damage comes back. */
+export class Escalation {
+  readonly #link: Link;
+  #repairs = 0;
+  #foundAt = Number.NEGATIVE_INFINITY;
+  /** The damage that has been found and not yet acted on. */
+  #due: { readonly cause: string; readonly at: number } | undefined;
+
+  constructor(link: Link) {
+    this.#link = link;
+  }
+
+  noteDamage(cause: string): void {
+    const now = performance.now();
+    this.#repairs = now - this.#foundAt < RELAPSE_MS ? this.#repairs + 1 : 1;
+    this.#foundAt = now;
+    const waitMs = this.#repairs > REMAKE_AT ? backoffMs(LAST_RESORT_BACKOFF, this.#repairs - REMAKE_AT) : 0;
+    this.#due = { cause, at: now + waitMs };
+  }
+
+  /** Takes the measure that is due, if any. Throws while it is too soon to try the strongest again. */
+  async repair(): Promise<void> {
+    const due = this.#due;
+    if (!due) return;
+    if (performance.now() < due.at) {
+      throw new DamageError(
+        `the stream is damaged again after the bus made it anew (${due.cause}): ` +
+          "check NATS's disk and its log, and upgrade nats-server",
+      );
+    }
+    this.#due = undefined;
+    if (this.#repairs >= REMAKE_AT) await this.#remake(due.cause);
+    else if (this.#repairs === PURGE_AT) await this.#purge(due.cause);
+  }
+
+  async #purge(cause: string): Promise<void> {
+    const link = this.#link;
+    link.log.warn({ cause }, "repairs did not mend the stream; purging it, to write every record again");
+    await link.call(`STREAM.PURGE.${link.subjects.stream}`, {}, sweepMark("repair"));
+  }
+
+  /** The new stream keeps the old one's settings, which an operator may have chosen. */
+  async #remake(cause: string): Promise<void> {
+    const link = this.#link;
+    const { streams } = await link.manager;
+    const info = await findStream(link);
+    if (!info) return;
+    link.log.warn({ cause }, "a purge did not mend the stream; deleting it, to make it again");
+    await streams.delete(info.config.name);
+    await streams.add(info.config);
+  }
+}

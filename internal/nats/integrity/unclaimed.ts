@@ -1,0 +1,50 @@
+import type { Address } from "../../../api/addresses.ts";
+import { isGoneDigest, MESSAGE_HEADERS } from "../../../api/messages.ts";
+import { encodeToken } from "../../../api/subjects.ts";
+import { type Claim, claimCovers } from "../../../api/workspaces.ts";
+import type { LeaseRecord } from "../election/lease-bucket.ts";
+import { Ledger, type SeenMessage } from "./ledger.ts";
+
+/**
+ * The messages that belong to none of the bus's sources: the gones of a source that was forgotten, the records of one
+ * whose lease was lost, and whatever another program stored. No leader would otherwise sweep or report them.
+ */
+export class Unclaimed {
+  readonly ledger = new Ledger({ name: "", owns: () => false });
+  /** By the source's name, as a token. */
+  #claims = new Map<string, Claim>();
+
+  /** Says whether a claim has been given up. Its messages were passed over so far, and must be read again. */
+  setSources(sources: readonly LeaseRecord[]): boolean {
+    const before = this.#claims;
+    this.#claims = new Map(sources.map(({ source, claim }) => [encodeToken(source), claim]));
+    for (const copy of [...this.ledger.all()]) if (this.#isClaimed(copy.workspace)) this.ledger.remove(copy);
+    return [...before].some(([source, claim]) => JSON.stringify(this.#claims.get(source)) !== JSON.stringify(claim));
+  }
+
+  see(address: Address, { headers, sequence, storedAt }: SeenMessage): void {
+    if (this.#isClaimed(address.workspace)) return;
+    // A kcp workspace that goes by its id lies outside its source's claim.
+    if (this.#claims.has(headers?.get(MESSAGE_HEADERS.source) ?? "")) {
+      const replaced = this.ledger.find(address);
+      if (replaced) this.ledger.remove(replaced);
+      return;
+    }
+    const digest = headers?.get(MESSAGE_HEADERS.digest) ?? "";
+    this.ledger.put(address, sequence, isGoneDigest(digest) ? digest : "", "", storedAt);
+  }
+
+  /** How many records each workspace has. */
+  recordCounts(): Map<string, number> {
+    const counts = new Map<string, number>();
+    for (const { workspace, digest } of this.ledger.all()) {
+      if (!isGoneDigest(digest)) counts.set(workspace, (counts.get(workspace) ?? 0) + 1);
+    }
+    return counts;
+  }
+
+  #isClaimed(workspace: string): boolean {
+    for (const claim of this.#claims.values()) if (claimCovers(claim, workspace)) return true;
+    return false;
+  }
+}

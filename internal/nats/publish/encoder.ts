@@ -1,0 +1,93 @@
+import { hash } from "node:crypto";
+import { type Address, goneData } from "../../../api/addresses.ts";
+import type { Whole } from "../../../api/changes.ts";
+import { GONE_DIGEST, MESSAGE_HEADERS, MOVED_DIGEST, messageType, sourceUri } from "../../../api/messages.ts";
+import { encodeToken } from "../../../api/subjects.ts";
+import { type Data, TOPIC_FORMATS, type TopicName } from "../../../api/topics.ts";
+import { dataJson, type StateRecord } from "../../runtime/records.ts";
+import { utf8 } from "./utf8.ts";
+import { byteLength, type OutgoingMessage } from "./writer.ts";
+
+const TRUNCATED_SUFFIX = ".truncated";
+/** Room for what varies between messages: the digest twice, the UID, the id and the expected sequence. */
+const VARYING_BYTES = 256;
+const CLOSING = Buffer.from("}");
+
+/** Who writes. */
+export interface Stamp {
+  readonly source: string;
+  readonly cluster: string;
+  readonly term: number;
+}
+
+/** A message's `data`, before it is known whether it needs writing. */
+export interface Content {
+  readonly topic: TopicName;
+  readonly uid: string;
+  readonly gone: boolean;
+  readonly digest: string;
+  readonly data: Uint8Array;
+}
+
+export function isTruncatedDigest(digest: string | undefined): boolean {
+  return digest?.endsWith(TRUNCATED_SUFFIX) ?? false;
+}
+
+/** Writes one term's messages. They are joined from text, since records are already JSON. */
+export class Encoder {
+  readonly #term: number;
+  readonly #fixedAttributes: string;
+  readonly #fixedHeaders: string;
+  readonly #maxDataBytes: number;
+  #count = 0;
+  #clock = { ms: 0, text: "" };
+
+  constructor({ source, cluster, term }: Stamp, maxMessageBytes: number) {
+    this.#term = term;
+    this.#fixedAttributes = `"source":"${sourceUri(source)}","datacontenttype":"application/json","term":"${term}"`;
+    this.#fixedHeaders =
+      "Content-Type: application/cloudevents+json\r\n" +
+      `${MESSAGE_HEADERS.source}: ${encodeToken(source)}\r\n${MESSAGE_HEADERS.cluster}: ${cluster}\r\n`;
+    const empty = this.message({ topic: "contracts", uid: "", gone: false, digest: "", data: utf8("") });
+    this.#maxDataBytes = maxMessageBytes - empty.headers.length - byteLength(empty.body) - VARYING_BYTES;
+  }
+
+  /** A truncated record's digest still covers the whole, so that subscribers hear of each change to it. */
+  changed(record: StateRecord): Content {
+    const { topic, uid } = record;
+    const json = dataJson(record);
+    const data = utf8(json);
+    const digest = hash("sha256", data, "base64url").slice(0, 22);
+    if (data.length <= this.#maxDataBytes) return { topic, uid, gone: false, digest, data };
+    const whole: Whole<Data> = JSON.parse(json);
+    const cut = JSON.stringify({ ...whole, truncated: true, ...TOPIC_FORMATS[topic].truncate(whole) });
+    return { topic, uid, gone: false, digest: digest + TRUNCATED_SUFFIX, data: utf8(cut) };
+  }
+
+  gone(address: Address, uid: string, movedToCategory?: string): Content {
+    const digest = movedToCategory === undefined ? GONE_DIGEST : MOVED_DIGEST;
+    return {
+      topic: address.topic,
+      uid,
+      gone: true,
+      digest,
+      data: utf8(JSON.stringify(goneData(address, uid, movedToCategory))),
+    };
+  }
+
+  message({ topic, uid, gone, digest, data }: Content): OutgoingMessage {
+    const opening =
+      `{"specversion":"1.0","type":"${messageType(topic, gone)}","id":"${this.#term}-${++this.#count}",` +
+      `"time":"${this.#now()}",${this.#fixedAttributes},"digest":"${digest}","data":`;
+    return {
+      headers: `${this.#fixedHeaders}${MESSAGE_HEADERS.uid}: ${encodeToken(uid)}\r\n${MESSAGE_HEADERS.digest}: ${digest}\r\n`,
+      body: [utf8(opening), data, CLOSING],
+    };
+  }
+
+  #now(): string {
+    const ms = Date.now();
+    if (ms !== this.#clock.ms) this.#clock = { ms, text: new Date(ms).toISOString() };
+    return this.#clock.text;
+  }
+}

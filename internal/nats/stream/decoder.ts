@@ -1,0 +1,53 @@
+import { type Address, keyOf } from "../../../api/addresses.ts";
+import { checker } from "../../../api/check.ts";
+import { type Message, messageSchema } from "../../../api/messages.ts";
+import { type Change, TOPIC_NAMES } from "../../../api/topics.ts";
+import type { Entry } from "../../runtime/feed.ts";
+
+const CHECKS = new Map(TOPIC_NAMES.map((topic) => [topic, checker(messageSchema(topic))]));
+
+/** A message that has been checked against its topic's schema and its own subject. */
+export class DecodedMessage implements Entry {
+  readonly key: string;
+  readonly workspace: string;
+  readonly gone: boolean;
+  /** The record lives on under another contract. */
+  readonly moved: boolean;
+  readonly uid: string;
+  readonly sourceUri: string;
+  readonly term: number;
+  readonly digest: string;
+  readonly #text: string;
+  #unread: Message | undefined;
+
+  private constructor(address: Address, text: string, message: Message) {
+    const { data } = message;
+    this.key = keyOf(address);
+    this.workspace = data.workspace;
+    this.gone = data.gone;
+    this.moved = data.gone && data.movedTo !== undefined;
+    this.uid = data.uid;
+    this.sourceUri = message.source;
+    this.term = Number(message.term);
+    this.digest = message.digest;
+    this.#text = text;
+    this.#unread = message;
+  }
+
+  /** Undefined for anything that the bus could not have written there. */
+  static from(address: Address, text: string): DecodedMessage | undefined {
+    try {
+      const message = CHECKS.get(address.topic)?.(JSON.parse(text));
+      const fits = message?.data.workspace === address.workspace && message.data.name === address.name;
+      return fits ? new DecodedMessage(address, text, message) : undefined;
+    } catch {
+      return undefined;
+    }
+  }
+
+  read(): Change {
+    const message: Message = this.#unread ?? JSON.parse(this.#text);
+    this.#unread = undefined;
+    return Object.assign(message.data, { key: this.key });
+  }
+}

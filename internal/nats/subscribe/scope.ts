@@ -1,0 +1,108 @@
+// The stream keeps records that no leader serves: until `forget`, or because another program stored them. Nobody keeps
+// those up to date, so they are not passed on.
+import { MAX_SCOPE_QUESTION, scopeReplySchema } from "../../../api/status.ts";
+import { isWorkspaceName } from "../../../api/subjects.ts";
+import { sharedRun } from "../../async/shared-run.ts";
+import type { Entry, Selector } from "../../runtime/feed.ts";
+import type { Link } from "../connection/link.ts";
+import { STATUS_TIMEOUT_MS, type Verdict } from "./status-feed.ts";
+
+/** Which workspaces one source serves, as far as one subscription has learnt that from the source's leader. */
+export class Scope {
+  readonly #link: Link;
+  readonly #selector: Selector;
+  /** Undefined for a subscription to one workspace, whose status already tells. */
+  readonly #source: string | undefined;
+  readonly #answers = new Map<string, boolean>();
+  readonly #wanted = new Set<string>();
+  readonly #askWanted = sharedRun(() => this.#askNow());
+  #hasLeader = true;
+  #term: number | undefined;
+
+  constructor(link: Link, selector: Selector, source: string | undefined) {
+    this.#link = link;
+    this.#selector = selector;
+    this.#source = source;
+  }
+
+  /** A source that the bus no longer lists has no verdict. */
+  hear(verdict: Verdict | undefined): void {
+    this.#hasLeader = verdict?.term !== undefined;
+    if (!verdict || !this.#hasLeader) return;
+    const { workspace } = this.#selector;
+    if (typeof workspace === "string") this.#answers.set(workspace, verdict.synced || verdict.reason !== "not-served");
+    // A new leader may have been started with a narrower scope.
+    else if (verdict.term !== this.#term)
+      for (const [name, isServed] of this.#answers) if (isServed) this.#answers.delete(name);
+    this.#term = verdict.term;
+  }
+
+  /** With no leader to ask, a workspace counts as served, so that a new subscriber gets the last stored state. */
+  serves(workspace: string): boolean {
+    return this.#answers.get(workspace) ?? !this.#hasLeader;
+  }
+
+  /** Rejects if the leader does not answer. */
+  async ask(workspaces: Iterable<string>): Promise<void> {
+    // The name comes from a message, and one that is too long for a subject would cost the connection.
+    if (!this.#hasLeader || this.#source === undefined || !isWorkspaceName(this.#source)) return;
+    for (const workspace of workspaces) this.#wanted.add(workspace);
+    await this.#askWanted();
+  }
+
+  async #askNow(): Promise<void> {
+    const { connection, subjects } = this.#link;
+    const wanted = [...this.#wanted];
+    this.#wanted.clear();
+    while (wanted.length > 0) {
+      const workspaces = wanted.splice(0, MAX_SCOPE_QUESTION);
+      const subject = subjects.sourceStatus(this.#source, this.#selector.topic);
+      const reply = await connection.request(subject, JSON.stringify({ workspaces }), { timeout: STATUS_TIMEOUT_MS });
+      const unserved = new Set(scopeReplySchema.parse(reply.json()).unserved);
+      for (const workspace of workspaces) this.#answers.set(workspace, !unserved.has(workspace));
+    }
+  }
+}
+
+/** Holds each record of a source back until its workspace is known to be served. */
+export class ScopeFilter {
+  readonly #scope: Scope;
+  readonly #pass: (entry: Entry) => void;
+  /** By workspace and key. */
+  readonly #held = new Map<string, Map<string, Entry>>();
+  /** The workspaces of which the subscriber has been given a record. Their gones pass, served or not. */
+  readonly #passed = new Set<string>();
+
+  constructor(scope: Scope, pass: (entry: Entry) => void) {
+    this.#scope = scope;
+    this.#pass = pass;
+  }
+
+  put(entry: Entry): void {
+    const { workspace, key, gone } = entry;
+    const held = this.#held.get(workspace);
+    if (gone) {
+      if (held?.delete(key) && held.size === 0) this.#held.delete(workspace);
+      if (this.#passed.has(workspace)) this.#pass(entry);
+    } else if (held) {
+      held.set(key, entry);
+    } else if (this.#scope.serves(workspace)) {
+      this.#passed.add(workspace);
+      this.#pass(entry);
+    } else {
+      this.#held.set(workspace, new Map([[key, entry]]));
+      // If this fails, the subscription's next round asks again.
+      this.review([workspace]).catch(() => {});
+    }
+  }
+
+  /** Asks about the workspaces that are held back, and passes on those that are served. */
+  async review(workspaces = [...this.#held.keys()]): Promise<void> {
+    if (workspaces.length > 0) await this.#scope.ask(workspaces);
+    for (const workspace of workspaces.filter((name) => this.#scope.serves(name))) {
+      const held = this.#held.get(workspace);
+      this.#held.delete(workspace);
+      for (const entry of held?.values() ?? []) this.put(entry);
+    }
+  }
+}

@@ -1,0 +1,49 @@
+// The options that each reading call takes. A call refuses any other, even one that a neighbouring call takes.
+import { z } from "zod";
+import { abortSignal, argumentCheck, callback } from "../input/arguments.ts";
+
+/** Unlike `z.number()`, this admits Infinity. */
+function number(isRight: (value: number) => boolean, message: string): z.ZodType<number> {
+  return z.custom<number>((value) => typeof value === "number" && isRight(value), message);
+}
+
+const GROUP_RULE = "must be a group's name: 1 to 128 characters, with no control character";
+
+const signal = abortSignal;
+/** The reader checks it, since what it may be depends on the topic. */
+const contract = z.unknown();
+const timeoutMs = number((ms) => ms > 0, "must be more than 0, as a number of milliseconds");
+
+export const checkWatchOptions = argumentCheck("options", { contract, signal });
+export const checkListOptions = argumentCheck("options", { contract, timeoutMs, signal });
+export const checkNamesOptions = argumentCheck("options", { timeoutMs, signal });
+export const checkRegistryOptions = argumentCheck("options", { timeoutMs, onStatus: callback, signal });
+
+export const checkObserveOptions = argumentCheck("options", {
+  contract,
+  group: z.string(GROUP_RULE).regex(/^[^\p{Cc}]{1,128}$/u, GROUP_RULE),
+  concurrency: number((count) => Number.isInteger(count) && count >= 1, "must be a whole number, 1 or more"),
+  onStatus: callback,
+  onError: callback,
+  signal,
+});
+
+export const checkSnapshotOptions = argumentCheck("options", {
+  debounceMs: number((ms) => ms >= 0, "must be 0 or more, as a number of milliseconds"),
+  onStatus: callback,
+  signal,
+});
+
+export const checkEngineCallbacks = argumentCheck("callbacks", {
+  onAdded: callback,
+  onRemoved: callback,
+  onResolutionChanged: callback,
+  onMasterChanged: callback,
+  onError: callback,
+});
+
+const part = z.string("must be text, or null").nullable();
+const scope = { namespace: part, component: part, endpoint: part };
+
+export const checkEndpointQuery = argumentCheck("query", scope);
+export const checkEventQuery = argumentCheck("query", { ...scope, topic: part });

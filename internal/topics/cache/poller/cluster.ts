@@ -1,0 +1,140 @@
+import PQueue from "p-queue";
+import { z } from "zod";
+import { CACHE_API_VERSION, CACHE_INDICES } from "../../../../api/cache.ts";
+import { checker } from "../../../../api/check.ts";
+import { ClosedError } from "../../../../api/errors.ts";
+import { isObjectName, type ObjectMeta, objectMetaSchema, type Resource } from "../../../../api/kubernetes.ts";
+import { ApiError } from "../../../kube/api-error.ts";
+import type { ApiRequest, Collection, KubeSource } from "../../../kube/kube-source.ts";
+import type { Metric, Telemetry } from "../../../runtime/telemetry.ts";
+import { PODS } from "../../pods.ts";
+import type { StatusPatch } from "../status/index-status.ts";
+import type { PodMeta } from "../status/participation.ts";
+
+const INDEX_NAME = "cluster-default";
+const AS_THE_BUS = { fieldManager: "contractbus" };
+const REQUESTS_AT_ONCE = 8;
+/** Of a write that keeps losing races. The next tick tries again. */
+const MAX_ATTEMPTS = 3;
+
+const WRITES: Metric = {
+  name: "contractbus_cache_status_writes_total",
+  help: "Status patches sent by the cache poller, by kind and result.",
+};
+
+const checkObject = checker(z.object({ metadata: objectMetaSchema }));
+
+/** The time for which this process is the one that may write to a source. */
+export interface Tenure {
+  readonly source: KubeSource;
+  readonly telemetry: Telemetry;
+  /** Aborts at its end, which cuts short any request under way. */
+  readonly signal: AbortSignal;
+  /** Asked before each write: a process that wakes from a freeze may not have seen `signal` abort yet. */
+  isLeading(): boolean;
+}
+
+interface Target {
+  readonly resource: Resource;
+  readonly workspace: string;
+  readonly name: string;
+}
+
+/** The poller's requests to the API server. Each rejects if it fails, but an object that is gone is no failure. */
+export class CacheCluster {
+  readonly index: Target;
+  readonly #tenure: Tenure;
+  readonly #requests = new PQueue({ concurrency: REQUESTS_AT_ONCE });
+
+  constructor(tenure: Tenure) {
+    this.index = { resource: CACHE_INDICES, workspace: tenure.source.name, name: INDEX_NAME };
+    this.#tenure = tenure;
+  }
+
+  /** Does nothing if the cluster's own workspace is out of scope. */
+  async ensureIndex(): Promise<void> {
+    const { resource, workspace, name } = this.index;
+    const indices = await this.#tenure.source.collection(workspace, resource);
+    if (!indices || (await this.#send(indices, { segments: [name] }, 404))) return;
+    const body = { apiVersion: CACHE_API_VERSION, kind: resource.kind, metadata: { name }, spec: {} };
+    await this.#send(indices, { method: "POST", query: AS_THE_BUS, body }, 409);
+  }
+
+  /** Those of the named pods that exist. After one failure, it asks for no more. */
+  async pods(workspace: string, names: ReadonlySet<string>): Promise<Map<string, PodMeta>> {
+    const found = new Map<string, PodMeta>();
+    if (names.size === 0) return found;
+    const pods = await this.#tenure.source.collection(workspace, PODS);
+    if (!pods) throw new TypeError("the workspace can hold no pods");
+    const lookups = new PQueue({ concurrency: REQUESTS_AT_ONCE });
+    const lookUp = async (name: string): Promise<void> => {
+      const pod = await this.#send(pods, { segments: [name] }, 404);
+      if (!pod) return;
+      const { namespace, labels, annotations } = checkObject(pod).metadata;
+      found.set(name, { namespace, labels, annotations });
+    };
+    try {
+      await lookups.addAll([...names].filter(isObjectName).map((name) => () => lookUp(name)));
+    } finally {
+      lookups.clear();
+      await lookups.onIdle();
+    }
+    return found;
+  }
+
+  /**
+   * Decides on the object as the server has it now, and writes only if it is still that. So a watch that lags
+   * causes no second write, and nothing that another writer has just added is lost.
+   */
+  async updateStatus(
+    { resource, workspace, name }: Target,
+    decide: (current: { metadata: ObjectMeta }) => StatusPatch | undefined,
+  ): Promise<void> {
+    const collection = await this.#tenure.source.collection(workspace, resource);
+    for (let attempt = 1; collection; attempt++) {
+      const found = await this.#send(collection, { segments: [name] }, 404);
+      const current = found ? checkObject(found) : undefined;
+      const status = current && decide(current);
+      if (!status) return;
+      const body = { metadata: { resourceVersion: current.metadata.resourceVersion }, status };
+      const patch = {
+        segments: [name, "status"],
+        query: AS_THE_BUS,
+        contentType: "application/merge-patch+json",
+        body,
+      };
+      try {
+        await this.#send(collection, { method: "PATCH", ...patch });
+        this.#countWrite(resource, "ok");
+        return;
+      } catch (error) {
+        const isRace = hasStatus(error, 409) || hasStatus(error, 404);
+        this.#countWrite(resource, isRace ? "conflict" : "failed");
+        if (!isRace || attempt === MAX_ATTEMPTS) throw error;
+      }
+    }
+  }
+
+  #countWrite({ kind }: Resource, result: string): void {
+    this.#tenure.telemetry.counter(WRITES, { kind, result })();
+  }
+
+  /** Resolves with undefined if the server answers with the `tolerated` status. */
+  #send(collection: Collection, request: ApiRequest, tolerated?: number): Promise<unknown> {
+    return this.#requests.add(async () => {
+      const { signal, isLeading } = this.#tenure;
+      signal.throwIfAborted();
+      if (request.method && !isLeading()) throw new ClosedError("this process no longer leads the source");
+      try {
+        return await collection.request({ ...request, signal });
+      } catch (error) {
+        if (tolerated !== undefined && hasStatus(error, tolerated)) return undefined;
+        throw error;
+      }
+    });
+  }
+}
+
+function hasStatus(error: unknown, status: number): boolean {
+  return error instanceof ApiError && error.status === status;
+}

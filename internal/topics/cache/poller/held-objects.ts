@@ -1,0 +1,52 @@
+import type { Resource } from "../../../../api/kubernetes.ts";
+import { deferred } from "../../../async/deferred.ts";
+import type { Health, ObjectChange, Source, Watch } from "../../../runtime/source.ts";
+
+/** Every object of one kind, as a watch last showed it. Whether that is all of them, only `health` can say. */
+export class HeldObjects {
+  readonly #workspaces = new Map<string, Map<string, ObjectChange>>();
+  readonly #started = deferred<void>();
+  readonly #watch: Watch;
+
+  constructor(source: Source, resource: Resource) {
+    this.#watch = source.watch(
+      { resource },
+      {
+        changed: (batch) => {
+          for (const change of batch) this.#apply(change);
+        },
+        healthChanged: () => {
+          const health = this.health();
+          if (health.ready || health.reason !== "starting") this.#started.resolve();
+        },
+      },
+    );
+  }
+
+  /** Resolves once the first list has ended or failed, or the watch is stopped. */
+  get started(): Promise<void> {
+    return this.#started.promise;
+  }
+
+  health(workspace?: string): Health {
+    return this.#watch.health(workspace);
+  }
+
+  /** A copy, which later changes leave alone. */
+  byWorkspace(): [workspace: string, objects: ObjectChange[]][] {
+    return Array.from(this.#workspaces, ([workspace, objects]) => [workspace, [...objects.values()]]);
+  }
+
+  stop(): void {
+    this.#watch.stop();
+    this.#started.resolve();
+  }
+
+  #apply(change: ObjectChange): void {
+    const objects = this.#workspaces.get(change.workspace) ?? new Map<string, ObjectChange>();
+    if (change.body === undefined) objects.delete(change.name);
+    else objects.set(change.name, change);
+    if (objects.size > 0) this.#workspaces.set(change.workspace, objects);
+    else this.#workspaces.delete(change.workspace);
+  }
+}

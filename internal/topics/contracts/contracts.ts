@@ -1,0 +1,53 @@
+import { isDeepStrictEqual } from "node:util";
+import { z } from "zod";
+import { checker, nullTolerantChecker } from "../../../api/check.ts";
+import { anyObjectSchema, withoutBookkeeping } from "../../../api/kubernetes.ts";
+import { COMPUTE_CONTRACTS, computeContractSchema } from "../../../api/resources.ts";
+import { defineProjection, type Input, type Projection } from "../../runtime/projection.ts";
+import { jsonText } from "../json-text.ts";
+import { type ContractFields, contractFilter } from "./contract-fields.ts";
+
+const section = z.object({}).nullish();
+const checkOutline = checker(anyObjectSchema.extend({ spec: section, status: section }));
+const checkContract = nullTolerantChecker(computeContractSchema);
+
+export interface HeldContract {
+  readonly uid: string;
+  /** The allowed fields alone. */
+  readonly json: string;
+  /** The paths that the allow-list left out. */
+  readonly withheld?: readonly string[];
+}
+
+export function contractsInput(fields?: ContractFields): Input<HeldContract> {
+  const filter = contractFilter(fields);
+  let lastWithheld: readonly string[] = [];
+  return {
+    from: { resource: COMPUTE_CONTRACTS },
+    read(body) {
+      const withheld = new Set<string>();
+      // Filtered first, so that a field which nobody is sent cannot make the contract unreadable.
+      const contract = checkContract(filter(withoutBookkeeping(checkOutline(body)), withheld));
+      // Every object has this one, so it tells nothing about the contract.
+      withheld.delete("metadata.resourceVersion");
+      // Most contracts have the same fields, so they share one list.
+      if (!isDeepStrictEqual([...withheld], lastWithheld)) lastWithheld = [...withheld];
+      return { uid: contract.metadata.uid, json: jsonText(contract), withheld: lastWithheld };
+    },
+  };
+}
+
+/** One record for each ComputeContract. */
+export function contractsProjection(fields?: ContractFields): Projection {
+  return defineProjection<{ contracts: HeldContract }>({
+    topic: "contracts",
+    inputs: { contracts: contractsInput(fields) },
+    join: ({ contracts }) => ({
+      changed: { contracts: (name) => [name] },
+      record(name) {
+        const contract = contracts.get(name);
+        return contract && { name, uid: contract.uid, fields: { contract: contract.json } };
+      },
+    }),
+  });
+}

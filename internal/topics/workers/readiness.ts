@@ -1,0 +1,97 @@
+import { z } from "zod";
+import { checker } from "../../../api/check.ts";
+import type { Resource } from "../../../api/kubernetes.ts";
+import type { LabelSelector } from "../../runtime/label-selector.ts";
+import type { Input } from "../../runtime/projection.ts";
+import type { Query } from "../../runtime/source.ts";
+import { checkPod } from "../pods.ts";
+
+const ENDPOINT_SLICES: Resource = {
+  group: "discovery.k8s.io",
+  version: "v1",
+  plural: "endpointslices",
+  kind: "EndpointSlice",
+};
+
+/** The container whose DynamoWorkerMetadata has the bare name of its pod. */
+const MAIN_CONTAINER = "main";
+
+/** What one slice or pod says of one pod or container that may be a worker. */
+export interface Sighting {
+  /** The name that its DynamoWorkerMetadata would have. */
+  readonly name: string;
+  readonly pod: string;
+  readonly podUid: string;
+  readonly container: string | null;
+  readonly ready: boolean;
+}
+
+const endpointSchema = z.object({
+  conditions: z.object({ ready: z.boolean().nullish() }).nullish(),
+  targetRef: z.object({ name: z.string().optional(), uid: z.string().optional() }).nullish(),
+});
+const checkSlice = checker(z.object({ endpoints: z.array(endpointSchema).nullish() }));
+
+/** Pod mode. As in Dynamo, and against the Kubernetes convention, an endpoint with no `ready` is not ready. */
+export function sliceReadiness(selector: LabelSelector): Input<readonly Sighting[]> {
+  return {
+    from: { resource: ENDPOINT_SLICES, labelSelector: selector.text },
+    read: (body) =>
+      (checkSlice(body).endpoints ?? []).flatMap(({ conditions, targetRef }) => {
+        const { name, uid } = targetRef ?? {};
+        return name && uid ? { name, pod: name, podUid: uid, container: null, ready: conditions?.ready === true } : [];
+      }),
+  };
+}
+
+/** Container mode. Only a container's own `ready` counts: not the pod's phase, conditions or deletion. */
+export function containerReadiness(selector: LabelSelector, pods: Query): Input<readonly Sighting[]> {
+  return {
+    from: pods,
+    read(body) {
+      const { metadata, status } = checkPod(body);
+      if (!selector.matches(metadata.labels)) return undefined;
+      return status?.containerStatuses?.map(({ name: container, ready = false }) => ({
+        name: container === MAIN_CONTAINER ? metadata.name : `${metadata.name}-${container}`,
+        pod: metadata.name,
+        podUid: metadata.uid,
+        container,
+        ready,
+      }));
+    },
+  };
+}
+
+/** The sightings of each name, across all slices or pods. */
+export class ReadinessIndex {
+  readonly #sightings = new Map<string, readonly Sighting[]>();
+
+  names(): Iterable<string> {
+    return this.#sightings.keys();
+  }
+
+  /** Replaces all that one object says. Returns the names whose readiness differs now. */
+  replace(before: readonly Sighting[] = [], after: readonly Sighting[] = []): string[] {
+    const earlier = new Map([...before, ...after].map(({ name }) => [name, this.readyPod(name)]));
+    for (const sighting of before) {
+      const others = this.#sightings.get(sighting.name)?.filter((other) => other !== sighting) ?? [];
+      if (others.length > 0) this.#sightings.set(sighting.name, others);
+      else this.#sightings.delete(sighting.name);
+    }
+    for (const sighting of after) {
+      this.#sightings.set(sighting.name, [...(this.#sightings.get(sighting.name) ?? []), sighting]);
+    }
+    return [...earlier].filter(([name, pod]) => uidOf(pod) !== uidOf(this.readyPod(name))).map(([name]) => name);
+  }
+
+  /** The one ready pod of that name. While two are, nobody can tell which of them wrote the metadata. */
+  readyPod(name: string): Sighting | "not-ready" | "ambiguous-pod" {
+    const [first, ...others] = this.#sightings.get(name)?.filter(({ ready }) => ready) ?? [];
+    if (!first) return "not-ready";
+    return others.every(({ podUid }) => podUid === first.podUid) ? first : "ambiguous-pod";
+  }
+}
+
+function uidOf(pod: Sighting | string): string | undefined {
+  return typeof pod === "string" ? undefined : pod.podUid;
+}

@@ -1,0 +1,34 @@
+import type { RegistrationKind } from "../../../../api/workers.ts";
+import type { Glob } from "../../../../api/workspaces.ts";
+import { type Subscribe, type TopicReader, topicReader } from "../../../reader/topic-reader.ts";
+import { type RegistrationQuery, type RegistrationReader, registrationReader } from "./registrations.ts";
+import { type SnapshotOptions, type WorkersSnapshot, workerSnapshots } from "./snapshots.ts";
+
+/** Endpoints and models always have a component and an endpoint, and never a topic. */
+type EndpointQuery = Partial<Record<"namespace" | "component" | "endpoint", string | undefined>>;
+
+/** Whole workers, and on top of them the single registrations that Dynamo's own discovery deals in. */
+export interface WorkersReader extends TopicReader<"workers"> {
+  endpoints(query?: EndpointQuery): RegistrationReader<"endpoints">;
+  models(query?: EndpointQuery): RegistrationReader<"models">;
+  eventChannels(query?: RegistrationQuery): RegistrationReader<"eventChannels">;
+  eventSources(query?: RegistrationQuery): RegistrationReader<"eventSources">;
+  /** All workers at once: as soon as they are known, even if there are none, and then after each burst of changes. */
+  snapshots(options?: SnapshotOptions): AsyncIterableIterator<WorkersSnapshot>;
+}
+
+export function workersReader(subscribe: Subscribe, workspace: string | Glob): WorkersReader {
+  const reader = topicReader(subscribe, workspace, "workers");
+  const of =
+    <Kind extends RegistrationKind>(kind: Kind) =>
+    (query: RegistrationQuery = {}): RegistrationReader<Kind> =>
+      registrationReader(reader, kind, query);
+  return {
+    ...reader,
+    endpoints: of("endpoints"),
+    models: of("models"),
+    eventChannels: of("eventChannels"),
+    eventSources: of("eventSources"),
+    snapshots: (options = {}) => workerSnapshots(subscribe, workspace, options),
+  };
+}

@@ -1,0 +1,67 @@
+import { isDeepStrictEqual } from "node:util";
+import type { Status } from "../../../../api/status.ts";
+import type { Glob } from "../../../../api/workspaces.ts";
+import { MAX_TIMER_MS, pause } from "../../../async/timers.ts";
+import { Wakeup } from "../../../async/wakeup.ts";
+import { derive } from "../../../reader/derive.ts";
+import { frozen } from "../../../reader/frozen.ts";
+import { checkSnapshotOptions } from "../../../reader/options.ts";
+import { inKeyOrder, type Present, type Subscribe } from "../../../reader/topic-reader.ts";
+import type { Observer } from "../../../runtime/subscription.ts";
+
+/** As in Dynamo 1.0.2. */
+const DEFAULT_DEBOUNCE_MS = 500;
+
+export interface SnapshotOptions {
+  /** How long to gather changes, counted from the first of them; 500 ms by default. */
+  debounceMs?: number | undefined;
+  /** No snapshot says that the bus is away: the last one stands, and this is told. */
+  onStatus?(status: Status): void;
+  signal?: AbortSignal | undefined;
+}
+
+export interface WorkersSnapshot {
+  /** 1, then one more each time. It counts for this iterator alone. */
+  readonly sequence: number;
+  readonly takenAt: Date;
+  /** By workspace and name. The records are frozen, and one that has not changed is the same object as before. */
+  readonly workers: readonly Present<"workers">[];
+}
+
+type Records = Map<string, Present<"workers">>;
+
+export function workerSnapshots(
+  subscribe: Subscribe,
+  workspace: string | Glob,
+  options: SnapshotOptions,
+): AsyncIterableIterator<WorkersSnapshot> {
+  checkSnapshotOptions(options);
+  const { debounceMs = DEFAULT_DEBOUNCE_MS, onStatus, signal } = options;
+  const current: Records = new Map();
+  const changed = new Wakeup();
+  let shown: Records = new Map();
+
+  const observer: Observer<"workers"> = (change) => {
+    const last = shown.get(change.key);
+    if (change.gone) current.delete(change.key);
+    else current.set(change.key, last && isDeepStrictEqual(last, change) ? last : frozen(change));
+    changed.fire();
+  };
+  const subscription = subscribe({ topic: "workers", workspace }, observer as Observer, { onStatus, signal });
+  const closed = subscription.signal;
+  const isShown = (): boolean =>
+    current.size === shown.size && [...current].every(([key, record]) => shown.get(key) === record);
+
+  async function* snapshots(): AsyncGenerator<WorkersSnapshot, void> {
+    await subscription.synced.catch(() => {});
+    for (let sequence = 1; !closed.aborted; sequence++) {
+      shown = new Map(current);
+      yield { sequence, takenAt: new Date(), workers: inKeyOrder(shown.values()) };
+      do {
+        while (isShown() && !closed.aborted) await changed.wait(MAX_TIMER_MS, closed);
+        await pause(debounceMs, closed);
+      } while (isShown() && !closed.aborted);
+    }
+  }
+  return derive(snapshots(), () => subscription.close());
+}

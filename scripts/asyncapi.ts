@@ -1,0 +1,221 @@
+// The protocol in the forms that code generators and validators read. docs/protocol.md tells it in words.
+import { z } from "zod";
+import { CACHE_CATEGORIES } from "../api/cache.ts";
+import { COMMAND_SCHEMAS, commandReplySchema, VERBS } from "../api/commands.ts";
+import { MESSAGE_HEADERS, messageSchema } from "../api/messages.ts";
+import {
+  explainRequestSchema,
+  explanationSchema,
+  forgetRequestSchema,
+  forgottenSchema,
+  refusalSchema,
+  sourceReportSchema,
+} from "../api/operations.ts";
+import { STATUS_HEADERS, scopeReplySchema, scopeRequestSchema, statusReplySchema } from "../api/status.ts";
+import { DEFAULT_BUS } from "../api/subjects.ts";
+import { TOPIC_NAMES, type TopicName } from "../api/topics.ts";
+
+const CLOUDEVENTS_JSON = "application/cloudevents+json";
+
+const BODIES: Readonly<Record<string, z.ZodType>> = {
+  ...Object.fromEntries(TOPIC_NAMES.map((topic) => [topic, messageSchema(topic)])),
+  "status-reply": statusReplySchema,
+  scope: scopeRequestSchema,
+  "scope-reply": scopeReplySchema,
+  ...Object.fromEntries(VERBS.map((verb) => [`command-${verb}`, COMMAND_SCHEMAS[verb]])),
+  "command-reply": commandReplySchema,
+  explain: explainRequestSchema,
+  "explain-reply": z.union([explanationSchema, refusalSchema]),
+  "report-reply": z.union([sourceReportSchema, refusalSchema]),
+  forget: forgetRequestSchema,
+  "forget-reply": z.union([forgottenSchema, refusalSchema]),
+};
+
+/** Each body's JSON Schema, by its path from the folder of the AsyncAPI document. */
+export function jsonSchemas(): [path: string, schema: object][] {
+  return Object.entries(BODIES).map(([title, schema]) => [schemaPath(title), { title, ...toJsonSchema(schema) }]);
+}
+
+function schemaPath(title: string): string {
+  return `schemas/${title}.json`;
+}
+
+/** Draft 7 is the one that every AsyncAPI tool reads. As input, a message stays open to fields that are added later. */
+function toJsonSchema(schema: z.ZodType): object {
+  return z.toJSONSchema(schema, {
+    target: "draft-7",
+    io: "input",
+    // Kubernetes knows this format, but JSON Schema does not, and strict validators refuse it.
+    override: ({ jsonSchema }) => void (jsonSchema.format === "int64" && delete jsonSchema.format),
+  });
+}
+
+interface Parameter {
+  readonly description: string;
+  readonly enum?: readonly string[];
+}
+
+const workspace: Parameter = { description: "The workspace's name, as a token." };
+const source: Parameter = { description: "The source's name, as a token." };
+const name: Parameter = { description: "The record's name, as a token." };
+
+/** Each topic's summary, and the token that stands between the topic and the name. */
+const TOPICS: Readonly<Record<TopicName, { summary: string; category?: Record<string, Parameter> }>> = {
+  events: {
+    summary: "Each ContractEvent, joined with the ComputeContract that it names.",
+    category: { contract: { description: "The contract's name as a token, or _ if the event names none." } },
+  },
+  contracts: { summary: "Each ComputeContract." },
+  workers: { summary: "Each ready Dynamo worker, with all that it has registered." },
+  engines: {
+    summary: "Each vLLM pod, and the Mooncake master.",
+    category: { kind: { description: "The kind of engine.", enum: ["vllm", "mooncake"] } },
+  },
+  cache: {
+    summary: "The status of inference-cache's index, backends and tenants.",
+    category: { kind: { description: "The kind of object.", enum: Object.keys(CACHE_CATEGORIES) } },
+  },
+};
+
+const stateHeaders = z.object({
+  "Content-Type": z.literal(CLOUDEVENTS_JSON),
+  [MESSAGE_HEADERS.source]: z.string().describe("The source's name, as a token."),
+  [MESSAGE_HEADERS.cluster]: z.string().describe("The identity of the source's cluster. Opaque."),
+  [MESSAGE_HEADERS.uid]: z.string().describe("The record's UID, as a token."),
+  [MESSAGE_HEADERS.digest]: z.string().describe("The same as the message's digest."),
+});
+
+const decimal = z.string().regex(/^[0-9]+$/);
+const statusHeaders = z.object({
+  [STATUS_HEADERS.term]: decimal.describe("The term of the leader that answers."),
+  [STATUS_HEADERS.sequence]: decimal.optional().describe("If synced: the last stream sequence that it vouches for."),
+  [STATUS_HEADERS.last]: decimal.optional().describe("If a filter was given: the sequence that a replay must reach."),
+  [STATUS_HEADERS.turn]: z
+    .enum(["now", "later"])
+    .optional()
+    .describe("If a turn was wanted: when to begin the replay."),
+});
+const statusRequestHeaders = z.object({
+  [STATUS_HEADERS.filter]: z.string().optional().describe("The filter subject of the subscriber's consumer."),
+  [STATUS_HEADERS.node]: z.string().optional().describe("On a NATS cluster, the node that the consumer is on."),
+  [STATUS_HEADERS.turn]: z.literal("wanted").optional().describe("The subscriber is about to begin a replay."),
+});
+
+const ref = (path: string): { $ref: string } => ({ $ref: path });
+const payloadOf = (schemaName: string): object => ref(`./${schemaPath(schemaName)}`);
+
+function stateChannel(topic: TopicName): object {
+  const parameters = { ...TOPICS[topic].category, name };
+  const tokens = Object.keys(parameters).map((parameter) => `{${parameter}}`);
+  return {
+    address: [DEFAULT_BUS, "state", "{workspace}", topic, ...tokens].join("."),
+    parameters: { workspace, ...parameters },
+    messages: {
+      [topic]: {
+        contentType: CLOUDEVENTS_JSON,
+        headers: ref("#/components/schemas/state-headers"),
+        payload: payloadOf(topic),
+      },
+    },
+  };
+}
+
+/** NATS gives each request an inbox of its own, so a reply's channel has no fixed address. */
+function replyChannel(schemaName: string, headers?: object): object {
+  return {
+    address: null,
+    description: "The request's reply subject, which must begin with _INBOX.",
+    messages: { [schemaName]: { headers, payload: payloadOf(schemaName) } },
+  };
+}
+
+function request(channel: string, replies: string, summary: string | undefined): object {
+  return {
+    action: "send",
+    summary,
+    channel: ref(`#/channels/${channel}`),
+    reply: { channel: ref(`#/channels/${replies}`) },
+  };
+}
+
+function byName<Name extends string>(names: readonly Name[], make: (name: Name) => object): Record<string, object> {
+  return Object.fromEntries(names.map((each) => [each, make(each)]));
+}
+
+/** Describes a subscriber: it receives state, and sends requests. */
+export function asyncApiDocument(): object {
+  return {
+    asyncapi: "3.0.0",
+    info: {
+      title: "contractbus subscriber",
+      version: "v1",
+      description:
+        "In a token, each byte outside A-Za-z0-9_:/- is written %XX, in upper case. A plain subscription to a state " +
+        "channel is a best-effort live tap; protocol.md gives the steps that add replay and lose no deletion.",
+      license: { name: "Apache-2.0" },
+    },
+    defaultContentType: "application/json",
+    servers: { local: { host: "127.0.0.1:4222", protocol: "nats", description: "A nats-server with JetStream." } },
+    channels: {
+      ...byName(TOPIC_NAMES, stateChannel),
+      status: {
+        address: `${DEFAULT_BUS}.status.{workspace}.{topic}`,
+        parameters: { workspace, topic: { enum: TOPIC_NAMES } },
+        messages: { status: { summary: "The body is empty.", headers: toJsonSchema(statusRequestHeaders) } },
+      },
+      "status-reply": replyChannel("status-reply", ref("#/components/schemas/status-headers")),
+      scope: {
+        address: `${DEFAULT_BUS}.sources.{source}.status.{topic}`,
+        description: "With an empty body, this is the status request for a whole source.",
+        parameters: { source, topic: { enum: TOPIC_NAMES } },
+        messages: { scope: { payload: payloadOf("scope") } },
+      },
+      ...byName(VERBS, (verb) => ({
+        address: `${DEFAULT_BUS}.api.{workspace}.events.${verb}`,
+        parameters: { workspace },
+        messages: { [verb]: { payload: payloadOf(`command-${verb}`) } },
+      })),
+      "command-reply": replyChannel("command-reply"),
+      explain: {
+        address: `${DEFAULT_BUS}.explain.{workspace}.{topic}`,
+        parameters: { workspace, topic: { enum: TOPIC_NAMES } },
+        messages: { explain: { payload: payloadOf("explain") } },
+      },
+      report: {
+        address: `${DEFAULT_BUS}.sources.{source}.report`,
+        parameters: { source },
+        messages: { report: { summary: "The body is empty." } },
+      },
+      forget: {
+        address: `${DEFAULT_BUS}.sources.{source}.forget`,
+        parameters: { source },
+        messages: { forget: { payload: payloadOf("forget") } },
+      },
+      ...byName(["scope-reply", "explain-reply", "report-reply", "forget-reply"], (reply) => replyChannel(reply)),
+    },
+    operations: {
+      ...byName(TOPIC_NAMES, (topic) => ({
+        action: "receive",
+        summary: TOPICS[topic].summary,
+        channel: ref(`#/channels/${topic}`),
+      })),
+      status: request("status", "status-reply", "Asks whether the stream holds the topic's current state."),
+      scope: request("scope", "scope-reply", "Asks which of some workspaces a source does not serve."),
+      ...byName(VERBS, (verb) => request(verb, "command-reply", COMMAND_SCHEMAS[verb].description)),
+      explain: request("explain", "explain-reply", "Follows one object from the cluster to the stream."),
+      report: request(
+        "report",
+        "report-reply",
+        "For operators: a source's leader, and the state and counts of its topics.",
+      ),
+      forget: request(
+        "forget",
+        "forget-reply",
+        "With the bus's own credential: removes records that are no longer served.",
+      ),
+    },
+    components: {
+      schemas: { "state-headers": toJsonSchema(stateHeaders), "status-headers": toJsonSchema(statusHeaders) },
+    },
+  };
+}

@@ -1,0 +1,37 @@
+import { once } from "node:events";
+import type { Command } from "commander";
+import { findProgram } from "../../../../internal/local-servers/programs.ts";
+import { note, print, styled } from "../../output/terminal.ts";
+import { interruption } from "../../signals.ts";
+import { printInvitation } from "./invitation.ts";
+import { Narrator } from "./narrator.ts";
+import { Stage } from "./stage.ts";
+import { tellStory } from "./story.ts";
+
+export function define(command: Command): void {
+  command
+    .option("--once", "end after the story, in place of running until Ctrl-C")
+    .action((flags: { once?: boolean }) => demo(flags.once === true));
+}
+
+async function demo(endsAfterStory: boolean): Promise<void> {
+  const onProgress = (step: string): void => note(styled("dim", step));
+  for (const name of ["etcd", "kube-apiserver", "nats-server"] as const) await findProgram(name, { onProgress });
+  const kubectl = endsAfterStory ? undefined : await findProgram("kubectl", { onProgress });
+
+  const signal = interruption();
+  const interrupted = once(signal, "abort");
+  const stage = await Stage.open(onProgress);
+  try {
+    await tellStory(stage, new Narrator(signal));
+    if (kubectl === undefined) return;
+    await printInvitation(stage, kubectl);
+    await interrupted;
+  } catch (error) {
+    if (!signal.aborted) throw error;
+  } finally {
+    print();
+    await stage.close();
+    onProgress("Stopped the servers, and removed their data");
+  }
+}

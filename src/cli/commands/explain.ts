@@ -1,0 +1,154 @@
+import type { Command } from "commander";
+import { ContractBusError, UsageError } from "../../../api/errors.ts";
+import { isObjectName } from "../../../api/kubernetes.ts";
+import { type Explanation, explanationSchema } from "../../../api/operations.ts";
+import { STALE_ADVICE } from "../../../api/status.ts";
+import { checkWorkspaceName, matchesFilter } from "../../../api/subjects.ts";
+import { Glob, isGlob } from "../../../api/workspaces.ts";
+import { askLeader } from "../../../internal/nats/admin/ask-leader.ts";
+import { type Link, permissionViolation } from "../../../internal/nats/connection/link.ts";
+import { type GroupSummary, listGroups } from "../../../internal/nats/groups/admin.ts";
+import { requireStream } from "../../../internal/nats/stream/stream.ts";
+import { readFlags } from "../../settings/read.ts";
+import { addFlags, addNatsFlags, JSON_FLAG, TOPIC_FLAG } from "../flags.ts";
+import { withLink } from "../link.ts";
+import { printTable, type Row } from "../output/table.ts";
+import { printJson, type Span, styled, warn } from "../output/terminal.ts";
+import { unknownWorkspaceText } from "../unknown-workspace.ts";
+
+const FLAGS = { ...TOPIC_FLAG, ...JSON_FLAG };
+
+type Message = Explanation["messages"][number];
+
+interface GroupStanding {
+  readonly group: string;
+  readonly sequence: number;
+  readonly standing: keyof typeof STANDINGS;
+}
+
+const STANDINGS = {
+  finished: "has finished it",
+  delivered: "was given it, and has yet to finish it or an earlier message",
+  waiting: "has not been given it yet",
+};
+
+const FORMS: Readonly<Record<Message["form"], string>> = {
+  whole: "the whole record",
+  truncated: "truncated: the record is larger than the NATS server's max_payload",
+  gone: "a gone: the object was deleted, or left the topic",
+  moved: "a gone: the event moved to another contract",
+  foreign: "written by someone other than the bus",
+};
+
+const EXCLUSIONS = new Map([
+  ["not-ready", "no pod of that name is ready and matches the selector"],
+  ["ambiguous-pod", "two ready pods have that name"],
+  ["no-metadata", "its pod is ready, but has written no DynamoWorkerMetadata"],
+  ["stale-owner", "its DynamoWorkerMetadata is not owned by the pod that is ready now"],
+  ["spare-master", "another Mooncake master was chosen"],
+]);
+
+export function define(command: Command): void {
+  command.argument("<WORKSPACE>", "one workspace's name").argument("<NAME>", "the object's name");
+  addNatsFlags(addFlags(command, FLAGS)).action(async (workspace: string, name: string) => {
+    const { topic = "events", json } = readFlags(FLAGS, command.opts());
+    if (isGlob(checkWorkspaceName(workspace))) throw new UsageError("explain takes one workspace's name, not a glob");
+    if (!isObjectName(name)) throw new UsageError("an object's name is lower-case letters, digits, hyphens and dots");
+    await withLink(command, async (link) => {
+      const subject = link.subjects.explain(workspace, topic);
+      const explanation = await askLeader(link, subject, explanationSchema, { body: { name } });
+      if (!explanation) throw new ContractBusError(STALE_ADVICE.unanswered);
+      const groups = await standingsOf(link, workspace, explanation.messages);
+      if (json) printJson({ workspace, topic, name, ...explanation, groups });
+      else
+        printTable([
+          ...busRows(workspace, topic, explanation),
+          ...streamRows(explanation),
+          ...groupRows(groups, explanation),
+        ]);
+    });
+  });
+}
+
+/** Undefined for a tenant, who may not list consumers. */
+async function standingsOf(
+  link: Link,
+  workspace: string,
+  messages: readonly Message[],
+): Promise<GroupStanding[] | undefined> {
+  let groups: GroupSummary[];
+  try {
+    await requireStream(link);
+    groups = await listGroups(link, warn);
+  } catch (error) {
+    if (permissionViolation(error)) return undefined;
+    throw error;
+  }
+  return groups.flatMap(
+    ({ group, workspace: pattern, filter, ackFloorSequence, deliveredSequence }): GroupStanding[] => {
+      const { sequence } = messages.findLast(({ subject }) => matchesFilter(subject, filter)) ?? {};
+      if (sequence === undefined || !new Glob(pattern).matches(workspace)) return [];
+      if (sequence <= ackFloorSequence) return [{ group, sequence, standing: "finished" }];
+      return [{ group, sequence, standing: sequence <= deliveredSequence ? "delivered" : "waiting" }];
+    },
+  );
+}
+
+function busRows(workspace: string, topic: string, explanation: Explanation): Row[] {
+  const { state, records, unreadable, excluded, contract, withheld, unknownWorkspace } = explanation;
+  const rows = [
+    row(
+      "Topic",
+      state === "synced" ? `${topic} is synced` : warning(`${topic} is stale (${state}): ${STALE_ADVICE[state]}`),
+    ),
+    ...records.map(({ uid, isStored }) =>
+      row(
+        "Object",
+        isStored ? `seen, and stored; uid ${uid}` : warning(`seen, but its latest state is not stored yet; uid ${uid}`),
+      ),
+    ),
+    ...unreadable.map(({ uid, problem }) => row("Unreadable", styled("red", `${problem}; uid ${uid}`))),
+    ...excluded.map((reason) => row("Left out", warning(EXCLUSIONS.get(reason) ?? reason))),
+  ];
+  if (rows.length === 1) {
+    rows.push(
+      row("Object", warning(state === "synced" ? "not seen: the workspace has none of that name" : "not seen so far")),
+    );
+  }
+  if (unknownWorkspace) rows.push(row("Workspace", warning(unknownWorkspaceText(workspace, unknownWorkspace))));
+  if (contract) rows.push(row("Contract", contractText(contract)));
+  if (withheld)
+    rows.push(row("Withheld", warning(`${withheld.join(", ")}; --contract-fields adds a path to the allow-list`)));
+  return rows;
+}
+
+function contractText({ name, exists, problem }: NonNullable<Explanation["contract"]>): Span {
+  if (name === "") return warning("the event names none");
+  if (problem !== undefined)
+    return styled("red", `${name} is unreadable, so an older or bare form is joined: ${problem}`);
+  return exists ? `${name}, joined` : warning(`${name} does not exist in this workspace`);
+}
+
+function streamRows({ messages, withheld }: Explanation): Row[] {
+  const forms = withheld ? { ...FORMS, whole: "the record, without the withheld paths" } : FORMS;
+  if (messages.length === 0) return [row("Stream", "no message")];
+  return messages.flatMap(({ subject, sequence, time, form }) => [
+    row("Subject", subject),
+    row("Message", `sequence ${sequence}, stored ${time}: ${forms[form]}`),
+  ]);
+}
+
+function groupRows(groups: readonly GroupStanding[] | undefined, { messages }: Explanation): Row[] {
+  if (messages.length === 0) return [];
+  if (!groups) return [row("Groups", styled("dim", "shown to operators only"))];
+  if (groups.length === 0) return [row("Groups", "none follows it")];
+  return groups.map(({ group, standing }) => row("Group", `${group} ${STANDINGS[standing]}`));
+}
+
+function row(label: string, text: Span): Row {
+  return [styled("bold", label), text];
+}
+
+function warning(text: string): Span {
+  return styled("yellow", text);
+}

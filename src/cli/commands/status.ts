@@ -1,0 +1,134 @@
+import type { Command } from "commander";
+import { messageOf } from "../../../api/errors.ts";
+import type { SourceReport } from "../../../api/operations.ts";
+import { type Link, permissionViolation } from "../../../internal/nats/connection/link.ts";
+import { LeaseBucket } from "../../../internal/nats/election/lease-bucket.ts";
+import { type GroupSummary, listGroups } from "../../../internal/nats/groups/admin.ts";
+import { askReport } from "../../../internal/nats/services/source-report.ts";
+import { requireStream } from "../../../internal/nats/stream/stream.ts";
+import { addFlags, addNatsFlags, JSON_FLAG } from "../flags.ts";
+import { withLink } from "../link.ts";
+import { headingRow, printTable, type Row } from "../output/table.ts";
+import { counted, print, printJson, styled, warn } from "../output/terminal.ts";
+
+interface SourceStatus extends Pick<SourceReport, "topics" | "problems"> {
+  readonly name: string;
+  readonly kind: string;
+  /** Null if no leader answers. */
+  readonly leader: string | null;
+}
+
+interface BusStatus {
+  readonly serverVersion: string | undefined;
+  readonly stream: { name: string; messages: number; bytes: number; replicas: number; consumers: number };
+  readonly sources: readonly SourceStatus[];
+  /** Without its consumer's name, which lets anyone pull from it. */
+  readonly groups: readonly Omit<GroupSummary, "consumer">[];
+  readonly unclaimed: SourceReport["unclaimed"];
+}
+
+export function define(command: Command): void {
+  addNatsFlags(addFlags(command, JSON_FLAG)).action(async () => {
+    const status = await withLink(command, readStatus);
+    if (command.opts().json) printJson(status);
+    else show(status);
+  });
+}
+
+async function readStatus(link: Link): Promise<BusStatus> {
+  const info = await requireStream(link);
+  const leases = await new LeaseBucket(link).list();
+  const reports = await Promise.all(leases.map(({ source }) => reportOrProblem(link, source)));
+  const sources = leases.map(({ source, claim }, index): SourceStatus => {
+    const { leader = null, topics = [], problems = {} } = reports[index] ?? {};
+    return { name: source, kind: claim.kind, leader, topics, problems };
+  });
+  const { messages, bytes, consumer_count: consumers } = info.state;
+  return {
+    serverVersion: link.connection.info?.version,
+    stream: { name: info.config.name, messages, bytes, replicas: info.config.num_replicas, consumers },
+    sources,
+    groups: (await listGroups(link, warn)).map(({ consumer: _, ...group }) => group),
+    unclaimed: reports.find((report) => report?.unclaimed)?.unclaimed,
+  };
+}
+
+function reportOrProblem(link: Link, source: string): Promise<Partial<SourceReport> | undefined> {
+  return askReport(link, source).catch((error: unknown) => {
+    if (permissionViolation(error)) throw error;
+    return { problems: { leader: messageOf(error) } };
+  });
+}
+
+function show({ serverVersion, stream, sources, groups, unclaimed }: BusStatus): void {
+  const figures = [
+    counted(stream.messages, "message"),
+    `${(stream.bytes / 2 ** 20).toFixed(1)} MiB`,
+    counted(stream.replicas, "replica"),
+    counted(stream.consumers, "consumer"),
+  ];
+  print(styled("bold", stream.name), ` on nats-server ${serverVersion}: ${figures.join(", ")}`);
+  section(["SOURCE", "KIND", "LEADER", "TOPIC", "STATE", "WORKSPACES", "RECORDS"], sources.flatMap(sourceRows));
+  section(["GROUP", "WORKSPACE", "TOPIC", "PENDING", "UNFINISHED", "RETRIED"], groups.map(groupRow));
+  const remarks = sources.flatMap((source) => remarksOn(source).map((remark) => `${source.name}: ${remark}`));
+  if (unclaimed) remarks.push(remarkOnUnclaimed(unclaimed));
+  if (remarks.length > 0) print();
+  for (const remark of remarks) print(styled("yellow", "! "), remark);
+}
+
+function section(headings: readonly string[], rows: readonly Row[]): void {
+  if (rows.length === 0) return;
+  print();
+  printTable([headingRow(headings), ...rows]);
+}
+
+function sourceRows({ name, kind, leader, topics }: SourceStatus): Row[] {
+  if (leader === null) return [[styled("cyan", name), kind, styled("red", "none")]];
+  return topics.map(({ topic, state, workspaces, records }) => [
+    styled("cyan", name),
+    kind,
+    leader,
+    topic,
+    styled(state === "synced" ? "green" : "yellow", state),
+    String(workspaces),
+    String(records),
+  ]);
+}
+
+function groupRow({
+  group,
+  workspace,
+  topic,
+  pending,
+  unacknowledged,
+  redelivered,
+  lapsed,
+}: BusStatus["groups"][number]): Row {
+  const counts = [pending, unacknowledged, redelivered].map(String);
+  return [styled("cyan", group), workspace, topic, ...counts, styled("yellow", lapsed ? "missed a deletion" : "")];
+}
+
+function remarkOnUnclaimed({ records, workspaces }: NonNullable<BusStatus["unclaimed"]>): string {
+  return (
+    `no source claims ${counted(records, "record")}${within(workspaces)}; ` +
+    "remove with `contractbus forget NAME`, where NAME is the workspace or the source that it had"
+  );
+}
+
+function within(workspaces: readonly string[] | undefined): string {
+  return workspaces ? ` (in ${workspaces.join(", ")})` : "";
+}
+
+function remarksOn({ leader, topics, problems }: SourceStatus): string[] {
+  if (leader === null && Object.keys(problems).length === 0)
+    return ["no leader answers; start `contractbus serve` for it, or remove it with `contractbus forget`"];
+  const ofTopics = topics.flatMap(({ topic, detail, unserved, unservedWorkspaces, unreadable }) =>
+    [
+      detail,
+      unserved > 0 &&
+        `${counted(unserved, "record")} no longer served${within(unservedWorkspaces)}; remove with \`contractbus forget\``,
+      unreadable > 0 && `${counted(unreadable, "object")} unreadable; the leader's log names each`,
+    ].flatMap((remark) => (remark ? `${topic}: ${remark}` : [])),
+  );
+  return [...ofTopics, ...Object.entries(problems).map(([duty, problem]) => `${duty}: ${problem}`)];
+}

@@ -1,0 +1,22 @@
+import type { Command } from "commander";
+import { itemPrinter } from "../output/items.ts";
+import { drained, printJson } from "../output/terminal.ts";
+import { addReadingFlags, type Reading, whileReading } from "../reading.ts";
+import { interruption } from "../signals.ts";
+
+export function define(command: Command): void {
+  addReadingFlags(command).action(() => whileReading(command, watch));
+}
+
+async function watch({ reader, topic, contract, json, workspaces, warnIfUnknown }: Reading): Promise<void> {
+  const signal = interruption();
+  const show = json ? printJson : itemPrinter(topic, { workspaces });
+  let hasState = false;
+  for await (const item of reader.watch({ contract, signal })) {
+    show(item);
+    if (item.type === "synced" && !hasState) await warnIfUnknown();
+    hasState ||= item.type !== "stale";
+    // While the reader is behind, changes coalesce in the subscription and take no more memory.
+    await drained(signal);
+  }
+}

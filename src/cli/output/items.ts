@@ -1,0 +1,48 @@
+import { STALE_ADVICE, type Status } from "../../../api/status.ts";
+import type { TopicName } from "../../../api/topics.ts";
+import type { WatchItem } from "../../../internal/reader/watch-items.ts";
+import { headingsOf, rowOf } from "./rows.ts";
+import { Columns, type Row } from "./table.ts";
+import { clock, print, type Span, styled } from "./terminal.ts";
+
+/** Rows of a replay wait this long for each other, and no more than so many at once, so that they line up. */
+const GATHER_MS = 100;
+const MAX_GATHERED = 500;
+
+/** Makes a function that prints `watch()` items for people. With `workspaces`, each row names its workspace. */
+export function itemPrinter(topic: TopicName, { workspaces = false } = {}): (item: WatchItem) => void {
+  const columns = new Columns();
+  let headings: Row | undefined = [styled("bold", "TIME"), ...headingsOf(topic, workspaces)];
+  let gathered: Row[] = [];
+  let timer: NodeJS.Timeout | undefined;
+  let isLive = false;
+
+  const flush = (): void => {
+    clearTimeout(timer);
+    timer = undefined;
+    if (gathered.length === 0) return;
+    const rows = headings ? [headings, ...gathered] : gathered;
+    headings = undefined;
+    gathered = [];
+    for (const row of rows) columns.fit(row);
+    for (const row of rows) print(...columns.align(row));
+  };
+
+  return (item) => {
+    if (item.type !== "change") {
+      flush();
+      isLive = item.type === "synced";
+      print(styled("dim", `${clock()}  `), ...statusLine(item));
+      return;
+    }
+    gathered.push([styled("dim", clock()), ...rowOf(topic, item.change, workspaces)]);
+    if (isLive || gathered.length >= MAX_GATHERED) flush();
+    else timer ??= setTimeout(flush, GATHER_MS);
+  };
+}
+
+function statusLine(status: Status): Span[] {
+  const source = status.source === undefined ? "" : ` ${status.source}`;
+  if (status.type === "synced") return [styled("green", "synced"), source];
+  return [styled("yellow", "stale"), `${source} (${status.reason}): ${STALE_ADVICE[status.reason]}`];
+}

@@ -1,0 +1,103 @@
+import { ClosedError, StaleError } from "../../api/errors.ts";
+import { checkWorkspaceName } from "../../api/subjects.ts";
+import { TOPIC_NAMES } from "../../api/topics.ts";
+import { Glob } from "../../api/workspaces.ts";
+import { checkNamesOptions } from "../../internal/reader/options.ts";
+import { type ListOptions, type Subscribe, type TopicReader, topicReader } from "../../internal/reader/topic-reader.ts";
+import { QueuedSubscription, type Subscription } from "../../internal/runtime/subscription.ts";
+import { type EnginesReader, enginesReader } from "../../internal/topics/engines/views/reader.ts";
+import { type WorkersReader, workersReader } from "../../internal/topics/workers/views/reader.ts";
+import type { Backend } from "./backend.ts";
+import { type EventWriter, eventWriter } from "./event-writer.ts";
+
+interface Topics {
+  readonly events: TopicReader<"events">;
+  readonly contracts: TopicReader<"contracts">;
+  readonly workers: WorkersReader;
+  readonly engines: TopicReader<"engines">;
+  readonly cache: TopicReader<"cache">;
+}
+
+/** One workspace, the same in process and over NATS. */
+export interface Workspace extends Topics {
+  readonly name: string;
+  readonly events: TopicReader<"events"> & EventWriter;
+  readonly engines: EnginesReader;
+}
+
+/** The read side of every workspace that matches a glob. `synced` and `stale` come per source. */
+export interface Workspaces extends Topics {
+  /** The matching workspaces that hold a record, sorted. It costs a `list` of each topic. */
+  names(options?: Omit<ListOptions, "contract">): Promise<string[]>;
+}
+
+/** What an embedded bus and a connection to a remote one have in common. */
+export interface BusClient {
+  workspace(name: string): Workspace;
+  /** In a glob, `*` stops at `:` and `/`, and `**` does not. Over NATS, this needs an operator's credential. */
+  workspaces(glob: string): Workspaces;
+  /** Closes every subscription too. Afterwards, nothing keeps the process alive. */
+  close(): Promise<void>;
+}
+
+/** Builds the public interface on a backend. Its `close` ends the subscriptions, and leaves the backend to its owner. */
+export function busClient(backend: Backend): BusClient {
+  const open = new Set<Subscription>();
+  let closed = false;
+  const checkOpen = (): void => {
+    if (closed) throw new ClosedError("the bus is closed");
+  };
+  const subscribe: Subscribe = (selector, observer, options) => {
+    checkOpen();
+    const subscription =
+      options.group === undefined
+        ? new QueuedSubscription(backend.feed, selector, observer, options, backend.log)
+        : backend.joinGroup(options.group, selector, observer, options);
+    if (!subscription.signal.aborted) open.add(subscription);
+    subscription.signal.addEventListener("abort", () => open.delete(subscription));
+    return subscription;
+  };
+
+  return {
+    workspace(name) {
+      const topics = topicsOf(subscribe, checkWorkspaceName(name));
+      const writer = eventWriter(name, (command) => {
+        checkOpen();
+        return backend.command(name, command);
+      });
+      const engines = enginesReader(subscribe, name, backend.log);
+      return { name, ...topics, events: { ...topics.events, ...writer }, engines };
+    },
+    workspaces(glob) {
+      const topics = topicsOf(subscribe, new Glob(checkWorkspaceName(glob)));
+      return { ...topics, names: (options) => namesIn(topics, options) };
+    },
+    async close() {
+      closed = true;
+      await Promise.all([...open].map((subscription) => subscription.close()));
+    },
+  };
+}
+
+function topicsOf(subscribe: Subscribe, workspace: string | Glob): Topics {
+  return {
+    events: topicReader(subscribe, workspace, "events"),
+    contracts: topicReader(subscribe, workspace, "contracts"),
+    workers: workersReader(subscribe, workspace),
+    engines: topicReader(subscribe, workspace, "engines"),
+    cache: topicReader(subscribe, workspace, "cache"),
+  };
+}
+
+async function namesIn(topics: Topics, options: ListOptions = {}): Promise<string[]> {
+  checkNamesOptions(options);
+  const names = new Set<string>();
+  for (const topic of TOPIC_NAMES) {
+    try {
+      for (const { workspace } of await topics[topic].list(options)) names.add(workspace);
+    } catch (error) {
+      if (!(error instanceof StaleError && error.reason === "not-served")) throw error;
+    }
+  }
+  return [...names].sort();
+}

@@ -1,0 +1,83 @@
+// Takes the fields of a write from what a program passes, which may be a whole object that the bus gave it.
+
+import type { ContractRef, EventRef } from "../../api/commands.ts";
+import { UsageError } from "../../api/errors.ts";
+import { COMPUTE_CONTRACTS } from "../../api/resources.ts";
+import { unknownKey } from "../../api/unknown-keys.ts";
+import { isObject, membersOf } from "../../internal/input/arguments.ts";
+
+const OF_METADATA = [
+  ...["name", "generateName", "namespace", "uid", "resourceVersion", "generation", "selfLink", "clusterName"],
+  ...["creationTimestamp", "deletionTimestamp", "deletionGracePeriodSeconds"],
+  ...["labels", "annotations", "ownerReferences", "finalizers", "managedFields"],
+];
+const OF_CHANGE = ["key", "gone", "truncated", "movedTo", "contractName", "event", "contract"];
+const OF_OWNER_REFERENCE = ["apiVersion", "kind", "controller", "blockOwnerDeletion"];
+
+/** An object that was not stored yet has these, as when a program deletes by the value that it created from. */
+const OF_DRAFT = ["labels", "annotations", "spec"];
+
+/** Beside a `uid`, any of these shows that the object is a whole `metadata` or a change. */
+const MARKS_OF_STORED = ["resourceVersion", "creationTimestamp", "namespace", "gone"];
+
+type Members = Readonly<Record<string, unknown>>;
+
+/** For `create` and `apply`. */
+export function newEventOf<Event extends { name: string; labels?: unknown; spec: unknown }>(
+  workspace: string,
+  event: Event,
+): Pick<Event, "name" | "labels" | "spec"> {
+  return take("event", event, ["name", "labels", "spec"], (members) =>
+    "uid" in members && MARKS_OF_STORED.some((mark) => mark in members)
+      ? [...OF_METADATA, ...OF_CHANGE, "workspace"]
+      : ownPlace(workspace, members),
+  );
+}
+
+export function referenceOf<Ref extends EventRef | ContractRef>(
+  workspace: string,
+  argument: "event" | "contract",
+  ref: Ref,
+): Pick<Ref, "name" | "uid"> {
+  return take(argument, ref, ["name", "uid"], (members) => [
+    ...OF_DRAFT,
+    ...ownPlace(workspace, members),
+    ...("uid" in members ? [...OF_METADATA, ...OF_CHANGE, ...OF_OWNER_REFERENCE] : []),
+  ]);
+}
+
+/** For `setOwner`. A reference to another kind would be stored as one to a contract that does not exist. */
+export function ownerOf(workspace: string, contract: ContractRef): ContractRef {
+  const reference = referenceOf(workspace, "contract", contract);
+  const { kind = COMPUTE_CONTRACTS.kind }: Members = { ...contract };
+  if (kind !== COMPUTE_CONTRACTS.kind) throw new UsageError(`contract.kind must be ${COMPUTE_CONTRACTS.kind}`);
+  return reference;
+}
+
+/** For the arguments after a write's last. It lets the index and the array pass that `map` gives. */
+export function refuseOptions(rest: readonly unknown[]): void {
+  const [key] = rest.filter(isObject).flatMap(Object.keys);
+  if (key !== undefined) throw new UsageError(`a write takes no options, so ${JSON.stringify(key)} would be ignored`);
+}
+
+/** A namespace or a workspace cannot steer a write, so it is tolerated only where the write goes there anyway. */
+function ownPlace(workspace: string, members: Members): string[] {
+  return [
+    ...(workspace.endsWith(`/${String(members.namespace)}`) ? ["namespace"] : []),
+    ...(members.workspace === workspace ? ["workspace"] : []),
+  ];
+}
+
+/** Throws a UsageError for a key that is neither used nor tolerated. What is missing is refused with the request. */
+function take<Given, Key extends keyof Given & string>(
+  argument: string,
+  given: Given,
+  used: readonly Key[],
+  toleratedIn: (members: Members) => readonly string[],
+): Pick<Given, Key> {
+  const members = (isObject(given) && membersOf(given, used)) || {};
+  const allowed = [...used, ...toleratedIn(members)];
+  const stray = Object.keys(members).find((key) => !allowed.includes(key));
+  if (stray !== undefined) throw new UsageError(`${argument} has the ${unknownKey(stray, used)}`);
+  return Object.fromEntries(used.map((key) => [key, given?.[key]])) as Pick<Given, Key>;
+}

@@ -1,0 +1,54 @@
+import { CACHE_BACKENDS, CACHE_INDICES, CACHE_TENANTS } from "../../api/cache.ts";
+import type { Resource } from "../../api/kubernetes.ts";
+import { CONTRACT_EVENTS } from "../../api/resources.ts";
+import { resourceName } from "../../internal/kube/paths.ts";
+import { Telemetry } from "../../internal/runtime/telemetry.ts";
+import { PODS } from "../../internal/topics/pods.ts";
+import { snapshotUrlOf } from "../server/cache.ts";
+import { projectionsOf } from "../server/topics.ts";
+import type { BusOptions } from "../settings/options.ts";
+
+/** What the bus does with one kind of object. */
+export interface Need {
+  readonly resource: Resource;
+  readonly verbs: readonly string[];
+  /** Verbs on its `status` subresource. */
+  readonly statusVerbs: readonly string[];
+  /** The bus works without its CRD. */
+  readonly optional: boolean;
+  /** Where it is cluster-scoped, a source limited to some namespaces works without it. */
+  readonly standalone: boolean;
+}
+
+const FOLLOW = ["list", "watch"];
+
+/** One for each kind that these options make the bus touch on a source. */
+export function needsOf(options: BusOptions, source: string): Need[] {
+  const needs = new Map<string, Need>();
+  const add = (resource: Resource, verbs: string[], more: Partial<Need> = {}): void => {
+    const { statusVerbs = [], optional = false, standalone = false } = more;
+    const known = needs.get(resourceName(resource));
+    needs.set(resourceName(resource), {
+      resource,
+      verbs: [...new Set([...(known?.verbs ?? []), ...verbs])],
+      statusVerbs: [...(known?.statusVerbs ?? []), ...statusVerbs],
+      optional: optional && (known?.optional ?? true),
+      standalone: standalone && (known?.standalone ?? true),
+    });
+  };
+
+  for (const { inputs } of projectionsOf(options, new Telemetry())) {
+    for (const { from, optional, standalone } of Object.values(inputs)) {
+      if (typeof from !== "function") add(from.resource, FOLLOW, { optional, standalone });
+    }
+  }
+  const statusVerbs = ["patch"];
+  if (options.allowWrites) add(CONTRACT_EVENTS, ["get", "create", "patch", "delete"], { statusVerbs });
+  if (snapshotUrlOf(options, source) !== undefined) {
+    add(CACHE_INDICES, ["get", "create"], { statusVerbs, standalone: true });
+    add(CACHE_BACKENDS, ["get", ...FOLLOW], { statusVerbs });
+    add(CACHE_TENANTS, ["get", ...FOLLOW], { statusVerbs, optional: true });
+    add(PODS, ["get"]);
+  }
+  return [...needs.values()];
+}

@@ -1,0 +1,171 @@
+import { closeSync, openSync, readSync } from "node:fs";
+import { type Document, isCollection, isMap, isScalar, parseDocument, visit, type YAMLError } from "yaml";
+import { codeOf, UsageError } from "../../api/errors.ts";
+import { fold } from "../../api/nearest.ts";
+import { checkTokens, excessIn, FILE_LIMITS, type Refuse } from "./file-limits.ts";
+import { withoutJsonComments } from "./json-comments.ts";
+
+const READ_PROBLEMS: Readonly<Record<string, string>> = {
+  ENOENT: "there is no such file",
+  ENOTDIR: "there is no such file",
+  EISDIR: "it is a directory",
+  EACCES: "permission is denied",
+};
+
+/** The parser's own messages can quote the file, and so a password. */
+const SYNTAX_PROBLEMS: Readonly<Partial<Record<YAMLError["code"], string>>> = {
+  TAB_AS_INDENT: "a tab is used to indent; use spaces",
+  MULTIPLE_DOCS: "a second document starts; keep one",
+  MISSING_CHAR: "a quote, bracket, comma or colon is missing",
+  BAD_DQ_ESCAPE: "a backslash stands in double quotes; double it, or use single quotes",
+  BAD_INDENT: "the indentation is uneven, or a bracket is not closed",
+  MULTILINE_IMPLICIT_KEY: 'this is not a line of the form "key: value"',
+};
+const NEEDS_QUOTES = "a value that starts with *, & or ! must be in quotes";
+
+interface SettingsFile {
+  /** Every scalar is text, so that YAML turns no password into a number and no name into a date. */
+  readonly content: unknown;
+  lineOf(path: readonly PropertyKey[]): number | undefined;
+}
+
+/** Reads YAML or JSON. A key that differs from one of `keys` only in case, `-` or `_` is taken as that key. */
+export function readSettingsFile(path: string, keys: readonly string[]): SettingsFile {
+  const refuseIn =
+    (text: string): Refuse =>
+    (offset = 0, problem) => {
+      throw new UsageError(`${path}, line ${lineAt(text, offset)}: ${problem}`);
+    };
+  const written = withoutPasteMarks(withLineFeeds(path, decode(readBytes(path))));
+  const text = withoutJsonComments(written, refuseIn(written));
+  const refuse = refuseIn(text);
+  checkTokens(text, refuse);
+  const document = parseDocument(text, {
+    schema: "failsafe",
+    customTags: ["null"],
+    prettyErrors: false,
+    logLevel: "error",
+    // The library compares each key with every other, so `tidyKeys` finds the duplicates.
+    uniqueKeys: false,
+  });
+  checkSyntax(document, refuse);
+  tidyKeys(document, keys, refuse);
+
+  const lineOf = (at: readonly PropertyKey[]): number | undefined => {
+    const parent = document.getIn(at.slice(0, -1), true);
+    const key = isMap(parent) && parent.items.find(({ key }) => isScalar(key) && key.value === at.at(-1))?.key;
+    if (isScalar(key) && key.range) return lineAt(text, key.range[0]);
+    return at.length > 1 ? lineOf(at.slice(0, -1)) : undefined;
+  };
+  return { content: toContent(path, document), lineOf };
+}
+
+function lineAt(text: string, offset: number): number {
+  return text.slice(0, offset).split("\n").length;
+}
+
+/** Also refuses a value that YAML would take for an alias, an anchor or a tag, and so silently drop. */
+function checkSyntax(document: Document, refuse: Refuse): void {
+  for (const { code, pos } of document.errors) {
+    refuse(pos[0], SYNTAX_PROBLEMS[code] ?? "this is not YAML or JSON; check the indentation, and quote the value");
+  }
+  const anchors = new Set<string | undefined>();
+  visit(document, {
+    Alias(_, { source, range }, parents) {
+      if (!anchors.has(source)) refuse(range?.[0], NEEDS_QUOTES);
+      if (parents.some((parent) => isCollection(parent) && parent.anchor)) {
+        refuse(range?.[0], "an alias stands within an anchored value; write it out");
+      }
+    },
+    Collection: (_, { anchor }) => void anchors.add(anchor),
+    Scalar(_, { tag, anchor, value, range }) {
+      if ((anchor !== undefined && !value) || tag?.startsWith("!")) refuse(range?.[0], NEEDS_QUOTES);
+      anchors.add(anchor);
+    },
+  });
+}
+
+/** Respells the keys that it knows, and drops those of them that have no value. */
+function tidyKeys(document: Document, keys: readonly string[], refuse: Refuse): void {
+  const spellings = new Map(keys.map((key) => [fold(key), key]));
+  visit(document, {
+    Map(_, map) {
+      const seen = new Set<string>();
+      map.items = map.items.filter(({ key, value }) => {
+        const name = isScalar(key) && spellings.get(fold(String(key.value)));
+        if (!name) return true;
+        if (seen.has(name)) refuse(key.range?.[0], `${name} is given twice; keep one`);
+        seen.add(name);
+        key.value = name;
+        return isScalar(value) ? Boolean(value.value) : value !== null;
+      });
+    },
+  });
+}
+
+function toContent(path: string, document: Document): unknown {
+  let content: unknown;
+  try {
+    content = document.toJS() ?? {};
+  } catch {
+    throw new UsageError(`${path}: its aliases expand too far; write the values out`);
+  }
+  const excess = excessIn(content);
+  if (excess !== undefined) throw new UsageError(`${path}: ${excess}; check --config`);
+  return content;
+}
+
+function readBytes(path: string): Buffer {
+  let problem = "it is larger than 1 MiB";
+  try {
+    const bytes = readAtMost(FILE_LIMITS.bytes + 1, path);
+    if (bytes.length <= FILE_LIMITS.bytes) return bytes;
+  } catch (error) {
+    const code = codeOf(error);
+    problem = READ_PROBLEMS[code] ?? code;
+  }
+  throw new UsageError(`cannot read the settings file ${path}: ${problem}; check --config`);
+}
+
+/** A pipe or a device has no size that could be asked for beforehand. */
+function readAtMost(limit: number, path: string): Buffer {
+  const buffer = Buffer.alloc(limit);
+  const file = openSync(path, "r");
+  try {
+    let length = 0;
+    while (true) {
+      const read = readSync(file, buffer, length, limit - length, null);
+      if (read === 0) return buffer.subarray(0, length);
+      length += read;
+    }
+  } finally {
+    closeSync(file);
+  }
+}
+
+/** UTF-8, UTF-16 with or without a mark, or else the Windows code page. */
+function decode(bytes: Buffer): string {
+  const [first, second] = bytes;
+  let encoding = "utf-8";
+  if ((first === 0xff && second === 0xfe) || second === 0) encoding = "utf-16le";
+  if ((first === 0xfe && second === 0xff) || first === 0) encoding = "utf-16be";
+  try {
+    return new TextDecoder(encoding, { fatal: true }).decode(bytes);
+  } catch {
+    return bytes.toString("latin1");
+  }
+}
+
+/** Takes any kind of line end, even one that has been converted twice. */
+function withLineFeeds(path: string, text: string): string {
+  const lines = text.split(/\r{0,3}\n|\r/, FILE_LIMITS.lines + 1);
+  if (lines.length <= FILE_LIMITS.lines) return lines.join("\n");
+  throw new UsageError(`${path}: it has more than ${FILE_LIMITS.lines} lines; check --config`);
+}
+
+/** What copying from a web page leaves behind: a code fence, and no-break spaces before and after a key. */
+function withoutPasteMarks(text: string): string {
+  return text
+    .replace(/^```\w*$/gm, "")
+    .replace(/^[\w \u00a0"-]*(:[ \u00a0]*)?/gm, (lead) => lead.replaceAll("\u00a0", " "));
+}
