@@ -16,7 +16,8 @@ import { type BackoffPolicy, backoffMs } from "../async/backoff.ts";
 import { aborted } from "../async/signals.ts";
 import { pause } from "../async/timers.ts";
 import { ApiError } from "./api-error.ts";
-import type { ApiRequest, Collection, KubeSource } from "./kube-source.ts";
+import type { ApiRequest, Collection } from "./http/api-client.ts";
+import type { KubeSource } from "./kube-source.ts";
 
 const FIELD_MANAGER = "contractbus";
 

@@ -5,7 +5,8 @@ import { type Query, type Watch, type WatchSink, worstHealth } from "../../runti
 import { ApiError } from "../api-error.ts";
 import { Discovery, type Scope, type Served } from "../discovery.ts";
 import { listNotFound, notInstalled, type Unhealthy, Unready, unhealthy } from "../failures.ts";
-import type { Collection, KubeSource, SourceParts } from "../kube-source.ts";
+import type { Collection } from "../http/api-client.ts";
+import type { KubeSource, SourceParts } from "../kube-source.ts";
 import { collectionPath, isNamespaceName, resourceName } from "../paths.ts";
 import type { KeyedChange } from "../watch/inventory.ts";
 import { type Metadata, promptReplyMs } from "../watch/list-watch.ts";

@@ -1,6 +1,5 @@
 import { createHash } from "node:crypto";
 import { ApiError } from "../api-error.ts";
-import type { ApiRequest, Collection } from "../kube-source.ts";
 import { parseReply } from "./json.ts";
 import { asksToWait, retrying } from "./retries.ts";
 import { type Exchange, type Reply, readWhole, type Transport } from "./transport.ts";
@@ -11,6 +10,24 @@ const PATIENCE_MS = 5_000;
 
 /** In characters. Far more than any one object, and far less than the longest string. */
 export const MAX_REPLY_LENGTH = 64 * 1024 * 1024;
+
+export interface ApiRequest {
+  readonly method?: "GET" | "POST" | "PUT" | "PATCH" | "DELETE";
+  /** After the collection's path: an object's name, then perhaps a subresource. Each is escaped. */
+  readonly segments?: readonly string[];
+  readonly query?: Readonly<Record<string, string>>;
+  /** Sent as JSON. */
+  readonly body?: unknown;
+  /** `application/json` by default. */
+  readonly contentType?: string;
+  readonly signal?: AbortSignal;
+}
+
+/** The objects of one kind in one workspace. */
+export interface Collection {
+  /** Resolves with the parsed body of a 2xx reply, and rejects with an ApiError. It has a deadline and never retries. */
+  request(request: ApiRequest): Promise<unknown>;
+}
 
 export type ClientRequest = ApiRequest & Partial<Pick<Exchange, "silenceMs" | "compressed" | "onSent">>;
 

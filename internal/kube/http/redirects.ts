@@ -1,16 +1,30 @@
 import { ApiError } from "../api-error.ts";
-import type { Exchange } from "./transport.ts";
 
 const MAX_REDIRECTS = 10;
 const KEEP_THE_METHOD = [307, 308];
 const TURN_INTO_GET = [301, 302, 303];
 
+/** The parts of a request that a redirect depends on. */
+export interface Route {
+  /** The server's scheme, host and port. */
+  readonly origin: string;
+  /** Includes the query. It is sent as it is, and never normalised. */
+  readonly path: string;
+  readonly method: string;
+  /** How many redirects led to this request. */
+  readonly redirects?: number;
+}
+
 /**
  * The request that a redirect asks for, or undefined if the reply is no redirect. Credentials go with it, so this
  * throws unless it stays on the same host and, once on HTTPS, on HTTPS. As in Go, the port may change.
  */
-export function redirected(exchange: Exchange, status: number, location: string | undefined): Exchange | undefined {
-  const { origin, path, method, redirects = 0 } = exchange;
+export function redirected<Request extends Route>(
+  request: Request,
+  status: number,
+  location?: string,
+): Request | undefined {
+  const { origin, path, method, redirects = 0 } = request;
   if (![...KEEP_THE_METHOD, ...TURN_INTO_GET].includes(status)) return undefined;
   const from = new URL(origin + path);
   if (!location || !URL.canParse(location, from.href)) return undefined;
@@ -28,5 +42,5 @@ export function redirected(exchange: Exchange, status: number, location: string 
     throw refuse(`and its ${status} would turn a write into a read`, "make that the kubeconfig's server");
   }
   if (redirects === MAX_REDIRECTS) throw refuse("again and again", "check the server's address, and any proxy there");
-  return { ...exchange, origin: to.origin, path: to.pathname + to.search, redirects: redirects + 1 };
+  return { ...request, origin: to.origin, path: to.pathname + to.search, redirects: redirects + 1 };
 }

@@ -8,19 +8,14 @@ import { ApiError } from "../api-error.ts";
 import type { Credential, Credentials } from "../auth/credentials.ts";
 import { connectionFailure } from "../failures.ts";
 import { Pools } from "./pools.ts";
-import { redirected } from "./redirects.ts";
+import { type Route, redirected } from "./redirects.ts";
 import { cutShort, isWebPage, refusalOf } from "./refusals.ts";
 
 const MAX_FAILURE_LENGTH = 64 * 1024;
 /** With zlib's usual 16 KiB, each part costs more in trips to the thread pool than in inflating it. */
 const INFLATED_CHUNK_BYTES = 256 * 1024;
 
-export interface Exchange {
-  /** The server's scheme, host and port. */
-  readonly origin: string;
-  /** With its query. Sent as it is, never normalised. */
-  readonly path: string;
-  readonly method: string;
+export interface Exchange extends Route {
   readonly body?: { readonly type: string; readonly text: string };
   /** The longest wait for the reply to begin, and then for each part of it. */
   readonly silenceMs: number;
@@ -29,8 +24,6 @@ export interface Exchange {
   readonly signal?: AbortSignal;
   /** Called once the request has gone out on an open connection. */
   readonly onSent?: () => void;
-  /** How many redirects led to this request. */
-  readonly redirects?: number;
 }
 
 /** The text of a 2xx reply, as it arrives. It must be read, to its end or not. Reading fails with an ApiError. */
