@@ -28,6 +28,11 @@ export function claimsOverlap(a: Claim, b: Claim): boolean {
   return stemsOf(a).some((stem) => claimCovers(b, stem)) || stemsOf(b).some((stem) => claimCovers(a, stem));
 }
 
+/** The workspace of a namespace within a cluster or a kcp workspace. Without a namespace, it is `parent` itself. */
+export function namespaceWorkspace(parent: string, namespace: string | undefined): string {
+  return namespace ? `${parent}/${namespace}` : parent;
+}
+
 export function isGlob(text: string): boolean {
   return text.includes("*");
 }
