@@ -8,7 +8,7 @@ import type { Link } from "../../internal/nats/connection/link.ts";
 import { checkNatsOptions } from "../../internal/nats/connection/open.ts";
 import type { NatsOptions } from "../../internal/nats/connection/options.ts";
 import type { Campaign } from "../../internal/nats/election/campaign.ts";
-import { GroupKeeper } from "../../internal/nats/groups/admin.ts";
+import { GroupKeeper } from "../../internal/nats/groups/keeper.ts";
 import { joinGroup } from "../../internal/nats/groups/member.ts";
 import { meterConnection, startCampaigns } from "../../internal/nats/publish/publishing.ts";
 import { localFeed } from "../../internal/runtime/local-feed.ts";

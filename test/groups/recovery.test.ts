@@ -1,7 +1,8 @@
 import { cp, rm } from "node:fs/promises";
 import { nanos } from "@nats-io/transport-node";
 import { describe, expect, it } from "vitest";
-import { GroupKeeper, removeGroup } from "../../internal/nats/groups/admin.ts";
+import { removeGroup } from "../../internal/nats/groups/admin.ts";
+import { GroupKeeper } from "../../internal/nats/groups/keeper.ts";
 import { record, setUp, startedBus, streamOf, subjects } from "../bus/harness.ts";
 import { anEvent, eventually, tempDirectory } from "../support/index.ts";
 import { groupsOn } from "./harness.ts";

@@ -1,5 +1,5 @@
 import { createHmac } from "node:crypto";
-import { setImmediate as nextTurn } from "node:timers/promises";
+import { setImmediate as nextTick } from "node:timers/promises";
 import { AckPolicy, type ConsumerConfig, type ConsumerInfo, DeliverPolicy } from "@nats-io/jetstream";
 import { nanos } from "@nats-io/transport-node";
 import { z } from "zod";
@@ -10,11 +10,11 @@ import type { Selector } from "../../runtime/feed.ts";
 import { unless } from "../connection/jetstream-errors.ts";
 import { API_TIMEOUT_MS, type Link, permissionViolation } from "../connection/link.ts";
 
-/** How long the records of a member that has fallen silent wait before they go to another. */
+/** How long the records of a member that has fallen silent wait before they go to another member. */
 export const ACK_WAIT_MS = 10_000;
 
-/** A group's facts are JSON in its consumer's description, since nats-server 2.9 has no consumer metadata. */
-const noteSchema = z.object({
+/** A group's metadata is JSON in its consumer's description, since consumers on nats-server 2.9 have no metadata field. */
+const metadataSchema = z.object({
   group: z.string(),
   /** A name or a glob. */
   workspace: z.string(),
@@ -23,37 +23,41 @@ const noteSchema = z.object({
   epoch: z.string().optional(),
   /** How often the consumer has been made again. */
   replays: z.int(),
-  /** A gone was swept before the group had it. */
+  /** A gone message was swept before the group had received it. */
   lapsed: z.boolean().optional(),
 });
-export type GroupNote = z.infer<typeof noteSchema>;
+export type GroupMetadata = z.infer<typeof metadataSchema>;
 
 /** Undefined for a consumer that is not a group's. */
-export function noteOf({ config }: ConsumerInfo): GroupNote | undefined {
-  return readJson(noteSchema, config.description);
+export function metadataOf({ config }: ConsumerInfo): GroupMetadata | undefined {
+  return readJson(metadataSchema, config.description);
 }
 
-export async function rewriteNote(link: Link, { stream_name, name }: ConsumerInfo, note: GroupNote): Promise<void> {
-  await (await link.manager).consumers.update(stream_name, name, { description: JSON.stringify(note) });
+export async function writeMetadata(
+  link: Link,
+  { stream_name, name }: ConsumerInfo,
+  metadata: GroupMetadata,
+): Promise<void> {
+  await (await link.manager).consumers.update(stream_name, name, { description: JSON.stringify(metadata) });
 }
 
 /** What a member remembers of the consumer, in order to notice that it has gone back or been replaced. */
-interface Sighting {
-  readonly note: GroupNote;
+interface ConsumerState {
+  readonly metadata: GroupMetadata;
   readonly deliveries: number;
 }
 
 /**
- * One member's hold on its group's durable consumer. Members do not coordinate: where two mend it at once, the group
- * is replayed twice, which at-least-once delivery allows.
+ * Creates and checks a group's durable consumer for one member. Members do not coordinate: if two of them replace the
+ * consumer at once, the group is replayed twice, which at-least-once delivery allows.
  */
 export class GroupConsumer {
-  /** Whoever knows the name can pull from the consumer, so it cannot be worked out without the group key. */
+  /** Whoever knows the name can pull from the consumer, so the name cannot be worked out without the group key. */
   readonly name: string;
   readonly #link: Link;
   readonly #filter: string;
-  readonly #identity: Pick<GroupNote, "group" | "workspace" | "topic">;
-  #last: Sighting | undefined;
+  readonly #identity: Pick<GroupMetadata, "group" | "workspace" | "topic">;
+  #last: ConsumerState | undefined;
 
   constructor(link: Link, group: string, selector: Selector, groupKey = "") {
     const { workspace, topic } = selector;
@@ -67,8 +71,8 @@ export class GroupConsumer {
 
   /**
    * Creates the consumer if it is absent, and makes it again if its place in the stream cannot be trusted.
-   * `isReplayed` says that this member, or another since the last call, had to start the group over.
-   * `stopPulling` is called before a new consumer is made: its first records could overtake the news of it.
+   * `isReplayed` says that the group had to start over, in this call or through another member since the last call.
+   * `stopPulling` is called before a new consumer is made, since its first records could arrive before the server's reply.
    */
   async ensure(
     epoch: string | undefined,
@@ -79,33 +83,35 @@ export class GroupConsumer {
     const last = this.#last;
     if (!last) await this.#checkMayAcknowledge();
     const found = await unless("no-consumer", consumers.info(stream, this.name));
-    const note = found && noteOf(found);
-    if (found && note && isSound({ note, deliveries: found.delivered.consumer_seq }, last, epoch)) {
-      if (epoch !== undefined && note.epoch === undefined) await rewriteNote(this.#link, found, { ...note, epoch });
-      this.#last = { note, deliveries: found.delivered.consumer_seq };
-      const isReplayed = last && (last.note.replays !== note.replays || differ(last.note.epoch, note.epoch));
+    const metadata = found && metadataOf(found);
+    if (found && metadata && isSound({ metadata, deliveries: found.delivered.consumer_seq }, last, epoch)) {
+      if (epoch !== undefined && metadata.epoch === undefined)
+        await writeMetadata(this.#link, found, { ...metadata, epoch });
+      this.#last = { metadata, deliveries: found.delivered.consumer_seq };
+      const isReplayed =
+        last && (last.metadata.replays !== metadata.replays || differ(last.metadata.epoch, metadata.epoch));
       return { info: found, isReplayed: isReplayed ?? false };
     }
 
-    const replays = Math.max(note?.replays ?? -1, last?.note.replays ?? -1) + 1;
+    const replays = Math.max(metadata?.replays ?? -1, last?.metadata.replays ?? -1) + 1;
     const fresh = { ...this.#identity, epoch, replays };
     stopPulling();
     if (found) await unless("no-consumer", consumers.delete(stream, this.name));
     const info = await consumers.add(stream, this.#config(fresh));
-    this.#last = { note: fresh, deliveries: info.delivered.consumer_seq };
+    this.#last = { metadata: fresh, deliveries: info.delivered.consumer_seq };
     return { info, isReplayed: found !== undefined || last !== undefined };
   }
 
-  /** So that going back by less than the time between two checks is noticed too. */
-  noteDelivery(number: number): void {
+  /** Counts deliveries between checks, so that a consumer that goes back by only a few deliveries is noticed too. */
+  recordDelivery(number: number): void {
     if (this.#last && number > this.#last.deliveries) this.#last = { ...this.#last, deliveries: number };
   }
 
-  #config(note: GroupNote): Partial<ConsumerConfig> {
+  #config(metadata: GroupMetadata): Partial<ConsumerConfig> {
     return {
       name: this.name,
       durable_name: this.name,
-      description: JSON.stringify(note),
+      description: JSON.stringify(metadata),
       filter_subject: this.#filter,
       deliver_policy: DeliverPolicy.All,
       ack_policy: AckPolicy.Explicit,
@@ -123,16 +129,20 @@ export class GroupConsumer {
     const asked = connection.request(noMessage, "", { timeout: API_TIMEOUT_MS }).catch((error) => {
       refusal = permissionViolation(error);
     });
-    // A refusal comes before the answer to any later request.
-    await Promise.race([asked, connection.flush().then(() => nextTurn())]);
+    // The server sends a permission error before it answers the flush.
+    await Promise.race([asked, connection.flush().then(() => nextTick())]);
     if (refusal) throw refusal;
   }
 }
 
-function isSound({ note, deliveries }: Sighting, last: Sighting | undefined, epoch: string | undefined): boolean {
-  if (note.lapsed || differ(note.epoch, epoch)) return false;
-  if (!last || note.replays > last.note.replays) return true;
-  return note.replays === last.note.replays && deliveries >= last.deliveries;
+function isSound(
+  { metadata, deliveries }: ConsumerState,
+  last: ConsumerState | undefined,
+  epoch: string | undefined,
+): boolean {
+  if (metadata.lapsed || differ(metadata.epoch, epoch)) return false;
+  if (!last || metadata.replays > last.metadata.replays) return true;
+  return metadata.replays === last.metadata.replays && deliveries >= last.deliveries;
 }
 
 function differ(a: string | undefined, b: string | undefined): boolean {

@@ -179,7 +179,7 @@ class Member {
 
   #receive(delivery: Delivery, pulling: AbortSignal): void {
     const { link, selector, consumer } = this.#membership;
-    if (!pulling.aborted) consumer.noteDelivery(delivery.number);
+    if (!pulling.aborted) consumer.recordDelivery(delivery.number);
     const address = link.subjects.parseState(delivery.message.subject);
     const isSelected = address && selectsWorkspace(selector, address.workspace);
     const message = isSelected ? DecodedMessage.from(address, delivery.message.string()) : undefined;

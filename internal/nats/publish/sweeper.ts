@@ -9,7 +9,7 @@ import { MultiMap } from "../../runtime/multi-map.ts";
 import type { FailureLog, Metric, Telemetry } from "../../runtime/telemetry.ts";
 import { unless } from "../connection/jetstream-errors.ts";
 import { type Link, natsProblem } from "../connection/link.ts";
-import { lapseGroup } from "../groups/admin.ts";
+import { lapseGroup } from "../groups/keeper.ts";
 import type { Audit } from "../integrity/audit.ts";
 import type { Copy, Ledger } from "../integrity/ledger.ts";
 import { sweepMark } from "../integrity/removals.ts";
