@@ -25,7 +25,7 @@ export function chart({ samples, versions }: Results): string {
     const heading = `<text class="title" y="12">${title}</text><text class="note" y="29">${unit}</text>`;
     return `<g transform="translate(${x} ${y})">\n${heading}\n${bars(samples[measure] ?? {})}\n</g>`;
   });
-  const caption = `Medians, with the range of the rounds. nats-server ${versions.nats}.`;
+  const caption = `Medians, with the range of the runs. nats-server ${versions.nats}.`;
   return [
     `<svg xmlns="http://www.w3.org/2000/svg" viewBox="0 0 ${width} ${height}" width="${width}" role="img">`,
     "<title>contractbus beside two minimal bridges and the broker's limit</title>",

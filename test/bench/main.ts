@@ -8,7 +8,7 @@ import { buildGoPeer, contractbus, nodePeer } from "./contenders.ts";
 import { MEASURES, type Measure, type Results, type Samples, verdicts } from "./results.ts";
 import type { Bench, NatsProgram, Scenario } from "./scenario.ts";
 import { latency } from "./scenarios/latency.ts";
-import { crowd, growth, replay } from "./scenarios/reading.ts";
+import { growth, manySubscribers, replay } from "./scenarios/reading.ts";
 import { burst, fanOut, start, sustained } from "./scenarios/writing.ts";
 import { figure, growthTable, measuresTable, setting, targetsTable } from "./tables.ts";
 
@@ -19,7 +19,7 @@ const SCENARIOS: Record<string, Scenario> = {
   latency,
   burst,
   replay,
-  crowd,
+  "many-subscribers": manySubscribers,
   growth,
 };
 

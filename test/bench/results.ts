@@ -17,8 +17,8 @@ export const MEASURES = {
   burst: "A busy workspace's burst, ms",
   quietP99: "A quiet workspace meanwhile, p99, ms",
   replay: "Replay, records a second",
-  crowd: "Until every new subscriber is synced, s",
-  crowdRequests: "Requests to the API server meanwhile",
+  manySubscribers: "Until every new subscriber is synced, s",
+  manySubscribersRequests: "Requests to the API server meanwhile",
   smallStreamReplay: "One workspace's replay, small stream, ms",
   largeStreamReplay: "One workspace's replay, tenfold stream, ms",
 } as const;
@@ -60,7 +60,7 @@ const TARGETS: readonly Target[] = [
   { work: "Latency at p99, to a bare watch's", of: against("latencyP99", LIMIT), bound: ["at most", 2] },
   { work: "A quiet workspace's p99, to the burst's time", of: [["quietP99"], ["burst"]], bound: ["at most", 0.05] },
   { work: "Replay, to a bare consumer's", of: against("replay", LIMIT), bound: ["at least", 0.7] },
-  { work: "API requests that new subscribers cause", of: [["crowdRequests"]], bound: ["at most", 0] },
+  { work: "API requests that new subscribers cause", of: [["manySubscribersRequests"]], bound: ["at most", 0] },
   { work: "Time for ten times the objects", of: [["start"], ["tenthStart"]], bound: ["at most", 12] },
   { work: "Memory for ten times the objects", of: [["memory"], ["tenthMemory"]], bound: ["at most", 10] },
 ];

@@ -59,7 +59,7 @@ offer({
   },
 
   /** One connection for each workspace, all at once, and all left open. */
-  async crowd(servers: string, workspaces: string[]) {
+  async manySubscribers(servers: string, workspaces: string[]) {
     const startedAt = performance.now();
     const replays = await Promise.all(workspaces.map(async (name) => replay(await connect({ servers }), name)));
     return { seconds: (performance.now() - startedAt) / 1_000, replays };

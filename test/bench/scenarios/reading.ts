@@ -23,16 +23,16 @@ export const replay: Scenario = async (bench) => {
 };
 
 /** A subscriber for each workspace, each on a connection of its own, all at once. */
-export const crowd: Scenario = async (bench) => {
+export const manySubscribers: Scenario = async (bench) => {
   const input = new Input(tenants(bench.sized(1_000)));
   await whileServed(bench, input, async (url, { playback }) => {
     const requests = playback.requests;
     const { seconds, replays } = await withReader((reader) =>
-      reader.call<{ seconds: number; replays: Replay[] }>("crowd", url, input.namespaces.map(workspaceOf)),
+      reader.call<{ seconds: number; replays: Replay[] }>("manySubscribers", url, input.namespaces.map(workspaceOf)),
     );
     for (const { records } of replays) assert.equal(records, EVENTS_A_WORKSPACE);
-    bench.record("crowd", OURS, seconds);
-    bench.record("crowdRequests", OURS, playback.requests - requests);
+    bench.record("manySubscribers", OURS, seconds);
+    bench.record("manySubscribersRequests", OURS, playback.requests - requests);
   });
 };
 
