@@ -256,8 +256,8 @@ describe("metrics", () => {
     ).toEqual(declared.sort());
   });
 
-  test("are just those of the table in docs/operations.md, with its labels", async () => {
-    const rows = (await text("docs/operations.md")).matchAll(/^\| `((?:contractbus|inferencecache)_\w+)` \|(.*?)\|/gm);
+  test("are just those of the table in docs/monitoring.md, with its labels", async () => {
+    const rows = (await text("docs/monitoring.md")).matchAll(/^\| `((?:contractbus|inferencecache)_\w+)` \|(.*?)\|/gm);
     const documented = Array.from(rows, ([, name, labels]) => [name, (labels.match(/\w+/g) ?? []).sort()]);
     expect(Object.fromEntries(documented)).toEqual(Object.fromEntries(own()));
   });

@@ -92,7 +92,7 @@ test.each(blocksIn("yaml", "yml"))("the YAML at $place loads, as a manifest, val
 });
 
 test("the table of alerts lists just those of the rule file", () => {
-  const { prose } = PAGES.find(({ path }) => path === "docs/operations.md");
+  const { prose } = PAGES.find(({ path }) => path === "docs/monitoring.md");
   expect(prose.match(/(?<=^\| `)Contractbus\w+/gm)).toEqual(ALERTS.map(({ alert }) => alert));
 });
 
