@@ -1,5 +1,33 @@
-/** PowerShell's `>` writes UTF-16. The decoder drops any byte order mark. */
+import { isUtf8 } from "node:buffer";
+import { createTextFileResource } from "cspell-io";
+import { type Document, visit } from "yaml";
+
+const REPLACEMENT_CHARACTER = "\ufffd";
+
+export const NOT_UNICODE = "a key or value is not UTF-8 or UTF-16 text";
+
+/**
+ * Decodes UTF-8, or UTF-16 of either byte order, with or without a byte order mark. Bytes of any other encoding
+ * become U+FFFD, since their code page would be a guess. The library also unpacks gzip.
+ */
 export function decodeText(content: Buffer): string {
-  const mark = content.length < 2 ? 0 : content.readUInt16BE(0);
-  return new TextDecoder(mark === 0xfffe ? "utf-16le" : mark === 0xfeff ? "utf-16be" : "utf-8").decode(content);
+  return createTextFileResource({ url: new URL("file:///"), content: new Uint8Array(content) }).getText();
+}
+
+/** The offset of the first key or value in which `decodeText` replaced a byte. Comments may be in any encoding. */
+export function findUndecoded(document: Document, content: Buffer): number | undefined {
+  // In valid UTF-8, a U+FFFD is what the author wrote.
+  if (isUtf8(content)) return undefined;
+  let offset: number | undefined;
+  visit(document, {
+    Scalar(_, { source, range }) {
+      if (source?.includes(REPLACEMENT_CHARACTER)) offset ??= range?.[0];
+    },
+  });
+  return offset;
+}
+
+/** The number of the line that holds this offset, from 1. */
+export function lineAt(text: string, offset: number): number {
+  return text.slice(0, offset).split("\n").length;
 }

@@ -2,8 +2,11 @@ import { closeSync, openSync, readSync } from "node:fs";
 import { type Document, isCollection, isMap, isScalar, parseDocument, visit, type YAMLError } from "yaml";
 import { codeOf, UsageError } from "../../api/errors.ts";
 import { fold } from "../../api/nearest.ts";
+import { decodeText, findUndecoded, lineAt, NOT_UNICODE } from "../../internal/input/text.ts";
 import { checkTokens, excessIn, FILE_LIMITS, type Refuse } from "./file-limits.ts";
 import { withoutJsonComments } from "./json-comments.ts";
+
+const GZIP_MAGIC = Buffer.of(0x1f, 0x8b);
 
 const READ_PROBLEMS: Readonly<Record<string, string>> = {
   ENOENT: "there is no such file",
@@ -12,7 +15,7 @@ const READ_PROBLEMS: Readonly<Record<string, string>> = {
   EACCES: "permission is denied",
 };
 
-/** The parser's own messages can quote the file, and so a password. */
+/** These replace the parser's own messages, which can quote a line that holds a password. */
 const SYNTAX_PROBLEMS: Readonly<Partial<Record<YAMLError["code"], string>>> = {
   TAB_AS_INDENT: "a tab is used to indent; use spaces",
   MULTIPLE_DOCS: "a second document starts; keep one",
@@ -36,7 +39,8 @@ export function readSettingsFile(path: string, keys: readonly string[]): Setting
     (offset = 0, problem) => {
       throw new UsageError(`${path}, line ${lineAt(text, offset)}: ${problem}`);
     };
-  const written = withoutPasteMarks(withLineFeeds(path, decode(readBytes(path))));
+  const bytes = readBytes(path);
+  const written = withoutPasteMarks(withLineFeeds(path, decodeText(bytes)));
   const text = withoutJsonComments(written, refuseIn(written));
   const refuse = refuseIn(text);
   checkTokens(text, refuse);
@@ -45,9 +49,11 @@ export function readSettingsFile(path: string, keys: readonly string[]): Setting
     customTags: ["null"],
     prettyErrors: false,
     logLevel: "error",
-    // The library compares each key with every other, so `tidyKeys` finds the duplicates.
+    // The library's check for duplicate keys takes quadratic time, so `tidyKeys` checks instead.
     uniqueKeys: false,
   });
+  const undecoded = findUndecoded(document, bytes);
+  if (undecoded !== undefined) refuse(undecoded, `${NOT_UNICODE}; save the file as UTF-8`);
   checkSyntax(document, refuse);
   tidyKeys(document, keys, refuse);
 
@@ -60,11 +66,7 @@ export function readSettingsFile(path: string, keys: readonly string[]): Setting
   return { content: toContent(path, document), lineOf };
 }
 
-function lineAt(text: string, offset: number): number {
-  return text.slice(0, offset).split("\n").length;
-}
-
-/** Also refuses a value that YAML would take for an alias, an anchor or a tag, and so silently drop. */
+/** Refuses a syntax error, and a value that YAML would silently drop because it looks like an alias, anchor or tag. */
 function checkSyntax(document: Document, refuse: Refuse): void {
   for (const { code, pos } of document.errors) {
     refuse(pos[0], SYNTAX_PROBLEMS[code] ?? "this is not YAML or JSON; check the indentation, and quote the value");
@@ -85,7 +87,7 @@ function checkSyntax(document: Document, refuse: Refuse): void {
   });
 }
 
-/** Respells the keys that it knows, and drops those of them that have no value. */
+/** Gives each known key its usual spelling, refuses a repeated key, and drops a key that has no value. */
 function tidyKeys(document: Document, keys: readonly string[], refuse: Refuse): void {
   const spellings = new Map(keys.map((key) => [fold(key), key]));
   visit(document, {
@@ -119,7 +121,9 @@ function readBytes(path: string): Buffer {
   let problem = "it is larger than 1 MiB";
   try {
     const bytes = readAtMost(FILE_LIMITS.bytes + 1, path);
-    if (bytes.length <= FILE_LIMITS.bytes) return bytes;
+    // `decodeText` would unpack a gzip file, to any size.
+    if (bytes.subarray(0, 2).equals(GZIP_MAGIC)) problem = "it is compressed";
+    else if (bytes.length <= FILE_LIMITS.bytes) return bytes;
   } catch (error) {
     const code = codeOf(error);
     problem = READ_PROBLEMS[code] ?? code;
@@ -127,7 +131,7 @@ function readBytes(path: string): Buffer {
   throw new UsageError(`cannot read the settings file ${path}: ${problem}; check --config`);
 }
 
-/** A pipe or a device has no size that could be asked for beforehand. */
+/** Reads up to the limit without asking for the size first, since a pipe or a device has no size. */
 function readAtMost(limit: number, path: string): Buffer {
   const buffer = Buffer.alloc(limit);
   const file = openSync(path, "r");
@@ -143,27 +147,14 @@ function readAtMost(limit: number, path: string): Buffer {
   }
 }
 
-/** UTF-8, UTF-16 with or without a mark, or else the Windows code page. */
-function decode(bytes: Buffer): string {
-  const [first, second] = bytes;
-  let encoding = "utf-8";
-  if ((first === 0xff && second === 0xfe) || second === 0) encoding = "utf-16le";
-  if ((first === 0xfe && second === 0xff) || first === 0) encoding = "utf-16be";
-  try {
-    return new TextDecoder(encoding, { fatal: true }).decode(bytes);
-  } catch {
-    return bytes.toString("latin1");
-  }
-}
-
-/** Takes any kind of line end, even one that has been converted twice. */
+/** Converts every kind of line end to LF, including the CR CR LF of a file that was converted twice. */
 function withLineFeeds(path: string, text: string): string {
   const lines = text.split(/\r{0,3}\n|\r/, FILE_LIMITS.lines + 1);
   if (lines.length <= FILE_LIMITS.lines) return lines.join("\n");
   throw new UsageError(`${path}: it has more than ${FILE_LIMITS.lines} lines; check --config`);
 }
 
-/** What copying from a web page leaves behind: a code fence, and no-break spaces before and after a key. */
+/** Removes what copying from a web page leaves behind: a code fence, and no-break spaces around a key. */
 function withoutPasteMarks(text: string): string {
   return text
     .replace(/^```\w*$/gm, "")

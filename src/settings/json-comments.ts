@@ -1,12 +1,14 @@
-import { createScanner } from "jsonc-parser";
+import { createScanner, stripComments } from "jsonc-parser";
 import type { Refuse } from "./file-limits.ts";
 
-/** In YAML a slash after any other character is text, as in `nats://host` or an unquoted glob. */
-const BEFORE_COMMENT = /[\s{}[\],"']/;
+const COMMENT_STARTS = ["//", "/*"];
 
-/** YAML reads JSON, trailing commas included, but not its editors' comments. This removes them, and keeps the lines. */
+/**
+ * Removes JSON's comments, and keeps the line numbers. The YAML parser reads the rest of JSON, trailing commas included.
+ * `stripComments` cannot be given the whole file, since a file in braces may also use YAML's forms of text.
+ */
 export function withoutJsonComments(text: string, refuse: Refuse): string {
-  if (!/^(\{|\/[/*])/.test(text.trimStart())) return text;
+  if (!["{", ...COMMENT_STARTS].some((start) => text.trimStart().startsWith(start))) return text;
   const scanner = createScanner(text);
   const kept: string[] = [];
   let keptTo = 0;
@@ -17,17 +19,18 @@ export function withoutJsonComments(text: string, refuse: Refuse): string {
       continue;
     }
     scanner.scan();
-    if (!text.startsWith("//", start) && !text.startsWith("/*", start)) continue;
+    if (!COMMENT_STARTS.includes(text.slice(start, start + 2))) continue;
     if (scanner.getTokenError()) refuse(start, "a comment is not closed; end it with */");
-    kept.push(text.slice(keptTo, start), text.slice(start, scanner.getPosition()).replace(/[^\n]+/g, ""));
+    kept.push(text.slice(keptTo, start), stripComments(text.slice(start, scanner.getPosition()), ""));
     keptTo = scanner.getPosition();
   }
   return kept.join("") + text.slice(keptTo);
 }
 
-/** A file in braces may be YAML, which has two kinds of text that a JSON scanner would take a comment from. */
+/** YAML has slashes that begin no comment: within an unquoted value, such as `nats://host`, and in single quotes. */
 function lengthOfYamlText(text: string, start: number): number {
-  if (text[start] === "/") return BEFORE_COMMENT.test(text[start - 1] ?? " ") ? 0 : 1;
+  // White space is trimmed to the empty string, which every string includes.
+  if (text[start] === "/") return `{}[],"'`.includes(text.charAt(start - 1).trim()) ? 0 : 1;
   if (text[start] !== "'") return 0;
   const quoted = text.slice(start, text.indexOf("'", start + 1) + 1);
   return quoted.includes("\n") ? 0 : quoted.length;

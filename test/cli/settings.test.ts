@@ -1,6 +1,7 @@
 import { mkdtempSync, rmSync, writeFileSync } from "node:fs";
 import { homedir, tmpdir } from "node:os";
 import { join, resolve } from "node:path";
+import { gzipSync } from "node:zlib";
 import { afterAll, describe, expect, it } from "vitest";
 import { UsageError } from "../../api/errors.ts";
 import { checkOptions } from "../../internal/input/option-rules.ts";
@@ -146,7 +147,9 @@ describe("a settings file", () => {
     ["UTF-16LE", Buffer.from(`\ufeff${yaml}`, "utf16le")],
     ["UTF-16BE", Buffer.from(`\ufeff${yaml}`, "utf16le").swap16()],
     ["UTF-16 with no mark", Buffer.from(json, "utf16le")],
-    ["Latin-1", Buffer.from(yaml, "latin1")],
+    ["UTF-16BE with no mark", Buffer.from(yaml, "utf16le").swap16()],
+    ["Latin-1 in a comment", Buffer.concat([Buffer.from("# café\n", "latin1"), Buffer.from(yaml)])],
+    ["Latin-1 in a JSON comment", Buffer.concat([Buffer.from("/* é */ // é\n", "latin1"), Buffer.from(json)])],
     ["JSON with comments", `// ours\n${json.replace("3,", "3, // odd\n/* all\nof it */").replace("]", ",],")}`],
     ["quoted numbers and switches", yaml.replace("3", '"3"').replace("true", "'Yes'")],
     ["the flags' spelling", yaml.replace("clusterName", "cluster-name").replace("allowWrites", "--allow-writes")],
@@ -159,6 +162,27 @@ describe("a settings file", () => {
       allowWrites: true,
       topics: ["events", "cache"],
     });
+  });
+
+  it.each([
+    ["YAML", yaml],
+    ["JSON", json],
+  ])("in %s is refused if a value is in a legacy code page", (_, content) => {
+    expect(refusal(() => fromFile(Buffer.from(content, "latin1")))).toBe(
+      "bus.yaml, line 2: a key or value is not UTF-8 or UTF-16 text; save the file as UTF-8",
+    );
+  });
+
+  it("keeps a replacement character that is written in UTF-8", () => {
+    expect(fromFile("password: a\ufffd")).toEqual({ password: "a\ufffd" });
+  });
+
+  it("is not unpacked", () => {
+    expect(refusal(() => fromFile(gzipSync(yaml)))).toContain("bus.yaml: it is compressed");
+  });
+
+  it("keeps its line numbers after a comment of several lines", () => {
+    expect(refusal(() => fromFile('{ /* a\nb\n*/ // c\n"leaseTtl": 1 }'))).toContain("bus.yaml, line 4: leaseTtl");
   });
 
   it("may be empty", () => {

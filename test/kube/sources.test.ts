@@ -131,6 +131,9 @@ describe("a kubeconfig", () => {
   test.each<[string, string | Buffer]>([
     ["with a byte order mark and CRLF", `\ufeff${text.replaceAll("\n", "\r\n")}`],
     ["in UTF-16", Buffer.from(`\ufeff${text}`, "utf16le")],
+    ["in UTF-16BE", Buffer.from(`\ufeff${text}`, "utf16le").swap16()],
+    ["in UTF-16 with no byte order mark", Buffer.from(text, "utf16le")],
+    ["with Latin-1 in a comment", Buffer.from(`# café\n${text}`, "latin1")],
     ["as JSON", JSON.stringify(parse(text), null, "\t")],
     ["with nulls and unknown keys", `${text}current-context: null\npreferences: {}\n`],
     ["with no scheme on its server", text.replace("https://", "")],
@@ -165,8 +168,9 @@ describe("a kubeconfig", () => {
     expect(logs.text()).not.toContain("secret");
   });
 
-  test.each<[string, string, RegExp]>([
+  test.each<[string, string | Buffer, RegExp]>([
     ["is empty", "", /has no contexts/],
+    ["has Latin-1 in a value", Buffer.from(`# é\nx: secreté\n${text}`, "latin1"), /at line 2, .* is not UTF-8/],
     ["is not YAML", text.replace("token: secret", 'token: "secret'), /not a valid kubeconfig: .* at line \d+/],
     ["is something else", "- secret", /not a valid kubeconfig/],
     ["has a wrong type", server.kubeconfigText({ exec: { args: "secret" } }), /users.0.user.exec.args/],

@@ -2,7 +2,7 @@ import { type Document, isCollection, parseAllDocuments, visit } from "yaml";
 import { z } from "zod";
 import { firstProblem } from "../../../api/check.ts";
 import { UsageError } from "../../../api/errors.ts";
-import { decodeText } from "../../input/text.ts";
+import { decodeText, findUndecoded, lineAt, NOT_UNICODE } from "../../input/text.ts";
 
 /** Enough for a thousand contexts that share anchors, and too few for aliases that multiply. */
 const MAX_ALIASES = 10_000;
@@ -91,6 +91,8 @@ export function parseKubeconfig(path: string, content: Buffer): KubeconfigFile {
     new UsageError(`${JSON.stringify(path)} is not a valid kubeconfig: ${why}. Mend it, or export it again.`);
   const source = decodeText(content).replace(/\r\n?/g, "\n");
   const [document, ...others] = parseAllDocuments(source, { merge: true, uniqueKeys: false, logLevel: "error" });
+  const undecoded = document && findUndecoded(document, content);
+  if (undecoded !== undefined) throw refuse(`at line ${lineAt(source, undecoded)}, ${NOT_UNICODE}; save it as UTF-8`);
   // The parser's own messages quote the line, which may hold a token.
   const [error] = document?.errors ?? [];
   if (error) {
