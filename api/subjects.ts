@@ -143,3 +143,7 @@ export function matchesFilter(subject: string, filter: string): boolean {
 function tokenOrAny(text: string | undefined): string {
   return text === undefined ? "*" : encodeToken(text);
 }
+
+export function lastToken(subject: string): string {
+  return subject.slice(subject.lastIndexOf(".") + 1);
+}

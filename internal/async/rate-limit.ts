@@ -3,7 +3,7 @@ export interface Rate {
   readonly perSecond: number;
 }
 
-/** A token bucket for each key. It holds only the keys that were used of late. */
+/** A token bucket for each key. It holds only the keys that were used recently. */
 export class RateLimit {
   readonly #costMs: number;
   readonly #burstMs: number;
@@ -17,15 +17,21 @@ export class RateLimit {
 
   /** Takes a token, if the key has one left. */
   admits(key: string): boolean {
+    return this.reserve(key, 0) <= 0;
+  }
+
+  /** Returns how long until the key's next token, and takes that token unless the wait is longer than `atMostMs`. */
+  reserve(key: string, atMostMs = Number.POSITIVE_INFINITY): number {
     const now = Math.floor(performance.now());
     for (const [idle, fullAt] of this.#fullAt) {
       if (fullAt > now) break;
       this.#fullAt.delete(idle);
     }
     const fullAt = Math.max(now, this.#fullAt.get(key) ?? now) + this.#costMs;
-    if (fullAt - now > this.#burstMs) return false;
+    const waitMs = fullAt - now - this.#burstMs;
+    if (waitMs > atMostMs) return waitMs;
     this.#fullAt.delete(key);
     this.#fullAt.set(key, fullAt);
-    return true;
+    return waitMs;
   }
 }

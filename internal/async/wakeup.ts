@@ -1,29 +1,44 @@
 import { MAX_TIMER_MS } from "./timers.ts";
 
-/** Lets one loop sleep until it has something to do. A `fire` while it is awake cuts its next sleep short. */
+/** Lets code sleep until something that it waits for has happened, so that it need not poll. */
 export class Wakeup {
+  readonly #sleepers = new Set<() => void>();
   #fired = false;
-  #wake: (() => void) | undefined;
+  #soon: NodeJS.Immediate | undefined;
 
   fire(): void {
     this.#fired = true;
-    this.#wake?.();
+    for (const check of this.#sleepers) check();
   }
 
+  /** Fires once for all the calls in this pass of the event loop, which suits frequent changes and many sleepers. */
+  fireSoon(): void {
+    this.#soon ??= setImmediate(() => {
+      this.#soon = undefined;
+      this.fire();
+    });
+  }
+
+  /** Sleeps until the next `fire`. It is for one loop: a `fire` while the loop is awake cuts its next sleep short. */
   async wait(atMostMs: number, signal: AbortSignal): Promise<void> {
-    if (!this.#fired && !signal.aborted) {
-      await new Promise<void>((resolve) => {
-        const wake = (): void => {
-          clearTimeout(timer);
-          signal.removeEventListener("abort", wake);
-          this.#wake = undefined;
-          resolve();
-        };
-        const timer = setTimeout(wake, Math.min(atMostMs, MAX_TIMER_MS));
-        signal.addEventListener("abort", wake);
-        this.#wake = wake;
-      });
-    }
+    await this.until(() => this.#fired, atMostMs, signal);
     this.#fired = false;
+  }
+
+  /** Sleeps until `isMet`, which is asked now and at each `fire`. Any number of callers may sleep at once. */
+  until(isMet: () => boolean, atMostMs: number, signal: AbortSignal): Promise<void> {
+    if (signal.aborted || isMet()) return Promise.resolve();
+    return new Promise((resolve) => {
+      const check = (): unknown => isMet() && wake();
+      const wake = (): void => {
+        clearTimeout(timer);
+        signal.removeEventListener("abort", wake);
+        this.#sleepers.delete(check);
+        resolve();
+      };
+      const timer = setTimeout(wake, Math.min(atMostMs, MAX_TIMER_MS));
+      signal.addEventListener("abort", wake);
+      this.#sleepers.add(check);
+    });
   }
 }

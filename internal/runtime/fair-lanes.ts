@@ -30,17 +30,17 @@ class Fifo<Item> {
   }
 }
 
-/** First in, first out within a lane; the lanes take turns. Pushing and shifting cost the same at any size. */
+/** First in, first out within a lane, and round robin between lanes. Pushing and shifting cost the same at any size. */
 export class FairLanes<Item extends { readonly lane: string }> {
   readonly #lanes = new Map<string, Fifo<Item>>();
-  readonly #turns = new Fifo<Fifo<Item>>();
-  readonly #turnLength: number;
-  #takenThisTurn = 0;
+  readonly #rotation = new Fifo<Fifo<Item>>();
+  readonly #quantum: number;
+  #taken = 0;
   #size = 0;
 
-  /** A turn is up to `turnLength` items. */
-  constructor(turnLength = 1) {
-    this.#turnLength = turnLength;
+  /** A lane gives up to `quantum` items before the next lane is served. */
+  constructor(quantum = 1) {
+    this.#quantum = quantum;
   }
 
   get size(): number {
@@ -52,26 +52,26 @@ export class FairLanes<Item extends { readonly lane: string }> {
     if (!lane) {
       lane = new Fifo();
       this.#lanes.set(item.lane, lane);
-      this.#turns.push(lane);
+      this.#rotation.push(lane);
     }
     lane.push(item);
     this.#size++;
   }
 
   shift(): Item | undefined {
-    const lane = this.#turns.first;
+    const lane = this.#rotation.first;
     const item = lane?.shift();
     if (!lane || !item) return undefined;
     this.#size--;
-    if (lane.first && ++this.#takenThisTurn < this.#turnLength) return item;
-    this.#takenThisTurn = 0;
-    this.#turns.shift();
-    if (lane.first) this.#turns.push(lane);
+    if (lane.first && ++this.#taken < this.#quantum) return item;
+    this.#taken = 0;
+    this.#rotation.shift();
+    if (lane.first) this.#rotation.push(lane);
     else this.#lanes.delete(item.lane);
     return item;
   }
 
   *[Symbol.iterator](): Iterator<Item> {
-    for (const lane of this.#turns) yield* lane;
+    for (const lane of this.#rotation) yield* lane;
   }
 }

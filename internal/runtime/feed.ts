@@ -20,11 +20,14 @@ export interface Entry {
   readonly gone: boolean;
   /** Each call gives a copy that nobody else holds. */
   read(): Change;
-  /** Set by a feed that keeps unfinished work itself: it calls `run` once and sees to any retry. Its gones all pass. */
+  /**
+   * Set by a feed that keeps unfinished work itself, as a group does. It calls `run` once, and sees to any retry.
+   * Such a feed's gones reach the observer even if the observer has never seen the record.
+   */
   attempt?(run: () => Promise<Outcome>): Promise<void>;
 }
 
-/** `replaying`: the source is well, and its records are on their way. A new subscriber is not told of that. */
+/** `replaying`: the source is well, and its records are on their way. A new subscriber is not told of this state. */
 export type FeedStatus = Status | { readonly type: "replaying"; readonly source?: string };
 
 export interface FeedSink {

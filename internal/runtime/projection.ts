@@ -8,8 +8,8 @@ export interface Input<Value> {
   /** A CRD that is not installed counts as having no objects. */
   readonly optional?: boolean;
   /**
-   * Set where each object is in one workspace or another by its scope, and none needs the others: the topic is then
-   * served wherever any one such input is.
+   * Set if the input's records do not need the other inputs. The topic is then served in any workspace that can hold
+   * one such input, even if the others are of another scope.
    */
   readonly standalone?: boolean;
   /** Set where another topic reads the same objects, and counts and logs the unreadable ones. */

@@ -1,14 +1,14 @@
-import { setImmediate as nextTurn } from "node:timers/promises";
+import { setImmediate as yieldToEventLoop } from "node:timers/promises";
 import PQueue from "p-queue";
 import { TerminalError } from "../../api/errors.ts";
 import { type BackoffPolicy, backoffMs, RECORD_BACKOFF } from "../async/backoff.ts";
 import { MAX_TIMER_MS, settledWithin } from "../async/timers.ts";
 import { FairLanes } from "./fair-lanes.ts";
 
-/** Handlers that never wait for I/O give the event loop a turn this often, so that they hold up nobody else. */
+/** Handlers that never wait for I/O yield to the event loop this often, so that they hold up nobody else. */
 const TIME_SLICE_MS = 5;
 
-/** A handler may hang, or be the very one that awaits `close`. */
+/** `close` waits no longer than this, since a handler may hang, or may itself be awaiting `close`. */
 const CLOSE_GRACE_MS = 5_000;
 
 interface ReconcileResult {
@@ -21,8 +21,8 @@ export type Outcome = ReconcileResult | undefined | void;
 
 export interface ReconcileQueueOptions {
   readonly concurrency: number;
-  /** How many keys a lane may start before the next lane's turn; 1 by default. */
-  readonly turnLength?: number;
+  /** How many keys a lane may start before the next lane is served; 1 by default. */
+  readonly quantum?: number;
   readonly backoff?: BackoffPolicy;
   /** A throw is retried with backoff, unless it is a TerminalError. */
   reconcile(key: string, lane: string): Outcome | Promise<Outcome>;
@@ -36,7 +36,7 @@ interface Job {
   readonly key: string;
   readonly lane: string;
   state: "ready" | "running" | "delayed" | "dropped";
-  /** Numbers the oldest request that no run has begun to serve; 0 if there is none. */
+  /** The number of the oldest `add` of this key that no run has begun to serve; 0 if there is none. */
   ticket: number;
   readyAt: number;
   failures: number;
@@ -49,7 +49,7 @@ interface Barrier {
   readonly passed: () => void;
 }
 
-/** Runs each key once at a time, and again if it was added meanwhile. Lanes take turns, so none can starve another. */
+/** Runs each key once at a time, and again if it was added meanwhile. Lanes are served round robin, so none starves. */
 export class ReconcileQueue {
   readonly #options: ReconcileQueueOptions;
   readonly #pool: PQueue;
@@ -61,14 +61,14 @@ export class ReconcileQueue {
   #lastTicket = 0;
   #openTickets = 0;
   #sliceEndsAt = 0;
-  #turn: Promise<void> | undefined;
-  /** The queue ran dry and let others run, so its next key need not wait for a turn, and grow old in memory. */
+  #yielding: Promise<void> | undefined;
+  /** The queue has been empty since it last ran, so its next key need not yield first, and grow old in memory. */
   #hasRested = false;
   #closed = false;
 
   constructor(options: ReconcileQueueOptions) {
     this.#options = options;
-    this.#ready = new FairLanes(options.turnLength);
+    this.#ready = new FairLanes(options.quantum);
     this.#pool = new PQueue({ concurrency: options.concurrency });
   }
 
@@ -115,7 +115,7 @@ export class ReconcileQueue {
     this.#settle(job.ticket);
   }
 
-  /** Calls back once each key added so far has had one attempt, before any further run starts. Returns a cancel. */
+  /** Calls back once each key added so far has had one attempt, before any further run starts. Returns a function that cancels it. */
   afterAttempts(passed: () => void): () => void {
     const barrier = { lastTicket: this.#lastTicket, remaining: this.#openTickets, passed };
     if (barrier.remaining === 0) passed();
@@ -170,11 +170,11 @@ export class ReconcileQueue {
   }
 
   #nextSlice(): Promise<void> {
-    this.#turn ??= nextTurn().then(() => {
-      this.#turn = undefined;
+    this.#yielding ??= yieldToEventLoop().then(() => {
+      this.#yielding = undefined;
       this.#startSlice();
     });
-    return this.#turn;
+    return this.#yielding;
   }
 
   #startSlice(): void {
@@ -211,7 +211,7 @@ export class ReconcileQueue {
   }
 
   #discardDropped(): void {
-    const kept = new FairLanes<Job>(this.#options.turnLength);
+    const kept = new FairLanes<Job>(this.#options.quantum);
     for (const job of this.#ready) if (job.state === "ready") kept.push(job);
     this.#ready = kept;
     this.#dropped = 0;

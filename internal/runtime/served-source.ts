@@ -1,4 +1,5 @@
 import type { TopicName } from "../../api/topics.ts";
+import type { Wakeup } from "../async/wakeup.ts";
 import type { LocalSource } from "./local-feed.ts";
 import type { Projection } from "./projection.ts";
 import type { Source } from "./source.ts";
@@ -7,10 +8,11 @@ import { TopicState } from "./topic-state.ts";
 
 export type TopicStates = ReadonlyMap<TopicName, TopicState>;
 
-/** A source and its topics. It watches, and holds objects, only while it is led or once it has been observed in process. */
+/** A source and its topics. It watches only while this process leads it, or once an embedded subscriber has read it. */
 export class ServedSource<Kind extends Source = Source> implements LocalSource {
   readonly source: Kind;
   readonly projections: readonly Projection[];
+  readonly topics: readonly TopicName[];
   readonly telemetry: Telemetry;
   #states: TopicStates | undefined;
   #holders = 0;
@@ -19,6 +21,7 @@ export class ServedSource<Kind extends Source = Source> implements LocalSource {
   constructor(source: Kind, projections: readonly Projection[], telemetry: Telemetry) {
     this.source = source;
     this.projections = projections;
+    this.topics = projections.map(({ topic }) => topic);
     this.telemetry = telemetry;
   }
 
@@ -33,13 +36,17 @@ export class ServedSource<Kind extends Source = Source> implements LocalSource {
     return this.#start().get(topic);
   }
 
-  /** Has every topic listed from now on, and watched until `signal` aborts. */
-  hold(signal: AbortSignal): TopicStates {
+  /** Lists every topic afresh, and watches it until `signal` aborts. `progress` is fired when a health may differ. */
+  hold(signal: AbortSignal, progress?: Wakeup): TopicStates {
     signal.throwIfAborted();
     for (const state of this.#states?.values() ?? []) state.relist();
     this.#holders++;
     signal.addEventListener("abort", () => --this.#holders === 0 && !this.#pinned && this.#stop());
-    return this.#start();
+    const states = this.#start();
+    for (const state of states.values()) {
+      signal.addEventListener("abort", state.listen({ healthChanged: () => progress?.fireSoon() }));
+    }
+    return states;
   }
 
   close(): void {

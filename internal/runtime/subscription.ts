@@ -52,7 +52,7 @@ export class QueuedSubscription implements OpenSubscription {
   readonly #closing = childController();
   readonly #context = { signal: this.#closing.signal };
   readonly #latest = new Map<string, Entry>();
-  /** Records whose gone the observer is owed. */
+  /** The records that the observer has seen, and so must be told the gone of. */
   readonly #known = new Set<string>();
 
   constructor(feed: Feed, selector: Selector, observer: Observer, options: SubscriptionOptions, log: Logger) {

@@ -10,8 +10,8 @@ const REJECTED: Metric = { name: "contractbus_rejected_objects_total", help: "Ob
 const UNREADABLE: Metric = { name: "contractbus_unreadable_objects", help: "Objects that are unreadable now." };
 const EXCLUDED: Metric = { name: "contractbus_excluded", help: "Candidates that have no record, by reason." };
 
-/** One change may reach any number of records. A workspace gets so many a turn, a few milliseconds' work. */
-const RECORDS_A_TURN = 500;
+/** One change may reach any number of records. A workspace flushes so many at a time, a few milliseconds' work. */
+const RECORDS_PER_SLICE = 500;
 
 const MIXED_SCOPES = {
   ready: false,
@@ -20,7 +20,7 @@ const MIXED_SCOPES = {
 } as const satisfies Health;
 
 export interface TopicListener {
-  readonly changed: RecordListener;
+  readonly changed?: RecordListener;
   /** Called after the records that the new health vouches for. */
   healthChanged(): void;
   /** An unreadable object was deleted, replaced or mended. */
@@ -43,7 +43,7 @@ export class TopicState {
   readonly #unflushed = new Set<WorkspaceState>();
   readonly #listeners = new Set<TopicListener>();
   readonly #halfFlushed = new Set<WorkspaceState>();
-  #nextTurn: NodeJS.Immediate | undefined;
+  #nextSlice: NodeJS.Immediate | undefined;
 
   constructor(source: Source, projection: Projection, telemetry: Telemetry) {
     this.topic = projection.topic;
@@ -111,7 +111,7 @@ export class TopicState {
     for (const { watch } of this.#watches) watch.stop();
     for (const withdraw of this.#withdrawGauges) withdraw();
     this.#listeners.clear();
-    clearImmediate(this.#nextTurn);
+    clearImmediate(this.#nextSlice);
   }
 
   #apply(input: string, batch: readonly ObjectChange[]): void {
@@ -130,7 +130,7 @@ export class TopicState {
         this.#telemetry.log.warn({ workspace: workspace.name, ...after }, "cannot read an object; the rest flow on");
       }
     }
-    this.#flush(touched, mended.size > 0 ? "at once" : "in turns");
+    this.#flush(touched, mended.size > 0 ? "at once" : "in slices");
     for (const name of mended) for (const listener of this.#listeners) listener.rejectionEnded?.(name);
   }
 
@@ -156,32 +156,32 @@ export class TopicState {
     return workspace;
   }
 
-  /** Listeners compare all of a workspace after its first records, a new health or a mended object: those go at once. */
-  #flush(workspaces: Iterable<WorkspaceState>, pace: "at once" | "in turns"): void {
+  /** After a workspace's first records, a new health or a mended object, listeners compare all of it. So those flush at once. */
+  #flush(workspaces: Iterable<WorkspaceState>, pace: "at once" | "in slices"): void {
     for (const workspace of workspaces) {
       this.#halfFlushed.delete(workspace);
       if (!this.health(workspace.name).ready) {
         workspace.compact();
         continue;
       }
-      const limit = pace === "in turns" && workspace.records.size > 0 ? RECORDS_A_TURN : Number.POSITIVE_INFINITY;
+      const limit = pace === "in slices" && workspace.records.size > 0 ? RECORDS_PER_SLICE : Number.POSITIVE_INFINITY;
       if (workspace.flush(this.#announce, limit)) {
         this.#unflushed.delete(workspace);
         if (workspace.isEmpty) this.#workspaces.delete(workspace.name);
       } else {
         this.#halfFlushed.add(workspace);
-        this.#nextTurn ??= setImmediate(() => this.#flushMore());
+        this.#nextSlice ??= setImmediate(() => this.#flushMore());
       }
     }
   }
 
   #flushMore(): void {
-    this.#nextTurn = undefined;
-    this.#flush([...this.#halfFlushed], "in turns");
+    this.#nextSlice = undefined;
+    this.#flush([...this.#halfFlushed], "in slices");
   }
 
   readonly #announce = (before: StateRecord | undefined, after: StateRecord | undefined): void => {
-    for (const listener of this.#listeners) listener.changed(before, after);
+    for (const listener of this.#listeners) listener.changed?.(before, after);
   };
 
   #sum(count: (workspace: WorkspaceState) => number): number {

@@ -88,7 +88,7 @@ export class WorkspaceState {
     this.#touch(this.#join.restore?.(data));
   }
 
-  /** Brings up to `limit` records in line with the tables, and tells of each that really differs. Says if that was all. */
+  /** Brings up to `limit` records in line with the tables, and tells of each that differs. Says whether none is left. */
   flush(listener: RecordListener, limit: number): boolean {
     const { topic } = this.#projection;
     const isAll = this.#dirty.size <= limit;
@@ -112,7 +112,7 @@ export class WorkspaceState {
     return isAll;
   }
 
-  /** Forgets ids that came and went since the last flush, so that a long wait for one takes no more memory. */
+  /** Forgets ids that came and went since the last flush, so that memory does not grow while flushes are held up. */
   compact(): void {
     let objects = this.records.size;
     for (const table of this.#tables.values()) objects += table.values.size;

@@ -1,9 +1,9 @@
 // What JetStream will let the bus and its subscribers do. Most of its limits cannot be read, so they are tried.
 import type { StreamInfo } from "@nats-io/jetstream";
 import { ContractBusError } from "../../api/errors.ts";
+import { askReport } from "../../internal/nats/admin/ask-leader.ts";
 import type { Link } from "../../internal/nats/connection/link.ts";
 import { LeaseBucket } from "../../internal/nats/election/lease-bucket.ts";
-import { askReport } from "../../internal/nats/services/source-report.ts";
 import { checkNoStreamElsewhere } from "../../internal/nats/stream/domains.ts";
 import {
   checkStream,

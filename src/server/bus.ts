@@ -1,7 +1,8 @@
 import { ClosedError, UsageError } from "../../api/errors.ts";
 import { deferred } from "../../internal/async/deferred.ts";
 import { childController } from "../../internal/async/signals.ts";
-import { pause, settledWithin } from "../../internal/async/timers.ts";
+import { settledWithin } from "../../internal/async/timers.ts";
+import { Wakeup } from "../../internal/async/wakeup.ts";
 import { checkOptions } from "../../internal/input/option-rules.ts";
 import type { KubeSource } from "../../internal/kube/kube-source.ts";
 import type { Link } from "../../internal/nats/connection/link.ts";
@@ -10,26 +11,32 @@ import type { NatsOptions } from "../../internal/nats/connection/options.ts";
 import type { Campaign } from "../../internal/nats/election/campaign.ts";
 import { GroupKeeper } from "../../internal/nats/groups/keeper.ts";
 import { joinGroup } from "../../internal/nats/groups/member.ts";
-import { meterConnection, startCampaigns } from "../../internal/nats/publish/publishing.ts";
+import type { Term } from "../../internal/nats/publish/term.ts";
 import { localFeed } from "../../internal/runtime/local-feed.ts";
 import { ServedSource } from "../../internal/runtime/served-source.ts";
-import { FailureLog, Telemetry } from "../../internal/runtime/telemetry.ts";
+import { FailureLog, type Metric, Telemetry } from "../../internal/runtime/telemetry.ts";
 import { type BusClient, busClient, type Workspace, type Workspaces } from "../client/workspaces.ts";
 import { DEFAULTS } from "../settings/defaults.ts";
 import type { BusOptions } from "../settings/options.ts";
 import { OPTION_RULES } from "../settings/rules.ts";
-import { checkSnapshotUrls } from "./cache.ts";
+import { answerAdminRequests } from "./admin-requests.ts";
+import { checkSnapshotUrls, pollCacheSnapshot } from "./cache.ts";
+import { startCampaigns } from "./campaigns.ts";
 import { joinNats } from "./join-nats.ts";
-import { DUTIES, type DutyContext } from "./leader-tasks.ts";
+import type { LeaderContext } from "./leader-context.ts";
 import { PrometheusMeter } from "./metrics.ts";
 import { isReady, type Readiness } from "./readiness.ts";
 import { meterReadiness } from "./readiness-metrics.ts";
+import { campaignReadiness, localReadiness } from "./source-readiness.ts";
 import { openSources } from "./sources.ts";
-import { campaignStanding, localStanding } from "./standings.ts";
 import { projectionsOf } from "./topics.ts";
-import { localCommands } from "./writes.ts";
+import { localCommands, serveCommands } from "./writes.ts";
 
-const READY_POLL_MS = 10;
+/** A few causes of not being ready end without any event, as when NATS stops refusing a subscription. */
+const READY_RECHECK_MS = 1_000;
+const CONNECTED: Metric = { name: "contractbus_nats_connected", help: "1 while the connection to NATS is up." };
+/** What a source's leader does beside publishing. A task may return a promise of its end. */
+const LEADER_TASKS = [serveCommands, answerAdminRequests, pollCacheSnapshot];
 /** How long a closing bus works on the writes that it has taken. */
 const LAST_WRITES_MS = 2_000;
 
@@ -63,10 +70,12 @@ class EmbeddedBus implements Bus {
   readonly #client: BusClient;
   readonly #stopping = childController();
   readonly #closed = deferred<void>();
+  readonly #progress = new Wakeup();
   readonly #problems = new Map<Served, ReadonlyMap<string, string>>();
-  #campaigns: ReadonlyMap<Served, Campaign> = new Map();
+  #campaigns: ReadonlyMap<Served, Campaign<Term>> = new Map();
   #link: Link | undefined;
-  #dutiesEnded = Promise.resolve();
+  #tasksEnded = Promise.resolve();
+  #hasStarted = false;
   #started: Promise<void> | undefined;
   #stopped: Promise<void> | undefined;
 
@@ -123,9 +132,9 @@ class EmbeddedBus implements Bus {
     const hasNats = this.#options.nats !== undefined;
     const nats = hasNats ? (this.#link?.connected ? "connected" : "disconnected") : "off";
     const sources = this.#sources.map((served) => {
-      const standing = hasNats ? campaignStanding(served, this.#campaigns.get(served)) : localStanding(served);
-      const problems = { ...standing.problems, ...Object.fromEntries(this.#problems.get(served) ?? []) };
-      return { name: served.source.name, ...standing, problems };
+      const own = hasNats ? campaignReadiness(served, this.#campaigns.get(served)) : localReadiness(served);
+      const problems = { ...own.problems, ...Object.fromEntries(this.#problems.get(served) ?? []) };
+      return { name: served.source.name, ...own, problems };
     });
     const natsDetail = this.#link ? this.#link.connectionProblem() : this.#joinFailures.cause;
     const ready = !this.#stopping.signal.aborted && natsDetail === undefined && isReady(nats, sources);
@@ -140,14 +149,16 @@ class EmbeddedBus implements Bus {
     const { signal } = this.#stopping;
     signal.throwIfAborted();
     if (this.#options.nats) await this.#publish(this.#options.nats);
-    else for (const served of this.#sources) this.#startDuties(served, served.hold(signal), signal);
-    while (true) {
-      for (const { role } of this.#campaigns.values()) if (role.role === "refused") throw role.error;
-      if (this.readiness().ready) break;
-      await pause(READY_POLL_MS, signal);
+    else for (const served of this.#sources) this.#startTasks(served, served.hold(signal, this.#progress), signal);
+    const refusal = (): Error | undefined =>
+      Array.from(this.#campaigns.values(), ({ role }) => role).find((role) => role.role === "refused")?.error;
+    const isDecided = (): boolean => refusal() !== undefined || this.readiness().ready;
+    while (!isDecided()) {
+      await this.#progress.until(isDecided, READY_RECHECK_MS, signal);
       signal.throwIfAborted();
     }
-    for (const campaign of this.#campaigns.values()) campaign.logRefusals();
+    if (refusal()) throw refusal();
+    this.#hasStarted = true;
   }
 
   async #publish(nats: NatsOptions): Promise<void> {
@@ -155,33 +166,40 @@ class EmbeddedBus implements Bus {
     const { leaseTtlMs = DEFAULTS.leaseTtlMs, goneTtlMs = DEFAULTS.goneTtlMs } = this.#options;
     const { signal } = this.#stopping;
     const storage = { replicas: streamReplicas, storage: streamStorage, maxBytes: this.#options.streamMaxBytes };
-    const settings = { storage, leaseTtlMs, goneTtlMs };
-    meterConnection(this.#telemetry, () => this.#link);
+    const settings = { storage, leaseTtlMs, goneTtlMs, progress: this.#progress, logsRefusals: () => this.#hasStarted };
+    this.#telemetry.gauge(CONNECTED, () => Number(this.#link?.connected ?? false));
     const link = await joinNats(nats, storage, { log: this.#telemetry.log, failureLog: this.#joinFailures }, signal);
     this.#link = link;
     void link.connection.closed().then((error) => error && this.#stop(error));
     void new GroupKeeper(link).run(signal);
     this.#campaigns = startCampaigns(link, this.#sources, settings, this.#telemetry, signal, (served, term) =>
-      this.#startDuties(served, served.states ?? new Map(), term.signal, { link, term }),
+      this.#startTasks(served, served.states ?? new Map(), term.signal, { link, term }),
     );
   }
 
-  #startDuties(served: Served, topics: DutyContext["topics"], signal: AbortSignal, nats?: DutyContext["nats"]): void {
+  #startTasks(
+    served: Served,
+    topics: LeaderContext["topics"],
+    signal: AbortSignal,
+    nats?: LeaderContext["nats"],
+  ): void {
     const problems = new Map<string, string>();
     this.#problems.set(served, problems);
     signal.addEventListener("abort", () => this.#problems.delete(served));
-    const context: DutyContext = {
+    const context: LeaderContext = {
       source: served.source,
       topics,
       options: this.#options,
       telemetry: served.telemetry,
       signal,
-      isLeading: () => !signal.aborted && (nats?.term.lease.isHeld() ?? true),
-      report: (duty, problem) => void (problem === undefined ? problems.delete(duty) : problems.set(duty, problem)),
+      isLeading: () => !signal.aborted && (nats?.term.holdsLease() ?? true),
+      report: (task, problem) => void (problem === undefined ? problems.delete(task) : problems.set(task, problem)),
       problems,
       nats,
     };
-    this.#dutiesEnded = Promise.allSettled([this.#dutiesEnded, ...DUTIES.map((duty) => duty(context))]).then(() => {});
+    this.#tasksEnded = Promise.allSettled([this.#tasksEnded, ...LEADER_TASKS.map((task) => task(context))]).then(
+      () => {},
+    );
   }
 
   #stop(failure?: unknown): Promise<void> {
@@ -189,7 +207,7 @@ class EmbeddedBus implements Bus {
       await this.#client.close();
       this.#stopping.abort(new ClosedError("the bus was closed"));
       await Promise.all(Array.from(this.#campaigns.values(), ({ ended }) => ended));
-      await settledWithin(LAST_WRITES_MS, this.#dutiesEnded);
+      await settledWithin(LAST_WRITES_MS, this.#tasksEnded);
       for (const served of this.#sources) served.close();
       await this.#link?.close();
       if (failure === undefined) this.#closed.resolve();

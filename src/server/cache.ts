@@ -3,7 +3,7 @@ import type { Source } from "../../internal/runtime/source.ts";
 import { CachePoller } from "../../internal/topics/cache/poller/poller.ts";
 import { DEFAULTS } from "../settings/defaults.ts";
 import type { BusOptions } from "../settings/options.ts";
-import type { DutyContext } from "./leader-tasks.ts";
+import type { LeaderContext } from "./leader-context.ts";
 
 const SOURCE_AND_URL = /^(?:(?<source>.+?)=)??(?<url>https?:\/\/.*)$/i;
 
@@ -29,7 +29,7 @@ export function snapshotUrlOf(options: BusOptions, source: string): string | und
 }
 
 /** The duty of polling a source's snapshot, if it has one. */
-export function pollCacheSnapshot(context: DutyContext): void {
+export function pollCacheSnapshot(context: LeaderContext): void {
   const { source, signal, options } = context;
   const url = snapshotUrlOf(options, source.name);
   if (url === undefined || signal.aborted) return;

@@ -20,7 +20,7 @@ interface Question {
 
 /** Follows one object through what the leader holds and what it has stored. It changes nothing. */
 export async function explanationOf(
-  term: Term,
+  term: Pick<Term, "served" | "ledger" | "status">,
   subjects: Subjects,
   { workspace, topic, name }: Question,
 ): Promise<Explanation> {
@@ -33,11 +33,11 @@ export async function explanationOf(
       )
     : [name];
   const records = ids.flatMap((id) => held?.records.get(id) ?? []);
-  const copies = ids.flatMap((id) => ledger.copies(topic, workspace, id)).sort((a, b) => a.sequence - b.sequence);
+  const messages = ids.flatMap((id) => ledger.messages(topic, workspace, id)).sort((a, b) => a.sequence - b.sequence);
   const rejections = (held?.rejections ?? []).filter(
     (rejection) => rejection.name === name && (topic !== "events" || rejection.input === "events"),
   );
-  const { state } = term.standing(topic, workspace);
+  const { state } = term.status(topic, workspace);
   const contract = topic === "events" && held && records[0] ? contractOf(records[0], held) : undefined;
   return {
     state,
@@ -46,17 +46,17 @@ export async function explanationOf(
       uid: record.uid,
       isStored: ledger.find(record)?.record === record,
     })),
-    messages: copies.map((copy) => ({
-      subject: subjects.state(copy),
-      sequence: copy.sequence,
-      time: new Date(copy.storedAt).toISOString(),
-      form: formOf(copy.digest),
+    messages: messages.map((stored) => ({
+      subject: subjects.state(stored),
+      sequence: stored.sequence,
+      time: new Date(stored.storedAt).toISOString(),
+      form: formOf(stored.digest),
     })),
     unreadable: rejections.map(({ input, uid, problem }) => ({ input, uid, problem })),
     excluded: [...(held?.exclusions ?? [])].flatMap(([candidate, reason]) => (candidate === name ? [reason] : [])),
     contract,
     withheld: withheldOf(held, topic === "contracts" ? name : contract?.name),
-    unknownWorkspace: state === "synced" ? await whyUnknown(term, workspace) : undefined,
+    unknownWorkspace: state === "synced" ? await whyUnknown(served, workspace) : undefined,
   };
 }
 
@@ -66,7 +66,7 @@ function withheldOf(held: WorkspaceState | undefined, contractName = ""): string
 }
 
 /** The bus may not read namespaces, so it cannot tell an empty one from one that does not exist. */
-async function whyUnknown({ served }: Term, workspace: string): Promise<Explanation["unknownWorkspace"]> {
+async function whyUnknown(served: Term["served"], workspace: string): Promise<Explanation["unknownWorkspace"]> {
   if ([...(served.states?.values() ?? [])].some((topic) => topic.workspace(workspace))) return undefined;
   const source = served.source as KubeSource;
   if (source.claim.kind === "kubernetes") return workspace === source.name ? undefined : "empty";

@@ -1,7 +1,6 @@
-import { UsageError } from "../../api/errors.ts";
-import { backoffMs, SERVER_BACKOFF } from "../../internal/async/backoff.ts";
+import { ConnectionError, UsageError } from "../../api/errors.ts";
+import { retry } from "../../internal/async/retry.ts";
 import { childController, onAbort } from "../../internal/async/signals.ts";
-import { pause } from "../../internal/async/timers.ts";
 import { isJetStreamLimit } from "../../internal/nats/connection/jetstream-errors.ts";
 import { type Link, natsProblem, permissionViolation } from "../../internal/nats/connection/link.ts";
 import { openConnection, RefusedError } from "../../internal/nats/connection/open.ts";
@@ -19,7 +18,7 @@ export async function joinNats(
   { log, failureLog }: { readonly log: Logger; readonly failureLog: FailureLog },
   signal: AbortSignal,
 ): Promise<Link> {
-  for (let attempt = 1; ; attempt++) {
+  async function join(): Promise<Link> {
     const joining = childController();
     let link: Link | undefined;
     try {
@@ -41,10 +40,13 @@ export async function joinNats(
       // The options were right at the start, so a UsageError before the connection is about a file that is being renewed.
       if (error instanceof RefusedError || (link && error instanceof UsageError)) throw error;
       failureLog.report(cause);
+      throw new ConnectionError(cause);
     } finally {
       joining.abort();
     }
-    await pause(backoffMs(SERVER_BACKOFF, attempt), signal);
-    signal.throwIfAborted();
   }
+  const onFailure = (error: unknown): void => {
+    if (error instanceof RefusedError || error instanceof UsageError) throw error;
+  };
+  return retry(join, { signal, onFailure });
 }

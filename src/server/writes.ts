@@ -4,7 +4,7 @@ import type { KubeSource } from "../../internal/kube/kube-source.ts";
 import { writeEvent } from "../../internal/kube/writes.ts";
 import { answerCommands } from "../../internal/nats/commands/service.ts";
 import type { Backend } from "../client/backend.ts";
-import type { DutyContext } from "./leader-tasks.ts";
+import type { LeaderContext } from "./leader-context.ts";
 
 /** Embedded writes. They take the form that they would have on the wire, and so meet the same checks. */
 export function localCommands(sources: readonly KubeSource[]): Backend["command"] {
@@ -18,18 +18,12 @@ export function localCommands(sources: readonly KubeSource[]): Backend["command"
 }
 
 /** Remote writes. With writes off the leader still answers, to say so. */
-export async function serveCommands({
-  source,
-  options,
-  nats,
-  isLeading,
-  telemetry,
-  signal,
-}: DutyContext): Promise<void> {
+export async function serveCommands(context: LeaderContext): Promise<void> {
+  const { source, options, nats, isLeading, telemetry, signal } = context;
   if (!nats) return;
   // A leader that steps down with its lease in hand has no successor yet, so nobody else was sent the writes that it holds.
   let hasSteppedDown = false;
-  signal.addEventListener("abort", () => (hasSteppedDown = nats.term.lease.isHeld()));
+  signal.addEventListener("abort", () => (hasSteppedDown = nats.term.holdsLease()));
   await answerCommands(nats.link, {
     source,
     allowWrites: options.allowWrites ?? false,

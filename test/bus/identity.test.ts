@@ -1,9 +1,10 @@
 import { expect, test } from "vitest";
+import { Wakeup } from "../../internal/async/wakeup.ts";
 import { openConnection } from "../../internal/nats/connection/open.ts";
 import { LeaseBucket } from "../../internal/nats/election/lease-bucket.ts";
-import { startCampaigns } from "../../internal/nats/publish/publishing.ts";
 import { ServedSource } from "../../internal/runtime/served-source.ts";
 import { Telemetry } from "../../internal/runtime/telemetry.ts";
+import { startCampaigns } from "../../src/server/campaigns.ts";
 import { cleanUp, closedAfter, eventually, privateNats } from "../support/index.ts";
 
 test("a replica that was refused leads once its cluster turns out to be the one that the lease names", async () => {
@@ -18,7 +19,13 @@ test("a replica that was refused leads once its cluster turns out to be the one 
   let cluster = "uid:old";
   const served = new ServedSource({ name: "eu-1", claim, identify: async () => cluster }, [], telemetry);
   const stopping = new AbortController();
-  const settings = { storage, leaseTtlMs: 10_000, goneTtlMs: 60_000 };
+  const settings = {
+    storage,
+    leaseTtlMs: 10_000,
+    goneTtlMs: 60_000,
+    progress: new Wakeup(),
+    logsRefusals: () => false,
+  };
   const campaign = startCampaigns(link, [served], settings, telemetry, stopping.signal, () => {}).get(served);
   cleanUp(() => {
     stopping.abort();

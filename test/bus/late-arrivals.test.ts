@@ -3,8 +3,8 @@ import { headers } from "@nats-io/transport-node";
 import { expect, test } from "vitest";
 import { STATUS_HEADERS } from "../../api/status.ts";
 import { openConnection } from "../../internal/nats/connection/open.ts";
-import { audits } from "../../internal/nats/integrity/audits.ts";
 import { Ledger } from "../../internal/nats/integrity/ledger.ts";
+import { superviseAudits } from "../../internal/nats/integrity/supervisor.ts";
 import { readEpoch } from "../../internal/nats/stream/stream.ts";
 import { Telemetry } from "../../internal/runtime/telemetry.ts";
 import { connect } from "../../src/index.ts";
@@ -17,10 +17,10 @@ async function audited() {
   const link = closedAfter(await openConnection({ servers: nats.url }, new Telemetry().log));
   const [stopping, leading] = [new AbortController(), new AbortController()];
   cleanUp(() => stopping.abort());
-  const nextAudit = audits(link, { replicas: 1, storage: "file" }, new Telemetry(), stopping.signal);
+  const nextAudit = superviseAudits(link, { replicas: 1, storage: "file" }, new Telemetry(), stopping.signal);
   const audit = await nextAudit();
   await audit.join(new Ledger({ name: "s", owns: () => true }), leading.signal);
-  const isReplaced = async () => ![audit.epoch, undefined].includes((await readEpoch(link))?.epoch);
+  const isReplaced = async () => ![audit.stream.epoch, undefined].includes((await readEpoch(link))?.epoch);
   return { nats, audit, isReplaced, leave: () => leading.abort() };
 }
 
@@ -39,7 +39,7 @@ test("a process that leads nothing replaces the epoch when it overhears a purge"
 
 test("a stream that comes back shorter gets a new epoch, even if the outage outlasted the lease", async () => {
   const { nats, audit, isReplaced, leave } = await audited();
-  audit.writer.highest += 10;
+  audit.sequences.highest += 10;
   leave();
   await nats.restart();
   await eventually(isReplaced);

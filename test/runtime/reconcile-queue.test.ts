@@ -56,7 +56,7 @@ test("a quiet lane waits for one key of a busy one, not for all", async () => {
 
 test("lanes take turns of the length that is asked for", async () => {
   const runs = [];
-  const queue = new ReconcileQueue({ concurrency: 1, turnLength: 2, reconcile: (key) => void runs.push(key) });
+  const queue = new ReconcileQueue({ concurrency: 1, quantum: 2, reconcile: (key) => void runs.push(key) });
   for (const key of ["a1", "a2", "a3", "a4", "a5", "b1", "c1", "c2", "c3"]) queue.add(key, key[0]);
   await attempted(queue);
   expect(runs.join(" ")).toBe("a1 a2 b1 c1 c2 a3 a4 c3 a5");

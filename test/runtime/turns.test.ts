@@ -13,7 +13,7 @@ function setUp() {
   return { probes, given, ask };
 }
 
-test("a round gives eight turns, and the next waits for the server's answer", async () => {
+test("a batch gives eight turns, and the next waits for the server's answer", async () => {
   const { probes, given, ask } = setUp();
   const asked = Array.from({ length: 12 }, (_, index) => ask(`w${index}`));
   await Promise.all(asked.slice(0, 8));
@@ -23,14 +23,14 @@ test("a round gives eight turns, and the next waits for the server's answer", as
   expect([given.length, probes.length]).toEqual([12, 2]);
 });
 
-test("one workspace's crowd leaves turns for the others", async () => {
+test("one workspace's many subscribers leave turns for the others", async () => {
   const { given, ask } = setUp();
   for (let count = 0; count < 100; count++) void ask("crowded");
   await ask("quiet");
   expect(given).toEqual(["crowded", "crowded", "crowded", "crowded", "quiet"]);
 });
 
-test("whoever has no turn by the deadline is told so, and a failed probe ends its round", async () => {
+test("whoever has no turn by the deadline is told so, and a failed probe ends its batch", async () => {
   const { probes, given, ask } = setUp();
   await Promise.all([1, 2, 3, 4].map(() => ask("w")));
   expect(await ask("w", performance.now() + 20)).toBe(false);

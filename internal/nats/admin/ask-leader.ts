@@ -2,7 +2,7 @@ import { RequestError, TimeoutError } from "@nats-io/transport-node";
 import type { z } from "zod";
 import { firstProblem } from "../../../api/check.ts";
 import { ContractBusError } from "../../../api/errors.ts";
-import { refusalSchema } from "../../../api/operations.ts";
+import { refusalSchema, type SourceReport, sourceReportSchema } from "../../../api/operations.ts";
 import { type Link, permissionViolation } from "../connection/link.ts";
 
 const TIMEOUT_MS = 3_000;
@@ -29,4 +29,9 @@ export async function askLeader<Reply>(
   throw new ContractBusError(
     `cannot read the bus's answer (${firstProblem(result.error)}): use the version that it runs`,
   );
+}
+
+/** Undefined if the source has no leader. Throws if a replica answers that JetStream lets nobody lead. */
+export function askReport(link: Link, source: string): Promise<SourceReport | undefined> {
+  return askLeader(link, link.subjects.sourceReport(source), sourceReportSchema);
 }

@@ -1,5 +1,6 @@
 // Removes what is no longer served. Only a source's leader may write its records, so a live leader is asked to do it,
 // and where there is none, the caller takes the lease.
+
 import { hostname } from "node:os";
 import PQueue from "p-queue";
 import { ContractBusError } from "../../../api/errors.ts";
@@ -12,38 +13,43 @@ import { unless } from "../connection/jetstream-errors.ts";
 import type { Link } from "../connection/link.ts";
 import { LEASE_TIMING, Lease, termAfter } from "../election/lease.ts";
 import { LeaseBucket, type LeaseEntry } from "../election/lease-bucket.ts";
-import { type Copy, Ledger, seenOf } from "../integrity/ledger.ts";
+import { Ledger, type StoredMessage, seenOf } from "../integrity/ledger.ts";
+import { Sequences } from "../integrity/sequences.ts";
 import { Encoder } from "../publish/encoder.ts";
+import type { WriteContext } from "../publish/publisher.ts";
 import { MIN_AGE_MS, sweep } from "../publish/sweeper.ts";
 import type { Term } from "../publish/term.ts";
 import { Writer } from "../publish/writer.ts";
-import { askReport } from "../services/source-report.ts";
+import type { Delivery } from "../stream/delivery.ts";
 import { findStream, readEpoch } from "../stream/stream.ts";
 import { Tail } from "../stream/tail.ts";
-import { askLeader } from "./ask-leader.ts";
+import { askLeader, askReport } from "./ask-leader.ts";
 
 const LEADER_TIMEOUT_MS = 120_000;
 const LEASE_TTL_MS = 10_000;
 const WINDOW = 256;
 
 /** The leader's side. Changes nothing if any of the records is still served. */
-export async function forgetAsLeader(link: Link, term: Term, request: ForgetRequest): Promise<Forgotten> {
-  const { ledger, audit, encoder, lease } = term;
-  if (!audit || !encoder) {
+export async function forgetAsLeader(
+  term: Pick<Term, "leader" | "serves" | "writing">,
+  request: ForgetRequest,
+): Promise<Forgotten> {
+  const { writing } = term;
+  if (!writing) {
     throw new ContractBusError(
       "the source's leader has not reached its cluster yet: try again once it has, or stop it",
     );
   }
-  const copies = select(ledger, request);
-  const served = copies.find(({ topic, workspace }) => term.serves(topic, workspace));
+  const messages = select(writing.ledger, request);
+  const served = messages.find(({ topic, workspace }) => term.serves(topic, workspace));
   if (served) {
     throw new ContractBusError(
-      `${lease.record.holder} still serves ${served.topic} of ${JSON.stringify(served.workspace)}: ` +
+      `${term.leader} still serves ${served.topic} of ${JSON.stringify(served.workspace)}: ` +
         "take that out of its --topics or --workspaces first, or forget less",
     );
   }
-  if (!request.dryRun) await writeGones({ link, ledger, lease, encoder, writer: audit.writer }, copies);
-  return countOf(copies);
+  if (!request.dryRun) await writeGones(writing, messages);
+  return countOf(messages);
 }
 
 /** The caller's side. Without `topics` or `workspaces`, the source's name and claim are freed too. */
@@ -76,21 +82,22 @@ export async function forget(
     lease = await takeLease(bucket, source, entry);
     const epoch = (await unless("no-stream", readEpoch(link)))?.epoch ?? "none";
     ledger = await readLedger(link, source, ending.signal);
-    const copies = select(ledger, request);
+    const messages = select(ledger, request);
     const { cluster = "", term } = lease.record;
     const encoder = new Encoder({ source, cluster, term }, Number.POSITIVE_INFINITY);
-    await writeGones({ link, ledger, lease, encoder, writer: new Writer(link, ending.signal, () => {}) }, copies);
+    const writer = new Writer(link, new Sequences(0, () => {}), ending.signal);
+    await writeGones({ link, ledger, encoder, writer, isLeading: lease.isHeld.bind(lease) }, messages);
     await sweep(link, ledger, { minAgeMs: Math.min(MIN_AGE_MS, goneTtlMs), goneTtlMs, epoch }, ending.signal);
     await lease.release();
     if (isWhole || !entry?.record) await freeName(bucket, lease);
-    return countOf(copies);
+    return countOf(messages);
   } finally {
     await lease?.release();
     ending.abort();
   }
 }
 
-function select(ledger: Ledger, { topics, workspaces }: ForgetRequest): Copy[] {
+function select(ledger: Ledger, { topics, workspaces }: ForgetRequest): StoredMessage[] {
   const globs = workspaces?.map((pattern) => new Glob(pattern));
   const chosen = new Map<string, boolean>();
   const isChosen = (workspace: string): boolean => {
@@ -102,32 +109,25 @@ function select(ledger: Ledger, { topics, workspaces }: ForgetRequest): Copy[] {
   );
 }
 
-function countOf(copies: readonly Copy[]): Forgotten {
-  return { records: copies.length, workspaces: new Set(copies.map(({ workspace }) => workspace)).size };
+function countOf(messages: readonly StoredMessage[]): Forgotten {
+  return { records: messages.length, workspaces: new Set(messages.map(({ workspace }) => workspace)).size };
 }
 
-interface Pen {
-  readonly link: Link;
-  readonly ledger: Ledger;
-  readonly lease: Lease;
-  readonly encoder: Encoder;
-  readonly writer: Writer;
-}
-
-/** Gones, not removals, so that subscribers and groups hear of each record. */
-async function writeGones({ link, ledger, lease, encoder, writer }: Pen, copies: readonly Copy[]): Promise<void> {
-  const write = async (copy: Copy): Promise<void> => {
-    if (!lease.isHeld()) throw new ContractBusError("the source's lease was lost part of the way: run this again");
-    const gone = encoder.gone(copy, copy.uid);
-    const sequence = await writer.write(link.subjects.state(copy), copy.sequence, encoder.message(gone));
+/** Each record is replaced by a gone, so that subscribers and groups hear of it. */
+async function writeGones(context: WriteContext, messages: readonly StoredMessage[]): Promise<void> {
+  const { link, ledger, encoder, writer, isLeading } = context;
+  const write = async (stored: StoredMessage): Promise<void> => {
+    if (!isLeading()) throw new ContractBusError("the source's lease was lost part of the way: run this again");
+    const gone = encoder.gone(stored, stored.uid);
+    const sequence = await writer.write(link.subjects.state(stored), stored.sequence, encoder.message(gone));
     if (sequence === undefined) throw new ContractBusError("another wrote to the source's records: run this again");
-    ledger.put(copy, sequence, gone.digest, gone.uid, Date.now());
+    ledger.put(stored, sequence, gone.digest, gone.uid, Date.now());
   };
   const pool = new PQueue({ concurrency: WINDOW });
-  await pool.addAll(copies.map((copy) => () => write(copy))).finally(() => pool.clear());
+  await pool.addAll(messages.map((stored) => () => write(stored))).finally(() => pool.clear());
 }
 
-/** A leader that does not answer may yet be alive. It is not, if it lets its lease run out. */
+/** A leader that does not answer may still be alive, so this waits for its lease to run out. Throws if it is renewed. */
 async function awaitLapse(bucket: LeaseBucket, { record, revision }: LeaseEntry, signal: AbortSignal): Promise<void> {
   if (!record?.holder) return;
   const lapsesAt = performance.now() + record.ttlMs * LEASE_TIMING.expire;
@@ -155,7 +155,7 @@ async function freeName(bucket: LeaseBucket, { record: { source, term } }: Lease
   await bucket.delete(source, entry.revision);
 }
 
-/** The messages that name the source, and those in workspaces that it alone claims, or would as a cluster. */
+/** Reads the messages that name the source or lie in a workspace that it alone claims. With no lease, it counts as a cluster. */
 async function readLedger(link: Link, source: string, signal: AbortSignal): Promise<Ledger> {
   const sources = await new LeaseBucket(link).list();
   const claim = sources.find((record) => record.source === source)?.claim ?? clusterClaim(source);
@@ -164,18 +164,11 @@ async function readLedger(link: Link, source: string, signal: AbortSignal): Prom
     claimCovers(claim, workspace) && !others.some((other) => claimCovers(other.claim, workspace));
   const ledger = new Ledger({ name: source, owns });
   if (!(await findStream(link))) return ledger;
-  await Tail.readAll(
-    link,
-    {
-      filter: link.subjects.allState,
-      headersOnly: true,
-      receive(delivery) {
-        const address = link.subjects.parseState(delivery.message.subject);
-        if (address) ledger.load(address, seenOf(delivery));
-      },
-    },
-    signal,
-  );
+  const receive = (delivery: Delivery): void => {
+    const address = link.subjects.parseState(delivery.message.subject);
+    if (address) ledger.load(address, seenOf(delivery));
+  };
+  await Tail.readAll(link, { filter: link.subjects.allState, headersOnly: true, receive }, signal);
   return ledger;
 }
 

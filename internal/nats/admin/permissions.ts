@@ -1,6 +1,8 @@
 // What each kind of NATS user needs, and no more. docs/security.md gives the reason for each grant.
+
 import { createHash } from "node:crypto";
 import { apiPrefixOf, encodeToken, type Subjects } from "../../../api/subjects.ts";
+import { REMOVING_CALLS } from "../integrity/removals.ts";
 
 export type Role =
   | {
@@ -122,7 +124,7 @@ function busGrants(subjects: Subjects): Grants {
     subscribe: [
       `${bus}.>`,
       ...serviceRequests(subjects),
-      ...["PURGE", "DELETE", "RESTORE", "MSG.DELETE"].map((call) => `$JS.API.STREAM.${call}.${stream}`),
+      ...REMOVING_CALLS.map((call) => `$JS.API.STREAM.${call}.${stream}`),
     ],
   };
 }

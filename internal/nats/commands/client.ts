@@ -1,4 +1,3 @@
-import { setTimeout as delay } from "node:timers/promises";
 import { errors, type Msg } from "@nats-io/transport-node";
 import { checker } from "../../../api/check.ts";
 import {
@@ -12,6 +11,7 @@ import {
 } from "../../../api/commands.ts";
 import { CommandError, messageOf } from "../../../api/errors.ts";
 import type { ContractEvent } from "../../../api/resources.ts";
+import { retry } from "../../async/retry.ts";
 import type { Link } from "../connection/link.ts";
 import { statusFeed } from "../subscribe/status-feed.ts";
 
@@ -38,17 +38,18 @@ export function remoteCommands(
     return verdicts?.get(undefined)?.term !== undefined;
   }
 
-  async function deliver(workspace: string, subject: string, payload: Uint8Array): Promise<Msg> {
+  function deliver(workspace: string, subject: string, payload: Uint8Array): Promise<Msg> {
     const startedAt = performance.now();
-    while (true) {
-      const reply = await sendOnce(link, subject, payload);
-      if (reply) return reply;
-      const waitedMs = performance.now() - startedAt;
-      const mayWait =
-        waitedMs < HANDOVER_MS || (waitedMs < COMMAND_LIMITS.deadlineMs && (await isTakingOver(workspace)));
-      if (!mayWait) throw unsent(link, workspace);
-      await delay(RESEND_MS);
-    }
+    return retry(() => sendOnce(link, subject, payload), {
+      async onFailure(error) {
+        if (!(error instanceof NotSentError)) throw error;
+        const waitedMs = performance.now() - startedAt;
+        const mayWait =
+          waitedMs < HANDOVER_MS || (waitedMs < COMMAND_LIMITS.deadlineMs && (await isTakingOver(workspace)));
+        if (!mayWait) throw unsent(link, workspace);
+        return RESEND_MS;
+      },
+    });
   }
 
   return async (workspace, command) => {
@@ -66,19 +67,14 @@ export function remoteCommands(
   };
 }
 
-/** Undefined if the request is certain to have reached nobody. */
-async function sendOnce(
-  { connected, connection }: Link,
-  subject: string,
-  payload: Uint8Array,
-): Promise<Msg | undefined> {
-  if (!connected && !connection.isClosed()) return undefined;
-  try {
-    return await connection.request(subject, payload, { timeout: TIMEOUT_MS });
-  } catch (error) {
-    if (error instanceof errors.RequestError && error.isNoResponders()) return undefined;
-    throw error;
-  }
+/** The request is certain to have reached nobody. */
+class NotSentError extends Error {}
+
+async function sendOnce({ connected, connection }: Link, subject: string, payload: Uint8Array): Promise<Msg> {
+  if (!connected && !connection.isClosed()) throw new NotSentError();
+  return connection.request(subject, payload, { timeout: TIMEOUT_MS }).catch((error: unknown) => {
+    throw error instanceof errors.RequestError && error.isNoResponders() ? new NotSentError() : error;
+  });
 }
 
 function unsent({ connected }: Link, workspace: string): CommandError {

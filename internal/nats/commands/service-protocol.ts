@@ -10,7 +10,7 @@ export interface ServiceDescription {
   readonly endpoints: Readonly<Record<string, string>>;
 }
 
-interface Tally {
+interface Counters {
   requests: number;
   errors: number;
   lastError: string;
@@ -21,7 +21,7 @@ export class ServiceProtocol {
   readonly #service: ServiceDescription;
   readonly #id = randomUUID();
   readonly #started = new Date().toISOString();
-  readonly #tallies = new Map<string, Tally>();
+  readonly #counters = new Map<string, Counters>();
 
   constructor(service: ServiceDescription) {
     this.#service = service;
@@ -29,12 +29,12 @@ export class ServiceProtocol {
 
   /** Counts one answered request. */
   count(endpoint: string, elapsedMs: number, error?: string): void {
-    const tally = this.#tally(endpoint);
-    tally.requests++;
-    tally.nanoseconds += Math.round(elapsedMs * 1e6);
+    const counters = this.#countersOf(endpoint);
+    counters.requests++;
+    counters.nanoseconds += Math.round(elapsedMs * 1e6);
     if (error === undefined) return;
-    tally.errors++;
-    tally.lastError = error;
+    counters.errors++;
+    counters.lastError = error;
   }
 
   /** Each subject to listen on, with what to answer there. */
@@ -64,7 +64,7 @@ export class ServiceProtocol {
   }
 
   #stats(endpoint: string): object {
-    const { requests, errors, lastError, nanoseconds } = this.#tally(endpoint);
+    const { requests, errors, lastError, nanoseconds } = this.#countersOf(endpoint);
     return {
       num_requests: requests,
       num_errors: errors,
@@ -74,9 +74,9 @@ export class ServiceProtocol {
     };
   }
 
-  #tally(endpoint: string): Tally {
-    const tally = this.#tallies.get(endpoint) ?? { requests: 0, errors: 0, lastError: "", nanoseconds: 0 };
-    this.#tallies.set(endpoint, tally);
-    return tally;
+  #countersOf(endpoint: string): Counters {
+    const counters = this.#counters.get(endpoint) ?? { requests: 0, errors: 0, lastError: "", nanoseconds: 0 };
+    this.#counters.set(endpoint, counters);
+    return counters;
   }
 }

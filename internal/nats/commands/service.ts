@@ -14,6 +14,7 @@ import {
 import { CommandError, type CommandErrorCode, messageOf } from "../../../api/errors.ts";
 import { identityOf } from "../../../api/kubernetes.ts";
 import type { ContractEvent } from "../../../api/resources.ts";
+import { lastToken } from "../../../api/subjects.ts";
 import { claimCovers } from "../../../api/workspaces.ts";
 import { RateLimit } from "../../async/rate-limit.ts";
 import { sharedRun } from "../../async/shared-run.ts";
@@ -28,10 +29,10 @@ import { WriteTakers } from "./write-takers.ts";
 
 const COMMANDS: Metric = { name: "contractbus_commands_total", help: "Write requests answered, by verb and result." };
 
-/** So that a busy workspace leaves the API server, and the connections to it, for the others. */
+/** This keeps a busy workspace from taking the API server, and the connections to it, from the others. */
 const WRITES_PER_WORKSPACE = 16;
 const LEASES_TTL_MS = 5_000;
-/** Of the server's payload limit, for the headers of a reply. */
+/** So much of the server's payload limit is kept for the headers of a reply. */
 const HEADER_BYTES = 256;
 
 /** NATS tools expect a number in a service's error header. */
@@ -98,14 +99,14 @@ class CommandService {
     return answerAndDrain(this.#link, this.#link.subjects.allCommands, signal, (request) => this.#answer(request));
   }
 
-  /** Every source's leader sees every request. One that is another's to answer, or a successor's, gets silence. */
+  /** Every source's leader sees every request. A request that is for another leader, or for our successor, gets no answer. */
   async #answer({ subject, data }: Msg): Promise<Answer | undefined> {
     const { source, isLeading, telemetry } = this.#settings;
     if (!isLeading()) return undefined;
     const workspace = this.#link.subjects.addressee(subject);
     if (workspace === undefined) return this.#refusal("invalid", "the subject's workspace is not an encoded name");
     if (!source.owns(workspace)) return this.#answerForOthers(workspace);
-    const verb = subject.slice(subject.lastIndexOf(".") + 1);
+    const verb = lastToken(subject);
     if (!isVerb(verb) || subject !== this.#link.subjects.command(workspace, verb)) {
       return this.#refusal("invalid", `a command's subject ends in events.<${VERBS.join("|")}>`);
     }
@@ -162,7 +163,7 @@ class CommandService {
     return this.#refusal("unavailable", "no source of this bus has that workspace; check its name");
   }
 
-  /** Undefined always comes from a fresh read, so that a source that has just started is not spoken for. */
+  /** Undefined always comes from a fresh read, so that a write to a source that has just started is not refused. */
   async #claimantOf(workspace: string): Promise<string | undefined> {
     const find = (): string | undefined =>
       this.#leases.records.find(({ claim }) => claimCovers(claim, workspace))?.source;
@@ -180,7 +181,7 @@ class CommandService {
     return verdict?.term !== undefined;
   }
 
-  /** Logs what the operator has to mend, and the requester is not shown: each kind at most once a minute. */
+  /** Logs a cause that the operator has to mend and the requester is not shown, at most once a minute for each code. */
   #noted(thrown: unknown, workspace: string): CommandError {
     const error =
       thrown instanceof CommandError ? thrown : new CommandError("unavailable", "the bus failed", { cause: thrown });

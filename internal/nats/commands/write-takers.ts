@@ -1,4 +1,5 @@
-// Every leader hears every write, so NATS cannot tell a writer that its own source has no leader. The others do.
+// Every leader hears every write, so NATS cannot tell a writer that its own source has no leader. The other
+// leaders tell it.
 import { RequestError } from "@nats-io/transport-node";
 import { sharedRun } from "../../async/shared-run.ts";
 import { pause } from "../../async/timers.ts";

@@ -1,19 +1,17 @@
 import { messageOf, UsageError } from "../../../api/errors.ts";
 import { claimsOverlap } from "../../../api/workspaces.ts";
-import { backoffMs, SERVER_BACKOFF } from "../../async/backoff.ts";
-import { childController } from "../../async/signals.ts";
+import { type BackoffPolicy, backoffMs, SERVER_BACKOFF } from "../../async/backoff.ts";
 import { pause } from "../../async/timers.ts";
 import { Wakeup } from "../../async/wakeup.ts";
 import type { ServedSource } from "../../runtime/served-source.ts";
 import { FailureLog, type Metric } from "../../runtime/telemetry.ts";
 import { DamageError, isJetStreamLimit } from "../connection/jetstream-errors.ts";
-import { natsProblem, permissionViolation } from "../connection/link.ts";
-import { DistrustError } from "../integrity/audit.ts";
-import { checkCluster, Term, type TermSettings } from "../publish/term.ts";
-import { answerStatus, answerWithoutLeader } from "../services/status.ts";
+import { type Link, natsProblem, permissionViolation } from "../connection/link.ts";
 import type { StorageSettings } from "../stream/stream.ts";
+import { checkCluster, identify } from "./cluster-identity.ts";
 import { LEASE_TIMING, Lease, termAfter } from "./lease.ts";
 import type { LeaseBucket, LeaseEntry, LeaseRecord } from "./lease-bucket.ts";
+import { LeaseObserver } from "./lease-observer.ts";
 import type { Contender, Replicas } from "./replicas.ts";
 
 const LEADING: Metric = { name: "contractbus_leader", help: "1 while this process leads the source." };
@@ -21,55 +19,90 @@ const TERMS: Metric = { name: "contractbus_terms_total", help: "Times that this 
 
 /** How often a refused source asks again, in case `forget` has freed its name. */
 const REFUSED_RETRY_MS = 5_000;
-const EXPLAINING_RETRY_MS = 1_000;
+/** It stays short, so that this process soon stops saying that nobody can lead once another process leads. */
+const BLOCKED_BACKOFF: BackoffPolicy = { ...SERVER_BACKOFF, maxMs: 1_000 };
 
-export interface CampaignSettings extends TermSettings {
+/** The work that is done under a lease. */
+export interface Leadership {
+  /** Resolves when the work has ended, and never rejects. `onBegin` is called if it gets as far as to begin. */
+  run(onBegin: () => void): Promise<TermEnd>;
+  /** Asks the work to end in good order. */
+  finish(): Promise<void>;
+}
+
+export interface TermEnd {
+  readonly reason: unknown;
+  /** `finish` was called. */
+  readonly wasFinished: boolean;
+  /** The stream can no longer be trusted, so the next term has to repair it. */
+  readonly needsRepair: boolean;
+}
+
+export interface CampaignSettings<Term> {
+  readonly link: Link;
   readonly bucket: LeaseBucket;
   readonly replicas: Replicas;
   readonly storage: StorageSettings;
   readonly leaseTtlMs: number;
+  /** Fired when the role or the problem may have changed. */
+  readonly progress: Wakeup;
+  newTerm(lease: Lease, isRepair: boolean): Term;
+  onBegin(term: Term): void;
+  /** Told why JetStream lets nobody lead, and told undefined once that is over. */
+  onBlocked(cause: string | undefined, lastTerm: number): void;
+  /** While this is false, the caller reports a refusal itself, so the campaign does not log it. */
+  logsRefusals(): boolean;
 }
 
-export type Role =
+type WaitingRole =
   | { readonly role: "candidate" }
   | { readonly role: "standby"; readonly leader: string }
-  | { readonly role: "leader"; readonly term: Term }
   | { readonly role: "refused"; readonly error: UsageError };
 
-/** Seeks one source's lease through any outage, and leads whenever it has it. */
-export class Campaign implements Contender {
+export type Role<Term> = WaitingRole | { readonly role: "leader"; readonly term: Term };
+
+/** What a campaign remembers while it does not lead. */
+interface Candidacy {
+  readonly role: WaitingRole;
+  /** Our last term ended in a repair, so we take the lease again without leaving it to a less busy replica. */
+  readonly isRepair: boolean;
+  /** Failures in a row. */
+  readonly failures: number;
+}
+
+type State<Term> =
+  | (Candidacy & { readonly type: "reading" | "waiting" })
+  | (Candidacy & { readonly type: "backing off"; readonly ms: number })
+  | (Candidacy & { readonly type: "taking"; readonly entry: LeaseEntry })
+  | { readonly type: "leading"; readonly lease: Lease; readonly term: Term; readonly failures: number }
+  | (Candidacy & { readonly type: "releasing"; readonly lease: Lease; readonly end: TermEnd; hasBegun: boolean });
+
+const CANDIDATE: WaitingRole = { role: "candidate" };
+
+/** Seeks one source's lease through any outage, and leads whenever it has the lease. */
+export class Campaign<Term extends Leadership> implements Contender {
   readonly name: string;
   /** Resolves once the campaign has stopped and given up its lease. */
   readonly ended: Promise<void>;
   readonly #served: ServedSource;
-  readonly #settings: CampaignSettings;
+  readonly #settings: CampaignSettings<Term>;
   readonly #signal: AbortSignal;
-  readonly #onTerm: (term: Term) => void;
   readonly #failureLog: FailureLog;
   readonly #countTerm: () => void;
   readonly #wakeup = new Wakeup();
-  #role: Role = { role: "candidate" };
-  #logsRefusals = false;
-  #taking = false;
-  #repairing = false;
-  #cluster: string | undefined;
-  #hasAskedCluster = false;
-  /** The lease as last read, and since when it has looked so. */
-  #observed: { version: string; term?: number; since: number } = { version: "", since: 0 };
-  /** The lease of the highest term yet seen. Its holder may still be writing when the bucket is lost or rewound. */
-  #latest: LeaseRecord | undefined;
-  /** Set while this process tells subscribers why JetStream lets nobody lead. */
-  #explaining: { readonly cause: string; readonly ending: AbortController } | undefined;
+  readonly #observer = new LeaseObserver();
+  #state: State<Term> = { type: "reading", role: CANDIDATE, isRepair: false, failures: 0 };
+  /** Undefined until the first attempt to ask the cluster has ended. `identity` is undefined until one has worked. */
+  #cluster: { readonly identity?: string } | undefined;
 
-  constructor(served: ServedSource, settings: CampaignSettings, signal: AbortSignal, onTerm: (term: Term) => void) {
+  constructor(served: ServedSource, settings: CampaignSettings<Term>, signal: AbortSignal) {
     this.name = served.source.name;
     this.#served = served;
     this.#settings = settings;
     this.#signal = signal;
-    this.#onTerm = onTerm;
     this.#failureLog = new FailureLog(served.telemetry.log, "seeking the lease");
     this.#countTerm = served.telemetry.counter(TERMS);
-    served.telemetry.gauge(LEADING, () => Number(this.#role.role === "leader"));
+    served.telemetry.gauge(LEADING, () => Number(this.#state.type === "leading"));
     settings.replicas.add(this);
     settings.link.onConnectivity(() => this.nudge(), signal);
     signal.addEventListener("abort", () => this.handOver());
@@ -77,8 +110,8 @@ export class Campaign implements Contender {
     this.ended = this.#run();
   }
 
-  get role(): Role {
-    return this.#role;
+  get role(): Role<Term> {
+    return this.#state.type === "leading" ? { role: "leader", term: this.#state.term } : this.#state.role;
   }
 
   /** Why the lease cannot be read or taken, while it cannot. */
@@ -87,16 +120,11 @@ export class Campaign implements Contender {
   }
 
   get isCandidate(): boolean {
-    return this.#cluster !== undefined && this.#role.role !== "refused";
+    return this.#cluster?.identity !== undefined && this.role.role !== "refused";
   }
 
   get isLeading(): boolean {
-    return this.#taking || this.#role.role === "leader";
-  }
-
-  /** Until this is called, a refusal is the caller's to report, so that it is not said twice. */
-  logRefusals(): void {
-    this.#logsRefusals = true;
+    return this.#state.type === "taking" || this.#state.type === "leading";
   }
 
   nudge(): void {
@@ -104,164 +132,147 @@ export class Campaign implements Contender {
   }
 
   handOver(): void {
-    if (this.#role.role === "leader") void this.#role.term.finish();
+    if (this.#state.type === "leading") void this.#state.term.finish();
   }
 
   async #run(): Promise<void> {
-    const { link, leaseTtlMs } = this.#settings;
-    let failures = 0;
-    while (!this.#signal.aborted) {
-      try {
-        const lease = link.connected ? await this.#seek() : undefined;
-        if (lease) await this.#lead(lease);
-        else await this.#wakeup.wait(leaseTtlMs * LEASE_TIMING.poll, this.#signal);
-        failures = 0;
-      } catch (error) {
-        this.#failed(error);
-        const isRefused = this.#role.role === "refused";
-        // It stays short, so that this process soon stops explaining once another has managed to lead.
-        const backoff = { ...SERVER_BACKOFF, maxMs: this.#explaining ? EXPLAINING_RETRY_MS : SERVER_BACKOFF.maxMs };
-        await pause(isRefused ? REFUSED_RETRY_MS : backoffMs(backoff, ++failures), this.#signal);
-      }
+    while (!this.#signal.aborted || "lease" in this.#state) {
+      this.#state = await this.#step(this.#state);
+      this.#settings.progress.fireSoon();
     }
   }
 
-  async #seek(): Promise<Lease | undefined> {
-    const { bucket, replicas, storage, leaseTtlMs } = this.#settings;
-    // The cluster may have been rebuilt since it was asked.
-    if (this.#role.role === "refused") await this.#askCluster();
-    let entry = await bucket.read(this.name);
-    if (!entry) {
-      await bucket.create(storage);
-      entry = { record: undefined, revision: 0 };
+  async #step(state: State<Term>): Promise<State<Term>> {
+    switch (state.type) {
+      case "reading":
+        return this.#read(state).catch((error) => this.#failed(state, error));
+      case "waiting":
+        await this.#wakeup.wait(this.#settings.leaseTtlMs * LEASE_TIMING.poll, this.#signal);
+        return { ...state, type: "reading", failures: 0 };
+      case "backing off":
+        await pause(state.ms, this.#signal);
+        return { ...state, type: "reading" };
+      case "taking":
+        return this.#take(state, state.entry).catch((error) => this.#failed(state, error));
+      case "leading":
+        return this.#lead(state);
+      case "releasing":
+        return this.#release(state);
     }
-    if (this.#cluster !== undefined) checkCluster(this.name, this.#cluster, [entry.record?.cluster]);
-    const unchangedMs = this.#observe(entry);
-    const record = this.#latest;
-    const holder = record?.holder ?? undefined;
-    if (holder === replicas.id) return this.#take(entry);
-    const freeMs = unchangedMs - (record && holder !== undefined ? record.ttlMs * LEASE_TIMING.expire : 0);
-    const isOurTurn = this.#repairing || freeMs >= leaseTtlMs * LEASE_TIMING.poll || !replicas.shouldDefer(this.name);
-    if (freeMs >= 0 && isOurTurn) return this.#take(entry);
-    this.#failureLog.clear();
-    this.#explain(undefined);
-    this.#repairing = false;
-    if (holder !== undefined && this.#hasAskedCluster) this.#standBy(holder);
-    return undefined;
   }
 
-  /** How long the lease has gone without a renewal, by our own clock. */
-  #observe({ record, revision }: LeaseEntry): number {
-    const version = `${revision} ${record?.term}`;
-    if (version !== this.#observed.version) {
-      const isRenewed = record !== undefined && record.term === this.#observed.term;
-      if (record && (isRenewed || record.term >= (this.#latest?.term ?? 0))) this.#latest = record;
-      this.#observed = { version, term: record?.term, since: performance.now() };
+  async #read(state: Candidacy): Promise<State<Term>> {
+    const { link, bucket, replicas, storage, leaseTtlMs } = this.#settings;
+    if (!link.connected) return { ...state, type: "waiting" };
+    if (state.role.role === "refused") {
+      // The cluster may have been rebuilt since it was asked.
+      const identity = await this.#served.source.identify(this.#signal).catch(() => this.#cluster?.identity);
+      this.#cluster = { identity };
     }
-    return performance.now() - this.#observed.since;
-  }
+    const found = await bucket.read(this.name);
+    if (!found) await bucket.create(storage);
+    const entry = found ?? { record: undefined, revision: 0 };
+    if (this.#cluster?.identity !== undefined) checkCluster(this.name, this.#cluster.identity, [entry.record?.cluster]);
 
-  #standBy(leader: string): void {
-    const isNews = this.#role.role !== "standby" || this.#role.leader !== leader;
+    const freeMs = this.#observer.observe(entry);
+    const leader = this.#observer.latest?.holder ?? undefined;
+    const isOurs = state.isRepair || freeMs >= leaseTtlMs * LEASE_TIMING.poll || !replicas.shouldDefer(this.name);
+    if (leader === replicas.id || (freeMs >= 0 && isOurs)) return { ...state, type: "taking", entry };
+
+    this.#recovered();
+    const waiting = { ...state, type: "waiting", isRepair: false } as const;
+    if (leader === undefined || !this.#cluster) return waiting;
+    const isNews = state.role.role !== "standby" || state.role.leader !== leader;
     if (isNews) this.#served.telemetry.log.info({ leader }, "standing by");
-    this.#role = { role: "standby", leader };
+    return { ...waiting, role: { role: "standby", leader } };
   }
 
-  async #take({ record: before, revision }: LeaseEntry): Promise<Lease | undefined> {
-    const { bucket, replicas, leaseTtlMs } = this.#settings;
-    const term = termAfter(this.#latest);
-    const { claim } = this.#served.source;
-    const record = { ...before, source: this.name, claim, holder: replicas.id, term, ttlMs: leaseTtlMs };
+  async #take({ role, isRepair, failures }: Candidacy, { record: before, revision }: LeaseEntry): Promise<State<Term>> {
+    const { bucket, replicas, leaseTtlMs, newTerm } = this.#settings;
+    const { name: source, claim } = this.#served.source;
+    const term = termAfter(this.#observer.latest);
+    const record = { ...before, source, claim, holder: replicas.id, term, ttlMs: leaseTtlMs };
     const isNewClaim = JSON.stringify(before?.claim) !== JSON.stringify(claim);
-    this.#taking = true;
-    try {
-      if (isNewClaim) await this.#checkClaim(record);
-      const sentAt = performance.now();
-      const won = await bucket.write(record, revision);
-      if (won === undefined) return undefined;
-      // Again, since a rival claim may have been stored meanwhile.
-      if (isNewClaim) await this.#checkClaim(record, () => bucket.delete(this.name, won));
-      this.#latest = record;
-      return new Lease(bucket, record, won, sentAt);
-    } finally {
-      this.#taking = false;
-    }
+    if (isNewClaim) await checkClaim(bucket, record);
+    const sentAt = performance.now();
+    const won = await bucket.write(record, revision);
+    if (won === undefined) return { type: "waiting", role, isRepair, failures };
+    // A rival claim may have been stored meanwhile.
+    if (isNewClaim) await checkClaim(bucket, record, () => bucket.delete(source, won));
+    this.#observer.latest = record;
+    const lease = new Lease(bucket, record, won, sentAt);
+    return { type: "leading", lease, term: newTerm(lease, isRepair), failures };
   }
 
-  async #checkClaim({ source, claim }: LeaseRecord, withdraw?: () => Promise<void>): Promise<void> {
-    const others = await this.#settings.bucket.list();
-    const rival = others.find((other) => other.source !== source && claimsOverlap(claim, other.claim));
-    if (!rival) return;
-    await withdraw?.();
-    throw new UsageError(
-      `the sources ${JSON.stringify(source)} and ${JSON.stringify(rival.source)} could claim the same workspace: give ` +
-        "this one another alias, or if the other is gone for good, remove it with `contractbus forget`",
-    );
-  }
-
-  /** Throws unless the term ended in the ordinary course: by a handover, a lost lease or a repair. */
-  async #lead(lease: Lease): Promise<void> {
-    const { link, replicas } = this.#settings;
-    const { log } = this.#served.telemetry;
-    const term = new Term(this.#served, lease, this.#settings, this.#repairing);
-    this.#role = { role: "leader", term };
-    replicas.announce();
-    answerStatus(link, term);
+  async #lead({ lease, term, failures }: Extract<State<Term>, { type: "leading" }>): Promise<State<Term>> {
+    this.#settings.replicas.announce();
     if (this.#signal.aborted) this.handOver();
     let hasBegun = false;
-    await term.run(() => {
+    const end = await term.run(() => {
       hasBegun = true;
-      this.#explain(undefined);
-      this.#failureLog.clear();
+      this.#recovered();
       this.#countTerm();
-      log.info({ term: lease.record.term }, "leading");
-      this.#onTerm(term);
+      this.#served.telemetry.log.info({ term: lease.record.term }, "leading");
+      this.#settings.onBegin(term);
     });
+    return { type: "releasing", lease, end, hasBegun, role: CANDIDATE, isRepair: end.needsRepair, failures };
+  }
 
-    const { reason } = term.signal;
+  /** A handover, a lost lease and a repair are ordinary ends of a term. Any other end counts as a failure. */
+  async #release(state: Extract<State<Term>, { type: "releasing" }>): Promise<State<Term>> {
+    const { lease, end, hasBegun, isRepair } = state;
+    const { log } = this.#served.telemetry;
     const wasLost = lease.signal.aborted;
-    this.#repairing = reason instanceof DistrustError;
-    this.#role = { role: "candidate" };
     await lease.release();
-    if (!this.#repairing) replicas.announce();
-    const isOrdinary = term.wasFinished || (hasBegun && (wasLost || this.#repairing) && !isJetStreamLimit(reason));
-    if (wasLost && hasBegun) log.warn({ cause: messageOf(reason) }, "no longer leading");
-    if (reason instanceof UsageError || !isOrdinary) throw reason;
-    if (hasBegun && !wasLost && !this.#repairing) log.info({}, "handed over");
+    if (!isRepair) this.#settings.replicas.announce();
+    if (hasBegun && wasLost) log.warn({ cause: messageOf(end.reason) }, "no longer leading");
+    const isOrdinary = end.wasFinished || (hasBegun && (wasLost || isRepair) && !isJetStreamLimit(end.reason));
+    if (!isOrdinary || end.reason instanceof UsageError) return this.#failed(state, end.reason);
+    if (hasBegun && !wasLost && !isRepair) log.info({}, "handed over");
+    return { type: "reading", role: CANDIDATE, isRepair, failures: 0 };
   }
 
-  #failed(error: unknown): void {
-    if (this.#signal.aborted) return;
+  #failed({ role, isRepair, failures }: Candidacy, error: unknown): State<Term> {
+    if (this.#signal.aborted) return { type: "waiting", role, isRepair, failures };
+    const { link, logsRefusals, onBlocked } = this.#settings;
     const isRefusal = error instanceof UsageError || permissionViolation(error) !== undefined;
+    const isBlocked = isJetStreamLimit(error) || error instanceof DamageError;
     const cause = error instanceof UsageError ? error.message : natsProblem(error);
-    const stopsEveryone = isJetStreamLimit(error) || error instanceof DamageError;
-    if (isRefusal) this.#role = { role: "refused", error: new UsageError(cause) };
-    else if (stopsEveryone) this.#role = { role: "candidate" };
-    this.#explain(stopsEveryone ? cause : undefined);
-    if (isRefusal ? this.#logsRefusals : this.#settings.link.connected) this.#failureLog.report(cause);
+    onBlocked(isBlocked ? cause : undefined, this.#observer.latest?.term ?? 0);
+    if (isRefusal ? logsRefusals() : link.connected) this.#failureLog.report(cause);
+
+    if (isRefusal) role = { role: "refused", error: new UsageError(cause) };
+    else if (isBlocked) role = CANDIDATE;
+    const backoff = isBlocked ? BLOCKED_BACKOFF : SERVER_BACKOFF;
+    const ms = role.role === "refused" ? REFUSED_RETRY_MS : backoffMs(backoff, ++failures);
+    return { type: "backing off", ms, role, isRepair, failures };
   }
 
-  #explain(cause: string | undefined): void {
-    if (cause === this.#explaining?.cause) return;
-    this.#explaining?.ending.abort();
-    this.#explaining = cause === undefined ? undefined : { cause, ending: childController(this.#signal) };
-    if (!this.#explaining) return;
-    const { cause: detail, ending } = this.#explaining;
-    answerWithoutLeader(this.#settings.link, this.#served.source, this.#latest?.term ?? 0, detail, ending.signal);
+  #recovered(): void {
+    this.#failureLog.clear();
+    this.#settings.onBlocked(undefined, 0);
   }
 
-  /** So that a standby under another cluster's name is refused now, and not on the day that it is needed. */
+  /** A standby asks too, so that one under another cluster's name is refused now, and not on the day it is needed. */
   async #learnCluster(): Promise<void> {
-    for (let attempt = 1; this.#cluster === undefined && !this.#signal.aborted; attempt++) {
-      await this.#askCluster();
+    const learn = (identity = this.#cluster?.identity): void => {
+      this.#cluster = { identity };
       this.nudge();
-      if (this.#cluster === undefined) await pause(backoffMs(SERVER_BACKOFF, attempt), this.#signal);
-    }
+    };
+    await identify(this.#served.source, this.#signal, () => learn()).then(learn, () => {});
     this.#settings.replicas.announce();
   }
+}
 
-  async #askCluster(): Promise<void> {
-    this.#cluster = await this.#served.source.identify(this.#signal).catch(() => this.#cluster);
-    this.#hasAskedCluster = true;
-  }
+/** Throws a UsageError, after `withdraw`, if another source of the bus could own one of the same workspaces. */
+async function checkClaim(bucket: LeaseBucket, own: LeaseRecord, withdraw?: () => Promise<void>): Promise<void> {
+  const rival = (await bucket.list()).find(
+    ({ source, claim }) => source !== own.source && claimsOverlap(own.claim, claim),
+  );
+  if (!rival) return;
+  await withdraw?.();
+  throw new UsageError(
+    `the sources ${JSON.stringify(own.source)} and ${JSON.stringify(rival.source)} could claim the same workspace: give ` +
+      "this one another alias, or if the other is gone for good, remove it with `contractbus forget`",
+  );
 }

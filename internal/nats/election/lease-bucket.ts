@@ -8,8 +8,8 @@ import type { Link } from "../connection/link.ts";
 import { type StorageSettings, storageType } from "../stream/stream.ts";
 
 /** How many of a source's subjects held a record, when the stream of this epoch had reached this sequence. */
-const tallySchema = z.object({ epoch: z.string(), sequence: z.number(), live: z.number() });
-export type Tally = z.infer<typeof tallySchema>;
+const recordCountSchema = z.object({ epoch: z.string(), sequence: z.number(), live: z.number() });
+export type RecordCount = z.infer<typeof recordCountSchema>;
 
 const leaseRecordSchema = z.object({
   source: z.string(),
@@ -23,7 +23,7 @@ const leaseRecordSchema = z.object({
   term: z.number(),
   ttlMs: z.number(),
   /** Lets the next leader notice messages that were removed while nobody led. */
-  tally: tallySchema.optional(),
+  tally: recordCountSchema.optional(),
 });
 
 /** A source's lease. It outlasts its holders, so the bucket is also the list of the bus's sources. */

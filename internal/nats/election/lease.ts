@@ -1,12 +1,13 @@
 import { ContractBusError } from "../../../api/errors.ts";
+import { every } from "../../async/every.ts";
 import { childController } from "../../async/signals.ts";
 import { settledWithin } from "../../async/timers.ts";
 import { Wakeup } from "../../async/wakeup.ts";
-import type { LeaseBucket, LeaseRecord, Tally } from "./lease-bucket.ts";
+import type { LeaseBucket, LeaseRecord, RecordCount } from "./lease-bucket.ts";
 
 /**
- * Shares of the lease's time. A holder stops before a standby may start, and a standby that polls still takes over
- * within the whole. Each counts on its own monotonic clock, so clocks need not agree.
+ * Fractions of the lease's time to live. A holder stops before a standby may start, and a standby that polls still
+ * takes over within that time. Each process counts on its own monotonic clock, so clocks need not agree.
  */
 export const LEASE_TIMING = { poll: 0.1, renew: 0.2, hold: 0.7, expire: 0.8 } as const;
 
@@ -24,7 +25,7 @@ export class Lease {
   readonly #renewNow = new Wakeup();
   readonly #renewing: Promise<void>;
   #record: LeaseRecord;
-  #tally: (() => Tally) | undefined;
+  #count: (() => RecordCount) | undefined;
   #revision: number;
   #deadline = 0;
   #timer: NodeJS.Timeout | undefined;
@@ -67,9 +68,9 @@ export class Lease {
     this.#renewNow.fire();
   }
 
-  /** Has each renewal, and the release, store the tally of that moment. */
-  keepTally(tally: () => Tally): void {
-    this.#tally = tally;
+  /** From now on, each renewal and the release store the count of that moment. */
+  keepCount(count: () => RecordCount): void {
+    this.#count = count;
   }
 
   /** Lets a standby take over at once. If that cannot be written, the lease runs out by itself. */
@@ -82,19 +83,20 @@ export class Lease {
   }
 
   #write(record: LeaseRecord): Promise<number | undefined> {
-    return this.#bucket.write({ ...record, tally: this.#tally?.() ?? record.tally }, this.#revision);
+    return this.#bucket.write({ ...record, tally: this.#count?.() ?? record.tally }, this.#revision);
   }
 
-  async #keepRenewing(): Promise<void> {
-    let share: number = LEASE_TIMING.renew;
-    while (true) {
-      await this.#renewNow.wait(this.#record.ttlMs * share, this.signal);
+  #keepRenewing(): Promise<void> {
+    const { ttlMs } = this.#record;
+    let isRenewed = true;
+    const renew = async (): Promise<void> => {
       if (!this.isHeld()) return;
-      // A request lost in a reconnect or an election would time out too late to try again. A slow one still counts.
+      // A request that is lost in a reconnect would time out too late, so the next begins early. A slow one still counts.
       const renewal = this.#renew().catch(() => false);
-      const isRenewed = (await settledWithin(this.#record.ttlMs * LEASE_TIMING.poll, renewal)) && (await renewal);
-      share = isRenewed ? LEASE_TIMING.renew : LEASE_TIMING.poll / 2;
-    }
+      isRenewed = (await settledWithin(ttlMs * LEASE_TIMING.poll, renewal)) && (await renewal);
+    };
+    const intervalMs = (): number => ttlMs * (isRenewed ? LEASE_TIMING.renew : LEASE_TIMING.poll / 2);
+    return every(intervalMs, renew, { signal: this.signal, wakeup: this.#renewNow, waitFirst: true });
   }
 
   async #renew(): Promise<boolean> {

@@ -3,17 +3,17 @@ import { hostname } from "node:os";
 import type { Msg } from "@nats-io/transport-node";
 import { z } from "zod";
 import { readJson } from "../../../api/check.ts";
-import { pause } from "../../async/timers.ts";
+import { every } from "../../async/every.ts";
 import type { Link } from "../connection/link.ts";
 import { listen } from "../connection/requests.ts";
 import { LEASE_TIMING } from "./lease.ts";
 
 const announcementSchema = z.object({
   id: z.string(),
-  /** The sources whose clusters it has reached. None when it is leaving. */
+  /** The sources whose clusters it has reached. The list is empty when the replica is stopping. */
   candidates: z.array(z.string()),
   leading: z.number(),
-  /** How long this holds. */
+  /** How long the announcement stays valid. */
   validMs: z.number(),
 });
 type Announcement = z.infer<typeof announcementSchema>;
@@ -28,7 +28,7 @@ interface Peer extends Announcement {
 export interface Contender {
   readonly name: string;
   readonly isCandidate: boolean;
-  /** Also while it is taking the lease. */
+  /** True also while the campaign is taking the lease. */
   readonly isLeading: boolean;
   /** A lease may have come free. */
   nudge(): void;
@@ -37,7 +37,7 @@ export interface Contender {
 
 const OFFER_AGAIN_AFTER_TTLS = 6;
 
-/** Spreads leases evenly between the processes that can serve them. Only a hint: the leases alone decide who leads. */
+/** Spreads leases evenly between the processes that can serve them. It is only a hint: the leases alone decide who leads. */
 export class Replicas {
   readonly id = `${hostname()}-${randomBytes(4).toString("hex")}`;
   readonly #link: Link;
@@ -51,7 +51,11 @@ export class Replicas {
     this.#ttlMs = leaseTtlMs;
     this.#signal = signal;
     listen(link, link.subjects.replicas, signal, (message) => this.#heard(message));
-    void this.#keepSpreading();
+    const spread = (): void => {
+      this.announce();
+      this.#shedOne();
+    };
+    void every(leaseTtlMs * LEASE_TIMING.renew, spread, { signal });
   }
 
   add(contender: Contender): void {
@@ -92,14 +96,6 @@ export class Replicas {
     this.#peers.set(peer.id, { ...peer, heardAt: performance.now(), offered: before?.offered ?? new Map() });
     if (!before) this.announce();
     if (peer.leading !== before?.leading) for (const contender of this.#contenders) contender.nudge();
-  }
-
-  async #keepSpreading(): Promise<void> {
-    while (!this.#signal.aborted) {
-      this.announce();
-      this.#shedOne();
-      await pause(this.#ttlMs * LEASE_TIMING.renew, this.#signal);
-    }
   }
 
   /** Moves a lease only where that narrows the gap, so the spreading comes to rest. */

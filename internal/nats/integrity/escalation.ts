@@ -6,10 +6,10 @@ import { sweepMark } from "./removals.ts";
 
 /** Damage that is found within this time of the last shows that the last repair did not work. */
 const RELAPSE_MS = 600_000;
-/** Which repair in a row takes each stronger measure. Those before only replace the epoch and write the difference. */
+/** The third repair in a row purges the stream, and the fourth makes it again. Earlier ones only replace the epoch. */
 const PURGE_AT = 3;
 const REMAKE_AT = 4;
-/** Once the strongest repair has failed too. It stays below RELAPSE_MS, so that waiting does not start the count again. */
+/** The wait after the strongest repair has failed too. It is below RELAPSE_MS, so that waiting does not reset the count. */
 const LAST_RESORT_BACKOFF: BackoffPolicy = { initialMs: 10_000, maxMs: 300_000 };
 
 /** Makes each repair of a damaged stream stronger than the last, for as long as the damage comes back. */

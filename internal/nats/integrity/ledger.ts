@@ -6,20 +6,20 @@ import { TOPIC_NAMES, type TopicName } from "../../../api/topics.ts";
 import type { StateRecord } from "../../runtime/records.ts";
 import type { Source } from "../../runtime/source.ts";
 import { headersOf } from "../connection/requests.ts";
-import type { Tally } from "../election/lease-bucket.ts";
+import type { RecordCount } from "../election/lease-bucket.ts";
 import type { Delivery } from "../stream/delivery.ts";
 
-/** Stands for the digest of a message that another wrote during our term, whatever its headers say. It equals none. */
+/** The digest given to a message that another writer stored during our term, whose headers cannot be trusted. */
 export const FOREIGN_DIGEST = "";
 
 /** What the stream holds on one subject. */
-export interface Copy extends Address {
-  /** 0 if it holds nothing there, but subscribers may have been given something. */
+export interface StoredMessage extends Address {
+  /** 0 if the subject is empty, though subscribers may have been given a message from it. */
   sequence: number;
   digest: string;
   uid: string;
   storedAt: number;
-  /** The very record that it is known to equal, which spares hashing that again. */
+  /** The record that the message is known to equal, so that the same record is not hashed again. */
   record: StateRecord | undefined;
   /** The number of the last full scan that found it. */
   scan: number;
@@ -35,18 +35,18 @@ export function seenOf({ message, sequence, storedAt }: Delivery): SeenMessage {
   return { sequence, storedAt, headers: headersOf(message) };
 }
 
-const NO_COPIES: readonly Copy[] = [];
+const NO_MESSAGES: readonly StoredMessage[] = [];
 
-/** What the stream holds of one source. A record has several copies when it has moved between subjects. */
+/** What the stream holds of one source. A record that has moved has a message on each of its subjects. */
 export class Ledger {
   /** The cluster identities that the source's stored records name. */
   readonly clusters = new Set<string>();
-  readonly gones = new Set<Copy>();
-  /** Hears of each message that another wrote. */
+  readonly gones = new Set<StoredMessage>();
+  /** Told of each message that another writer has stored. */
   onForeign: (address: Address) => void = () => {};
   readonly #source: Pick<Source, "name" | "owns">;
   readonly #sourceToken: string;
-  readonly #topics = new Map(TOPIC_NAMES.map((topic) => [topic, new Map<string, Map<string, Copy[]>>()]));
+  readonly #topics = new Map(TOPIC_NAMES.map((topic) => [topic, new Map<string, Map<string, StoredMessage[]>>()]));
   #size = 0;
 
   constructor(source: Pick<Source, "name" | "owns">) {
@@ -64,8 +64,8 @@ export class Ledger {
     return this.#size - this.gones.size;
   }
 
-  /** Whether each record that an earlier leader counted can still be there, or have been replaced by its gone since. */
-  accountsFor({ sequence, live }: Tally): boolean {
+  /** Whether there are enough records, and newer gones, to explain the count that an earlier leader stored. */
+  accountsFor({ sequence, live }: RecordCount): boolean {
     return this.live + [...this.gones].filter((gone) => gone.sequence > sequence).length >= live;
   }
 
@@ -77,23 +77,23 @@ export class Ledger {
     return this.#topics.get(topic)?.get(workspace)?.keys() ?? [];
   }
 
-  copies(topic: TopicName, workspace: string, id: string): readonly Copy[] {
-    return this.#topics.get(topic)?.get(workspace)?.get(id) ?? NO_COPIES;
+  messages(topic: TopicName, workspace: string, id: string): readonly StoredMessage[] {
+    return this.#topics.get(topic)?.get(workspace)?.get(id) ?? NO_MESSAGES;
   }
 
-  find(address: Address): Copy | undefined {
-    return this.copies(address.topic, address.workspace, recordId(address)).find(
+  find(address: Address): StoredMessage | undefined {
+    return this.messages(address.topic, address.workspace, recordId(address)).find(
       ({ category }) => category === address.category,
     );
   }
 
-  *all(): Iterable<Copy> {
+  *all(): Iterable<StoredMessage> {
     for (const workspaces of this.#topics.values()) {
-      for (const records of workspaces.values()) for (const copies of records.values()) yield* copies;
+      for (const records of workspaces.values()) for (const messages of records.values()) yield* messages;
     }
   }
 
-  /** Takes in a message that was stored before this term, on the word of its headers. */
+  /** Takes in a message that was stored before this term, and trusts its headers. */
   load(address: Address, seen: SeenMessage): void {
     if (writerOf(seen) !== this.#sourceToken) {
       this.notice(address, seen);
@@ -105,11 +105,11 @@ export class Ledger {
     this.put(address, seen.sequence, digest, uidOf(seen), seen.storedAt);
   }
 
-  /** Takes in a message seen during this term, if it is this source's business and newer than what is known. */
+  /** Takes in a message seen during this term, if it concerns this source and is newer than what is known. */
   notice(address: Address, seen: SeenMessage): void {
     const known = this.find(address);
     if (known && seen.sequence <= known.sequence) return;
-    // A message in this source's name is its business in any workspace, so that `status` and `forget` can find it.
+    // A message that names this source is kept whatever its workspace, so that `status` and `forget` can find it.
     const writer = writerOf(seen);
     if (writer !== this.#sourceToken && (!known || writer !== undefined) && !this.#source.owns(address.workspace)) {
       if (known) this.remove(known);
@@ -128,36 +128,36 @@ export class Ledger {
     this.onForeign(address);
   }
 
-  put(address: Address, sequence: number, digest: string, uid: string, storedAt: number): Copy {
-    const copy = this.find(address) ?? this.#add(address);
-    if (sequence < copy.sequence) return copy;
-    if (copy.sequence === 0 && sequence > 0) this.#size++;
-    copy.sequence = sequence;
-    copy.digest = digest;
-    copy.uid = uid;
-    copy.storedAt = storedAt;
-    copy.record = undefined;
-    if (isGoneDigest(digest)) this.gones.add(copy);
-    else this.gones.delete(copy);
-    return copy;
+  put(address: Address, sequence: number, digest: string, uid: string, storedAt: number): StoredMessage {
+    const stored = this.find(address) ?? this.#add(address);
+    if (sequence < stored.sequence) return stored;
+    if (stored.sequence === 0 && sequence > 0) this.#size++;
+    stored.sequence = sequence;
+    stored.digest = digest;
+    stored.uid = uid;
+    stored.storedAt = storedAt;
+    stored.record = undefined;
+    if (isGoneDigest(digest)) this.gones.add(stored);
+    else this.gones.delete(stored);
+    return stored;
   }
 
-  remove(copy: Copy): void {
-    const id = recordId(copy);
-    const workspaces = this.#topics.get(copy.topic);
-    const records = workspaces?.get(copy.workspace);
-    const copies = records?.get(id);
-    if (!records || !copies?.includes(copy)) return;
-    const others = copies.filter((other) => other !== copy);
+  remove(stored: StoredMessage): void {
+    const id = recordId(stored);
+    const workspaces = this.#topics.get(stored.topic);
+    const records = workspaces?.get(stored.workspace);
+    const messages = records?.get(id);
+    if (!records || !messages?.includes(stored)) return;
+    const others = messages.filter((other) => other !== stored);
     if (others.length > 0) records.set(id, others);
     else records.delete(id);
-    if (records.size === 0) workspaces?.delete(copy.workspace);
-    this.gones.delete(copy);
-    if (copy.sequence > 0) this.#size--;
+    if (records.size === 0) workspaces?.delete(stored.workspace);
+    this.gones.delete(stored);
+    if (stored.sequence > 0) this.#size--;
   }
 
-  #add({ workspace, topic, category, name }: Address): Copy {
-    const copy: Copy = {
+  #add({ workspace, topic, category, name }: Address): StoredMessage {
+    const stored: StoredMessage = {
       workspace,
       topic,
       category,
@@ -170,11 +170,11 @@ export class Ledger {
       scan: 0,
     };
     const workspaces = this.#topics.get(topic);
-    const records = workspaces?.get(workspace) ?? new Map<string, Copy[]>();
+    const records = workspaces?.get(workspace) ?? new Map<string, StoredMessage[]>();
     workspaces?.set(workspace, records);
-    const id = recordId(copy);
-    records.set(id, records.get(id)?.concat(copy) ?? [copy]);
-    return copy;
+    const id = recordId(stored);
+    records.set(id, records.get(id)?.concat(stored) ?? [stored]);
+    return stored;
   }
 }
 
@@ -183,7 +183,7 @@ function writerOf({ headers }: SeenMessage): string | undefined {
   return headers?.get(MESSAGE_HEADERS.source) || undefined;
 }
 
-/** A stranger's header could be of any length, and this one is repeated in a gone. */
+/** Another program's header could be of any length, and a gone repeats this one. */
 function uidOf({ headers }: SeenMessage): string {
   return decodeToken(headers?.get(MESSAGE_HEADERS.uid).slice(0, 128) ?? "") ?? "";
 }

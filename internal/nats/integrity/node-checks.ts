@@ -10,7 +10,7 @@ import { Tail, type TailOptions } from "../stream/tail.ts";
 /** A node answers the stream's leader every second. */
 const SILENT_MS = 3_000;
 const PATIENCE_MS = 500;
-/** The server puts each consumer on a node of its own choosing. One by one, each try on a dead node would cost a timeout. */
+/** The server chooses each consumer's node, so several are tried at once. In sequence, a dead node would cost a timeout. */
 const TRIES_AT_ONCE = 8;
 
 interface Check {
@@ -43,7 +43,7 @@ export class NodeChecks {
     this.#inTouch = cluster?.name && cluster.leader ? [cluster.leader, ...followers.map(({ name }) => name)] : [];
   }
 
-  /** Whether the node has been read, and had not restarted since at some moment after this call. */
+  /** Whether the node has been read since its last start, as of some moment after this call. */
   async isRead(node: string): Promise<boolean> {
     const check = this.#checks.get(node) ?? (this.#inTouch.includes(node) ? this.#begin(node) : undefined);
     if (!check) return false;
@@ -51,7 +51,7 @@ export class NodeChecks {
     return (await settledWithin(PATIENCE_MS, confirmed)) && !check.ending.signal.aborted;
   }
 
-  /** For the sake of readers that never ask about their node. */
+  /** Checks every node, since some readers never ask about theirs. */
   checkAll(): void {
     for (const node of this.#inTouch) void this.isRead(node);
   }
@@ -70,15 +70,15 @@ export class NodeChecks {
     return check;
   }
 
-  /** Resolves with a witness: a consumer in the node's memory, which a restart resets. */
+  /** Resolves with a consumer that lives in the node's memory. The node has restarted if that consumer is reset. */
   async #read(node: string, signal: AbortSignal): Promise<Tail> {
     const { epoch, allState } = this.#link.subjects;
-    const witness = await this.#openOn(node, { filter: epoch, receive: () => {} }, signal);
-    await witness.catchUpWithLeader();
+    const sentinel = await this.#openOn(node, { filter: epoch, receive: () => {} }, signal);
+    await sentinel.catchUpWithLeader();
     const reader = await this.#openOn(node, { filter: allState, headersOnly: true, receive: this.#receive }, signal);
     await reader.catchUpWithLeader();
     reader.close();
-    return witness;
+    return sentinel;
   }
 
   #openOn(node: string, options: TailOptions, signal: AbortSignal): Promise<Tail> {

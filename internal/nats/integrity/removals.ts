@@ -3,7 +3,9 @@ import { headers, type MsgHdrs } from "@nats-io/transport-node";
 import type { Link } from "../connection/link.ts";
 import { headersOf, listen } from "../connection/requests.ts";
 
-/** Marks the bus's own removals with the epoch that they are meant for, in which they need no recount. */
+export const REMOVING_CALLS = ["PURGE", "DELETE", "RESTORE", "MSG.DELETE"];
+
+/** The bus marks its own removals with the epoch that they are meant for. In that epoch they need no recount. */
 export const SWEEP_HEADER = "Contractbus-Sweep";
 
 /** A request to remove messages is overheard before the server acts on it. */
@@ -15,20 +17,23 @@ export function sweepMark(epoch: string): MsgHdrs {
   return mark;
 }
 
+interface Removal {
+  /** The epoch that the bus marked the request with. Undefined if another program made the request. */
+  readonly mark: string | undefined;
+  /** The request deletes or restores the whole stream, and so changes its epoch anyway. */
+  readonly replacesStream: boolean;
+}
+
 /**
- * Tells of each request that makes one of these calls on the stream, with its mark if the bus made it.
- * Outside the stream's JetStream domain it hears none: a hub drops a leaf node that subscribes to its API.
+ * Tells of each request that removes messages from the stream. Outside the stream's JetStream domain it hears none,
+ * since a hub drops a leaf node that subscribes to its API.
  */
-export function overhear(
-  link: Link,
-  calls: readonly string[],
-  signal: AbortSignal,
-  heard: (mark: string | undefined) => void,
-): void {
+export function overhearRemovals(link: Link, signal: AbortSignal, heard: (removal: Removal) => void): void {
   if (!link.isInDomain) return;
-  for (const call of calls) {
+  for (const call of REMOVING_CALLS) {
+    const replacesStream = call === "DELETE" || call === "RESTORE";
     listen(link, `$JS.API.STREAM.${call}.${link.subjects.stream}`, signal, (request) =>
-      heard(headersOf(request)?.get(SWEEP_HEADER) || undefined),
+      heard({ mark: headersOf(request)?.get(SWEEP_HEADER) || undefined, replacesStream }),
     );
   }
 }

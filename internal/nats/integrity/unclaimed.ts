@@ -14,11 +14,11 @@ export class Unclaimed {
   /** By the source's name, as a token. */
   #claims = new Map<string, Claim>();
 
-  /** Says whether a claim has been given up. Its messages were passed over so far, and must be read again. */
+  /** Says whether a source has given up a claim. The messages in that claim were ignored so far, and need a scan. */
   setSources(sources: readonly LeaseRecord[]): boolean {
     const before = this.#claims;
     this.#claims = new Map(sources.map(({ source, claim }) => [encodeToken(source), claim]));
-    for (const copy of [...this.ledger.all()]) if (this.#isClaimed(copy.workspace)) this.ledger.remove(copy);
+    for (const stored of [...this.ledger.all()]) if (this.#isClaimed(stored.workspace)) this.ledger.remove(stored);
     return [...before].some(([source, claim]) => JSON.stringify(this.#claims.get(source)) !== JSON.stringify(claim));
   }
 
@@ -32,15 +32,6 @@ export class Unclaimed {
     }
     const digest = headers?.get(MESSAGE_HEADERS.digest) ?? "";
     this.ledger.put(address, sequence, isGoneDigest(digest) ? digest : "", "", storedAt);
-  }
-
-  /** How many records each workspace has. */
-  recordCounts(): Map<string, number> {
-    const counts = new Map<string, number>();
-    for (const { workspace, digest } of this.ledger.all()) {
-      if (!isGoneDigest(digest)) counts.set(workspace, (counts.get(workspace) ?? 0) + 1);
-    }
-    return counts;
   }
 
   #isClaimed(workspace: string): boolean {

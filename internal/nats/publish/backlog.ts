@@ -1,26 +1,31 @@
-/** The records that must be stored before a workspace is `synced`: those of a full comparison, a repair or a failed write. */
-export class Arrears {
+/**
+ * The records that must be stored before their workspace is `synced`: those of a full comparison, of a repair, or of a
+ * failed write. Ordinary changes are not in it.
+ */
+export class Backlog {
+  /** By workspace and key: the generation at which the record was last added. */
   readonly #workspaces = new Map<string, Map<string, number>>();
-  #lastDebt = 0;
+  #generation = 0;
+
+  /** It rises with each `add`. Note it before an attempt, and pass it to `remove`. */
+  get generation(): number {
+    return this.#generation;
+  }
 
   add(workspace: string, key: string): void {
-    const debts = this.#workspaces.get(workspace) ?? new Map<string, number>();
-    this.#workspaces.set(workspace, debts.set(key, ++this.#lastDebt));
+    const keys = this.#workspaces.get(workspace) ?? new Map<string, number>();
+    this.#workspaces.set(workspace, keys.set(key, ++this.#generation));
   }
 
-  /** To be noted before an attempt, since the attempt cannot settle a debt that arose after it began. */
-  debt(workspace: string, key: string): number | undefined {
-    return this.#workspaces.get(workspace)?.get(key);
+  /** Keeps a record that was added after `generation`. Says whether this removed the workspace's last record. */
+  remove(workspace: string, key: string, generation: number): boolean {
+    const keys = this.#workspaces.get(workspace);
+    if (!keys || (keys.get(key) ?? 0) > generation) return false;
+    keys.delete(key);
+    return keys.size === 0 && this.#workspaces.delete(workspace);
   }
 
-  settle(workspace: string, key: string, debt: number | undefined): void {
-    const debts = debt === undefined ? undefined : this.#workspaces.get(workspace);
-    if (!debts || debts.get(key) !== debt) return;
-    debts.delete(key);
-    if (debts.size === 0) this.#workspaces.delete(workspace);
-  }
-
-  isClear(workspace?: string): boolean {
+  isEmpty(workspace?: string): boolean {
     return workspace === undefined ? this.#workspaces.size === 0 : !this.#workspaces.has(workspace);
   }
 }

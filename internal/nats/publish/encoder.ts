@@ -13,8 +13,8 @@ const TRUNCATED_SUFFIX = ".truncated";
 const VARYING_BYTES = 256;
 const CLOSING = Buffer.from("}");
 
-/** Who writes. */
-export interface Stamp {
+/** Says who writes. Every message carries it. */
+interface Stamp {
   readonly source: string;
   readonly cluster: string;
   readonly term: number;

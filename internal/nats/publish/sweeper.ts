@@ -4,20 +4,20 @@ import PQueue from "p-queue";
 import { ContractBusError } from "../../../api/errors.ts";
 import { matchesFilter } from "../../../api/subjects.ts";
 import { jitter } from "../../async/backoff.ts";
-import { pause } from "../../async/timers.ts";
+import { every } from "../../async/every.ts";
 import { MultiMap } from "../../runtime/multi-map.ts";
 import type { FailureLog, Metric, Telemetry } from "../../runtime/telemetry.ts";
 import { unless } from "../connection/jetstream-errors.ts";
 import { type Link, natsProblem } from "../connection/link.ts";
 import { lapseGroup } from "../groups/keeper.ts";
 import type { Audit } from "../integrity/audit.ts";
-import type { Copy, Ledger } from "../integrity/ledger.ts";
+import type { Ledger, StoredMessage } from "../integrity/ledger.ts";
 import { sweepMark } from "../integrity/removals.ts";
 import { isGroup, listConsumers, UNANSWERED_ADVICE } from "../stream/consumer-list.ts";
 
 const SWEPT: Metric = { name: "contractbus_swept_gones_total", help: "Gone messages removed from the stream." };
 
-/** Far longer than an absent subscriber's consumer lives, so that one who missed a gone is sure to replay. */
+/** An absent subscriber loses its consumer long before this, so a subscriber that missed a gone is sure to replay. */
 export const MIN_AGE_MS = 300_000;
 const SWEEP_EVERY_MS = 60_000;
 const CONCURRENCY = 16;
@@ -25,14 +25,14 @@ const CONCURRENCY = 16;
 interface SweepSettings {
   readonly minAgeMs: number;
   readonly goneTtlMs: number;
-  /** Of the stream that the ledger describes. */
+  /** The epoch of the stream that the ledger describes. */
   readonly epoch: string;
 }
 
 interface Sweeping {
   readonly link: Link;
   readonly ledger: Ledger;
-  readonly audit: Audit;
+  readonly audit: Pick<Audit, "stream" | "reviewClaims" | "unclaimed">;
   readonly goneTtlMs: number;
   readonly failureLog: FailureLog;
 }
@@ -44,25 +44,25 @@ export async function keepSweeping(
   signal: AbortSignal,
 ): Promise<void> {
   const countSwept = telemetry.counter(SWEPT);
-  const settings = { minAgeMs: Math.min(MIN_AGE_MS, goneTtlMs), goneTtlMs, epoch: audit.epoch };
-  while (!signal.aborted) {
-    await pause(jitter(Math.min(SWEEP_EVERY_MS, goneTtlMs / 4)), signal);
-    if (signal.aborted || !link.connected) continue;
+  const settings = { minAgeMs: Math.min(MIN_AGE_MS, goneTtlMs), goneTtlMs, epoch: audit.stream.epoch };
+  const sweepAll = async (): Promise<void> => {
+    if (!link.connected) return;
     try {
       countSwept(await sweep(link, ledger, settings, signal));
       await audit.reviewClaims();
-      countSwept(await sweep(link, audit.unclaimed.ledger, settings, signal));
+      countSwept(await sweep(link, audit.unclaimed, settings, signal));
       failureLog.clear();
     } catch (error) {
       if (!signal.aborted) failureLog.report(natsProblem(error));
     }
-  }
+  };
+  await every(() => jitter(Math.min(SWEEP_EVERY_MS, goneTtlMs / 4)), sweepAll, { signal, waitFirst: true });
 }
 
 /**
  * Removes each gone that is old enough and that every consumer has had, and each that has reached its time to live.
  * A plain subscriber that is still behind by then loses its consumer first, so that it replays, and a group is
- * marked as lapsed. Returns how many. Removes none, and throws, unless it can tell how far every consumer has read.
+ * marked as lapsed. Returns the number removed. It throws, and removes none, unless it can tell how far every consumer has read.
  */
 export async function sweep(
   link: Link,
@@ -71,7 +71,7 @@ export async function sweep(
   signal: AbortSignal,
 ): Promise<number> {
   const now = Date.now();
-  const old = [...ledger.gones].filter(({ storedAt }) => now - storedAt >= minAgeMs).map((copy) => ({ ...copy }));
+  const old = [...ledger.gones].filter(({ storedAt }) => now - storedAt >= minAgeMs).map((stored) => ({ ...stored }));
   if (old.length === 0) return 0;
   const manager = await link.manager;
   const { consumers, unanswered } = await listConsumers(link);
@@ -106,11 +106,14 @@ function byWorkspace(consumers: readonly ConsumerInfo[]): (subject: string) => C
 }
 
 /**
- * One record that is retried for ever holds a group's acknowledgement floor back, so a gone above it that went to a
- * group with members at work counts as had, once it has had time to pass from a dead member to another. A group that
- * is newer than the gone never knew the record.
+ * Whether removing the gone would make the group miss a deletion. One record that is retried for ever holds the
+ * acknowledgement floor back, so the floor cannot tell. A delivered gone counts as handled if the group has members at
+ * work and there was time to pass it on from a dead member. A group that is newer than the gone never knew the record.
  */
-function misses({ config, created, delivered, num_waiting }: ConsumerInfo, { sequence, storedAt }: Copy): boolean {
+function misses(
+  { config, created, delivered, num_waiting }: ConsumerInfo,
+  { sequence, storedAt }: StoredMessage,
+): boolean {
   const hadTime = Date.now() - storedAt > 2 * millis(config.ack_wait ?? 0);
   const wasHad = delivered.stream_seq >= sequence && num_waiting > 0 && hadTime;
   return Date.parse(created) < storedAt && !wasHad;
@@ -122,12 +125,12 @@ function awaits(consumer: ConsumerInfo, subject: string, sequence: number): bool
   return reached < sequence && matchesFilter(subject, consumer.config.filter_subject || ">");
 }
 
-/** By sequence, so that a record stored since is safe. It leaves the ledger first, so that no recount misses it. */
-async function remove(link: Link, ledger: Ledger, gone: Copy, epoch: string): Promise<void> {
-  const copy = ledger.find(gone);
-  if (copy?.sequence !== gone.sequence) return;
-  ledger.remove(copy);
-  // If the request is held up and lands on another stream, its mark has the leaders there recount.
+/** Removes by sequence, so that a newer record is safe. The gone leaves the ledger first, or a recount would miss it. */
+async function remove(link: Link, ledger: Ledger, gone: StoredMessage, epoch: string): Promise<void> {
+  const stored = ledger.find(gone);
+  if (stored?.sequence !== gone.sequence) return;
+  ledger.remove(stored);
+  // If the request is held up and lands on another stream, its mark makes the leaders of that stream recount.
   const body = { seq: gone.sequence, no_erase: true };
   await unless("no-message", link.call(`STREAM.MSG.DELETE.${link.subjects.stream}`, body, sweepMark(epoch)));
 }

@@ -1,16 +1,21 @@
 import { isGoneDigest } from "../../../api/messages.ts";
-import type { TopicName } from "../../../api/topics.ts";
+import type { Data, TopicName } from "../../../api/topics.ts";
+import type { Projection } from "../../runtime/projection.ts";
 import type { Takeover } from "../../runtime/source.ts";
+import type { Link } from "../connection/link.ts";
 import type { Lease } from "../election/lease.ts";
 import { FOREIGN_DIGEST, type Ledger } from "../integrity/ledger.ts";
+import { DecodedMessage } from "../stream/decoder.ts";
+import type { Delivery } from "../stream/delivery.ts";
+import { Tail } from "../stream/tail.ts";
 
-/** Tells a source what earlier leaders stored of these topics. A stranger's messages do not count. */
+/** Tells a source what earlier leaders stored of these topics. Other programs' messages do not count. */
 export function takeoverOf(ledger: Ledger, lease: Lease, topics: readonly TopicName[]): Takeover {
   function hasRecords(workspace: string): boolean {
     for (const topic of topics) {
       for (const id of ledger.ids(topic, workspace)) {
-        const copies = ledger.copies(topic, workspace, id);
-        if (copies.some(({ digest }) => digest !== FOREIGN_DIGEST && !isGoneDigest(digest))) return true;
+        const messages = ledger.messages(topic, workspace, id);
+        if (messages.some(({ digest }) => digest !== FOREIGN_DIGEST && !isGoneDigest(digest))) return true;
       }
     }
     return false;
@@ -21,4 +26,23 @@ export function takeoverOf(ledger: Ledger, lease: Lease, topics: readonly TopicN
     endpoints: lease.record.endpoints,
     storeEndpoints: (endpoints) => lease.storeEndpoints(endpoints),
   };
+}
+
+/** Reads the stored records of each topic whose join keeps them as last good values. */
+export async function readLastGood(
+  link: Link,
+  ledger: Ledger,
+  projections: readonly Projection[],
+  signal: AbortSignal,
+): Promise<Map<TopicName, Data[]>> {
+  const lastGood = new Map(projections.filter(({ restores }) => restores).map(({ topic }) => [topic, [] as Data[]]));
+  for (const [topic, records] of lastGood) {
+    const receive = ({ message }: Delivery): void => {
+      const address = link.subjects.parseState(message.subject);
+      const decoded = address && ledger.find(address) && DecodedMessage.from(address, message.string());
+      if (decoded && !decoded.gone) records.push(decoded.read());
+    };
+    await Tail.readAll(link, { filter: link.subjects.stateFilter({ topic }), hasPriority: true, receive }, signal);
+  }
+  return lastGood;
 }

@@ -3,9 +3,11 @@ import type { Msg, NatsConnectionImpl } from "@nats-io/transport-node";
 import { z } from "zod";
 import { checker } from "../../../api/check.ts";
 import { ContractBusError } from "../../../api/errors.ts";
+import { every } from "../../async/every.ts";
 import { apiErrorSchema, isJetStreamCode } from "../connection/jetstream-errors.ts";
 import { API_TIMEOUT_MS, type Link, permissionViolation } from "../connection/link.ts";
 import { listen } from "../connection/requests.ts";
+import type { Sequences } from "../integrity/sequences.ts";
 import { utf8 } from "./utf8.ts";
 
 const CRLF = Buffer.from("\r\n");
@@ -22,10 +24,8 @@ export interface OutgoingMessage {
 interface Pending {
   readonly subject: string;
   readonly sentAt: number;
-  /** The highest sequence known when the write was sent. */
-  readonly after: number;
   resolve(sequence: number | undefined): void;
-  reject(error: Error): void;
+  reject(error: unknown): void;
 }
 
 export function byteLength(parts: readonly Uint8Array[]): number {
@@ -36,54 +36,35 @@ export function byteLength(parts: readonly Uint8Array[]): number {
 export class Writer {
   readonly #link: Link;
   readonly #signal: AbortSignal;
-  readonly #stored: (sequence: number, rewound: boolean) => void;
+  readonly #sequences: Sequences;
   readonly #inbox: string;
   readonly #pending = new Map<number, Pending>();
-  readonly #waiting = new Set<{ lastId: number; resolve(): void }>();
-  #lastId = 0;
-  /** The highest stream sequence known to have existed. */
-  highest = 0;
 
-  /**
-   * `stored` hears of each acknowledgement first; `rewound` if its sequence had been used before.
-   * `refused` is told if NATS does not let the writer hear acknowledgements at all.
-   */
-  constructor(
-    link: Link,
-    signal: AbortSignal,
-    stored: (sequence: number, rewound: boolean) => void,
-    refused?: (refusal: Error) => void,
-  ) {
+  /** `refused` is told if NATS does not let the writer hear acknowledgements at all. */
+  constructor(link: Link, sequences: Sequences, signal: AbortSignal, refused?: (refusal: Error) => void) {
     this.#link = link;
     this.#inbox = `${link.newInbox()}.`;
     this.#signal = signal;
-    this.#stored = stored;
+    this.#sequences = sequences;
     listen(link, `${this.#inbox}*`, signal, (reply) => this.#acknowledged(reply), refused);
     link.onRefusal((refusal) => this.#denied(refusal), signal);
     link.onConnectivity(() => this.#expire(0, "the connection to NATS was lost"), signal);
-    const timer = setInterval(() => this.#expire(API_TIMEOUT_MS, "JetStream did not acknowledge a write"), 1_000);
-    signal.addEventListener("abort", () => {
-      clearInterval(timer);
-      this.#expire(0, "writing has stopped");
-    });
+    void every(1_000, () => this.#expire(API_TIMEOUT_MS, "JetStream did not acknowledge a write"), { signal });
+    signal.addEventListener("abort", () => this.#expire(0, "writing has stopped"));
   }
 
   /** Resolves with the new sequence, or with undefined if the subject's was not `expected` (0 for none). */
   write(subject: string, expected: number | "any", { headers, body }: OutgoingMessage): Promise<number | undefined> {
     return new Promise((resolve, reject) => {
       if (this.#signal.aborted || !this.#link.connected) throw new ContractBusError("the connection to NATS was lost");
-      const id = ++this.#lastId;
       const condition = expected === "any" ? "" : `Nats-Expected-Last-Subject-Sequence: ${expected}\r\n`;
-      this.#send(subject, this.#inbox + id, condition + headers, body);
-      this.#pending.set(id, { subject, sentAt: performance.now(), after: this.highest, resolve, reject });
-    });
-  }
-
-  /** Resolves once each write sent so far has succeeded or failed. */
-  settled(): Promise<void> {
-    return new Promise((resolve) => {
-      this.#waiting.add({ lastId: this.#lastId, resolve });
-      this.#release();
+      const id = this.#sequences.beginWrite();
+      this.#pending.set(id, { subject, sentAt: performance.now(), resolve, reject });
+      try {
+        this.#send(subject, this.#inbox + id, condition + headers, body);
+      } catch (error) {
+        this.#end(id)?.reject(error);
+      }
     });
   }
 
@@ -99,48 +80,34 @@ export class Writer {
   }
 
   #acknowledged(reply: Msg): void {
-    const id = Number(reply.subject.slice(this.#inbox.length));
-    const pending = this.#pending.get(id);
-    if (!pending) return;
-    this.#pending.delete(id);
     const { seq, error } = readAck(reply);
-    if (seq && !error) {
-      this.highest = Math.max(this.highest, seq);
-      this.#stored(seq, seq <= pending.after);
-      pending.resolve(seq);
-    } else if (isJetStreamCode(error?.err_code, "wrong-sequence")) {
-      pending.resolve(undefined);
-    } else {
-      pending.reject(error ? new JetStreamApiError(error) : new ContractBusError("no stream answered a write"));
-    }
-    this.#release();
+    const stored = seq && !error ? seq : undefined;
+    const pending = this.#end(Number(reply.subject.slice(this.#inbox.length)), stored);
+    if (stored !== undefined || isJetStreamCode(error?.err_code, "wrong-sequence")) pending?.resolve(stored);
+    else pending?.reject(error ? new JetStreamApiError(error) : new ContractBusError("no stream answered a write"));
   }
 
   #denied(refusal: Error): void {
     const subject = permissionViolation(refusal)?.subject;
-    const [id, pending] = [...this.#pending].find(([, write]) => write.subject === subject) ?? [];
-    if (id === undefined) return;
-    this.#pending.delete(id);
-    // Each record has a subject of its own, and one fault should read the same for all.
+    const [id] = [...this.#pending].find(([, write]) => write.subject === subject) ?? [];
+    // The message leaves out the record's subject, so that one fault reads the same for all records.
     const cause = `NATS does not permit a publish under ${this.#link.subjects.allState}: see \`contractbus permissions\``;
-    pending?.reject(new ContractBusError(cause));
-    this.#release();
+    if (id !== undefined) this.#end(id)?.reject(new ContractBusError(cause));
   }
 
   #expire(olderThanMs: number, cause: string): void {
     const cutoff = performance.now() - olderThanMs;
-    for (const [id, pending] of this.#pending) {
-      if (pending.sentAt > cutoff) break;
-      this.#pending.delete(id);
-      pending.reject(new ContractBusError(cause));
+    for (const [id, { sentAt }] of this.#pending) {
+      if (sentAt > cutoff) break;
+      this.#end(id)?.reject(new ContractBusError(cause));
     }
-    this.#release();
   }
 
-  #release(): void {
-    if (this.#waiting.size === 0) return;
-    const oldest = this.#pending.keys().next().value ?? Number.POSITIVE_INFINITY;
-    for (const waiter of this.#waiting) if (waiter.lastId < oldest && this.#waiting.delete(waiter)) waiter.resolve();
+  /** Returns the write, unless it has ended already. */
+  #end(id: number, sequence?: number): Pending | undefined {
+    const pending = this.#pending.get(id);
+    if (this.#pending.delete(id)) this.#sequences.endWrite(id, sequence);
+    return pending;
   }
 }
 

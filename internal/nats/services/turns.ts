@@ -1,16 +1,16 @@
 import { settledWithin } from "../../async/timers.ts";
 
-/** No workspace can take a whole round, so one tenant's crowd leaves room for the others. */
-const ROUND = { turns: 8, turnsOfOneWorkspace: 4 };
+/** No workspace can take a whole batch, so a tenant with many subscribers leaves room for the others. */
+const BATCH = { turns: 8, turnsOfOneWorkspace: 4 };
 
 /**
  * Paces the start of replays. The server scans the stream for each, and a thousand at once starve it until leases
- * lapse. A round of turns lasts until the server has answered a probe, so a busy server is given fewer.
+ * lapse. A batch of turns lasts until the server has answered a probe, so a busy server is given fewer.
  */
 export class Turns {
   readonly #probe: () => Promise<unknown>;
   #takers: (string | undefined)[] = [];
-  #roundEnded: Promise<void> = Promise.resolve();
+  #batchEnded: Promise<void> = Promise.resolve();
 
   constructor(probe: () => Promise<unknown>) {
     this.#probe = probe;
@@ -20,18 +20,18 @@ export class Turns {
   async take(workspace: string | undefined, deadline: number): Promise<boolean> {
     while (!this.#hasRoomFor(workspace)) {
       const leftMs = deadline - performance.now();
-      if (leftMs <= 0 || !(await settledWithin(leftMs, this.#roundEnded))) return false;
+      if (leftMs <= 0 || !(await settledWithin(leftMs, this.#batchEnded))) return false;
     }
-    if (this.#takers.push(workspace) === 1) this.#roundEnded = this.#runRound();
+    if (this.#takers.push(workspace) === 1) this.#batchEnded = this.#runBatch();
     return true;
   }
 
   #hasRoomFor(workspace: string | undefined): boolean {
-    if (this.#takers.length === ROUND.turns) return false;
-    return this.#takers.filter((taker) => taker === workspace).length < ROUND.turnsOfOneWorkspace;
+    if (this.#takers.length === BATCH.turns) return false;
+    return this.#takers.filter((taker) => taker === workspace).length < BATCH.turnsOfOneWorkspace;
   }
 
-  async #runRound(): Promise<void> {
+  async #runBatch(): Promise<void> {
     await this.#probe().catch(() => {});
     this.#takers = [];
   }

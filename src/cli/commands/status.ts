@@ -1,10 +1,10 @@
 import type { Command } from "commander";
 import { messageOf } from "../../../api/errors.ts";
 import type { SourceReport } from "../../../api/operations.ts";
+import { askReport } from "../../../internal/nats/admin/ask-leader.ts";
 import { type Link, permissionViolation } from "../../../internal/nats/connection/link.ts";
 import { LeaseBucket } from "../../../internal/nats/election/lease-bucket.ts";
 import { type GroupSummary, listGroups } from "../../../internal/nats/groups/admin.ts";
-import { askReport } from "../../../internal/nats/services/source-report.ts";
 import { requireStream } from "../../../internal/nats/stream/stream.ts";
 import { addFlags, addNatsFlags, JSON_FLAG } from "../flags.ts";
 import { withLink } from "../link.ts";

@@ -3,21 +3,22 @@ import type { z } from "zod";
 import { firstProblem } from "../../api/check.ts";
 import { ContractBusError, messageOf } from "../../api/errors.ts";
 import { explainRequestSchema, forgetRequestSchema, type Refusal } from "../../api/operations.ts";
+import { lastToken } from "../../api/subjects.ts";
 import { isTopicName } from "../../api/topics.ts";
 import { forgetAsLeader } from "../../internal/nats/admin/forget.ts";
 import { answerRequests } from "../../internal/nats/connection/requests.ts";
 import { reportOf } from "../../internal/nats/services/source-report.ts";
 import { explanationOf } from "./explanation.ts";
-import type { DutyContext } from "./leader-tasks.ts";
+import type { LeaderContext } from "./leader-context.ts";
 
 /** Answers the requests of `status`, `explain` and `forget` about the source, while its lease is held. */
-export function answerOperations({ source, telemetry, signal, problems, nats }: DutyContext): void {
+export function answerAdminRequests({ source, telemetry, signal, problems, nats }: LeaderContext): void {
   if (!nats) return;
   const { link, term } = nats;
   const { subjects } = link;
   const answer = (subject: string, bodyFor: (request: Msg) => Promise<object | undefined>): void =>
     answerRequests(link, subject, signal, async (request) => {
-      if (!term.lease.isHeld()) return undefined;
+      if (!term.holdsLease()) return undefined;
       const body = await bodyFor(request).catch((error: unknown): Refusal => ({ error: messageOf(error) }));
       return body && { body };
     });
@@ -30,14 +31,14 @@ export function answerOperations({ source, telemetry, signal, problems, nats }: 
   answer(subjects.explain(), async (request) => {
     const workspace = subjects.addressee(request.subject);
     if (workspace === undefined || !source.owns(workspace)) return undefined;
-    const topic = request.subject.slice(request.subject.lastIndexOf(".") + 1);
+    const topic = lastToken(request.subject);
     if (!isTopicName(topic)) throw new ContractBusError("there is no such topic");
     return explanationOf(term, subjects, { workspace, topic, ...bodyOf(request, explainRequestSchema) });
   });
 
   answer(subjects.sourceForget(source.name), async (request) => {
     const wanted = bodyOf(request, forgetRequestSchema);
-    const forgotten = await forgetAsLeader(link, term, wanted);
+    const forgotten = await forgetAsLeader(term, wanted);
     if (!wanted.dryRun) telemetry.log.info(forgotten, "forgot records that are no longer served");
     return forgotten;
   });

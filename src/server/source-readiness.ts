@@ -1,37 +1,37 @@
 import type { TopicName } from "../../api/topics.ts";
 import type { Campaign } from "../../internal/nats/election/campaign.ts";
-import type { TopicStanding } from "../../internal/nats/publish/term.ts";
+import type { Term, TopicStatus } from "../../internal/nats/publish/term.ts";
 import type { ServedSource } from "../../internal/runtime/served-source.ts";
 import type { SourceReadiness, TopicReadiness } from "./readiness.ts";
 
-type Standing = Pick<SourceReadiness, "role" | "detail" | "topics"> & Partial<Pick<SourceReadiness, "problems">>;
+type Readiness = Pick<SourceReadiness, "role" | "detail" | "topics"> & Partial<Pick<SourceReadiness, "problems">>;
 
-export function localStanding(served: ServedSource): Standing {
+export function localReadiness(served: ServedSource): Readiness {
   return leading(served, (topic, workspace) => {
     const health = served.states?.get(topic)?.health(workspace);
     return health?.ready ? { state: "synced" } : { state: health?.reason ?? "starting", detail: health?.detail };
   });
 }
 
-function leading(served: ServedSource, standing: (topic: TopicName, workspace?: string) => TopicStanding): Standing {
-  const topics = served.projections.map(({ topic }): TopicReadiness => {
-    const whole = standing(topic);
+function leading(served: ServedSource, status: (topic: TopicName, workspace?: string) => TopicStatus): Readiness {
+  const topics = served.topics.map((topic): TopicReadiness => {
+    const whole = status(topic);
     const workspaces =
       whole.state === "synced" || whole.state === "starting"
         ? []
         : [...(served.states?.get(topic)?.workspaces() ?? [])];
-    const isPartly = workspaces.some(({ name }) => standing(topic, name).state === "synced");
+    const isPartly = workspaces.some(({ name }) => status(topic, name).state === "synced");
     return { topic, ...whole, ...(isPartly && { partly: true }) };
   });
   return { role: "leader", topics };
 }
 
-export function campaignStanding(served: ServedSource, campaign: Campaign | undefined): Standing {
+export function campaignReadiness(served: ServedSource, campaign: Campaign<Term> | undefined): Readiness {
   const role = campaign?.role ?? { role: "candidate" };
   switch (role.role) {
     case "leader":
       return {
-        ...leading(served, (topic, workspace) => role.term.standing(topic, workspace)),
+        ...leading(served, (topic, workspace) => role.term.status(topic, workspace)),
         problems: role.term.problems,
       };
     case "standby":

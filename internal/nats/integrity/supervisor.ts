@@ -1,5 +1,5 @@
 import type { StreamInfo } from "@nats-io/jetstream";
-import { backoffMs, SERVER_BACKOFF } from "../../async/backoff.ts";
+import { retry } from "../../async/retry.ts";
 import { sharedRun } from "../../async/shared-run.ts";
 import { pause } from "../../async/timers.ts";
 import type { Metric, Telemetry } from "../../runtime/telemetry.ts";
@@ -16,7 +16,7 @@ import {
 } from "../stream/stream.ts";
 import { Audit, DistrustError } from "./audit.ts";
 import { Escalation } from "./escalation.ts";
-import { overhear, REMOVAL_LAG_MS } from "./removals.ts";
+import { overhearRemovals, REMOVAL_LAG_MS } from "./removals.ts";
 
 const REPAIRS: Metric = {
   name: "contractbus_stream_repairs_total",
@@ -24,11 +24,11 @@ const REPAIRS: Metric = {
 };
 
 /**
- * Makes a function that gives the process's audit, starting a new one if the last has ended.
- * An epoch that cannot be trusted is replaced, which sends every subscriber into a replay. The process that finds that
- * out does it whether it leads or not, since the next leader sees only what is left.
+ * Returns a function that gives the process's audit, and starts a new audit if the last has ended.
+ * It also replaces an epoch that cannot be trusted, which sends every subscriber into a replay. A process that finds
+ * the cause does that even if it does not lead, since the next leader sees only what is left in the stream.
  */
-export function audits(
+export function superviseAudits(
   link: Link,
   storage: StorageSettings,
   telemetry: Telemetry,
@@ -42,26 +42,39 @@ export function audits(
     countRepair();
     telemetry.log.warn({ cause }, "the stream cannot be trusted; repairing it");
   };
-  /** An outage longer than the lease ends the audit before it can see what the stream came back as. */
+  /** An outage that outlasts the lease ends the audit, so what the stream came back as is checked here. */
   const review = sharedRun(async () => {
     const ended = current?.signal.aborted ? current : undefined;
     if (!ended || ended === reviewed) return;
     const isDistrusted = ended.signal.reason instanceof DistrustError;
     const info = await findStream(link);
-    const isSame = info !== undefined && (await readEpoch(link))?.epoch === ended.epoch;
-    const isRewound = isSame && info.state.last_seq < ended.writer.highest;
-    if (isSame && (isDistrusted || isRewound)) await ensureEpoch(link, ended.epoch);
+    const isSame = info !== undefined && (await readEpoch(link))?.epoch === ended.stream.epoch;
+    const isRewound = isSame && info.state.last_seq < ended.sequences.highest;
+    if (isSame && (isDistrusted || isRewound)) await ensureEpoch(link, ended.stream.epoch);
     if (isRewound && !isDistrusted) report("the stream was rewound");
     if (!isSame || isDistrusted || isRewound) reviewed = ended;
   });
   link.onConnectivity((connected) => connected && void persist(review, signal), signal);
-  replaceEpochAfterRemovals(link, signal);
+
+  const replaceEpoch = sharedRun(async () => {
+    const stored = await readEpoch(link);
+    await pause(REMOVAL_LAG_MS, signal);
+    if (stored && !signal.aborted) await ensureEpoch(link, stored.epoch);
+  });
+  overhearRemovals(link, signal, ({ mark, replacesStream }) => {
+    if (current && mark !== current.stream.epoch) {
+      current.expectLoss();
+      void current.recount(REMOVAL_LAG_MS);
+    }
+    // The messages may belong to a source that has no leader just now, whose next leader would never miss them.
+    if (mark === undefined && !replacesStream) void persist(replaceEpoch, signal);
+  });
 
   const prepare = async (): Promise<StreamInfo & { epoch: string }> => {
     await review();
     const stream = await ensureStream(link, storage);
     const epoch = await ensureEpoch(link);
-    // Read after the epoch's write, which the audit would otherwise need a consumer to account for.
+    // The stream is read again, or the audit would need a consumer to account for the epoch's write.
     return { ...((await findStream(link)) ?? stream), epoch };
   };
 
@@ -98,26 +111,10 @@ export function audits(
   });
 }
 
-/** What is removed may belong to a source that has no leader just now, and whose next would never miss it. */
-function replaceEpochAfterRemovals(link: Link, signal: AbortSignal): void {
-  const replace = sharedRun(async () => {
-    const stored = await readEpoch(link);
-    await pause(REMOVAL_LAG_MS, signal);
-    if (stored && !signal.aborted) await ensureEpoch(link, stored.epoch);
-  });
-  overhear(link, ["PURGE", "MSG.DELETE"], signal, (mark) => {
-    if (mark === undefined) void persist(replace, signal);
-  });
-}
-
-/** Tries until it works, or until there is no epoch to replace, or the next term's repair has to do it. */
+/** Retries `work`, except where the stream is missing or damaged. The next term's repair sees to those. */
 async function persist(work: () => Promise<void>, signal: AbortSignal): Promise<void> {
-  for (let attempt = 1; !signal.aborted; attempt++) {
-    try {
-      return await work();
-    } catch (error) {
-      if (isJetStreamError(error, "no-stream") || error instanceof DamageError) return;
-      await pause(backoffMs(SERVER_BACKOFF, attempt), signal);
-    }
-  }
+  const onFailure = (error: unknown): void => {
+    if (isJetStreamError(error, "no-stream") || error instanceof DamageError) throw error;
+  };
+  await retry(work, { signal, onFailure }).catch(() => {});
 }

@@ -4,11 +4,9 @@ import type { Term } from "../../internal/nats/publish/term.ts";
 import type { TopicStates } from "../../internal/runtime/served-source.ts";
 import type { Telemetry } from "../../internal/runtime/telemetry.ts";
 import type { BusOptions } from "../settings/options.ts";
-import { pollCacheSnapshot } from "./cache.ts";
-import { answerOperations } from "./operations.ts";
-import { serveCommands } from "./writes.ts";
 
-export interface DutyContext {
+/** What a task of a source's leader is given. Each task is started anew for each term. */
+export interface LeaderContext {
   readonly source: KubeSource;
   readonly topics: TopicStates;
   readonly options: BusOptions;
@@ -17,17 +15,10 @@ export interface DutyContext {
   readonly signal: AbortSignal;
   /** Ask before each write: a process that wakes from a freeze may not have seen `signal` abort yet. */
   isLeading(): boolean;
-  /** Shows a trouble in the bus's status without making it unready, or with undefined, withdraws it. */
-  report(duty: string, problem: string | undefined): void;
-  /** What each duty last reported. */
+  /** Shows a problem in the bus's status without making it unready, or with undefined, withdraws it. */
+  report(task: string, problem: string | undefined): void;
+  /** What each task last reported. */
   readonly problems: ReadonlyMap<string, string>;
   /** Absent where the bus has no NATS, and so leads its sources for as long as it runs. */
   readonly nats?: { readonly link: Link; readonly term: Term };
 }
-
-/** What a source's leader alone does, beside publishing. Each is started anew for each term, and may return a promise of its end. */
-export const DUTIES: readonly ((context: DutyContext) => unknown)[] = [
-  serveCommands,
-  answerOperations,
-  pollCacheSnapshot,
-];

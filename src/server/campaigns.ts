@@ -1,0 +1,59 @@
+import type { Wakeup } from "../../internal/async/wakeup.ts";
+import type { Link } from "../../internal/nats/connection/link.ts";
+import { Campaign } from "../../internal/nats/election/campaign.ts";
+import type { Lease } from "../../internal/nats/election/lease.ts";
+import { LeaseBucket } from "../../internal/nats/election/lease-bucket.ts";
+import { Replicas } from "../../internal/nats/election/replicas.ts";
+import type { Audit } from "../../internal/nats/integrity/audit.ts";
+import { superviseAudits } from "../../internal/nats/integrity/supervisor.ts";
+import { Term } from "../../internal/nats/publish/term.ts";
+import { Writer } from "../../internal/nats/publish/writer.ts";
+import { answerStatus, answerWhileBlocked } from "../../internal/nats/services/status.ts";
+import type { StorageSettings } from "../../internal/nats/stream/stream.ts";
+import type { ServedSource } from "../../internal/runtime/served-source.ts";
+import type { Telemetry } from "../../internal/runtime/telemetry.ts";
+
+interface Settings {
+  readonly storage: StorageSettings;
+  readonly leaseTtlMs: number;
+  readonly goneTtlMs: number;
+  /** Fired when the readiness of a source may have changed. */
+  readonly progress: Wakeup;
+  logsRefusals(): boolean;
+}
+
+/** Campaigns for each source until `stopping` aborts. `onTerm` is called whenever this process begins to lead one. */
+export function startCampaigns<Served extends ServedSource>(
+  link: Link,
+  sources: readonly Served[],
+  settings: Settings,
+  telemetry: Telemetry,
+  stopping: AbortSignal,
+  onTerm: (served: Served, term: Term) => void,
+): Map<Served, Campaign<Term>> {
+  // The audit outlives `stopping`, so that terms can drain.
+  const drained = new AbortController();
+  const replicas = new Replicas(link, settings.leaseTtlMs, stopping);
+  const currentAudit = superviseAudits(link, settings.storage, telemetry, drained.signal);
+  let opened: { audit: Audit; writer: Writer } | undefined;
+  async function openStream(): Promise<{ audit: Audit; writer: Writer }> {
+    const audit = await currentAudit();
+    if (opened?.audit === audit) return opened;
+    opened = { audit, writer: new Writer(link, audit.sequences, audit.signal, (refusal) => audit.end(refusal)) };
+    return opened;
+  }
+  const shared = { ...settings, link, bucket: new LeaseBucket(link), replicas, openStream };
+
+  function campaignFor(served: Served): Campaign<Term> {
+    const newTerm = (lease: Lease, isRepair: boolean): Term => {
+      const term = new Term(served, lease, shared, isRepair);
+      answerStatus(link, served.source, term);
+      return term;
+    };
+    const onBlocked = answerWhileBlocked(link, served.source, stopping);
+    return new Campaign(served, { ...shared, newTerm, onBlocked, onBegin: (term) => onTerm(served, term) }, stopping);
+  }
+  const campaigns = new Map(sources.map((served) => [served, campaignFor(served)]));
+  void Promise.all(Array.from(campaigns.values(), ({ ended }) => ended)).then(() => drained.abort());
+  return campaigns;
+}
