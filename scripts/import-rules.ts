@@ -12,7 +12,7 @@ const SETTINGS = [...POLLERS, ...NATS, "src/settings"];
 const SERVER = [...SETTINGS, ...CLIENT, ...PUBLISHING, "internal/nats/services", "internal/nats/admin", "src/server"];
 
 /** A part within another comes after it. `src/cli` may import everything. */
-const MAY_IMPORT: Readonly<Record<string, readonly string[]>> = {
+export const MAY_IMPORT: Readonly<Record<string, readonly string[]>> = {
   api: [],
   "internal/async": [],
   "internal/input": ["api"],

@@ -1,5 +1,5 @@
 import type { TopicName } from "../../api/topics.ts";
-import type { KubeconfigOption } from "../../internal/kube/auth/kubeconfig-option.ts";
+import type { KubeconfigOption } from "../../internal/input/kubeconfig-option.ts";
 import type { NatsOptions } from "../../internal/nats/connection/options.ts";
 import type { Logger } from "../../internal/runtime/telemetry.ts";
 import type { ContractFields } from "../../internal/topics/contracts/contract-fields.ts";

@@ -5,6 +5,7 @@ import { z } from "zod";
 import { messageOf } from "../../api/errors.ts";
 import { isWorkspaceName } from "../../api/subjects.ts";
 import { TOPIC_NAMES } from "../../api/topics.ts";
+import { kubeconfigRule } from "../../internal/input/kubeconfig-option.ts";
 import {
   either,
   listOf,
@@ -15,7 +16,6 @@ import {
   text,
   yesOrNo,
 } from "../../internal/input/option-rules.ts";
-import { kubeconfigRule } from "../../internal/kube/auth/kubeconfig-option.ts";
 import { NATS_RULES } from "../../internal/nats/connection/options.ts";
 import { LabelSelector } from "../../internal/runtime/label-selector.ts";
 import { contractFieldsRule } from "../../internal/topics/contracts/contract-fields.ts";

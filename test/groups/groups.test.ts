@@ -231,7 +231,7 @@ describe("a group", () => {
       .split("\n")
       .find((line) => line.includes(group.group))
       .split(/ +/);
-    const filter = subjects.stateFilter({ topic: "events", workspace: place.workspace, group: group.contract });
+    const filter = subjects.stateFilter({ topic: "events", workspace: place.workspace, category: group.contract });
     expect(cells).toEqual([group.group, place.workspace, filter, "1", "0"]);
     expect(stdout).not.toContain((await groups.named(group.group)).consumer);
     expect((await run("--remove", id)).code).toBe(0);

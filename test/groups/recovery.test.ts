@@ -95,7 +95,7 @@ describe.concurrent("a group whose member is there", () => {
 
   it("is not given what a deposed leader or a stranger writes", async () => {
     const { stream, member, workspace, admin } = await settled();
-    const subject = (name) => subjects.state({ workspace, topic: "events", group: "c", name });
+    const subject = (name) => subjects.state({ workspace, topic: "events", category: "c", name });
     const real = (await stream.message(subject("a"))).json();
     const data = { workspace, name: "a", uid: real.data.uid, gone: true, contractName: "c" };
     const late = { ...real, type: "contractbus.events.gone.v1", term: String(real.term - 1), digest: "gone", data };
@@ -138,7 +138,7 @@ describe.concurrent("a group that is away", () => {
     const { member, bus, stream, join, workspace, groups } = await settled();
     await member.subscription.close();
     await bus.close();
-    const subject = subjects.state({ workspace, topic: "events", group: "c", name: "a" });
+    const subject = subjects.state({ workspace, topic: "events", category: "c", name: "a" });
     const real = (await stream.message(subject)).json();
     const data = { workspace, name: "a", uid: real.data.uid, gone: true, contractName: "c" };
     await stream.connection.request(subject, JSON.stringify({ ...real, term: "1", digest: "gone", data }));

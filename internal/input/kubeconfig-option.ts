@@ -1,5 +1,5 @@
 import type { z } from "zod";
-import { text } from "../../input/option-rules.ts";
+import { text } from "./option-rules.ts";
 
 /** What the library's `kubeconfig` option takes. */
 export type KubeconfigOption = string;
