@@ -15,7 +15,7 @@ export class ApiError extends ContractBusError {
   /** The `reason` of the reply's Status object, such as `AlreadyExists`. */
   readonly reason: string | undefined;
   readonly retryAfterMs: number | undefined;
-  /** What to do, where the reply itself shows that. The message ends with it. */
+  /** Says what the user should do, if the reply shows that. The message ends with this text. */
   readonly remedy: string | undefined;
 
   constructor(message: string, details: Details) {
@@ -25,4 +25,8 @@ export class ApiError extends ContractBusError {
     this.retryAfterMs = details.retryAfterMs;
     this.remedy = details.remedy;
   }
+}
+
+export function cancelled(signal: AbortSignal | undefined): ApiError {
+  return new ApiError("the request was cancelled", { cause: signal?.reason });
 }

@@ -10,7 +10,7 @@ export function unhealthy(reason: Unhealthy["reason"], detail: string): Unhealth
   return { ready: false, reason, detail };
 }
 
-/** A failure whose reason is known already. */
+/** A failure that carries the reason which the source should report. */
 export class Unready extends ContractBusError {
   readonly reason: Unhealthy["reason"];
 
@@ -20,7 +20,7 @@ export class Unready extends ContractBusError {
   }
 }
 
-/** One short line of a server's or a program's text, safe for a log or a terminal. */
+/** Turns a server's or a program's text into one short line that is safe for a log or a terminal. */
 export function printable(text: string): string {
   const line = text.slice(0, 1000).replace(/[\p{Cc}\p{Cf}\s]+/gu, " ");
   return line.trim() + (text.length > 1000 ? "…" : "");
@@ -43,7 +43,7 @@ export function listNotFound(resource: Resource): Unhealthy {
   return unhealthy("source-down", `${resourceName(resource)} is installed, but its list is answered 404; ${remedy}`);
 }
 
-/** What a failed list or watch means, with the remedy. */
+/** Returns the health that a failed list or watch leads to, with a remedy in its detail. */
 export function healthAfter(error: unknown, verb: "list" | "watch", resource: Resource): Unhealthy {
   if (error instanceof Unready) return unhealthy(error.reason, error.message);
   const name = resourceName(resource);
@@ -81,7 +81,7 @@ const CONNECTION_ADVICE: Readonly<Record<string, string>> = {
   UNABLE_TO_VERIFY_LEAF_SIGNATURE: WRONG_AUTHORITY,
 };
 
-/** For a request that got no whole reply. */
+/** Makes the error for a request that got no complete reply. */
 export function connectionFailure(origin: string, cause: unknown, hasAuthority: boolean): ApiError {
   if (cause instanceof ApiError) return cause;
   const code = codeOf(cause);

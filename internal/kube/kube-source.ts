@@ -6,11 +6,11 @@ import type { Reflectors } from "./watch/reflectors.ts";
 
 /** A source that can also be asked for single objects, and written to. */
 export interface KubeSource extends Source {
-  /** Undefined if the workspace is unknown, out of scope, or cannot hold this kind. Rejects if that cannot be learnt. */
+  /** Gives undefined if the workspace is unknown, is out of scope or cannot hold this kind. Rejects if the source cannot tell. */
   collection(workspace: string, resource: Resource): Promise<Collection | undefined>;
 }
 
-/** What every kind of source is made from. The source closes the client and the reflectors. */
+/** Every kind of source is made from these parts. The source closes the client and the reflectors. */
 export interface SourceParts {
   readonly name: string;
   readonly client: ApiClient;

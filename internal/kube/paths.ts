@@ -4,13 +4,13 @@ export function groupPath({ group, version }: Resource): string {
   return group === "" ? `/api/${version}` : `/apis/${group}/${version}`;
 }
 
-/** With no namespace, the path of the objects of every namespace. */
+/** Without a namespace, the path covers the objects of every namespace. */
 export function collectionPath(resource: Resource, namespace?: string): string {
   const within = namespace === undefined ? "" : `/namespaces/${encodeURIComponent(namespace)}`;
   return `${groupPath(resource)}${within}/${resource.plural}`;
 }
 
-/** As kubectl names it: `pods`, or `contractevents.socialweb.computer`. */
+/** Names a resource as kubectl does: `pods`, or `contractevents.socialweb.computer`. */
 export function resourceName({ group, plural }: Resource): string {
   return group === "" ? plural : `${plural}.${group}`;
 }

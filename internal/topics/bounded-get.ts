@@ -3,14 +3,14 @@ import { get as httpsGet } from "node:https";
 import { ContractBusError, codeOf, messageOf } from "../../api/errors.ts";
 import { childController } from "../async/signals.ts";
 
-/** A fixed set of words, fit for a metric's label. */
+/** The set is fixed, so a failure can be a metric's label. */
 export const GET_FAILURES = ["unreachable", "timeout", "redirect", "status", "too-large"] as const;
 export type GetFailure = (typeof GET_FAILURES)[number];
 
 /** The message holds nothing of the headers, the URL's path or credentials, or the body, so it is safe to log. */
 export class GetError extends ContractBusError {
   readonly failure: GetFailure;
-  /** The HTTP status, where that is what was wrong. */
+  /** The HTTP status, if the status was the reason for the failure. */
   readonly status: number | undefined;
 
   constructor(failure: GetFailure, message: string, status?: number) {
@@ -21,7 +21,7 @@ export class GetError extends ContractBusError {
 }
 
 export interface GetOptions {
-  /** For the whole exchange, from connecting to the last byte. */
+  /** Limits the whole exchange, from connecting to the last byte. */
   readonly timeoutMs: number;
   readonly maxBytes: number;
   readonly headers?: Readonly<Record<string, string>>;

@@ -1,5 +1,5 @@
 import { UsageError } from "../../api/errors.ts";
-import { claimsOverlap, Glob } from "../../api/workspaces.ts";
+import { claimsOverlap, Glob, namespaceWorkspace } from "../../api/workspaces.ts";
 import { Credentials } from "../../internal/kube/auth/credentials.ts";
 import { findKubeconfig, podTarget } from "../../internal/kube/auth/default-access.ts";
 import type { Kubeconfig } from "../../internal/kube/auth/kubeconfig.ts";
@@ -20,10 +20,10 @@ const MAX_REMEMBERED_WORKSPACES = 50_000;
 export const UNREACHED_WARNING =
   "--workspaces matches nothing of this source; a namespace is matched as SOURCE/NAMESPACE";
 
-/** A source's options, with its kubeconfig read. In a pod there may be none. */
+/** A source's options, with its kubeconfig read. A pod may have no kubeconfig. */
 type Plan = Omit<SourceOptions, "kubeconfig"> & { readonly kubeconfig: Kubeconfig | undefined };
 
-/** A source, with what it takes to ask its server other questions. Closing the source closes the client. */
+/** A source, with a client through which `doctor` can query the same server. Closing the source closes the client. */
 export interface OpenedSource extends Pick<SourceOptions, "kcpExport" | "namespaces"> {
   readonly source: KubeSource;
   readonly client: ApiClient;
@@ -40,7 +40,7 @@ export function openSourcesWithClients(options: BusOptions, telemetry: Telemetry
   const opened: OpenedSource[] = [];
   try {
     for (const plan of plansOf(options)) {
-      const { name, credentials } = resolve(plan);
+      const { name, credentials } = resolve(plan, telemetry);
       const labelled = telemetry.with({ source: name });
       for (const warning of credentials.target.warnings) labelled.log.warn({}, warning);
       const client = new ApiClient(new Transport(credentials));
@@ -64,11 +64,15 @@ function openSource({ kcpExport, alias, namespaces }: Plan, parts: SourceParts):
 
 function plansOf(options: BusOptions): Plan[] {
   const { kubeconfig, contexts = [], allContexts, clusterName, kcpExport, namespaces = [], sources = [] } = options;
-  const further = sources.map((source) => ({ ...source, kubeconfig: findKubeconfig(source.kubeconfig) }));
+  // Sources that name the same kubeconfig share it, and so share its OIDC sessions.
+  const found = new Map<SourceOptions["kubeconfig"], Kubeconfig | undefined>();
+  const find = (given: SourceOptions["kubeconfig"]) =>
+    found.get(given) ?? found.set(given, findKubeconfig(given)).get(given);
+  const further = sources.map((source) => ({ ...source, kubeconfig: find(source.kubeconfig) }));
   const hasOwn = kubeconfig || contexts.length || allContexts || clusterName || kcpExport || namespaces.length;
   if (!hasOwn && further.length > 0) return further;
 
-  const shared = { kubeconfig: findKubeconfig(kubeconfig), kcpExport, namespaces };
+  const shared = { kubeconfig: find(kubeconfig), kcpExport, namespaces };
   const chosen = contexts.map(parseContext);
   if (allContexts) {
     if (!shared.kubeconfig) throw new UsageError("--all-contexts needs a kubeconfig. Give one with --kubeconfig.");
@@ -87,7 +91,7 @@ function parseContext(text: string): Pick<SourceOptions, "context" | "alias"> {
   return equals < 0 ? { context: text } : { context: text.slice(0, equals), alias: text.slice(equals + 1) };
 }
 
-function resolve(plan: Plan): { name: string; credentials: Credentials } {
+function resolve(plan: Plan, { log }: Telemetry): { name: string; credentials: Credentials } {
   let { kubeconfig } = plan;
   const context = plan.context ?? kubeconfig?.currentContext();
   const name = plan.alias ?? plan.kcpExport ?? context;
@@ -105,7 +109,7 @@ function resolve(plan: Plan): { name: string; credentials: Credentials } {
     return kubeconfig && context !== undefined ? kubeconfig.target(context) : podTarget();
   };
   try {
-    return { name, credentials: new Credentials(reread) };
+    return { name, credentials: new Credentials(reread, (warning) => log.warn({ source: name }, warning)) };
   } catch (error) {
     throw error instanceof UsageError ? new UsageError(`Source ${JSON.stringify(name)}: ${error.message}`) : error;
   }
@@ -134,7 +138,7 @@ function refuseClashes(sources: readonly KubeSource[]): void {
   }
 }
 
-/** It is asked about every object, so answers are remembered. */
+/** The returned function is called for every object, so it remembers its answers. */
 function scopeOf(workspaces: BusOptions["workspaces"], { log }: Telemetry): (workspace: string) => boolean {
   if (typeof workspaces !== "function") {
     const globs = workspaces?.map((pattern) => new Glob(pattern)) ?? [];
@@ -150,13 +154,13 @@ function scopeOf(workspaces: BusOptions["workspaces"], { log }: Telemetry): (wor
   });
 }
 
-/** The names of the sources of which `--workspaces` leaves nothing to serve. */
+/** Returns the names of the sources in which `--workspaces` matches no workspace. */
 export function unreachedSources(opened: readonly OpenedSource[], { workspaces }: BusOptions): string[] {
   if (typeof workspaces === "function" || !workspaces?.length) return [];
   const globs = workspaces.map((pattern) => new Glob(pattern));
   const reaches = (glob: Glob, { source, namespaces = [] }: OpenedSource): boolean =>
     namespaces.length > 0
-      ? namespaces.some((namespace) => glob.matches(`${source.name}/${namespace}`))
+      ? namespaces.some((namespace) => glob.matches(namespaceWorkspace(source.name, namespace)))
       : glob.reaches(source.claim);
   return opened.filter((each) => !globs.some((glob) => reaches(glob, each))).map(({ source }) => source.name);
 }

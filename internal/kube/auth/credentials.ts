@@ -3,16 +3,14 @@ import type { OutgoingHttpHeaders } from "node:http";
 import { UsageError } from "../../../api/errors.ts";
 import { decodeText } from "../../input/text.ts";
 import { proxyFor } from "../http/proxies.ts";
-import { type Issued, runExecPlugin } from "./exec-plugin.ts";
+import { type Authenticator, type Certificates, type Issued, REREAD_MS } from "./authenticator.ts";
+import { runExecPlugin } from "./exec-plugin.ts";
 import type { Target } from "./kubeconfig.ts";
 import { hasCertificate, type User } from "./kubeconfig-file.ts";
 import { readSetting } from "./setting-files.ts";
-import { type Certificates, type Tls, tlsFor } from "./trust.ts";
+import { readPem, type Tls, tlsFor } from "./trust.ts";
 
-/** Files are read again for any request that comes this long after the last reading. */
-const REREAD_MS = 1_000;
-
-/** What one request presents, and whom it trusts. */
+/** Holds what one request presents to the server, and the authorities that it trusts. */
 export interface Credential {
   /** Undefined for a server that speaks plain HTTP. */
   readonly tls: Tls | undefined;
@@ -23,23 +21,26 @@ interface Stored {
   readonly target: Target;
   readonly certificates: Certificates;
   readonly token: string | undefined;
+  readonly authenticator: Authenticator | undefined;
   readonly readAt: number;
 }
 
-/** The credentials of one context, followed as they rotate. Failures are UsageErrors that quote nothing secret. */
+/** Follows the credentials of one context as they rotate. Its failures are UsageErrors that quote nothing secret. */
 export class Credentials {
   readonly #reread: () => Target;
+  readonly #warn: (message: string) => void;
   readonly #closed = new AbortController();
   #stored: Stored;
   #tls: Tls;
-  /** Why the latest reading of the files was not taken up. */
-  #unread: string | undefined;
+  /** Says why the files could not be used when they were last read. */
+  #readFailure: string | undefined;
   #issued: Issued | undefined;
   #issuing: Promise<Issued> | undefined;
 
   /** Checks all that can be checked without running a plugin or reaching a server. */
-  constructor(reread: () => Target) {
+  constructor(reread: () => Target, warn: (message: string) => void = () => {}) {
     this.#reread = reread;
+    this.#warn = warn;
     this.#stored = readStored(reread());
     this.#tls = tlsFor(this.target.cluster, this.#stored.certificates);
     proxyFor(new URL(this.target.cluster.server), this.target.cluster["proxy-url"]);
@@ -53,29 +54,30 @@ export class Credentials {
     return this.#stored.certificates.ca;
   }
 
-  /** Like kubectl, it gives no secret to a server that is not `secure`, and runs no plugin for one. */
+  /** As in kubectl, a server that is not `secure` gets no secret, and no authenticator runs for such a server. */
   async current(secure: boolean): Promise<Credential> {
     if (performance.now() - this.#stored.readAt > REREAD_MS) this.#refresh();
     const { target, certificates, token } = this.#stored;
     const { cluster, user } = target;
     if (!secure) return { tls: undefined, headers: impersonationOf(user) };
-    const issued = token !== undefined || user.username || certificates.cert ? undefined : await this.#issue();
-    const presented = issued?.cert ? { ...certificates, cert: issued.cert, key: issued.key } : certificates;
-    this.#tls = tlsFor(cluster, presented, this.#tls);
-    return { tls: this.#tls, headers: { ...authorizationOf(user, token ?? issued?.token), ...impersonationOf(user) } };
+    const issued = await this.#issue();
+    this.#tls = tlsFor(cluster, { ...certificates, ...issued?.certificates }, this.#tls);
+    const headers = { ...authorizationOf(user, issued?.token ?? token), ...issued?.headers, ...impersonationOf(user) };
+    return { tls: this.#tls, headers };
   }
 
-  /** Call when the server refuses a credential. The next request gets a new one, unless there is one already. */
+  /** Call this when the server refuses a credential. The authenticator runs again, unless it has done so since. */
   discard({ tls, headers }: Credential): void {
-    const { token, cert } = this.#issued ?? {};
-    if (token ? headers.authorization === `Bearer ${token}` : tls?.cert === cert) this.#issued = undefined;
+    const { token, certificates } = this.#issued ?? {};
+    if (token ? headers.authorization === `Bearer ${token}` : tls?.cert === certificates?.cert)
+      this.#issued = undefined;
     this.#refresh();
   }
 
-  /** What to do about a 401 for this credential. */
+  /** Says what the user should do about a 401 for this credential. */
   remedyFor({ tls, headers }: Credential): string {
     if (!tls) return "none are sent over plain HTTP, so give the server an https:// address";
-    if (this.#unread) return `they are those of an earlier reading of the files. ${this.#unread}`;
+    if (this.#readFailure) return `they are those of an earlier reading of the files. ${this.#readFailure}`;
     if (headers.authorization) return "renew them";
     if (!tls.cert) return "the context's user has none, so give it a token, a client certificate or an exec plugin";
     const expiry = new Date(new X509Certificate(tls.cert).validTo);
@@ -84,12 +86,20 @@ export class Credentials {
       : "use a client certificate that this cluster signed, or a token if a proxy in between ends TLS";
   }
 
-  /** Ends any plugin that is running. */
+  /** Says what `current` is waiting for, when that takes too long for a request. */
+  get delay(): string {
+    const { authenticator, user } = this.target;
+    if (!authenticator) return "the credential plugin is still running";
+    const isOidc = user["auth-provider"]?.name === "oidc";
+    return `${isOidc ? "the OIDC issuer" : "the KubeConfig's authenticator"} has not answered yet`;
+  }
+
+  /** Ends any plugin or OIDC refresh that is running. */
   close(): void {
     this.#closed.abort();
   }
 
-  /** Files that are half written, missing, or now meant for another server leave the last good reading in use. */
+  /** Keeps the last good credentials if a file is half written or missing, or if it now names another server. */
   #refresh(): void {
     const last = this.#stored;
     this.#stored = { ...last, readAt: performance.now() };
@@ -101,19 +111,19 @@ export class Credentials {
       const hasRotated = JSON.stringify(next.certificates) !== JSON.stringify(last.certificates);
       if (hasRotated) this.#tls = tlsFor(next.target.cluster, next.certificates);
       this.#stored = next;
-      this.#unread = undefined;
+      this.#readFailure = undefined;
     } catch (error) {
       if (!(error instanceof UsageError)) throw error;
-      this.#unread = error.message;
+      this.#readFailure = error.message;
     }
   }
 
-  /** Requests that come while the plugin runs all wait for that one run. */
+  /** Requests that come while the authenticator runs all wait for that one run. */
   async #issue(): Promise<Issued | undefined> {
-    const { cluster, user } = this.target;
-    if (!user.exec) return undefined;
+    const { authenticator } = this.#stored;
+    if (!authenticator) return undefined;
     if (this.#issued && Date.now() < this.#issued.renewAt) return this.#issued;
-    this.#issuing ??= runExecPlugin(user.exec, cluster, this.ca, this.#closed.signal).finally(() => {
+    this.#issuing ??= authenticator(this.#closed.signal, this.#warn).finally(() => {
       this.#issuing = undefined;
     });
     this.#issued = await this.#issuing;
@@ -125,20 +135,25 @@ function readStored(target: Target): Stored {
   const { cluster, user } = target;
   if (user.exec && !user.exec.command) throw new UsageError("The user's exec has no command. Name the plugin there.");
   const certificates: Certificates = {
-    ca: pem("certificate-authority", cluster["certificate-authority-data"], cluster["certificate-authority"]),
+    ca: readPem("certificate-authority", cluster["certificate-authority-data"], cluster["certificate-authority"]),
     ...(hasCertificate(user) && {
-      cert: pem("client-certificate", user["client-certificate-data"], user["client-certificate"]),
-      key: pem("client-key", user["client-key-data"], user["client-key"]),
+      cert: readPem("client-certificate", user["client-certificate-data"], user["client-certificate"]),
+      key: readPem("client-key", user["client-key-data"], user["client-key"]),
     }),
   };
-  const token = storedToken(user)?.trim();
+  const token = target.authenticator ? undefined : storedToken(user)?.trim();
   if (token !== undefined && !/^[\x21-\x7e]+$/.test(token)) {
     throw new UsageError("The token is empty, or holds a space or a line break. Copy it again, on one line.");
   }
-  return { target, certificates, token, readAt: performance.now() };
+  // As in kubectl, a plugin is run only for a user who has no other credential.
+  const exec = token === undefined && !user.username && !certificates.cert && user.exec;
+  const plugin: Authenticator | undefined = exec
+    ? (signal) => runExecPlugin(exec, cluster, certificates.ca, signal)
+    : undefined;
+  return { target, certificates, token, authenticator: target.authenticator ?? plugin, readAt: performance.now() };
 }
 
-/** Of the auth providers, kubectl has only oidc left. It renews that token in the file, from where it is read again. */
+/** kubectl supports no auth provider but oidc. An id-token that the bus cannot refresh is used as it is stored. */
 function storedToken(user: User): string | undefined {
   if (user.tokenFile) return readToken(user.tokenFile, user.token);
   const provider = user["auth-provider"];
@@ -149,7 +164,7 @@ function storedToken(user: User): string | undefined {
   );
 }
 
-/** As in kubectl, the file comes first, and `token` stands in while the file is missing or empty. */
+/** As in kubectl, the file comes first, and `token` is used while the file is missing or empty. */
 function readToken(path: string, token: string | undefined): string {
   try {
     return decodeText(readSetting(path, "the token file")).trim() || (token ?? "");
@@ -157,18 +172,6 @@ function readToken(path: string, token: string | undefined): string {
     if (token === undefined) throw error;
     return token;
   }
-}
-
-function pem(field: string, data: string | undefined, path: string | undefined): string | undefined {
-  const content = data ? Buffer.from(data, "base64") : path && readSetting(path, `the ${field} file`);
-  if (!content) return undefined;
-  const text = decodeText(content);
-  if (/-----BEGIN [A-Z0-9 ]+-----[^-]/.test(text) && text.includes("-----END ")) return text;
-  throw new UsageError(
-    data
-      ? `${field}-data is not a whole PEM file in base64. Export it again with \`kubectl config view --raw\`.`
-      : `The ${field} file ${JSON.stringify(path)} is not PEM. Convert it with openssl.`,
-  );
 }
 
 function authorizationOf({ username, password = "" }: User, token: string | undefined): OutgoingHttpHeaders {

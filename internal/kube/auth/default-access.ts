@@ -3,14 +3,16 @@ import { isIPv6 } from "node:net";
 import { homedir } from "node:os";
 import { delimiter, join } from "node:path";
 import { UsageError } from "../../../api/errors.ts";
+import type { KubeconfigOption } from "../../input/kubeconfig-option.ts";
 import { Kubeconfig, type Target } from "./kubeconfig.ts";
 
 const SERVICE_ACCOUNT = "/var/run/secrets/kubernetes.io/serviceaccount";
 
-/** The kubeconfig that kubectl would use; undefined in a pod that has none. */
-export function findKubeconfig(path: string | undefined): Kubeconfig | undefined {
+/** Reads the given kubeconfig, or else the one that kubectl would use. Returns undefined in a pod that has none. */
+export function findKubeconfig(given: KubeconfigOption | undefined): Kubeconfig | undefined {
+  if (typeof given === "object") return new Kubeconfig(given);
   // No shell expands a tilde in a settings file, or after `--kubeconfig=`.
-  if (path) return new Kubeconfig([path.replace(/^~(?=[\\/])/, () => homedir())]);
+  if (given) return new Kubeconfig([given.replace(/^~(?=[\\/])/, () => homedir())]);
   const listed = process.env.KUBECONFIG?.split(delimiter).filter(Boolean) ?? [];
   const usual = join(homedir(), ".kube", "config");
   const found = (listed.length > 0 ? listed : [usual]).filter((candidate) => existsSync(candidate));
@@ -24,7 +26,7 @@ export function findKubeconfig(path: string | undefined): Kubeconfig | undefined
   );
 }
 
-/** The cluster that this pod runs in, called as its service account. */
+/** Returns the cluster that this pod runs in, with the pod's service account as the user. */
 export function podTarget(directory = SERVICE_ACCOUNT): Target {
   const { KUBERNETES_SERVICE_HOST: host = "", KUBERNETES_SERVICE_PORT: port = "443" } = process.env;
   const tokenFile = join(directory, "token");

@@ -5,14 +5,12 @@ import { parse } from "yaml";
 import { z } from "zod";
 import { UsageError } from "../../../api/errors.ts";
 import { printable } from "../failures.ts";
-import type { Cluster } from "./kubeconfig.ts";
-import type { ExecConfig } from "./kubeconfig-file.ts";
+import { EXPIRY_MARGIN_MS, type Issued } from "./authenticator.ts";
+import type { ClusterEntry, ExecConfig } from "./kubeconfig-file.ts";
 
 const TIMEOUT_MS = 60_000;
 const MAX_OUTPUT_BYTES = 16 * 1024 * 1024;
 const STDERR_LINES = 4;
-/** So that a credential does not expire on its way to the server. */
-const EXPIRY_MARGIN_MS = 10_000;
 
 const statusSchema = z
   .object({
@@ -24,19 +22,10 @@ const statusSchema = z
   .refine((status) => status.token || (status.clientCertificateData && status.clientKeyData));
 const credentialSchema = z.object({ status: statusSchema });
 
-/** A credential that a program or a provider gave out. */
-export interface Issued {
-  readonly token?: string;
-  readonly cert?: string;
-  readonly key?: string;
-  /** By `Date.now()`. */
-  readonly renewAt: number;
-}
-
 /** Runs a client-go credential plugin, without a terminal and without blocking. */
 export async function runExecPlugin(
   exec: ExecConfig,
-  cluster: Cluster,
+  cluster: ClusterEntry,
   ca: string | undefined,
   signal: AbortSignal,
 ): Promise<Issued> {
@@ -71,16 +60,16 @@ export async function runExecPlugin(
 
   const status = statusIn(output);
   if (!status) throw failure("printed no ExecCredential with a token or a certificate. Try it by hand.");
+  const { clientCertificateData: cert, clientKeyData: key } = status;
   const expiresAt = Date.parse(status.expirationTimestamp ?? "");
   return {
     token: status.token?.trim() || undefined,
-    cert: status.clientCertificateData || undefined,
-    key: status.clientKeyData || undefined,
+    certificates: cert ? { cert, key: key || undefined } : undefined,
     renewAt: Number.isNaN(expiresAt) ? Number.POSITIVE_INFINITY : expiresAt - EXPIRY_MARGIN_MS,
   };
 }
 
-/** Like kubectl, it reads YAML as well as JSON. The parser's message is dropped, since it may quote the token. */
+/** Reads YAML as well as JSON, as kubectl does. The parser's message is dropped, since it may quote the token. */
 function statusIn(output: string): z.infer<typeof statusSchema> | undefined {
   try {
     return credentialSchema.parse(parse(output, { uniqueKeys: false, logLevel: "error" })).status;
@@ -89,7 +78,7 @@ function statusIn(output: string): z.infer<typeof statusSchema> | undefined {
   }
 }
 
-/** kubectl looks for the command on its own PATH, where Node would look on the one that the plugin is given. */
+/** Finds the command on this process's PATH, as kubectl does. Node would search the PATH that the plugin is given. */
 function onOwnPath(command: string): string {
   const folders = command.includes("/") ? [] : (process.env.PATH?.split(delimiter) ?? []);
   return folders.map((folder) => join(folder, command)).find(isFile) ?? command;
@@ -99,7 +88,7 @@ function isFile(path: string): boolean {
   return existsSync(path) && statSync(path).isFile();
 }
 
-function clusterInfo(cluster: Cluster, ca: string | undefined): object {
+function clusterInfo(cluster: ClusterEntry, ca: string | undefined): object {
   return {
     server: cluster.server,
     "tls-server-name": cluster["tls-server-name"],
@@ -111,7 +100,7 @@ function clusterInfo(cluster: Cluster, ca: string | undefined): object {
   };
 }
 
-/** The cause often stands above a last line that only says where to find help. */
+/** Keeps several lines, since the last line often only says where to find help. */
 function lastLines(text: string): string {
   return printable(text.trim().split("\n").slice(-STDERR_LINES).join(" ")) || "it said nothing";
 }

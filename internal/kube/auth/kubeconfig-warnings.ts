@@ -1,4 +1,4 @@
-// kubectl refuses some of what is warned of here, and ignores the rest. The bus runs, and says what has no effect.
+// kubectl refuses some of these mistakes and ignores the others. The bus runs despite them, and says what has no effect.
 import {
   type ClusterEntry,
   clusterSchema,

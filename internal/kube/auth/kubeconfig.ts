@@ -2,34 +2,47 @@ import { statSync } from "node:fs";
 import { dirname, resolve } from "node:path";
 import { unescape as percentDecoded } from "node:querystring";
 import { UsageError } from "../../../api/errors.ts";
+import type { KubeConfigObject } from "../../input/kubeconfig-option.ts";
+import type { Authenticator } from "./authenticator.ts";
 import { type ClusterEntry, hasCredentials, parseKubeconfig, type User } from "./kubeconfig-file.ts";
+import { contentOf, objectAuthenticator, saveTokensInObject } from "./kubeconfig-object.ts";
 import { fileWarnings, targetWarnings } from "./kubeconfig-warnings.ts";
+import { OidcSession, refreshableOidc, saveTokensInFile } from "./oidc.ts";
 import { readSetting } from "./setting-files.ts";
 
-export type Cluster = ClusterEntry & { server: string };
-
-/** Where a cluster is and who calls it. Paths are absolute. */
+/** Says where a cluster is and which user calls it. File paths in it are absolute. */
 export interface Target {
-  readonly cluster: Cluster;
+  readonly cluster: ClusterEntry & { server: string };
   readonly user: User;
-  /** Each names something in the kubeconfig that has no effect. */
+  /** Gives the credentials in place of those that `user` stores. */
+  readonly authenticator?: Authenticator;
+  /** Each warning names something in the kubeconfig that has no effect. */
   readonly warnings: readonly string[];
 }
 
-/** One or more kubeconfig files, merged as kubectl does it: the first to set a name wins. */
+/** Stands where a file's path would, in messages about a KubeConfig object. */
+const OBJECT_NAME = "KubeConfig object";
+
+/** A caller's KubeConfig object, or kubeconfig files merged as kubectl merges them: the first to set a name wins. */
 export class Kubeconfig {
+  readonly #object: KubeConfigObject | undefined;
   readonly #paths: readonly string[];
   readonly #contents: readonly Buffer[];
   readonly #clusters = new Map<string, ClusterEntry>();
   readonly #users = new Map<string, User>();
+  readonly #pathsByUser = new Map<string, string>();
+  /** The sessions outlive each reading of the files. */
+  readonly #sessionsByUser: Map<string, OidcSession>;
   readonly #contexts = new Map<string, { cluster?: string; user?: string }>();
   readonly #warnings: string[] = [];
   #current: string | undefined;
 
   /** Throws a UsageError, which quotes nothing secret. */
-  constructor(paths: readonly string[]) {
-    this.#paths = paths.map((path) => resolve(path));
-    this.#contents = this.#paths.map((path) => readSetting(path, "the kubeconfig"));
+  constructor(origin: readonly string[] | KubeConfigObject, sessionsByUser = new Map<string, OidcSession>()) {
+    this.#object = "getContexts" in origin ? origin : undefined;
+    this.#paths = "getContexts" in origin ? [OBJECT_NAME] : origin.map((path) => resolve(path));
+    this.#sessionsByUser = sessionsByUser;
+    this.#contents = this.#paths.map((path) => this.#read(path));
     for (const [index, path] of this.#paths.entries()) this.#merge(path, this.#contents[index] as Buffer);
   }
 
@@ -37,14 +50,14 @@ export class Kubeconfig {
     return this.#clusters.size === 0 && this.#contexts.size === 0;
   }
 
-  /** The files as they are now; this very object if none has changed, or if one is a pipe, which is read only once. */
+  /** Reads the kubeconfig again. Returns `this` if nothing has changed, or if a file is a pipe and so cannot be read twice. */
   reread(): Kubeconfig {
-    if (this.#paths.some(isStream)) return this;
-    const same = this.#paths.every((path, index) => this.#contents[index]?.equals(readSetting(path, "the kubeconfig")));
-    return same ? this : new Kubeconfig(this.#paths);
+    if (!this.#object && this.#paths.some(isStream)) return this;
+    const same = this.#paths.every((path, index) => this.#contents[index]?.equals(this.#read(path)));
+    return same ? this : new Kubeconfig(this.#object ?? this.#paths, this.#sessionsByUser);
   }
 
-  /** Never empty. */
+  /** Throws if there are no contexts. */
   contextNames(): string[] {
     if (this.#contexts.size > 0) return [...this.#contexts.keys()];
     throw this.#problem("has no contexts. Check that it is the right file; `kubectl config set-context` adds one");
@@ -74,7 +87,28 @@ export class Kubeconfig {
     if (!user && context.user !== undefined && url.protocol === "https:") throw lacks("user", context.user);
     const server = url.origin + url.pathname.replace(/\/+$/, "");
     const target = { cluster: { ...cluster, server }, user: withLoginOf(url, user ?? {}) };
-    return { ...target, warnings: [...this.#warnings, ...targetWarnings(target.cluster, target.user)] };
+    const warnings = [...this.#warnings, ...targetWarnings(target.cluster, target.user)];
+    return { ...target, warnings, authenticator: this.#authenticator(contextName, context.user ?? "", target.user) };
+  }
+
+  #authenticator(contextName: string, userName: string, user: User): Authenticator | undefined {
+    const object = this.#object;
+    const oidc = refreshableOidc(user);
+    if (oidc) {
+      const session = this.#sessionsByUser.get(userName) ?? new OidcSession();
+      this.#sessionsByUser.set(userName, session);
+      const path = this.#pathsByUser.get(userName) ?? "";
+      return session.authenticator(oidc, (...change) =>
+        object ? saveTokensInObject(object, ...change) : saveTokensInFile(path, ...change),
+      );
+    }
+    const provider = user["auth-provider"];
+    const isHandledHere = provider ? provider.name === "oidc" : user.exec || user.tokenFile;
+    return object && !isHandledHere ? objectAuthenticator(object, contextName, provider?.name) : undefined;
+  }
+
+  #read(path: string): Buffer {
+    return this.#object ? contentOf(this.#object) : readSetting(path, "the kubeconfig");
   }
 
   #merge(path: string, content: Buffer): void {
@@ -91,6 +125,7 @@ export class Kubeconfig {
       for (const key of ["tokenFile", "client-certificate", "client-key"] as const) user[key] = beside(user[key]);
       if (user.exec?.command?.match(/[\\/]/)) user.exec.command = beside(user.exec.command);
       keepFirst(this.#users, name, user);
+      keepFirst(this.#pathsByUser, name, path);
     }
   }
 
@@ -107,7 +142,7 @@ function isStream(path: string): boolean {
   }
 }
 
-/** kubectl takes a server with no scheme for plain HTTP. That could use no credentials, so with any it is HTTPS here. */
+/** A server with no scheme gets HTTPS if there are credentials or TLS settings, since plain HTTP could use neither. */
 function serverUrl(cluster: ClusterEntry, user: User): URL | undefined {
   const server = cluster.server?.trim() ?? "";
   const trust = ["certificate-authority", "certificate-authority-data", "insecure-skip-tls-verify"] as const;
@@ -117,7 +152,7 @@ function serverUrl(cluster: ClusterEntry, user: User): URL | undefined {
   return url?.protocol === "https:" || url?.protocol === "http:" ? url : undefined;
 }
 
-/** A name and password in the server's URL serve a user who has no credentials. */
+/** A user who has no credentials takes any name and password that are in the server's URL. */
 function withLoginOf({ username, password }: URL, user: User): User {
   if (!username || hasCredentials(user)) return user;
   return { ...user, username: percentDecoded(username), password: percentDecoded(password) };

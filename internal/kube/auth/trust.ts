@@ -4,9 +4,12 @@ import { isIP } from "node:net";
 import { delimiter, join } from "node:path";
 import tls from "node:tls";
 import { UsageError } from "../../../api/errors.ts";
-import type { Cluster } from "./kubeconfig.ts";
+import { decodeText } from "../../input/text.ts";
+import type { Certificates } from "./authenticator.ts";
+import type { ClusterEntry } from "./kubeconfig-file.ts";
+import { readSetting } from "./setting-files.ts";
 
-/** Where Linux distributions keep their authorities. The first bundle that exists is used, and every folder. */
+/** Linux distributions keep their certificate authorities here. The bus reads the first bundle that exists, and all folders. */
 const SYSTEM_BUNDLES = [
   "/etc/ssl/certs/ca-certificates.crt",
   "/etc/pki/tls/certs/ca-bundle.crt",
@@ -18,19 +21,15 @@ const SYSTEM_FOLDERS = ["/etc/ssl/certs", "/etc/pki/tls/certs"];
 
 const CERTIFICATE = /-----BEGIN ((?:TRUSTED )?CERTIFICATE)-----[^-]+-----END \1-----/g;
 
-/** Each is in PEM. */
-export interface Certificates {
-  readonly ca?: string;
-  readonly cert?: string;
-  readonly key?: string;
-}
-
-/** The context decides what a connection trusts and presents. The certificates beside it keep an agent's pools apart. */
+/**
+ * `secureContext` decides what a connection trusts and presents. The certificates are passed as well, because Node's
+ * agent keys its pools by them, and so does not reuse a connection after they rotate.
+ */
 export type Tls = Certificates &
   Pick<tls.ConnectionOptions, "secureContext" | "servername" | "checkServerIdentity" | "rejectUnauthorized">;
 
-/** Making a context is slow, so that of `last` is used again if it fits. Throws a UsageError. */
-export function tlsFor(cluster: Cluster, certificates: Certificates, last?: Tls): Tls {
+/** Reuses the secure context of `last` if the certificates are the same, since making one is slow. Throws a UsageError. */
+export function tlsFor(cluster: ClusterEntry, certificates: Certificates, last?: Tls): Tls {
   const { ca, cert, key } = certificates;
   const fits = last && last.ca === ca && last.cert === cert && last.key === key;
   const name = cluster["tls-server-name"]?.replace(/\.$/, "");
@@ -44,13 +43,26 @@ export function tlsFor(cluster: Cluster, certificates: Certificates, last?: Tls)
   };
 }
 
-/** kubectl checks an HTTPS proxy as it checks the server. The machine's own authorities count here too. */
+/** An HTTPS proxy is checked against the server's authority, as in kubectl, and also against the machine's authorities. */
 export function proxyTrust({ ca, rejectUnauthorized = true }: Partial<Tls>): tls.ConnectionOptions {
   const authorities = [...machineAuthorities(), ...certificatesIn(ca ?? "")];
   return {
     secureContext: tls.createSecureContext({ ca: authorities, allowPartialTrustChain: true }),
     rejectUnauthorized,
   };
+}
+
+/** Reads the PEM text that a kubeconfig gives inline, in base64, or else in a file. */
+export function readPem(field: string, data: string | undefined, path: string | undefined): string | undefined {
+  const content = data ? Buffer.from(data, "base64") : path && readSetting(path, `the ${field} file`);
+  if (!content) return undefined;
+  const text = decodeText(content);
+  if (/-----BEGIN [A-Z0-9 ]+-----[^-]/.test(text) && text.includes("-----END ")) return text;
+  throw new UsageError(
+    data
+      ? `${field}-data is not a whole PEM file in base64. Export it again with \`kubectl config view --raw\`.`
+      : `The ${field} file ${JSON.stringify(path)} is not PEM. Convert it with openssl.`,
+  );
 }
 
 function secureContext({ ca, cert, key }: Certificates): tls.SecureContext {
@@ -68,19 +80,19 @@ function secureContext({ ca, cert, key }: Certificates): tls.SecureContext {
   }
 }
 
-/** Those that kubectl trusts when the kubeconfig names none, and those that Node trusts. */
+/** Returns the authorities that kubectl trusts when the kubeconfig names none, and those that Node trusts. */
 function machineAuthorities(): string[] {
   const { SSL_CERT_FILE, SSL_CERT_DIR, NODE_EXTRA_CA_CERTS = "" } = process.env;
   const bundle = SSL_CERT_FILE ? textOf(SSL_CERT_FILE) : (SYSTEM_BUNDLES.map(textOf).find(Boolean) ?? "");
   const files = (SSL_CERT_DIR ? SSL_CERT_DIR.split(delimiter) : SYSTEM_FOLDERS).flatMap(filesIn);
-  // Node 22.15 added this, and with it the keychain of macOS. On Linux the files above are the system's store.
+  // `getCACertificates` needs Node 22.15, and can read the keychain of macOS. On Linux the files above are the system's store.
   const stores = process.platform === "linux" ? ["default"] : ["default", "system"];
   const { getCACertificates } = tls as { getCACertificates?(store: string): string[] };
   const nodes = getCACertificates ? stores.flatMap((store) => getCACertificates(store)) : tls.rootCertificates;
   return [...new Set([bundle, ...files.map(textOf), textOf(NODE_EXTRA_CA_CERTS), ...nodes].flatMap(certificatesIn))];
 }
 
-/** OpenSSL stops at the first damaged certificate of a bundle, where Go skips it. So each is given on its own. */
+/** Splits a bundle, because OpenSSL stops at its first damaged certificate, whereas Go skips that certificate. */
 function certificatesIn(text: string): string[] {
   return text.match(CERTIFICATE) ?? [];
 }

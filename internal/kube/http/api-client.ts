@@ -5,15 +5,15 @@ import { asksToWait, retrying } from "./retries.ts";
 import { type Exchange, type Reply, readWhole, type Transport } from "./transport.ts";
 
 const SILENCE_MS = 15_000;
-/** A patient client gives up on a request rather than wait past this. */
+/** The client that `patient()` returns gives up on a request if a retry would come later than this. */
 const PATIENCE_MS = 5_000;
 
-/** In characters. Far more than any one object, and far less than the longest string. */
+/** Counts characters. It is far more than any object needs, and far less than the longest string that V8 allows. */
 export const MAX_REPLY_LENGTH = 64 * 1024 * 1024;
 
 export interface ApiRequest {
   readonly method?: "GET" | "POST" | "PUT" | "PATCH" | "DELETE";
-  /** After the collection's path: an object's name, then perhaps a subresource. Each is escaped. */
+  /** These follow the collection's path: an object's name, then perhaps a subresource. The client escapes each. */
   readonly segments?: readonly string[];
   readonly query?: Readonly<Record<string, string>>;
   /** Sent as JSON. */
@@ -31,9 +31,9 @@ export interface Collection {
 
 export type ClientRequest = ApiRequest & Partial<Pick<Exchange, "silenceMs" | "compressed" | "onSent">>;
 
-/** Requests to one API server. Every failure is an ApiError. */
+/** Sends requests to one API server. Every failure is an ApiError. */
 export class ApiClient {
-  /** With any path prefix, and no trailing slash. */
+  /** The server's URL, with any path prefix and with no trailing slash. */
   readonly server: string;
   readonly #transport: Transport;
   readonly #origin: string;
@@ -48,17 +48,17 @@ export class ApiClient {
     this.server = this.#origin + this.#prefix;
   }
 
-  /** Each names something in the kubeconfig that has no effect. */
+  /** Each warning names something in the kubeconfig that has no effect. */
   get warnings(): readonly string[] {
     return this.#transport.credentials.target.warnings;
   }
 
-  /** A client for another URL, on the same credentials and connections. It needs no closing of its own. */
+  /** Returns a client for another URL. It shares the credentials and connections, and is closed when this client is. */
   at(server: string): ApiClient {
     return new ApiClient(this.#transport, server);
   }
 
-  /** A client that sends a request again, for a few seconds, when the server asks it to wait. */
+  /** Returns a client that sends a request again, for a few seconds, when the server asks it to wait. */
   patient(): ApiClient {
     const client = this.at(this.server);
     client.#isPatient = true;
@@ -98,7 +98,7 @@ export class ApiClient {
     return { request: (request) => this.request(path, request) };
   }
 
-  /** A mark of identity that needs no permission: the first certificate authority, or else the server's address. */
+  /** Identifies the cluster without a request, by a hash of its first certificate authority or else of its address. */
   async trustMark(): Promise<string> {
     const authority = this.#transport.credentials.ca?.match(/-----BEGIN CERTIFICATE-----([^-]+)/)?.[1];
     const [kind, content] = authority ? ["ca", Buffer.from(authority, "base64")] : ["url", this.server];
@@ -111,7 +111,7 @@ export class ApiClient {
   }
 }
 
-/** An empty or dotted name would address the whole collection, or its parent. */
+/** An empty name, `.` or `..` would address the whole collection, or its parent. */
 function pathSegment(name: string): string {
   if (/^\.{0,2}$/.test(name) || /[/\p{Cs}]/u.test(name)) {
     throw new ApiError(`${JSON.stringify(name)} cannot be an object's name`, { status: 400, reason: "BadRequest" });

@@ -8,7 +8,7 @@ export function parseReply(text: string, exactIntegers = false): unknown {
   try {
     return JSON.parse(exactIntegers && /\d{16}/.test(text) ? text.replace(STRING_OR_NUMBER, quoteIfUnsafe) : text);
   } catch {
-    // The parser's message would quote the object.
+    // The parser's message is dropped, since it would quote the object.
     throw /^\s*(\{|$)/.test(text)
       ? cutShort()
       : new ApiError("the reply is not JSON; check that the server's address is that of an API server", {});

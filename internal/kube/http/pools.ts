@@ -6,10 +6,10 @@ import tls from "node:tls";
 import { proxyTrust, type Tls } from "../auth/trust.ts";
 import { proxyFor, tunnel } from "./proxies.ts";
 
-/** `timeout` ends idle connections before the usual load balancers do, so one is rarely found dead. */
+/** `timeout` ends idle connections before the usual load balancers do, so a request rarely takes a dead connection. */
 const POOL = { keepAlive: true, keepAliveMsecs: 15_000, timeout: 20_000, maxFreeSockets: 16, noDelay: true };
 
-/** One pool of connections for each server. A connection is reused only with the certificates that it was made with. */
+/** Keeps one pool of connections for each server. A connection is reused only with the certificates that it was made with. */
 export class Pools {
   readonly #proxyUrl: string | undefined;
   readonly #agents = new Map<string, http.Agent>();

@@ -12,7 +12,7 @@ const DEFAULT_PORTS: Readonly<Record<string, number>> = {
 };
 const TUNNEL_TIMEOUT_MS = 10_000;
 
-/** The proxy that kubectl would use for a server: the kubeconfig's, or else the environment's. */
+/** Returns the proxy that kubectl would use for a server: the kubeconfig's, or else the environment's. */
 export function proxyFor(server: URL, configured: string | undefined, env = process.env): URL | undefined {
   if (configured) return parseProxy(configured, "proxy-url");
   const variable = server.protocol === "https:" ? "HTTPS_PROXY" : "HTTP_PROXY";
@@ -21,7 +21,7 @@ export function proxyFor(server: URL, configured: string | undefined, env = proc
   return proxy && !exceptions.some((entry) => covers(entry, server)) ? parseProxy(proxy, variable) : undefined;
 }
 
-/** Opens a connection to `server` through `proxy`. Until it resolves, `signal` ends the attempt. */
+/** Opens a connection to `server` through `proxy`. `signal` can end the attempt, but not the open connection. */
 export async function tunnel(
   proxy: URL,
   server: URL,
@@ -75,7 +75,7 @@ async function askSocks(socket: Socket, proxy: URL, server: URL): Promise<void> 
   });
 }
 
-/** The URL may hold a password, so it is not quoted. */
+/** The URL may hold a password, so the error does not quote it. */
 function parseProxy(text: string, setting: string): URL {
   const whole = text.includes("://") ? text : `http://${text}`;
   const url = URL.canParse(whole) ? new URL(whole) : undefined;
@@ -83,7 +83,7 @@ function parseProxy(text: string, setting: string): URL {
   throw new UsageError(`${setting} is not a usable URL. Give one that starts with http://, https:// or socks5://.`);
 }
 
-/** An entry of NO_PROXY is `*`, a CIDR block, or a host or domain with perhaps a port. */
+/** An entry of NO_PROXY is `*`, a CIDR block, or a host or domain with an optional port. */
 function covers(entry: string, server: URL): boolean {
   const host = hostOf(server);
   if (entry === "*" || entry === host) return true;

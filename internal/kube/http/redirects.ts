@@ -16,8 +16,8 @@ export interface Route {
 }
 
 /**
- * The request that a redirect asks for, or undefined if the reply is no redirect. Credentials go with it, so this
- * throws unless it stays on the same host and, once on HTTPS, on HTTPS. As in Go, the port may change.
+ * Returns the request that a redirect asks for, or undefined if the reply is no redirect. The credentials go with that
+ * request, so this throws if it leaves the host or goes from HTTPS to HTTP. As in Go, the port may change.
  */
 export function redirected<Request extends Route>(
   request: Request,
@@ -29,7 +29,7 @@ export function redirected<Request extends Route>(
   const from = new URL(origin + path);
   if (!location || !URL.canParse(location, from.href)) return undefined;
   const to = new URL(location, from);
-  // The query is left out, since that of a sign-in page may hold a secret.
+  // The message leaves out the query, since the query of a sign-in page may hold a secret.
   const refuse = (why: string, remedy: string) =>
     new ApiError(`${origin} redirects to ${to.protocol}//${to.host.slice(0, 300)}, ${why}`, { status, remedy });
   if (to.hostname !== from.hostname || (to.protocol !== "https:" && to.protocol !== from.protocol)) {

@@ -28,7 +28,7 @@ const REMEDIES: Readonly<Record<number, string>> = {
   431: RAISE_THE_LIMIT,
 };
 
-/** These are told apart by the server's own words, since the usual remedy for their status would mend none. */
+/** These causes are recognised by the server's message, since the usual remedy for their status would not fix them. */
 const SPECIAL_CAUSES: readonly (readonly [RegExp, string])[] = [
   [/cannot impersonate/, "grant the kubeconfig's user the verb impersonate, or remove `as` from it"],
   [
@@ -55,13 +55,13 @@ export function cutShort(): ApiError {
   return new ApiError("the reply is cut short or damaged, and so not JSON", { reason: CUT_SHORT, remedy });
 }
 
-/** The error for a Status object that came inside a 2xx reply, such as the object of a watch's ERROR event. */
+/** Makes the error for a Status object that came inside a 2xx reply, such as the object of a watch's ERROR event. */
 export function refusal(body: unknown): ApiError {
   const status = statusSchema.safeParse(body).data ?? {};
   return errorOf(status.code ?? 500, status);
 }
 
-/** The error for a reply that is a failure or a web page. */
+/** Makes the error for a reply that is a failure or a web page. */
 export function refusalOf(code: number, headers: IncomingHttpHeaders, text: string): ApiError {
   const status = readJson(statusSchema, text);
   if (status && code >= 300) return errorOf(code, status, headers);
@@ -73,7 +73,7 @@ export function refusalOf(code: number, headers: IncomingHttpHeaders, text: stri
   return new ApiError(`the reply is a web page${title}, not JSON`, { remedy });
 }
 
-/** `foreignRemedy` is for a reply that is no Status object, and so may not be the API server's own. */
+/** `foreignRemedy` is given for a reply that is not a Status object, and so may have come from a proxy. */
 function errorOf(code: number, status: Status, headers: IncomingHttpHeaders = {}, foreignRemedy?: string): ApiError {
   const { reason, message = "", details } = status;
   if (code === 401) {
@@ -90,7 +90,7 @@ function errorOf(code: number, status: Status, headers: IncomingHttpHeaders = {}
     REMEDIES[code] ??
     (code >= 500 ? "check the health of the API server, of its etcd and of any proxy in between" : foreignRemedy);
   const answered = `the API server answered ${code} ${STATUS_CODES[code] ?? ""}`.trim();
-  // A verdict on the request, such as a 422, is a whole sentence already, and a tenant may be shown it.
+  // The server's verdict on the request itself, such as a 422, gets no prefix: it is a whole sentence that a tenant may see.
   const isVerdict = code < 500 && !REMEDIES[code] && !foreignRemedy;
   const said = !message ? answered : isVerdict ? printable(message) : `${answered} (${printable(message)})`;
   return new ApiError(said, {
@@ -101,7 +101,7 @@ function errorOf(code: number, status: Status, headers: IncomingHttpHeaders = {}
   });
 }
 
-/** Seconds, or a date. */
+/** The header holds a number of seconds or a date. Returns milliseconds. */
 function parseRetryAfter(header: string): number {
   return /^\d+$/.test(header) ? Number(header) * 1000 : Date.parse(header) - Date.now();
 }

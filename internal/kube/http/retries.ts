@@ -1,18 +1,17 @@
 import { codeOf } from "../../../api/errors.ts";
-import { backoffMs, SERVER_BACKOFF } from "../../async/backoff.ts";
-import { pause } from "../../async/timers.ts";
-import { ApiError } from "../api-error.ts";
+import { type RetryOptions, retry } from "../../async/retry.ts";
+import { ApiError, cancelled } from "../api-error.ts";
 import { CUT_SHORT } from "./refusals.ts";
 
 /** client-go has the same limit. */
 const MAX_RETRIES = 10;
 
-/** The server has not acted on the request, and wants it again later. */
+/** Says whether the server has not acted on the request, and wants it again later. */
 export function asksToWait({ status = 0, retryAfterMs }: ApiError): boolean {
   return status === 429 || (status >= 500 && retryAfterMs !== undefined);
 }
 
-/** The same read may well work the next time. */
+/** Says whether the failure is transient, so that the same read may work the next time. */
 export function mayPass({ status = 0, reason, cause }: ApiError): boolean {
   const wasCut = reason === CUT_SHORT || ["ECONNRESET", "EPIPE"].includes(codeOf(cause));
   return status === 408 || status === 429 || status >= 500 || wasCut;
@@ -24,15 +23,16 @@ export async function retrying<Value>(
   signal: AbortSignal,
   shouldRetry: (error: ApiError, pauseMs: number) => boolean,
 ): Promise<Value> {
-  for (let failures = 1; ; failures++) {
-    try {
-      return await request();
-    } catch (error) {
-      if (!(error instanceof ApiError) || signal.aborted || failures > MAX_RETRIES) throw error;
-      const ms = Math.max(backoffMs(SERVER_BACKOFF, failures), error.retryAfterMs ?? 0);
-      if (!shouldRetry(error, ms)) throw error;
-      await pause(ms, signal);
-      if (signal.aborted) throw error;
-    }
-  }
+  let failure: unknown;
+  const onFailure: RetryOptions["onFailure"] = (error, { attempt, waitMs }) => {
+    failure = error;
+    if (!(error instanceof ApiError) || signal.aborted || attempt > MAX_RETRIES) throw error;
+    const ms = Math.max(waitMs, error.retryAfterMs ?? 0);
+    if (!shouldRetry(error, ms)) throw error;
+    return ms;
+  };
+  // After an abort, callers expect the last failure and not the signal's reason.
+  return await retry(request, { signal, onFailure }).catch((error: unknown) => {
+    throw error === signal.reason ? (failure ?? cancelled(signal)) : error;
+  });
 }

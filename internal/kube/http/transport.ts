@@ -4,7 +4,7 @@ import https from "node:https";
 import { pipeline, type Readable } from "node:stream";
 import { createGunzip } from "node:zlib";
 import { codeOf, messageOf } from "../../../api/errors.ts";
-import { ApiError } from "../api-error.ts";
+import { ApiError, cancelled } from "../api-error.ts";
 import type { Credential, Credentials } from "../auth/credentials.ts";
 import { connectionFailure } from "../failures.ts";
 import { Pools } from "./pools.ts";
@@ -12,12 +12,12 @@ import { type Route, redirected } from "./redirects.ts";
 import { cutShort, isWebPage, refusalOf } from "./refusals.ts";
 
 const MAX_FAILURE_LENGTH = 64 * 1024;
-/** With zlib's usual 16 KiB, each part costs more in trips to the thread pool than in inflating it. */
+/** With zlib's default of 16 KiB, handing a chunk to the thread pool costs more than inflating the chunk. */
 const INFLATED_CHUNK_BYTES = 256 * 1024;
 
 export interface Exchange extends Route {
   readonly body?: { readonly type: string; readonly text: string };
-  /** The longest wait for the reply to begin, and then for each part of it. */
+  /** The longest wait for the reply to begin, and then for each chunk of the reply. */
   readonly silenceMs: number;
   /** Asks for gzip, unless the kubeconfig sets `disable-compression`. */
   readonly compressed?: boolean;
@@ -26,10 +26,10 @@ export interface Exchange extends Route {
   readonly onSent?: () => void;
 }
 
-/** The text of a 2xx reply, as it arrives. It must be read, to its end or not. Reading fails with an ApiError. */
+/** Yields the text of a 2xx reply as it arrives, or throws an ApiError. The caller must begin to read it, but may stop early. */
 export type Reply = AsyncIterable<string>;
 
-/** The connections and credentials of one source. */
+/** Sends the requests of one source, and owns its connections and credentials. */
 export class Transport {
   readonly credentials: Credentials;
   readonly #pools: Pools;
@@ -46,7 +46,7 @@ export class Transport {
     return this.#closed.signal;
   }
 
-  /** Rejects with an ApiError. A request that is refused as unauthenticated is sent once more, if credentials change. */
+  /** Rejects with an ApiError. After a 401 the request is sent once more, if there are new credentials to send. */
   async open(exchange: Exchange): Promise<Reply> {
     const credential = await this.#credential(exchange);
     try {
@@ -70,15 +70,15 @@ export class Transport {
     this.#pools.close();
   }
 
-  /** Having no credentials to send counts as a 401. A slow plugin runs on, for the next request. */
+  /** A failure to get credentials counts as a 401. A slow authenticator keeps running, so a later request can use its result. */
   #credential({ origin, signal, silenceMs }: Exchange): Promise<Credential> {
     let timer: NodeJS.Timeout | undefined;
     let cancel = () => {};
     return new Promise<Credential>((resolve, reject) => {
-      cancel = () => reject(new ApiError("the request was cancelled", { cause: signal?.reason }));
+      cancel = () => reject(cancelled(signal));
       if (this.closed.aborted || signal?.aborted) return cancel();
       signal?.addEventListener("abort", cancel);
-      timer = setTimeout(() => reject(new ApiError("the credential plugin is still running", {})), silenceMs);
+      timer = setTimeout(() => reject(new ApiError(this.credentials.delay, {})), silenceMs);
       this.credentials
         .current(origin.startsWith("https:"))
         .then(resolve, (cause) => reject(new ApiError(messageOf(cause), { status: 401, cause })));
@@ -156,7 +156,7 @@ export class Transport {
         if (raced) resolve(this.#begin(exchange, credential));
         else reject(error);
       });
-      // Node would write the headers in the encoding of a string that it sends with them.
+      // The body goes as a Buffer, since Node would otherwise encode the headers as UTF-8 along with it.
       request.end(body && Buffer.from(body.text));
     });
   }
@@ -172,7 +172,7 @@ export class Transport {
     }
   }
 
-  /** What broke one connection has probably broken those in the pool, and silently. */
+  /** Drops the idle connections too, since whatever broke this connection has probably broken them without a sign. */
   #failure({ origin, signal }: Exchange, error: unknown): ApiError {
     if (!signal?.aborted) this.#pools.dropIdle(origin);
     if (codeOf(error).startsWith("Z_")) return cutShort();
@@ -180,7 +180,7 @@ export class Transport {
   }
 }
 
-/** It inflates only as far as it is read, so a limit on the text that is read bounds the work too. */
+/** A reply is inflated only as far as it is read, so a limit on its text also bounds the work. */
 function inflated(response: IncomingMessage): Readable {
   if (response.headers["content-encoding"] !== "gzip") return response;
   return pipeline(response, createGunzip({ chunkSize: INFLATED_CHUNK_BYTES }), () => {});
