@@ -4,7 +4,7 @@ import { firstProblem } from "../../../api/check.ts";
 import { UsageError } from "../../../api/errors.ts";
 import { decodeText, findUndecoded, lineAt, NOT_UNICODE } from "../../input/text.ts";
 
-/** Enough for a thousand contexts that share anchors, and too few for aliases that multiply. */
+/** This allows a thousand contexts that share anchors, and stops nested aliases from expanding without bound. */
 const MAX_ALIASES = 10_000;
 
 /** kubectl writes `null` and `""` for what is not set. */
@@ -24,7 +24,7 @@ const text = unset(word);
 const flag = unset(z.union([z.boolean(), z.stringbool()], { error: "expected true or false" }));
 const extensions = unset(list(z.object({ name: text, extension: z.unknown().optional() })));
 
-// Unknown keys are kept, so that they can be warned of. What a context needs is checked only when it is used.
+// Unknown keys are kept, so that the bus can warn of them. What a context needs is checked only when it is used.
 export const clusterSchema = z.looseObject({
   server: text,
   "certificate-authority": text,
@@ -85,7 +85,7 @@ export function hasCredentials(user: User): boolean {
   );
 }
 
-/** Like kubectl, it reads the first YAML document alone, and takes the last value of a repeated key. */
+/** Reads only the first YAML document, and takes the last value of a repeated key, as kubectl does. */
 export function parseKubeconfig(path: string, content: Buffer): KubeconfigFile {
   const refuse = (why: string) =>
     new UsageError(`${JSON.stringify(path)} is not a valid kubeconfig: ${why}. Mend it, or export it again.`);
@@ -110,7 +110,7 @@ export function parseKubeconfig(path: string, content: Buffer): KubeconfigFile {
   return { ...file.data, hasMoreDocuments: others.some(({ contents }) => isCollection(contents)) };
 }
 
-/** An unquoted `0123` or `1e5` is a password or an account, and would be another one as a number. */
+/** An unquoted `0123` or `1e5` is a password or an account, and reading it as a number would change it. */
 function withNumbersAsTyped(document: Document): Document {
   visit(document, {
     Scalar(_, node) {
