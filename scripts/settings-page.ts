@@ -1,6 +1,6 @@
-import { flagOf, SETTING_GROUPS, type Setting, SOURCE_KEYS, variableOf } from "../src/settings/schema.ts";
+import { flagOf, SETTING_SECTIONS, type Setting, SOURCE_KEYS, variableOf } from "../src/settings/schema.ts";
 
-const INTRODUCTION = `<!-- Generated from src/settings/schema.ts by \`npm run generate\`. -->
+const INTRODUCTION = `<!-- Generated from src/settings/options.ts by \`npm run generate\`. -->
 # Settings
 
 Each setting of \`contractbus serve\` is a flag, a variable, and a key of the YAML or JSON file that \`--config\` or
@@ -30,17 +30,20 @@ A key may also be spelt like its flag (\`lease-ttl\`). An empty key or variable 
 error. An unknown variable is ignored, with a warning if it is close to a right one, and those that Kubernetes adds for
 Services, such as \`CONTRACTBUS_PORT\`, are never read.
 
+A file may be UTF-8 or UTF-16, and JSON may have comments. A comment may also be in a legacy code page, but a key or
+value in one is refused.
+
 A file may have 1 MiB, 20,000 lines, 20,000 keys, values and marks, 10 levels of nesting and 200 aliases, none of them
 within an anchored value. With its aliases written out and its lists split at commas, it may have 10,000 values, of up
 to 65,536 characters each.`;
 
 /** The text of docs/settings.md. */
 export function settingsPage(): string {
-  const groups = Object.entries(SETTING_GROUPS).map(([heading, settings]) =>
+  const sections = Object.entries(SETTING_SECTIONS).map(([heading, settings]) =>
     section(heading, ["Flag", "Variable", "Key", "Default", "Meaning"], Object.entries(settings).map(settingRow)),
   );
   const sourceRows = Object.entries(SOURCE_KEYS).map(([key, { help }]) => [code(key), help]);
-  return `${[INTRODUCTION, ...groups, section("Keys of each of `sources`", ["Key", "Meaning"], sourceRows)].join("\n\n")}\n`;
+  return `${[INTRODUCTION, ...sections, section("Keys of each of `sources`", ["Key", "Meaning"], sourceRows)].join("\n\n")}\n`;
 }
 
 function settingRow([key, { placeholder, repeats, fileOnly, byDefault, help }]: [string, Setting]): string[] {

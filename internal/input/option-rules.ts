@@ -1,11 +1,58 @@
-// What the rules of options and settings are made of. No message quotes a value that could be a secret.
+// Declares options, and has the parts that their rules are made of. No message quotes a value that could be a secret.
 import { z } from "zod";
 import { mostTelling } from "../../api/check.ts";
 import { UsageError } from "../../api/errors.ts";
 import { didYouMean } from "../../api/nearest.ts";
 import { quoteName, unknownKey } from "../../api/unknown-keys.ts";
 
-export type Rules<Options> = { readonly [Name in keyof Options]-?: z.ZodType<Options[Name]> };
+/**
+ * How an option is written on the command line and in the settings file: a kind from src/settings/kinds.ts and, where
+ * the kind has none of its own, the placeholder that the help shows.
+ */
+export type Form =
+  | ("toggle" | "duration" | "size" | "file" | "seedOrFile" | "mappings")
+  | `${"word" | "secret" | "choice" | "count" | "list" | "repeated"} ${string}`;
+
+/** What must be turned on for an option to have an effect. src/settings/idle-options.ts has the conditions. */
+export type Prerequisite = "contracts" | "workers" | "engines" | "snapshot" | "nats";
+
+/** One entry of a table of options. */
+export interface Option<Value = unknown, Default = unknown> {
+  readonly rule: z.ZodType<Value>;
+  readonly form: Form;
+  readonly help: string;
+  readonly byDefault: Default;
+  readonly needs?: Prerequisite;
+  /** The key in the settings file, if it is not the option's name. The flag and the variable are named after it. */
+  readonly key?: string;
+  /** Replaces `rule` for the flag, the variable and the file, if they take less than the library does. */
+  readonly settingRule?: z.ZodType<Value>;
+  /** The options within this one. Each is a setting of its own, or with the form `mappings` a key of each item. */
+  readonly parts?: Options;
+}
+
+export type Options = Readonly<Record<string, Option>>;
+type Rules = Readonly<Record<string, { readonly rule: z.ZodType }>>;
+
+/** The object that a program passes for a table of options. Each field keeps the doc comment of its entry. */
+export type OptionsOf<Table extends Rules> = {
+  [Name in keyof Table]?: Given<z.infer<Table[Name]["rule"]>> | undefined;
+};
+type Given<Value> = Value extends (infer Item)[] ? readonly Item[] : Value;
+
+export function option<Value, const Default = undefined>(
+  rule: z.ZodType<Value>,
+  form: Form,
+  help: string,
+  more: Partial<Omit<Option<NoInfer<Value>, Default>, "rule" | "form" | "help">> = {},
+): Option<Value, Default> {
+  return { rule, form, help, ...more, byDefault: more.byDefault as Default };
+}
+
+export function rulesOf<Table extends Rules>(table: Table): { [Name in keyof Table]: Table[Name]["rule"] } {
+  const rules = Object.entries(table).map(([name, { rule }]) => [name, rule]);
+  return Object.fromEntries(rules);
+}
 
 export const text = z.string("must be text").min(1, "must not be empty");
 export const yesOrNo = z.boolean("must be true or false");
@@ -20,7 +67,7 @@ export function oneOf<const Name extends string>(names: readonly Name[]): z.ZodT
   });
 }
 
-/** A mapping with these keys, all optional. An unknown key is named, with the nearest right one. */
+/** A mapping with these keys, all optional. The message for an unknown key suggests the nearest known key. */
 export function mapping<Shape extends z.ZodRawShape>(shape: Shape): z.ZodType<Partial<z.infer<z.ZodObject<Shape>>>> {
   const keys = Object.keys(shape);
   const error: z.core.$ZodErrorMap = (issue) =>
@@ -34,7 +81,7 @@ export function listOf<Item>(item: z.ZodType<Item>): z.ZodArray<z.ZodType<Item>>
   return z.array(item, "must be a list");
 }
 
-/** Unlike a union, reports what is wrong in the terms of the form that was meant. */
+/** Checks a value by one of two rules. Unlike a union, it reports only the problems of the rule that `isFirst` picks. */
 export function either<A, B>(
   isFirst: (value: unknown) => boolean,
   first: z.ZodType<A>,
@@ -46,7 +93,7 @@ export function either<A, B>(
   });
 }
 
-/** `sources[1].alias`, say. */
+/** Writes a path as in `sources[1].alias`. */
 export function pathText(path: readonly PropertyKey[]): string {
   return z.core.toDotPath(path);
 }

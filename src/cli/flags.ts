@@ -2,14 +2,13 @@ import { type Command, Option } from "commander";
 import { TOPIC_NAMES } from "../../api/topics.ts";
 import { oneOf, yesOrNo } from "../../internal/input/option-rules.ts";
 import type { NatsOptions } from "../../internal/nats/connection/options.ts";
-import { choice, toggle } from "../settings/kinds.ts";
 import { natsOptionsOf, readSettings } from "../settings/read.ts";
-import { flagOf, NATS_SETTINGS, SETTING_GROUPS, type Settings, setting } from "../settings/schema.ts";
+import { flagOf, NATS_SETTINGS, SETTING_SECTIONS, type Settings, setting } from "../settings/schema.ts";
 
-export const JSON_FLAG = { json: setting(toggle, yesOrNo, "one JSON object a line, for programs") };
+export const JSON_FLAG = { json: setting(yesOrNo, "toggle", "one JSON object a line, for programs") };
 
 export const TOPIC_FLAG = {
-  topic: setting(choice("NAME"), oneOf(TOPIC_NAMES), `one of ${TOPIC_NAMES.join(", ")}`, "events"),
+  topic: setting(oneOf(TOPIC_NAMES), "choice NAME", `one of ${TOPIC_NAMES.join(", ")}`, "events"),
 };
 
 /** Gives a command a flag for each setting of the table. Their text is checked later, by `readSettings` or `readFlags`. */
@@ -26,24 +25,24 @@ export function addFlags(command: Command, table: Settings, heading = "Options")
   return command;
 }
 
-/** The parser of a flag that repeats. */
+/** Collects the values of a flag that repeats. */
 export function gather(value: string, earlier: readonly string[] = []): string[] {
   return [...earlier, value];
 }
 
-/** For every command that uses NATS. It can take them from the settings file of `serve` too. */
+/** Adds the NATS flags, and `--config`, so that the command can share the settings file of `serve`. */
 export function addNatsFlags(command: Command): Command {
   return addFlags(addConfigFlag(command), NATS_SETTINGS, "NATS");
 }
 
-/** What `addNatsFlags` was given, by flag, variable or file. Throws a UsageError if any of it is wrong. */
+/** Reads the NATS settings from the flags, the variables and the file. Throws a UsageError if a setting is wrong. */
 export function natsOptions(command: Command): NatsOptions {
   return natsOptionsOf(readSettings(NATS_SETTINGS, command.opts(), process.env));
 }
 
 export function addServeFlags(command: Command): Command {
   addConfigFlag(command);
-  for (const [heading, table] of Object.entries(SETTING_GROUPS)) addFlags(command, table, heading);
+  for (const [heading, table] of Object.entries(SETTING_SECTIONS)) addFlags(command, table, heading);
   return command.addHelpText(
     "after",
     "\nEach flag is also a variable (--lease-ttl is CONTRACTBUS_LEASE_TTL) and a key of the file (leaseTtl).",

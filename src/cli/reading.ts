@@ -8,7 +8,6 @@ import { isGlob } from "../../api/workspaces.ts";
 import { natsProblem } from "../../internal/nats/connection/link.ts";
 import type { TopicReader } from "../../internal/reader/topic-reader.ts";
 import { connect } from "../client/index.ts";
-import { word } from "../settings/kinds.ts";
 import { readFlags } from "../settings/read.ts";
 import { type Settings, setting } from "../settings/schema.ts";
 import { addFlags, addNatsFlags, JSON_FLAG, natsOptions, TOPIC_FLAG } from "./flags.ts";
@@ -18,7 +17,7 @@ import { askIfUnknown, type UnknownWorkspace, unknownWorkspaceText } from "./unk
 
 const READING_FLAGS = {
   ...TOPIC_FLAG,
-  contract: setting(word("NAME"), z.string(), "only the events of this contract"),
+  contract: setting(z.string(), "word NAME", "only the events of this contract"),
   ...JSON_FLAG,
 };
 

@@ -10,7 +10,7 @@ import { healthAfter, listNotFound, notInstalled } from "../../internal/kube/fai
 import type { ApiClient } from "../../internal/kube/http/api-client.ts";
 import { collectionPath, resourceName } from "../../internal/kube/paths.ts";
 import { HELD_WATCH_MS, HELD_WATCH_WARNING, ListWatch } from "../../internal/kube/watch/list-watch.ts";
-import { DEFAULTS } from "../settings/defaults.ts";
+import { DEFAULTS } from "../settings/options.ts";
 import { type Access, checkAccess } from "./access.ts";
 import type { Findings } from "./findings.ts";
 import type { Need } from "./needs.ts";

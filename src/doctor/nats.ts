@@ -10,8 +10,7 @@ import { checkCluster } from "../../internal/nats/election/cluster-identity.ts";
 import { LeaseBucket } from "../../internal/nats/election/lease-bucket.ts";
 import { findStream } from "../../internal/nats/stream/stream.ts";
 import { Telemetry } from "../../internal/runtime/telemetry.ts";
-import { DEFAULTS } from "../settings/defaults.ts";
-import type { BusOptions } from "../settings/options.ts";
+import { type BusOptions, DEFAULTS } from "../settings/options.ts";
 import type { Findings } from "./findings.ts";
 import { examineJetStream } from "./jetstream.ts";
 

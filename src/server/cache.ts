@@ -1,8 +1,7 @@
 import { UsageError } from "../../api/errors.ts";
 import type { Source } from "../../internal/runtime/source.ts";
 import { CachePoller } from "../../internal/topics/cache/poller/poller.ts";
-import { DEFAULTS } from "../settings/defaults.ts";
-import type { BusOptions } from "../settings/options.ts";
+import { type BusOptions, DEFAULTS } from "../settings/options.ts";
 import type { LeaderContext } from "./leader-context.ts";
 
 const SOURCE_AND_URL = /^(?:(?<source>.+?)=)??(?<url>https?:\/\/.*)$/i;

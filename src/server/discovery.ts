@@ -3,8 +3,7 @@ import type { Telemetry } from "../../internal/runtime/telemetry.ts";
 import { engineRules, sharedPods } from "../../internal/topics/discovery-options.ts";
 import { mooncakeAnswers } from "../../internal/topics/engines/poller/mooncake.ts";
 import { enginesProjection } from "../../internal/topics/engines/projection.ts";
-import { DEFAULTS } from "../settings/defaults.ts";
-import type { BusOptions } from "../settings/options.ts";
+import { type BusOptions, DEFAULTS } from "../settings/options.ts";
 
 /** The pure projection, fed by a poller of real masters. */
 export function enginesTopic(options: BusOptions, telemetry: Telemetry): Projection {

@@ -11,8 +11,7 @@ import type { KubeSource, SourceParts } from "../../internal/kube/kube-source.ts
 import { isNamespaceName } from "../../internal/kube/paths.ts";
 import { Reflectors } from "../../internal/kube/watch/reflectors.ts";
 import type { Telemetry } from "../../internal/runtime/telemetry.ts";
-import { DEFAULTS } from "../settings/defaults.ts";
-import type { BusOptions, SourceOptions } from "../settings/options.ts";
+import { type BusOptions, DEFAULTS, type SourceOptions } from "../settings/options.ts";
 
 const MAX_NAME_LENGTH = 253;
 const MAX_REMEMBERED_WORKSPACES = 50_000;

@@ -5,9 +5,8 @@ import { cacheProjection } from "../../internal/topics/cache/projection.ts";
 import { contractsProjection } from "../../internal/topics/contracts/contracts.ts";
 import { eventsProjection } from "../../internal/topics/contracts/events.ts";
 import { workersTopic } from "../../internal/topics/discovery-options.ts";
-import { DEFAULTS } from "../settings/defaults.ts";
 import { idleOptions } from "../settings/idle-options.ts";
-import type { BusOptions } from "../settings/options.ts";
+import { type BusOptions, DEFAULTS } from "../settings/options.ts";
 import { enginesTopic } from "./discovery.ts";
 
 const PROJECTIONS: Record<TopicName, (options: BusOptions, telemetry: Telemetry) => Projection> = {

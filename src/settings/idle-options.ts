@@ -1,47 +1,40 @@
 import type { TopicName } from "../../api/topics.ts";
-import { DEFAULTS } from "./defaults.ts";
-import type { BusOptions } from "./options.ts";
-import { flagOf } from "./schema.ts";
+import type { Option, Prerequisite } from "../../internal/input/option-rules.ts";
+import { type BusOptions, DEFAULTS, OPTIONS } from "./options.ts";
+import { flagOf, keyOf } from "./schema.ts";
 
-interface Dependency {
-  readonly options: readonly (keyof BusOptions)[];
+interface Condition {
   isMet(options: BusOptions): boolean;
-  /** What has to hold for the options to have an effect. */
-  readonly need: string;
+  /** Ends the sentence "It has no effect unless". */
+  readonly text: string;
 }
 
-function topic(...names: TopicName[]): Omit<Dependency, "options"> {
+function topic(...names: TopicName[]): Condition {
   return {
     isMet: ({ topics = DEFAULTS.topics }) => names.some((name) => topics.includes(name)),
-    need: `--topics has ${names.join(" or ")}`,
+    text: `--topics has ${names.join(" or ")}`,
   };
 }
 
-const DEPENDENCIES: readonly Dependency[] = [
-  { options: ["contractFields"], ...topic("events", "contracts") },
-  { options: ["workersMode", "workersSelector"], ...topic("workers") },
-  { options: ["enginesIntervalMs", "vllmSelector", "vllmZmqPortName", "mooncakeSelector"], ...topic("engines") },
-  {
-    options: ["mooncakeHttpPortName", "mooncakeRpcPortName", "mooncakeHttpPort", "mooncakeRpcPort"],
-    ...topic("engines"),
-  },
-  {
-    options: ["cacheIntervalMs", "cacheTokenFile"],
+const PREREQUISITES: Readonly<Record<Prerequisite, Condition>> = {
+  contracts: topic("events", "contracts"),
+  workers: topic("workers"),
+  engines: topic("engines"),
+  snapshot: {
     isMet: ({ cacheSnapshotUrls = [] }) => cacheSnapshotUrls.length > 0,
-    need: "--cache-snapshot-url is given",
+    text: "--cache-snapshot-url is given",
   },
-  {
-    options: ["allowWrites", "leaseTtlMs", "goneTtlMs", "streamReplicas", "streamStorage", "streamMaxBytes"],
-    isMet: ({ nats }) => nats !== undefined,
-    need: "the bus is given nats",
-  },
-];
+  nats: { isMet: ({ nats }) => nats !== undefined, text: "the bus is given nats" },
+};
 
-/** A sentence for each option that is set to other than its default, and that the other options leave without effect. */
+/** Returns a sentence for each option that differs from its default, but has no effect because of the other options. */
 export function idleOptions(given: BusOptions): string[] {
-  const isChanged = (name: keyof BusOptions): boolean =>
-    Boolean(given[name]) && given[name] !== (DEFAULTS as BusOptions)[name];
-  return DEPENDENCIES.filter(({ isMet }) => !isMet(given)).flatMap(({ options, need }) =>
-    options.filter(isChanged).map((name) => `${flagOf(name.replace(/Ms$/, ""))} has no effect unless ${need}`),
+  const changed = Object.entries<Option>(OPTIONS).filter(
+    ([name]) => Reflect.get(given, name) && Reflect.get(given, name) !== Reflect.get(DEFAULTS, name),
+  );
+  return Object.entries(PREREQUISITES).flatMap(([prerequisite, { isMet, text }]) =>
+    changed
+      .filter(([, { needs }]) => needs === prerequisite && !isMet(given))
+      .map(([name, option]) => `${flagOf(keyOf(name, option))} has no effect unless ${text}`),
   );
 }

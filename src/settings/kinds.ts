@@ -2,6 +2,7 @@
 import { homedir } from "node:os";
 import { join, resolve } from "node:path";
 import type { z } from "zod";
+import type { Form } from "../../internal/input/option-rules.ts";
 import { parseDuration } from "./durations.ts";
 import { parseSize } from "./sizes.ts";
 
@@ -10,7 +11,9 @@ export interface Kind {
   readonly placeholder?: string;
   /** Whether the flag may be given more than once. */
   readonly repeats?: boolean;
-  /** Turns what was written into what the rule checks. What it cannot read, it reports or leaves for the rule to refuse. */
+  /** The setting has no flag and no variable. */
+  readonly fileOnly?: boolean;
+  /** Converts what was written into the value that the rule checks. It reports bad text, or leaves that to the rule. */
   read?(written: unknown, context: z.RefinementCtx): unknown;
   /** Makes the paths in a checked value absolute. */
   locate?(value: unknown, directory: string): unknown;
@@ -26,57 +29,62 @@ const ifText =
   (written, context) =>
     typeof written === "string" ? read(written.trim(), context) : written;
 
-export const word = (placeholder: string): Kind => ({ placeholder, read: ifText((text) => text) });
+/** Builds a reader for text with a unit. */
+const withUnit =
+  (parse: (text: string) => number | undefined, problem: string): NonNullable<Kind["read"]> =>
+  (written, context) => {
+    const amount = typeof written === "string" ? parse(written) : undefined;
+    if (amount === undefined) context.addIssue(problem);
+    return amount;
+  };
 
-/** Taken exactly as written. */
-export const secret = (placeholder: string): Kind => ({ placeholder });
+const trimmed = ifText((text) => text);
 
-export const choice = (placeholder: string): Kind => ({ placeholder, read: ifText((text) => text.toLowerCase()) });
-
-export const toggle: Kind = { read: ifText((text) => SWITCH_WORDS.get(text.toLowerCase()) ?? text) };
-
-export const count = (placeholder: string): Kind => ({
-  placeholder,
-  read: ifText((text) => (/^\+?\d+(\.0+)?$/.test(text) ? Number(text) : text)),
-});
-
-export const duration: Kind = {
-  placeholder: "DURATION",
-  read(written, context) {
-    const ms = typeof written === "string" ? parseDuration(written) : undefined;
-    if (ms === undefined) context.addIssue("must be a duration with a unit, such as 500ms, 30s, 1m30s or 24h");
-    return ms;
+const KINDS: Readonly<Record<KindName<Form>, Kind>> = {
+  word: { read: trimmed },
+  /** A secret is taken exactly as written. */
+  secret: {},
+  choice: { read: ifText((text) => text.toLowerCase()) },
+  toggle: { read: ifText((text) => SWITCH_WORDS.get(text.toLowerCase()) ?? text) },
+  count: { read: ifText((text) => (/^\+?\d+(\.0+)?$/.test(text) ? Number(text) : text)) },
+  duration: {
+    placeholder: "DURATION",
+    read: withUnit(parseDuration, "must be a duration with a unit, such as 500ms, 30s, 1m30s or 24h"),
   },
+  size: {
+    placeholder: "SIZE",
+    read: withUnit(parseSize, "must be a size, such as 128MiB, 1.5GiB, 1GB or a number of bytes"),
+  },
+  file: { placeholder: "FILE", read: trimmed, locate: (path, directory) => absolute(String(path), directory) },
+  seedOrFile: {
+    placeholder: "SEED|FILE",
+    read: trimmed,
+    locate: (value, directory) => (/^S[A-Z2-7]{40,}$/.test(String(value)) ? value : absolute(String(value), directory)),
+  },
+  /** Commas separate items wherever they stand. */
+  list: {
+    repeats: true,
+    read: (written) => [written].flat().flatMap((item) => (typeof item === "string" ? atCommas(item) : [item])),
+  },
+  /** An item may hold a comma: a repeated flag, or a list in a file, keeps each item whole. */
+  repeated: { repeats: true, read: ifText(atCommas) },
+  mappings: { fileOnly: true },
 };
 
-export const size: Kind = {
-  placeholder: "SIZE",
-  read(written, context) {
-    const bytes = typeof written === "string" ? parseSize(written) : undefined;
-    if (bytes === undefined) context.addIssue("must be a size, such as 128MiB, 1.5GiB, 1GB or a number of bytes");
-    return bytes;
-  },
-};
+type KindName<Text> = Text extends `${infer Name} ${string}` ? Name : Text;
 
-export const file: Kind = { ...word("FILE"), locate: (path, directory) => absolute(String(path), directory) };
+export function kindOf(form: Form): Kind {
+  const [name, placeholder] = form.split(" ");
+  return { placeholder, ...KINDS[name as KindName<Form>] };
+}
 
-/** No shell has expanded a `~` that stands in a file, or after `--flag=`. */
+/** Expands `~` too, since no shell has done so in a file or after `--flag=`. */
 export function absolute(path: string, directory: string): string {
   return /^~([/\\]|$)/.test(path) ? join(homedir(), path.slice(1)) : resolve(directory, path);
 }
 
-/** Never no items, so that an empty flag is refused and not taken for an empty list. */
+/** Returns at least one item, so that an empty flag is refused and not taken for an empty list. */
 function atCommas(text: string): string[] {
   const items = text.split(/[,\n]/).flatMap((item) => item.trim() || []);
   return items.length > 0 ? items : [""];
 }
-
-/** Commas separate items wherever they stand. */
-export const list = (placeholder: string): Kind => ({
-  placeholder,
-  repeats: true,
-  read: (written) => [written].flat().flatMap((item) => (typeof item === "string" ? atCommas(item) : [item])),
-});
-
-/** For items that may hold a comma: a repeated flag, or a list in a file, keeps each one whole. */
-export const repeated = (placeholder: string): Kind => ({ placeholder, repeats: true, read: ifText(atCommas) });

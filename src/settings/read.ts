@@ -1,15 +1,15 @@
 import { dirname } from "node:path";
 import { UsageError } from "../../api/errors.ts";
 import { nearest } from "../../api/nearest.ts";
-import { pathText } from "../../internal/input/option-rules.ts";
-import type { NatsOptions } from "../../internal/nats/connection/options.ts";
+import { type Options, type OptionsOf, pathText } from "../../internal/input/option-rules.ts";
+import { NATS_OPTIONS, type NatsOptions, TLS_OPTIONS } from "../../internal/nats/connection/options.ts";
 import { readSettingsFile } from "./file.ts";
 import { absolute } from "./kinds.ts";
-import type { BusOptions } from "./options.ts";
+import { type BusOptions, OPTIONS } from "./options.ts";
 import {
   flagOf,
+  keyOf,
   located,
-  type NATS_SETTINGS,
   SETTINGS,
   type Settings,
   SOURCE_KEYS,
@@ -23,8 +23,9 @@ type Flags = Readonly<Record<string, unknown>>;
 type Path = readonly PropertyKey[];
 
 /**
- * What each part of a login replaces in a weaker layer. An auth callout can take a key together with a token or a user.
- * Any other server would prefer an nkey to them, so they replace that too.
+ * Each part of a login removes these parts from a weaker layer: flags beat variables, and variables beat the file.
+ * A token or a user keeps `creds`, since an auth callout can take both. It removes an nkey, which any other server
+ * would use in its place.
  */
 const REPLACES: Readonly<Record<string, readonly string[]>> = {
   creds: ["nkey"],
@@ -34,16 +35,16 @@ const REPLACES: Readonly<Record<string, readonly string[]>> = {
   password: ["token", "nkey"],
 };
 
-/** The settings of `table`: each from its flag, or else its variable, or else the file that `--config` names. */
+/** Reads each setting of `table` from its flag, or else its variable, or else the file that `--config` names. */
 export function readSettings<Table extends Settings>(table: Table, flags: Flags, env: Environment): Values<Table> {
   const config = flags.config ?? variable(env, variableOf("config"));
   const inFile = config === undefined ? {} : readFile(absolute(String(config), "."));
   const variables = pick(table, (key) => (table[key]?.fileOnly ? undefined : variable(env, variableOf(key))));
   const byVariable = check(table, variables, ".", ([key]) => variableOf(String(key)));
   const byFlag = readFlags(table, flags);
-  // A flag that names someone else to log in as sets the file's credentials aside.
-  const namesAnother = ["token", "user", "password"].some((key) => key in byFlag);
-  const byFile = pick(table, (key) => (key === "creds" && namesAnother ? undefined : inFile[key]));
+  // A token, user or password given by flag means another identity, so the file's `creds` are not used.
+  const hasLoginFlag = ["token", "user", "password"].some((key) => key in byFlag);
+  const byFile = pick(table, (key) => (key === "creds" && hasLoginFlag ? undefined : inFile[key]));
   return [byFile, byVariable, byFlag].reduce(overlay) as Values<Table>;
 }
 
@@ -52,13 +53,13 @@ function overlay(weaker: Flags, stronger: Flags): Flags {
   return { ...Object.fromEntries(Object.entries(weaker).filter(([key]) => !replaced.includes(key))), ...stronger };
 }
 
-/** For flags that are no settings: they have no variable, and no key in a file. */
+/** Reads flags that have no variable and no key in the settings file. */
 export function readFlags<Table extends Settings>(table: Table, flags: Flags): Values<Table> {
   const given = pick(table, (key) => flags[key]);
   return check(table, given, ".", ([key]) => flagOf(String(key)));
 }
 
-/** Each `CONTRACTBUS_*` variable that is no setting but is close to one. */
+/** Lists each `CONTRACTBUS_*` variable that is unknown, but close to the name of a setting. */
 export function mistypedVariables(env: Environment): { name: string; meant: string }[] {
   const keys = ["config", ...Object.keys(SETTINGS)];
   return Object.keys(env).flatMap((name) => {
@@ -69,19 +70,20 @@ export function mistypedVariables(env: Environment): { name: string; meant: stri
   });
 }
 
-export function natsOptionsOf(values: Values<typeof NATS_SETTINGS>): NatsOptions {
-  const { nats: servers, bus, creds, nkey, token, user, password, tlsFirst, jsDomain, inboxPrefix, groupKey } = values;
-  const files = { caFile: values.tlsCa, certFile: values.tlsCert, keyFile: values.tlsKey };
-  const tls = Object.values(files).some(Boolean) ? files : values.tls;
-  return { servers, bus, creds, nkey, token, user, password, tls, tlsFirst, jsDomain, inboxPrefix, groupKey };
+export function natsOptionsOf(values: Flags): NatsOptions {
+  const options = optionsOf(NATS_OPTIONS, values);
+  const files = optionsOf(TLS_OPTIONS, values);
+  return Object.values(files).some(Boolean) ? { ...options, tls: files } : options;
 }
 
-export function busOptionsOf(values: Values<typeof SETTINGS>): BusOptions & { nats: NatsOptions } {
-  const table: Settings = SETTINGS;
-  const options = Object.entries(values).flatMap(([key, value]) =>
-    table[key]?.option ? [[table[key].option, value]] : [],
-  );
-  return { ...Object.fromEntries(options), nats: natsOptionsOf(values) };
+export function busOptionsOf(values: Flags): BusOptions & { nats: NatsOptions } {
+  return { ...withoutUnset(optionsOf(OPTIONS, values)), nats: natsOptionsOf(values) };
+}
+
+/** Renames checked settings to the options that they set. */
+function optionsOf<Table extends Options>(table: Table, values: Flags): OptionsOf<Table> {
+  const entries = Object.entries(table).map(([name, option]) => [name, values[keyOf(name, option)]]);
+  return Object.fromEntries(entries);
 }
 
 function readFile(path: string): Flags {
@@ -110,9 +112,11 @@ function check<Table extends Settings>(
 }
 
 function pick(table: Settings, lookUp: (key: string) => unknown): Flags {
-  return Object.fromEntries(
-    Object.keys(table).flatMap((key) => (lookUp(key) === undefined ? [] : [[key, lookUp(key)]])),
-  );
+  return withoutUnset(Object.fromEntries(Object.keys(table).map((key) => [key, lookUp(key)])));
+}
+
+function withoutUnset(values: Flags): Flags {
+  return Object.fromEntries(Object.entries(values).filter(([, value]) => value !== undefined));
 }
 
 /** An empty variable is unset. A Secret made from a file often ends in a line break, which is no part of its value. */
@@ -120,7 +124,7 @@ function variable(env: Environment, name: string): string | undefined {
   return isServiceLink(name, env[name]) ? undefined : env[name]?.replace(/[\r\n]+$/, "") || undefined;
 }
 
-/** Kubernetes gives a pod these for each Service whose name starts with `contractbus`. */
+/** Kubernetes gives a pod such variables for each Service whose name starts with `contractbus`. */
 function isServiceLink(name: string, value = ""): boolean {
   return (
     /_SERVICE_(HOST|PORT)(_|$)|_PORT_\d+_(TCP|UDP|SCTP)/.test(name) || (/_PORT$/.test(name) && value.includes("://"))

@@ -6,8 +6,8 @@ import { afterAll, describe, expect, it } from "vitest";
 import { UsageError } from "../../api/errors.ts";
 import { checkOptions } from "../../internal/input/option-rules.ts";
 import { NATS_RULES } from "../../internal/nats/connection/options.ts";
+import { OPTION_RULES } from "../../src/settings/options.ts";
 import { busOptionsOf, mistypedVariables, readSettings } from "../../src/settings/read.ts";
-import { OPTION_RULES } from "../../src/settings/rules.ts";
 import { SETTINGS } from "../../src/settings/schema.ts";
 
 const directory = mkdtempSync(join(tmpdir(), "contractbus-settings-"));
@@ -55,7 +55,8 @@ describe("settings", () => {
   });
 
   it("reach every option of the library", () => {
-    const options = Object.values(SETTINGS).flatMap(({ option }) => option ?? []);
+    const { nats: _, ...set } = busOptionsOf(Object.fromEntries(Object.keys(SETTINGS).map((key) => [key, "set"])));
+    const options = Object.keys(set);
     expect([...options, "nats", "logger"].sort()).toEqual(Object.keys(OPTION_RULES).sort());
     expect(Object.keys(busOptionsOf({}).nats).sort()).toEqual(Object.keys(NATS_RULES).sort());
   });

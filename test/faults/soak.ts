@@ -3,7 +3,7 @@
 import { setTimeout as delay } from "node:timers/promises";
 import { parseArgs } from "node:util";
 import { z } from "zod";
-import { DEFAULTS } from "../../src/settings/defaults.ts";
+import { DEFAULTS } from "../../src/settings/options.ts";
 import type { Actor, Vitals } from "./actor.ts";
 import { check } from "./checker.ts";
 import { now } from "./history.ts";

@@ -2,7 +2,7 @@
 import { setTimeout as delay } from "node:timers/promises";
 import { parseArgs } from "node:util";
 import { z } from "zod";
-import { DEFAULTS } from "../../src/settings/defaults.ts";
+import { DEFAULTS } from "../../src/settings/options.ts";
 import { eventually } from "../support/eventually.ts";
 import { subjects } from "./broker.ts";
 import { check } from "./checker.ts";

@@ -1,22 +1,20 @@
 import type { Command } from "commander";
 import { text, yesOrNo } from "../../../internal/input/option-rules.ts";
 import { forget } from "../../../internal/nats/admin/forget.ts";
-import { DEFAULTS } from "../../settings/defaults.ts";
-import { list, toggle } from "../../settings/kinds.ts";
+import { DEFAULTS, OPTIONS } from "../../settings/options.ts";
 import { readFlags, readSettings } from "../../settings/read.ts";
-import { OPTION_RULES } from "../../settings/rules.ts";
-import { SETTINGS, setting } from "../../settings/schema.ts";
+import { setting, settingOf } from "../../settings/schema.ts";
 import { addFlags, addNatsFlags } from "../flags.ts";
 import { withLink } from "../link.ts";
 import { counted, print } from "../output/terminal.ts";
 
 const FLAGS = {
-  topic: setting(list("NAME"), OPTION_RULES.topics, "only this topic"),
-  workspace: setting(list("GLOB"), text.array(), "only the workspaces that match"),
-  dryRun: setting(toggle, yesOrNo, "say how much would go, and change nothing"),
+  topic: setting(OPTIONS.topics.rule, "list NAME", "only this topic"),
+  workspace: setting(text.array(), "list GLOB", "only the workspaces that match"),
+  dryRun: setting(yesOrNo, "toggle", "say how much would go, and change nothing"),
 };
 
-const RETENTION = { goneTtl: SETTINGS.goneTtl };
+const RETENTION = { goneTtl: settingOf(OPTIONS.goneTtlMs) };
 
 export function define(command: Command): void {
   command.argument("<SOURCE>", "as `contractbus status` names it");
@@ -24,7 +22,7 @@ export function define(command: Command): void {
     const { topic: topics, workspace: workspaces, dryRun } = readFlags(FLAGS, command.opts());
     const { goneTtl = DEFAULTS.goneTtlMs } = readSettings(RETENTION, command.opts(), process.env);
     const request = { topics, workspaces, dryRun };
-    const forgotten = await withLink(command, (link) => forget(link, source, request, Number(goneTtl)));
+    const forgotten = await withLink(command, (link) => forget(link, source, request, goneTtl));
     const amount = `${counted(forgotten.records, "record")} of ${counted(forgotten.workspaces, "workspace")}`;
     const name = topics || workspaces ? "" : `, and ${dryRun ? "free" : "freed"} the name ${source}`;
     print(`${dryRun ? "Would forget" : "Forgot"} ${amount}${name}.`);

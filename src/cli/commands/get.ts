@@ -1,6 +1,5 @@
 import type { Command } from "commander";
 import { DAY } from "../../settings/durations.ts";
-import { duration } from "../../settings/kinds.ts";
 import { readFlags } from "../../settings/read.ts";
 import { milliseconds } from "../../settings/rules.ts";
 import { setting } from "../../settings/schema.ts";
@@ -9,7 +8,9 @@ import { printTable } from "../output/table.ts";
 import { note, printJson } from "../output/terminal.ts";
 import { addReadingFlags, type Reading, whileReading } from "../reading.ts";
 
-const FLAGS = { timeout: setting(duration, milliseconds(1, DAY), "how long to wait for the state to be known", "30s") };
+const FLAGS = {
+  timeout: setting(milliseconds(1, DAY), "duration", "how long to wait for the state to be known", "30s"),
+};
 
 export function define(command: Command): void {
   addReadingFlags(command, FLAGS).action(() => {

@@ -4,16 +4,22 @@ import { UsageError } from "../../../api/errors.ts";
 import { checkWorkspaceName, Subjects } from "../../../api/subjects.ts";
 import { isGlob } from "../../../api/workspaces.ts";
 import { inboxPrefixOf, type Permissions, permissionsOf, type Role } from "../../../internal/nats/admin/permissions.ts";
+import { NATS_OPTIONS } from "../../../internal/nats/connection/options.ts";
 import { readFlags, readSettings } from "../../settings/read.ts";
-import { NATS_SETTINGS } from "../../settings/schema.ts";
+import { setting, settingOf } from "../../settings/schema.ts";
 import { addFlags, gather } from "../flags.ts";
 import { printJson, printLines, warn } from "../output/terminal.ts";
 
-const BUS = { bus: NATS_SETTINGS.bus, jsDomain: NATS_SETTINGS.jsDomain };
+const BUS = { bus: settingOf(NATS_OPTIONS.bus), jsDomain: settingOf(NATS_OPTIONS.jsDomain) };
 
-/** Never from the environment, where it is the caller's own. */
+/** This is read only from the flag, since the variable holds the prefix of whoever runs the command. */
 const INBOX = {
-  inboxPrefix: { ...NATS_SETTINGS.inboxPrefix, help: "where the user's replies arrive", byDefault: "one of its own" },
+  inboxPrefix: setting(
+    NATS_OPTIONS.inboxPrefix.rule,
+    "word PREFIX",
+    "where the user's replies arrive",
+    "one of its own",
+  ),
 };
 
 interface Flags {
