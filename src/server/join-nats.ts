@@ -1,9 +1,10 @@
 import { ConnectionError, UsageError } from "../../api/errors.ts";
 import { retry } from "../../internal/async/retry.ts";
 import { childController, onAbort } from "../../internal/async/signals.ts";
+import { RefusedError } from "../../internal/nats/connection/errors.ts";
 import { isJetStreamLimit } from "../../internal/nats/connection/jetstream-errors.ts";
 import { type Link, natsProblem, permissionViolation } from "../../internal/nats/connection/link.ts";
-import { openConnection, RefusedError } from "../../internal/nats/connection/open.ts";
+import { openConnection } from "../../internal/nats/connection/open.ts";
 import type { NatsOptions } from "../../internal/nats/connection/options.ts";
 import { ensureStream, type StorageSettings } from "../../internal/nats/stream/stream.ts";
 import type { FailureLog, Logger } from "../../internal/runtime/telemetry.ts";

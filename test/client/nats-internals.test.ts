@@ -1,9 +1,10 @@
 import { createHash } from "node:crypto";
-import { readFile } from "node:fs/promises";
+import { readdir, readFile } from "node:fs/promises";
 import { join } from "node:path";
 import { connect, wsconnect } from "@nats-io/transport-node";
 import { expect, test } from "vitest";
 import { WebSocket } from "ws";
+import { isNotEnabledError, sendRaw, serverDomain, sizeOf } from "../../internal/nats/connection/nats-internals.ts";
 import { closedAfter, eventually, freePort, privateNats, ROOT } from "../support/index.ts";
 import { linked, mutualTls } from "./servers.ts";
 
@@ -34,7 +35,7 @@ test("the host program's nats.js connections and ours do not disturb each other"
   }
 });
 
-test("nats.js is pinned to the release whose internals protocol-client.ts was written against", async () => {
+test("nats.js is pinned to the release whose internals nats-internals.ts was written against", async () => {
   const read = (path) => readFile(join(ROOT, path), "utf8");
   const { dependencies } = JSON.parse(await read("package.json"));
   const versions = Object.entries(dependencies).filter(([name]) => name.startsWith("@nats-io/"));
@@ -46,8 +47,35 @@ test("nats.js is pinned to the release whose internals protocol-client.ts was wr
   const digest = createHash("sha256")
     .update((await Promise.all(sources)).join(""))
     .digest("hex");
-  expect(
-    digest,
-    "read what changed against internal/nats/connection/protocol-client.ts, then note the new digest",
-  ).toBe("2ad31749f687f7ef95203034542aacd9410499bc7d0996e810e231ac5fcf302e");
+  expect(digest, "read what changed against internal/nats/connection/nats-internals.ts, then note the new digest").toBe(
+    "2ad31749f687f7ef95203034542aacd9410499bc7d0996e810e231ac5fcf302e",
+  );
+});
+
+test("nats.js still sends raw bytes, and gives a message's size", async () => {
+  const { link } = await linked({ servers: (await privateNats({ jetstream: false })).url });
+  const messages = link.connection.subscribe("subject", { max: 1 });
+  const [head, body] = ["NATS/1.0\r\nA: b\r\n\r\n", "body"];
+  const line = `HPUB subject reply ${head.length} ${head.length + body.length}\r\n`;
+  sendRaw(link.connection, Buffer.from(line), Buffer.from(head), Buffer.from(`${body}\r\n`));
+  const { value: message } = await messages[Symbol.asyncIterator]().next();
+  expect([message.string(), sizeOf(message)]).toEqual([body, `subjectreply${head}${body}`.length]);
+});
+
+test("nats.js still keeps the server's domain, and names the error of a write that no stream takes", async () => {
+  const { link } = await linked({ servers: (await privateNats({ config: "jetstream { domain: hub }" })).url });
+  expect(serverDomain(link.connection)).toBe("hub");
+  await expect(link.jetstream.publish("no.stream")).rejects.toSatisfy(isNotEnabledError);
+});
+
+test("no other file of the source names an internal of nats.js", async () => {
+  const internals = /@nats-io\/[\w-]+\/|\b(NatsConnection|Subscription|Msg|MsgHdrs)Impl\b|\bProtocolHandler\b/;
+  const found = [];
+  for (const folder of ["api", "internal", "src"]) {
+    const files = await readdir(join(ROOT, folder), { recursive: true });
+    for (const file of files.filter((name) => name.endsWith(".ts"))) {
+      if (internals.test(await readFile(join(ROOT, folder, file), "utf8"))) found.push(join(folder, file));
+    }
+  }
+  expect(found).toEqual(["internal/nats/connection/nats-internals.ts"]);
 });

@@ -8,27 +8,27 @@ import { codeOf, UsageError } from "../../../api/errors.ts";
 import type { NatsOptions } from "./options.ts";
 import type { NatsServer } from "./server-urls.ts";
 
-/** A file's whole text, an nkey seed or a JWT. */
+/** Matches a file's whole text, an nkey seed or a JWT. */
 const LOOKS_SECRET = /\n|\bS[A-Z2-7]{40}|\beyJ[\w-]{10}/;
 const USER_SEED = /\bSU[A-Z2-7]{56}\b/;
-/** The last part is an Ed25519 signature. Its fixed length tells a whole JWT from one that is half written. */
+/** The last part is an Ed25519 signature. Its fixed length tells a whole JWT from a JWT that is half written. */
 const JWT = /\beyJ[\w-]+\.([\w-]+)\.[\w-]{86}/;
 const CERTIFICATE = /-----BEGIN (?:TRUSTED |X509 )?CERTIFICATE-----[^-]*(?:-----END [^-]*-----)?/g;
 
-const jwtClaims = z.object({
+const jwtPayload = z.object({
   exp: z.number().optional(),
   nats: z.object({ bearer_token: z.boolean().optional() }).optional(),
-  // Version 1 of the format has it here.
+  // Version 1 of the JWT format has this field at the top level.
   bearer_token: z.boolean().optional(),
 });
 
 export interface Login {
   readonly authenticator: Authenticator;
-  /** When its JWT expires, if it has one that does. */
+  /** When the login's JWT expires. Undefined without a JWT, or for a JWT that never expires. */
   readonly expires?: Date | undefined;
 }
 
-/** A key (`creds` or `nkey`), a secret (`token`, or `user` and `password`), or one of each. Throws a UsageError. */
+/** Reads a key (`creds` or `nkey`), a secret (`token`, or `user` and `password`), or both. Throws a UsageError. */
 export function readLogin(options: NatsOptions, server: NatsServer): Login {
   const secret = secretOf(options, server);
   const { jwt, expires, seed } = readKey(options);
@@ -57,23 +57,23 @@ function secretOf(options: NatsOptions, { login }: NatsServer): Record<string, s
 function readKey({ creds, nkey }: NatsOptions): { jwt?: string; expires?: Date; seed?: Uint8Array } {
   if (!creds) return nkey ? { seed: readSeed(nkey) } : {};
   const text = readText(creds, "credentials");
-  const [jwt, payload = ""] = JWT.exec(text) ?? [];
-  const claims = claimsIn(payload);
+  const [jwt, encoded = ""] = JWT.exec(text) ?? [];
+  const payload = parsePayload(encoded);
   const ownSeed = seedIn(text);
   if (ownSeed && nkey) throw new UsageError("the NATS credentials file has a seed of its own: give creds or nkey");
   const seed = nkey ? readSeed(nkey) : ownSeed;
-  if (!claims || !(seed || claims.nats?.bearer_token || claims.bearer_token)) {
+  if (!payload || !(seed || payload.nats?.bearer_token || payload.bearer_token)) {
     throw new UsageError(
       `the NATS credentials file must hold a user JWT and an nkey seed, or a bearer JWT: ${shown(creds)} has no whole ` +
-        (claims ? "seed" : "JWT"),
+        (payload ? "seed" : "JWT"),
     );
   }
-  return { jwt, seed, expires: claims.exp ? new Date(claims.exp * 1_000) : undefined };
+  return { jwt, seed, expires: payload.exp ? new Date(payload.exp * 1_000) : undefined };
 }
 
-function claimsIn(payload: string): z.infer<typeof jwtClaims> | undefined {
+function parsePayload(encoded: string): z.infer<typeof jwtPayload> | undefined {
   try {
-    return jwtClaims.parse(JSON.parse(Buffer.from(payload, "base64url").toString()));
+    return jwtPayload.parse(JSON.parse(Buffer.from(encoded, "base64url").toString()));
   } catch {
     return undefined;
   }
@@ -94,7 +94,7 @@ function seedIn(text: string): Uint8Array | undefined {
   }
 }
 
-/** Undefined where no file is named, which leaves Node's own authorities. Throws a UsageError. */
+/** Returns undefined if no file is named, so that Node's own authorities are trusted. Throws a UsageError. */
 export function readTlsFiles({ tls }: NatsOptions): SecureContext | undefined {
   if (typeof tls !== "object") return undefined;
   const { caFile, certFile, keyFile } = tls;
@@ -113,7 +113,7 @@ export function readTlsFiles({ tls }: NatsOptions): SecureContext | undefined {
   }
 }
 
-/** Node would skip a broken certificate in silence, and then blame the server's. */
+/** Node would skip a broken certificate in silence, and then blame the server's certificate. */
 function readPem(path: string): string {
   const text = readText(path, "TLS");
   if (!text.includes("-----BEGIN ")) throw new UsageError(`the NATS TLS file ${shown(path)} is not in PEM format`);

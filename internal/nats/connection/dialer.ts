@@ -1,14 +1,15 @@
 import { lookup } from "node:dns/promises";
 import type { NatsConnection } from "@nats-io/transport-node";
 import { ConnectionError, messageOf, UsageError } from "../../../api/errors.ts";
-import { type BackoffPolicy, backoffMs } from "../../async/backoff.ts";
+import type { BackoffPolicy } from "../../async/backoff.ts";
+import { retry } from "../../async/retry.ts";
 import { aborted, childController, onAbort } from "../../async/signals.ts";
 import { pause } from "../../async/timers.ts";
 import { FailureLog, type Logger } from "../../runtime/telemetry.ts";
 import { type Login, readLogin, readTlsFiles } from "./credentials.ts";
-import { dialError, RefusedError, roundError, TurnedAwayError } from "./errors.ts";
+import { combinedError, dialError, RefusedError, TurnedAwayError } from "./errors.ts";
+import { ProtocolClient } from "./nats-internals.ts";
 import type { NatsOptions } from "./options.ts";
-import { ProtocolClient } from "./protocol-client.ts";
 import { type NatsServer, parseServers } from "./server-urls.ts";
 import { openSocket, type Route } from "./sockets.ts";
 
@@ -49,50 +50,41 @@ export class Dialer {
     return this.#refusal;
   }
 
-  /** Tries each server once. `signal` cancels that, and has no effect afterwards. */
+  /** Tries each server once. `signal` cancels these first attempts, and has no effect afterwards. */
   async connect(signal?: AbortSignal): Promise<NatsConnection> {
     const dialling = childController();
     if (signal) onAbort(signal, () => this.#closing.abort(signal.reason), dialling.signal);
     try {
-      void this.#stayConnected(await this.#tryEachServer());
+      this.#stayConnected(await this.#tryEachServer()).catch(() => {});
       return this.#client.connection;
     } finally {
       dialling.abort();
     }
   }
 
-  async #stayConnected(first: Attached): Promise<void> {
+  /** Rejects once the connection is closed. */
+  async #stayConnected(attached: Attached): Promise<void> {
     const { signal } = this.#closing;
-    for (let attached: Attached | undefined = first; attached; ) {
+    const redial = { signal, backoff: REDIAL_BACKOFF, onFailure: (error: unknown) => this.#redialFailed(error) };
+    while (true) {
       const since = performance.now();
       const loss = await attached.lost;
-      if (signal.aborted) return;
+      signal.throwIfAborted();
       this.#loss = loss;
       this.#log.warn({ cause: loss.message }, "lost the connection to NATS; reconnecting");
       // A server that drops each connection at once must not be dialled in a tight loop.
       await pause(Math.max(0, since + REDIAL_BACKOFF.initialMs - performance.now()), signal);
-      attached = await this.#redial(attached.server);
+      attached = await retry(() => this.#tryEachServer(attached.server), redial);
+      this.#loss = undefined;
+      this.#refusal = undefined;
+      this.#failureLog.clear();
     }
   }
 
-  /** Resolves with nothing once the connection is closed. */
-  async #redial(previous: NatsServer): Promise<Attached | undefined> {
-    const { signal } = this.#closing;
-    for (let round = 1; !signal.aborted; round++) {
-      try {
-        const attached = await this.#tryEachServer(previous);
-        this.#loss = undefined;
-        this.#refusal = undefined;
-        this.#failureLog.clear();
-        return attached;
-      } catch (error) {
-        const isRefusal = [RefusedError, TurnedAwayError, UsageError].some((kind) => error instanceof kind);
-        this.#refusal = isRefusal ? messageOf(error) : undefined;
-        if (!signal.aborted) this.#failureLog.report(messageOf(error));
-      }
-      await pause(backoffMs(REDIAL_BACKOFF, round), signal);
-    }
-    return undefined;
+  #redialFailed(error: unknown): void {
+    const isRefusal = [RefusedError, TurnedAwayError, UsageError].some((kind) => error instanceof kind);
+    this.#refusal = isRefusal ? messageOf(error) : undefined;
+    if (!this.#closing.signal.aborted) this.#failureLog.report(messageOf(error));
   }
 
   /** The order is random, which spreads clients over a cluster, except that the server that was just lost comes last. */
@@ -114,7 +106,7 @@ export class Dialer {
       }
       this.#closing.signal.throwIfAborted();
     }
-    throw roundError(failures);
+    throw combinedError(failures);
   }
 
   /** A lookup cannot be cancelled, so closing only stops the wait for it. */

@@ -2,7 +2,7 @@
 import { ConnectionError, codeOf, messageOf } from "../../../api/errors.ts";
 import type { NatsServer } from "./server-urls.ts";
 
-/** NATS was reached and would not have us, so waiting is unlikely to help. */
+/** NATS was reached and refused the login or the TLS settings, so waiting is unlikely to help. */
 export class RefusedError extends ConnectionError {}
 
 /** NATS was reached, and turned the client away for a reason that may pass, such as a limit. */
@@ -12,7 +12,7 @@ const TLS_FAILURE = /CERT|TLS|SSL|SIGNATURE|ISSUER|INVALID_CA|INVALID_PURPOSE/;
 const HUNG_UP = /ECONNRESET|EPIPE|PREMATURE_CLOSE/;
 const CHECK_LOGIN = "check the credentials file, nkey, token, or user and password";
 
-/** What each `-ERR` of nats-server means. All but a refused login can pass by themselves. */
+/** What each `-ERR` of nats-server means. Each of these faults can end by itself, except a refused login. */
 const SERVER_ERRORS: readonly (readonly [said: RegExp, meaning: string, Failure?: typeof RefusedError])[] = [
   [/authorization violation/i, `refused the login: ${CHECK_LOGIN}`, RefusedError],
   [/user authentication expired/i, "says that the user's login has expired: renew the credentials", RefusedError],
@@ -32,11 +32,16 @@ const SERVER_ERRORS: readonly (readonly [said: RegExp, meaning: string, Failure?
   [/throttling/i, "is throttling new TLS connections: wait, or raise its connection_rate_limit"],
 ];
 
+/** The error and its causes, outermost first. nats.js wraps some of the server's errors in errors of its own. */
+export function causesOf(error: unknown): Error[] {
+  return error instanceof Error ? [error, ...causesOf(error.cause)] : [];
+}
+
 export function natsAt({ address }: NatsServer, problem: string, Failure = ConnectionError): ConnectionError {
   return new Failure(`NATS at ${address} ${problem}`);
 }
 
-/** `said` is the text of the server's `-ERR`. The server does not tell an expired JWT from a wrong one, so `expires` does. */
+/** `said` is the text of the server's `-ERR`. It is the same for an expired JWT and a wrong JWT, so `expires` decides. */
 export function serverError(server: NatsServer, said: string, expires?: Date): ConnectionError {
   const text = said.trim().replace(/^'|'$/g, "").slice(0, 200);
   const [, meaning, Failure = TurnedAwayError] = SERVER_ERRORS.find(([pattern]) => pattern.test(text)) ?? [];
@@ -68,8 +73,8 @@ export function dialError(server: NatsServer, error: unknown, usesTls: boolean):
   );
 }
 
-/** One error for a round in which every server failed. It reads the same whatever the order of the attempts. */
-export function roundError(failures: readonly Error[]): ConnectionError {
+/** Makes one error of the failures of all servers. Its text does not depend on the order of the attempts. */
+export function combinedError(failures: readonly Error[]): ConnectionError {
   const kinds = [RefusedError, TurnedAwayError];
   const Failure = kinds.find((kind) => failures.some((failure) => failure instanceof kind)) ?? ConnectionError;
   return new Failure([...new Set(failures.map(messageOf))].sort().join("; "));

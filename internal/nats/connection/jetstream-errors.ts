@@ -2,6 +2,8 @@ import { JetStreamApiError } from "@nats-io/jetstream";
 import { NoRespondersError } from "@nats-io/transport-node";
 import { z } from "zod";
 import { ContractBusError } from "../../../api/errors.ts";
+import { causesOf } from "./errors.ts";
+import { isNotEnabledError } from "./nats-internals.ts";
 
 const CODES = {
   "not-enabled": [10039, 10076],
@@ -17,7 +19,7 @@ const CODES = {
   "wrong-stream": [10060],
   "subjects-taken": [10065],
   "no-message": [10037, 10043, 10057],
-  /** The second is a clustered stream's answer while another write to the subject is under way. */
+  /** The second code is a clustered stream's answer while another write to the subject is under way. */
   "wrong-sequence": [10071, 10164],
   /** The stream that was asked for can never be made on this server or account. */
   "unfit-settings": [10074, 10113, 10120, 10122],
@@ -42,19 +44,14 @@ const LIMITS: Readonly<Record<number, string>> = {
   10122: "give a smaller --stream-max-bytes",
 };
 
-/** The `error` of a reply from JetStream, for the requests that do not go through its client. */
+/** The `error` of a reply from JetStream, for the requests that do not go through the JetStream client. */
 export const apiErrorSchema = z.object({ code: z.number(), err_code: z.number(), description: z.string() }).optional();
 
 /** The stream contradicts itself, as its file store can after a crash. */
 export class DamageError extends ContractBusError {}
 
-/** A consumer turned a pull down. */
+/** A consumer refused a pull request that exceeds one of its limits. */
 export class PullRefusedError extends ContractBusError {}
-
-/** The error and its causes, outermost first. The client wraps some of the server's errors in others. */
-function causesOf(error: unknown): Error[] {
-  return error instanceof Error ? [error, ...causesOf(error.cause)] : [];
-}
 
 function apiErrorOf(error: unknown): JetStreamApiError | undefined {
   return causesOf(error).find((cause) => cause instanceof JetStreamApiError);
@@ -72,7 +69,7 @@ export function isJetStreamLimit(error: unknown): boolean {
   return (apiErrorOf(error)?.code ?? 0) in LIMITS;
 }
 
-/** What JetStream refused, and the remedy. Undefined if the error is no refusal, as a timeout is not. */
+/** Says what JetStream refused, and the remedy. Returns undefined for any other error, such as a timeout. */
 export function jetStreamRefusal(error: unknown): string | undefined {
   if (error instanceof PullRefusedError) return error.message;
   const refusal = apiErrorOf(error);
@@ -80,9 +77,7 @@ export function jetStreamRefusal(error: unknown): string | undefined {
     return [`JetStream refused a request (${refusal.message})`, LIMITS[refusal.code] ?? []].flat().join(": ");
   const causes = causesOf(error);
   const subject = causes.find((cause) => cause instanceof NoRespondersError)?.subject;
-  // The client has this name for any request to JetStream, or write to a stream, that nobody listened for.
-  const isUnheard = subject?.startsWith("$JS.") || causes.some(({ name }) => name === "JetStreamNotEnabled");
-  if (!isUnheard) return undefined;
+  if (!subject?.startsWith("$JS.") && !causes.some(isNotEnabledError)) return undefined;
   if (subject !== undefined && !subject.startsWith("$JS.")) {
     return (
       `no stream takes a write to ${subject}: if that lasts, check that the stream has a leader, ` +
@@ -95,7 +90,7 @@ export function jetStreamRefusal(error: unknown): string | undefined {
   );
 }
 
-/** Resolves with undefined where the request fails in this one way. */
+/** Resolves with undefined if the request fails with this kind of error. */
 export async function unless<Value>(kind: keyof typeof CODES, request: Promise<Value>): Promise<Value | undefined> {
   try {
     return await request;

@@ -12,7 +12,9 @@ import { apiPrefixOf, type Subjects } from "../../../api/subjects.ts";
 import { settledWithin } from "../../async/timers.ts";
 import type { Logger } from "../../runtime/telemetry.ts";
 import type { Dialer } from "./dialer.ts";
+import { causesOf } from "./errors.ts";
 import { apiErrorSchema, jetStreamRefusal } from "./jetstream-errors.ts";
+import { serverDomain } from "./nats-internals.ts";
 import type { NatsOptions } from "./options.ts";
 
 export const API_TIMEOUT_MS = 5_000;
@@ -64,7 +66,7 @@ export class Link {
     return this.#dialer.problem;
   }
 
-  /** Set while the connection is down because NATS, or a file of the login, is in the way. */
+  /** Set while the connection is down because NATS refuses it, or because a credentials or TLS file cannot be used. */
   get refusedBecause(): string | undefined {
     return this.#dialer.refusal;
   }
@@ -74,14 +76,9 @@ export class Link {
     return this.#closedBecause;
   }
 
-  /** The JetStream domain of the server that the connection is to. The client's type leaves it out. */
-  get serverDomain(): string | undefined {
-    return (this.connection.info as { domain?: string } | undefined)?.domain;
-  }
-
-  /** Whether the stream is on the server that the connection is to, or in its cluster. */
+  /** Whether the stream is on the connected server, or in that server's cluster. */
   get isInDomain(): boolean {
-    return this.jsDomain === undefined || this.jsDomain === this.serverDomain;
+    return this.jsDomain === undefined || this.jsDomain === serverDomain(this.connection);
   }
 
   /** The subject of a call of JetStream's API, such as `STREAM.INFO.NAME`. */
@@ -89,7 +86,7 @@ export class Link {
     return `${apiPrefixOf(this.jsDomain)}.${call}`;
   }
 
-  /** For calls that the JetStream client cannot make with headers, or whose reply it does not pass on whole. */
+  /** Calls JetStream's API directly. The JetStream client cannot add headers to a call, and leaves out parts of some replies. */
   async call(call: string, body: object, headers?: MsgHdrs): Promise<unknown> {
     const message = await this.connection.request(this.api(call), JSON.stringify(body), {
       headers,
@@ -104,14 +101,14 @@ export class Link {
     return createInbox(this.#inboxPrefix);
   }
 
-  /** Tells of each loss and return of the connection, until `signal` aborts. */
+  /** Calls `listener` at each loss and return of the connection, until `signal` aborts. */
   onConnectivity(listener: (connected: boolean) => void, signal: AbortSignal): void {
     if (signal.aborted) return;
     this.#listeners.add(listener);
     signal.addEventListener("abort", () => this.#listeners.delete(listener));
   }
 
-  /** Tells of each error that the server reports outside a request, such as a denied publish, until `signal` aborts. */
+  /** Calls `listener` with each error that answers no request, such as a denied publish, until `signal` aborts. */
   onRefusal(listener: (refusal: Error) => void, signal: AbortSignal): void {
     if (signal.aborted) return;
     this.#refusalListeners.add(listener);
@@ -153,8 +150,7 @@ export class Link {
 
 /** The violation behind an error, if NATS permissions caused it. */
 export function permissionViolation(error: unknown): PermissionViolationError | undefined {
-  if (error instanceof PermissionViolationError) return error;
-  return error instanceof Error ? permissionViolation(error.cause) : undefined;
+  return causesOf(error).find((cause) => cause instanceof PermissionViolationError);
 }
 
 /** An error's text without the random names in it, so that one fault reads the same at each retry. */

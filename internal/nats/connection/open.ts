@@ -6,11 +6,9 @@ import { Link } from "./link.ts";
 import type { NatsOptions } from "./options.ts";
 import { parseServers } from "./server-urls.ts";
 
-export { RefusedError } from "./errors.ts";
-
 /**
- * Tries each server once, unless `signal` aborts first. Once made, the connection is remade without limit, reading its
- * files again each time. Throws a UsageError or a ConnectionError, whose message holds no secret.
+ * Tries each server once, unless `signal` aborts first. Once made, the connection is remade without limit, and the
+ * credentials and TLS files are read again each time. Throws a UsageError or a ConnectionError, whose message holds no secret.
  */
 export async function openConnection(options: NatsOptions, log: Logger, signal?: AbortSignal): Promise<Link> {
   const subjects = new Subjects(options.bus);

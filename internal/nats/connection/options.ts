@@ -2,7 +2,7 @@ import { z } from "zod";
 import { BUS_NAME, DEFAULT_BUS } from "../../../api/subjects.ts";
 import { either, listOf, mapping, type OptionsOf, option, rulesOf, text, yesOrNo } from "../../input/option-rules.ts";
 
-/** An empty login counts as unset, as it does in the variable that a login is usually taken from. */
+/** An empty login counts as unset, since a login usually comes from an environment variable that may be empty. */
 const login = z.string("must be text");
 const servers = either(Array.isArray, listOf(text).min(1, "must name a server"), text);
 const bus = text.regex(BUS_NAME, "must be a lower-case letter, then up to 31 lower-case letters, digits or hyphens");

@@ -10,7 +10,7 @@ export interface Answer {
 /** A longer reply subject could take our own line past the server's limit, which drops the connection. */
 const MAX_REPLY_LENGTH = 2_048;
 
-/** Undefined leaves a request to another process. */
+/** Returns undefined to leave the request to another process. */
 type Answerer = (request: Msg) => Answer | undefined | Promise<Answer | undefined>;
 
 /** Answers the requests on `subject` until `signal` aborts. */
@@ -40,7 +40,7 @@ export async function answerAndDrain(
       underWay.add(responding);
     },
   });
-  // The server must hear of this before it hears that the lease is free, so it cannot wait for a later tick.
+  // The drain starts in the abort listener, since the server must get the unsubscribe before the lease is released.
   await new Promise((drained) => signal.addEventListener("abort", () => subscription.drain().then(drained, drained)));
   await Promise.all(underWay);
 }
@@ -58,8 +58,8 @@ async function respond(link: Link, request: Msg, answer: Answerer): Promise<void
 }
 
 /**
- * Undefined if they cannot be read. The client's getter throws on a stranger's malformed header, and a throw in any
- * callback makes it stop reading the whole connection.
+ * Returns undefined if the headers cannot be read. The getter of nats.js throws on a malformed header, which any
+ * publisher can send, and a throw in a callback makes nats.js stop reading the whole connection.
  */
 export function headersOf(message: { readonly headers?: MsgHdrs }): MsgHdrs | undefined {
   try {
@@ -69,7 +69,7 @@ export function headersOf(message: { readonly headers?: MsgHdrs }): MsgHdrs | un
   }
 }
 
-/** A plain subscription that ends with `signal`. `refused` is told if NATS does not allow it, or has no room for it. */
+/** Subscribes until `signal` aborts. Calls `refused` if NATS denies the subscription, or is at its limit of subscriptions. */
 export function listen(
   link: Link,
   subject: string,
@@ -84,7 +84,7 @@ export function listen(
   signal.addEventListener("abort", () => subscription.unsubscribe());
 }
 
-/** Tells if NATS does not allow a publish on `subject`, which would otherwise look like silence. */
+/** Calls `denied` if NATS does not allow a publish on `subject`, which would otherwise look like silence. */
 export function onDenied(link: Link, subject: string, signal: AbortSignal, denied: (refusal: Error) => void): void {
   link.onRefusal((error) => permissionViolation(error)?.subject === subject && denied(error), signal);
 }

@@ -10,7 +10,7 @@ const URL_FORM = "a NATS URL must look like nats://HOST:PORT, or start with tls:
 
 /** One server that can be dialled. */
 export interface NatsServer {
-  /** `HOST:PORT`, which is all of a URL that a message may repeat. */
+  /** `HOST:PORT`, which is the only part of a URL that an error or a log may repeat. */
   readonly address: string;
   /** A name or an IP address, without brackets. */
   readonly host: string;
@@ -19,12 +19,12 @@ export interface NatsServer {
   readonly tlsName: string;
   /** Whether its URL asks for TLS. */
   readonly secure: boolean;
-  /** The path and query to request. Only a WebSocket server has one. */
+  /** The path and query to request. Undefined unless this is a WebSocket server. */
   readonly webSocketPath: string | undefined;
   readonly login: { readonly name: string; readonly password: string } | undefined;
 }
 
-/** A URL with no login takes the first that another has. Throws a UsageError that repeats no secret. */
+/** A URL with no login takes the first login in the list. Throws a UsageError that repeats no secret. */
 export function parseServers(urls: NatsOptions["servers"] = DEFAULT_SERVER): NatsServer[] {
   const texts = [urls].flat().flatMap((list) => list.split(",").flatMap((url) => url.trim() || []));
   if (texts.length === 0) throw new UsageError(URL_FORM);
@@ -36,7 +36,7 @@ export function parseServers(urls: NatsOptions["servers"] = DEFAULT_SERVER): Nat
   return servers.map((server) => ({ ...server, login: server.login ?? shared }));
 }
 
-/** The other servers of its cluster that `by` names. They are reached as it is, and share its name if they have none. */
+/** The servers that `by` advertises. They take its scheme and login, and an IP address takes its TLS name too. */
 export function advertisedServers(by: NatsServer, addresses: readonly string[]): NatsServer[] {
   return addresses.flatMap((text) => {
     const url = URL.parse(`nats://${text}`);

@@ -21,7 +21,7 @@ export interface ServerFacts {
   readonly cluster?: string;
 }
 
-/** Checks the connected server, unless another holds the stream. JetStream does not tell that one's version. */
+/** Checks the connected server, unless the stream is in another domain. JetStream does not give that domain's version. */
 export function checkServerOf({ connection, isInDomain }: Link, replicas: number): void {
   if (isInDomain) checkServer(connection.info, replicas);
 }

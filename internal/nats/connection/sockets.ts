@@ -9,7 +9,7 @@ import { dialError, natsAt, RefusedError, serverError } from "./errors.ts";
 import type { NatsServer } from "./server-urls.ts";
 
 const MAX_GREETING_BYTES = 1024 * 1024;
-/** What OpenSSL makes of an answer in plain text. */
+/** The errors that OpenSSL gives when a server answers in plain text. */
 const NOT_TLS = /WRONG_VERSION_NUMBER|PACKET_LENGTH_TOO_LONG/;
 
 const tlsOffer = z.object({ tls_required: z.boolean().optional(), tls_available: z.boolean().optional() });
@@ -19,7 +19,7 @@ export interface Route {
   /** One of the addresses of the server's host. */
   readonly ip: string;
   readonly tls: { readonly required: boolean; readonly first: boolean; readonly context: SecureContext | undefined };
-  /** Destroys whatever was opened. */
+  /** When this aborts, every socket that was opened is destroyed. */
   readonly signal: AbortSignal;
 }
 
@@ -29,7 +29,7 @@ export interface Greeted {
   readonly greeting: Buffer;
 }
 
-/** Resolves once the server has greeted and, if it or the route asks for TLS, the handshake is done. */
+/** Resolves once the server has greeted and, if the server or the route asks for TLS, the handshake is done. */
 export async function openSocket(route: Route): Promise<Greeted> {
   const socket = await openTcp(route);
   if (route.server.webSocketPath !== undefined) return overWebSocket(socket, route);
@@ -54,7 +54,7 @@ async function withGreetingFirst(socket: Socket, route: Route): Promise<Greeted>
 
 async function withTlsFirst(socket: Socket, route: Route): Promise<Greeted> {
   const stream = await startTls(socket, route, async () => {
-    // A server that is full answers in plain text too. A second connection, which sends nothing, reads which it is.
+    // A server that is full answers in plain text too. A second connection, which sends nothing, reads the reason.
     await readGreeting(await openTcp(route), route, "it may have been at its max_connections");
     const problem = "greets before TLS: leave out --tls-first (tlsFirst), or set handshake_first on the server";
     return natsAt(route.server, problem, RefusedError);
@@ -139,7 +139,7 @@ async function readGreeting(
   }
 }
 
-/** Ends the stream with the route. Its errors reach whoever reads it, and never crash the process. */
+/** Destroys the stream when the route's signal aborts. Its errors reach whoever reads it, and never crash the process. */
 function owned<Stream extends Duplex>(stream: Stream, { signal }: Route): Stream {
   stream.on("error", () => {});
   if (signal.aborted) stream.destroy();

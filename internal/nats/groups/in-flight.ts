@@ -34,9 +34,9 @@ export class Claims {
     const claim = this.#claims.get(key) ?? {};
     const newest = claim.waiting ?? claim.running;
     if (newest && !this.#abandoned.has(newest)) {
-      if (delivery.sequence < newest.sequence) delivery.finish();
+      if (delivery.sequence < newest.sequence) delivery.ack();
       if (delivery.sequence <= newest.sequence) return undefined;
-      claim.waiting?.finish();
+      claim.waiting?.ack();
     }
     claim.waiting = delivery;
     this.#claims.set(key, claim);
@@ -51,7 +51,7 @@ export class Claims {
 
   /** Tells the server that each record is still being worked on. */
   keepAll(): void {
-    for (const delivery of this.#deliveries()) delivery.keep();
+    for (const delivery of this.#deliveries()) delivery.inProgress();
     const forgetBefore = performance.now() - 2 * RECORD_BACKOFF.maxMs;
     for (const [key, { at }] of this.#failures) if (at < forgetBefore) this.#failures.delete(key);
   }
@@ -62,7 +62,7 @@ export class Claims {
   }
 
   giveBackUnstarted(): void {
-    for (const { waiting } of this.#claims.values()) if (waiting && !this.#abandoned.has(waiting)) waiting.giveBack();
+    for (const { waiting } of this.#claims.values()) if (waiting && !this.#abandoned.has(waiting)) waiting.nak();
   }
 
   async #attempt(key: string, claim: Claim, delivery: Delivery, run: () => Promise<Outcome>): Promise<void> {
@@ -74,9 +74,9 @@ export class Claims {
     this.#freed();
     if (this.#abandoned.has(delivery)) return;
     // An observer that returns after its signal has aborted may have stopped halfway.
-    if (this.#signal.aborted) delivery.giveBack();
-    else if (retryAfterMs > 0 && !claim.waiting) delivery.giveBack(retryAfterMs);
-    else delivery.finish();
+    if (this.#signal.aborted) delivery.nak();
+    else if (retryAfterMs > 0 && !claim.waiting) delivery.nak(retryAfterMs);
+    else delivery.ack();
   }
 
   /** How long until the record should run again; 0 if it should not. */

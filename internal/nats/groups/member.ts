@@ -17,7 +17,8 @@ import {
 import { FailureLog } from "../../runtime/telemetry.ts";
 import { type Link, natsProblem } from "../connection/link.ts";
 import { DecodedMessage } from "../stream/decoder.ts";
-import { type Delivery, pull } from "../stream/delivery.ts";
+import type { Delivery } from "../stream/delivery.ts";
+import { pullBatch } from "../stream/pull.ts";
 import { Scope } from "../subscribe/scope.ts";
 import {
   allUnsynced,
@@ -155,7 +156,7 @@ class Member {
       if (signal.aborted) return;
       const free = slots - this.#claims.size;
       try {
-        if (free > 0) await pull(link, consumer, free, (delivery) => this.#receive(delivery, signal), signal);
+        if (free > 0) await pullBatch(link, consumer, free, (delivery) => this.#receive(delivery, signal), signal);
         else await this.#pullNow.wait(MAX_TIMER_MS, signal);
         this.#failedPulls = 0;
         if (!signal.aborted) this.#refusal = undefined;
@@ -183,7 +184,7 @@ class Member {
     const address = link.subjects.parseState(delivery.message.subject);
     const isSelected = address && selectsWorkspace(selector, address.workspace);
     const message = isSelected ? DecodedMessage.from(address, delivery.message.string()) : undefined;
-    if (!message || (message.moved && selector.category === undefined)) delivery.finish();
+    if (!message || (message.moved && selector.category === undefined)) delivery.ack();
     else this.#intake = this.#intake.then(() => this.#take(message, delivery));
   }
 
@@ -191,11 +192,11 @@ class Member {
     const { sink, signal } = this.#membership;
     const isServed = message.gone || (await this.#isServed(message));
     if (signal.aborted) {
-      delivery.giveBack();
+      delivery.nak();
     } else if (!isServed) {
-      delivery.giveBack(backoffMs(UNSERVED_BACKOFF, delivery.count));
+      delivery.nak(backoffMs(UNSERVED_BACKOFF, delivery.count));
     } else if (this.#isDeposed(message, delivery.sequence)) {
-      delivery.giveBack(backoffMs(DOUBT_BACKOFF, delivery.count));
+      delivery.nak(backoffMs(DOUBT_BACKOFF, delivery.count));
     } else {
       const entry = this.#claims.take(message, delivery);
       if (entry) sink.put(entry);

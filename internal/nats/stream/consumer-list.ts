@@ -4,7 +4,7 @@ import { ContractBusError } from "../../../api/errors.ts";
 import { isJetStreamError, unless } from "../connection/jetstream-errors.ts";
 import type { Link } from "../connection/link.ts";
 
-/** Each page repeats this many names of the one before. */
+/** Each page repeats this many names of the page before. */
 const OVERLAP = 32;
 const MAX_STEPS_BACK = 20;
 
@@ -24,8 +24,8 @@ export interface ConsumerList {
 }
 
 /**
- * Every consumer that existed throughout the call. The server sorts them by name and pages by offset, so each deletion
- * shifts the later pages. A page therefore counts only if it shares a name with those before it.
+ * Lists every consumer that existed throughout the call. The server sorts them by name and pages by offset, so each deletion
+ * shifts the later pages. A page therefore counts only if it shares a name with the pages before it.
  */
 export async function listConsumers(link: Link): Promise<ConsumerList> {
   const found = new Map<string, ConsumerInfo | undefined>();
@@ -39,7 +39,7 @@ export async function listConsumers(link: Link): Promise<ConsumerList> {
       continue;
     }
     for (const [name, info] of page) found.set(name, info);
-    if (page.size < limit) return askTheSilent(link, found);
+    if (page.size < limit) return askUnanswered(link, found);
     offset += limit - OVERLAP;
   }
 }
@@ -71,8 +71,8 @@ async function readPage(
   return { page, limit: reply.limit };
 }
 
-/** A consumer is also silent if it was deleted during the list, which asking it by name shows. */
-async function askTheSilent(link: Link, found: ReadonlyMap<string, ConsumerInfo | undefined>): Promise<ConsumerList> {
+/** A consumer that was deleted during the list gives no answer either. A request by name tells the two cases apart. */
+async function askUnanswered(link: Link, found: ReadonlyMap<string, ConsumerInfo | undefined>): Promise<ConsumerList> {
   const manager = await link.manager;
   const unanswered: string[] = [];
   const ask = (name: string): Promise<ConsumerInfo | undefined> =>

@@ -11,7 +11,7 @@ export class DecodedMessage implements Entry {
   readonly key: string;
   readonly workspace: string;
   readonly gone: boolean;
-  /** The record lives on under another contract. */
+  /** The message is a gone for a record that still exists, under another contract. */
   readonly moved: boolean;
   readonly uid: string;
   readonly sourceUri: string;
@@ -34,7 +34,7 @@ export class DecodedMessage implements Entry {
     this.#unread = message;
   }
 
-  /** Undefined for anything that the bus could not have written there. */
+  /** Returns undefined for any text that the bus could not have written to this address. */
   static from(address: Address, text: string): DecodedMessage | undefined {
     try {
       const message = CHECKS.get(address.topic)?.(JSON.parse(text));

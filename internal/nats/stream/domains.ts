@@ -4,15 +4,16 @@ import { headers, NoRespondersError } from "@nats-io/transport-node";
 import { UsageError } from "../../../api/errors.ts";
 import { unless } from "../connection/jetstream-errors.ts";
 import type { Link } from "../connection/link.ts";
+import { serverDomain } from "../connection/nats-internals.ts";
 
-/** How long to wait for a further stream's answer, where something listens to the subject. */
+/** How long to wait for more streams to answer. If nothing listens to the subject, the server says so at once. */
 const ANSWER_MS = 500;
 
-/** For a bus that is about to create its stream. Throws a UsageError if another JetStream has that stream. */
+/** Runs before the bus creates its stream. Throws a UsageError if another JetStream has that stream. */
 export async function checkNoStreamElsewhere(link: Link): Promise<void> {
   const { stream } = link.subjects;
   if ((await countStreams(link, 1)) === 0) return;
-  // Another replica may have just made it here.
+  // Another replica may have just created the stream here.
   if (await unless("no-stream", (await link.manager).streams.info(stream))) return;
   throw new UsageError(
     `the stream ${stream} is in another JetStream domain, across a leaf node: give that domain as --js-domain, ` +
@@ -24,7 +25,7 @@ export async function checkNoStreamElsewhere(link: Link): Promise<void> {
 export async function checkOneStream(link: Link): Promise<void> {
   // A leaf node that is in no cluster gives its own name as its cluster's.
   const { cluster, server_name: server } = link.connection.info ?? {};
-  const hasDomains = link.jsDomain !== undefined || link.serverDomain !== undefined || cluster === server;
+  const hasDomains = link.jsDomain !== undefined || serverDomain(link.connection) !== undefined || cluster === server;
   if (!hasDomains || (await countStreams(link, 2)) < 2) return;
   const { stream, leaseBucket } = link.subjects;
   throw new UsageError(
@@ -33,7 +34,7 @@ export async function checkOneStream(link: Link): Promise<void> {
   );
 }
 
-/** Each stream of the bus's name refuses a write that expects another stream, and names itself as it does. */
+/** Sends a write that no stream will store, since it expects the wrong name. Each stream that refuses it names itself. */
 async function countStreams({ connection, subjects }: Link, enough: number): Promise<number> {
   const harmless = headers();
   harmless.set("Nats-Expected-Stream", "none");

@@ -14,14 +14,14 @@ import { type Link, natsProblem } from "../connection/link.ts";
 import { checkServerOf } from "../connection/server-version.ts";
 import { checkNoStreamElsewhere, checkOneStream } from "./domains.ts";
 
-/** Each subscription is a consumer, and nats-server 2.15 allows a stream that names no limit only 1,000. */
+/** Each subscription is a consumer, and nats-server 2.15 allows only 1,000 on a stream that sets no limit. */
 const MAX_CONSUMERS = 100_000;
 
 export interface StorageSettings {
-  /** This and `storage` count only where the bus creates the stream or the lease bucket. */
+  /** This and `storage` apply only when the bus creates the stream or the lease bucket. */
   readonly replicas: number;
   readonly storage: "file" | "memory";
-  /** The stream's `max_bytes`. Without it, the stream keeps the one that it has. */
+  /** The stream's `max_bytes`. Without it, the stream keeps the limit that it has. */
   readonly maxBytes?: number | undefined;
 }
 
@@ -57,7 +57,7 @@ export async function checkStream(link: Link, { config, state }: StreamInfo, set
   await checkOneStream(link);
 }
 
-/** Names each setting that asks for more than a stream that exists has, and that the bus does not change. */
+/** Names each setting that the existing stream does not meet, and that the bus will not change on it. */
 export function unappliedSettings(config: StreamConfig, { replicas, storage }: StorageSettings): string[] {
   return [
     replicas > config.num_replicas &&
@@ -95,7 +95,7 @@ async function createStream(link: Link, settings: StorageSettings): Promise<Stre
     num_replicas: settings.replicas,
   };
   try {
-    // An account with a lower limit refuses ours, and its own then applies.
+    // An account with a lower limit refuses this one, and the account's limit then applies.
     const roomy = await unless("too-many-consumers", streams.add({ ...config, max_consumers: MAX_CONSUMERS }));
     return roomy ?? (await streams.add(config));
   } catch (error) {
@@ -110,13 +110,13 @@ function rethrowUnfit(error: unknown): never {
   throw isJetStreamError(error, "unfit-settings") ? new UsageError(natsProblem(error)) : error;
 }
 
-/** Those that hold for this stream. Undefined if they cannot be read: the bus can work without that right. */
+/** The account's limits for this stream. Undefined if they cannot be read, since the bus works without that permission. */
 export async function accountLimits(link: Link, config: StreamConfig): Promise<AccountLimits | undefined> {
   const account = await (await link.manager).getAccountInfo().catch(() => undefined);
   return (account?.tiers?.[config.num_replicas > 1 ? "R3" : "R1"] ?? account)?.limits;
 }
 
-/** How many consumers the stream may have. Undefined if neither it nor the account says. */
+/** How many consumers the stream may have. Undefined if neither the stream nor the account sets a limit. */
 export async function consumerLimit(link: Link, config: StreamConfig): Promise<number | undefined> {
   const ofAccount = (await accountLimits(link, config))?.max_consumers ?? -1;
   const limits = [config.max_consumers, ofAccount].filter((limit) => limit > 0);
@@ -144,7 +144,7 @@ function streamMisfits(config: StreamConfig, { allState, epoch }: Subjects): str
   return rules.filter(([fits]) => !fits).map(([, need]) => need);
 }
 
-/** For a command that has nothing to work on without the stream. */
+/** Throws if the stream is absent. It is for commands that have nothing to work on without the stream. */
 export async function requireStream(link: Link): Promise<StreamInfo> {
   const info = await findStream(link);
   if (info) return info;
@@ -153,7 +153,7 @@ export async function requireStream(link: Link): Promise<StreamInfo> {
   );
 }
 
-/** 0 if no message matches. The stream's leader answers, whereas a consumer may read a replica that lags. */
+/** Resolves with 0 if no message matches. The stream's leader answers, whereas a consumer may read a replica that lags. */
 export async function lastSequence(link: Link, filter: string): Promise<number> {
   const message = await (await link.manager).streams.getMessage(link.subjects.stream, { last_by_subj: filter });
   return message?.seq ?? 0;
@@ -165,7 +165,7 @@ export async function readEpoch(link: Link): Promise<{ epoch: string; sequence: 
   return message ? { epoch: message.string(), sequence: message.seq } : undefined;
 }
 
-/** The stream's epoch: a new one if it has none, or if it still has the one that was found untrustworthy. */
+/** Resolves with the stream's epoch. First writes a new epoch if the stream has none, or still has `distrusted`. */
 export async function ensureEpoch(link: Link, distrusted?: string): Promise<string> {
   const stored = await readEpoch(link);
   if (stored && stored.epoch !== distrusted && /^[\w-]{1,64}$/.test(stored.epoch)) return stored.epoch;

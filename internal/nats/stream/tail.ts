@@ -8,34 +8,34 @@ import { DamageError, unless } from "../connection/jetstream-errors.ts";
 import type { Link } from "../connection/link.ts";
 import { evictNewestSubscriber } from "./consumer-list.ts";
 import type { Delivery } from "./delivery.ts";
-import { readAhead } from "./read-ahead.ts";
+import { readAhead } from "./pull.ts";
 import { lastSequence } from "./stream.ts";
 
 /** The server removes the consumer of a reader that has been away this long. */
 const INACTIVE_MS = 30_000;
-/** With messages outstanding, so long without one means that they were lost. */
+/** If messages are outstanding and none arrives for this long, they count as lost. */
 const STALL_MS = 10_000;
 const RECHECK_MS = 500;
 
 export interface TailOptions {
   readonly filter: string;
   readonly headersOnly?: boolean;
-  /** The first stream sequence to read. Only for noticing writes: resuming by sequence can skip deletions. */
+  /** The first stream sequence to read. Use it only to notice writes, since resuming by sequence can skip deletions. */
   readonly from?: number;
-  /** For a leader's own reads, on which all subscribers wait: at the limit on consumers, one of them makes room. */
+  /** At the limit on consumers, evicts a subscriber to make room. A leader sets it, since all subscribers wait on its reads. */
   readonly hasPriority?: boolean;
   /** Called in stream order, with no gap. */
   receive(delivery: Delivery): void;
-  /** Asked about the node of a cluster that the consumer has landed on. If it is refused, `open` fails. */
+  /** Called with the node of a cluster that holds the consumer. If it returns false, `open` fails. */
   accepts?(node: string): boolean;
-  /** Asked each time that the server leaves a question about the consumer unanswered. By default the reader ends. */
+  /** Called when a request for the consumer's info times out. Unless it resolves with true, the reader ends. */
   keepsWaiting?(): Promise<boolean>;
 }
 
 /**
  * Reads the stream through a pull consumer of its own, and never repairs itself: after a gap, a lost consumer or a lost
- * connection, `signal` aborts and the reader starts again. The client's ordered consumer is not used, since it needs
- * stream info, which shows every tenant's subjects.
+ * connection, `signal` aborts and the owner opens a new Tail. The ordered consumer of nats.js is not used, since it
+ * needs stream info, which shows every tenant's subjects.
  */
 export class Tail {
   readonly #link: Link;
@@ -77,13 +77,13 @@ export class Tail {
     return this.#ending.signal;
   }
 
-  /** The node of a cluster whose copy of the stream it reads. */
+  /** The node of a cluster whose copy of the stream the consumer reads. */
   get node(): string | undefined {
     return this.#node;
   }
 
   /**
-   * Resolves once the server has had nothing pending and all that it delivered is in hand, or once `enough` says so.
+   * Resolves once the server reports nothing pending and all that it delivered has arrived, or `enough` returns true.
    * A message's own pending count is only a hint to ask again: it can reach 0 early.
    */
   catchUp(enough: () => boolean = () => false): Promise<void> {
@@ -97,7 +97,7 @@ export class Tail {
     });
   }
 
-  /** Like `catchUp`, but sure of it on a cluster too. It needs the right to get messages, which tenants lack. */
+  /** Like `catchUp`, but also reaches the stream leader's last message. It needs the right to get messages, which tenants lack. */
   catchUpWithLeader(enough: () => boolean = () => false): Promise<void> {
     return this.#guarded(async () => {
       while (!enough()) {
@@ -110,8 +110,8 @@ export class Tail {
   }
 
   /**
-   * On a cluster the consumer reads one replica, which has nothing pending while it lags. One that stays behind ends
-   * the reader, whose successor may land on another.
+   * On a cluster the consumer reads one replica, which reports nothing pending even while it lags. If the replica stays
+   * behind, the reader ends, so that the next reader can be placed on another replica.
    */
   hasReached(last: number): boolean {
     if (this.#position >= last) this.#lag = undefined;
@@ -131,7 +131,7 @@ export class Tail {
 
   async #start(): Promise<void> {
     const info = await this.#createWithRoom().catch((error: unknown) => {
-      // A busy server makes the consumer late.
+      // A busy server may still create the consumer after the timeout.
       if (error instanceof TimeoutError) this.#release();
       throw error;
     });
@@ -140,7 +140,7 @@ export class Tail {
     this.#node = info.cluster?.name ? (info.cluster.leader ?? "") : undefined;
     if (this.#options.accepts?.(this.#node ?? "") === false) this.#fail("the consumer is on another node");
     const refused = (refusal: Error): void => this.#ending.abort(refusal);
-    readAhead(this.#link, info, (delivery) => this.#take(delivery), refused, this.signal);
+    readAhead(this.#link, info, { receive: (delivery) => this.#take(delivery), refused }, this.signal);
   }
 
   async #createWithRoom(): Promise<ConsumerInfo> {
@@ -165,7 +165,7 @@ export class Tail {
       mem_storage: true,
       num_replicas: 1,
     };
-    // A stream with a shorter limit on idle consumers refuses ours, and its own then applies.
+    // A stream with a shorter limit on idle consumers refuses this threshold, and the stream's limit then applies.
     const info = await unless(
       "inactive-too-long",
       manager.consumers.add(stream, { ...config, inactive_threshold: nanos(INACTIVE_MS) }),
@@ -173,7 +173,7 @@ export class Tail {
     return info ?? manager.consumers.add(stream, config);
   }
 
-  /** Not a request: nobody waits for the answer, and a consumer that is left expires. */
+  /** Deletes the consumer without waiting for an answer, since a consumer that is left behind expires. */
   #release(): void {
     const { connected, connection, subjects } = this.#link;
     if (connected && !connection.isClosed())
@@ -190,7 +190,7 @@ export class Tail {
     try {
       this.#options.receive(delivery);
     } catch (error) {
-      // Thrown on into the client, it would stop all reading from the connection.
+      // If the error reached nats.js, it would stop all reading from the connection.
       this.#ending.abort(error);
     }
     if (delivery.pending === 0 || this.#received >= this.#awaited) this.#progress.fire();

@@ -1,6 +1,5 @@
-// The only file that reaches into nats.js. Its own `connect` keeps the transport in a variable of the whole process,
-// cannot be cancelled, and hides why a reconnect fails. So here nats.js speaks the protocol over streams that we open.
-// package.json pins its version, and test/client/nats-internals.test.ts fails when what this file relies on changes.
+// The only file that relies on what nats.js does not make public. package.json pins the version of nats.js, and
+// test/client/nats-internals.test.ts fails when anything that this file relies on changes.
 import { finished } from "node:stream";
 import {
   type Deferred,
@@ -22,32 +21,55 @@ import { natsAt, serverError } from "./errors.ts";
 import { advertisedServers, type NatsServer } from "./server-urls.ts";
 import type { Greeted } from "./sockets.ts";
 
-/** Two pings unanswered end a connection, so a silent one is replaced within 15 s. */
+/** Two unanswered pings end a connection, so a silent connection is replaced within 15 s. */
 const PING_INTERVAL_MS = 5_000;
 const RESUBSCRIBE_MS = 1_000;
-/** nats.js passes this beside an error. */
+/** nats.js passes this to a callback together with an error. */
 const NO_MESSAGE = {} as Msg;
 const PING = Buffer.from("PING\r\n");
 
-const clusterNews = z.object({ connect_urls: z.array(z.string()).nullish(), ldm: z.boolean().optional() });
+const clusterInfo = z.object({ connect_urls: z.array(z.string()).nullish(), ldm: z.boolean().optional() });
 
-/** One stream's time with the client. */
+/** The size of a message as the server counts it against a pull's `max_bytes`. */
+export function sizeOf(message: Msg): number {
+  return (message as Msg & { size(): number }).size();
+}
+
+/** The JetStream domain of the connected server. */
+export function serverDomain({ info }: NatsConnection): string | undefined {
+  return (info as { domain?: string } | undefined)?.domain;
+}
+
+/** nats.js throws this error, whose class it does not export, when nothing listens for a JetStream request or write. */
+export function isNotEnabledError({ name }: Error): boolean {
+  return name === "JetStreamNotEnabled";
+}
+
+/** Adds bytes of the NATS protocol to the connection's send buffer, unchecked. */
+export function sendRaw(connection: NatsConnection, line: Uint8Array, ...payloads: Uint8Array[]): void {
+  (connection as NatsConnectionImpl).protocol.sendCommand(line, ...payloads);
+}
+
+/** The use of one socket, from the server's greeting until the socket ends. */
 interface Session {
   readonly server: NatsServer;
   readonly login: Login;
-  /** The server's last `-ERR`, until a PONG shows that it was not the server's last word. */
+  /** The server's last `-ERR`, which explains a hang-up that follows. A PONG clears it. */
   lastError?: Error | undefined;
   isLameDuck?: boolean;
   end(cause: Error): void;
 }
 
-/** A nats.js connection that outlives its streams, and never dials by itself. */
+/**
+ * A nats.js connection that speaks over sockets that we open, and outlives them. The `connect` of nats.js is not used:
+ * it keeps the transport in a process-wide variable, cannot be cancelled, and hides why a reconnect fails.
+ */
 export class ProtocolClient extends ProtocolHandler {
   readonly connection: NatsConnection;
   /** The servers that the cluster last advertised. */
   advertised: readonly NatsServer[] = [];
   readonly #onClose: () => void;
-  /** The subscription that each PING follows. The server does not say which one it refuses, but it answers in order. */
+  /** The subscription that each PING follows. The server does not name a subscription that it refuses, but it answers in order. */
   readonly #subscribing = new Map<Deferred<void> | undefined, SubscriptionImpl>();
   readonly #refused = new Map<SubscriptionImpl, Error>();
   #resubscribing: NodeJS.Timeout | undefined;
@@ -102,8 +124,8 @@ export class ProtocolClient extends ProtocolHandler {
     this.transport = transportOver((bytes) => stream.write(bytes));
     finished(stream, { writable: false }, (error) => session.end(session.lastError ?? this.#hangUp(session, error)));
 
-    // nats.js answers the greeting with CONNECT and a PING. The account's own max_payload follows the first PONG, so
-    // a second is awaited. All go out in one write, since a second write to a server that has refused would lose its -ERR.
+    // nats.js answers the greeting with CONNECT and a PING. The account's own max_payload follows the first PONG, so we
+    // await a second PONG. All of this is one write, since a second write to a server that has refused would lose its -ERR.
     const accepted = pong();
     this.pongs.unshift(pong(), accepted);
     stream.cork();
@@ -117,7 +139,7 @@ export class ProtocolClient extends ProtocolHandler {
     return { lost: ended };
   }
 
-  /** Drops what was sent since the last attempt, so that an outage does not pile it up. */
+  /** Drops what was buffered since the last attempt to connect, so that the buffer does not grow during an outage. */
   dropUnsent(): void {
     this.resetOutbound();
   }
@@ -155,7 +177,7 @@ export class ProtocolClient extends ProtocolHandler {
   override processInfo(bytes: Uint8Array): void {
     if (!this.#session) return;
     super.processInfo(bytes);
-    const { connect_urls: addresses, ldm } = clusterNews.parse(this.info);
+    const { connect_urls: addresses, ldm } = clusterInfo.parse(this.info);
     if (addresses?.length) this.advertised = advertisedServers(this.#session.server, addresses);
     if (ldm) this.#session.isLameDuck = true;
   }
@@ -190,14 +212,14 @@ export class ProtocolClient extends ProtocolHandler {
     this.sendCommand(PING);
   }
 
-  /** Takes the subscription that the server is answering just now, if it is answering one. */
+  /** Takes the subscription that the server is answering just now, if there is such a subscription. */
   #takeSubscribing(): SubscriptionImpl | undefined {
     const subscription = this.#subscribing.get(this.pongs[0]);
     this.#subscribing.delete(this.pongs[0]);
     return subscription;
   }
 
-  /** Tells the subscription's owner, and asks again for as long as the owner keeps it. */
+  /** Tells the subscription's owner, and subscribes again until the owner closes the subscription. */
   #refuseSubscription(error: Error): void {
     const subscription = this.#takeSubscribing();
     if (!subscription || subscription.isClosed()) return;
@@ -215,7 +237,7 @@ export class ProtocolClient extends ProtocolHandler {
     }
   }
 
-  /** The heartbeat calls this. */
+  /** nats.js calls this when pings go unanswered. */
   override disconnect(): void {
     this.#session?.end(natsAt(this.#session.server, "stopped answering pings: check the network and the server"));
   }
@@ -229,14 +251,14 @@ export class ProtocolClient extends ProtocolHandler {
   }
 }
 
-/** A PONG to wait for. nats.js rejects those that are outstanding when a stream ends. */
+/** A PONG to wait for. nats.js rejects the PONGs that are outstanding when a stream ends. */
 function pong(): Deferred<void> {
   const answer = deferred<void>();
   answer.catch(() => {});
   return answer;
 }
 
-/** As much of a transport as nats.js uses when it does not dial. */
+/** Makes the part of a transport that nats.js uses when it does not dial. */
 function transportOver(send: Transport["send"]): Transport {
   const transport: Partial<Transport> = {
     lang: "nats.js",

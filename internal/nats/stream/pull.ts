@@ -1,0 +1,145 @@
+// Pulls messages from a consumer. The `consume` of nats.js suits neither use. It reads ahead, which would keep records
+// from a group's free members. And it bounds messages or bytes but not both: given bytes, it fetches 100 messages a round
+// trip, in requests that are too small for a large message.
+import type { ConsumerInfo } from "@nats-io/jetstream";
+import { type Msg, millis, nanos } from "@nats-io/transport-node";
+import { ContractBusError } from "../../../api/errors.ts";
+import { childController } from "../../async/signals.ts";
+import { PullRefusedError } from "../connection/jetstream-errors.ts";
+import type { Link } from "../connection/link.ts";
+import { sizeOf } from "../connection/nats-internals.ts";
+import { listen, onDenied } from "../connection/requests.ts";
+import { Delivery } from "./delivery.ts";
+
+/** A request that the server has lost holds up a group's member for the sum of these times. */
+const BATCH_TIMING = { expiresMs: 2_000, graceMs: 3_000 };
+const READ_AHEAD_TIMING = { expiresMs: 20_000, graceMs: 2_000 };
+/** The wait after a failure that may pass, such as a change of the consumer's node. */
+const RETRY_MS = 500;
+const MIN_READ_AHEAD_BYTES = 4 * 2 ** 20;
+/** A connection's readers share this many messages in flight, since the server drops a connection that is 64 MB behind. */
+const MESSAGES = { shared: 4_096, atLeast: 100, atMost: 2_048 };
+const STATUS_EXPIRED = 408;
+
+const readers = new WeakMap<Link, number>();
+
+interface PullHandlers {
+  receive(delivery: Delivery): void;
+  /** The latest request is used up, has expired or was lost, or else has failed with `error`. */
+  ended(error?: Error): void;
+  /** NATS or the consumer refuses the requests, so asking again will not help. */
+  refused(refusal: Error): void;
+}
+
+/** Sends pull requests to one consumer, and reports when the latest has ended. Its owner subscribes to the replies. */
+class PullRequests {
+  readonly #link: Link;
+  readonly #config: ConsumerInfo["config"];
+  readonly #subject: string;
+  readonly #handlers: PullHandlers;
+  #latest = { reply: "", batch: 0, messages: 0, bytesLeft: 0 };
+  #timer: NodeJS.Timeout | undefined;
+
+  constructor(link: Link, { name, config }: ConsumerInfo, handlers: PullHandlers, signal: AbortSignal) {
+    this.#link = link;
+    this.#config = config;
+    this.#subject = link.api(`CONSUMER.MSG.NEXT.${link.subjects.stream}.${name}`);
+    this.#handlers = handlers;
+    onDenied(link, this.#subject, signal, handlers.refused);
+    signal.addEventListener("abort", () => clearTimeout(this.#timer));
+  }
+
+  /** Whether a message has arrived since the latest request was sent. */
+  get hasDelivered(): boolean {
+    return this.#latest.messages > 0;
+  }
+
+  send(reply: string, { expiresMs, graceMs }: typeof BATCH_TIMING, wanted: number, maxBytes?: number): void {
+    const batch = Math.min(wanted, this.#config.max_batch || wanted);
+    const ms = Math.min(expiresMs, millis(this.#config.max_expires ?? 0) || expiresMs);
+    const request = JSON.stringify({ batch, max_bytes: maxBytes, expires: nanos(ms) });
+    this.#latest = { reply, batch, messages: 0, bytesLeft: maxBytes ?? Number.POSITIVE_INFINITY };
+    this.#link.connection.publish(this.#subject, request, { reply });
+    this.endIn(ms + graceMs);
+  }
+
+  endIn(ms: number): void {
+    clearTimeout(this.#timer);
+    this.#timer = setTimeout(this.#handlers.ended, ms);
+  }
+
+  /**
+   * A request that is used up exactly may end in silence. Any other request ends with a status. A status is known by
+   * having no reply subject, since a stored message's headers could be anything.
+   */
+  handle(message: Msg): void {
+    const latest = this.#latest;
+    const handlers = this.#handlers;
+    if (message.reply) {
+      latest.bytesLeft -= sizeOf(message);
+      if (++latest.messages === latest.batch || latest.bytesLeft <= 0) handlers.ended();
+      handlers.receive(new Delivery(message));
+    } else if (message.subject === latest.reply) {
+      const { code, description = "" } = message.headers ?? {};
+      if (description.startsWith("Exceeded Max")) {
+        const problem = `JetStream refused a pull (${description}): raise that limit of the consumer`;
+        handlers.refused(new PullRefusedError(problem));
+      } else if (code === STATUS_EXPIRED) handlers.ended();
+      else handlers.ended(new ContractBusError(`a pull failed (${code} ${description})`));
+    }
+  }
+}
+
+/** Asks once for up to `wanted` messages. Resolves once they have come, the request has expired or `signal` aborts. */
+export function pullBatch(
+  link: Link,
+  consumer: ConsumerInfo,
+  wanted: number,
+  receive: PullHandlers["receive"],
+  signal: AbortSignal,
+): Promise<void> {
+  return new Promise((resolve, reject) => {
+    signal.throwIfAborted();
+    const reply = link.newInbox();
+    const open = childController(signal);
+    const end = (error?: Error): void => {
+      if (error) reject(error);
+      open.abort("ended");
+    };
+    const requests = new PullRequests(link, consumer, { receive, ended: end, refused: end }, open.signal);
+    const callback = (error: Error | null, message: Msg): void => (error ? end(error) : requests.handle(message));
+    const inbox = link.connection.subscribe(reply, { max: wanted, callback });
+    open.signal.addEventListener("abort", () => {
+      // A drain still receives the messages that are on their way, so that the member can give them back.
+      if (link.connected && !inbox.isClosed() && !inbox.isDraining()) inbox.drain().catch(() => inbox.unsubscribe());
+      else inbox.unsubscribe();
+      resolve();
+    });
+    requests.send(reply, BATCH_TIMING, wanted);
+  });
+}
+
+/** Sends one large request after another until `signal` aborts. Each is bounded in both messages and bytes. */
+export function readAhead(
+  link: Link,
+  consumer: ConsumerInfo,
+  { receive, refused }: Omit<PullHandlers, "ended">,
+  signal: AbortSignal,
+): void {
+  if (signal.aborted) return;
+  const inbox = link.newInbox();
+  const maxBytes = Math.max(MIN_READ_AHEAD_BYTES, 2 * (link.connection.info?.max_payload ?? 0));
+  let sent = 0;
+  const pull = (): void => {
+    if (signal.aborted || !link.connected || link.connection.isClosed()) return;
+    const share = Math.floor(MESSAGES.shared / (readers.get(link) ?? 1));
+    const wanted = Math.min(Math.max(share, MESSAGES.atLeast), MESSAGES.atMost);
+    requests.send(`${inbox}.${++sent}`, READ_AHEAD_TIMING, wanted, maxBytes);
+  };
+  const ended = (error?: Error): void => (error && !requests.hasDelivered ? requests.endIn(RETRY_MS) : pull());
+  const requests: PullRequests = new PullRequests(link, consumer, { receive, ended, refused }, signal);
+  listen(link, `${inbox}.*`, signal, (message) => requests.handle(message), refused);
+  readers.set(link, (readers.get(link) ?? 0) + 1);
+  signal.addEventListener("abort", () => readers.set(link, (readers.get(link) ?? 1) - 1));
+  pull();
+}
