@@ -1,6 +1,6 @@
 /**
- * The iterator of a generator that reads from a subscription. Ending it calls `close` first: a bare generator would
- * wait for the item that it is blocked on, and would never close what it had not begun to read.
+ * Wraps a generator that reads from a subscription, so that `return` calls `close` first. A bare generator would wait
+ * for the item that it is blocked on, and would leave the subscription open if it had never been started.
  */
 export function derive<Item>(items: AsyncGenerator<Item, void>, close: () => unknown): AsyncIterableIterator<Item> {
   return {

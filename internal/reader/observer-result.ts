@@ -1,4 +1,4 @@
-// What a program's observer returns. An arrow function such as `(change) => map.set(…)` returns a value by accident.
+// Checks what an observer returns. An arrow function such as `(change) => map.set(…)` returns a value by accident.
 
 import { UsageError } from "../../api/errors.ts";
 import type { TopicName } from "../../api/topics.ts";
@@ -7,7 +7,7 @@ import { isObject, isPlain } from "../input/arguments.ts";
 import type { Outcome } from "../runtime/reconcile-queue.ts";
 import type { Observer } from "../runtime/subscription.ts";
 
-/** A value that asks for nothing. The type leaves out a `requeueAfterMs` that is no number, so that it does not compile. */
+/** A result that requests nothing. It excludes `requeueAfterMs`, so that a value that is not a number does not compile. */
 type Incidental =
   | string
   | number
@@ -24,7 +24,7 @@ export type AnyObserver<Topic extends TopicName = TopicName> = (
 
 const MEANT_AS_REQUEUE = /^requeue|AfterMs$/i;
 
-/** A misspelt or ill-typed request to run again fails the attempt, so it is reported and the record does run again. */
+/** A misspelt or ill-typed request to run again fails the attempt, so the mistake is reported and the record is retried. */
 export function strictObserver(observer: AnyObserver): Observer {
   if (typeof observer !== "function") throw new UsageError("an observer must be a function");
   return async (change, context) => outcomeOf(await observer(change, context));

@@ -1,4 +1,4 @@
-// The options that each reading call takes. A call refuses any other, even one that a neighbouring call takes.
+// The options that each reading call takes. A call refuses any other option, even if a similar call takes it.
 import { z } from "zod";
 import { abortSignal, argumentCheck, callback } from "../input/arguments.ts";
 
@@ -10,7 +10,7 @@ function number(isRight: (value: number) => boolean, message: string): z.ZodType
 const GROUP_RULE = "must be a group's name: 1 to 128 characters, with no control character";
 
 const signal = abortSignal;
-/** The reader checks it, since what it may be depends on the topic. */
+/** `topicReader` checks this option, since its valid values depend on the topic. */
 const contract = z.unknown();
 const timeoutMs = number((ms) => ms > 0, "must be more than 0, as a number of milliseconds");
 

@@ -19,7 +19,7 @@ const NOTHING_HEARD = "the time ran out before the state was known; allow more, 
 export type Present<Topic extends TopicName = TopicName> = Extract<Change<Topic>, { gone: false }>;
 
 export interface WatchOptions {
-  /** On `events`: only those of this contract, or with `""` those that name none. */
+  /** On `events`, selects the events of this contract. `""` selects the events that name no contract. */
   contract?: string | undefined;
   signal?: AbortSignal | undefined;
 }
@@ -30,7 +30,7 @@ export interface ListOptions extends WatchOptions {
 }
 
 export interface ObserveOptions<Topic extends TopicName = TopicName> extends WatchOptions, SubscriptionOptions<Topic> {
-  /** Shares the records between all who observe them under this name, durably. Needs NATS. */
+  /** Shares the records among all observers that give this name, through a durable consumer. Needs NATS. */
   group?: string | undefined;
 }
 
@@ -38,13 +38,13 @@ export interface ObserveOptions<Topic extends TopicName = TopicName> extends Wat
 export interface TopicReader<Topic extends TopicName = TopicName> {
   /** Runs `observer` for each record that exists, and then for every change. */
   observe(observer: AnyObserver<Topic>, options?: ObserveOptions<Topic>): Subscription;
-  /** The same, pulled. A slow reader skips to each record's latest state. Ends when `signal` aborts or the bus closes. */
+  /** Like `observe`, as an iterator. A slow reader skips to each record's latest state. Ends with `signal` or the bus. */
   watch(options?: WatchOptions): AsyncIterableIterator<WatchItem<Topic>>;
   /** The records that exist, by workspace and name. Throws a StaleError if that cannot be known in time. */
   list(options?: ListOptions): Promise<Present<Topic>[]>;
-  /** Like `list`, for one name. Where several records have it, the first. */
+  /** Like `list`, for one name. If several records have that name, it gives the first. */
   get(name: string, options?: ListOptions): Promise<Present<Topic> | undefined>;
-  /** The first change that matches, be it replayed or live. Waits through outages, until `signal` aborts. */
+  /** Resolves with the first change that matches, replayed or live. Waits through outages, until `signal` aborts. */
   waitFor<Match extends Change<Topic>>(
     matches: (change: Change<Topic>) => change is Match,
     options?: WatchOptions,
@@ -159,9 +159,9 @@ function waitFor(
   if (typeof matches !== "function") throw new UsageError("waitFor takes a function");
   const found = deferred<Change>();
   const observer: Observer = (change) => {
-    const verdict: unknown = matches(change);
-    if (verdict instanceof Promise) throw new UsageError("waitFor's function must not be async");
-    if (verdict) found.resolve(change);
+    const isMatch: unknown = matches(change);
+    if (isMatch instanceof Promise) throw new UsageError("waitFor's function must not be async");
+    if (isMatch) found.resolve(change);
   };
   const subscription = subscribe(selector, observer, { signal, onError: found.reject });
   return unlessClosed(subscription, found.promise, signal).finally(() => subscription.close());

@@ -5,7 +5,7 @@ import type { Observer, OpenSubscription } from "../runtime/subscription.ts";
 export type WatchItem<Topic extends TopicName = TopicName> =
   { readonly type: "change"; readonly change: Change<Topic> } | Status;
 
-/** Statuses that a stalled reader has not taken are kept up to this many, and then only each source's latest. */
+/** Up to this many statuses wait for a stalled reader. Beyond that, only each source's latest status is kept. */
 const MAX_WAITING = 1_000;
 
 /**

@@ -3,7 +3,7 @@ import { CommandError } from "../../api/errors.ts";
 import type { ContractEvent, ContractEventSpec, ContractEventStatus } from "../../api/resources.ts";
 import { newEventOf, ownerOf, referenceOf, refuseOptions } from "./write-arguments.ts";
 
-/** `Shape`, or just its named fields: a value of an interface type, which has no index signature, then fits too. */
+/** Accepts `Shape` or just its named fields, so that a value of an interface type, which has no index signature, fits. */
 type Given<Shape> = Shape | Named<Shape>;
 type Named<Shape> = Shape extends readonly (infer Item)[]
   ? Given<Item>[]
@@ -12,7 +12,7 @@ type Named<Shape> = Shape extends readonly (infer Item)[]
     : Shape;
 type GivenEvent = Omit<NewEvent, "spec"> & { spec: Given<ContractEventSpec> };
 
-/** Writes go to the cluster, and reads may lag them. Each rejects with a CommandError, or a UsageError for an unknown key. */
+/** Writes go to the cluster, and reads may lag them. Each write rejects with a CommandError, or a UsageError for an unknown key. */
 export interface EventWriter {
   /** Atomic: if the name is taken, rejects with an AlreadyExistsError that carries the existing event. */
   create(event: GivenEvent): Promise<ContractEvent>;
@@ -20,9 +20,9 @@ export interface EventWriter {
   apply(event: GivenEvent): Promise<ContractEvent>;
   /** Succeeds if the event is not there. */
   delete(event: EventRef): Promise<void>;
-  /** Adds the contract to the event's owners, so that the event goes when it does. */
+  /** Adds the contract to the event's owners, so that the event is deleted with the contract. */
   setOwner(event: EventRef, contract: ContractRef): Promise<ContractEvent>;
-  /** Replaces the whole status. An unchanged one writes nothing. */
+  /** Replaces the whole status. An unchanged status writes nothing. */
   setStatus(event: EventRef, status: Given<ContractEventStatus>): Promise<ContractEvent>;
 }
 

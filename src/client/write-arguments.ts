@@ -14,15 +14,15 @@ const OF_METADATA = [
 const OF_CHANGE = ["key", "gone", "truncated", "movedTo", "contractName", "event", "contract"];
 const OF_OWNER_REFERENCE = ["apiVersion", "kind", "controller", "blockOwnerDeletion"];
 
-/** An object that was not stored yet has these, as when a program deletes by the value that it created from. */
+/** An object that was not stored yet has these keys. A program may pass the same object to `create` and `delete`. */
 const OF_DRAFT = ["labels", "annotations", "spec"];
 
-/** Beside a `uid`, any of these shows that the object is a whole `metadata` or a change. */
+/** Beside a `uid`, any of these keys shows that the object is a whole `metadata` or a change. */
 const MARKS_OF_STORED = ["resourceVersion", "creationTimestamp", "namespace", "gone"];
 
 type Members = Readonly<Record<string, unknown>>;
 
-/** For `create` and `apply`. */
+/** Takes the argument of `create` and `apply`. */
 export function newEventOf<Event extends { name: string; labels?: unknown; spec: unknown }>(
   workspace: string,
   event: Event,
@@ -46,7 +46,7 @@ export function referenceOf<Ref extends EventRef | ContractRef>(
   ]);
 }
 
-/** For `setOwner`. A reference to another kind would be stored as one to a contract that does not exist. */
+/** Takes the owner for `setOwner`. A reference to another kind would be stored as naming a contract that does not exist. */
 export function ownerOf(workspace: string, contract: ContractRef): ContractRef {
   const reference = referenceOf(workspace, "contract", contract);
   const { kind = COMPUTE_CONTRACTS.kind }: Members = { ...contract };
@@ -54,13 +54,13 @@ export function ownerOf(workspace: string, contract: ContractRef): ContractRef {
   return reference;
 }
 
-/** For the arguments after a write's last. It lets the index and the array pass that `map` gives. */
+/** Refuses an options object after a write's last argument. It allows the index and the array that `map` passes. */
 export function refuseOptions(rest: readonly unknown[]): void {
   const [key] = rest.filter(isObject).flatMap(Object.keys);
   if (key !== undefined) throw new UsageError(`a write takes no options, so ${JSON.stringify(key)} would be ignored`);
 }
 
-/** A namespace or a workspace cannot steer a write, so it is tolerated only where the write goes there anyway. */
+/** A `namespace` or `workspace` key cannot redirect a write, so it is tolerated only if it names the write's workspace. */
 function ownPlace(workspace: string, members: Members): string[] {
   return [
     ...(workspace.endsWith(`/${String(members.namespace)}`) ? ["namespace"] : []),
@@ -68,7 +68,7 @@ function ownPlace(workspace: string, members: Members): string[] {
   ];
 }
 
-/** Throws a UsageError for a key that is neither used nor tolerated. What is missing is refused with the request. */
+/** Throws a UsageError for a key that is neither used nor tolerated. The request's own check refuses a missing key. */
 function take<Given, Key extends keyof Given & string>(
   argument: string,
   given: Given,

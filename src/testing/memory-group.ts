@@ -6,17 +6,17 @@ import { type Outcome, ReconcileQueue } from "../../internal/runtime/reconcile-q
 
 interface Member {
   readonly sink: FeedSink;
-  /** Aborts when it leaves. */
+  /** Aborts when the member leaves. */
   readonly signal: AbortSignal;
 }
 
-/** Gives each record's latest state to one member, and keeps what none has finished for whoever joins next. */
+/** Gives each record's latest state to one member, and keeps unfinished records for members that join later. */
 export class MemoryGroup {
   /** The members' free slots are the only limit. */
   readonly #queue = new ReconcileQueue({ concurrency: Infinity, reconcile: (key) => this.#handOut(key) });
   readonly #unfinished = new Map<string, Entry>();
   readonly #members = new Set<Member>();
-  /** A member stands here once for each record that it could take on now. */
+  /** A member is listed here once for each record that it could take on now. */
   #freeSlots: Member[] = [];
   readonly #awaitingSlot: Deferred<Member>[] = [];
   #statuses: readonly FeedStatus[] | undefined;
@@ -37,7 +37,7 @@ export class MemoryGroup {
     signal.addEventListener("abort", () => void this.#queue.close());
   }
 
-  /** The feed of a member that works on so many records at a time. */
+  /** The feed of a member that works on `slots` records at a time. */
   feed(slots: number): Feed {
     return (_, sink, signal) => {
       const member = { sink, signal };
@@ -80,7 +80,7 @@ export class MemoryGroup {
     else this.#freeSlots.push(member);
   }
 
-  /** `synced` waits until the group as a whole has attempted each record before it. */
+  /** `synced` waits until the group as a whole has attempted each record that came before that status. */
   #report(): void {
     const statuses = this.#statuses;
     if (!statuses) return;

@@ -23,7 +23,7 @@ interface Draft {
 
 export type OutageReason = Extract<Health, { ready: false }>["reason"];
 
-/** Stands in for an API server, and has every workspace. Its watches replay nothing, so they must start while it is empty. */
+/** Stands in for an API server, and has every workspace. Its watches replay nothing, so they must start before any `put`. */
 export class MemorySource implements Source {
   readonly name = "test";
   readonly claim: Claim = { kind: "kubernetes", name: this.name };
@@ -90,7 +90,7 @@ export class MemorySource implements Source {
     const after = asStored({ ...draft, metadata: { ...draft.metadata, ...owned } });
     if (before && isDeepStrictEqual(before, after)) return before;
 
-    if (!before || !isDeepStrictEqual(intentOf(before), intentOf(after))) after.metadata.generation = generation + 1;
+    if (!before || !isDeepStrictEqual(specOf(before), specOf(after))) after.metadata.generation = generation + 1;
     after.metadata.resourceVersion = String(++this.#version);
     admit?.(after);
     if (held && !before) this.#remove(workspace, held);
@@ -99,7 +99,7 @@ export class MemorySource implements Source {
     return after;
   }
 
-  /** An object with finalizers is only marked, and goes when a `put` takes off the last. */
+  /** An object with finalizers is only marked for deletion. It is removed when a `put` takes off the last finalizer. */
   delete(workspace: string, kind: string, name: string): void {
     const object = this.get(workspace, kind, name);
     if (!object) return;
@@ -119,7 +119,7 @@ export class MemorySource implements Source {
     this.#announce(workspace, before, after);
   }
 
-  /** Then, as the garbage collector would, deletes what has lost its last owner. */
+  /** Also deletes each object that has lost its last owner, as the garbage collector would. */
   #remove(workspace: string, object: StoredObject): void {
     const objects = this.#workspaces.get(workspace);
     objects?.delete(`${object.kind}/${object.metadata.name}`);
@@ -154,9 +154,9 @@ function asStored(draft: Draft): StoredObject {
   return object;
 }
 
-/** The part whose change makes a new generation. */
-function intentOf({ metadata: _metadata, status: _status, ...intent }: StoredObject): object {
-  return intent;
+/** Everything but metadata and status. A change to this part raises the generation. */
+function specOf({ metadata: _metadata, status: _status, ...spec }: StoredObject): object {
+  return spec;
 }
 
 function now(): string {

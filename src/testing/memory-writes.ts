@@ -6,7 +6,7 @@ import type { MemorySource, OutageReason } from "./memory-source.ts";
 
 const KIND = CONTRACT_EVENTS.kind;
 
-/** How a write fails in each state that stops one. */
+/** The error code of a write, for each kind of outage that stops writes. */
 const REFUSALS: Partial<Record<OutageReason, CommandErrorCode>> = {
   "source-down": "unavailable",
   forbidden: "forbidden",
@@ -20,7 +20,7 @@ const LABEL_WORD = /^[A-Za-z0-9](?:[-\w.]{0,61}[A-Za-z0-9])?$/;
 /** The write calls, with the checks, results and errors that they have on a real server. */
 export class MemoryWrites {
   readonly #source: MemorySource;
-  /** By UID, the labels that these calls set, which are the only ones that `apply` removes. */
+  /** The labels that these calls have set, by UID. `apply` removes no other labels. */
   readonly #ownLabels = new Map<string, string[]>();
 
   constructor(source: MemorySource) {

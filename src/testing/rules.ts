@@ -1,4 +1,4 @@
-// What the calls of a test bus take.
+// The rules for the arguments of a test bus's calls.
 import { z } from "zod";
 import { LEADER_REASONS } from "../../api/status.ts";
 import { listOf, logger, oneOf, text } from "../../internal/input/option-rules.ts";
@@ -12,7 +12,7 @@ export const manifest = z.looseObject(
   "must be a manifest, with a kind and metadata",
 );
 
-/** There is no stream to repair. */
+/** Leaves out `repairing`, since a test bus has no stream to repair. */
 export const outageReason = oneOf(LEADER_REASONS.filter((reason) => reason !== "repairing"));
 
 export const segmentNames = listOf(z.string("must be text"));

@@ -30,16 +30,16 @@ export interface TestObject {
   [field: string]: unknown;
 }
 
-/** A workspace, and the means to play its cluster. */
+/** A workspace, with calls that let a test act as its cluster. */
 export interface TestWorkspace extends Workspace {
   /** Creates the object or replaces it whole, status included. Returns it as stored, with its UID and generation. */
   put(object: TestObject): StoredObject;
-  /** Also deletes what the object was the last owner of. One with finalizers is only marked. */
+  /** Also deletes the objects whose last owner this was. An object with finalizers is only marked for deletion. */
   delete(kind: string, name: string): void;
   /** Subscribers get `stale`, by default for `source-down`. What is put or deleted meanwhile waits for `markSynced`. */
   markStale(reason?: OutageReason): void;
   markSynced(): void;
-  /** The names that the Mooncake master lists, such as `10.0.0.5:17777`. */
+  /** Sets the segment names that the Mooncake master lists, such as `10.0.0.5:17777`. */
   setMooncakeSegments(segments: readonly string[]): void;
 }
 
@@ -48,14 +48,14 @@ export interface TestBus extends BusClient {
   workspace(name: string): TestWorkspace;
 }
 
-/** Each as in `createBus`. */
+/** Each option means the same as in `createBus`. */
 export interface TestBusOptions {
   contractFields?: ContractFields | undefined;
   workersMode?: "pod" | "container" | undefined;
   logger?: Logger | undefined;
 }
 
-/** A bus with every topic on, that needs no server and opens no connection. */
+/** Creates a bus with every topic on. It needs no server and opens no connection. */
 export function createTestBus(options: TestBusOptions = {}): TestBus {
   checkOptions(TEST_BUS_RULES, options);
   const { contractFields, workersMode, logger } = options;
@@ -121,7 +121,7 @@ export function createTestBus(options: TestBusOptions = {}): TestBus {
   };
 }
 
-/** No one claim covers every name, so the feed is shown a source that claims what is asked for: a glob matches itself. */
+/** No single claim covers every name, so each subscription gets a source that claims the subscription's name or glob. */
 function feedOf(served: ServedSource): Feed {
   return (selector, sink, signal) => {
     const { workspace } = selector;
@@ -131,7 +131,7 @@ function feedOf(served: ServedSource): Feed {
   };
 }
 
-/** The kinds that the topics read. A real bus would log a bad object and go on; a test is better stopped at its typo. */
+/** The kinds that the topics read. A real bus would log a bad object and go on; a test bus throws, to show the typo. */
 class Kinds {
   readonly #inputs: readonly Input<unknown>[];
   readonly #resources = new Map<string, Resource>();

@@ -37,6 +37,11 @@ export function causesOf(error: unknown): Error[] {
   return error instanceof Error ? [error, ...causesOf(error.cause)] : [];
 }
 
+/** When NATS refuses the subscription to the inbox, each request fails with that refusal as its cause. */
+export function isTurnedAway(error: unknown): boolean {
+  return causesOf(error).some((cause) => cause instanceof TurnedAwayError);
+}
+
 export function natsAt({ address }: NatsServer, problem: string, Failure = ConnectionError): ConnectionError {
   return new Failure(`NATS at ${address} ${problem}`);
 }

@@ -4,15 +4,15 @@ import type { Entry } from "../../runtime/feed.ts";
 import type { Outcome } from "../../runtime/reconcile-queue.ts";
 import type { Delivery } from "../stream/delivery.ts";
 
-/** The deliveries of one record that this member holds. The newer one waits for the older to be handled. */
-interface Claim {
+/** The deliveries of one record that this member holds. A newer delivery waits until the running one is handled. */
+interface Slot {
   running?: Delivery;
   waiting?: Delivery;
 }
 
-/** The records that one member has in hand. It turns what its observer does into answers to the server. */
-export class Claims {
-  readonly #claims = new Map<string, Claim>();
+/** The records that one member holds. It turns the observer's results into acknowledgements. */
+export class InFlight {
+  readonly #slots = new Map<string, Slot>();
   /** Counted here because the server's count of deliveries includes every `requeueAfterMs`. */
   readonly #failures = new Map<string, { readonly count: number; readonly at: number }>();
   readonly #abandoned = new WeakSet<Delivery>();
@@ -25,27 +25,27 @@ export class Claims {
   }
 
   get size(): number {
-    return this.#claims.size;
+    return this.#slots.size;
   }
 
-  /** The entry to hand to the subscription, or undefined if this state or a newer one is in hand already. */
+  /** The entry to hand to the subscription, or undefined if the member already holds this state or a newer state. */
   take(entry: Entry, delivery: Delivery): Entry | undefined {
     const { key, workspace, gone } = entry;
-    const claim = this.#claims.get(key) ?? {};
-    const newest = claim.waiting ?? claim.running;
+    const slot = this.#slots.get(key) ?? {};
+    const newest = slot.waiting ?? slot.running;
     if (newest && !this.#abandoned.has(newest)) {
       if (delivery.sequence < newest.sequence) delivery.ack();
       if (delivery.sequence <= newest.sequence) return undefined;
-      claim.waiting?.ack();
+      slot.waiting?.ack();
     }
-    claim.waiting = delivery;
-    this.#claims.set(key, claim);
+    slot.waiting = delivery;
+    this.#slots.set(key, slot);
     return {
       key,
       workspace,
       gone,
       read: () => entry.read(),
-      attempt: (run) => this.#attempt(key, claim, delivery, run),
+      attempt: (run) => this.#attempt(key, slot, delivery, run),
     };
   }
 
@@ -56,26 +56,26 @@ export class Claims {
     for (const [key, { at }] of this.#failures) if (at < forgetBefore) this.#failures.delete(key);
   }
 
-  /** The consumer was replaced. On a new stream, an answer could be taken for another message's. */
+  /** Stops acknowledging once the consumer is replaced. On a new stream, an acknowledgement could apply to another message. */
   abandonAll(): void {
     for (const delivery of this.#deliveries()) this.#abandoned.add(delivery);
   }
 
   giveBackUnstarted(): void {
-    for (const { waiting } of this.#claims.values()) if (waiting && !this.#abandoned.has(waiting)) waiting.nak();
+    for (const { waiting } of this.#slots.values()) if (waiting && !this.#abandoned.has(waiting)) waiting.nak();
   }
 
-  async #attempt(key: string, claim: Claim, delivery: Delivery, run: () => Promise<Outcome>): Promise<void> {
-    claim.running = delivery;
-    claim.waiting = undefined;
+  async #attempt(key: string, slot: Slot, delivery: Delivery, run: () => Promise<Outcome>): Promise<void> {
+    slot.running = delivery;
+    slot.waiting = undefined;
     const retryAfterMs = await this.#outcome(key, run);
-    claim.running = undefined;
-    if (!claim.waiting) this.#claims.delete(key);
+    slot.running = undefined;
+    if (!slot.waiting) this.#slots.delete(key);
     this.#freed();
     if (this.#abandoned.has(delivery)) return;
     // An observer that returns after its signal has aborted may have stopped halfway.
     if (this.#signal.aborted) delivery.nak();
-    else if (retryAfterMs > 0 && !claim.waiting) delivery.nak(retryAfterMs);
+    else if (retryAfterMs > 0 && !slot.waiting) delivery.nak(retryAfterMs);
     else delivery.ack();
   }
 
@@ -93,7 +93,7 @@ export class Claims {
   }
 
   #deliveries(): Delivery[] {
-    const all = [...this.#claims.values()].flatMap(({ running, waiting }) => [running ?? [], waiting ?? []].flat());
+    const all = [...this.#slots.values()].flatMap(({ running, waiting }) => [running ?? [], waiting ?? []].flat());
     return all.filter((delivery) => !this.#abandoned.has(delivery));
   }
 }

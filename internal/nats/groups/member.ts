@@ -1,12 +1,11 @@
 import type { ConsumerInfo } from "@nats-io/jetstream";
 import { millis } from "@nats-io/transport-node";
-import { sourceOfUri } from "../../../api/messages.ts";
-import { Glob } from "../../../api/workspaces.ts";
 import { type BackoffPolicy, backoffMs, SERVER_BACKOFF } from "../../async/backoff.ts";
+import { every } from "../../async/every.ts";
 import { childController } from "../../async/signals.ts";
 import { MAX_TIMER_MS, pause } from "../../async/timers.ts";
 import { Wakeup } from "../../async/wakeup.ts";
-import { type Feed, type FeedSink, type FeedStatus, type Selector, selectsWorkspace } from "../../runtime/feed.ts";
+import { type Feed, type Selector, selectsWorkspace } from "../../runtime/feed.ts";
 import {
   DEFAULT_CONCURRENCY,
   type Observer,
@@ -14,33 +13,24 @@ import {
   QueuedSubscription,
   type SubscriptionOptions,
 } from "../../runtime/subscription.ts";
-import { FailureLog } from "../../runtime/telemetry.ts";
 import { type Link, natsProblem } from "../connection/link.ts";
 import { DecodedMessage } from "../stream/decoder.ts";
 import type { Delivery } from "../stream/delivery.ts";
 import { pullBatch } from "../stream/pull.ts";
 import { Scope } from "../subscribe/scope.ts";
-import {
-  allUnsynced,
-  disconnection,
-  keepPolling,
-  type Staleness,
-  type StatusFeed,
-  stalenessAfter,
-  staleStatus,
-  statusFeed,
-  type Verdicts,
-} from "../subscribe/status-feed.ts";
+import { type Staleness, statusFeed } from "../subscribe/status-feed.ts";
+import { allStale, feedStatus, type RemoteSubscription, StatusPoller } from "../subscribe/status-poller.ts";
 import { ACK_WAIT_MS, GroupConsumer } from "./consumer.ts";
-import { Claims } from "./in-flight.ts";
+import { InFlight } from "./in-flight.ts";
+import { isSuspect, type SourceEvent, type SourceState, step, UNKNOWN } from "./source-state.ts";
 
-/** For a deposed leader's message, until the leader rewrites it or vouches for it. */
-const DOUBT_BACKOFF: BackoffPolicy = { initialMs: 500, maxMs: 10_000 };
+/** A deposed leader's message is redelivered at this pace, until the leader rewrites it or vouches for it. */
+const SUSPECT_BACKOFF: BackoffPolicy = { initialMs: 500, maxMs: 10_000 };
 
-/** For a record of a workspace that is not served. It is not finished with, since the workspace may be served again. */
+/** A record of a workspace that is not served is redelivered at this pace, since the workspace may be served again. */
 const UNSERVED_BACKOFF: BackoffPolicy = { initialMs: 500, maxMs: 60_000 };
 
-/** A subscription that shares its records with every other of the same group, filter and group key. */
+/** Opens a subscription that shares its records with all subscriptions of the same group, filter and group key. */
 export function joinGroup(
   { link, groupKey }: { readonly link: Link; readonly groupKey?: string },
   group: string,
@@ -50,87 +40,86 @@ export function joinGroup(
 ): OpenSubscription {
   const consumer = new GroupConsumer(link, group, selector, groupKey);
   const slots = options.concurrency ?? DEFAULT_CONCURRENCY;
-  const feed: Feed = (_, sink, signal) => new Member({ link, consumer, selector, slots, sink, signal }).start();
+  const feed: Feed = (_, sink, signal) =>
+    new Member({ link, askLeaders: statusFeed(link), consumer, selector, slots, sink, signal }).start();
   return new QueuedSubscription(feed, selector, observer, options, link.log.child({ group }));
 }
 
-interface Membership {
-  readonly link: Link;
+interface Membership extends RemoteSubscription {
   readonly consumer: GroupConsumer;
-  readonly selector: Selector;
-  /** It never holds more records than it can work on. */
+  /** How many records the member can work on at once. It never holds more. */
   readonly slots: number;
-  readonly sink: FeedSink;
-  readonly signal: AbortSignal;
 }
 
 class Member {
   readonly #membership: Membership;
-  readonly #askLeaders: StatusFeed;
-  readonly #claims: Claims;
-  readonly #failureLog: FailureLog;
-  readonly #checkNow = new Wakeup();
-  readonly #pullNow = new Wakeup();
-  readonly #keepNow = new Wakeup();
-  /** By source: a lower term than this, after this sequence, is a deposed leader's. */
-  readonly #fences = new Map<string | undefined, { readonly term: number; readonly sequence: number }>();
-  /** Those whose fence is of this very stream. After a failure it may be of an earlier one, whose sequences repeat. */
-  readonly #vouched = new Set<string | undefined>();
-  /** By source: nothing was pending while it was synced. A round later, what was then on its way is in hand. */
-  readonly #progress = new Map<string | undefined, "drained" | "synced">();
+  readonly #poller: StatusPoller;
+  readonly #inFlight: InFlight;
+  readonly #slotFreed = new Wakeup();
+  readonly #ackWaitChanged = new Wakeup();
+  readonly #states = new Map<string | undefined, SourceState>();
   readonly #scopes = new Map<string | undefined, Scope>();
-  #verdicts: Verdicts = new Map();
-  /** Deliveries are taken in one by one, so that none overtakes another while a leader is asked about its workspace. */
+  /** Deliveries are taken in one by one, so that they keep their order while a leader is asked about a workspace. */
   #intake: Promise<void> = Promise.resolve();
-  /** Set from a pull that NATS refuses until one that it does not. */
+  /** Why NATS refused the last pull, if it did. */
   #refusal: Staleness | undefined;
-  /** Set while the consumer is known to exist. */
+  /** Set while the consumer is known to exist. Aborting it stops the pulls. */
   #pulling: AbortController | undefined;
-  /** In a row. */
-  #failedPulls = 0;
+  #failedPullsInARow = 0;
   #ackWaitMs = ACK_WAIT_MS;
-  /** Since the group last had to start over, the sources that have been synced again. */
+  /** The sources that have been synced since the group last started over. Undefined if it never has. */
   #recovered: Set<string | undefined> | undefined;
 
   constructor(membership: Membership) {
-    const { link, selector, signal } = membership;
     this.#membership = membership;
-    this.#askLeaders = statusFeed(link);
-    this.#claims = new Claims(signal, () => this.#pullNow.fire());
-    this.#failureLog = new FailureLog(link.log.child({ topic: selector.topic }), "following a group");
+    this.#poller = new StatusPoller(membership, "following a group");
+    this.#inFlight = new InFlight(membership.signal, () => this.#slotFreed.fire());
   }
 
   start(): void {
-    const { link, signal } = this.#membership;
-    link.onConnectivity((connected) => (connected ? this.#checkNow.fire() : this.#lose(disconnection(link))), signal);
-    void keepPolling(() => this.#round().catch((error) => this.#failed(error)), this.#checkNow, signal);
-    void this.#keepClaims();
+    const interrupted = (): void => {
+      for (const source of this.#states.keys()) this.#step(source, { type: "interrupted" });
+      this.#stopPulling();
+      this.#report();
+    };
+    this.#poller.start({ poll: () => this.#poll(), failed: interrupted, disconnected: interrupted });
+    const inFlight = this.#inFlight;
+    const options = { signal: this.#membership.signal, wakeup: this.#ackWaitChanged };
+    const intervalMs = (): number => this.#ackWaitMs / 4;
+    void every(intervalMs, () => inFlight.keepAll(), options).then(() => inFlight.giveBackUnstarted());
   }
 
-  /** Says whether every source is synced. */
-  async #round(): Promise<boolean> {
-    const { consumer, selector, signal } = this.#membership;
-    this.#verdicts = await this.#askLeaders(selector);
+  /** Returns the state before the event. */
+  #step(source: string | undefined, event: SourceEvent): SourceState {
+    const state = this.#states.get(source) ?? UNKNOWN;
+    const next = step(state, event);
+    if (next !== state) this.#states.set(source, next);
+    return state;
+  }
+
+  async #poll(): Promise<boolean> {
+    const { askLeaders, consumer, selector, signal } = this.#membership;
+    const poller = this.#poller;
+    poller.leaders = await askLeaders(selector);
     signal.throwIfAborted();
-    const epochs = new Set([...this.#verdicts.values()].flatMap((verdict) => (verdict.synced ? verdict.epoch : [])));
+    const epochs = new Set([...poller.leaders.values()].flatMap((leader) => (leader.synced ? leader.epoch : [])));
     const epoch = epochs.size === 1 ? [...epochs][0] : undefined;
-    const failedBefore = this.#failedPulls;
+    const failedBefore = this.#failedPullsInARow;
     const { info, isReplayed } = await consumer.ensure(epoch, () => this.#stopPulling());
     if (isReplayed) this.#startOver();
-    for (const [source, verdict] of this.#verdicts) {
-      this.#scope(source).hear(verdict);
-      if (verdict.synced) this.#fences.set(source, verdict);
-      if (verdict.synced) this.#vouched.add(source);
-      if (!verdict.synced) this.#progress.delete(source);
-      else if (this.#progress.has(source)) this.#progress.set(source, "synced");
-      else if (info.num_pending === 0) this.#progress.set(source, "drained");
+    for (const [source, leader] of poller.leaders) {
+      this.#scope(source).hear(leader);
+      this.#step(source, { type: "polled", leader, pending: info.num_pending });
     }
-    if ([...this.#progress.values()].includes("drained")) this.#checkNow.fire();
-    this.#setAckWait(millis(info.config.ack_wait ?? 0) || ACK_WAIT_MS);
-    if (this.#failedPulls > failedBefore) this.#checkNow.fire();
+    if ([...this.#states.values()].some(({ type }) => type === "drained")) poller.wakeup.fire();
+    // An operator may have changed it on the consumer.
+    const ackWaitMs = millis(info.config.ack_wait ?? 0) || ACK_WAIT_MS;
+    if (ackWaitMs !== this.#ackWaitMs) this.#ackWaitChanged.fire();
+    this.#ackWaitMs = ackWaitMs;
+    if (this.#failedPullsInARow > failedBefore) poller.wakeup.fire();
     else if (!this.#pulling) void this.#keepPulling(info);
     await this.#intake;
-    if (!this.#refusal) this.#failureLog.clear();
+    if (!this.#refusal) poller.failureLog.clear();
     return this.#report();
   }
 
@@ -138,38 +127,37 @@ class Member {
   #startOver(): void {
     const { link, selector } = this.#membership;
     link.log.warn({ topic: selector.topic }, "a group lost its place and is replayed; it may have missed deletions");
-    const verdicts = this.#verdicts;
     this.#recovered = new Set();
-    this.#claims.abandonAll();
-    this.#fences.clear();
-    this.#lose({ reason: "repairing" });
-    this.#verdicts = verdicts;
+    this.#inFlight.abandonAll();
+    this.#states.clear();
+    this.#stopPulling();
+    this.#report(allStale(this.#poller.leaders, { reason: "repairing" }));
   }
 
-  /** A failed pull may mean that the consumer is being replaced, so only a check made after it lets the next one go. */
+  /** A failed pull may mean that the consumer is being replaced, so pulling then stops until a later poll has checked. */
   async #keepPulling(consumer: ConsumerInfo): Promise<void> {
     const { link, slots } = this.#membership;
     this.#pulling = childController(this.#membership.signal);
     const { signal } = this.#pulling;
-    while (!signal.aborted) {
-      await this.#intake;
-      if (signal.aborted) return;
-      const free = slots - this.#claims.size;
-      try {
+    try {
+      while (!signal.aborted) {
+        await this.#intake;
+        if (signal.aborted) return;
+        const free = slots - this.#inFlight.size;
         if (free > 0) await pullBatch(link, consumer, free, (delivery) => this.#receive(delivery, signal), signal);
-        else await this.#pullNow.wait(MAX_TIMER_MS, signal);
-        this.#failedPulls = 0;
+        else await this.#slotFreed.wait(MAX_TIMER_MS, signal);
+        this.#failedPullsInARow = 0;
         if (!signal.aborted) this.#refusal = undefined;
-      } catch (error) {
-        link.log.debug({ cause: natsProblem(error) }, "a group's pull failed");
-        const staleness = stalenessAfter(error, link, this.#verdicts);
-        this.#refusal = staleness?.detail === undefined ? undefined : staleness;
-        if (staleness?.detail !== undefined) this.#failureLog.report(staleness.detail);
-        this.#vouched.clear();
-        await pause(backoffMs(SERVER_BACKOFF, ++this.#failedPulls), signal);
-        if (!signal.aborted) this.#stopPulling();
-        this.#checkNow.fire();
       }
+    } catch (error) {
+      link.log.debug({ cause: natsProblem(error) }, "a group's pull failed");
+      const staleness = this.#poller.stalenessAfter(error);
+      this.#refusal = staleness?.detail === undefined ? undefined : staleness;
+      if (staleness?.detail !== undefined) this.#poller.failureLog.report(staleness.detail);
+      for (const source of this.#states.keys()) this.#step(source, { type: "pull-failed" });
+      await pause(backoffMs(SERVER_BACKOFF, ++this.#failedPullsInARow), signal);
+      if (!signal.aborted) this.#stopPulling();
+      this.#poller.wakeup.fire();
     }
   }
 
@@ -190,23 +178,15 @@ class Member {
 
   async #take(message: DecodedMessage, delivery: Delivery): Promise<void> {
     const { sink, signal } = this.#membership;
-    const isServed = message.gone || (await this.#isServed(message));
-    if (signal.aborted) {
-      delivery.nak();
-    } else if (!isServed) {
-      delivery.nak(backoffMs(UNSERVED_BACKOFF, delivery.count));
-    } else if (this.#isDeposed(message, delivery.sequence)) {
-      delivery.nak(backoffMs(DOUBT_BACKOFF, delivery.count));
-    } else {
-      const entry = this.#claims.take(message, delivery);
-      if (entry) sink.put(entry);
-    }
-  }
-
-  async #isServed(message: DecodedMessage): Promise<boolean> {
-    const scope = this.#scope(this.#sourceOf(message));
-    if (!scope.serves(message.workspace)) await scope.ask([message.workspace]).catch(() => {});
-    return scope.serves(message.workspace);
+    const { sequence, count } = delivery;
+    const source = this.#poller.sourceOf(message);
+    const isServed = message.gone || (await this.#scope(source).check(message.workspace));
+    if (signal.aborted) return delivery.nak();
+    if (!isServed) return delivery.nak(backoffMs(UNSERVED_BACKOFF, count));
+    const state = this.#step(source, { type: "message", term: message.term, sequence });
+    if (isSuspect(state, message, sequence)) return delivery.nak(backoffMs(SUSPECT_BACKOFF, count));
+    const entry = this.#inFlight.take(message, delivery);
+    if (entry) sink.put(entry);
   }
 
   #scope(source: string | undefined): Scope {
@@ -215,64 +195,15 @@ class Member {
     return scope;
   }
 
-  #sourceOf({ sourceUri }: DecodedMessage): string | undefined {
-    return this.#membership.selector.workspace instanceof Glob ? sourceOfUri(sourceUri) : undefined;
-  }
-
-  /** A gone is the one message that is unsafe to act on in doubt, so it waits until a leader has been heard. */
-  #isDeposed(message: DecodedMessage, sequence: number): boolean {
-    const { term, gone } = message;
-    const source = this.#sourceOf(message);
-    const fence = this.#fences.get(source);
-    if (!fence) return gone;
-    if (term > fence.term && sequence > fence.sequence) this.#fences.set(source, { term, sequence });
-    return term < fence.term && (sequence > fence.sequence || (gone && !this.#vouched.has(source)));
-  }
-
-  async #keepClaims(): Promise<void> {
-    const { signal } = this.#membership;
-    while (!signal.aborted) {
-      this.#claims.keepAll();
-      await this.#keepNow.wait(this.#ackWaitMs / 4, signal);
-    }
-    this.#claims.giveBackUnstarted();
-  }
-
-  /** An operator may have changed it on the consumer. */
-  #setAckWait(ms: number): void {
-    if (ms !== this.#ackWaitMs) this.#keepNow.fire();
-    this.#ackWaitMs = ms;
-  }
-
-  #failed(error: unknown): false {
-    const { link, signal } = this.#membership;
-    if (signal.aborted) return false;
-    const staleness = stalenessAfter(error, link, this.#verdicts);
-    if (staleness && link.connected) this.#failureLog.report(staleness.detail ?? natsProblem(error));
-    this.#lose(staleness);
-    return false;
-  }
-
-  #lose(staleness: Staleness | undefined): void {
-    if (staleness) this.#verdicts = allUnsynced(this.#verdicts, staleness);
-    this.#progress.clear();
-    this.#vouched.clear();
-    this.#stopPulling();
-    this.#report();
-  }
-
-  /** A group that had to start over says `repairing` of each source, even one that returns later, before `synced`. */
-  #report(): boolean {
-    const statuses = Array.from(this.#verdicts, ([source, verdict]): FeedStatus => {
-      if (!verdict.synced) return staleStatus(verdict, source);
-      if (this.#refusal) return staleStatus(this.#refusal, source);
-      const named = source === undefined ? undefined : { source };
-      if (this.#progress.get(source) === "synced") return { type: "synced", ...named };
-      const isRecovering = this.#recovered?.has(source) === false;
-      return isRecovering ? { type: "stale", reason: "repairing", ...named } : { type: "replaying", ...named };
+  /** After the group starts over, each source is `repairing` until it is `synced`, even a source that returns later. */
+  #report(leaders = this.#poller.leaders): boolean {
+    const statuses = Array.from(leaders, ([source, leader]) => {
+      if (!leader.synced) return feedStatus(leader, source);
+      if (this.#refusal) return feedStatus(this.#refusal, source);
+      if (this.#states.get(source)?.type === "synced") return feedStatus("synced", source);
+      return feedStatus(this.#recovered?.has(source) === false ? { reason: "repairing" } : "replaying", source);
     });
     for (const { type, source } of statuses) if (type === "synced") this.#recovered?.add(source);
-    if (!this.#membership.signal.aborted) this.#membership.sink.status(statuses);
-    return statuses.every(({ type }) => type === "synced");
+    return this.#poller.report(statuses);
   }
 }

@@ -1,9 +1,58 @@
 import type { Address } from "../../../api/addresses.ts";
 import { type Entry, goneEntry } from "../../runtime/feed.ts";
 import type { DecodedMessage } from "../stream/decoder.ts";
-import type { Verdict } from "./status-feed.ts";
+import type { LeaderStatus } from "./status-feed.ts";
 
-/** What is remembered of a record that was passed on: enough to tell a repeat, and to make its gone. */
+type State =
+  /** No status has named this source yet, so its messages are withheld. */
+  | { readonly type: "unlisted"; readonly highestTerm: number }
+  /** The subscriber has nothing that the replay could contradict, so messages pass at once. */
+  | { readonly type: "first-replay"; readonly highestTerm: number; readonly vouchedThrough: number }
+  /** The replay could contradict what the subscriber has, so its messages are withheld. */
+  | { readonly type: "later-replay" }
+  /** Each further message was written since the replay began, and passes. A leader has yet to vouch for the whole. */
+  | { readonly type: "caught-up" }
+  /** The subscriber has been given the source's state, and every change since. */
+  | { readonly type: "complete" };
+
+type Event =
+  | { readonly type: "replay-started"; readonly hasPassed: boolean }
+  | { readonly type: "status"; readonly leader: LeaderStatus }
+  /** A message has a term above `highestTerm`, which is the highest that this replay had shown. */
+  | { readonly type: "higher-term"; readonly term: number }
+  | { readonly type: "caught-up" | "released" };
+
+function step(state: State, event: Event): State {
+  switch (event.type) {
+    case "replay-started":
+      if (state.type === "unlisted") return { type: "unlisted", highestTerm: 0 };
+      return event.hasPassed ? { type: "later-replay" } : { type: "first-replay", highestTerm: 0, vouchedThrough: 0 };
+    case "status": {
+      const { leader } = event;
+      if (state.type === "unlisted") return step({ ...state, type: "first-replay", vouchedThrough: 0 }, event);
+      if (state.type === "first-replay" && leader.synced) return { ...state, vouchedThrough: leader.sequence };
+      return state.type === "complete" && !leader.synced ? { type: "caught-up" } : state;
+    }
+    case "higher-term":
+      return isFirstReplay(state) ? { ...state, highestTerm: event.term } : state;
+    case "caught-up":
+      return state.type === "complete" ? state : { type: "caught-up" };
+    case "released":
+      return { type: "complete" };
+  }
+}
+
+function isFirstReplay(state: State): state is Extract<State, { highestTerm: number }> {
+  return state.type === "unlisted" || state.type === "first-replay";
+}
+
+/** A subscriber that has nothing yet gets what earlier leaders stored in their own terms, even if no leader vouches now. */
+function isStoredInOwnTerm(state: State, term: number, sequence: number): boolean {
+  if (!isFirstReplay(state) || term < state.highestTerm) return false;
+  return state.type === "unlisted" || state.vouchedThrough === 0 || sequence <= state.vouchedThrough;
+}
+
+/** What is remembered of a record that was passed on: enough to recognise a repeat, and to make its gone entry. */
 interface Held {
   readonly address: Address;
   readonly uid: string;
@@ -13,35 +62,30 @@ interface Held {
 }
 
 /**
- * Decides which of one source's messages a subscriber may have, so that it never goes backwards. What a deposed leader
- * wrote, and what a stream that may have been rewound holds, is withheld until the leader vouches for it. No I/O.
+ * Decides which of one source's messages a subscriber may have, so that it never goes backwards. It withholds a deposed
+ * leader's writes, and the messages of a stream that may have been rewound, until the leader vouches for them. No I/O.
  */
 export class Fence {
   readonly #pass: (entry: Entry) => void;
   readonly #held = new Map<string, Held>();
   readonly #withheld = new Map<string, [Address, DecodedMessage]>();
+  #state: State = { type: "unlisted", highestTerm: 0 };
   #replay = 0;
-  #isKnownSource = false;
   #hasPassed = false;
-  /** A `replay over` could contradict what the subscriber was given before it. */
-  #phase: "first replay" | "replay over" | "live" = "first replay";
   /** The epoch under which the source was last complete. */
   #epoch: string | undefined;
-  #isComplete = false;
-  /** The leader's term as it last gave it, unless a message has shown a higher one since it was asked. */
+  /** The term that the leader last gave, or a higher term that a message has shown since the leader was asked. */
   #term = 0;
-  #highestTerm = { sinceAsking: 0, sinceReplay: 0 };
-  #vouchedThrough = 0;
-  /** The last message that may have replaced one that we needed. */
+  #highestTermSinceAsking = 0;
+  /** The sequence of the last untrusted message, which may have replaced a message that the subscriber needed. */
   #doubtedAt = 0;
 
   constructor(pass: (entry: Entry) => void) {
     this.#pass = pass;
   }
 
-  /** Whether the subscriber has been given the source's state, and every change since. */
   get isComplete(): boolean {
-    return this.#isComplete;
+    return this.#state.type === "complete";
   }
 
   get hasRecords(): boolean {
@@ -49,53 +93,50 @@ export class Fence {
   }
 
   get isReplaying(): boolean {
-    return this.#phase !== "live";
+    return this.#state.type !== "caught-up" && !this.isComplete;
   }
 
   /** Whether a `release` could pass anything on. */
   get isWaiting(): boolean {
-    return !this.#isComplete || this.#withheld.size > 0;
+    return !this.isComplete || this.#withheld.size > 0;
   }
 
   /** A new consumer is about to deliver everything again. */
   startReplay(): void {
-    this.#phase = this.#hasPassed ? "replay over" : "first replay";
+    this.#state = step(this.#state, { type: "replay-started", hasPassed: this.#hasPassed });
     this.#replay++;
-    this.#isComplete = false;
     this.#withheld.clear();
-    this.#vouchedThrough = 0;
     this.#doubtedAt = 0;
-    this.#highestTerm.sinceReplay = 0;
   }
 
-  /** The consumer has caught up, so whatever follows was written since the replay began. */
   caughtUp(): void {
-    this.#phase = "live";
+    this.#state = step(this.#state, { type: "caught-up" });
   }
 
-  /** The next verdict is newer than every message so far, so it can overrule a term that a stranger made up. */
+  /** The leader's next status is newer than every message so far, so it can overrule a forged term in them. */
   asking(): void {
-    this.#highestTerm.sinceAsking = 0;
+    this.#highestTermSinceAsking = 0;
   }
 
-  /** After a verdict that is not synced, completeness must be earned again. */
-  hear(verdict: Verdict): void {
-    this.#isKnownSource = true;
-    if (verdict.term !== undefined) this.#term = Math.max(verdict.term, this.#highestTerm.sinceAsking);
-    if (verdict.synced) this.#vouchedThrough = verdict.sequence;
-    else this.#isComplete = false;
+  hear(leader: LeaderStatus): void {
+    if (leader.term !== undefined) this.#term = Math.max(leader.term, this.#highestTermSinceAsking);
+    this.#state = step(this.#state, { type: "status", leader });
   }
 
   doubt(sequence: number): void {
     this.#doubtedAt = sequence;
   }
 
+  /** Runs for every message, so it makes a new state only when the term rises. */
   receive(address: Address, message: DecodedMessage, sequence: number): void {
     const { key, term } = message;
-    const isDeposed = term < this.#term && !this.#isLastStored(term, sequence);
-    this.#noteTerm(term);
+    const state = this.#state;
+    const isDeposed = term < this.#term && !isStoredInOwnTerm(state, term, sequence);
+    if (term > this.#term) this.#term = term;
+    if (term > this.#highestTermSinceAsking) this.#highestTermSinceAsking = term;
+    if (isFirstReplay(state) && term > state.highestTerm) this.#state = step(state, { type: "higher-term", term });
     if (isDeposed) this.doubt(sequence);
-    if (isDeposed || this.#phase === "replay over" || !this.#isKnownSource) {
+    if (isDeposed || state.type === "later-replay" || state.type === "unlisted") {
       this.#withheld.set(key, [address, message]);
     } else {
       this.#withheld.delete(key);
@@ -104,40 +145,27 @@ export class Fence {
   }
 
   /**
-   * Passes on the difference from what was held, given that the consumer caught up between these two verdicts.
+   * Passes on the difference from what was held. The consumer must have caught up between these two statuses.
    * Does nothing unless one leader vouched for the stream throughout.
    */
-  release(before: Verdict | undefined, after: Verdict | undefined): void {
+  release(before: LeaderStatus | undefined, after: LeaderStatus | undefined): void {
     if (!before?.synced || !after?.synced || before.epoch !== after.epoch || before.term !== after.term) return;
     if (this.#doubtedAt > before.sequence) return;
     for (const [address, message] of this.#withheld.values()) this.#admit(address, message);
     this.#withheld.clear();
-    if (!this.#isComplete) this.#passMissing();
-    this.#isComplete = true;
+    if (!this.isComplete) this.#passMissing();
+    this.#state = step(this.#state, { type: "released" });
     this.#epoch = after.epoch;
   }
 
   /**
-   * For a source that the bus no longer lists, given that the consumer has caught up. Nobody will vouch for it again,
-   * but while the epoch stands, what has left the stream was removed on purpose.
+   * Passes on the deletions of a source that the bus no longer lists. The consumer must have caught up. No leader will
+   * vouch for the source again, but while the epoch stands, a record that has left the stream was removed on purpose.
    */
   releaseForgotten(epoch: string | undefined): void {
     if (epoch === undefined || epoch !== this.#epoch) return;
     for (const [key, [, message]] of this.#withheld) if (message.gone) this.#withheld.delete(key);
     this.#passMissing();
-  }
-
-  /** One who has nothing yet gets what earlier leaders stored in their own terms, even if none vouches for it now. */
-  #isLastStored(term: number, sequence: number): boolean {
-    if (this.#phase !== "first replay" || term < this.#highestTerm.sinceReplay) return false;
-    return this.#vouchedThrough === 0 || sequence <= this.#vouchedThrough;
-  }
-
-  #noteTerm(term: number): void {
-    const highest = this.#highestTerm;
-    if (term > this.#term) this.#term = term;
-    if (term > highest.sinceAsking) highest.sinceAsking = term;
-    if (term > highest.sinceReplay) highest.sinceReplay = term;
   }
 
   #passMissing(): void {

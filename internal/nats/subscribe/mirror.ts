@@ -1,41 +1,30 @@
-import { sourceOfUri } from "../../../api/messages.ts";
+import type { StaleReason } from "../../../api/status.ts";
 import { Glob } from "../../../api/workspaces.ts";
-import { Wakeup } from "../../async/wakeup.ts";
-import { type Feed, type FeedSink, type FeedStatus, type Selector, selectsWorkspace } from "../../runtime/feed.ts";
-import { FailureLog } from "../../runtime/telemetry.ts";
-import { type Link, natsProblem } from "../connection/link.ts";
+import { type Feed, selectsWorkspace } from "../../runtime/feed.ts";
+import type { Link } from "../connection/link.ts";
 import { DecodedMessage } from "../stream/decoder.ts";
 import type { Delivery } from "../stream/delivery.ts";
 import { Tail } from "../stream/tail.ts";
 import { Fence } from "./fence.ts";
 import { Scope, ScopeFilter } from "./scope.ts";
-import {
-  allUnsynced,
-  disconnection,
-  isRecovering,
-  keepPolling,
-  type Staleness,
-  type StatusFeed,
-  stalenessAfter,
-  staleStatus,
-  statusFeed,
-  type Verdict,
-  type Verdicts,
-} from "./status-feed.ts";
+import { type LeaderStatuses, statusFeed } from "./status-feed.ts";
+import { anySynced, feedStatus, type RemoteSubscription, StatusPoller } from "./status-poller.ts";
+
+const RECOVERING: readonly StaleReason[] = ["unanswered", "starting", "repairing"];
 
 /** Feeds subscriptions from the stream. */
 export function remoteFeed(link: Link): Feed {
   const askLeaders = statusFeed(link);
-  return (selector, sink, signal) => void new Mirror(link, askLeaders, selector, sink, signal).run();
+  return (selector, sink, signal) => new Mirror({ link, askLeaders, selector, sink, signal }).start();
 }
 
+/** One consumer, which replays the stream and then follows it. */
 interface Replay {
   readonly tail: Tail;
-  /** The epoch that a leader gave before the consumer was made, if one did. */
+  /** The epoch that a leader gave before the consumer was made, if any leader did. */
   readonly epoch: string | undefined;
-  hasCaughtUp: boolean;
-  /** It has also reached the end that a leader gave, and a leader has since confirmed its epoch. */
-  isWhole: boolean;
+  /** A replay is `confirmed` once it has reached the last sequence that a leader gave, and its epoch still stands. */
+  phase: "reading" | "caught-up" | "confirmed";
 }
 
 /**
@@ -43,204 +32,171 @@ interface Replay {
  * stream: after any doubt it replays, and its fences pass on the difference.
  */
 class Mirror {
-  readonly #link: Link;
-  readonly #askLeaders: StatusFeed;
-  readonly #selector: Selector;
+  readonly #subscription: RemoteSubscription;
+  readonly #poller: StatusPoller;
   readonly #filter: string;
-  readonly #sink: FeedSink;
-  readonly #signal: AbortSignal;
-  readonly #failureLog: FailureLog;
-  readonly #wakeup = new Wakeup();
-  readonly #fences = new Map<string | undefined, Fence>();
-  readonly #scopes = new Map<string | undefined, { readonly scope: Scope; readonly filter: ScopeFilter }>();
-  #verdicts: Verdicts = new Map();
+  /** A source's messages pass its fence and then its scope filter. */
+  readonly #sources = new Map<string | undefined, { fence: Fence; scope: Scope; filter: ScopeFilter }>();
   #replay: Replay | undefined;
+  /** Some replay has been confirmed. */
   #hasReplayed = false;
-  /** The last round failed. What the subscriber was told of that stands until a round succeeds. */
+  /** The last poll failed. The subscriber keeps the status that it was given then, until a poll succeeds. */
   #hasFailed = false;
 
-  constructor(link: Link, askLeaders: StatusFeed, selector: Selector, sink: FeedSink, signal: AbortSignal) {
-    this.#link = link;
-    this.#askLeaders = askLeaders;
-    this.#selector = selector;
-    const { workspace } = selector;
-    this.#filter = link.subjects.stateFilter({
-      ...selector,
-      workspace: workspace instanceof Glob ? undefined : workspace,
+  constructor(subscription: RemoteSubscription) {
+    const { link, selector } = subscription;
+    const workspace = selector.workspace instanceof Glob ? undefined : selector.workspace;
+    this.#subscription = subscription;
+    this.#poller = new StatusPoller(subscription, "reading the stream");
+    this.#filter = link.subjects.stateFilter({ ...selector, workspace });
+  }
+
+  start(): void {
+    this.#poller.start({
+      poll: async () => {
+        await this.#advance();
+        this.#hasFailed = false;
+        return this.#report();
+      },
+      failed: (isMarkedStale) => {
+        this.#replay?.tail.close();
+        this.#hasFailed = isMarkedStale;
+        this.#report();
+      },
+      disconnected: () => this.#report(),
     });
-    this.#sink = sink;
-    this.#signal = signal;
-    this.#failureLog = new FailureLog(link.log.child({ topic: selector.topic }), "reading the stream");
-    link.onConnectivity(
-      (connected) => (connected ? this.#wakeup.fire() : this.#reportAll(disconnection(link))),
-      signal,
-    );
-  }
-
-  run(): Promise<void> {
-    return keepPolling(() => this.#round(), this.#wakeup, this.#signal);
-  }
-
-  /** Says whether every source is synced. */
-  async #round(): Promise<boolean> {
-    try {
-      await this.#advance();
-      this.#hasFailed = false;
-      return this.#report();
-    } catch (error) {
-      return this.#failed(error);
-    }
   }
 
   async #advance(): Promise<void> {
+    const poller = this.#poller;
     const isWaiting = (source: string | undefined): boolean => this.#fence(source).isWaiting;
-    if (this.#isHeldBack(this.#verdicts) && this.#isHeldBack(await this.#ask(false))) return;
+    if (this.#isReplayPointless(poller.leaders) && this.#isReplayPointless(await this.#ask(false))) return;
     const wantsTurn = !this.#replay;
-    let before = await this.#ask(wantsTurn || [...this.#verdicts.keys()].some(isWaiting));
+    let before = await this.#ask(wantsTurn || [...poller.leaders.keys()].some(isWaiting));
     if (!this.#replay && !(wantsTurn && this.#mayReplay(before))) return;
     const replay = this.#replay ?? (await this.#startReplay(before));
-    // Leaders must vouch for the node too, which is known only now.
+    // Leaders must vouch for the consumer's node too, which is known only now.
     if (wantsTurn && replay.tail.node) before = await this.#ask(true);
     const isBehind = [...before].some(
       ([source, { synced, last }]) =>
         (synced && isWaiting(source)) || (last !== undefined && this.#fence(source).isReplaying),
     );
-    if (isBehind || !replay.hasCaughtUp) await this.#catchUp(replay, before);
+    if (isBehind || replay.phase === "reading") await this.#catchUp(replay, before);
     else await replay.tail.probe();
-    for (const [source, fence] of this.#fences) {
-      const isForgotten = this.#replay === replay && replay.isWhole && !this.#verdicts.has(source);
+    for (const [source, { fence }] of this.#sources) {
+      const isForgotten = this.#replay === replay && replay.phase === "confirmed" && !poller.leaders.has(source);
       if (isForgotten) fence.releaseForgotten(replay.epoch);
     }
-    await this.#reviewScopes();
-    this.#failureLog.clear();
+    await Promise.all(Array.from(this.#sources.values(), ({ filter }) => filter.review()));
+    poller.failureLog.clear();
   }
 
-  /** Nothing of a further replay could be passed on yet, and it would have to be made again. */
-  #isHeldBack(verdicts: Verdicts): boolean {
-    return !this.#replay && this.#hasReplayed && isRecovering(verdicts);
+  /** While no leader can vouch for a later replay, the fences would withhold all of it, and it would have to be repeated. */
+  #isReplayPointless(leaders: LeaderStatuses): boolean {
+    return !this.#replay && this.#hasReplayed && isRecovering(leaders);
   }
 
-  #mayReplay(verdicts: Verdicts): boolean {
-    if (this.#isHeldBack(verdicts)) return false;
-    const turns = Array.from(verdicts.values(), ({ hasTurn }) => hasTurn);
+  #mayReplay(leaders: LeaderStatuses): boolean {
+    if (this.#isReplayPointless(leaders)) return false;
+    const turns = Array.from(leaders.values(), ({ hasTurn }) => hasTurn);
     return turns.includes(true) || !turns.includes(false);
   }
 
-  /** Only a leader can say where the stream ends, so a source that has none stays as it is. */
-  async #catchUp(replay: Replay, before: Verdicts): Promise<void> {
+  /** Only a leader can say where the stream ends, so the fence of a source without a leader stays as it is. */
+  async #catchUp(replay: Replay, before: LeaderStatuses): Promise<void> {
     await replay.tail.catchUp();
-    replay.hasCaughtUp = true;
-    const placed = [...before].filter(([, { last }]) => last !== undefined);
-    if (placed.length === 0 || !replay.tail.hasReached(Math.max(...placed.map(([, { last = 0 }]) => last)))) return;
-    for (const [source] of placed) this.#fence(source).caughtUp();
-    const after = placed.some(([, { synced }]) => synced) ? await this.#ask(false) : undefined;
+    if (replay.phase === "reading") replay.phase = "caught-up";
+    const answered = new Map([...before].filter(([, { last }]) => last !== undefined));
+    const ends = Array.from(answered.values(), ({ last = 0 }) => last);
+    if (ends.length === 0 || !replay.tail.hasReached(Math.max(...ends))) return;
+    for (const source of answered.keys()) this.#fence(source).caughtUp();
+    const after = anySynced(answered) ? await this.#ask(false) : undefined;
     if (this.#replay !== replay) return;
-    replay.isWhole ||= [...(after?.values() ?? [])].some(({ synced }) => synced);
-    this.#hasReplayed ||= replay.isWhole;
-    for (const [source, verdict] of placed) this.#fence(source).release(verdict, after?.get(source));
+    if (after && anySynced(after)) replay.phase = "confirmed";
+    this.#hasReplayed ||= replay.phase === "confirmed";
+    for (const [source, leader] of answered) this.#fence(source).release(leader, after?.get(source));
   }
 
   /** With `wantsLast`, leaders also say how far the consumer must get, which costs them a request on a cluster. */
-  async #ask(wantsLast: boolean): Promise<Verdicts> {
-    for (const fence of this.#fences.values()) fence.asking();
+  async #ask(wantsLast: boolean): Promise<LeaderStatuses> {
+    const { askLeaders, selector } = this.#subscription;
+    for (const { fence } of this.#sources.values()) fence.asking();
     const question = { filter: this.#filter, node: this.#replay?.tail.node, wantsTurn: !this.#replay };
-    this.#verdicts = await this.#askLeaders(this.#selector, wantsLast ? question : undefined);
-    const isNewEpoch = [...this.#verdicts.values()].some(
-      (verdict) => verdict.synced && verdict.epoch !== this.#replay?.epoch,
-    );
+    const leaders = await askLeaders(selector, wantsLast ? question : undefined);
+    this.#poller.leaders = leaders;
+    const isNewEpoch = [...leaders.values()].some((leader) => leader.synced && leader.epoch !== this.#replay?.epoch);
     if (isNewEpoch) this.#replay?.tail.close();
-    for (const [source, verdict] of this.#verdicts) this.#fence(source).hear(verdict);
-    for (const [source, { scope }] of this.#scopes) scope.hear(this.#verdicts.get(source));
+    for (const [source, leader] of leaders) this.#fence(source).hear(leader);
+    for (const [source, { scope }] of this.#sources) scope.hear(leaders.get(source));
     if (!this.#hasFailed) this.#report();
-    return this.#verdicts;
+    return leaders;
   }
 
-  async #startReplay(verdicts: Verdicts): Promise<Replay> {
-    for (const [source, fence] of this.#fences) {
+  async #startReplay(leaders: LeaderStatuses): Promise<Replay> {
+    for (const [source, { fence }] of this.#sources) {
       fence.startReplay();
-      const verdict = verdicts.get(source);
-      if (verdict) fence.hear(verdict);
+      const leader = leaders.get(source);
+      if (leader) fence.hear(leader);
     }
-    const tail = await Tail.open(
-      this.#link,
-      {
-        filter: this.#filter,
-        receive: (delivery) => this.#receive(delivery),
-        // While JetStream answers no leader either, it is busy or away, and starting again would only add to its load.
-        keepsWaiting: async () => isRecovering(await this.#ask(false)),
-      },
-      this.#signal,
-    );
+    const options = {
+      filter: this.#filter,
+      receive: (delivery: Delivery) => this.#receive(delivery),
+      // While JetStream answers no leader either, it is busy or away, and a new consumer would only add to its load.
+      keepsWaiting: async () => isRecovering(await this.#ask(false)),
+    };
+    const tail = await Tail.open(this.#subscription.link, options, this.#subscription.signal);
     tail.signal.addEventListener("abort", () => {
-      // One that never caught up has failed its round, and the next must wait out the backoff.
-      if (this.#replay?.hasCaughtUp) this.#wakeup.fire();
+      // A replay that ends before it has caught up fails its poll, and the next poll must wait out the backoff.
+      if (this.#replay && this.#replay.phase !== "reading") this.#poller.wakeup.fire();
       this.#replay = undefined;
     });
-    const epoch = [...verdicts.values()].find((verdict) => verdict.synced)?.epoch;
-    this.#replay = { tail, epoch, hasCaughtUp: false, isWhole: false };
+    const epoch = [...leaders.values()].find((leader) => leader.synced)?.epoch;
+    this.#replay = { tail, epoch, phase: "reading" };
     return this.#replay;
   }
 
   #receive({ message, sequence }: Delivery): void {
-    const address = this.#link.subjects.parseState(message.subject);
-    if (!address || !selectsWorkspace(this.#selector, address.workspace)) return;
+    const { link, selector } = this.#subscription;
+    const address = link.subjects.parseState(message.subject);
+    if (!address || !selectsWorkspace(selector, address.workspace)) return;
     const decoded = DecodedMessage.from(address, message.string());
-    const source = decoded && this.#selector.workspace instanceof Glob ? sourceOfUri(decoded.sourceUri) : undefined;
-    if (!decoded || !this.#verdicts.has(source)) {
-      for (const fence of this.#fences.values()) fence.doubt(sequence);
-      this.#wakeup.fire();
+    const source = decoded && this.#poller.sourceOf(decoded);
+    if (!decoded || !this.#poller.leaders.has(source)) {
+      for (const { fence } of this.#sources.values()) fence.doubt(sequence);
+      this.#poller.wakeup.fire();
     }
-    if (decoded && (!decoded.moved || this.#selector.category !== undefined)) {
+    if (decoded && (!decoded.moved || selector.category !== undefined)) {
       this.#fence(source).receive(address, decoded, sequence);
     }
   }
 
   #fence(source: string | undefined): Fence {
-    let fence = this.#fences.get(source);
-    if (!fence) {
-      const scope = new Scope(this.#link, this.#selector, source);
-      const filter = new ScopeFilter(scope, (entry) => this.#sink.put(entry));
-      fence = new Fence((entry) => filter.put(entry));
-      this.#scopes.set(source, { scope, filter });
-      this.#fences.set(source, fence);
-    }
+    const known = this.#sources.get(source);
+    if (known) return known.fence;
+    const { link, selector, sink } = this.#subscription;
+    const scope = new Scope(link, selector, source);
+    const filter = new ScopeFilter(scope, (entry) => sink.put(entry));
+    const fence = new Fence((entry) => filter.put(entry));
+    this.#sources.set(source, { fence, scope, filter });
     return fence;
   }
 
-  async #reviewScopes(): Promise<void> {
-    await Promise.all(Array.from(this.#scopes.values(), ({ filter }) => filter.review()));
-  }
-
-  #failed(error: unknown): false {
-    if (this.#signal.aborted) return false;
-    this.#replay?.tail.close();
-    const staleness = stalenessAfter(error, this.#link, this.#verdicts);
-    if (staleness && this.#link.connected) this.#failureLog.report(staleness.detail ?? natsProblem(error));
-    this.#hasFailed = staleness !== undefined;
-    if (staleness) this.#reportAll(staleness);
-    else this.#report();
-    return false;
-  }
-
-  #reportAll(staleness: Staleness): void {
-    this.#verdicts = allUnsynced(this.#verdicts, staleness);
-    this.#report();
-  }
-
   #report(): boolean {
-    const statuses = Array.from(this.#verdicts, ([source, verdict]) => this.#statusOf(source, verdict));
-    // A source whose records stay was not forgotten: its lease was lost with the bucket.
-    for (const [source, { hasRecords }] of this.#fences) {
-      const isUnlisted = !this.#verdicts.has(source) && !this.#verdicts.has(undefined);
-      if (isUnlisted && hasRecords) statuses.push({ type: "stale", reason: "unanswered", source });
+    const { leaders } = this.#poller;
+    const statuses = Array.from(leaders, ([source, leader]) => {
+      if (!leader.synced) return feedStatus(leader, source);
+      return feedStatus(this.#replay && this.#fence(source).isComplete ? "synced" : "replaying", source);
+    });
+    // An unlisted source whose records remain was not forgotten: its lease was lost with the bucket.
+    for (const [source, { fence }] of this.#sources) {
+      const isUnlisted = !leaders.has(source) && !leaders.has(undefined);
+      if (isUnlisted && fence.hasRecords) statuses.push({ type: "stale", reason: "unanswered", source });
     }
-    if (!this.#signal.aborted) this.#sink.status(statuses);
-    return statuses.every(({ type }) => type === "synced");
+    return this.#poller.report(statuses);
   }
+}
 
-  #statusOf(source: string | undefined, verdict: Verdict): FeedStatus {
-    if (!verdict.synced) return staleStatus(verdict, source);
-    const named = source === undefined ? undefined : { source };
-    return { type: this.#replay && this.#fence(source).isComplete ? "synced" : "replaying", ...named };
-  }
+/** Whether the bus is away or catching up everywhere. A source that is partly down still has changes to pass on. */
+function isRecovering(leaders: LeaderStatuses): boolean {
+  return [...leaders.values()].every((leader) => !leader.synced && RECOVERING.includes(leader.reason));
 }

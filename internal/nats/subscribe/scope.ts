@@ -1,17 +1,17 @@
-// The stream keeps records that no leader serves: until `forget`, or because another program stored them. Nobody keeps
-// those up to date, so they are not passed on.
+// The stream can hold records that no leader serves, because they await `forget` or another program stored them.
+// Nobody keeps such records up to date, so they are not passed on.
 import { MAX_SCOPE_QUESTION, scopeReplySchema } from "../../../api/status.ts";
 import { isWorkspaceName } from "../../../api/subjects.ts";
 import { sharedRun } from "../../async/shared-run.ts";
 import type { Entry, Selector } from "../../runtime/feed.ts";
 import type { Link } from "../connection/link.ts";
-import { STATUS_TIMEOUT_MS, type Verdict } from "./status-feed.ts";
+import { type LeaderStatus, STATUS_TIMEOUT_MS } from "./status-feed.ts";
 
 /** Which workspaces one source serves, as far as one subscription has learnt that from the source's leader. */
 export class Scope {
   readonly #link: Link;
   readonly #selector: Selector;
-  /** Undefined for a subscription to one workspace, whose status already tells. */
+  /** Undefined for a subscription to one workspace, since its status says whether the workspace is served. */
   readonly #source: string | undefined;
   readonly #answers = new Map<string, boolean>();
   readonly #wanted = new Set<string>();
@@ -25,16 +25,16 @@ export class Scope {
     this.#source = source;
   }
 
-  /** A source that the bus no longer lists has no verdict. */
-  hear(verdict: Verdict | undefined): void {
-    this.#hasLeader = verdict?.term !== undefined;
-    if (!verdict || !this.#hasLeader) return;
+  /** `leader` is undefined for a source that the bus no longer lists. */
+  hear(leader: LeaderStatus | undefined): void {
+    this.#hasLeader = leader?.term !== undefined;
+    if (!leader || !this.#hasLeader) return;
     const { workspace } = this.#selector;
-    if (typeof workspace === "string") this.#answers.set(workspace, verdict.synced || verdict.reason !== "not-served");
+    if (typeof workspace === "string") this.#answers.set(workspace, leader.synced || leader.reason !== "not-served");
     // A new leader may have been started with a narrower scope.
-    else if (verdict.term !== this.#term)
+    else if (leader.term !== this.#term)
       for (const [name, isServed] of this.#answers) if (isServed) this.#answers.delete(name);
-    this.#term = verdict.term;
+    this.#term = leader.term;
   }
 
   /** With no leader to ask, a workspace counts as served, so that a new subscriber gets the last stored state. */
@@ -42,9 +42,15 @@ export class Scope {
     return this.#answers.get(workspace) ?? !this.#hasLeader;
   }
 
+  /** Like `serves`, but asks the leader before it says no. */
+  async check(workspace: string): Promise<boolean> {
+    if (!this.serves(workspace)) await this.ask([workspace]).catch(() => {});
+    return this.serves(workspace);
+  }
+
   /** Rejects if the leader does not answer. */
   async ask(workspaces: Iterable<string>): Promise<void> {
-    // The name comes from a message, and one that is too long for a subject would cost the connection.
+    // The source's name comes from a message. If it were too long for a subject, the server would drop the connection.
     if (!this.#hasLeader || this.#source === undefined || !isWorkspaceName(this.#source)) return;
     for (const workspace of workspaces) this.#wanted.add(workspace);
     await this.#askWanted();
@@ -70,7 +76,7 @@ export class ScopeFilter {
   readonly #pass: (entry: Entry) => void;
   /** By workspace and key. */
   readonly #held = new Map<string, Map<string, Entry>>();
-  /** The workspaces of which the subscriber has been given a record. Their gones pass, served or not. */
+  /** The workspaces of which the subscriber has been given a record. Their gone entries always pass, even if unserved. */
   readonly #passed = new Set<string>();
 
   constructor(scope: Scope, pass: (entry: Entry) => void) {
@@ -91,7 +97,7 @@ export class ScopeFilter {
       this.#pass(entry);
     } else {
       this.#held.set(workspace, new Map([[key, entry]]));
-      // If this fails, the subscription's next round asks again.
+      // If this fails, the subscription's next poll asks again.
       this.review([workspace]).catch(() => {});
     }
   }

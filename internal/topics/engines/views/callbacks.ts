@@ -6,14 +6,17 @@ import type { Logger } from "../../../runtime/telemetry.ts";
 import { type HeldMaster, type HeldPod, MASTER_SLOT } from "./table.ts";
 
 interface Seen {
-  /** The last moment at which the registry knew this to be current. */
+  /** The last moment at which the registry knew this engine to be current. */
   readonly lastSeenAt: Date;
 }
 
 export type VllmPod = HeldPod & Seen;
 export type MooncakeMaster = HeldMaster & Seen;
 
-/** One runs at a time, and may be async. A throw retries with backoff, from the newest state; a TerminalError does not. */
+/**
+ * One callback runs at a time, and may be async. If it throws, it is retried with backoff, from the newest state,
+ * unless it threw a TerminalError.
+ */
 export interface EngineCallbacks {
   onAdded?(pod: VllmPod): unknown;
   /** An IP that passes to another pod, or whose ZMQ port changes, is removed and then added. */
@@ -22,7 +25,7 @@ export interface EngineCallbacks {
   onResolutionChanged?(pod: VllmPod): unknown;
   /** The master came, went, or has another pod, IP or port. */
   onMasterChanged?(master: MooncakeMaster | undefined): unknown;
-  /** Told of each failed call. Without it, failures go to the logger. */
+  /** Receives the error of each failed call. Without it, failures go to the logger. */
   onError?(error: unknown): void;
 }
 
@@ -38,7 +41,7 @@ interface Engines {
   master(): MooncakeMaster | undefined;
 }
 
-/** Brings what one set of callbacks has been told into line with the registry, slot by slot. */
+/** Calls one set of callbacks until they have been told what the registry holds. It reconciles each slot separately. */
 export class CallbackRunner {
   readonly #engines: Engines;
   readonly #callbacks: EngineCallbacks;
@@ -94,7 +97,7 @@ export class CallbackRunner {
     this.#toldMaster = master;
   }
 
-  /** A call that fails for good counts as made, so that the addition after a failed removal still comes. */
+  /** A call that throws a TerminalError counts as made, so that `onAdded` still follows a failed `onRemoved`. */
   async #call(callback: () => unknown): Promise<void> {
     try {
       if (!this.#closed) await callback();

@@ -21,23 +21,23 @@ import { EngineTable, MASTER_SLOT } from "./table.ts";
 
 export interface EnginesSnapshot {
   readonly workspace: string;
-  /** Rises with each change. It counts for this registry alone. */
+  /** Rises with each change. It cannot be compared with another registry's version. */
   readonly version: number;
-  /** The present while the registry is synced; otherwise the moment at which it ceased to be. */
+  /** The current time while the registry is synced. Otherwise, the time at which it became stale. */
   readonly refreshedAt: Date;
   /** By pod IP. */
   readonly vllmPods: ReadonlyMap<string, VllmPod>;
   readonly master: MooncakeMaster | undefined;
 }
 
-/** One workspace's engines, kept current. Look-ups cost no request, and go on answering while it is stale. */
+/** One workspace's engines, kept current. Look-ups cost no request, and still answer while the registry is stale. */
 export interface EngineRegistry {
   readonly status: Status;
   snapshot(): EnginesSnapshot;
   pod(podIP: string): VllmPod | undefined;
   /** Undefined unless the pod is known and resolved. */
   transportEndpoint(podIP: string): string | undefined;
-  /** Calls back for each engine that exists, and then for every change, once the registry holds it. */
+  /** Calls back for each engine that exists, and then for every change, once the registry has applied that change. */
   observe(callbacks: EngineCallbacks): EngineSubscription;
   close(): Promise<void>;
 }

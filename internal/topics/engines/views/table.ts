@@ -24,7 +24,7 @@ export class EngineTable {
     return this.#master;
   }
 
-  /** Of pods that share an IP, as on a host's network, the last by name: every subscriber then picks the same. */
+  /** If pods share an IP, as on a host's network, returns the last by name, so that every subscriber picks the same pod. */
   pod(podIP: string): HeldPod | undefined {
     let last: HeldPod | undefined;
     for (const pod of this.#byIP.get(podIP)) if (!last || pod.name > last.name) last = pod;
@@ -35,7 +35,7 @@ export class EngineTable {
     return new Set(Array.from(this.#byName.values(), ({ podIP }) => podIP));
   }
 
-  /** Returns the slots that may differ now. */
+  /** Returns the slots that the change may have altered. */
   apply(change: Change<"engines">): string[] {
     const whole = change.gone || change.truncated ? undefined : frozen(change);
     if (change.kind === "mooncake") {

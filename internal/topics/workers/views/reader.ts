@@ -7,13 +7,13 @@ import { type SnapshotOptions, type WorkersSnapshot, workerSnapshots } from "./s
 /** Endpoints and models always have a component and an endpoint, and never a topic. */
 type EndpointQuery = Partial<Record<"namespace" | "component" | "endpoint", string | undefined>>;
 
-/** Whole workers, and on top of them the single registrations that Dynamo's own discovery deals in. */
+/** Reads whole workers, or their single registrations, which are the unit of Dynamo's own discovery. */
 export interface WorkersReader extends TopicReader<"workers"> {
   endpoints(query?: EndpointQuery): RegistrationReader<"endpoints">;
   models(query?: EndpointQuery): RegistrationReader<"models">;
   eventChannels(query?: RegistrationQuery): RegistrationReader<"eventChannels">;
   eventSources(query?: RegistrationQuery): RegistrationReader<"eventSources">;
-  /** All workers at once: as soon as they are known, even if there are none, and then after each burst of changes. */
+  /** Yields all workers as soon as they are known, even if there are none, and again after each burst of changes. */
   snapshots(options?: SnapshotOptions): AsyncIterableIterator<WorkersSnapshot>;
 }
 

@@ -7,7 +7,7 @@ import { checkEndpointQuery, checkEventQuery } from "../../../reader/options.ts"
 import type { ListOptions, TopicReader, WatchOptions } from "../../../reader/topic-reader.ts";
 import type { WatchItem } from "../../../reader/watch-items.ts";
 
-/** Each field that is given must be equal. `null` asks for a scope that stops short of that field. */
+/** Each field that is given must be equal. `null` selects the registrations that do not have that field. */
 export interface RegistrationQuery {
   namespace?: string | undefined;
   component?: string | null | undefined;
@@ -15,7 +15,7 @@ export interface RegistrationQuery {
   topic?: string | undefined;
 }
 
-/** A registration, and whose it is. `key` is opaque, and the same for as long as the registration keeps its identity. */
+/** A registration and its worker. `key` is opaque, and stays the same while the registration keeps its identity. */
 export type Registered<Kind extends RegistrationKind = RegistrationKind> = Registration<Kind> & {
   key: string;
   workspace: string;
@@ -24,14 +24,14 @@ export type Registered<Kind extends RegistrationKind = RegistrationKind> = Regis
   podUid: string;
 };
 
-/** `added` under a key that is held replaces it. `removed` carries what was last added. */
+/** An `added` with a known key replaces the earlier entry. A `removed` carries the entry that was last added. */
 export type RegistrationItem<Kind extends RegistrationKind = RegistrationKind> =
   { readonly type: "added" | "removed"; readonly entry: Registered<Kind> } | Status;
 
 export interface RegistrationReader<Kind extends RegistrationKind = RegistrationKind> {
   /** Throws a StaleError if the workers cannot be known in time. */
   list(options?: Omit<ListOptions, "contract">): Promise<Registered<Kind>[]>;
-  /** An `added` for each match, then `synced`, then changes. Within one worker's change, removals come first. */
+  /** Yields an `added` for each match, then `synced`, then changes. Within one worker's change, removals come first. */
   watch(options?: Omit<WatchOptions, "contract">): AsyncIterableIterator<RegistrationItem<Kind>>;
 }
 

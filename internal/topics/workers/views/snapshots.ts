@@ -9,22 +9,22 @@ import { checkSnapshotOptions } from "../../../reader/options.ts";
 import { inKeyOrder, type Present, type Subscribe } from "../../../reader/topic-reader.ts";
 import type { Observer } from "../../../runtime/subscription.ts";
 
-/** As in Dynamo 1.0.2. */
+/** Dynamo 1.0.2 uses the same value. */
 const DEFAULT_DEBOUNCE_MS = 500;
 
 export interface SnapshotOptions {
   /** How long to gather changes, counted from the first of them; 500 ms by default. */
   debounceMs?: number | undefined;
-  /** No snapshot says that the bus is away: the last one stands, and this is told. */
+  /** Only this callback reports that the bus is away. Meanwhile the last snapshot stands. */
   onStatus?(status: Status): void;
   signal?: AbortSignal | undefined;
 }
 
 export interface WorkersSnapshot {
-  /** 1, then one more each time. It counts for this iterator alone. */
+  /** Counts the snapshots of this iterator, from 1. */
   readonly sequence: number;
   readonly takenAt: Date;
-  /** By workspace and name. The records are frozen, and one that has not changed is the same object as before. */
+  /** By workspace and name. The records are frozen, and a record that has not changed is the same object as before. */
   readonly workers: readonly Present<"workers">[];
 }
 
@@ -54,13 +54,13 @@ export function workerSnapshots(
 
   async function* snapshots(): AsyncGenerator<WorkersSnapshot, void> {
     await subscription.synced.catch(() => {});
-    for (let sequence = 1; !closed.aborted; sequence++) {
-      shown = new Map(current);
-      yield { sequence, takenAt: new Date(), workers: inKeyOrder(shown.values()) };
-      do {
-        while (isShown() && !closed.aborted) await changed.wait(MAX_TIMER_MS, closed);
-        await pause(debounceMs, closed);
-      } while (isShown() && !closed.aborted);
+    for (let sequence = 0; !closed.aborted; ) {
+      if (sequence === 0 || !isShown()) {
+        shown = new Map(current);
+        yield { sequence: ++sequence, takenAt: new Date(), workers: inKeyOrder(shown.values()) };
+      }
+      while (isShown() && !closed.aborted) await changed.wait(MAX_TIMER_MS, closed);
+      await pause(debounceMs, closed);
     }
   }
   return derive(snapshots(), () => subscription.close());

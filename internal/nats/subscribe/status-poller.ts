@@ -1,0 +1,126 @@
+import { sourceOfUri } from "../../../api/messages.ts";
+import { Glob } from "../../../api/workspaces.ts";
+import { type BackoffPolicy, backoffMs, jitter } from "../../async/backoff.ts";
+import { every } from "../../async/every.ts";
+import { pause } from "../../async/timers.ts";
+import { Wakeup } from "../../async/wakeup.ts";
+import type { FeedSink, FeedStatus, Selector } from "../../runtime/feed.ts";
+import { FailureLog } from "../../runtime/telemetry.ts";
+import { isTurnedAway } from "../connection/errors.ts";
+import { isJetStreamError, jetStreamRefusal } from "../connection/jetstream-errors.ts";
+import { type Link, natsProblem, permissionViolation } from "../connection/link.ts";
+import type { LeaderStatuses, Staleness, StatusFeed } from "./status-feed.ts";
+
+/** A subscriber polls at the longest interval while it is synced. Otherwise it backs off towards that interval. */
+const POLLING: BackoffPolicy = { initialMs: 50, maxMs: 2_000 };
+
+const OTHER_DOMAIN: Staleness = {
+  reason: "repairing",
+  detail: "the bus has a stream, but this connection's JetStream has none: behind a leaf node, give --js-domain",
+};
+
+/** One subscription over NATS, whether plain or in a group. */
+export interface RemoteSubscription {
+  readonly link: Link;
+  readonly askLeaders: StatusFeed;
+  readonly selector: Selector;
+  readonly sink: FeedSink;
+  readonly signal: AbortSignal;
+}
+
+interface PollHandlers {
+  /** Resolves with whether every source is synced. */
+  poll(): Promise<boolean>;
+  /** `poll` has rejected. `isMarkedStale` says whether that has replaced the leaders' statuses. */
+  failed(isMarkedStale: boolean): void;
+  /** The connection is down, and every source has been marked stale. */
+  disconnected(): void;
+}
+
+/** Runs a subscription's polls, and holds the leaders' latest statuses. It marks them stale after a failure. */
+export class StatusPoller {
+  leaders: LeaderStatuses = new Map();
+  readonly failureLog: FailureLog;
+  /** Firing it brings the next poll forward. */
+  readonly wakeup = new Wakeup();
+  readonly #subscription: RemoteSubscription;
+
+  constructor(subscription: RemoteSubscription, activity: string) {
+    this.#subscription = subscription;
+    this.failureLog = new FailureLog(subscription.link.log.child({ topic: subscription.selector.topic }), activity);
+  }
+
+  /** The first poll starts after this has returned, since a feed must not call its sink before then. */
+  start({ poll, failed, disconnected }: PollHandlers): void {
+    const { link, signal } = this.#subscription;
+    link.onConnectivity((connected) => {
+      if (connected) return this.wakeup.fire();
+      this.leaders = allStale(this.leaders, disconnection(link));
+      disconnected();
+    }, signal);
+    let unsynced = 0;
+    const pollOnce = async (): Promise<void> => {
+      const isSynced = await poll().catch((error) => void (signal.aborted || failed(this.#markStale(error))));
+      unsynced = isSynced ? 0 : unsynced + 1;
+      await pause(POLLING.initialMs, signal);
+    };
+    const intervalMs = (): number => (unsynced === 0 ? jitter(POLLING.maxMs) : backoffMs(POLLING, unsynced));
+    queueMicrotask(() => every(intervalMs, pollOnce, { signal, wakeup: this.wakeup }));
+  }
+
+  /** The key in `leaders` of the source that wrote a message. */
+  sourceOf({ sourceUri }: { readonly sourceUri: string }): string | undefined {
+    return this.#subscription.selector.workspace instanceof Glob ? sourceOfUri(sourceUri) : undefined;
+  }
+
+  /**
+   * What to tell the subscriber after an error. Undefined if the leaders' statuses suffice: a missing stream means that
+   * the bus is starting or repairing it, and the next poll deals with a consumer that has come or gone.
+   */
+  stalenessAfter(error: unknown): Staleness | undefined {
+    const { link } = this.#subscription;
+    if (!link.connected) return disconnection(link);
+    if (permissionViolation(error)) return { reason: "forbidden", detail: natsProblem(error), permanent: true };
+    if (isJetStreamError(error, "no-consumer") || isJetStreamError(error, "consumer-exists")) return undefined;
+    if (isJetStreamError(error, "no-stream")) return anySynced(this.leaders) ? OTHER_DOMAIN : undefined;
+    const isRefusal = jetStreamRefusal(error) !== undefined || isTurnedAway(error);
+    return isRefusal ? { reason: "unanswered", detail: natsProblem(error) } : { reason: "unanswered" };
+  }
+
+  /** Passes the statuses to the subscriber, and returns whether all are synced. */
+  report(statuses: readonly FeedStatus[]): boolean {
+    if (!this.#subscription.signal.aborted) this.#subscription.sink.status(statuses);
+    return statuses.every(({ type }) => type === "synced");
+  }
+
+  #markStale(error: unknown): boolean {
+    const staleness = this.stalenessAfter(error);
+    if (!staleness) return false;
+    if (this.#subscription.link.connected) this.failureLog.report(staleness.detail ?? natsProblem(error));
+    this.leaders = allStale(this.leaders, staleness);
+    return true;
+  }
+}
+
+export function anySynced(leaders: LeaderStatuses): boolean {
+  return [...leaders.values()].some(({ synced }) => synced);
+}
+
+/** Marks the same sources stale, whatever their leaders said. */
+export function allStale(leaders: LeaderStatuses, staleness: Staleness): LeaderStatuses {
+  const sources = leaders.size > 0 ? [...leaders.keys()] : [undefined];
+  return new Map(sources.map((source) => [source, { synced: false, ...staleness }]));
+}
+
+/** Leaves out each field that has no value, since subscribers can see the difference. */
+export function feedStatus(state: "synced" | "replaying" | Staleness, source: string | undefined): FeedStatus {
+  const named = source === undefined ? undefined : { source };
+  if (typeof state === "string") return { type: state, ...named };
+  const { reason, detail, permanent } = state;
+  return { type: "stale", reason, ...named, ...(detail && { detail }), ...(permanent && { permanent }) };
+}
+
+function disconnection({ closedBecause, refusedBecause }: Link): Staleness {
+  if (closedBecause) return { reason: "unanswered", detail: closedBecause, permanent: true };
+  return { reason: "unanswered", detail: refusedBecause };
+}
