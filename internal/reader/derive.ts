@@ -1,8 +1,8 @@
 /**
- * Wraps a generator that reads from a subscription, so that `return` calls `close` first. A bare generator would wait
+ * Wraps an iterator that reads from a subscription, so that `return` calls `close` first. A bare generator would wait
  * for the item that it is blocked on, and would leave the subscription open if it had never been started.
  */
-export function derive<Item>(items: AsyncGenerator<Item, void>, close: () => unknown): AsyncIterableIterator<Item> {
+export function derive<Item>(items: AsyncIterator<Item>, close: () => unknown): AsyncIterableIterator<Item> {
   return {
     [Symbol.asyncIterator]() {
       return this;
@@ -10,7 +10,7 @@ export function derive<Item>(items: AsyncGenerator<Item, void>, close: () => unk
     next: () => items.next(),
     async return() {
       await close();
-      return items.return();
+      return items.return?.() ?? { done: true, value: undefined };
     },
   };
 }

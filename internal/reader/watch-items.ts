@@ -1,6 +1,7 @@
 import type { Status } from "../../api/status.ts";
 import type { Change, TopicName } from "../../api/topics.ts";
 import type { Observer, OpenSubscription } from "../runtime/subscription.ts";
+import { derive } from "./derive.ts";
 
 export type WatchItem<Topic extends TopicName = TopicName> =
   { readonly type: "change"; readonly change: Change<Topic> } | Status;
@@ -38,20 +39,12 @@ export function watchItems(
     for (const reader of readers.splice(0)) reader({ done: true, value: undefined });
   });
 
-  return {
-    [Symbol.asyncIterator]() {
-      return this;
-    },
-    next() {
-      if (subscription.signal.aborted) return Promise.resolve({ done: true, value: undefined });
-      const first = waiting.shift();
-      if (!first) return new Promise((reader) => readers.push(reader));
-      first.taken?.();
-      return Promise.resolve({ done: false, value: first.item });
-    },
-    async return() {
-      await subscription.close();
-      return { done: true, value: undefined };
-    },
+  const next = (): Promise<IteratorResult<WatchItem>> => {
+    if (subscription.signal.aborted) return Promise.resolve({ done: true, value: undefined });
+    const first = waiting.shift();
+    if (!first) return new Promise((reader) => readers.push(reader));
+    first.taken?.();
+    return Promise.resolve({ done: false, value: first.item });
   };
+  return derive({ next }, () => subscription.close());
 }

@@ -1,13 +1,16 @@
+import type { Command } from "../../api/commands.ts";
 import { ClosedError, StaleError } from "../../api/errors.ts";
+import type { ContractEvent } from "../../api/resources.ts";
 import { checkWorkspaceName } from "../../api/subjects.ts";
 import { TOPIC_NAMES } from "../../api/topics.ts";
 import { Glob } from "../../api/workspaces.ts";
 import { checkNamesOptions } from "../../internal/reader/options.ts";
 import { type ListOptions, type Subscribe, type TopicReader, topicReader } from "../../internal/reader/topic-reader.ts";
+import type { Feed } from "../../internal/runtime/feed.ts";
 import { QueuedSubscription, type Subscription } from "../../internal/runtime/subscription.ts";
+import type { Logger } from "../../internal/runtime/telemetry.ts";
 import { type EnginesReader, enginesReader } from "../../internal/topics/engines/views/reader.ts";
 import { type WorkersReader, workersReader } from "../../internal/topics/workers/views/reader.ts";
-import type { Backend } from "./backend.ts";
 import { type EventWriter, eventWriter } from "./event-writer.ts";
 
 interface Topics {
@@ -38,6 +41,15 @@ export interface BusClient {
   workspaces(glob: string): Workspaces;
   /** Closes every subscription too. Afterwards, nothing keeps the process alive. */
   close(): Promise<void>;
+}
+
+/** All that differs between a workspace in this process and one over NATS. */
+export interface Backend {
+  readonly feed: Feed;
+  /** Resolves with the event as written, or with nothing after a delete. Rejects with a CommandError. */
+  command(workspace: string, command: Command): Promise<ContractEvent | undefined>;
+  joinGroup(group: string, ...subscription: Parameters<Subscribe>): ReturnType<Subscribe>;
+  readonly log: Logger;
 }
 
 /** Builds the public interface on a backend. Its `close` ends the subscriptions, and leaves the backend to its owner. */

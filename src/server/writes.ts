@@ -3,7 +3,7 @@ import { CommandError } from "../../api/errors.ts";
 import type { KubeSource } from "../../internal/kube/kube-source.ts";
 import { writeEvent } from "../../internal/kube/writes.ts";
 import { answerCommands } from "../../internal/nats/commands/service.ts";
-import type { Backend } from "../client/backend.ts";
+import type { Backend } from "../client/workspaces.ts";
 import type { LeaderContext } from "./leader-context.ts";
 
 /** Embedded writes. They take the form that they would have on the wire, and so meet the same checks. */

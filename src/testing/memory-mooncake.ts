@@ -24,10 +24,8 @@ export class MemoryMooncake {
   }
 
   setSegments(workspace: string, segments: readonly string[]): void {
-    this.#segments.set(
-      workspace,
-      segments.map((name) => ({ name: name.trim() })),
-    );
+    const listed = segments.map((name) => ({ name: name.trim() }));
+    this.#segments.set(workspace, listed);
     this.#answer([...this.#pods.values()].filter((pod) => pod.workspace === workspace));
   }
 

@@ -6,19 +6,16 @@ import { LabelSelector } from "../../internal/runtime/label-selector.ts";
 import type { Health, Query, Source, Watch, WatchSink } from "../../internal/runtime/source.ts";
 import { formatTime } from "../../internal/topics/cache/status/go-text.ts";
 
-/** An object as an API server would return it. */
-export interface StoredObject {
-  apiVersion: string;
-  kind: string;
-  metadata: ObjectMeta;
-  [field: string]: unknown;
-}
-
 interface Draft {
   apiVersion: string;
   kind: string;
   metadata: Partial<ObjectMeta> & { name: string };
   [field: string]: unknown;
+}
+
+/** An object as an API server would return it. */
+export interface StoredObject extends Draft {
+  metadata: ObjectMeta;
 }
 
 export type OutageReason = Extract<Health, { ready: false }>["reason"];
@@ -79,11 +76,8 @@ export class MemorySource implements Source {
   put(workspace: string, draft: Draft, admit?: (object: StoredObject) => void): StoredObject {
     const held = this.get(workspace, draft.kind, draft.metadata.name);
     const before = (draft.metadata.uid ?? held?.metadata.uid) === held?.metadata.uid ? held : undefined;
-    const {
-      uid = randomUUID(),
-      creationTimestamp = now(),
-      deletionTimestamp,
-    } = { ...draft.metadata, ...before?.metadata };
+    const immutable = { ...draft.metadata, ...before?.metadata };
+    const { uid = randomUUID(), creationTimestamp = now(), deletionTimestamp } = immutable;
     const { generation = 0, resourceVersion } = before?.metadata ?? {};
     const namespace = workspace.split("/").slice(1).at(-1);
     const owned = { namespace, uid, creationTimestamp, deletionTimestamp, generation, resourceVersion };

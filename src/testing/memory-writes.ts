@@ -52,10 +52,8 @@ export class MemoryWrites {
         const owners = event.metadata.ownerReferences ?? [];
         if (owners.some(({ uid }) => uid === body.contract.uid)) return event;
         const contract = { apiVersion: CONTRACT_API_VERSION, kind: COMPUTE_CONTRACTS.kind, ...body.contract };
-        return this.#source.put(workspace, {
-          ...event,
-          metadata: { ...event.metadata, ownerReferences: [...owners, contract] },
-        });
+        const metadata = { ...event.metadata, ownerReferences: [...owners, contract] };
+        return this.#source.put(workspace, { ...event, metadata });
       }
       case "set-status": {
         const event = existing(current, body);
@@ -69,13 +67,8 @@ export class MemoryWrites {
     const own = this.#ownLabels.get(current?.metadata.uid ?? "") ?? [];
     const ofOthers = Object.entries(current?.metadata.labels ?? {}).filter(([key]) => !own.includes(key));
     const metadata = { ...current?.metadata, name, labels: { ...Object.fromEntries(ofOthers), ...labels } };
-    const event = this.#source.put(workspace, {
-      apiVersion: CONTRACT_API_VERSION,
-      kind: KIND,
-      ...current,
-      metadata,
-      spec,
-    });
+    const draft = { apiVersion: CONTRACT_API_VERSION, kind: KIND, ...current, metadata, spec };
+    const event = this.#source.put(workspace, draft);
     this.#ownLabels.set(event.metadata.uid, Object.keys(labels));
     return event;
   }

@@ -5,6 +5,7 @@ import { connect, wsconnect } from "@nats-io/transport-node";
 import { expect, test } from "vitest";
 import { WebSocket } from "ws";
 import { isNotEnabledError, sendRaw, serverDomain, sizeOf } from "../../internal/nats/connection/nats-internals.ts";
+import { natsWith } from "../jetstream/harness.ts";
 import { closedAfter, eventually, freePort, privateNats, ROOT } from "../support/index.ts";
 import { linked, mutualTls } from "./servers.ts";
 
@@ -63,7 +64,7 @@ test("nats.js still sends raw bytes, and gives a message's size", async () => {
 });
 
 test("nats.js still keeps the server's domain, and names the error of a write that no stream takes", async () => {
-  const { link } = await linked({ servers: (await privateNats({ config: "jetstream { domain: hub }" })).url });
+  const { link } = await linked({ servers: (await natsWith("domain: hub")).url });
   expect(serverDomain(link.connection)).toBe("hub");
   await expect(link.jetstream.publish("no.stream")).rejects.toSatisfy(isNotEnabledError);
 });

@@ -4,6 +4,7 @@ import { readFileSync } from "node:fs";
 import { createSecureContext, type SecureContext } from "node:tls";
 import { type Authenticator, nkeyAuthenticator, nkeys } from "@nats-io/transport-node";
 import { z } from "zod";
+import { readJson } from "../../../api/check.ts";
 import { codeOf, UsageError } from "../../../api/errors.ts";
 import type { NatsOptions } from "./options.ts";
 import type { NatsServer } from "./server-urls.ts";
@@ -58,7 +59,7 @@ function readKey({ creds, nkey }: NatsOptions): { jwt?: string; expires?: Date; 
   if (!creds) return nkey ? { seed: readSeed(nkey) } : {};
   const text = readText(creds, "credentials");
   const [jwt, encoded = ""] = JWT.exec(text) ?? [];
-  const payload = parsePayload(encoded);
+  const payload = readJson(jwtPayload, Buffer.from(encoded, "base64url").toString());
   const ownSeed = seedIn(text);
   if (ownSeed && nkey) throw new UsageError("the NATS credentials file has a seed of its own: give creds or nkey");
   const seed = nkey ? readSeed(nkey) : ownSeed;
@@ -69,14 +70,6 @@ function readKey({ creds, nkey }: NatsOptions): { jwt?: string; expires?: Date; 
     );
   }
   return { jwt, seed, expires: payload.exp ? new Date(payload.exp * 1_000) : undefined };
-}
-
-function parsePayload(encoded: string): z.infer<typeof jwtPayload> | undefined {
-  try {
-    return jwtPayload.parse(JSON.parse(Buffer.from(encoded, "base64url").toString()));
-  } catch {
-    return undefined;
-  }
 }
 
 function readSeed(nkey: string): Uint8Array {

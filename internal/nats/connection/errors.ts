@@ -32,14 +32,10 @@ const SERVER_ERRORS: readonly (readonly [said: RegExp, meaning: string, Failure?
   [/throttling/i, "is throttling new TLS connections: wait, or raise its connection_rate_limit"],
 ];
 
-/** The error and its causes, outermost first. nats.js wraps some of the server's errors in errors of its own. */
-export function causesOf(error: unknown): Error[] {
-  return error instanceof Error ? [error, ...causesOf(error.cause)] : [];
-}
-
-/** When NATS refuses the subscription to the inbox, each request fails with that refusal as its cause. */
-export function isTurnedAway(error: unknown): boolean {
-  return causesOf(error).some((cause) => cause instanceof TurnedAwayError);
+/** Finds an error of this class among `error` and its causes. nats.js wraps what the server reports in errors of its own. */
+export function causeOf<Cause>(error: unknown, Kind: new (...args: never[]) => Cause): Cause | undefined {
+  if (error instanceof Kind) return error;
+  return error instanceof Error ? causeOf(error.cause, Kind) : undefined;
 }
 
 export function natsAt({ address }: NatsServer, problem: string, Failure = ConnectionError): ConnectionError {

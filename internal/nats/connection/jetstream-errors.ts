@@ -2,7 +2,7 @@ import { JetStreamApiError } from "@nats-io/jetstream";
 import { NoRespondersError } from "@nats-io/transport-node";
 import { z } from "zod";
 import { ContractBusError } from "../../../api/errors.ts";
-import { causesOf } from "./errors.ts";
+import { causeOf } from "./errors.ts";
 import { isNotEnabledError } from "./nats-internals.ts";
 
 const CODES = {
@@ -53,31 +53,26 @@ export class DamageError extends ContractBusError {}
 /** A consumer refused a pull request that exceeds one of its limits. */
 export class PullRefusedError extends ContractBusError {}
 
-function apiErrorOf(error: unknown): JetStreamApiError | undefined {
-  return causesOf(error).find((cause) => cause instanceof JetStreamApiError);
-}
-
 export function isJetStreamCode(code: number | undefined, kind: keyof typeof CODES): boolean {
   return code !== undefined && CODES[kind].includes(code);
 }
 
 export function isJetStreamError(error: unknown, kind: keyof typeof CODES): boolean {
-  return isJetStreamCode(apiErrorOf(error)?.code, kind);
+  return isJetStreamCode(causeOf(error, JetStreamApiError)?.code, kind);
 }
 
 export function isJetStreamLimit(error: unknown): boolean {
-  return (apiErrorOf(error)?.code ?? 0) in LIMITS;
+  return (causeOf(error, JetStreamApiError)?.code ?? 0) in LIMITS;
 }
 
 /** Says what JetStream refused, and the remedy. Returns undefined for any other error, such as a timeout. */
 export function jetStreamRefusal(error: unknown): string | undefined {
   if (error instanceof PullRefusedError) return error.message;
-  const refusal = apiErrorOf(error);
+  const refusal = causeOf(error, JetStreamApiError);
   if (refusal)
     return [`JetStream refused a request (${refusal.message})`, LIMITS[refusal.code] ?? []].flat().join(": ");
-  const causes = causesOf(error);
-  const subject = causes.find((cause) => cause instanceof NoRespondersError)?.subject;
-  if (!subject?.startsWith("$JS.") && !causes.some(isNotEnabledError)) return undefined;
+  const subject = causeOf(error, NoRespondersError)?.subject;
+  if (!subject?.startsWith("$JS.") && !isNotEnabledError(error)) return undefined;
   if (subject !== undefined && !subject.startsWith("$JS.")) {
     return (
       `no stream takes a write to ${subject}: if that lasts, check that the stream has a leader, ` +

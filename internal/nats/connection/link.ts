@@ -12,7 +12,7 @@ import { apiPrefixOf, type Subjects } from "../../../api/subjects.ts";
 import { settledWithin } from "../../async/timers.ts";
 import type { Logger } from "../../runtime/telemetry.ts";
 import type { Dialer } from "./dialer.ts";
-import { causesOf } from "./errors.ts";
+import { causeOf } from "./errors.ts";
 import { apiErrorSchema, jetStreamRefusal } from "./jetstream-errors.ts";
 import { serverDomain } from "./nats-internals.ts";
 import type { NatsOptions } from "./options.ts";
@@ -21,8 +21,6 @@ export const API_TIMEOUT_MS = 5_000;
 const FLUSH_TIMEOUT_MS = 1_000;
 
 const replySchema = z.looseObject({ error: apiErrorSchema });
-
-type LinkOptions = Pick<NatsOptions, "inboxPrefix" | "jsDomain">;
 
 /** One connection to one bus. */
 export class Link {
@@ -34,18 +32,13 @@ export class Link {
   readonly jsDomain: string | undefined;
   readonly #listeners = new Set<(connected: boolean) => void>();
   readonly #refusalListeners = new Set<(refusal: Error) => void>();
-  readonly #dialer: Pick<Dialer, "problem" | "refusal">;
+  readonly #dialer: Dialer;
   readonly #inboxPrefix: string | undefined;
   #connected = true;
   #closedBecause: string | undefined;
 
-  constructor(
-    connection: NatsConnection,
-    subjects: Subjects,
-    log: Logger,
-    { inboxPrefix, jsDomain }: LinkOptions,
-    dialer: Pick<Dialer, "problem" | "refusal">,
-  ) {
+  constructor(connection: NatsConnection, subjects: Subjects, log: Logger, options: NatsOptions, dialer: Dialer) {
+    const { inboxPrefix, jsDomain } = options;
     this.#inboxPrefix = inboxPrefix;
     this.#dialer = dialer;
     this.jsDomain = jsDomain;
@@ -150,7 +143,7 @@ export class Link {
 
 /** The violation behind an error, if NATS permissions caused it. */
 export function permissionViolation(error: unknown): PermissionViolationError | undefined {
-  return causesOf(error).find((cause) => cause instanceof PermissionViolationError);
+  return causeOf(error, PermissionViolationError);
 }
 
 /** An error's text without the random names in it, so that one fault reads the same at each retry. */

@@ -41,8 +41,8 @@ export function serverDomain({ info }: NatsConnection): string | undefined {
 }
 
 /** nats.js throws this error, whose class it does not export, when nothing listens for a JetStream request or write. */
-export function isNotEnabledError({ name }: Error): boolean {
-  return name === "JetStreamNotEnabled";
+export function isNotEnabledError(error: unknown): boolean {
+  return error instanceof Error && (error.name === "JetStreamNotEnabled" || isNotEnabledError(error.cause));
 }
 
 /** Adds bytes of the NATS protocol to the connection's send buffer, unchecked. */
@@ -260,12 +260,5 @@ function pong(): Deferred<void> {
 
 /** Makes the part of a transport that nats.js uses when it does not dial. */
 function transportOver(send: Transport["send"]): Transport {
-  const transport: Partial<Transport> = {
-    lang: "nats.js",
-    version: VERSION,
-    send,
-    isEncrypted: () => false,
-    close: async () => {},
-  };
-  return transport as Transport;
+  return { lang: "nats.js", version: VERSION, send, isEncrypted: () => false, close: async () => {} } as Transport;
 }

@@ -1,25 +1,13 @@
+import type { ServerInfo } from "@nats-io/transport-node";
 import { UsageError } from "../../../api/errors.ts";
 import type { Link } from "./link.ts";
 
-interface UnsafeRange {
-  readonly from: string;
-  /** The first version that is safe again. */
-  readonly fixedIn: string;
-  readonly replicatedOnly: boolean;
-  readonly fault: string;
-}
-
-const UNSAFE: readonly UnsafeRange[] = [
+/** `fixedIn` is the first version that is safe again. */
+const UNSAFE = [
   { from: "0.0.0", fixedIn: "2.9.21", replicatedOnly: true, fault: "two writers can both win a compare-and-set" },
   { from: "0.0.0", fixedIn: "2.9.10", replicatedOnly: false, fault: "pull consumers lack what subscribers need" },
   { from: "2.10.20", fixedIn: "2.10.23", replicatedOnly: true, fault: "a crash can lose a whole stream" },
 ];
-
-export interface ServerFacts {
-  readonly version: string;
-  readonly jetstream?: boolean;
-  readonly cluster?: string;
-}
 
 /** Checks the connected server, unless the stream is in another domain. JetStream does not give that domain's version. */
 export function checkServerOf({ connection, isInDomain }: Link, replicas: number): void {
@@ -27,7 +15,7 @@ export function checkServerOf({ connection, isInDomain }: Link, replicas: number
 }
 
 /** Throws a UsageError that names what is needed. */
-export function checkServer(server: ServerFacts | undefined, replicas: number): void {
+export function checkServer(server: ServerInfo | undefined, replicas: number): void {
   if (!server) return;
   const { version, jetstream, cluster } = server;
   if (!jetstream && !cluster) throw new UsageError("this nats-server has JetStream off: start it with -js");

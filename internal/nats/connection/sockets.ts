@@ -4,6 +4,7 @@ import { connect, isIP, type Socket } from "node:net";
 import type { Duplex } from "node:stream";
 import { connect as connectTls, type SecureContext } from "node:tls";
 import { z } from "zod";
+import { readJson } from "../../../api/check.ts";
 import { ConnectionError, codeOf } from "../../../api/errors.ts";
 import { dialError, natsAt, RefusedError, serverError } from "./errors.ts";
 import type { NatsServer } from "./server-urls.ts";
@@ -131,12 +132,9 @@ async function readGreeting(
   const text = greeting.toString();
   const [, refusal] = /^-ERR (.*)/m.exec(text) ?? [];
   if (refusal !== undefined) throw serverError(server, refusal);
-  try {
-    const offer = tlsOffer.parse(JSON.parse(/^INFO\s+(.*)\r\n/i.exec(text)?.[1] ?? ""));
-    return { greeting, offersTls: Boolean(offer.tls_required || offer.tls_available) };
-  } catch {
-    throw new ConnectionError(`the server at ${server.address} does not greet as NATS does: check the port`);
-  }
+  const offer = readJson(tlsOffer, /^INFO\s+(.*)\r\n/i.exec(text)?.[1]);
+  if (!offer) throw new ConnectionError(`the server at ${server.address} does not greet as NATS does: check the port`);
+  return { greeting, offersTls: Boolean(offer.tls_required || offer.tls_available) };
 }
 
 /** Destroys the stream when the route's signal aborts. Its errors reach whoever reads it, and never crash the process. */

@@ -30,10 +30,10 @@ export interface GroupSummary {
 export async function listGroups(link: Link, warn?: (remark: string) => void): Promise<GroupSummary[]> {
   const { consumers, unanswered } = await listConsumers(link);
   if (unanswered.length > 0) warn?.(`groups may be missing, since ${UNANSWERED_ADVICE}`);
-  const summaries = consumers.flatMap((info): GroupSummary[] => {
+  const summaries = consumers.flatMap((info): GroupSummary | [] => {
     const metadata = metadataOf(info);
     if (!metadata) return [];
-    const summary = {
+    return {
       group: metadata.group,
       workspace: metadata.workspace,
       topic: metadata.topic,
@@ -47,7 +47,6 @@ export async function listGroups(link: Link, warn?: (remark: string) => void): P
       ackFloorSequence: info.ack_floor.stream_seq,
       lapsed: metadata.lapsed ?? false,
     };
-    return [summary];
   });
   return summaries.sort((a, b) => a.workspace.localeCompare(b.workspace) || a.group.localeCompare(b.group));
 }

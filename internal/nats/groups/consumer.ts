@@ -9,6 +9,7 @@ import { Glob } from "../../../api/workspaces.ts";
 import type { Selector } from "../../runtime/feed.ts";
 import { unless } from "../connection/jetstream-errors.ts";
 import { API_TIMEOUT_MS, type Link, permissionViolation } from "../connection/link.ts";
+import { filterOf } from "../subscribe/status-poller.ts";
 
 /** How long the records of a member that has fallen silent wait before they go to another member. */
 export const ACK_WAIT_MS = 10_000;
@@ -61,10 +62,9 @@ export class GroupConsumer {
 
   constructor(link: Link, group: string, selector: Selector, groupKey = "") {
     const { workspace, topic } = selector;
-    const isGlob = workspace instanceof Glob;
     this.#link = link;
-    this.#filter = link.subjects.stateFilter({ ...selector, workspace: isGlob ? undefined : workspace });
-    this.#identity = { group, workspace: isGlob ? workspace.pattern : workspace, topic };
+    this.#filter = filterOf(link, selector);
+    this.#identity = { group, workspace: workspace instanceof Glob ? workspace.pattern : workspace, topic };
     const naming = [this.#filter, this.#identity.workspace, group].join("\n");
     this.name = createHmac("sha256", groupKey).update(naming).digest("hex").slice(0, 32);
   }

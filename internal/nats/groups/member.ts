@@ -89,11 +89,9 @@ class Member {
     void every(intervalMs, () => inFlight.keepAll(), options).then(() => inFlight.giveBackUnstarted());
   }
 
-  /** Returns the state before the event. */
   #step(source: string | undefined, event: SourceEvent): SourceState {
-    const state = this.#states.get(source) ?? UNKNOWN;
-    const next = step(state, event);
-    if (next !== state) this.#states.set(source, next);
+    const state = step(this.#states.get(source) ?? UNKNOWN, event);
+    if (state !== UNKNOWN) this.#states.set(source, state);
     return state;
   }
 

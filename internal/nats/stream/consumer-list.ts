@@ -17,6 +17,8 @@ const pageSchema = z.object({
   missing: z.array(z.string()).nullish(),
 });
 
+type ByName = Map<string, ConsumerInfo | undefined>;
+
 export interface ConsumerList {
   readonly consumers: readonly ConsumerInfo[];
   /** The names of consumers that exist, but whose node of the cluster gave no answer. */
@@ -28,7 +30,7 @@ export interface ConsumerList {
  * shifts the later pages. A page therefore counts only if it shares a name with the pages before it.
  */
 export async function listConsumers(link: Link): Promise<ConsumerList> {
-  const found = new Map<string, ConsumerInfo | undefined>();
+  const found: ByName = new Map();
   let offset = 0;
   let stepsBack = 0;
   while (true) {
@@ -59,12 +61,9 @@ export async function evictNewestSubscriber(link: Link): Promise<void> {
 }
 
 /** The page's `total` is not used, since a cluster on nats-server 2.9 gives the size of the page there. */
-async function readPage(
-  link: Link,
-  offset: number,
-): Promise<{ page: Map<string, ConsumerInfo | undefined>; limit: number }> {
+async function readPage(link: Link, offset: number): Promise<{ page: ByName; limit: number }> {
   const reply = pageSchema.parse(await link.call(`CONSUMER.LIST.${link.subjects.stream}`, { offset }));
-  const page = new Map<string, ConsumerInfo | undefined>();
+  const page: ByName = new Map();
   // A consumer on a dead node has an entry with no name, and its name is under `missing`.
   for (const info of reply.consumers ?? []) if (info?.name) page.set(info.name, info as unknown as ConsumerInfo);
   for (const name of reply.missing ?? []) page.set(name, undefined);
@@ -72,7 +71,7 @@ async function readPage(
 }
 
 /** A consumer that was deleted during the list gives no answer either. A request by name tells the two cases apart. */
-async function askUnanswered(link: Link, found: ReadonlyMap<string, ConsumerInfo | undefined>): Promise<ConsumerList> {
+async function askUnanswered(link: Link, found: ByName): Promise<ConsumerList> {
   const manager = await link.manager;
   const unanswered: string[] = [];
   const ask = (name: string): Promise<ConsumerInfo | undefined> =>

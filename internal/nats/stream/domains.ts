@@ -40,10 +40,8 @@ async function countStreams({ connection, subjects }: Link, enough: number): Pro
   harmless.set("Nats-Expected-Stream", "none");
   let count = 0;
   try {
-    for await (const reply of await connection.requestMany(subjects.epoch, "", {
-      headers: harmless,
-      maxWait: ANSWER_MS,
-    })) {
+    const replies = await connection.requestMany(subjects.epoch, "", { headers: harmless, maxWait: ANSWER_MS });
+    for await (const reply of replies) {
       if (reply.string().includes(`"stream":"${subjects.stream}"`) && ++count === enough) break;
     }
   } catch (error) {

@@ -26,7 +26,7 @@ const readers = new WeakMap<Link, number>();
 interface PullHandlers {
   receive(delivery: Delivery): void;
   /** The latest request is used up, has expired or was lost, or else has failed with `error`. */
-  ended(error?: Error): void;
+  ended(error?: Error, hasDelivered?: boolean): void;
   /** NATS or the consumer refuses the requests, so asking again will not help. */
   refused(refusal: Error): void;
 }
@@ -47,11 +47,6 @@ class PullRequests {
     this.#handlers = handlers;
     onDenied(link, this.#subject, signal, handlers.refused);
     signal.addEventListener("abort", () => clearTimeout(this.#timer));
-  }
-
-  /** Whether a message has arrived since the latest request was sent. */
-  get hasDelivered(): boolean {
-    return this.#latest.messages > 0;
   }
 
   send(reply: string, { expiresMs, graceMs }: typeof BATCH_TIMING, wanted: number, maxBytes?: number): void {
@@ -85,7 +80,7 @@ class PullRequests {
         const problem = `JetStream refused a pull (${description}): raise that limit of the consumer`;
         handlers.refused(new PullRefusedError(problem));
       } else if (code === STATUS_EXPIRED) handlers.ended();
-      else handlers.ended(new ContractBusError(`a pull failed (${code} ${description})`));
+      else handlers.ended(new ContractBusError(`a pull failed (${code} ${description})`), latest.messages > 0);
     }
   }
 }
@@ -136,7 +131,8 @@ export function readAhead(
     const wanted = Math.min(Math.max(share, MESSAGES.atLeast), MESSAGES.atMost);
     requests.send(`${inbox}.${++sent}`, READ_AHEAD_TIMING, wanted, maxBytes);
   };
-  const ended = (error?: Error): void => (error && !requests.hasDelivered ? requests.endIn(RETRY_MS) : pull());
+  const ended = (error?: Error, hasDelivered?: boolean): void =>
+    error && !hasDelivered ? requests.endIn(RETRY_MS) : pull();
   const requests: PullRequests = new PullRequests(link, consumer, { receive, ended, refused }, signal);
   listen(link, `${inbox}.*`, signal, (message) => requests.handle(message), refused);
   readers.set(link, (readers.get(link) ?? 0) + 1);

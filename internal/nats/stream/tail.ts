@@ -166,11 +166,8 @@ export class Tail {
       num_replicas: 1,
     };
     // A stream with a shorter limit on idle consumers refuses this threshold, and the stream's limit then applies.
-    const info = await unless(
-      "inactive-too-long",
-      manager.consumers.add(stream, { ...config, inactive_threshold: nanos(INACTIVE_MS) }),
-    );
-    return info ?? manager.consumers.add(stream, config);
+    const preferred = manager.consumers.add(stream, { ...config, inactive_threshold: nanos(INACTIVE_MS) });
+    return (await unless("inactive-too-long", preferred)) ?? manager.consumers.add(stream, config);
   }
 
   /** Deletes the consumer without waiting for an answer, since a consumer that is left behind expires. */

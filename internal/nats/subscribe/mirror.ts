@@ -1,5 +1,4 @@
 import type { StaleReason } from "../../../api/status.ts";
-import { Glob } from "../../../api/workspaces.ts";
 import { type Feed, selectsWorkspace } from "../../runtime/feed.ts";
 import type { Link } from "../connection/link.ts";
 import { DecodedMessage } from "../stream/decoder.ts";
@@ -8,7 +7,7 @@ import { Tail } from "../stream/tail.ts";
 import { Fence } from "./fence.ts";
 import { Scope, ScopeFilter } from "./scope.ts";
 import { type LeaderStatuses, statusFeed } from "./status-feed.ts";
-import { anySynced, feedStatus, type RemoteSubscription, StatusPoller } from "./status-poller.ts";
+import { anySynced, feedStatus, filterOf, type RemoteSubscription, StatusPoller } from "./status-poller.ts";
 
 const RECOVERING: readonly StaleReason[] = ["unanswered", "starting", "repairing"];
 
@@ -44,11 +43,9 @@ class Mirror {
   #hasFailed = false;
 
   constructor(subscription: RemoteSubscription) {
-    const { link, selector } = subscription;
-    const workspace = selector.workspace instanceof Glob ? undefined : selector.workspace;
     this.#subscription = subscription;
     this.#poller = new StatusPoller(subscription, "reading the stream");
-    this.#filter = link.subjects.stateFilter({ ...selector, workspace });
+    this.#filter = filterOf(subscription.link, subscription.selector);
   }
 
   start(): void {

@@ -2,7 +2,7 @@ import { headers, type MsgHdrs } from "@nats-io/transport-node";
 import { STATUS_HEADERS, type Status, statusReplySchema } from "../../../api/status.ts";
 import { Glob } from "../../../api/workspaces.ts";
 import type { Selector } from "../../runtime/feed.ts";
-import { isTurnedAway } from "../connection/errors.ts";
+import { causeOf, TurnedAwayError } from "../connection/errors.ts";
 import { type Link, permissionViolation } from "../connection/link.ts";
 import { LeaseBucket } from "../election/lease-bucket.ts";
 
@@ -72,7 +72,8 @@ async function ask({ connection }: Link, subject: string, question: MsgHdrs | un
     const leader = { ...status, term, last, hasTurn: turn ? turn === "now" : undefined };
     return leader.synced ? { ...leader, sequence: Number(reply.headers?.get(STATUS_HEADERS.sequence)) } : leader;
   } catch (error) {
-    if (permissionViolation(error) || isTurnedAway(error)) throw error;
+    // When NATS refuses the subscription to the inbox, each request fails with that refusal as its cause.
+    if (permissionViolation(error) || causeOf(error, TurnedAwayError)) throw error;
     return UNANSWERED;
   }
 }

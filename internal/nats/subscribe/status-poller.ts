@@ -6,7 +6,7 @@ import { pause } from "../../async/timers.ts";
 import { Wakeup } from "../../async/wakeup.ts";
 import type { FeedSink, FeedStatus, Selector } from "../../runtime/feed.ts";
 import { FailureLog } from "../../runtime/telemetry.ts";
-import { isTurnedAway } from "../connection/errors.ts";
+import { causeOf, TurnedAwayError } from "../connection/errors.ts";
 import { isJetStreamError, jetStreamRefusal } from "../connection/jetstream-errors.ts";
 import { type Link, natsProblem, permissionViolation } from "../connection/link.ts";
 import type { LeaderStatuses, Staleness, StatusFeed } from "./status-feed.ts";
@@ -83,7 +83,7 @@ export class StatusPoller {
     if (permissionViolation(error)) return { reason: "forbidden", detail: natsProblem(error), permanent: true };
     if (isJetStreamError(error, "no-consumer") || isJetStreamError(error, "consumer-exists")) return undefined;
     if (isJetStreamError(error, "no-stream")) return anySynced(this.leaders) ? OTHER_DOMAIN : undefined;
-    const isRefusal = jetStreamRefusal(error) !== undefined || isTurnedAway(error);
+    const isRefusal = jetStreamRefusal(error) !== undefined || causeOf(error, TurnedAwayError);
     return isRefusal ? { reason: "unanswered", detail: natsProblem(error) } : { reason: "unanswered" };
   }
 
@@ -100,6 +100,11 @@ export class StatusPoller {
     this.leaders = allStale(this.leaders, staleness);
     return true;
   }
+}
+
+/** The subject filter of a subscription's consumer. A subject cannot express a glob, so the subscriber applies that. */
+export function filterOf({ subjects }: Link, { workspace, ...selector }: Selector): string {
+  return subjects.stateFilter({ ...selector, workspace: workspace instanceof Glob ? undefined : workspace });
 }
 
 export function anySynced(leaders: LeaderStatuses): boolean {

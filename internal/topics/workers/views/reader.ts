@@ -1,4 +1,3 @@
-import type { RegistrationKind } from "../../../../api/workers.ts";
 import type { Glob } from "../../../../api/workspaces.ts";
 import { type Subscribe, type TopicReader, topicReader } from "../../../reader/topic-reader.ts";
 import { type RegistrationQuery, type RegistrationReader, registrationReader } from "./registrations.ts";
@@ -19,16 +18,12 @@ export interface WorkersReader extends TopicReader<"workers"> {
 
 export function workersReader(subscribe: Subscribe, workspace: string | Glob): WorkersReader {
   const reader = topicReader(subscribe, workspace, "workers");
-  const of =
-    <Kind extends RegistrationKind>(kind: Kind) =>
-    (query: RegistrationQuery = {}): RegistrationReader<Kind> =>
-      registrationReader(reader, kind, query);
   return {
     ...reader,
-    endpoints: of("endpoints"),
-    models: of("models"),
-    eventChannels: of("eventChannels"),
-    eventSources: of("eventSources"),
+    endpoints: (query = {}) => registrationReader(reader, "endpoints", query),
+    models: (query = {}) => registrationReader(reader, "models", query),
+    eventChannels: (query = {}) => registrationReader(reader, "eventChannels", query),
+    eventSources: (query = {}) => registrationReader(reader, "eventSources", query),
     snapshots: (options = {}) => workerSnapshots(subscribe, workspace, options),
   };
 }

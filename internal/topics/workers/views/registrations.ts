@@ -64,11 +64,8 @@ export function registrationReader<Kind extends RegistrationKind>(
 
 function matcher(kind: RegistrationKind, query: RegistrationQuery): (registration: RegistrationQuery) => boolean {
   (kind.startsWith("event") ? checkEventQuery : checkEndpointQuery)(query);
-  const wanted = Object.entries(query).filter(([, value]) => value !== undefined) as [
-    keyof RegistrationQuery,
-    unknown,
-  ][];
-  return (registration) => wanted.every(([field, value]) => (registration[field] ?? null) === value);
+  const wanted = Object.entries(query).filter(([, value]) => value !== undefined);
+  return (registration) => wanted.every(([field, value]) => (Reflect.get(registration, field) ?? null) === value);
 }
 
 async function* differences<Kind extends RegistrationKind>(

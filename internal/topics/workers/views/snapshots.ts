@@ -28,8 +28,6 @@ export interface WorkersSnapshot {
   readonly workers: readonly Present<"workers">[];
 }
 
-type Records = Map<string, Present<"workers">>;
-
 export function workerSnapshots(
   subscribe: Subscribe,
   workspace: string | Glob,
@@ -37,9 +35,9 @@ export function workerSnapshots(
 ): AsyncIterableIterator<WorkersSnapshot> {
   checkSnapshotOptions(options);
   const { debounceMs = DEFAULT_DEBOUNCE_MS, onStatus, signal } = options;
-  const current: Records = new Map();
+  const current = new Map<string, Present<"workers">>();
   const changed = new Wakeup();
-  let shown: Records = new Map();
+  let shown = new Map(current);
 
   const observer: Observer<"workers"> = (change) => {
     const last = shown.get(change.key);
