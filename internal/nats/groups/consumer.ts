@@ -1,5 +1,5 @@
 import { createHmac } from "node:crypto";
-import { setImmediate as nextTick } from "node:timers/promises";
+import { setImmediate } from "node:timers/promises";
 import { AckPolicy, type ConsumerConfig, type ConsumerInfo, DeliverPolicy } from "@nats-io/jetstream";
 import { nanos } from "@nats-io/transport-node";
 import { z } from "zod";
@@ -130,7 +130,7 @@ export class GroupConsumer {
       refusal = permissionViolation(error);
     });
     // The server sends a permission error before it answers the flush.
-    await Promise.race([asked, connection.flush().then(() => nextTick())]);
+    await Promise.race([asked, connection.flush().then(() => setImmediate())]);
     if (refusal) throw refusal;
   }
 }

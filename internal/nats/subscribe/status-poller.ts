@@ -60,7 +60,9 @@ export class StatusPoller {
     }, signal);
     let unsynced = 0;
     const pollOnce = async (): Promise<void> => {
-      const isSynced = await poll().catch((error) => void (signal.aborted || failed(this.#markStale(error))));
+      const isSynced = await poll().catch((error) => {
+        if (!signal.aborted) failed(this.#markStale(error));
+      });
       unsynced = isSynced ? 0 : unsynced + 1;
       await pause(POLLING.initialMs, signal);
     };
