@@ -30,7 +30,14 @@ describe("text for a terminal", () => {
     expect(usesColour({}, {})).toBe(false);
     expect(usesColour({ isTTY: true }, { NO_COLOR: "1" })).toBe(false);
     expect(usesColour({ isTTY: true }, { TERM: "dumb" })).toBe(false);
-    expect(render([styled("red", "a\x1b")], true)).toBe("\x1b[31ma\\u001b\x1b[0m");
+    expect(render([styled("red", "a\x1b")], true)).toBe("\x1b[31ma\\u001b\x1b[39m");
+  });
+
+  it("counts a flag, a halfwidth kana and an emoji with a skin tone as a terminal shows them", () => {
+    const columns = new Columns();
+    columns.fit(["abcd"]);
+    const padding = (text: string) => columns.align([text])[1];
+    expect(["🇨🇭", "ｱ", "👍🏽"].map(padding)).toEqual(["    ", "     ", "    "]);
   });
 
   it("lines up by what is seen, not by what is stored", () => {

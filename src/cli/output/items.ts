@@ -2,10 +2,10 @@ import { STALE_ADVICE, type Status } from "../../../api/status.ts";
 import type { TopicName } from "../../../api/topics.ts";
 import type { WatchItem } from "../../../internal/reader/watch-items.ts";
 import { headingsOf, rowOf } from "./rows.ts";
-import { Columns, type Row } from "./table.ts";
+import { Columns, printTable, type Row } from "./table.ts";
 import { clock, print, type Span, styled } from "./terminal.ts";
 
-/** Rows of a replay wait this long for each other, and no more than so many at once, so that they line up. */
+/** The rows of a replay are printed in batches, so that they line up. These limit a batch's wait and its size. */
 const GATHER_MS = 100;
 const MAX_GATHERED = 500;
 
@@ -21,11 +21,9 @@ export function itemPrinter(topic: TopicName, { workspaces = false } = {}): (ite
     clearTimeout(timer);
     timer = undefined;
     if (gathered.length === 0) return;
-    const rows = headings ? [headings, ...gathered] : gathered;
+    printTable(headings ? [headings, ...gathered] : gathered, columns);
     headings = undefined;
     gathered = [];
-    for (const row of rows) columns.fit(row);
-    for (const row of rows) print(...columns.align(row));
   };
 
   return (item) => {

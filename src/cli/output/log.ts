@@ -4,7 +4,7 @@ import { clock, note, type Span, type Style, styled } from "./terminal.ts";
 
 const LEVEL_STYLES: Readonly<Record<string, Style>> = { debug: "dim", info: "green", warn: "yellow", error: "red" };
 
-/** A pino logger on standard error. Lines are escaped in both formats, since JSON logs end up on terminals too. */
+/** Creates a pino logger on standard error. Lines are escaped in both formats, since JSON logs end up on terminals too. */
 export function createLogger(level = "info", format = "auto"): Logger {
   const isText = format === "text" || (format === "auto" && process.stderr.isTTY);
   return pino(

@@ -1,4 +1,4 @@
-// What people see of each topic's records.
+// Lays out each topic's records as the rows of a table.
 import type { Whole } from "../../../api/changes.ts";
 import { isObjectName } from "../../../api/kubernetes.ts";
 import type { Data, TopicName } from "../../../api/topics.ts";

@@ -1,10 +1,8 @@
-import { print, printable, type Span, styled } from "./terminal.ts";
+import stringWidth from "string-width";
+import { print, printable, type Span, styled, textOf } from "./terminal.ts";
 
-/** A longer cell pushes the rest of its own row to the right, and no other. */
+/** A longer cell pushes the rest of its own row to the right, and leaves the other rows alone. */
 const MAX_WIDTH = 64;
-
-const WIDE =
-  /[\p{sc=Han}\p{sc=Hiragana}\p{sc=Katakana}\p{sc=Hangul}\p{Emoji_Presentation}\u3000-\u303f\uff01-\uff60]/gu;
 
 export type Row = readonly Span[];
 
@@ -31,13 +29,12 @@ export function headingRow(headings: readonly string[]): Row {
   return headings.map((heading) => styled("bold", heading));
 }
 
-export function printTable(rows: readonly Row[]): void {
-  const columns = new Columns();
+/** Pass the same `columns` again to line up later rows with these. */
+export function printTable(rows: readonly Row[], columns = new Columns()): void {
   for (const row of rows) columns.fit(row);
   for (const row of rows) print(...columns.align(row));
 }
 
 function widthOf(cell: Span): number {
-  const text = printable(typeof cell === "string" ? cell : cell.text);
-  return [...text.replace(/\p{M}/gu, "").replace(WIDE, "  ")].length;
+  return stringWidth(printable(textOf(cell)));
 }

@@ -1,13 +1,13 @@
 // Everything that the commands write passes through here, so that no object's text can drive a terminal.
 import { once } from "node:events";
+import { styleText } from "node:util";
 
 /** Controls, line separators, and the invisible characters that reorder or hide text. */
 const UNSAFE = /[\p{Cc}\p{Cf}\p{Zl}\p{Zp}]/gu;
 
-const STYLES = { bold: 1, dim: 2, red: 31, green: 32, yellow: 33, cyan: 36 };
-export type Style = keyof typeof STYLES;
+export type Style = "bold" | "dim" | "red" | "green" | "yellow" | "cyan";
 
-/** Text from anywhere, with a style or without. */
+/** A piece of a line, with a style or without. Its text may be untrusted. */
 export type Span = string | { readonly text: string; readonly style: Style };
 
 /** Writes each unsafe character as `\uXXXX`. Compact JSON keeps its meaning. */
@@ -21,17 +21,22 @@ export function styled(style: Style, text: string): Span {
   return { text, style };
 }
 
+export function textOf(span: Span): string {
+  return typeof span === "string" ? span : span.text;
+}
+
+/** The check in `styleText` is not used, since its result depends on the release of Node and on variables such as CI. */
 export function usesColour(stream: { readonly isTTY?: boolean }, env: NodeJS.ProcessEnv = process.env): boolean {
   if (env.NO_COLOR) return false;
   if (env.FORCE_COLOR !== undefined) return !["0", "false"].includes(env.FORCE_COLOR);
   return stream.isTTY === true && env.TERM !== "dumb";
 }
 
-/** One safe line, without its end. */
+/** Joins the spans into one line that is safe to print, without a line break. */
 export function render(spans: readonly Span[], colour: boolean): string {
   const parts = spans.map((span) => {
-    if (typeof span === "string") return printable(span);
-    return colour ? `\x1b[${STYLES[span.style]}m${printable(span.text)}\x1b[0m` : printable(span.text);
+    const text = printable(textOf(span));
+    return colour && typeof span !== "string" ? styleText(span.style, text, { validateStream: false }) : text;
   });
   return parts.join("").trimEnd();
 }
@@ -64,12 +69,12 @@ export async function drained(signal: AbortSignal): Promise<void> {
   if (process.stdout.writableNeedDrain) await once(process.stdout, "drain", { signal }).catch(() => {});
 }
 
-/** The local time of day. */
+/** Formats the local time of day. */
 export function clock(time: Date = new Date()): string {
   return time.toTimeString().slice(0, 8);
 }
 
-/** `1 record`, `2 records`. */
+/** Gives `1 record` or `2 records`. */
 export function counted(count: number, noun: string): string {
   return `${count} ${noun}${count === 1 ? "" : "s"}`;
 }
