@@ -1,19 +1,18 @@
 // Tries JetStream's store with writes that leave nothing behind.
 import { randomUUID } from "node:crypto";
-import { setTimeout as delay } from "node:timers/promises";
 import { StorageType, type StreamInfo } from "@nats-io/jetstream";
 import { ContractBusError } from "../../api/errors.ts";
-import { jitter } from "../../internal/async/backoff.ts";
+import { retry } from "../../internal/async/retry.ts";
 import { isJetStreamError, isJetStreamLimit, unless } from "../../internal/nats/connection/jetstream-errors.ts";
 import { type Link, permissionViolation } from "../../internal/nats/connection/link.ts";
 import { LEASE_BUCKET_BYTES, LeaseBucket } from "../../internal/nats/election/lease-bucket.ts";
 import { accountLimits, type StorageSettings, storageType } from "../../internal/nats/stream/stream.ts";
 
-/** About as large as a record. */
+/** A trial message is about as large as a record. */
 const TRIAL_BYTES = 4_096;
 const TRIAL_ATTEMPTS = 4;
 const TRIAL_PATIENCE_MS = 5_000;
-const TRIAL_RETRY_MS = 100;
+const TRIAL_BACKOFF = { initialMs: 100, maxMs: 100 };
 
 export async function findBucket(link: Link): Promise<StreamInfo | undefined> {
   return unless("no-stream", (await link.manager).streams.info(`KV_${link.subjects.leaseBucket}`));
@@ -34,7 +33,8 @@ export async function tryStorage(
   try {
     if (stream) await tryResize(link, stream, settings);
     else await tryStream(link, settings, streamBytes ?? -1);
-    // Both must fit the store together. A limit on the size of one stream does not hold for their sum.
+    // The stream and the lease bucket must fit the store together. A limit on one stream's size does not apply to
+    // their sum, so that refusal is ignored.
     if (!bucket) await unless("unfit-settings", tryStream(link, settings, (streamBytes ?? 0) + LEASE_BUCKET_BYTES));
     return true;
   } catch (error) {
@@ -57,7 +57,7 @@ async function tryResize(link: Link, { config }: StreamInfo, { maxBytes = 0 }: S
     storage === "memory"
       ? [limits?.memory_max_stream_bytes, limits?.max_memory]
       : [limits?.storage_max_stream_bytes, limits?.max_storage];
-  // The account may have no room for a trial stream, so what can be read of its limits is checked too.
+  // The account may have no room for a trial stream, so the limits that can be read are checked too.
   if ((ofStream > 0 && maxBytes > ofStream) || (ofAccount > 0 && maxBytes + LEASE_BUCKET_BYTES > ofAccount)) {
     throw new ContractBusError(
       "the account allows no stream so large: raise its limit, or give a smaller --stream-max-bytes",
@@ -66,17 +66,15 @@ async function tryResize(link: Link, { config }: StreamInfo, { maxBytes = 0 }: S
   await unless("too-many-streams", tryStream(link, { storage, replicas: config.num_replicas }, growth));
 }
 
-/** The server can fail a stream that is made while another doctor's is being deleted, so a failure must repeat to count. */
-async function tryStream(link: Link, settings: StorageSettings, bytes: number): Promise<void> {
-  for (let attempt = 1; ; attempt++) {
-    try {
-      return await writeToTrialStream(link, settings, bytes);
-    } catch (error) {
+/** Retries, since the server can fail to create the stream while another doctor's trial stream is being deleted. */
+function tryStream(link: Link, settings: StorageSettings, bytes: number): Promise<void> {
+  return retry(() => writeToTrialStream(link, settings, bytes), {
+    backoff: TRIAL_BACKOFF,
+    onFailure(error, { attempt }) {
       const isLimit = isJetStreamLimit(error) && !isJetStreamError(error, "store-failed");
       if (attempt === TRIAL_ATTEMPTS || isLimit || permissionViolation(error)) throw error;
-      await delay(jitter(TRIAL_RETRY_MS));
-    }
-  }
+    },
+  });
 }
 
 /** Creates a stream of this size, writes to it, and deletes it. */
@@ -87,18 +85,22 @@ async function writeToTrialStream(link: Link, settings: StorageSettings, bytes: 
   await unless("has-body", link.call(`STREAM.DELETE.${name}`, { trial: true }));
   const config = {
     name,
-    // The server takes a second creation with the very same settings as a success.
+    // This makes the settings unique, since the server accepts a second creation with identical settings.
     description: randomUUID(),
     subjects: [trial],
     storage: storageType(settings),
     num_replicas: settings.replicas,
     max_bytes: bytes,
   };
-  // Permissions allow one name, so doctors take turns with it. A stream that stays was left by one that was killed.
+  // Permissions allow only this name, so a doctor waits while another doctor uses it. A stream that outlasts the
+  // deadline was left by a doctor that was killed.
   const deadline = performance.now() + TRIAL_PATIENCE_MS;
-  while (!(await unless("name-taken", streams.add(config)))) {
-    if (performance.now() > deadline) await unless("no-stream", streams.delete(name));
-    await delay(jitter(TRIAL_RETRY_MS));
-  }
+  await retry(() => streams.add(config), {
+    backoff: TRIAL_BACKOFF,
+    async onFailure(error) {
+      if (!isJetStreamError(error, "name-taken")) throw error;
+      if (performance.now() > deadline) await unless("no-stream", streams.delete(name));
+    },
+  });
   await link.jetstream.publish(trial, trialMessage(link)).finally(() => unless("no-stream", streams.delete(name)));
 }

@@ -5,7 +5,7 @@ import { note, print, styled } from "../../output/terminal.ts";
 import { interruption } from "../../signals.ts";
 import { printInvitation } from "./invitation.ts";
 import { Narrator } from "./narrator.ts";
-import { Stage } from "./stage.ts";
+import { openStage } from "./stage.ts";
 import { tellStory } from "./story.ts";
 
 export function define(command: Command): void {
@@ -21,7 +21,7 @@ async function demo(endsAfterStory: boolean): Promise<void> {
 
   const signal = interruption();
   const interrupted = once(signal, "abort");
-  const stage = await Stage.open(onProgress);
+  const stage = await openStage(onProgress);
   try {
     await tellStory(stage, new Narrator(signal));
     if (kubectl === undefined) return;

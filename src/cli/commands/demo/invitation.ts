@@ -4,10 +4,10 @@ import { fileURLToPath } from "node:url";
 import { stringify } from "yaml";
 import { print, styled } from "../../output/terminal.ts";
 import { contractEvent } from "./objects.ts";
-import type { Stage } from "./stage.ts";
+import { type Stage, workspaceOf } from "./stage.ts";
 import { HOME } from "./story.ts";
 
-/** Prints lines to paste. Each stands alone, with no variable to set first, so none can reach the user's own cluster. */
+/** Prints commands to paste. No command needs a variable to be set first, so none can reach the user's own cluster. */
 export async function printInvitation(stage: Stage, kubectlPath: string): Promise<void> {
   const contractbus = await writeLauncher(stage.directory);
   const eventFile = join(stage.directory, "event.yaml");
@@ -16,13 +16,13 @@ export async function printInvitation(stage: Stage, kubectlPath: string): Promis
   const nats = ["--nats", stage.natsUrl];
   const releasing = JSON.stringify({ status: { phase: "Releasing" } });
   const suggestions: Record<string, string[]> = {
-    "In a second terminal, follow a workspace:": [contractbus, "watch", stage.workspaceOf(HOME.namespace), ...nats],
+    "In a second terminal, follow a workspace:": [contractbus, "watch", workspaceOf(HOME.namespace), ...nats],
     "In a third, apply an event:": [...kubectl, "apply", "-f", eventFile],
     "Change its contract, and the event comes again:": [
       ...kubectl,
       ...["patch", "computecontract", HOME.contract, "--subresource=status", "--type=merge", "-p", releasing],
     ],
-    "Read every workspace's events, whole:": [contractbus, "get", stage.workspaceOf("*"), "--json", ...nats],
+    "Read every workspace's events, whole:": [contractbus, "get", workspaceOf("*"), "--json", ...nats],
   };
 
   print();

@@ -1,25 +1,25 @@
 import type { Status } from "../../../../api/status.ts";
 import type { Change, TopicName } from "../../../../api/topics.ts";
 import { pause } from "../../../../internal/async/timers.ts";
-import { pollUntil } from "../../../../internal/local-servers/server-process.ts";
+import { Wakeup } from "../../../../internal/async/wakeup.ts";
 import type { TopicReader } from "../../../../internal/reader/topic-reader.ts";
-import type { Subscription } from "../../../../internal/runtime/subscription.ts";
 import { headingsOf, rowOf } from "../../output/rows.ts";
 import { Columns, type Row } from "../../output/table.ts";
-import { print, type Span, styled } from "../../output/terminal.ts";
+import { print, type Span, styled, textOf } from "../../output/terminal.ts";
 
-/** Time to read a line. A pipe gets the story at full speed. */
+/** A person needs this long to read a line. A pipe gets the story at full speed. */
 const BEAT_MS = 900;
+const PATIENCE_MS = 120_000;
 
 /** The first columns of `contractbus watch`, at widths that suit the story and an 80-column terminal. */
 const COLUMN_WIDTHS = { events: [11, 12, 9, 9, 14], workers: [14, 9, 16] };
 type ShownTopic = keyof typeof COLUMN_WIDTHS;
 
-/** A real subscriber, whose every change and status is printed as it arrives. */
-export interface Onlooker<Topic extends TopicName> {
-  /** Waits until its latest change of this name matches. */
+/** A real subscription, whose every change and status is printed as it arrives. */
+export interface Subscriber<Topic extends TopicName> {
+  /** Waits until the latest change of the object with this name matches. */
   sees(name: string, matches: (change: Change<Topic>) => boolean): Promise<void>;
-  turns(type: Status["type"]): Promise<void>;
+  becomes(type: Status["type"]): Promise<void>;
   close(): Promise<void>;
 }
 
@@ -36,7 +36,8 @@ export class Narrator {
     await this.#beat(2);
     print();
     print(styled("bold", `${++this.#chapters}. ${title}`));
-    print(...line("", columnsOf(topic), headingsOf(topic, true).map(dimmed), topic));
+    const headings = headingsOf(topic, true).map((heading) => styled("dim", textOf(heading)));
+    print(margin(""), ...cells(columnsOf(topic), headings, topic));
   }
 
   async say(sentence: string): Promise<void> {
@@ -50,32 +51,35 @@ export class Narrator {
     topic: Topic,
     reader: TopicReader<Topic>,
     contract?: string,
-  ): Onlooker<Topic> {
+  ): Subscriber<Topic> {
     const columns = columnsOf(topic);
     const latest = new Map<string, Change<Topic>>();
-    const subscription: Subscription = reader.observe(
-      (change) => {
-        latest.set(change.name, change);
-        print(...line(label, columns, rowOf(topic, change, true), topic));
-      },
-      { contract, onStatus: (status) => print(margin(label), statusSpan(status)) },
-    );
+    let status: Status | undefined;
+    const wakeup = new Wakeup();
+    const show = (...spans: Span[]): void => {
+      print(margin(label), ...spans);
+      wakeup.fire();
+    };
+    const onChange = (change: Change<Topic>): void => {
+      latest.set(change.name, change);
+      show(...cells(columns, rowOf(topic, change, true), topic));
+    };
+    const onStatus = (told: Status): void => {
+      status = told;
+      show(told.type === "synced" ? styled("green", "synced") : styled("yellow", `stale (${told.reason})`));
+    };
+    const subscription = reader.observe(onChange, { contract, onStatus });
+    const until = async (awaited: string, isDone: () => boolean): Promise<void> => {
+      await wakeup.until(isDone, PATIENCE_MS, this.#signal);
+      this.#signal.throwIfAborted();
+      if (!isDone()) throw new Error(`waited ${PATIENCE_MS / 1000} s for ${label} to ${awaited}`);
+    };
     return {
       sees: (name, matches) =>
-        this.#until(`${label} to see ${name}`, () => {
-          const change = latest.get(name);
-          return change !== undefined && matches(change);
-        }),
-      turns: (type) => this.#until(`${label} to be ${type}`, () => subscription.status.type === type),
+        until(`see ${name}`, () => [...latest.values()].some((change) => change.name === name && matches(change))),
+      becomes: (type) => until(`be ${type}`, () => status?.type === type),
       close: () => subscription.close(),
     };
-  }
-
-  #until(awaited: string, isDone: () => boolean): Promise<void> {
-    return pollUntil(awaited, async () => {
-      this.#signal.throwIfAborted();
-      return isDone();
-    });
   }
 
   async #beat(beats: number): Promise<void> {
@@ -90,18 +94,10 @@ function columnsOf(topic: ShownTopic): Columns {
   return columns;
 }
 
-function line(label: string, columns: Columns, row: Row, topic: ShownTopic): Span[] {
-  return [margin(label), ...columns.align(row.slice(0, COLUMN_WIDTHS[topic].length))];
+function cells(columns: Columns, row: Row, topic: ShownTopic): Span[] {
+  return columns.align(row.slice(0, COLUMN_WIDTHS[topic].length));
 }
 
 function margin(label: string): Span {
   return styled("dim", `${label.padStart(13)} ${label ? "│" : " "} `);
-}
-
-function dimmed(span: Span): Span {
-  return styled("dim", typeof span === "string" ? span : span.text);
-}
-
-function statusSpan(status: Status): Span {
-  return status.type === "synced" ? styled("green", "synced") : styled("yellow", `stale (${status.reason})`);
 }

@@ -1,4 +1,4 @@
-// What the story writes to the cluster. Keys, addresses and payloads are made up.
+// Builds the objects that the story writes to the cluster. Keys, addresses and payloads are made up.
 import { randomUUID } from "node:crypto";
 import { COMPUTE_CONTRACTS, CONTRACT_API_VERSION, CONTRACT_EVENTS } from "../../../../api/resources.ts";
 import { WORKER_METADATA } from "../../../../api/workers.ts";

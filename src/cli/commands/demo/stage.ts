@@ -10,77 +10,58 @@ import { createLogger } from "../../output/log.ts";
 
 const CLUSTER_NAME = "demo";
 
-type Closing = () => Promise<void>;
-
-/** All that the demo runs: the servers, a bus between them, and a connection for subscribers. */
-export class Stage {
+/** Everything that the demo runs: the servers, a bus between them, and a connection for subscribers. */
+export interface Stage {
   readonly cluster: LocalApiServer;
   readonly natsUrl: string;
-  /** Has no cluster credentials. */
+  /** This client has no cluster credentials. */
   readonly client: BusClient;
-  /** For files to try things with. */
+  /** A temporary directory for the files that the user can try things with. */
   readonly directory: string;
-  readonly #closings: Closing[];
-  #bus: Bus | undefined;
+  startBus(): Promise<void>;
+  stopBus(): Promise<void>;
+  close(): Promise<void>;
+}
 
-  private constructor(parts: Pick<Stage, "cluster" | "natsUrl" | "client" | "directory">, closings: Closing[]) {
-    this.cluster = parts.cluster;
-    this.natsUrl = parts.natsUrl;
-    this.client = parts.client;
-    this.directory = parts.directory;
-    this.#closings = closings;
-  }
-
-  /** The bus is not started yet. */
-  static async open(onProgress: (step: string) => void): Promise<Stage> {
-    const closings: Closing[] = [];
-    try {
-      onProgress("Starting etcd, kube-apiserver and nats-server, on loopback and with temporary data");
-      const directory = await temporaryDirectory("demo");
-      closings.push(directory.remove);
-      const cluster = await startApiServer({ name: CLUSTER_NAME });
-      closings.push(cluster.close);
-      const nats = await startNatsServer();
-      closings.push(nats.close);
-      const client = await connect({ servers: nats.url });
-      closings.push(() => client.close());
-      onProgress("Installing the CRDs");
-      for (const crd of [...contractCrds("Namespaced"), await workerMetadataCrd()]) await cluster.admin.installCrd(crd);
-      return new Stage({ cluster, natsUrl: nats.url, client, directory: directory.path }, closings);
-    } catch (error) {
-      await closeAll(closings);
-      throw error;
-    }
-  }
-
-  workspaceOf(namespace: string): string {
-    return `${CLUSTER_NAME}/${namespace}`;
-  }
-
-  async startBus(): Promise<void> {
-    this.#bus = createBus({
-      kubeconfig: this.cluster.kubeconfig,
-      topics: ["events", "contracts", "workers"],
-      nats: { servers: this.natsUrl },
-      allowWrites: true,
-      logger: createLogger("warn", "text"),
-    });
-    await this.#bus.start();
-  }
-
-  async stopBus(): Promise<void> {
-    await this.#bus?.close();
-  }
-
-  async close(): Promise<void> {
-    await this.client.close();
-    await this.stopBus();
-    await closeAll(this.#closings);
+/** Starts the servers, but not the bus. */
+export async function openStage(onProgress: (step: string) => void): Promise<Stage> {
+  let bus: Bus | undefined;
+  const stopBus = async (): Promise<void> => bus?.close();
+  const closings: (() => Promise<void>)[] = [];
+  const close = async (): Promise<void> => {
+    for (const closing of closings.toReversed()) await closing();
+  };
+  try {
+    onProgress("Starting etcd, kube-apiserver and nats-server, on loopback and with temporary data");
+    const directory = await temporaryDirectory("demo");
+    closings.push(directory.remove);
+    const cluster = await startApiServer({ name: CLUSTER_NAME });
+    closings.push(cluster.close);
+    const nats = await startNatsServer();
+    closings.push(nats.close, stopBus);
+    const client = await connect({ servers: nats.url });
+    closings.push(() => client.close());
+    onProgress("Installing the CRDs");
+    for (const crd of [...contractCrds("Namespaced"), await workerMetadataCrd()]) await cluster.admin.installCrd(crd);
+    const startBus = async (): Promise<void> => {
+      bus = createBus({
+        kubeconfig: cluster.kubeconfig,
+        topics: ["events", "contracts", "workers"],
+        nats: { servers: nats.url },
+        allowWrites: true,
+        logger: createLogger("warn", "text"),
+      });
+      await bus.start();
+    };
+    return { cluster, natsUrl: nats.url, client, directory: directory.path, startBus, stopBus, close };
+  } catch (error) {
+    await close();
+    throw error;
   }
 }
 
-async function closeAll(closings: readonly Closing[]): Promise<void> {
-  for (const close of closings.toReversed()) await close();
+export function workspaceOf(namespace: string): string {
+  return `${CLUSTER_NAME}/${namespace}`;
 }
 
 async function workerMetadataCrd(): Promise<Manifest> {

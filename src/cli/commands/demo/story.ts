@@ -1,11 +1,11 @@
 import type { Change } from "../../../../api/topics.ts";
 import type { KubeAdmin } from "../../../../internal/local-servers/kube-admin.ts";
 import { print } from "../../output/terminal.ts";
-import type { Narrator, Onlooker } from "./narrator.ts";
+import type { Narrator, Subscriber } from "./narrator.ts";
 import { computeContract, contractEvent, dynamoWorker, HELD } from "./objects.ts";
-import type { Stage } from "./stage.ts";
+import { type Stage, workspaceOf } from "./stage.ts";
 
-/** Where the story leaves a contract that is held, for the user's own events. */
+/** The story leaves this contract held, so that the user can add events to it. */
 export const HOME = { namespace: "studio", contract: "render-07" };
 
 const contract = computeContract("render-08");
@@ -16,13 +16,13 @@ interface Scene {
   readonly stage: Stage;
   readonly narrator: Narrator;
   readonly studio: KubeAdmin;
-  readonly dashboard: Onlooker<"events">;
+  readonly dashboard: Subscriber<"events">;
 }
 
 /** The dashboard is still subscribed afterwards. */
 export async function tellStory(stage: Stage, narrator: Narrator): Promise<void> {
-  const studio = await furnish(stage, HOME.namespace, HOME.contract, "render-key");
-  await furnish(stage, "lab", "train-02", "train-key");
+  const studio = await createWorkspace(stage, HOME.namespace, HOME.contract, "render-key");
+  await createWorkspace(stage, "lab", "train-02", "train-key");
   await stage.startBus();
   print();
   print("contractbus now watches the cluster, and publishes to NATS. Each line with a │");
@@ -30,8 +30,8 @@ export async function tellStory(stage: Stage, narrator: Narrator): Promise<void>
 
   await narrator.chapter("A subscriber gets what exists, and then synced", "events");
   await narrator.say("Two workspaces each hold a contract and an event. A dashboard follows both.");
-  const dashboard = narrator.follow("dashboard", "events", stage.client.workspaces(stage.workspaceOf("*")).events);
-  await dashboard.turns("synced");
+  const dashboard = narrator.follow("dashboard", "events", stage.client.workspaces(workspaceOf("*")).events);
+  await dashboard.becomes("synced");
 
   const scene = { stage, narrator, studio, dashboard };
   await contractLife(scene);
@@ -41,7 +41,12 @@ export async function tellStory(stage: Stage, narrator: Narrator): Promise<void>
   await workers(scene);
 }
 
-async function furnish(stage: Stage, namespace: string, contractName: string, eventName: string): Promise<KubeAdmin> {
+async function createWorkspace(
+  stage: Stage,
+  namespace: string,
+  contractName: string,
+  eventName: string,
+): Promise<KubeAdmin> {
   const admin = await stage.cluster.admin.createNamespace(namespace);
   await admin.apply({ ...computeContract(contractName), status: HELD });
   await admin.apply({ ...contractEvent(eventName, "key", contractName), status: { phase: "Received" } });
@@ -67,24 +72,24 @@ async function contractLife({ narrator, studio, dashboard }: Scene): Promise<voi
   await dashboard.sees("ssh-offer", inPhases("Submitted", "Held"));
 }
 
-async function lateSubscriber({ stage, narrator, studio, dashboard }: Scene): Promise<Onlooker<"events">> {
+async function lateSubscriber({ stage, narrator, studio, dashboard }: Scene): Promise<Subscriber<"events">> {
   await narrator.chapter("A late subscriber gets a replay, synced, and then live changes", "events");
   await narrator.say("A latecomer follows render-08 alone. Its replay reaches nobody else.");
-  const { events } = stage.client.workspace(stage.workspaceOf(HOME.namespace));
+  const { events } = stage.client.workspace(workspaceOf(HOME.namespace));
   const latecomer = narrator.follow("latecomer", "events", events, contract.metadata.name);
-  await latecomer.turns("synced");
+  await latecomer.becomes("synced");
 
   await narrator.say("The machine answers.");
   await studio.apply(answer);
-  for (const onlooker of [dashboard, latecomer]) await onlooker.sees("ssh-answer", exists);
+  for (const subscriber of [dashboard, latecomer]) await subscriber.sees("ssh-answer", exists);
   return latecomer;
 }
 
-async function outage({ stage, narrator, studio, dashboard }: Scene, latecomer: Onlooker<"events">): Promise<void> {
+async function outage({ stage, narrator, studio, dashboard }: Scene, latecomer: Subscriber<"events">): Promise<void> {
   await narrator.chapter("An outage loses nothing, not even a deletion", "events");
   await narrator.say("The bus stops. Subscribers are told that what they hold may be out of date.");
   await stage.stopBus();
-  for (const onlooker of [dashboard, latecomer]) await onlooker.turns("stale");
+  for (const subscriber of [dashboard, latecomer]) await subscriber.becomes("stale");
 
   await narrator.say("Meanwhile the offer is deleted, and render-08 is released.");
   await studio.delete(offer);
@@ -92,10 +97,10 @@ async function outage({ stage, narrator, studio, dashboard }: Scene, latecomer: 
 
   await narrator.say("The bus starts again, and publishes only the difference.");
   await stage.startBus();
-  for (const onlooker of [dashboard, latecomer]) {
-    await onlooker.sees("ssh-offer", isGone);
-    await onlooker.sees("ssh-answer", inPhases(undefined, "Released"));
-    await onlooker.turns("synced");
+  for (const subscriber of [dashboard, latecomer]) {
+    await subscriber.sees("ssh-offer", isGone);
+    await subscriber.sees("ssh-answer", inPhases(undefined, "Released"));
+    await subscriber.becomes("synced");
   }
 }
 
@@ -106,8 +111,8 @@ async function workers({ stage, narrator }: Scene): Promise<void> {
 
   await narrator.chapter("Dynamo workers come and go on the same bus", "workers");
   await narrator.say("A router follows the workers. There are none, and it is told so.");
-  const router = narrator.follow("router", "workers", stage.client.workspace(stage.workspaceOf("inference")).workers);
-  await router.turns("synced");
+  const router = narrator.follow("router", "workers", stage.client.workspace(workspaceOf("inference")).workers);
+  await router.becomes("synced");
 
   await narrator.say("Two workers register, but only one's pod is ready.");
   for (const worker of [decode, prefill]) {
