@@ -1,12 +1,13 @@
-// The schema of the chart's values. It follows the settings, so that a new one needs no change to the chart.
+// The schema of the chart's values. It follows the settings, so that a new setting needs no change to the chart.
 // The templates refuse a required value that is empty, since they can say why it is needed.
 import { z } from "zod";
 import { BUS_NAME } from "../api/subjects.ts";
 import { TOPIC_NAMES } from "../api/topics.ts";
+import { mapping } from "../internal/input/option-rules.ts";
 import { NATS_SETTINGS, SETTINGS } from "../src/settings/schema.ts";
 import { MIB } from "../src/settings/sizes.ts";
 
-/** Settings that RBAC, a mount or a probe depends on, or that are secret. They have values of their own. */
+/** These settings have chart values of their own, since they are secret or RBAC, a mount or a probe depends on them. */
 const SET_BY_THE_CHART: readonly string[] = [
   ...Object.keys(NATS_SETTINGS),
   ...["kubeconfig", "context", "allContexts", "kcpExport", "sources", "clusterName", "namespaces"],
@@ -28,11 +29,9 @@ const otherSettings = Object.keys(SETTINGS)
   .filter((key) => !SET_BY_THE_CHART.includes(key))
   .map((key) => [key, z.union([text, z.number(), toggle, z.array(text)])]);
 
-/** Every key is optional, since Helm drops one that is set to null. */
-const group = (shape: z.ZodRawShape): z.ZodType => z.strictObject(shape).partial();
-
-const values = group({
-  image: group({
+// Every key of a `mapping` is optional, as it must be, since Helm drops a key that is set to null.
+const values = mapping({
+  image: mapping({
     repository: text,
     tag: text,
     digest: text.regex(/^(sha256:[0-9a-f]{64})?$/),
@@ -52,8 +51,8 @@ const values = group({
   workersMode: z.enum(["pod", "container"]),
   namespaces,
   // Neither kind of URL may hold a password, which would land in a ConfigMap.
-  cachePoller: group({ snapshotUrl: text.regex(/^(https?:\/\/[^@/]+(\/.*)?)?$/), tokenAudience: name }),
-  nats: group({
+  cachePoller: mapping({ snapshotUrl: text.regex(/^(https?:\/\/[^@/]+(\/.*)?)?$/), tokenAudience: name }),
+  nats: mapping({
     servers: z.array(text.regex(/^[^@]+$/)),
     bus: text.regex(BUS_NAME),
     inboxPrefix: text.regex(/^(_INBOX(\.[^\s.*>]+)*)?$/),
@@ -61,19 +60,19 @@ const values = group({
     streamMaxBytes: z.union([text.regex(/^([\d.]+ ?[A-Za-z]*)?$/), z.int().min(MIB)]),
     jsDomain: text.regex(/^[^\s.*>]*$/),
     tlsFirst: toggle,
-    login: group({ secretName: text, method: z.union([loginMethod, z.array(loginMethod).min(1)]) }),
-    tls: group({ required: toggle, caSecretName: text, clientSecretName: text }),
+    login: mapping({ secretName: text, method: z.union([loginMethod, z.array(loginMethod).min(1)]) }),
+    tls: mapping({ required: toggle, caSecretName: text, clientSecretName: text }),
   }),
-  settings: group(Object.fromEntries(otherSettings)),
+  settings: mapping(Object.fromEntries(otherSettings)),
   replicas: z.int32().min(0),
   resources: part,
-  serviceAccount: group({ create: toggle, name: text, annotations: labels }),
-  rbac: group({ create: toggle, clusterIdentity: toggle }),
-  podDisruptionBudget: group({ enabled: toggle }),
-  serviceMonitor: group({ enabled: toggle, interval: text.regex(/^(\d+[smh])+$/), labels }),
-  prometheusRule: group({ enabled: toggle, labels }),
-  dashboard: group({ enabled: toggle, labels }),
-  networkPolicy: group({ enabled: toggle, metricsFrom: parts, egress: parts }),
+  serviceAccount: mapping({ create: toggle, name: text, annotations: labels }),
+  rbac: mapping({ create: toggle, clusterIdentity: toggle }),
+  podDisruptionBudget: mapping({ enabled: toggle }),
+  serviceMonitor: mapping({ enabled: toggle, interval: text.regex(/^(\d+[smh])+$/), labels }),
+  prometheusRule: mapping({ enabled: toggle, labels }),
+  dashboard: mapping({ enabled: toggle, labels }),
+  networkPolicy: mapping({ enabled: toggle, metricsFrom: parts, egress: parts }),
   podSecurityContext: part,
   podLabels: labels,
   podAnnotations: labels,
@@ -86,7 +85,7 @@ const values = group({
   extraVolumes: parts,
   extraVolumeMounts: parts,
   fullnameOverride: text,
-  // Helm adds this where the chart is another's dependency.
+  // Helm adds this where the chart is a dependency of another chart.
   global: part,
 });
 

@@ -48,13 +48,8 @@ export function settingsPage(): string {
 
 function settingRow([key, { placeholder, repeats, fileOnly, byDefault, help }]: [string, Setting]): string[] {
   const flag = `${code([flagOf(key), placeholder].join(" ").trim())}${repeats ? " …" : ""}`;
-  return [
-    fileOnly ? "" : flag,
-    fileOnly ? "" : code(variableOf(key)),
-    code(key),
-    byDefault ? code(byDefault) : "",
-    help,
-  ];
+  const flagAndVariable = fileOnly ? ["", ""] : [flag, code(variableOf(key))];
+  return [...flagAndVariable, code(key), byDefault ? code(byDefault) : "", help];
 }
 
 function section(heading: string, columns: string[], rows: string[][]): string {

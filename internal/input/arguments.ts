@@ -21,9 +21,9 @@ export function argumentCheck(name: string, rules: z.ZodRawShape): (argument: un
 }
 
 /**
- * The members of an argument that count as input. One that is undefined does not. An instance of a class that has
- * one of `keys` may have state and methods of its own, so only its likely misspellings of a callback count too.
- * The result is null for an instance that has none of them, such as a signal given in place of the options.
+ * Returns the members of an argument that are to be checked, without those that are undefined. An instance of a class
+ * may have state and methods of its own, so only its `keys` and its likely misspellings of a callback are returned.
+ * The result is null for an instance with no such member, such as a signal that is given in place of the options.
  */
 export function membersOf(argument: object, keys: readonly string[]): Record<string, unknown> | null {
   const valuesOf = (names: readonly string[]) =>
@@ -42,7 +42,7 @@ export function isObject(value: unknown): value is object {
   return typeof value === "object" && value !== null && !Array.isArray(value);
 }
 
-/** This holds for an object literal of any realm. */
+/** Recognises an object literal from any realm, such as a `vm` context. */
 export function isPlain(value: object): boolean {
   const prototype = Object.getPrototypeOf(value);
   return prototype === null || Object.getPrototypeOf(prototype) === null;

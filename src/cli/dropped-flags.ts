@@ -1,10 +1,10 @@
-import type { Command, Option } from "commander";
+import type { Command } from "commander";
 import { UsageError } from "../../api/errors.ts";
 import { warn } from "./output/terminal.ts";
 
 type Flags = Readonly<Record<string, unknown>>;
 
-/** Each entry says when a flag has no effect, and why. These only warn, so that a script which passes one still runs. */
+/** Each entry says when a flag has no effect, and why. It only warns, so that a script with the flag still runs. */
 const IDLE_FLAGS: readonly { isIdle(flags: Flags): unknown; warning: string }[] = [
   {
     isIdle: ({ groupKey }) => groupKey,
@@ -19,7 +19,7 @@ const IDLE_FLAGS: readonly { isIdle(flags: Flags): unknown; warning: string }[] 
 
 /**
  * Commander keeps only the last value of a repeated flag, and takes the flag that follows for a missing value.
- * This has the command refuse both, and warn of a flag that has no effect. No message quotes a value.
+ * This makes the command refuse both mistakes, and warn of a flag that has no effect. No message quotes a value.
  */
 export function reportDroppedFlags(command: Command, args: readonly string[]): void {
   const given = new Map<string, string | boolean>();
@@ -29,7 +29,8 @@ export function reportDroppedFlags(command: Command, args: readonly string[]): v
       if (typeof value === "string" && isFlag(value))
         throw new UsageError(`${option.long} needs a value before ${value}`);
       const earlier = given.get(option.attributeName()) ?? value;
-      if (earlier !== value && !repeats(option)) {
+      // Only a flag that repeats has a parser, which gathers its values.
+      if (earlier !== value && !option.parseArg) {
         throw new UsageError(`${option.long?.replace(/^--no-/, "--")} is given twice, with different values; keep one`);
       }
       given.set(option.attributeName(), value);
@@ -38,9 +39,4 @@ export function reportDroppedFlags(command: Command, args: readonly string[]): v
   command.hook("preAction", () => {
     for (const { isIdle, warning } of IDLE_FLAGS) if (isIdle(command.opts())) warn(warning);
   });
-}
-
-/** A flag that repeats has a parser, which gathers its values. */
-function repeats(option: Option): boolean {
-  return option.parseArg !== undefined;
 }

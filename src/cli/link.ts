@@ -7,7 +7,7 @@ import { checkServerOf } from "../../internal/nats/connection/server-version.ts"
 import { Telemetry } from "../../internal/runtime/telemetry.ts";
 import { natsOptions } from "./flags.ts";
 
-/** Connects, by the command's NATS flags, for as long as `use` takes. */
+/** Connects with the command's NATS settings, runs `use`, and disconnects. */
 export async function withLink<Value>(command: Command, use: (link: Link) => Promise<Value>): Promise<Value> {
   const link = await openConnection(natsOptions(command), new Telemetry().log);
   try {

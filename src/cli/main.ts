@@ -11,7 +11,7 @@ interface CommandEntry {
   load(): Promise<{ define(command: Command): void }>;
 }
 
-/** Only the command that is run is loaded, so that none pays for another's dependencies. */
+/** Only the command that is run is loaded, so that no command waits for the dependencies of the others. */
 const COMMANDS: Readonly<Record<string, CommandEntry>> = {
   serve: { summary: "watch clusters, and publish their state to NATS", load: () => import("./commands/serve.ts") },
   watch: { summary: "print a workspace's state, then every change", load: () => import("./commands/watch.ts") },
@@ -72,14 +72,14 @@ function report(error: unknown): number {
   return error instanceof CommanderError || error instanceof UsageError ? BAD_USAGE : FAILED;
 }
 
-/** Commander quotes what it was given, which after a mistyped flag may be a secret. */
+/** Removes the values that Commander quotes, since the value of a mistyped flag may be a secret. */
 function usageProblem({ message }: CommanderError): string {
   const [, problem = "", suggestion] = /^(?:error: )?(.*?)\.?(?:\n\(Did (you mean .*)\))?$/s.exec(message) ?? [];
   const discreet = problem.replace(/^(unknown \w+ '[^=]*)=.*'$/s, "$1'").replace(/(but got \d+):.*/s, "$1");
   return `${discreet}; ${suggestion === undefined ? "see --help" : `did ${suggestion}`}`;
 }
 
-// A reader that has had enough, such as `head`, is no failure.
+// It is no failure when a reader such as `head` closes the pipe early.
 process.stdout.on("error", (error: NodeJS.ErrnoException) => process.exit(error.code === "EPIPE" ? 0 : report(error)));
 process.stderr.on("error", () => {});
 process.on("uncaughtException", (error) => process.exit(report(error)));
@@ -88,5 +88,5 @@ await run(process.argv.slice(2)).catch((error: unknown) => {
   process.exitCode = report(error);
 });
 
-// Nothing that is stuck, such as a socket to a server that never spoke, may outlive the command and its output.
+// Exits soon after the output is flushed, even if a handle is stuck, such as a socket to a server that never spoke.
 process.stdout.write("", () => setTimeout(() => process.exit(), LINGER_MS).unref());

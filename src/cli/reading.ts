@@ -1,4 +1,4 @@
-// What `watch` and `get` share.
+// The flags and the connection that `watch` and `get` share.
 import type { Command } from "commander";
 import { z } from "zod";
 import { UsageError } from "../../api/errors.ts";
@@ -28,7 +28,7 @@ export interface Reading {
   readonly json: boolean;
   /** Whether a glob was given, so that each row must name its workspace. */
   readonly workspaces: boolean;
-  /** For a reading that found no record: warns if the bus knows no such workspace, and gives the reason. */
+  /** Call this if no record was found. It warns if the bus knows no such workspace, and returns the reason. */
   warnIfUnknown(): Promise<UnknownWorkspace | undefined>;
 }
 
@@ -37,7 +37,7 @@ export function addReadingFlags(command: Command, more: Settings = {}): Command 
   return addNatsFlags(addFlags(command, { ...READING_FLAGS, ...more }));
 }
 
-/** Connects for as long as `use` takes. */
+/** Connects, runs `use`, and disconnects. */
 export async function whileReading(command: Command, use: (reading: Reading) => Promise<void>): Promise<void> {
   const { topic = "events", contract, json = false } = readFlags(READING_FLAGS, command.opts());
   if (contract !== undefined && topic !== "events") throw new UsageError("--contract goes with --topic events only");

@@ -1,6 +1,6 @@
 import { constants } from "node:os";
 
-/** Aborts at the first SIGINT or SIGTERM, so that the command can wind down. A second one ends the process at once. */
+/** Aborts at the first SIGINT or SIGTERM, so that the command can wind down. A second signal ends the process at once. */
 export function interruption(): AbortSignal {
   const controller = new AbortController();
   for (const name of ["SIGINT", "SIGTERM"] as const) {

@@ -16,7 +16,7 @@ export function unknownWorkspaceText(workspace: string, cause: UnknownWorkspace)
   return `no such workspace is known: ${JSON.stringify(workspace)} ${CAUSES[cause]}; check its name`;
 }
 
-/** Asks the leader why a workspace has no record. Undefined if the workspace is known, or if no leader says. */
+/** Asks the leader why a workspace has no record. Returns undefined if it is known, or if no leader answers. */
 export async function askIfUnknown(
   options: NatsOptions,
   workspace: string,
@@ -24,7 +24,7 @@ export async function askIfUnknown(
 ): Promise<UnknownWorkspace | undefined> {
   const link = await openConnection(options, new Telemetry().log);
   try {
-    // The explanation of any name says this of its workspace.
+    // Every explanation says whether its workspace is known, so the object's name does not matter.
     const body = { name: "any" };
     return (await askLeader(link, link.subjects.explain(workspace, topic), explanationSchema, { body }))
       ?.unknownWorkspace;

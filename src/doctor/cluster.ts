@@ -58,7 +58,7 @@ export async function examineCluster(
   }
 }
 
-/** Discovery omits a CRD that serves no version. Only the CRD itself shows that, to a user who may read it. */
+/** Discovery omits a CRD that serves no version, so this reads the CRD itself if the user may. */
 async function whyUnserved(client: ApiClient, need: Need, otherVersions: readonly string[]): Promise<string> {
   const { resource } = need;
   if (otherVersions.length > 0) return notInstalled(resource, otherVersions).message;
@@ -70,7 +70,7 @@ async function whyUnserved(client: ApiClient, need: Need, otherVersions: readonl
     : `the CRD ${name} exists, but does not serve ${resource.version}: give that version \`served: true\``;
 }
 
-/** The bus itself asks for no review, so a server or a proxy that refuses one is no failure. */
+/** The bus itself makes no access review, so a review that the server or a proxy refuses is only a warning. */
 async function mayBeGranted(
   client: ApiClient,
   need: Need,

@@ -33,7 +33,7 @@ const documentSchema = z.object({ components: z.object({ schemas: z.record(z.str
 
 interface ContractSchema {
   readonly root: SchemaNode;
-  /** What a `$ref` can name. */
+  /** The schemas that a `$ref` can name. */
   readonly named: Readonly<Record<string, SchemaNode>>;
   /** Says in a finding which schema this is. */
   readonly title: string;
@@ -55,8 +55,8 @@ export async function examineContractFields(
 
 /** Any user may read the OpenAPI document, whereas the bus's RBAC does not cover CRDs. */
 async function servedSchema(client: ApiClient): Promise<ContractSchema> {
-  const named = documentSchema.parse(await client.request(`/openapi/v3${groupPath(COMPUTE_CONTRACTS)}`)).components
-    .schemas;
+  const document = await client.request(`/openapi/v3${groupPath(COMPUTE_CONTRACTS)}`);
+  const named = documentSchema.parse(document).components.schemas;
   const root = Object.values(named).find((node) =>
     node["x-kubernetes-group-version-kind"]?.some(({ kind }) => kind === COMPUTE_CONTRACTS.kind),
   );
@@ -75,10 +75,7 @@ function problemWith(path: string, schema: ContractSchema): string | undefined {
   const fields = path.split(".");
   let node = schema.root;
   for (const [depth, field] of fields.entries()) {
-    const prefix = fields
-      .slice(0, depth)
-      .map((parent) => `${parent}.`)
-      .join("");
+    const prefix = [...fields.slice(0, depth), ""].join(".");
     const { properties, additionalProperties, ...rest } = resolved(node, schema);
     const keepsUnknown = rest["x-kubernetes-preserve-unknown-fields"] === true;
     const child = new Map(Object.entries(properties ?? {})).get(field) ?? additionalProperties;

@@ -9,7 +9,7 @@ import { examineCluster } from "./cluster.ts";
 import { examineContractFields } from "./contract-fields.ts";
 import { type Finding, Findings } from "./findings.ts";
 import { examineKcp } from "./kcp.ts";
-import { type Claimant, examineNats } from "./nats.ts";
+import { type ExaminedSource, examineNats } from "./nats.ts";
 import { needsOf } from "./needs.ts";
 
 /** Checks all that a bus with these options would need, and changes nothing. */
@@ -36,7 +36,7 @@ export async function examine(options: BusOptions): Promise<Finding[]> {
   }
 }
 
-async function examineSource(opened: OpenedSource, options: BusOptions): Promise<Claimant & { findings: Finding[] }> {
+async function examineSource(opened: OpenedSource, options: BusOptions): Promise<ExaminedSource> {
   const { source, client, kcpExport, namespaces } = opened;
   const { name, claim } = source;
   const findings = new Findings(`source ${name}`, messageOf);

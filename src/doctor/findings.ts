@@ -3,7 +3,7 @@ export interface Finding {
   readonly area: string;
   readonly check: string;
   readonly result: "ok" | "warning" | "failed";
-  /** For a warning or a failure, the cause and then the remedy. */
+  /** A warning or a failure gives the cause and then the remedy. */
   readonly detail: string;
 }
 
@@ -22,7 +22,7 @@ export class Findings {
     this.all.push({ area: this.#area, check, result, detail });
   }
 
-  /** Runs a step that later checks need. A throw is a failure of this check, and gives undefined. */
+  /** Runs a step that later checks need. If the step throws, the check fails and the result is undefined. */
   async attempt<Value>(check: string, step: () => Value | Promise<Value>): Promise<Value | undefined> {
     try {
       return await step();
@@ -32,7 +32,7 @@ export class Findings {
     }
   }
 
-  /** Runs a check that says what it found, or throws. Says whether it passed. */
+  /** Runs a step that returns what it found, or throws. Returns whether the check passed. */
   async check(check: string, step: () => string | Promise<string>): Promise<boolean> {
     const detail = await this.attempt(check, step);
     if (detail !== undefined) this.add("ok", check, detail);

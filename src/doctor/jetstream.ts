@@ -1,4 +1,4 @@
-// What JetStream will let the bus and its subscribers do. Most of its limits cannot be read, so they are tried.
+// Checks what JetStream lets the bus and its subscribers do. Most of its limits cannot be read, so they are tried.
 import type { StreamInfo } from "@nats-io/jetstream";
 import { ContractBusError } from "../../api/errors.ts";
 import { askReport } from "../../internal/nats/admin/ask-leader.ts";
@@ -15,7 +15,7 @@ import { Tail } from "../../internal/nats/stream/tail.ts";
 import type { Findings } from "./findings.ts";
 import { findBucket, tryStorage } from "./storage.ts";
 
-/** What nats-server 2.15 allows a stream that names no limit. */
+/** nats-server 2.15 allows this many consumers on a stream that sets no limit. */
 const DEFAULT_MAX_CONSUMERS = 1_000;
 
 const isNearly = (used: number, limit: number): boolean => limit > 0 && used >= limit * 0.95;
@@ -33,13 +33,8 @@ export async function examineJetStream(
   await findings.attempt("storage", async () => {
     const isTried = await tryStorage(link, stream, settings);
     await checkLeaders(link);
-    if (isTried) findings.add("ok", "storage", "takes a write");
-    else
-      findings.add(
-        "warning",
-        "storage",
-        "could not be tried: give this user today's `contractbus permissions --serve`",
-      );
+    const untried = "could not be tried: give this user today's `contractbus permissions --serve`";
+    findings.add(isTried ? "ok" : "warning", "storage", isTried ? "takes a write" : untried);
   });
   if (!stream) return;
   for (const remark of unappliedSettings(stream.config, settings)) findings.add("warning", "stream", remark);
@@ -56,7 +51,7 @@ async function checkFit(link: Link, info: StreamInfo, settings: StorageSettings)
   return `${config.name} fits, and holds ${state.messages} message${state.messages === 1 ? "" : "s"}`;
 }
 
-/** Listing streams by subject is no right that the bus needs, so a refusal shows nothing. */
+/** The bus needs no permission to list streams by subject, so a refusal of that request is ignored. */
 async function checkRoom(link: Link, { storage }: StorageSettings): Promise<string> {
   const { stream, allState, epoch } = link.subjects;
   const manager = await link.manager;
@@ -73,7 +68,7 @@ async function checkRoom(link: Link, { storage }: StorageSettings): Promise<stri
   return `${stream} does not exist yet; serve creates it, in ${storage} storage`;
 }
 
-/** A bus that runs knows of refusals that one small write does not meet. */
+/** Asks the running leaders, since JetStream may refuse their writes although it took the small trial write. */
 async function checkLeaders(link: Link): Promise<void> {
   const sources = await new LeaseBucket(link).list();
   for (const report of await Promise.all(sources.map(({ source }) => askReport(link, source)))) {
@@ -82,7 +77,7 @@ async function checkLeaders(link: Link): Promise<void> {
   }
 }
 
-/** As a subscriber does, through a consumer of its own. */
+/** Reads through a new consumer, as a subscriber does. */
 async function tryReading(link: Link): Promise<string> {
   await Tail.readAll(link, { filter: link.subjects.epoch, receive: () => {} }, new AbortController().signal);
   return "a consumer can be made and pulled from";

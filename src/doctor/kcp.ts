@@ -50,7 +50,7 @@ export async function examineKcp(
   }
   const endpoints = status.endpoints?.length ?? 0;
   if (endpoints === 0) {
-    // A slice that kcp finds invalid lists none either, and a watch says why.
+    // A slice that kcp finds invalid has no endpoints either. In that case the watch fails, and says why.
     if (!(await findings.attempt("slice", () => tryListing(source, CONTRACT_EVENTS)))) return;
     findings.add("warning", "slice", `${name} lists no endpoint, so nothing is served: bind the export in a workspace`);
     return;

@@ -11,23 +11,24 @@ import { LeaseBucket } from "../../internal/nats/election/lease-bucket.ts";
 import { findStream } from "../../internal/nats/stream/stream.ts";
 import { Telemetry } from "../../internal/runtime/telemetry.ts";
 import { type BusOptions, DEFAULTS } from "../settings/options.ts";
-import type { Findings } from "./findings.ts";
+import type { Finding, Findings } from "./findings.ts";
 import { examineJetStream } from "./jetstream.ts";
 
-/** About the most NATS subscriptions that a process holds, while it leads its sources and scans the stream. */
+/** A process holds at most about this many NATS subscriptions, while it leads its sources and scans the stream. */
 const SUBSCRIPTIONS = { ofProcess: 16, ofSource: 6, ofWrites: 10 };
 
 /** A source, and its cluster's identity if that could be learnt. */
-export interface Claimant {
+export interface ExaminedSource {
   readonly name: string;
   readonly claim: Claim;
   readonly cluster: string | undefined;
+  readonly findings: readonly Finding[];
 }
 
 /** Stops at the first failure that would make the later checks fail too. */
 export async function examineNats(
   options: BusOptions,
-  claimants: readonly Claimant[],
+  sources: readonly ExaminedSource[],
   findings: Findings,
 ): Promise<void> {
   const { nats = {}, streamReplicas = DEFAULTS.streamReplicas, allowWrites = false } = options;
@@ -50,7 +51,7 @@ export async function examineNats(
     });
     if (!isFit || !isPermitted) return;
     const { ofProcess, ofSource, ofWrites } = SUBSCRIPTIONS;
-    const needed = ofProcess + ofSource * claimants.length + (allowWrites ? ofWrites : 0);
+    const needed = ofProcess + ofSource * sources.length + (allowWrites ? ofWrites : 0);
     if (!(await findings.check("subscriptions", () => trySubscriptions(link, needed)))) return;
 
     const stream = await findings.attempt("JetStream", async () => (await findStream(link)) ?? "absent");
@@ -59,7 +60,7 @@ export async function examineNats(
     const { streamStorage: storage = DEFAULTS.streamStorage, streamMaxBytes: maxBytes } = options;
     const settings = { replicas: streamReplicas, storage, maxBytes };
     await examineJetStream(link, stream === "absent" ? undefined : stream, settings, findings);
-    if (claimants.length > 0) await findings.check("names", () => checkNames(link, claimants));
+    if (sources.length > 0) await findings.check("names", () => checkNames(link, sources));
   } finally {
     await link.close();
   }
@@ -77,9 +78,9 @@ async function trySubscriptions(link: Link, count: number): Promise<string> {
   return `the connection may have the ${count} that a leader needs`;
 }
 
-async function checkNames(link: Link, claimants: readonly Claimant[]): Promise<string> {
+async function checkNames(link: Link, sources: readonly ExaminedSource[]): Promise<string> {
   const leases = await new LeaseBucket(link).list();
-  for (const { name, claim, cluster } of claimants) {
+  for (const { name, claim, cluster } of sources) {
     const own = leases.find(({ source }) => source === name);
     if (cluster !== undefined) checkCluster(name, cluster, [own?.cluster]);
     const rival = leases.find((lease) => lease !== own && claimsOverlap(claim, lease.claim));

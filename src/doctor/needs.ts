@@ -14,15 +14,15 @@ export interface Need {
   readonly verbs: readonly string[];
   /** Verbs on its `status` subresource. */
   readonly statusVerbs: readonly string[];
-  /** The bus works without its CRD. */
+  /** The bus works without the kind's CRD. */
   readonly optional: boolean;
-  /** Where it is cluster-scoped, a source limited to some namespaces works without it. */
+  /** If the kind is cluster-scoped, a source that is limited to some namespaces works without it. */
   readonly standalone: boolean;
 }
 
 const FOLLOW = ["list", "watch"];
 
-/** One for each kind that these options make the bus touch on a source. */
+/** Returns a need for each kind that the bus reads or writes on a source, given these options. */
 export function needsOf(options: BusOptions, source: string): Need[] {
   const needs = new Map<string, Need>();
   const add = (resource: Resource, verbs: string[], more: Partial<Need> = {}): void => {

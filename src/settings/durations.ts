@@ -28,7 +28,7 @@ export function parseDuration(text: string): number | undefined {
   return length > 0 && length === lower.length ? Math.round(total) : undefined;
 }
 
-/** Exact, and as people say it: `1s`, `60s`, `30m`, `24h`, `7d`. */
+/** Formats a duration exactly, and as people say it: `1s`, `60s`, `30m`, `24h`, `7d`. */
 export function formatDuration(ms: number): string {
   const [length, name] = UNITS.find(([unit]) => ms % unit === 0 && (ms > unit || unit <= SECOND)) ?? [1, "ms"];
   return `${ms / length}${name}`;

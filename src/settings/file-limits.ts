@@ -1,5 +1,5 @@
-// These limits keep any file from taking long to read. Each is checked before the work that it bounds begins, and no
-// file of real settings comes near them.
+// These limits keep any file from taking long to read. Each limit is checked before the work that it bounds
+// begins, and no file of real settings comes near them.
 import { CST, Lexer, Parser } from "yaml";
 
 export const FILE_LIMITS = {
@@ -19,7 +19,7 @@ export const FILE_LIMITS = {
 /** Throws a UsageError that names the line of this offset. */
 export type Refuse = (offset: number | undefined, problem: string) => never;
 
-/** White space and comments are bounded by the other limits, and the lexer makes up the rest of these. */
+/** White space and comments are bounded by the other limits, and the other types are markers that the lexer adds. */
 const UNCOUNTED: ReadonlySet<string | null> = new Set([
   "space",
   "newline",
@@ -33,7 +33,7 @@ const UNCOUNTED: ReadonlySet<string | null> = new Set([
 const STACK_OVERHEAD = 2;
 const MAX_SYNTAX_ERRORS = 100;
 
-/** Runs the cheap first stage of the YAML library token by token, so as to stop at the first that is past a limit. */
+/** Runs the cheap first stage of the YAML library token by token, and stops at the first token past a limit. */
 export function checkTokens(text: string, refuse: Refuse): void {
   const parser = new Parser();
   let [tokens, aliases, errors] = [0, 0, 0];
@@ -46,7 +46,7 @@ export function checkTokens(text: string, refuse: Refuse): void {
     type = type === "scalar" ? "text" : CST.tokenType(token);
     if (type === "alias") aliases++;
     if (!UNCOUNTED.has(type)) tokens++;
-    // The library makes an error for each wrong escape.
+    // Each escape counts, since the library creates an error object for each wrong escape.
     if (type === "double-quoted-scalar") tokens += token.split("\\", FILE_LIMITS.tokens + 2).length - 1;
     for (const parsed of parser.next(token)) if (parsed.type === "error" || parsed.type === "directive") errors++;
     atMost(
@@ -60,7 +60,7 @@ export function checkTokens(text: string, refuse: Refuse): void {
   }
 }
 
-/** Undefined if the content is within the limits. An alias counts as often as it is used. */
+/** Says which limit the content exceeds, if any. An alias counts as often as it is used. */
 export function excessIn(content: unknown): string | undefined {
   const waiting = [content];
   let [values, length] = [0, 0];

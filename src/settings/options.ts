@@ -38,6 +38,8 @@ export const SOURCE_OPTIONS = {
 /** One cluster, or one kcp APIExport. */
 export interface SourceOptions extends OptionsOf<typeof SOURCE_OPTIONS> {}
 
+const sources: z.ZodType<SourceOptions[]> = listOf(mapping(rulesOf(SOURCE_OPTIONS)));
+
 export const WATCH_OPTIONS = {
   /** The path of a kubeconfig. By default `$KUBECONFIG`, then `~/.kube/config`, then the pod's own credentials. */
   kubeconfig: option(
@@ -61,12 +63,9 @@ export const WATCH_OPTIONS = {
   /** Watch these namespaces only, so that namespaced RBAC is enough. */
   namespaces: option(namespaces, "list LIST", "watch these namespaces only, so that namespaced RBAC is enough"),
   /** Further sources. If no other source option is set, these are the only sources. */
-  sources: option<SourceOptions[]>(
-    listOf(mapping(rulesOf(SOURCE_OPTIONS))),
-    "mappings",
-    "further sources, or the only ones if no other is named",
-    { parts: SOURCE_OPTIONS },
-  ),
+  sources: option(sources, "mappings", "further sources, or the only ones if no other is named", {
+    parts: SOURCE_OPTIONS,
+  }),
   /** Globs, or a predicate, that limit which workspaces are held and published. */
   workspaces: option(workspaces, "list GLOB", "hold and publish only the workspaces that match"),
   /** The topics to serve; `events` and `contracts` by default. */

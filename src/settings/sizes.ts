@@ -3,7 +3,7 @@ export const MIB = 2 ** 20;
 const PREFIXES = "kmgtp";
 const SIZE = /^\+?(\d+(?:\.\d+)?|\.\d+)\s*(?:([kmgtp])(i)?)?(?:b|bytes?)?$/;
 
-/** Reads `128MiB`, `128Mi`, `1GB`, `1.5 GiB` or a bare number as bytes. With an `i` a unit is a power of 1024, and else of 1000. */
+/** Reads `128MiB`, `128Mi`, `1.5 GB` or a bare number as bytes. A unit with an `i` counts in 1024s, and others in 1000s. */
 export function parseSize(text: string): number | undefined {
   const [, amount, prefix, binary] = SIZE.exec(text.trim().toLowerCase()) ?? [];
   if (amount === undefined) return undefined;

@@ -70,7 +70,7 @@ export function define(command: Command): void {
   });
 }
 
-/** Undefined for a tenant, who may not list consumers. */
+/** Returns undefined for a tenant, who may not list consumers. */
 async function standingsOf(
   link: Link,
   workspace: string,

@@ -7,7 +7,7 @@ import { withLink } from "../link.ts";
 import { headingRow, printTable } from "../output/table.ts";
 import { note, print, printJson, warn } from "../output/terminal.ts";
 
-/** The whole of a consumer's name would let a reader of the output pull from it. */
+/** Only the start of a consumer's name is shown, since anyone who knows the whole name can pull from it. */
 const ID_LENGTH = 8;
 
 export function define(command: Command): void {

@@ -22,7 +22,7 @@ interface BusStatus {
   readonly serverVersion: string | undefined;
   readonly stream: { name: string; messages: number; bytes: number; replicas: number; consumers: number };
   readonly sources: readonly SourceStatus[];
-  /** Without its consumer's name, which lets anyone pull from it. */
+  /** The consumer's name is left out, since anyone who knows it can pull from the group. */
   readonly groups: readonly Omit<GroupSummary, "consumer">[];
   readonly unclaimed: SourceReport["unclaimed"];
 }
@@ -95,15 +95,8 @@ function sourceRows({ name, kind, leader, topics }: SourceStatus): Row[] {
   ]);
 }
 
-function groupRow({
-  group,
-  workspace,
-  topic,
-  pending,
-  unacknowledged,
-  redelivered,
-  lapsed,
-}: BusStatus["groups"][number]): Row {
+function groupRow(summary: BusStatus["groups"][number]): Row {
+  const { group, workspace, topic, pending, unacknowledged, redelivered, lapsed } = summary;
   const counts = [pending, unacknowledged, redelivered].map(String);
   return [styled("cyan", group), workspace, topic, ...counts, styled("yellow", lapsed ? "missed a deletion" : "")];
 }
@@ -130,5 +123,5 @@ function remarksOn({ leader, topics, problems }: SourceStatus): string[] {
       unreadable > 0 && `${counted(unreadable, "object")} unreadable; the leader's log names each`,
     ].flatMap((remark) => (remark ? `${topic}: ${remark}` : [])),
   );
-  return [...ofTopics, ...Object.entries(problems).map(([duty, problem]) => `${duty}: ${problem}`)];
+  return [...ofTopics, ...Object.entries(problems).map(([task, problem]) => `${task}: ${problem}`)];
 }
