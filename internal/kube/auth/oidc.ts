@@ -1,5 +1,8 @@
+// @kubernetes/client-node 1.x cannot do this: its refresh fails on every issuer URL, and ignores the secret and the CA.
 import { readFileSync, rmSync, writeFileSync } from "node:fs";
 import { isScalar, parseDocument, visit } from "yaml";
+import { z } from "zod";
+import { readJson } from "../../../api/check.ts";
 import { codeOf, messageOf } from "../../../api/errors.ts";
 import { type Authenticator, EXPIRY_MARGIN_MS, REREAD_MS } from "./authenticator.ts";
 import type { User } from "./kubeconfig-file.ts";
@@ -33,37 +36,21 @@ export class OidcSession {
     };
   }
 
-  async #idToken(stored: OidcConfig, save: SaveTokens, ...[signal, warn]: Parameters<Authenticator>) {
-    // This module alone loads in a fraction of the time and memory that the whole package takes.
-    const { OpenIDConnectAuth } = await import("@kubernetes/client-node/dist/oidc_auth.js");
-    const held = this.#newest(stored);
-    // client-node refreshes nothing without an id-token, and updates this object in place.
-    const config = { ...stored, ...held, "id-token": held["id-token"]?.trim() ?? "none" };
-    let expiresAt = 0;
+  async #idToken(stored: OidcConfig, save: SaveTokens, ...[signal, warn]: Parameters<Authenticator>): Promise<string> {
+    const { "id-token": held = "", "refresh-token": spent } = this.#newest(stored);
+    if (Date.now() < expiryOf(held) - EXPIRY_MARGIN_MS) return held.trim();
+    const { id_token, refresh_token = spent } = await refreshAtIssuer({ ...stored, "refresh-token": spent }, signal);
+    const fresh = { "id-token": id_token, "refresh-token": refresh_token };
+    this.#last = { stored, fresh };
     try {
-      expiresAt = OpenIDConnectAuth.expirationFromToken(config["id-token"]) || 0;
-    } catch {
-      // A token whose expiry cannot be read counts as expired.
+      if (refresh_token !== spent) save(stored["refresh-token"], fresh);
+    } catch (error) {
+      warn(
+        `the OIDC issuer replaced the refresh-token, and the new one cannot be saved (${codeOf(error) || messageOf(error)}), ` +
+          "so a restart may need a new login; let the bus write the kubeconfig and its folder, or use an exec plugin",
+      );
     }
-    const auth = new OpenIDConnectAuth();
-    Object.assign(auth, { currentTokenExpiration: expiresAt - EXPIRY_MARGIN_MS / 1000 });
-    // client-node's own issuer client fails on every idp-issuer-url, and knows neither client-secret nor the issuer's CA.
-    const refresh = async (spent: string) => {
-      const { id_token, refresh_token = spent } = await refreshAtIssuer(config, signal);
-      const fresh = { "id-token": id_token, "refresh-token": refresh_token };
-      this.#last = { stored, fresh };
-      try {
-        if (refresh_token !== spent) save(stored["refresh-token"], fresh);
-      } catch (error) {
-        warn(
-          `the OIDC issuer replaced the refresh-token, and the new one cannot be saved (${codeOf(error) || messageOf(error)}), ` +
-            "so a restart may need a new login; let the bus write the kubeconfig and its folder, or use an exec plugin",
-        );
-      }
-      return { id_token, refresh_token };
-    };
-    await auth.applyAuthentication({ name: "", authProvider: { name: "oidc", config } }, { headers: {} }, { refresh });
-    return config["id-token"];
+    return id_token;
   }
 
   /** A token in the kubeconfig that this session has not seen comes from kubectl or a new login, and so is the newer. */
@@ -72,6 +59,12 @@ export class OidcSession {
     const isKnown = (key: keyof OidcTokens) => stored[key] === last?.stored[key] || stored[key] === last?.fresh[key];
     return last && isKnown("id-token") && isKnown("refresh-token") ? last.fresh : stored;
   }
+}
+
+/** A token whose expiry cannot be read counts as expired. */
+function expiryOf(jwt: string): number {
+  const payload = Buffer.from(jwt.split(".")[1] ?? "", "base64url").toString();
+  return (readJson(z.object({ exp: z.number() }), payload)?.exp ?? 0) * 1000;
 }
 
 /**
