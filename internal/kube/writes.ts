@@ -2,7 +2,7 @@ import { isDeepStrictEqual } from "node:util";
 import { z } from "zod";
 import { checker, nestsDeeperThan, nullTolerantChecker } from "../../api/check.ts";
 import { COMMAND_LIMITS, type Command, type ContractRef, type EventRef, type NewEvent } from "../../api/commands.ts";
-import { AlreadyExistsError, CommandError } from "../../api/errors.ts";
+import { AlreadyExistsError, CommandError, messageOf } from "../../api/errors.ts";
 import { type AnyObject, anyObjectSchema, MAX_OBJECT_DEPTH, withoutBookkeeping } from "../../api/kubernetes.ts";
 import {
   COMPUTE_CONTRACTS,
@@ -12,17 +12,14 @@ import {
   type ContractEventStatus,
   contractEventSchema,
 } from "../../api/resources.ts";
-import { type BackoffPolicy, backoffMs } from "../async/backoff.ts";
 import { aborted } from "../async/signals.ts";
-import { pause } from "../async/timers.ts";
-import { ApiError } from "./api-error.ts";
+import { type ConflictPolicy, retryOnConflict, statusOf } from "./conflicts.ts";
 import type { ApiRequest, Collection } from "./http/api-client.ts";
 import type { KubeSource } from "./kube-source.ts";
 
 const FIELD_MANAGER = "contractbus";
 
-/** For a write that lost a race, and so has to read again. */
-const RACE_BACKOFF: BackoffPolicy = { initialMs: 5, maxMs: 200 };
+const CONFLICTS: ConflictPolicy = { statuses: [409], backoff: { initialMs: 5, maxMs: 200 } };
 
 const checkObject = checker(anyObjectSchema);
 const checkEvent = nullTolerantChecker(contractEventSchema);
@@ -46,7 +43,8 @@ export async function writeEvent(
         "the bus serves no events there; check the workspace's name and --workspaces",
       );
     }
-    const event = await new EventWrite(collection, signal).run(command);
+    const write = new EventWrite(collection, signal);
+    const event = await retryOnConflict(() => write.attempt(command), CONFLICTS, signal);
     return event && shown(event);
   } catch (error) {
     throw error instanceof CommandError ? error : commandErrorOf(error, signal);
@@ -75,19 +73,7 @@ class EventWrite {
     this.#signal = signal;
   }
 
-  async run(command: Command): Promise<AnyObject | undefined> {
-    for (let races = 1; ; races++) {
-      this.#signal.throwIfAborted();
-      try {
-        return await this.#attempt(command);
-      } catch (error) {
-        if (statusOf(error) !== 409) throw error;
-      }
-      await pause(backoffMs(RACE_BACKOFF, races), this.#signal);
-    }
-  }
-
-  #attempt({ verb, body }: Command): Promise<AnyObject | undefined> {
+  attempt({ verb, body }: Command): Promise<AnyObject | undefined> {
     switch (verb) {
       case "create":
         return this.#create(body);
@@ -211,16 +197,12 @@ function notFound({ name }: EventRef): never {
   throw new CommandError("not-found", `ContractEvent "${name}" does not exist`);
 }
 
-function statusOf(error: unknown): number | undefined {
-  return error instanceof ApiError ? error.status : undefined;
-}
-
 /** Only a verdict on the tenant's own input is passed on: other messages can name the bus's user or its server. */
 function commandErrorOf(cause: unknown, signal: AbortSignal): CommandError {
   switch (statusOf(cause)) {
     case 400:
     case 422:
-      return new CommandError("invalid", (cause as ApiError).message, { cause });
+      return new CommandError("invalid", messageOf(cause), { cause });
     case 401:
     case 403:
       return new CommandError("forbidden", "the API server refuses the write; check RBAC and quotas", { cause });

@@ -1,6 +1,7 @@
 import { rm, writeFile } from "node:fs/promises";
 import { join } from "node:path";
 import { z } from "zod";
+import { retry } from "../async/retry.ts";
 import { temporaryDirectory } from "./leftovers.ts";
 import { freePort, LOOPBACK } from "./ports.ts";
 import { findProgram } from "./programs.ts";
@@ -54,17 +55,21 @@ export function startNatsServer(options: NatsServerOptions = {}): Promise<LocalN
  * Three nodes. Resolves once JetStream has a leader that counts the other two as its peers. About one new cluster in
  * thirty on nats-server 2.10 leaves a healthy node out for good and can hold no replicated stream, so it is made again.
  */
-export async function startNatsCluster(options: NatsClusterOptions = {}): Promise<LocalNatsCluster> {
-  for (let attempt = 1; ; attempt++) {
+export function startNatsCluster(options: NatsClusterOptions = {}): Promise<LocalNatsCluster> {
+  let started: LocalNatsCluster | undefined;
+  const start = async (): Promise<LocalNatsCluster> => {
     const cluster = await startNodes(options);
-    try {
-      await pollUntil("all three nodes to join JetStream", () => hasAllPeers(cluster), JOIN_TIMEOUT_MS);
-      return cluster;
-    } catch (error) {
-      await cluster.close();
-      if (attempt === MAX_CLUSTER_STARTS) throw error;
-    }
-  }
+    started = cluster;
+    await pollUntil("all three nodes to join JetStream", () => hasAllPeers(cluster), JOIN_TIMEOUT_MS);
+    return cluster;
+  };
+  return retry(start, {
+    async onFailure(error, { attempt }) {
+      await started?.close();
+      if (!started || attempt === MAX_CLUSTER_STARTS) throw error;
+      started = undefined;
+    },
+  });
 }
 
 async function hasAllPeers({ nodes }: LocalNatsCluster): Promise<boolean> {

@@ -1,6 +1,6 @@
 import { type ChildProcess, spawn } from "node:child_process";
 import { basename } from "node:path";
-import { setTimeout as delay } from "node:timers/promises";
+import { every } from "../async/every.ts";
 import { killAfterThisProcess } from "./leftovers.ts";
 
 const READY_TIMEOUT_MS = 120_000;
@@ -15,10 +15,12 @@ export async function pollUntil(
   timeoutMs = READY_TIMEOUT_MS,
 ): Promise<void> {
   const deadline = performance.now() + timeoutMs;
-  while (!(await isDone())) {
-    if (performance.now() > deadline) throw new Error(`waited ${timeoutMs / 1000} s for ${awaited}`);
-    await delay(POLL_INTERVAL_MS);
-  }
+  const done = new AbortController();
+  const ask = async (): Promise<void> => {
+    if (await isDone()) done.abort();
+    else if (performance.now() > deadline) throw new Error(`waited ${timeoutMs / 1000} s for ${awaited}`);
+  };
+  await every(POLL_INTERVAL_MS, ask, { signal: done.signal });
 }
 
 /** A server that can be stopped and started again with the same arguments, and that never outlives this process. */
@@ -65,11 +67,11 @@ export class ServerProcess {
   async stop(signal: NodeJS.Signals = "SIGTERM"): Promise<void> {
     if (!this.#running) return;
     const { child, ended } = this.#running;
-    const impatience = setTimeout(() => child.kill("SIGKILL"), STOP_GRACE_MS);
+    const killTimer = setTimeout(() => child.kill("SIGKILL"), STOP_GRACE_MS);
     child.kill(signal);
     child.kill("SIGCONT");
     await ended;
-    clearTimeout(impatience);
+    clearTimeout(killTimer);
   }
 
   signal(signal: NodeJS.Signals): void {

@@ -1,11 +1,8 @@
+// The options of the workers and engines topics. They stand together, since the two topics share one watch of pods.
 import type { TopicName } from "../../api/topics.ts";
 import { LabelSelector } from "../runtime/label-selector.ts";
-import type { Projection } from "../runtime/projection.ts";
 import type { Query } from "../runtime/source.ts";
-import type { EngineRules } from "./engines/engine-pods.ts";
-import { podQuery } from "./pods.ts";
-import { workersProjection } from "./workers/projection.ts";
-import { containerReadiness, sliceReadiness } from "./workers/readiness.ts";
+import { PODS } from "./pods.ts";
 
 export const DISCOVERY_DEFAULTS = {
   // The one label that Dynamo's own watch applies: its code names a second, which this one overwrites.
@@ -19,6 +16,8 @@ export const DISCOVERY_DEFAULTS = {
   mooncakeRpcPortName: "rpc",
   mooncakeHttpPort: 9003,
   mooncakeRpcPort: 50_051,
+
+  enginesIntervalMs: 10_000,
 };
 
 export interface DiscoveryOptions extends Partial<typeof DISCOVERY_DEFAULTS> {
@@ -26,32 +25,18 @@ export interface DiscoveryOptions extends Partial<typeof DISCOVERY_DEFAULTS> {
   workersMode?: "pod" | "container";
 }
 
-export function workersTopic(options: DiscoveryOptions): Projection {
-  const workers = selector(options, "workersSelector");
-  const byContainer = options.workersMode === "container";
-  return workersProjection(byContainer ? containerReadiness(workers, sharedPods(options)) : sliceReadiness(workers));
-}
-
-export function engineRules(options: DiscoveryOptions): EngineRules {
-  return {
-    vllmSelector: selector(options, "vllmSelector"),
-    vllmZmqPortName: options.vllmZmqPortName ?? DISCOVERY_DEFAULTS.vllmZmqPortName,
-    mooncakeSelector: selector(options, "mooncakeSelector"),
-    mooncakeHttpPortName: options.mooncakeHttpPortName ?? DISCOVERY_DEFAULTS.mooncakeHttpPortName,
-    mooncakeRpcPortName: options.mooncakeRpcPortName ?? DISCOVERY_DEFAULTS.mooncakeRpcPortName,
-    mooncakeHttpPort: options.mooncakeHttpPort ?? DISCOVERY_DEFAULTS.mooncakeHttpPort,
-    mooncakeRpcPort: options.mooncakeRpcPort ?? DISCOVERY_DEFAULTS.mooncakeRpcPort,
-  };
-}
-
 /** The one watch for all that is wanted of pods. With no `topics`, both count as on. */
 export function sharedPods(options: DiscoveryOptions): Query {
   const isOn = (topic: TopicName): boolean => options.topics?.includes(topic) ?? true;
   const forWorkers = isOn("workers") && options.workersMode === "container" ? (["workersSelector"] as const) : [];
   const forEngines = isOn("engines") ? (["vllmSelector", "mooncakeSelector"] as const) : [];
-  return podQuery(LabelSelector.covering([...forEngines, ...forWorkers].map((name) => selector(options, name))));
+  const selectors = [...forEngines, ...forWorkers].map((name) => selectorOf(options, name));
+  return { resource: PODS, labelSelector: LabelSelector.covering(selectors).text };
 }
 
-function selector(options: DiscoveryOptions, name: `${"workers" | "vllm" | "mooncake"}Selector`): LabelSelector {
+export function selectorOf(
+  options: DiscoveryOptions,
+  name: keyof DiscoveryOptions & `${string}Selector`,
+): LabelSelector {
   return LabelSelector.parse(options[name] ?? DISCOVERY_DEFAULTS[name]);
 }

@@ -1,8 +1,6 @@
 import { z } from "zod";
 import { checker } from "../../api/check.ts";
 import { type Resource, stringMapSchema } from "../../api/kubernetes.ts";
-import type { LabelSelector } from "../runtime/label-selector.ts";
-import type { Query } from "../runtime/source.ts";
 
 export const PODS: Resource = { group: "", version: "v1", plural: "pods", kind: "Pod" };
 
@@ -26,8 +24,3 @@ const podSchema = z.object({
 export type Pod = z.infer<typeof podSchema>;
 
 export const checkPod = checker(podSchema);
-
-/** Inputs that are given the same query share one watch, and each picks out its own pods. */
-export function podQuery(selector: LabelSelector): Query {
-  return { resource: PODS, labelSelector: selector.text };
-}

@@ -1,7 +1,7 @@
 import { messageOf } from "../../api/errors.ts";
 import { natsProblem } from "../../internal/nats/connection/link.ts";
 import { Telemetry } from "../../internal/runtime/telemetry.ts";
-import { checkSnapshotUrls } from "../server/cache.ts";
+import { checkSnapshotUrls } from "../../internal/topics/cache/options.ts";
 import { type OpenedSource, openSourcesWithClients, UNREACHED_WARNING, unreachedSources } from "../server/sources.ts";
 import { idleOptions } from "../settings/idle-options.ts";
 import type { BusOptions } from "../settings/options.ts";

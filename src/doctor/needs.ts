@@ -3,8 +3,8 @@ import type { Resource } from "../../api/kubernetes.ts";
 import { CONTRACT_EVENTS } from "../../api/resources.ts";
 import { resourceName } from "../../internal/kube/paths.ts";
 import { Telemetry } from "../../internal/runtime/telemetry.ts";
+import { snapshotUrlOf } from "../../internal/topics/cache/options.ts";
 import { PODS } from "../../internal/topics/pods.ts";
-import { snapshotUrlOf } from "../server/cache.ts";
 import { projectionsOf } from "../server/topics.ts";
 import type { BusOptions } from "../settings/options.ts";
 

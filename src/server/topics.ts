@@ -4,16 +4,16 @@ import type { Telemetry } from "../../internal/runtime/telemetry.ts";
 import { cacheProjection } from "../../internal/topics/cache/projection.ts";
 import { contractsProjection } from "../../internal/topics/contracts/contracts.ts";
 import { eventsProjection } from "../../internal/topics/contracts/events.ts";
-import { workersTopic } from "../../internal/topics/discovery-options.ts";
+import { enginesTopic } from "../../internal/topics/engines/poller/mooncake.ts";
+import { workersProjection } from "../../internal/topics/workers/projection.ts";
 import { idleOptions } from "../settings/idle-options.ts";
 import { type BusOptions, DEFAULTS } from "../settings/options.ts";
-import { enginesTopic } from "./discovery.ts";
 
 const PROJECTIONS: Record<TopicName, (options: BusOptions, telemetry: Telemetry) => Projection> = {
   events: ({ contractFields, topics = DEFAULTS.topics }) =>
     eventsProjection(contractFields, { besideContracts: topics.includes("contracts") }),
   contracts: ({ contractFields }) => contractsProjection(contractFields),
-  workers: workersTopic,
+  workers: workersProjection,
   engines: enginesTopic,
   cache: cacheProjection,
 };

@@ -17,6 +17,7 @@ import {
 } from "../../internal/input/option-rules.ts";
 import { NATS_RULES, type NatsOptions } from "../../internal/nats/connection/options.ts";
 import type { Logger } from "../../internal/runtime/telemetry.ts";
+import { CACHE_DEFAULTS } from "../../internal/topics/cache/options.ts";
 import { contractFieldsRule } from "../../internal/topics/contracts/contract-fields.ts";
 import { DISCOVERY_DEFAULTS } from "../../internal/topics/discovery-options.ts";
 import { DAY, MINUTE, SECOND } from "./durations.ts";
@@ -141,7 +142,6 @@ export const DISCOVERY_OPTIONS = {
   }),
   /** How often the Mooncake master is polled; 10 s by default. */
   enginesIntervalMs: option(milliseconds(10, DAY), "duration", "how often the Mooncake master is polled", {
-    byDefault: 10 * SECOND,
     needs: "engines",
   }),
   /** The label selector of vLLM's pods. */
@@ -167,7 +167,6 @@ export const CACHE_OPTIONS = {
   }),
   /** How often the snapshot is polled; 30 s by default. */
   cacheIntervalMs: option(milliseconds(10, DAY), "duration", "how often the snapshot is polled", {
-    byDefault: 30 * SECOND,
     needs: "snapshot",
   }),
   /** The path of the bearer token, read for each scrape. */
@@ -200,4 +199,4 @@ function defaultsOf<Table extends Options>(table: Table): DefaultsOf<Table> {
 }
 
 /** What holds where an option is not set. */
-export const DEFAULTS = { ...defaultsOf(OPTIONS), ...DISCOVERY_DEFAULTS } satisfies BusOptions;
+export const DEFAULTS = { ...defaultsOf(OPTIONS), ...DISCOVERY_DEFAULTS, ...CACHE_DEFAULTS } satisfies BusOptions;

@@ -13,8 +13,10 @@ import { cacheProjection } from "../../internal/topics/cache/projection.ts";
 import type { ContractFields } from "../../internal/topics/contracts/contract-fields.ts";
 import { contractsProjection } from "../../internal/topics/contracts/contracts.ts";
 import { eventsProjection } from "../../internal/topics/contracts/events.ts";
-import { engineRules, sharedPods, workersTopic } from "../../internal/topics/discovery-options.ts";
+import { sharedPods } from "../../internal/topics/discovery-options.ts";
+import { engineRules } from "../../internal/topics/engines/engine-pods.ts";
 import { enginesProjection } from "../../internal/topics/engines/projection.ts";
+import { workersProjection } from "../../internal/topics/workers/projection.ts";
 import { type BusClient, busClient, type Workspace } from "../client/workspaces.ts";
 import { MemoryGroup } from "./memory-group.ts";
 import { MemoryMooncake } from "./memory-mooncake.ts";
@@ -64,7 +66,7 @@ export function createTestBus(options: TestBusOptions = {}): TestBus {
   const projections = [
     eventsProjection(contractFields),
     contractsProjection(contractFields),
-    workersTopic(discovery),
+    workersProjection(discovery),
     enginesProjection(engineRules(discovery), sharedPods(discovery), mooncake.input),
     cacheProjection(),
   ];

@@ -32,8 +32,13 @@ async function patchedAmong(objects, snapshot) {
   server.serve(snapshot);
   const term = new AbortController();
   cleanUp(() => term.abort());
-  const tenure = { source, telemetry: new Telemetry(), signal: term.signal, isLeading: () => true };
-  await new CachePoller({ ...tenure, url: server.url, tokenFile: await tempFile("token", "t"), report() {} }).tick();
+  const leadership = { source, telemetry: new Telemetry(), signal: term.signal, isLeading: () => true };
+  await new CachePoller({
+    ...leadership,
+    url: server.url,
+    tokenFile: await tempFile("token", "t"),
+    report() {},
+  }).tick();
   return patched.sort();
 }
 

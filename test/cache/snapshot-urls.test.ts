@@ -1,6 +1,6 @@
 import { expect, test } from "vitest";
 import { UsageError } from "../../api/errors.ts";
-import { checkSnapshotUrls } from "../../src/server/cache.ts";
+import { checkSnapshotUrls } from "../../internal/topics/cache/options.ts";
 
 const cluster = (name) => ({ name, claim: { kind: "kubernetes", name } });
 const ONE = [cluster("eu-1")];

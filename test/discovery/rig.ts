@@ -4,9 +4,9 @@ import { dataJson } from "../../internal/runtime/records.ts";
 import type { Health, Query, Source, WatchSink } from "../../internal/runtime/source.ts";
 import { type Meter, Telemetry } from "../../internal/runtime/telemetry.ts";
 import { TopicState } from "../../internal/runtime/topic-state.ts";
-import { workersTopic } from "../../internal/topics/discovery-options.ts";
+import { enginesTopic } from "../../internal/topics/engines/poller/mooncake.ts";
+import { workersProjection } from "../../internal/topics/workers/projection.ts";
 import { busClient } from "../../src/client/workspaces.ts";
-import { enginesTopic } from "../../src/server/discovery.ts";
 import type { BusOptions } from "../../src/settings/options.ts";
 import { captureLogs, cleanUp } from "../support/index.ts";
 
@@ -86,7 +86,7 @@ export function rig<Topic extends "workers" | "engines">(topic: Topic, options: 
   const telemetry = new Telemetry(logs.logger, meter);
   const source = new ScriptedSource();
   const all = { topics: [topic], enginesIntervalMs: 5, ...options };
-  const projection = topic === "workers" ? workersTopic(all) : enginesTopic(all, telemetry);
+  const projection = topic === "workers" ? workersProjection(all) : enginesTopic(all, telemetry);
   const joined: string[] = [];
   const join: typeof projection.join = (tables) => {
     const real = projection.join(tables);

@@ -1,17 +1,21 @@
 import { isIP } from "node:net";
 import type { MooncakeMasterEngine, VllmEngine } from "../../../api/engines.ts";
-import type { LabelSelector } from "../../runtime/label-selector.ts";
+import { DISCOVERY_DEFAULTS, type DiscoveryOptions, selectorOf } from "../discovery-options.ts";
 import { checkPod, type Pod } from "../pods.ts";
 
-/** Which pods are engines, and where their ports are. */
-export interface EngineRules {
-  readonly vllmSelector: LabelSelector;
-  readonly vllmZmqPortName: string;
-  readonly mooncakeSelector: LabelSelector;
-  readonly mooncakeHttpPortName: string;
-  readonly mooncakeRpcPortName: string;
-  readonly mooncakeHttpPort: number;
-  readonly mooncakeRpcPort: number;
+/** Says which pods are engines, and where their ports are. */
+export type EngineRules = Readonly<ReturnType<typeof engineRules>>;
+
+export function engineRules(options: DiscoveryOptions) {
+  return {
+    vllmSelector: selectorOf(options, "vllmSelector"),
+    vllmZmqPortName: options.vllmZmqPortName ?? DISCOVERY_DEFAULTS.vllmZmqPortName,
+    mooncakeSelector: selectorOf(options, "mooncakeSelector"),
+    mooncakeHttpPortName: options.mooncakeHttpPortName ?? DISCOVERY_DEFAULTS.mooncakeHttpPortName,
+    mooncakeRpcPortName: options.mooncakeRpcPortName ?? DISCOVERY_DEFAULTS.mooncakeRpcPortName,
+    mooncakeHttpPort: options.mooncakeHttpPort ?? DISCOVERY_DEFAULTS.mooncakeHttpPort,
+    mooncakeRpcPort: options.mooncakeRpcPort ?? DISCOVERY_DEFAULTS.mooncakeRpcPort,
+  };
 }
 
 export interface VllmPod {

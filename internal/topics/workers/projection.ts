@@ -2,9 +2,10 @@ import { z } from "zod";
 import { checker } from "../../../api/check.ts";
 import { messageOf } from "../../../api/errors.ts";
 import { type Registrations, WORKER_METADATA } from "../../../api/workers.ts";
-import { defineProjection, type Input, type Join, type Projection, type Tables } from "../../runtime/projection.ts";
+import { defineProjection, type Join, type Projection, type Tables } from "../../runtime/projection.ts";
+import type { DiscoveryOptions } from "../discovery-options.ts";
 import { jsonText } from "../json-text.ts";
-import { ReadinessIndex, type Sighting } from "./readiness.ts";
+import { ReadinessIndex, readinessInput, type Sighting } from "./readiness.ts";
 import { readRegistrations } from "./registrations.ts";
 import { workerId } from "./worker-id.ts";
 
@@ -37,11 +38,11 @@ interface Values {
 type Exclusion = "not-ready" | "ambiguous-pod" | "no-metadata" | "stale-owner" | "unreadable";
 
 /** One record for each ready pod or container that owns a DynamoWorkerMetadata of its name. */
-export function workersProjection(readiness: Input<readonly Sighting[]>): Projection {
+export function workersProjection(options: DiscoveryOptions): Projection {
   return defineProjection<Values>({
     topic: "workers",
     inputs: {
-      readiness,
+      readiness: readinessInput(options),
       metadata: {
         from: { resource: WORKER_METADATA, exactIntegers: true, needsManagedFields: true },
         read: readMetadata,

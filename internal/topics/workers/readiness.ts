@@ -4,6 +4,7 @@ import type { Resource } from "../../../api/kubernetes.ts";
 import type { LabelSelector } from "../../runtime/label-selector.ts";
 import type { Input } from "../../runtime/projection.ts";
 import type { Query } from "../../runtime/source.ts";
+import { type DiscoveryOptions, selectorOf, sharedPods } from "../discovery-options.ts";
 import { checkPod } from "../pods.ts";
 
 const ENDPOINT_SLICES: Resource = {
@@ -32,8 +33,15 @@ const endpointSchema = z.object({
 });
 const checkSlice = checker(z.object({ endpoints: z.array(endpointSchema).nullish() }));
 
+export function readinessInput(options: DiscoveryOptions): Input<readonly Sighting[]> {
+  const workers = selectorOf(options, "workersSelector");
+  return options.workersMode === "container"
+    ? containerReadiness(workers, sharedPods(options))
+    : sliceReadiness(workers);
+}
+
 /** Pod mode. As in Dynamo, and against the Kubernetes convention, an endpoint with no `ready` is not ready. */
-export function sliceReadiness(selector: LabelSelector): Input<readonly Sighting[]> {
+function sliceReadiness(selector: LabelSelector): Input<readonly Sighting[]> {
   return {
     from: { resource: ENDPOINT_SLICES, labelSelector: selector.text },
     read: (body) =>
@@ -45,7 +53,7 @@ export function sliceReadiness(selector: LabelSelector): Input<readonly Sighting
 }
 
 /** Container mode. Only a container's own `ready` counts: not the pod's phase, conditions or deletion. */
-export function containerReadiness(selector: LabelSelector, pods: Query): Input<readonly Sighting[]> {
+function containerReadiness(selector: LabelSelector, pods: Query): Input<readonly Sighting[]> {
   return {
     from: pods,
     read(body) {

@@ -4,7 +4,7 @@ import { CACHE_API_VERSION, CACHE_INDICES } from "../../../../api/cache.ts";
 import { checker } from "../../../../api/check.ts";
 import { ClosedError } from "../../../../api/errors.ts";
 import { isObjectName, type ObjectMeta, objectMetaSchema, type Resource } from "../../../../api/kubernetes.ts";
-import { ApiError } from "../../../kube/api-error.ts";
+import { type ConflictPolicy, retryOnConflict, statusOf } from "../../../kube/conflicts.ts";
 import type { ApiRequest, Collection } from "../../../kube/http/api-client.ts";
 import type { KubeSource } from "../../../kube/kube-source.ts";
 import type { Metric, Telemetry } from "../../../runtime/telemetry.ts";
@@ -14,9 +14,10 @@ import type { PodMeta } from "../status/participation.ts";
 
 const INDEX_NAME = "cluster-default";
 const AS_THE_BUS = { fieldManager: "contractbus" };
+const MERGE_PATCH = { method: "PATCH", query: AS_THE_BUS, contentType: "application/merge-patch+json" } as const;
 const REQUESTS_AT_ONCE = 8;
-/** Of a write that keeps losing races. The next tick tries again. */
-const MAX_ATTEMPTS = 3;
+/** A 404 means that the object was deleted after it was read. A write that gives up is left to the next tick. */
+const CONFLICTS: ConflictPolicy = { statuses: [404, 409], maxAttempts: 3, backoff: { initialMs: 0, maxMs: 0 } };
 
 const WRITES: Metric = {
   name: "contractbus_cache_status_writes_total",
@@ -26,13 +27,15 @@ const WRITES: Metric = {
 const checkObject = checker(z.object({ metadata: objectMetaSchema }));
 
 /** The time for which this process is the one that may write to a source. */
-export interface Tenure {
+export interface Leadership {
   readonly source: KubeSource;
   readonly telemetry: Telemetry;
   /** Aborts at its end, which cuts short any request under way. */
   readonly signal: AbortSignal;
   /** Asked before each write: a process that wakes from a freeze may not have seen `signal` abort yet. */
   isLeading(): boolean;
+  /** Shows a problem in the bus's status, or withdraws it if `problem` is undefined. */
+  report(name: "cache-snapshot" | "cache-statuses", problem: string | undefined): void;
 }
 
 interface Target {
@@ -44,18 +47,18 @@ interface Target {
 /** The poller's requests to the API server. Each rejects if it fails, but an object that is gone is no failure. */
 export class CacheCluster {
   readonly index: Target;
-  readonly #tenure: Tenure;
+  readonly #leadership: Leadership;
   readonly #requests = new PQueue({ concurrency: REQUESTS_AT_ONCE });
 
-  constructor(tenure: Tenure) {
-    this.index = { resource: CACHE_INDICES, workspace: tenure.source.name, name: INDEX_NAME };
-    this.#tenure = tenure;
+  constructor(leadership: Leadership) {
+    this.index = { resource: CACHE_INDICES, workspace: leadership.source.name, name: INDEX_NAME };
+    this.#leadership = leadership;
   }
 
   /** Does nothing if the cluster's own workspace is out of scope. */
   async ensureIndex(): Promise<void> {
     const { resource, workspace, name } = this.index;
-    const indices = await this.#tenure.source.collection(workspace, resource);
+    const indices = await this.#leadership.source.collection(workspace, resource);
     if (!indices || (await this.#send(indices, { segments: [name] }, 404))) return;
     const body = { apiVersion: CACHE_API_VERSION, kind: resource.kind, metadata: { name }, spec: {} };
     await this.#send(indices, { method: "POST", query: AS_THE_BUS, body }, 409);
@@ -65,7 +68,7 @@ export class CacheCluster {
   async pods(workspace: string, names: ReadonlySet<string>): Promise<Map<string, PodMeta>> {
     const found = new Map<string, PodMeta>();
     if (names.size === 0) return found;
-    const pods = await this.#tenure.source.collection(workspace, PODS);
+    const pods = await this.#leadership.source.collection(workspace, PODS);
     if (!pods) throw new TypeError("the workspace can hold no pods");
     const lookups = new PQueue({ concurrency: REQUESTS_AT_ONCE });
     const lookUp = async (name: string): Promise<void> => {
@@ -91,51 +94,39 @@ export class CacheCluster {
     { resource, workspace, name }: Target,
     decide: (current: { metadata: ObjectMeta }) => StatusPatch | undefined,
   ): Promise<void> {
-    const collection = await this.#tenure.source.collection(workspace, resource);
-    for (let attempt = 1; collection; attempt++) {
+    const collection = await this.#leadership.source.collection(workspace, resource);
+    if (!collection) return;
+    const { signal, telemetry } = this.#leadership;
+    const count = (result: string): void => telemetry.counter(WRITES, { kind: resource.kind, result })();
+    const attempt = async (): Promise<void> => {
       const found = await this.#send(collection, { segments: [name] }, 404);
       const current = found ? checkObject(found) : undefined;
       const status = current && decide(current);
       if (!status) return;
       const body = { metadata: { resourceVersion: current.metadata.resourceVersion }, status };
-      const patch = {
-        segments: [name, "status"],
-        query: AS_THE_BUS,
-        contentType: "application/merge-patch+json",
-        body,
-      };
       try {
-        await this.#send(collection, { method: "PATCH", ...patch });
-        this.#countWrite(resource, "ok");
-        return;
+        await this.#send(collection, { ...MERGE_PATCH, segments: [name, "status"], body });
+        count("ok");
       } catch (error) {
-        const isRace = hasStatus(error, 409) || hasStatus(error, 404);
-        this.#countWrite(resource, isRace ? "conflict" : "failed");
-        if (!isRace || attempt === MAX_ATTEMPTS) throw error;
+        count(CONFLICTS.statuses.includes(statusOf(error)) ? "conflict" : "failed");
+        throw error;
       }
-    }
-  }
-
-  #countWrite({ kind }: Resource, result: string): void {
-    this.#tenure.telemetry.counter(WRITES, { kind, result })();
+    };
+    await retryOnConflict(attempt, CONFLICTS, signal);
   }
 
   /** Resolves with undefined if the server answers with the `tolerated` status. */
   #send(collection: Collection, request: ApiRequest, tolerated?: number): Promise<unknown> {
     return this.#requests.add(async () => {
-      const { signal, isLeading } = this.#tenure;
+      const { signal, isLeading } = this.#leadership;
       signal.throwIfAborted();
       if (request.method && !isLeading()) throw new ClosedError("this process no longer leads the source");
       try {
         return await collection.request({ ...request, signal });
       } catch (error) {
-        if (tolerated !== undefined && hasStatus(error, tolerated)) return undefined;
+        if (tolerated !== undefined && statusOf(error) === tolerated) return undefined;
         throw error;
       }
     });
   }
-}
-
-function hasStatus(error: unknown, status: number): boolean {
-  return error instanceof ApiError && error.status === status;
 }

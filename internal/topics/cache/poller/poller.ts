@@ -2,16 +2,18 @@ import { z } from "zod";
 import { CACHE_BACKENDS, CACHE_TENANTS, type CacheBackend, type CacheTenant } from "../../../../api/cache.ts";
 import { messageOf } from "../../../../api/errors.ts";
 import type { ObjectMeta, Resource } from "../../../../api/kubernetes.ts";
-import { pause, settledWithin } from "../../../async/timers.ts";
+import { every } from "../../../async/every.ts";
+import { settledWithin } from "../../../async/timers.ts";
 import { MultiMap } from "../../../runtime/multi-map.ts";
 import type { ObjectChange } from "../../../runtime/source.ts";
 import { FailureLog, type Metric } from "../../../runtime/telemetry.ts";
+import { CACHE_DEFAULTS, type CacheOptions, snapshotUrlOf } from "../options.ts";
 import { readCacheBackend, readCacheIndex, readCacheTenant } from "../projection.ts";
 import { indexPatch, indexStatus, type StatusPatch } from "../status/index-status.ts";
 import { participationPatch, type Usage, usageByBackend } from "../status/participation.ts";
 import type { Replica, Snapshot } from "../status/snapshot.ts";
 import { tenantPatch, tenantReadings } from "../status/tenant-status.ts";
-import { CacheCluster, type Tenure } from "./cluster.ts";
+import { CacheCluster, type Leadership } from "./cluster.ts";
 import { HeldObjects } from "./held-objects.ts";
 import { Scraper, type ScraperOptions } from "./scraper.ts";
 import { Tier2Series } from "./tier2-series.ts";
@@ -24,11 +26,6 @@ const PROBLEMS: Metric = {
   help: "Lists, pod lookups and writes that failed in the cache poller's latest tick.",
 };
 
-interface CachePollerOptions extends ScraperOptions, Tenure {
-  /** Told how each tick went. Undefined says that all is well. */
-  report(name: "cache-snapshot" | "cache-statuses", problem: string | undefined): void;
-}
-
 interface Kind<Value> {
   readonly resource: Resource;
   read(body: unknown): Value;
@@ -39,9 +36,18 @@ const TENANTS = { resource: CACHE_TENANTS, read: readCacheTenant };
 
 const tenantIdSchema = z.object({ spec: z.object({ tenantID: z.string() }) });
 
+/** Polls the source's snapshot, if it has one, until the term ends. */
+export function pollCacheSnapshot(context: Leadership & { readonly options: CacheOptions }): void {
+  const { source, signal, options } = context;
+  const url = snapshotUrlOf(options, source.name);
+  if (url === undefined || signal.aborted) return;
+  const poller = new CachePoller({ ...context, url, tokenFile: options.cacheTokenFile });
+  void poller.run(options.cacheIntervalMs ?? CACHE_DEFAULTS.cacheIntervalMs);
+}
+
 /** Projects one scrape of inference-cache's snapshot onto three kinds of status. What is unknown is left as it is. */
 export class CachePoller {
-  readonly #options: CachePollerOptions;
+  readonly #options: Leadership & ScraperOptions;
   readonly #scraper: Scraper;
   readonly #cluster: CacheCluster;
   readonly #backends: HeldObjects;
@@ -52,7 +58,7 @@ export class CachePoller {
   #problems: string[] = [];
   #lastProblemCount = 0;
 
-  constructor(options: CachePollerOptions) {
+  constructor(options: Leadership & ScraperOptions) {
     const { source, telemetry, signal } = options;
     this.#options = options;
     this.#scraper = new Scraper(options, telemetry);
@@ -68,14 +74,14 @@ export class CachePoller {
     });
   }
 
-  /** Ticks at once and then at each interval, until stopped. A tick that overruns delays the next. */
-  async run(intervalMs: number): Promise<void> {
-    const { signal } = this.#options;
-    while (!signal.aborted) {
-      const dueAt = performance.now() + intervalMs;
-      await this.tick();
-      await pause(Math.max(dueAt - performance.now(), 0), signal);
-    }
+  /** Ticks at once and then at each interval, until the term ends. A tick that overruns delays the next tick. */
+  run(intervalMs: number): Promise<void> {
+    let dueAt = 0;
+    const tick = (): Promise<void> => {
+      dueAt = performance.now() + intervalMs;
+      return this.tick();
+    };
+    return every(() => Math.max(dueAt - performance.now(), 0), tick, { signal: this.#options.signal });
   }
 
   /** Never rejects. */

@@ -1,11 +1,10 @@
 import { isDeepStrictEqual } from "node:util";
 import { messageOf } from "../../../../api/errors.ts";
-import type { Input } from "../../../runtime/projection.ts";
+import type { Projection } from "../../../runtime/projection.ts";
 import { type Outcome, ReconcileQueue } from "../../../runtime/reconcile-queue.ts";
 import {
   type Health,
   type ObjectChange,
-  type Query,
   type Source,
   type Watch,
   type WatchSink,
@@ -13,15 +12,17 @@ import {
 } from "../../../runtime/source.ts";
 import { FailureLog, type Metric, type Telemetry } from "../../../runtime/telemetry.ts";
 import { GET_FAILURES, GetError } from "../../bounded-get.ts";
+import { DISCOVERY_DEFAULTS, type DiscoveryOptions, sharedPods } from "../../discovery-options.ts";
 import {
   byPodName,
   type EnginePod,
   type EngineRules,
+  engineRules,
   type MasterPod,
   readEnginePod,
   type VllmPod,
 } from "../engine-pods.ts";
-import { type Answer, isAnswerFor } from "../projection.ts";
+import { type Answer, enginesProjection, isAnswerFor } from "../projection.ts";
 import { type Segment, segmentResolver } from "../segments.ts";
 import { listSegments, originOf } from "./mooncake-master.ts";
 
@@ -42,16 +43,12 @@ const FIRST_POLL: Health = {
   detail: "waiting for the Mooncake master's first reply",
 };
 
-export interface MooncakePolling {
-  readonly rules: EngineRules;
-  readonly pods: Query;
-  readonly intervalMs: number;
-  readonly telemetry: Telemetry;
-}
-
-/** Which of a workspace's masters answer, and what they say of its vLLM pods, under each pod's name. */
-export function mooncakeAnswers(polling: MooncakePolling): Input<Answer> {
-  return { from: (source, sink) => new MooncakePoller(source, sink, polling), read: (body) => body as Answer };
+/** The engines topic, whose second input is a poller of the real Mooncake masters. */
+export function enginesTopic(options: DiscoveryOptions, telemetry: Telemetry): Projection {
+  return enginesProjection(engineRules(options), sharedPods(options), {
+    from: (source, sink) => new MooncakePoller(source, sink, options, telemetry),
+    read: (body) => body as Answer,
+  });
 }
 
 /** The ready engines of one workspace. */
@@ -79,9 +76,10 @@ interface Reply {
  */
 class MooncakePoller implements Watch {
   readonly #sink: WatchSink;
-  readonly #polling: MooncakePolling;
+  readonly #rules: EngineRules;
+  readonly #intervalMs: number;
+  readonly #telemetry: Telemetry;
   readonly #pods: Watch;
-  readonly #counters: ReadonlyMap<string, () => void>;
   readonly #fleets = new Map<string, Fleet>();
   readonly #queue = new ReconcileQueue({ concurrency: CONCURRENT_POLLS, reconcile: (name) => this.#poll(name) });
   /** Workspaces whose poll waits for their pods to be known. */
@@ -89,13 +87,14 @@ class MooncakePoller implements Watch {
   readonly #stopping = new AbortController();
   #relistedAt = Number.NEGATIVE_INFINITY;
 
-  constructor(source: Source, sink: WatchSink, polling: MooncakePolling) {
+  constructor(source: Source, sink: WatchSink, options: DiscoveryOptions, telemetry: Telemetry) {
     this.#sink = sink;
-    this.#polling = polling;
-    this.#counters = new Map(
-      ["ok", "malformed", ...GET_FAILURES].map((outcome) => [outcome, polling.telemetry.counter(POLLS, { outcome })]),
-    );
-    this.#pods = source.watch(polling.pods, {
+    this.#rules = engineRules(options);
+    this.#intervalMs = options.enginesIntervalMs ?? DISCOVERY_DEFAULTS.enginesIntervalMs;
+    this.#telemetry = telemetry;
+    // Each series starts at zero, so that a rate shows its first increase.
+    for (const outcome of ["ok", "malformed", ...GET_FAILURES]) telemetry.counter(POLLS, { outcome });
+    this.#pods = source.watch(sharedPods(options), {
       changed: (batch) => this.#podsChanged(batch),
       healthChanged: () => this.#podsHealthChanged(),
     });
@@ -148,7 +147,7 @@ class MooncakePoller implements Watch {
   /** An unreadable pod is reported by the topic's own input, and is not polled for. */
   #readyEngine(body: unknown): Exclude<EnginePod, { kind: "not-ready" }> | undefined {
     try {
-      const pod = body === undefined ? undefined : readEnginePod(body, this.#polling.rules);
+      const pod = body === undefined ? undefined : readEnginePod(body, this.#rules);
       return pod?.kind === "not-ready" ? undefined : pod;
     } catch {
       return undefined;
@@ -161,7 +160,7 @@ class MooncakePoller implements Watch {
       vllm: new Map(),
       masters: new Map(),
       answers: new Map(),
-      failureLog: new FailureLog(this.#polling.telemetry.log.child({ workspace }), "polling the Mooncake master"),
+      failureLog: new FailureLog(this.#telemetry.log.child({ workspace }), "polling the Mooncake master"),
       health: pods.ready ? pods : FIRST_POLL,
       lastAskedAt: Number.NEGATIVE_INFINITY,
     };
@@ -179,12 +178,11 @@ class MooncakePoller implements Watch {
     // While the pods are unknown, the master's IP may be another's by now.
     if (!this.#pods.health(workspace).ready) return void this.#parked.add(workspace);
 
-    const { intervalMs } = this.#polling;
     const startedAt = performance.now();
     const asked = new Map(fleet.vllm);
     // Only a poll tells a leader from its standbys, so several masters are asked even without a vLLM pod.
     const masters = asked.size > 0 || fleet.masters.size > 1 ? [...fleet.masters.values()].sort(byPodName) : [];
-    const tooSoonMs = fleet.lastAskedAt + Math.min(MIN_GAP_MS, intervalMs) - startedAt;
+    const tooSoonMs = fleet.lastAskedAt + Math.min(MIN_GAP_MS, this.#intervalMs) - startedAt;
     if (masters.length > 0 && tooSoonMs > 0) return { requeueAfterMs: tooSoonMs };
     if (masters.length > 0) fleet.lastAskedAt = startedAt;
 
@@ -195,7 +193,7 @@ class MooncakePoller implements Watch {
     const isAwaited = !fleet.health.ready || fleet.health.listedAt <= this.#relistedAt;
     fleet.health = { ready: true, listedAt: startedAt };
     if (isAwaited) this.#sink.healthChanged();
-    return { requeueAfterMs: Math.min(intervalMs, remountMs || intervalMs) };
+    return { requeueAfterMs: Math.min(this.#intervalMs, remountMs || this.#intervalMs) };
   }
 
   /** Undefined if no master answered. Standbys refuse with a 503, which is no failure while another master answers. */
@@ -212,12 +210,12 @@ class MooncakePoller implements Watch {
     if (signal.aborted) return undefined;
     const answered = results.filter((result) => result.segments !== undefined);
     if (answered[0]) {
-      this.#counters.get("ok")?.();
+      this.#telemetry.counter(POLLS, { outcome: "ok" })();
       failureLog.clear();
       return { masters: answered.map(({ master }) => master), segments: answered[0].segments };
     }
     const first = results[0]?.error;
-    this.#counters.get(first instanceof GetError ? first.failure : "malformed")?.();
+    this.#telemetry.counter(POLLS, { outcome: first instanceof GetError ? first.failure : "malformed" })();
     failureLog.report(results.map(({ master, error }) => `${originOf(master)}: ${messageOf(error)}`).join("; "));
     return undefined;
   }

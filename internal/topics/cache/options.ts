@@ -1,13 +1,17 @@
-import { UsageError } from "../../api/errors.ts";
-import type { Source } from "../../internal/runtime/source.ts";
-import { CachePoller } from "../../internal/topics/cache/poller/poller.ts";
-import { type BusOptions, DEFAULTS } from "../settings/options.ts";
-import type { LeaderContext } from "./leader-context.ts";
+import { UsageError } from "../../../api/errors.ts";
+import type { Source } from "../../runtime/source.ts";
+
+export const CACHE_DEFAULTS = { cacheIntervalMs: 30_000 };
+
+export interface CacheOptions extends Partial<typeof CACHE_DEFAULTS> {
+  cacheSnapshotUrls?: readonly string[];
+  cacheTokenFile?: string;
+}
 
 const SOURCE_AND_URL = /^(?:(?<source>.+?)=)??(?<url>https?:\/\/.*)$/i;
 
 /** Throws a UsageError unless each snapshot URL is sound, and is the only one of a Kubernetes source of this bus. */
-export function checkSnapshotUrls(options: BusOptions, sources: readonly Pick<Source, "name" | "claim">[]): void {
+export function checkSnapshotUrls(options: CacheOptions, sources: readonly Pick<Source, "name" | "claim">[]): void {
   const polled = new Set<string>();
   for (const { source: name } of snapshotUrls(options)) {
     const source = name === undefined && sources.length === 1 ? sources[0] : sources.find((each) => each.name === name);
@@ -23,21 +27,12 @@ export function checkSnapshotUrls(options: BusOptions, sources: readonly Pick<So
 }
 
 /** Undefined if that source is not polled. It may hold a password. */
-export function snapshotUrlOf(options: BusOptions, source: string): string | undefined {
+export function snapshotUrlOf(options: CacheOptions, source: string): string | undefined {
   return snapshotUrls(options).find((entry) => (entry.source ?? source) === source)?.url;
 }
 
-/** The duty of polling a source's snapshot, if it has one. */
-export function pollCacheSnapshot(context: LeaderContext): void {
-  const { source, signal, options } = context;
-  const url = snapshotUrlOf(options, source.name);
-  if (url === undefined || signal.aborted) return;
-  const poller = new CachePoller({ ...context, url, tokenFile: options.cacheTokenFile });
-  void poller.run(options.cacheIntervalMs ?? DEFAULTS.cacheIntervalMs);
-}
-
 /** No message quotes an entry, which may hold a password. */
-function snapshotUrls({ cacheSnapshotUrls = [] }: BusOptions): { source: string | undefined; url: string }[] {
+function snapshotUrls({ cacheSnapshotUrls = [] }: CacheOptions): { source: string | undefined; url: string }[] {
   return cacheSnapshotUrls.map((entry) => {
     const { source, url = "" } = SOURCE_AND_URL.exec(entry)?.groups ?? {};
     if (URL.canParse(url)) return { source, url };
