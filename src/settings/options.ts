@@ -24,7 +24,7 @@ import { DAY, MINUTE, SECOND } from "./durations.ts";
 import { alias, milliseconds, namespaces, port, selector, streamBytes, topics, whole, workspaces } from "./rules.ts";
 
 export const SOURCE_OPTIONS = {
-  /** The path of a kubeconfig. By default `$KUBECONFIG`, then `~/.kube/config`, then the pod's own credentials. */
+  /** A path, or your own `KubeConfig`. By default `$KUBECONFIG`, then `~/.kube/config`, then the pod's credentials. */
   kubeconfig: option(kubeconfigRule, "file", "its kubeconfig", { settingRule: text }),
   /** The current context by default. */
   context: option(text, "word NAME", "its context; the current one by default"),
@@ -42,7 +42,7 @@ export interface SourceOptions extends OptionsOf<typeof SOURCE_OPTIONS> {}
 const sources: z.ZodType<SourceOptions[]> = listOf(mapping(rulesOf(SOURCE_OPTIONS)));
 
 export const WATCH_OPTIONS = {
-  /** The path of a kubeconfig. By default `$KUBECONFIG`, then `~/.kube/config`, then the pod's own credentials. */
+  /** A path, or your own `KubeConfig`. By default `$KUBECONFIG`, then `~/.kube/config`, then the pod's credentials. */
   kubeconfig: option(
     kubeconfigRule,
     "file",
