@@ -23,7 +23,7 @@ type Resources = NonNullable<z.infer<typeof resourceListSchema>["resources"]>;
 export interface Served {
   /** Undefined unless it is served in the version that was asked for. */
   readonly scope: Scope | undefined;
-  /** Where there is no scope, the versions that are served instead. */
+  /** If `scope` is undefined, the versions in which the server does serve the kind. */
   readonly otherVersions: readonly string[];
 }
 
@@ -43,7 +43,7 @@ export class Discovery {
     return scopeIn(await this.#resources(prefix + groupPath(resource)), resource);
   }
 
-  /** Unlike `scopeOf`, this takes no 404 on trust, since a proxy or a wrong path gives one too: the groups must agree. */
+  /** Unlike `scopeOf`, this checks a 404 against the list of API groups, since a proxy or a wrong path gives a 404 too. */
   async find(resource: Resource): Promise<Served> {
     const resources = await this.#resources(groupPath(resource));
     const scope = scopeIn(resources, resource);
@@ -53,7 +53,7 @@ export class Discovery {
       const path = groupPath({ ...resource, version: encodeURIComponent(version) });
       const listed = version === resource.version ? resources : await this.#resources(path);
       if (listed.length === 0) {
-        // The two disagree for a moment whenever a CRD comes or goes, so this counts as a failure that may pass.
+        // The two lists disagree for a moment whenever a CRD comes or goes, so this counts as a failure that may pass.
         const remedy = "check `kubectl get apiservices`, and any proxy in between";
         throw new ApiError(`the API server lists ${printable(path)}, but no kind in it`, { status: 503, remedy });
       }

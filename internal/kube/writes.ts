@@ -51,7 +51,7 @@ export async function writeEvent(
   }
 }
 
-/** An unreadable event can be written too, which is how a worker mends one. It is shown without spec and status. */
+/** A worker repairs an unreadable event by writing to it. Such an event is returned without its spec and status. */
 function shown(object: AnyObject): ContractEvent {
   const event = withoutBookkeeping(object);
   const { apiVersion, kind, metadata } = event;
@@ -63,7 +63,7 @@ function shown(object: AnyObject): ContractEvent {
   }
 }
 
-/** Each change to an existing event is a patch of the version just read, so none can create or hit a successor. */
+/** Each change to an existing event patches the version just read, so it never recreates the event or hits a newer one. */
 class EventWrite {
   readonly #collection: Collection;
   readonly #signal: AbortSignal;
@@ -197,7 +197,7 @@ function notFound({ name }: EventRef): never {
   throw new CommandError("not-found", `ContractEvent "${name}" does not exist`);
 }
 
-/** Only a verdict on the tenant's own input is passed on: other messages can name the bus's user or its server. */
+/** Only the server's message about the tenant's own input is passed on. Others can name the bus's user or its server. */
 function commandErrorOf(cause: unknown, signal: AbortSignal): CommandError {
   switch (statusOf(cause)) {
     case 400:

@@ -1,6 +1,6 @@
 import { z } from "zod";
 import type { Resource } from "../../../api/kubernetes.ts";
-import { type Claim, claimCovers } from "../../../api/workspaces.ts";
+import { type Claim, claimCovers, namespaceWorkspace } from "../../../api/workspaces.ts";
 import { type Query, type Watch, type WatchSink, worstHealth } from "../../runtime/source.ts";
 import { ApiError } from "../api-error.ts";
 import { Discovery, type Scope, type Served } from "../discovery.ts";
@@ -27,7 +27,7 @@ export class ClusterSource implements KubeSource {
   readonly #scopes = new Map<string, Served & { readonly learntAt: number }>();
   readonly #watches = new SharedWatches((query, sink) => this.#startWatch(query, sink));
 
-  /** Given `namespaces`, it serves those alone, and not the cluster's own workspace. */
+  /** Given `namespaces`, the source serves only those, and not the cluster's own workspace. */
   constructor(parts: SourceParts, namespaces?: readonly string[]) {
     this.name = parts.name;
     this.claim = { kind: "kubernetes", name: parts.name };
@@ -43,7 +43,7 @@ export class ClusterSource implements KubeSource {
   async identify(signal: AbortSignal): Promise<string> {
     const { client } = this.#parts;
     const namespace = await client.request("/api/v1/namespaces/kube-system", { signal }).catch((error: unknown) => {
-      // A refusal shows too that the server holds a certificate from the authority that the other mark names.
+      // Even a refusal proves that the server's certificate is from the authority that `trustMark` names.
       if (!(error instanceof ApiError && (error.status === 403 || error.status === 404))) throw error;
     });
     const uid = namespaceSchema.safeParse(namespace).data?.metadata.uid;
@@ -80,7 +80,7 @@ export class ClusterSource implements KubeSource {
       const hasChanged = scope !== undefined && learnt !== scope;
       scope = learnt;
       if (scope === undefined) throw notInstalled(resource, otherVersions);
-      // Health that stayed ready would vouch for workspaces that have never been listed.
+      // If the health stayed ready, workspaces that have never been listed would count as synced.
       if (hasChanged) throw new Unready("starting", `${resourceName(resource)} has been installed with another scope`);
       if (scope === "namespaced" || !this.#namespaces) return;
       throw new Unready("not-served", `${resourceName(resource)} is cluster-scoped; drop the list of namespaces`);
@@ -98,25 +98,25 @@ export class ClusterSource implements KubeSource {
         keyOf: this.#keyOf,
         sink: { changed: (batch) => sink.changed(batch.map(this.#locate)), healthChanged: () => sink.healthChanged() },
       });
-    const followers = new Map(
+    const byNamespace = new Map(
       [...(this.#namespaces ?? [undefined])].map((namespace) => [namespace, follow(namespace)]),
     );
     const otherScope = unhealthy("not-served", `${resourceName(resource)} has another scope than this workspace`);
 
     return {
       health: (workspace) => {
-        if (workspace === undefined) return worstHealth(Array.from(followers.values(), ({ health }) => health));
+        if (workspace === undefined) return worstHealth(Array.from(byNamespace.values(), ({ health }) => health));
         if (!this.serves(workspace)) return OUT_OF_SCOPE;
         const namespace = this.#namespaceOf(workspace);
         if (scope !== undefined && scope !== scopeOf(namespace)) return otherScope;
-        return followers.get(this.#namespaces && namespace)?.health ?? OUT_OF_SCOPE;
+        return byNamespace.get(this.#namespaces && namespace)?.health ?? OUT_OF_SCOPE;
       },
       isNamespaced: () => scope && scope === "namespaced",
       relist: () => {
-        for (const reflector of followers.values()) reflector.relist();
+        for (const reflector of byNamespace.values()) reflector.relist();
       },
       stop: () => {
-        for (const reflector of followers.values()) reflector.stop();
+        for (const reflector of byNamespace.values()) reflector.stop();
       },
     };
   }
@@ -138,19 +138,15 @@ export class ClusterSource implements KubeSource {
     return workspace === this.name ? undefined : workspace.slice(this.name.length + 1);
   }
 
-  #workspaceOf(namespace: string | undefined): string {
-    return namespace ? `${this.name}/${namespace}` : this.name;
-  }
-
   readonly #keyOf = ({ name, namespace }: Metadata): string | undefined => {
-    if (!this.#parts.inScope(this.#workspaceOf(namespace))) return undefined;
+    if (!this.#parts.inScope(namespaceWorkspace(this.name, namespace))) return undefined;
     return namespace ? `${namespace}/${name}` : name;
   };
 
   readonly #locate = ({ key, uid, body }: KeyedChange) => {
-    if (body) return { workspace: this.#workspaceOf(body.metadata.namespace), name: body.metadata.name, uid, body };
     const slash = key.indexOf("/");
-    return { workspace: this.#workspaceOf(key.slice(0, Math.max(slash, 0))), name: key.slice(slash + 1), uid, body };
+    const workspace = namespaceWorkspace(this.name, body ? body.metadata.namespace : key.slice(0, Math.max(slash, 0)));
+    return { workspace, name: body?.metadata.name ?? key.slice(slash + 1), uid, body };
   };
 }
 

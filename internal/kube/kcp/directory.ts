@@ -6,26 +6,26 @@ import { printable, type Unhealthy, unhealthy } from "../failures.ts";
 import type { SourceParts } from "../kube-source.ts";
 import { EndpointSlice } from "./endpoint-slice.ts";
 import { needsPath, PathLookup } from "./path-lookup.ts";
-import { goesById, type Shard, type Tenant } from "./shard.ts";
+import { isNamedById, type Shard, type Tenant } from "./shard.ts";
 import { ShardSet } from "./shard-set.ts";
 import { keptRecords, StoredWorkspaces } from "./stored-workspaces.ts";
 
 const WORKSPACES: Metric = { name: "contractbus_kcp_workspaces", help: "Workspaces that bind the export." };
 const ENDPOINTS: Metric = { name: "contractbus_kcp_endpoints", help: "Shards that the export is followed on." };
 
-/** For this long a workspace that was seen to go counts as empty, so that its deletions wait for no other shard. */
-const DEPARTURE_MS = 10_000;
+/** A workspace that was just removed counts as empty for this long, so that its deletions wait for no other shard. */
+const REMOVAL_MS = 10_000;
 
 const NO_ENDPOINTS_STORED = unhealthy("source-down", "the lease does not say which shards earlier leaders followed");
 
 export interface KcpExport {
   readonly exportName: string;
-  /** Comes before each path, with a colon. */
+  /** The alias and a colon come before each workspace's path. */
   readonly alias?: string;
 }
 
-/** A workspace's name has passed from one tenant, or none, to another, or none. */
-export interface Move {
+/** A workspace's name has passed from one tenant to another. A new name has no `from`, and a removed name has no `to`. */
+export interface Reassignment {
   readonly workspace: string;
   readonly from: Tenant | undefined;
   readonly to: Tenant | undefined;
@@ -33,12 +33,12 @@ export interface Move {
 
 export interface DirectoryListener {
   /** Shards or tenants have changed. */
-  changed?(moves: readonly Move[]): void;
-  /** Called once every listener has had the change. */
+  changed?(reassignments: readonly Reassignment[]): void;
+  /** Called after `changed` has been called on every listener. */
   healthChanged(): void;
 }
 
-/** Which workspaces bind an export, and where each is: the shards that are followed, and the bindings on each. */
+/** Knows which workspaces bind an export and on which shard each is, from the endpoint slice and each shard's bindings. */
 export class Directory {
   readonly #parts: SourceParts;
   readonly #prefix: string;
@@ -48,30 +48,29 @@ export class Directory {
   readonly #listeners = new Set<DirectoryListener>();
   readonly #shards: ShardSet;
   readonly #failureLog: FailureLog;
-  readonly #claimed = new Map<Tenant, string>();
-  /** A name has several if it was made again on one shard before the bus saw it go from another. */
-  readonly #claimants = new MultiMap<string, Tenant>();
-  readonly #holders = new Map<string, Tenant>();
-  /** The witness is the shard that showed the workspace to be gone. */
-  readonly #departures = new Map<string, { readonly witness: Shard; readonly timer: NodeJS.Timeout }>();
+  /** A name has several candidates if its workspace was recreated on one shard before the bus saw it leave another. */
+  readonly #candidates = new MultiMap<string, Tenant>();
+  readonly #tenants = new Map<string, Tenant>();
+  /** The shard is the shard that showed the workspace to be gone. */
+  readonly #removals = new Map<string, { readonly shard: Shard; readonly timer: NodeJS.Timeout }>();
   #stored: StoredWorkspaces | undefined;
   #isChanging = false;
 
   constructor(parts: SourceParts, { exportName, alias }: KcpExport) {
     this.#parts = parts;
     this.#prefix = alias === undefined ? "" : `${alias}:`;
-    this.#lookup = new PathLookup(parts, (tenant) => this.#place([tenant], undefined));
-    this.#shards = new ShardSet(parts, { changed: (shard, tenants) => this.#place(tenants, shard) });
+    this.#lookup = new PathLookup(parts, (tenant) => this.#update([tenant]));
+    this.#shards = new ShardSet(parts, (shard, tenants) => this.#update(tenants, shard));
     this.#failureLog = new FailureLog(parts.telemetry.log, "finding the stored workspaces");
     this.#slice = new EndpointSlice(parts, exportName, {
       changed: (urls) => {
         this.#shards.setListed(urls);
-        this.#place([], undefined);
+        this.#update([]);
       },
       healthChanged: () => this.#healthChanged(),
     });
     this.#withdrawGauges = [
-      parts.telemetry.gauge(WORKSPACES, () => this.#holders.size),
+      parts.telemetry.gauge(WORKSPACES, () => this.#tenants.size),
       parts.telemetry.gauge(ENDPOINTS, () => this.shards.length),
     ];
   }
@@ -80,44 +79,46 @@ export class Directory {
     return this.#shards.all;
   }
 
-  /** Ready only while every tenant is known. */
+  /** It is ready only while every tenant is known. */
   get health(): Health {
-    return this.#doubt() ?? worstHealth([this.#slice.health, this.#shards.health]);
+    return this.#missingWorkspacesProblem() ?? worstHealth([this.#slice.health, this.#shards.health]);
   }
 
-  /** Whether a first list, or a path, is still on its way. */
-  get isLearning(): boolean {
+  /** Whether the directory still waits for a first list, or for the path of a tenant. */
+  get isLoading(): boolean {
     const isStarting = ({ health }: { health: Health }): boolean => !health.ready && health.reason === "starting";
     return [this.#slice, ...this.shards].some(isStarting) || this.#lookup.isBusy;
   }
 
-  /** True while some listeners have had a change and others have not. A join made then could mix two tenants. */
+  /** True while only some listeners have been told of a change. A join made then could mix two tenants' objects. */
   get isChanging(): boolean {
     return this.#isChanging;
   }
 
   tenantOf(workspace: string): Tenant | undefined {
-    return this.#holders.get(workspace);
+    return this.#tenants.get(workspace);
   }
 
-  /** Defined for a workspace that went a moment ago: whether that can be relied on. */
-  departureOf(workspace: string): Health | undefined {
-    return this.#departures.get(workspace)?.witness.health;
+  /** For a workspace that was just removed, the health of the shard that reported it. Otherwise undefined. */
+  removalHealth(workspace: string): Health | undefined {
+    return this.#removals.get(workspace)?.shard.health;
   }
 
-  /** It is defined if a workspace that no known shard has could be on one that the slice's Partition leaves out. */
+  /** Returns `not-served` if this unknown workspace could be on a shard that the slice's Partition leaves out. */
   outsidePartition(workspace: string): Health | undefined {
     const selector = this.#slice.shardSelector;
     if (selector === undefined || this.#stored?.hasRecords(workspace)) return undefined;
     return unhealthy("not-served", printable(`the workspace is on none of the shards that match ${selector}`));
   }
 
-  /** It is defined if one of these tenants, which hold objects, may be a missing workspace that kcp no longer names. */
-  lostPath(tenants: () => Tenant[]): Health | undefined {
+  /** Returns a problem if a tenant that is named by its id could be a stored workspace whose path kcp no longer gives. */
+  lostPathProblem(tenants: () => Tenant[]): Health | undefined {
     const stored = this.#stored;
     const paths = stored?.missing.filter((name) => claimCovers({ kind: "kcp" }, name.slice(this.#prefix.length))) ?? [];
     if (paths.length === 0) return undefined;
-    const unnamed = tenants().find((tenant) => goesById(tenant) && !stored?.hadTenant(this.#prefix + tenant.cluster));
+    const unnamed = tenants().find(
+      (tenant) => isNamedById(tenant) && !stored?.hadTenant(this.#prefix + tenant.cluster),
+    );
     if (!unnamed) return undefined;
     const remedy = "update its APIBinding, or let the bus get its logicalcluster";
     return unhealthy("forbidden", `kcp gives no path for ${unnamed.cluster}: ${remedy}; ${keptRecords(paths)}`);
@@ -126,8 +127,8 @@ export class Directory {
   /** While this process leads, a stored workspace counts as gone only once every shard that could have it has answered. */
   setTakeover(takeover: Takeover | undefined): void {
     this.#stored = takeover && new StoredWorkspaces(takeover, this.#parts.inScope);
-    this.#shards.addFormer(takeover?.endpoints ?? []);
-    this.#place([], undefined);
+    this.#shards.addStored(takeover?.endpoints ?? []);
+    this.#update([]);
   }
 
   /** Returns a function that ends the listening. */
@@ -145,13 +146,13 @@ export class Directory {
     this.#slice.stop();
     this.#lookup.stop();
     for (const shard of this.shards) shard.stop();
-    for (const { timer } of this.#departures.values()) clearTimeout(timer);
+    for (const { timer } of this.#removals.values()) clearTimeout(timer);
     for (const withdraw of this.#withdrawGauges) withdraw();
     this.#listeners.clear();
   }
 
   /** Says why the stored workspaces that are missing cannot count as gone, and what an operator can do. */
-  #doubt(): Unhealthy | undefined {
+  #missingWorkspacesProblem(): Unhealthy | undefined {
     const stored = this.#stored;
     if (!stored || !this.#slice.health.ready) return undefined;
     const { health } = this.#shards;
@@ -163,71 +164,69 @@ export class Directory {
     return unhealthy(cause.reason, `${printable(cause.detail)}; ${keptRecords(missing)}`);
   }
 
-  #place(tenants: Iterable<Tenant>, witness: Shard | undefined): void {
-    const contested = new Set<string>();
+  /** Names the tenants that changed, and tells the listeners. `shard` is given if a shard reported the change. */
+  #update(tenants: Iterable<Tenant>, shard?: Shard): void {
+    const affected = new Set<string>();
     for (const tenant of tenants) {
       if (needsPath(tenant)) this.#lookup.request(tenant);
-      for (const workspace of this.#claim(tenant)) contested.add(workspace);
+      for (const workspace of this.#refile(tenant)) affected.add(workspace);
     }
-    this.#stored?.markFound((name) => this.#claimants.get(name).size > 0);
+    this.#stored?.markFound((name) => this.#candidates.get(name).size > 0);
     const isAnyMissing = (this.#stored?.missing.length ?? 0) > 0;
     for (const tenant of this.#shards.prune(isAnyMissing)) {
-      for (const workspace of this.#claim(tenant)) contested.add(workspace);
+      for (const workspace of this.#refile(tenant)) affected.add(workspace);
     }
     this.#stored?.storeEndpoints(this.#shards.urls);
-    const moves = [...contested].flatMap((workspace) => this.#award(workspace, witness) ?? []);
-    for (const { from } of moves) if (from) from.workspace = undefined;
-    for (const { to, workspace } of moves) if (to) to.workspace = workspace;
+    const reassignments = [...affected].flatMap((workspace) => this.#assign(workspace, shard) ?? []);
+    for (const { from } of reassignments) if (from) from.workspace = undefined;
+    for (const { to, workspace } of reassignments) if (to) to.workspace = workspace;
     this.#isChanging = true;
     try {
-      for (const listener of this.#listeners) listener.changed?.(moves);
+      for (const listener of this.#listeners) listener.changed?.(reassignments);
     } finally {
       this.#isChanging = false;
     }
     this.#healthChanged();
   }
 
-  /** Brings a tenant's claim up to date, and returns the names that this concerns. */
-  #claim(tenant: Tenant): string[] {
-    const before = this.#claimed.get(tenant);
+  /** Files a tenant under the name that it asks for now, and returns the names whose candidates have changed. */
+  #refile(tenant: Tenant): string[] {
+    const before = tenant.requestedName;
     const after = tenant.path !== undefined && tenant.bindings.size > 0 ? this.#prefix + tenant.path : undefined;
     if (before === after) return [];
-    if (before !== undefined) this.#claimants.delete(before, tenant);
-    if (after === undefined) this.#claimed.delete(tenant);
-    else {
-      this.#claimed.set(tenant, after);
-      this.#claimants.add(after, tenant);
-    }
+    tenant.requestedName = after;
+    if (before !== undefined) this.#candidates.delete(before, tenant);
+    if (after !== undefined) this.#candidates.add(after, tenant);
     return [before, after].filter((name) => name !== undefined);
   }
 
-  /** Gives a name to its newest claimant. In a tie, as when one cluster shows on two shards, the holder keeps it. */
-  #award(workspace: string, witness: Shard | undefined): Move | undefined {
-    const claimants = this.#claimants.get(workspace);
-    const from = this.#holders.get(workspace);
-    let to = from && claimants.has(from) ? from : undefined;
-    for (const claimant of claimants) if (!to || claimant.createdAt > to.createdAt) to = claimant;
+  /** Gives a name to its newest candidate. In a tie, as when one cluster shows on two shards, nothing changes. */
+  #assign(workspace: string, shard: Shard | undefined): Reassignment | undefined {
+    const candidates = this.#candidates.get(workspace);
+    const from = this.#tenants.get(workspace);
+    let to = from && candidates.has(from) ? from : undefined;
+    for (const candidate of candidates) if (!to || candidate.createdAt > to.createdAt) to = candidate;
     if (to === from) return undefined;
-    if (to) this.#holders.set(workspace, to);
-    else this.#holders.delete(workspace);
-    this.#setDeparture(workspace, to ? undefined : witness);
+    if (to) this.#tenants.set(workspace, to);
+    else this.#tenants.delete(workspace);
+    this.#setRemoval(workspace, to ? undefined : shard);
     return { workspace, from, to };
   }
 
-  #setDeparture(workspace: string, witness: Shard | undefined): void {
-    clearTimeout(this.#departures.get(workspace)?.timer);
-    this.#departures.delete(workspace);
-    if (!witness) return;
+  #setRemoval(workspace: string, shard: Shard | undefined): void {
+    clearTimeout(this.#removals.get(workspace)?.timer);
+    this.#removals.delete(workspace);
+    if (!shard) return;
     const timer = setTimeout(() => {
-      this.#departures.delete(workspace);
+      this.#removals.delete(workspace);
       this.#healthChanged();
-    }, DEPARTURE_MS);
-    this.#departures.set(workspace, { witness, timer });
+    }, REMOVAL_MS);
+    this.#removals.set(workspace, { shard, timer });
   }
 
   #healthChanged(): void {
-    const doubt = this.#doubt();
-    if (doubt && doubt.reason !== "starting") this.#failureLog.report(doubt.detail);
+    const problem = this.#missingWorkspacesProblem();
+    if (problem && problem.reason !== "starting") this.#failureLog.report(problem.detail);
     else if (this.health.ready) this.#failureLog.clear();
     for (const listener of this.#listeners) listener.healthChanged();
   }

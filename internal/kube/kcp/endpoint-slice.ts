@@ -3,7 +3,7 @@ import { firstProblem } from "../../../api/check.ts";
 import { conditionSchema, stringMapSchema } from "../../../api/kubernetes.ts";
 import type { Health } from "../../runtime/source.ts";
 import { FailureLog } from "../../runtime/telemetry.ts";
-import { printable, type Unhealthy, Unready } from "../failures.ts";
+import { printable, type Unhealthy, Unready, unhealthy } from "../failures.ts";
 import type { ApiClient } from "../http/api-client.ts";
 import type { SourceParts } from "../kube-source.ts";
 import { collectionPath } from "../paths.ts";
@@ -28,10 +28,10 @@ const sliceSchema = z.object({
 type Slice = z.infer<typeof sliceSchema>;
 const sliceListSchema = z.object({ items: z.array(sliceSchema) });
 
-/** Unlike `root` and the ids of home workspaces, which are the same in every installation. */
+/** Matches the ids that kcp draws at random. `root` and the ids of home workspaces are the same in every installation. */
 const RANDOM_CLUSTER_ID = /^[a-z0-9]{16}$/;
 
-/** Shards add their endpoints a moment after a slice turns valid, and nothing says when the last one has. */
+/** Shards add their endpoints a moment after a slice turns valid, and nothing says when the last shard has done so. */
 const SETTLE_MS = 3_000;
 
 export interface EndpointsListener {
@@ -64,10 +64,10 @@ export class EndpointSlice {
       keyOf: (metadata) => (metadata.name === name ? name : undefined),
       reword: (health) =>
         health.reason === "not-installed"
-          ? {
-              ...health,
-              detail: `${client.server} is not a kcp workspace; point the context at the export's workspace`,
-            }
+          ? unhealthy(
+              health.reason,
+              `${client.server} is not a kcp workspace; point the context at the export's workspace`,
+            )
           : withRbacRemedy(health),
       sink: {
         changed: (batch) => {
@@ -82,7 +82,7 @@ export class EndpointSlice {
     });
   }
 
-  /** It is ready while the slice is valid and the shards have had time to add their URLs. Having none is healthy. */
+  /** It is ready while the slice is valid and the shards have had time to add their URLs, even if no shard has. */
   get health(): Health {
     const { health } = this.#reflector;
     if (!health.ready) return health;
@@ -142,7 +142,7 @@ export class EndpointSlice {
   }
 
   #fault(reason: Unhealthy["reason"], what: string): Unhealthy {
-    return { ready: false, reason, detail: printable(`the APIExportEndpointSlice ${this.#name} ${what}`) };
+    return unhealthy(reason, printable(`the APIExportEndpointSlice ${this.#name} ${what}`));
   }
 
   #logProblem(): void {
@@ -158,15 +158,15 @@ export function mayHaveCredentials(url: string, server: string): boolean {
   return protocol === "https:" || protocol === new URL(server).protocol;
 }
 
-/** When the last of its conditions turned true, by kcp's clock. It is 0 if they do not say. */
+/** When the last of the slice's conditions turned true, by kcp's clock. It is 0 if the conditions have no times. */
 function validSince({ status }: Slice): number {
   const times = status?.conditions?.map(({ lastTransitionTime = "" }) => Date.parse(lastTransitionTime) || 0);
   return Math.max(0, ...(times ?? []));
 }
 
 /**
- * A mark that differs between exports and between installations. Where the workspace's id is enough for that,
- * the mark also survives the export being deleted and applied again.
+ * Returns an identifier that differs between exports and between installations. If the export's workspace has a
+ * random id, the identifier stays the same when the export is deleted and applied again.
  */
 export async function exportMark(client: ApiClient, name: string, signal: AbortSignal): Promise<string> {
   const query = { fieldSelector: `metadata.name=${name}` };
@@ -180,5 +180,5 @@ export async function exportMark(client: ApiClient, name: string, signal: AbortS
 
 function missing(server: string, name: string): Unhealthy {
   const detail = `${server} has no APIExportEndpointSlice ${name}; check --kcp-export, and the context's workspace`;
-  return { ready: false, reason: "not-installed", detail };
+  return unhealthy("not-installed", detail);
 }

@@ -3,7 +3,7 @@ import type { Scope } from "../discovery.ts";
 import { unhealthy } from "../failures.ts";
 import type { SourceParts } from "../kube-source.ts";
 import { resourceName } from "../paths.ts";
-import type { Directory, Move } from "./directory.ts";
+import type { Directory, Reassignment } from "./directory.ts";
 import type { Shard } from "./shard.ts";
 import { ShardWatch } from "./shard-watch.ts";
 import { locate, tenantNames } from "./workspace-names.ts";
@@ -11,7 +11,7 @@ import { locate, tenantNames } from "./workspace-names.ts";
 const CHANGING = unhealthy("starting", "workspaces are changing hands");
 const OUT_OF_SCOPE = unhealthy("not-served", "the workspace is out of scope; check --workspaces");
 
-/** One kind, across every shard of an export. */
+/** Watches one kind on every shard of an export. */
 export class ExportWatch implements Watch {
   readonly #parts: SourceParts;
   readonly #directory: Directory;
@@ -27,25 +27,25 @@ export class ExportWatch implements Watch {
     this.#sink = sink;
     this.#followShards();
     this.#stopListening = directory.listen({
-      changed: (moves) => this.#move(moves),
+      changed: (reassignments) => this.#reassign(reassignments),
       healthChanged: () => sink.healthChanged(),
     });
   }
 
-  /** A workspace that is known depends on its own shard alone. Any other could be on any shard. */
+  /** A known workspace depends on its own shard alone. An unknown workspace could be on any shard, so it needs all. */
   health(workspace?: string): Health {
     if (this.#directory.isChanging) return CHANGING;
-    if (workspace === undefined) return this.#wholeHealth();
+    if (workspace === undefined) return this.#exportHealth();
     if (!this.#parts.inScope(workspace)) return OUT_OF_SCOPE;
     const scope = this.#scope();
     const names = scope === undefined ? tenantNames(workspace) : [locate(workspace, scope)?.tenant];
     for (const name of names) {
       if (name === undefined) return unhealthy("not-served", `${resourceName(this.#query.resource)} has another scope`);
       const tenant = this.#directory.tenantOf(name);
-      const health = tenant ? this.#shards.get(tenant.shard)?.healthOf(tenant) : this.#directory.departureOf(name);
+      const health = tenant ? this.#shards.get(tenant.shard)?.healthOf(tenant) : this.#directory.removalHealth(name);
       if (health) return health;
     }
-    const whole = this.#wholeHealth();
+    const whole = this.#exportHealth();
     return whole.ready ? (this.#directory.outsidePartition(workspace) ?? whole) : whole;
   }
 
@@ -59,11 +59,11 @@ export class ExportWatch implements Watch {
     for (const watch of this.#shards.values()) watch.stop();
   }
 
-  #wholeHealth(): Health {
+  #exportHealth(): Health {
     const watches = [...this.#shards.values()];
     const health = worstHealth([this.#directory.health, ...watches.map((watch) => watch.health)]);
     return health.ready
-      ? (this.#directory.lostPath(() => watches.flatMap(({ holders }) => holders)) ?? health)
+      ? (this.#directory.lostPathProblem(() => watches.flatMap((watch) => watch.tenantsWithObjects)) ?? health)
       : health;
   }
 
@@ -72,13 +72,13 @@ export class ExportWatch implements Watch {
     return undefined;
   }
 
-  /** Whatever a name held ends before its next tenant's objects come, so that a workspace made again starts clean. */
-  #move(moves: readonly Move[]): void {
-    const ended = moves.flatMap(
-      ({ workspace, from }) => (from && this.#shards.get(from.shard)?.retract(from.cluster, workspace)) ?? [],
+  /** Deletes the old tenant's objects before it adds the new tenant's, so that a recreated workspace starts clean. */
+  #reassign(reassignments: readonly Reassignment[]): void {
+    const ended = reassignments.flatMap(
+      ({ workspace, from }) => (from && this.#shards.get(from.shard)?.withdraw(from.cluster, workspace)) ?? [],
     );
-    const begun = moves.flatMap(
-      ({ workspace, to }) => (to && this.#shards.get(to.shard)?.admit(to.cluster, workspace)) ?? [],
+    const begun = reassignments.flatMap(
+      ({ workspace, to }) => (to && this.#shards.get(to.shard)?.release(to.cluster, workspace)) ?? [],
     );
     this.#followShards();
     if (ended.length + begun.length > 0) this.#sink.changed([...ended, ...begun]);
@@ -94,7 +94,7 @@ export class ExportWatch implements Watch {
     for (const shard of shards) {
       const watch = this.#shards.get(shard) ?? new ShardWatch(this.#parts, shard, this.#query, this.#sink);
       this.#shards.set(shard, watch);
-      watch.startIfDue();
+      watch.startIfPossible();
     }
   }
 }

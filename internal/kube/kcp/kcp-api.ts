@@ -13,14 +13,14 @@ export const LOGICAL_CLUSTERS: Resource = {
   kind: "LogicalCluster",
 };
 
-/** After an endpoint's URL: every workspace of that shard that binds the export. For reading only. */
+/** Appended to an endpoint's URL, this reads from every workspace of that shard that binds the export. It cannot write. */
 export const ALL_CLUSTERS = "/clusters/*";
 
 const CLUSTER_ID = /^[a-z0-9][a-z0-9:-]{0,127}$/;
 
 type Annotated = Pick<Metadata, "annotations">;
 
-/** The id of the logical cluster that holds an object, fit for a URL. kcp sets it on all that it serves. */
+/** The id of the logical cluster that holds an object, if it is safe in a URL. kcp sets it on every object. */
 export function clusterOf({ annotations }: Annotated): string | undefined {
   const id = annotations?.["kcp.io/cluster"];
   return typeof id === "string" && CLUSTER_ID.test(id) ? id : undefined;

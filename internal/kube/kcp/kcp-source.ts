@@ -22,14 +22,14 @@ const SERVED_KINDS = [CONTRACT_EVENTS, COMPUTE_CONTRACTS].map(resourceName);
 /** How long a single request waits for the first list of workspaces. */
 const DIRECTORY_WAIT_MS = 5_000;
 
-/** One kcp APIExport: every workspace that binds it, on every shard, for one watch a kind and shard. */
+/** Serves every workspace that binds one kcp APIExport. It needs one watch for each kind on each shard. */
 export class KcpSource implements KubeSource {
   readonly name: string;
   readonly claim: Claim;
   readonly #parts: SourceParts;
   readonly #export: KcpExport;
   readonly #watches = new SharedWatches((query, sink) => this.#startWatch(query, sink));
-  /** The directory runs while it has a user: a watch, a term, or this source itself once it has served a single request. */
+  /** The directory runs while a watch or a leader's term uses it. After a call of `collection`, it runs until `close`. */
   readonly #users = new Set<object>();
   #directory: Directory | undefined;
   #closed = false;
@@ -47,10 +47,10 @@ export class KcpSource implements KubeSource {
     this.#export = kcpExport;
   }
 
-  /** A workspace that goes by its id is outside the claim, and so is owned only while it is known. */
+  /** Without an alias, the claim does not cover a workspace named by its id. The source owns it while it is known. */
   owns(workspace: string): boolean {
     const isKnown = (name: string): boolean =>
-      (this.#directory?.tenantOf(name) ?? this.#directory?.departureOf(name)) !== undefined;
+      (this.#directory?.tenantOf(name) ?? this.#directory?.removalHealth(name)) !== undefined;
     return claimCovers(this.claim, workspace) || tenantNames(workspace).some(isKnown);
   }
 
@@ -74,7 +74,7 @@ export class KcpSource implements KubeSource {
   }
 
   watch(query: Query, sink: WatchSink): Watch {
-    if (this.#serves(query.resource)) return this.#watches.watch(query, sink);
+    if (this.#servesKind(query.resource)) return this.#watches.watch(query, sink);
     const health = unhealthy(
       "not-served",
       `a kcp source serves events and contracts only, not ${resourceName(query.resource)}`,
@@ -84,7 +84,7 @@ export class KcpSource implements KubeSource {
 
   /** kcp routes a request under an endpoint by id only, and only for the workspaces of that endpoint's shard. */
   async collection(workspace: string, resource: Resource): Promise<Collection | undefined> {
-    if (!this.#serves(resource) || !this.#parts.inScope(workspace)) return undefined;
+    if (!this.#servesKind(resource) || !this.#parts.inScope(workspace)) return undefined;
     const directory = this.#use(this);
     const found = await findTenant(directory, tenantNames(workspace));
     if (!found) return undefined;
@@ -104,12 +104,12 @@ export class KcpSource implements KubeSource {
     this.#parts.client.close();
   }
 
-  #serves(resource: Resource): boolean {
+  #servesKind(resource: Resource): boolean {
     return !this.#closed && SERVED_KINDS.includes(resourceName(resource));
   }
 
   #startWatch(query: Query, sink: WatchSink): Watch {
-    // Whoever starts a watch relies on lists that begin after it, and its health is no newer than the directory's.
+    // A new watch must rest on lists that begin after this call, and the directory's lists are among those.
     this.#directory?.relist();
     const user = {};
     const watch = new ExportWatch(this.#parts, this.#use(user), query, sink);
@@ -136,10 +136,10 @@ export class KcpSource implements KubeSource {
   }
 }
 
-/** Undefined if no tenant goes by any of the names. Rejects if it could be on a shard that has not answered. */
+/** Undefined if no tenant has any of the names. Rejects if the tenant could be on a shard that has not answered. */
 async function findTenant(directory: Directory, names: readonly string[]): Promise<Tenant | undefined> {
   const find = (): Tenant | undefined => names.map((name) => directory.tenantOf(name)).find(Boolean);
-  const isDecided = (): boolean => find() !== undefined || !directory.isLearning;
+  const isDecided = (): boolean => find() !== undefined || !directory.isLoading;
   if (!isDecided()) {
     const decided = deferred<void>();
     const stopListening = directory.listen({ healthChanged: () => isDecided() && decided.resolve() });
@@ -149,7 +149,7 @@ async function findTenant(directory: Directory, names: readonly string[]): Promi
   const tenant = find();
   if (tenant) return tenant;
   const { health } = directory;
-  if (health.ready && !directory.isLearning) return undefined;
+  if (health.ready && !directory.isLoading) return undefined;
   if (health.ready) throw new ApiError("the paths of some workspaces are not known yet", { status: 503 });
   throw new ApiError(health.detail, { status: health.reason === "forbidden" ? 403 : 503 });
 }

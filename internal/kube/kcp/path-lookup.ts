@@ -11,47 +11,47 @@ import { collectionPath } from "../paths.ts";
 import { LOGICAL_CLUSTERS, pathOf } from "./kcp-api.ts";
 import type { Tenant } from "./shard.ts";
 
-/** A new binding can lack its path for a moment. One that lacks it for this long is not about to get it. */
+/** A new binding can lack its path for a moment. After this long, the bus stops waiting for the path. */
 const PATH_GRACE_MS = 5_000;
 const CONCURRENT_LOOKUPS = 4;
 
 const logicalClusterSchema = z.object({ metadata: z.object({ annotations: stringMapSchema.optional() }) });
 
-/** Names the tenants whose bindings have no path, as before kcp 0.30: by their LogicalCluster, or else by their id. */
+/** Before kcp 0.30 a binding has no path. This names such a tenant by its LogicalCluster's path, or else by its id. */
 export class PathLookup {
   readonly #client: ApiClient;
   readonly #log: Logger;
   readonly #failureLog: FailureLog;
-  readonly #named: (tenant: Tenant) => void;
+  readonly #onNamed: (tenant: Tenant) => void;
   readonly #queue: ReconcileQueue;
   readonly #stopped = new AbortController();
-  /** By the queue's key, which tells apart one cluster's tenants on two endpoints. */
-  readonly #wanted = new Map<string, { readonly tenant: Tenant; readonly since: number }>();
+  /** The key holds the endpoint too, since one logical cluster can show behind two endpoints. */
+  readonly #pending = new Map<string, { readonly tenant: Tenant; readonly since: number }>();
   #hasWarned = false;
 
-  constructor({ client, telemetry }: SourceParts, named: (tenant: Tenant) => void) {
+  constructor({ client, telemetry }: SourceParts, onNamed: (tenant: Tenant) => void) {
     this.#client = client.at(client.server.replace(/\/clusters\/[^/]+$/, ""));
     this.#log = telemetry.log;
     this.#failureLog = new FailureLog(telemetry.log, "looking up a workspace's path");
-    this.#named = named;
+    this.#onNamed = onNamed;
     this.#queue = new ReconcileQueue({
       concurrency: CONCURRENT_LOOKUPS,
       backoff: SERVER_BACKOFF,
-      reconcile: (key) => this.#name(key),
+      reconcile: (key) => this.#lookUp(key),
       onError: (error) => this.#stopped.signal.aborted || this.#failureLog.report(messageOf(error)),
     });
   }
 
   get isBusy(): boolean {
-    for (const { tenant } of this.#wanted.values()) if (needsPath(tenant)) return true;
+    for (const { tenant } of this.#pending.values()) if (needsPath(tenant)) return true;
     return false;
   }
 
-  /** Sets the tenant's path in due course, unless it has got one or has left by then. */
+  /** Queues a lookup that sets the tenant's path, unless the tenant has got a path or has left by then. */
   request(tenant: Tenant): void {
     const key = `${tenant.cluster} ${tenant.shard.client.server}`;
-    if (this.#wanted.get(key)?.tenant === tenant) return;
-    this.#wanted.set(key, { tenant, since: performance.now() });
+    if (this.#pending.get(key)?.tenant === tenant) return;
+    this.#pending.set(key, { tenant, since: performance.now() });
     this.#queue.add(key);
   }
 
@@ -60,24 +60,24 @@ export class PathLookup {
     void this.#queue.close();
   }
 
-  async #name(key: string): Promise<Outcome> {
-    const wanted = this.#wanted.get(key);
-    if (!wanted) return;
-    const { tenant, since } = wanted;
-    const path = needsPath(tenant) ? await this.#ask(tenant.cluster) : undefined;
-    if (this.#stopped.signal.aborted || this.#wanted.get(key) !== wanted) return;
+  async #lookUp(key: string): Promise<Outcome> {
+    const pending = this.#pending.get(key);
+    if (!pending) return;
+    const { tenant, since } = pending;
+    const path = needsPath(tenant) ? await this.#fetchPath(tenant.cluster) : undefined;
+    if (this.#stopped.signal.aborted || this.#pending.get(key) !== pending) return;
     this.#failureLog.clear();
     const graceLeftMs = since + PATH_GRACE_MS - performance.now();
     if (needsPath(tenant) && path === undefined && graceLeftMs > 0) return { requeueAfterMs: graceLeftMs };
-    this.#wanted.delete(key);
+    this.#pending.delete(key);
     if (!needsPath(tenant)) return;
     if (path === undefined) this.#warnOnce(tenant.cluster);
     tenant.path = path ?? tenant.cluster;
-    this.#named(tenant);
+    this.#onNamed(tenant);
   }
 
-  /** Undefined if kcp has no path to give, or none for this user. */
-  async #ask(cluster: string): Promise<string | undefined> {
+  /** Undefined if kcp has no path for the cluster, or does not let the bus read it. */
+  async #fetchPath(cluster: string): Promise<string | undefined> {
     try {
       const path = `/clusters/${cluster}${collectionPath(LOGICAL_CLUSTERS)}/cluster`;
       const reply = await this.#client.request(path, { signal: this.#stopped.signal });

@@ -1,3 +1,4 @@
+import { namespaceWorkspace } from "../../../api/workspaces.ts";
 import { type Health, type ObjectChange, type Query, type WatchSink, worstHealth } from "../../runtime/source.ts";
 import type { Scope } from "../discovery.ts";
 import { unhealthy } from "../failures.ts";
@@ -7,37 +8,37 @@ import type { KeyedChange } from "../watch/inventory.ts";
 import type { KubeObject, Metadata } from "../watch/list-watch.ts";
 import type { Reflector } from "../watch/reflector.ts";
 import { ALL_CLUSTERS, clusterOf, withRbacRemedy } from "./kcp-api.ts";
-import { goesById, type Shard, type Tenant } from "./shard.ts";
+import { isNamedById, type Shard, type Tenant } from "./shard.ts";
 
 /** How long objects wait for their binding to arrive by itself, before the bindings are listed again. */
 const BINDING_LAG_MS = 1_000;
 
 /** The objects of one kind in one logical cluster, each by `namespace/name`. */
-interface Holding {
+interface ClusterObjects {
   readonly uids: Map<string, string>;
-  /** The bodies of those that came while the cluster had no name. No other body is kept. */
+  /** The bodies of the objects that came while the cluster had no workspace name. No other body is kept. */
   readonly waiting: Map<string, KubeObject>;
-  /** Starts the reflector's key of each object, so that changing it makes the next list pass them all on again. */
-  round: number;
-  /** The holding is whole once a list has begun after this. */
-  roundBeganAt?: number;
-  /** When an object came with no binding in sight. Undefined if the binding was seen, even if it has gone since. */
-  strayedAt: number | undefined;
+  /** It is part of each object's key in the reflector, so raising it makes the next list pass every object on again. */
+  generation: number;
+  /** The cluster's objects are complete once a list has begun after this time. */
+  generationBeganAt?: number;
+  /** When the first object came, if the cluster had no known binding then. It is cleared once the cluster has a name. */
+  unboundAt: number | undefined;
 }
 
-/** One wildcard watch: one kind, in every workspace of one shard. It passes objects on under their workspace's name. */
+/** Watches one kind in every workspace of one shard, and passes each object on under its workspace's name. */
 export class ShardWatch {
   readonly #parts: SourceParts;
   readonly #shard: Shard;
   readonly #query: Query;
   readonly #sink: WatchSink;
-  /** By logical cluster id. */
-  readonly #holdings = new Map<string, Holding>();
-  readonly #nameless = new Map<string, Holding>();
+  /** The key is the logical cluster's id. */
+  readonly #clusters = new Map<string, ClusterObjects>();
+  readonly #unnamed = new Map<string, ClusterObjects>();
   #reflector: Reflector | undefined;
   #scope: Scope | undefined;
-  #lastRoundAt: number | undefined;
-  #strayTimer: NodeJS.Timeout | undefined;
+  #lastGenerationAt: number | undefined;
+  #bindingTimer: NodeJS.Timeout | undefined;
 
   constructor(parts: SourceParts, shard: Shard, query: Query, sink: WatchSink) {
     this.#parts = parts;
@@ -46,20 +47,20 @@ export class ShardWatch {
     this.#sink = sink;
   }
 
-  /** Undefined until the shard has said. */
+  /** Undefined until the shard's discovery has answered. */
   get scope(): Scope | undefined {
     return this.#scope;
   }
 
   /** The tenants that have objects of this kind. */
-  get holders(): Tenant[] {
-    return [...this.#holdings].flatMap(
+  get tenantsWithObjects(): Tenant[] {
+    return [...this.#clusters].flatMap(
       ([cluster, { uids }]) => (uids.size > 0 && this.#shard.tenants.get(cluster)) || [],
     );
   }
 
-  /** Starts once the shard serves the kind, and its tenants are known, so that few objects have to wait. */
-  startIfDue(): void {
+  /** Starts the watch once the shard serves the kind and its tenants are known, so that few objects wait for a name. */
+  startIfPossible(): void {
     if (this.#reflector || !this.#shard.wasListed || !this.#shard.canHoldObjects) return;
     const { resource } = this.#query;
     this.#reflector = this.#parts.reflectors.start({
@@ -74,57 +75,58 @@ export class ShardWatch {
     });
   }
 
-  /** Of one tenant's objects. */
+  /** The health of one tenant's objects. */
   healthOf({ cluster }: Tenant): Health {
     const health = this.#listHealth();
-    const isWhole = !health.ready || isListedSince(this.#reflector?.health, this.#holdings.get(cluster)?.roundBeganAt);
-    return isWhole ? health : unhealthy("starting", `listing the objects of logical cluster ${cluster} again`);
+    const isComplete =
+      !health.ready || isListedSince(this.#reflector?.health, this.#clusters.get(cluster)?.generationBeganAt);
+    return isComplete ? health : unhealthy("starting", `listing the objects of logical cluster ${cluster} again`);
   }
 
-  /** Of the whole shard: ready only while no object might yet turn out to be some workspace's. */
+  /** The health of the whole shard. It is not ready while objects wait for a name, since they could be any workspace's. */
   get health(): Health {
     const health = this.#listHealth();
     if (!health.ready) return health;
-    for (const [cluster, { strayedAt }] of this.#nameless) {
+    for (const [cluster, { unboundAt }] of this.#unnamed) {
       const tenant = this.#shard.tenants.get(cluster);
-      // What a later list shows no binding for was left behind, as when a binding's finalizer is removed by hand.
-      const waits = tenant ? tenant.path === undefined : !isListedSince(this.#shard.health, strayedAt);
+      // If a later list still shows no binding, the objects are orphans, as when a binding's finalizer is removed by hand.
+      const waits = tenant ? tenant.path === undefined : !isListedSince(this.#shard.health, unboundAt);
       if (waits) return unhealthy("starting", `the objects of logical cluster ${cluster} wait for its path`);
     }
-    const isWhole = isListedSince(this.#reflector?.health, this.#lastRoundAt);
-    return isWhole ? health : unhealthy("starting", "listing the objects of a renamed workspace again");
+    const isComplete = isListedSince(this.#reflector?.health, this.#lastGenerationAt);
+    return isComplete ? health : unhealthy("starting", "listing the objects of a renamed workspace again");
   }
 
-  /** Returns the end of each object that went out under a name that the cluster has lost. */
-  retract(cluster: string, workspace: string): ObjectChange[] {
-    const holding = this.#holdings.get(cluster);
-    if (!holding) return [];
-    this.#forgetIfEmpty(cluster, holding);
-    return [...holding.uids].flatMap(([place, uid]) => this.#locate(workspace, place, uid, undefined) ?? []);
+  /** Returns a deletion for each object that was passed on under a name which the cluster has now lost. */
+  withdraw(cluster: string, workspace: string): ObjectChange[] {
+    const objects = this.#clusters.get(cluster);
+    if (!objects) return [];
+    this.#forgetIfEmpty(cluster, objects);
+    return [...objects.uids].flatMap(([id, uid]) => this.#locate(workspace, id, uid, undefined) ?? []);
   }
 
-  /** Returns what waited for the name. If some bodies went out under an earlier one, a list brings them all anew. */
-  admit(cluster: string, workspace: string): ObjectChange[] {
-    const holding = this.#holdings.get(cluster);
-    if (!holding) return [];
-    const { uids, waiting } = holding;
-    const admitted: ObjectChange[] = [];
+  /** Returns the objects that waited for the name. Bodies passed on under an earlier name are not kept, so it relists. */
+  release(cluster: string, workspace: string): ObjectChange[] {
+    const objects = this.#clusters.get(cluster);
+    if (!objects) return [];
+    const { uids, waiting } = objects;
+    const released: ObjectChange[] = [];
     if (waiting.size < uids.size) {
       uids.clear();
-      holding.round += 1;
-      holding.roundBeganAt = this.#lastRoundAt = performance.now();
+      objects.generation += 1;
+      objects.generationBeganAt = this.#lastGenerationAt = performance.now();
       this.#reflector?.relist();
     } else {
-      for (const [place, body] of waiting) {
-        const change = this.#locate(workspace, place, body.metadata.uid, body);
-        if (change) admitted.push(change);
-        else if (this.#isForeign(cluster, body.metadata)) uids.delete(place);
+      for (const [id, body] of waiting) {
+        const change = this.#locate(workspace, id, body.metadata.uid, body);
+        if (change) released.push(change);
+        else if (this.#isOutOfScope(cluster, body.metadata)) uids.delete(id);
       }
     }
     waiting.clear();
-    holding.strayedAt = undefined;
-    this.#nameless.delete(cluster);
-    return admitted;
+    objects.unboundAt = undefined;
+    this.#unnamed.delete(cluster);
+    return released;
   }
 
   relist(): void {
@@ -133,7 +135,7 @@ export class ShardWatch {
 
   stop(): void {
     this.#reflector?.stop();
-    clearTimeout(this.#strayTimer);
+    clearTimeout(this.#bindingTimer);
   }
 
   #listHealth(): Health {
@@ -145,81 +147,78 @@ export class ShardWatch {
 
   #keyOf(metadata: Metadata): string | undefined {
     const cluster = clusterOf(metadata);
-    if (cluster === undefined || this.#isForeign(cluster, metadata)) return undefined;
-    return `${this.#holdings.get(cluster)?.round ?? 0} ${cluster} ${metadata.namespace ?? ""}/${metadata.name}`;
+    if (cluster === undefined || this.#isOutOfScope(cluster, metadata)) return undefined;
+    return `${this.#clusters.get(cluster)?.generation ?? 0} ${cluster} ${metadata.namespace ?? ""}/${metadata.name}`;
   }
 
-  /** Out of scope for good. A workspace that goes by its id may yet get a name that is in scope. */
-  #isForeign(cluster: string, { namespace }: Metadata): boolean {
+  /** Whether the object can be dropped. A workspace that is named by its id may still get a path that is in scope. */
+  #isOutOfScope(cluster: string, { namespace }: Metadata): boolean {
     const tenant = this.#shard.tenants.get(cluster);
-    if (tenant?.workspace === undefined || goesById(tenant)) return false;
-    return !this.#parts.inScope(within(tenant.workspace, namespace));
+    if (tenant?.workspace === undefined || isNamedById(tenant)) return false;
+    return !this.#parts.inScope(namespaceWorkspace(tenant.workspace, namespace));
   }
 
   #receive(batch: readonly KeyedChange[]): void {
     const changes: ObjectChange[] = [];
-    let concernsNameless = false;
+    let affectsHealth = false;
     for (const { key, uid, body } of batch) {
-      const [round, cluster = "", place = ""] = key.split(" ");
-      const holding = this.#holdings.get(cluster) ?? (body && this.#hold(cluster));
-      if (!holding || holding.round !== Number(round)) continue;
-      if (body) holding.uids.set(place, uid);
-      else if (!holding.uids.delete(place)) continue;
+      const [generation, cluster = "", id = ""] = key.split(" ");
+      const objects = this.#clusters.get(cluster) ?? (body && this.#addCluster(cluster));
+      if (!objects || objects.generation !== Number(generation)) continue;
+      if (body) objects.uids.set(id, uid);
+      else if (!objects.uids.delete(id)) continue;
       const workspace = this.#shard.tenants.get(cluster)?.workspace;
       if (workspace === undefined) {
-        concernsNameless = this.#keepWaiting(cluster, holding, place, body) || concernsNameless;
+        affectsHealth = this.#keepWaiting(cluster, objects, id, body) || affectsHealth;
         continue;
       }
-      const change = this.#locate(workspace, place, uid, body);
+      const change = this.#locate(workspace, id, uid, body);
       if (change) changes.push(change);
     }
     if (changes.length > 0) this.#sink.changed(changes);
-    if (concernsNameless) this.#sink.healthChanged();
+    if (affectsHealth) this.#sink.healthChanged();
   }
 
-  #hold(cluster: string): Holding {
-    const strayedAt = this.#shard.tenants.has(cluster) ? undefined : performance.now();
-    const holding: Holding = { uids: new Map(), waiting: new Map(), round: 0, strayedAt };
-    this.#holdings.set(cluster, holding);
-    if (strayedAt !== undefined) this.#strayTimer ??= setTimeout(() => this.#checkStrays(), BINDING_LAG_MS);
-    return holding;
+  #addCluster(cluster: string): ClusterObjects {
+    const unboundAt = this.#shard.tenants.has(cluster) ? undefined : performance.now();
+    const objects: ClusterObjects = { uids: new Map(), waiting: new Map(), generation: 0, unboundAt };
+    this.#clusters.set(cluster, objects);
+    if (unboundAt !== undefined)
+      this.#bindingTimer ??= setTimeout(() => this.#relistBindingsIfMissing(), BINDING_LAG_MS);
+    return objects;
   }
 
-  /** Returns whether the cluster has begun or ceased to have objects that wait. */
-  #keepWaiting(cluster: string, holding: Holding, place: string, body: KubeObject | undefined): boolean {
-    const waited = this.#nameless.has(cluster);
-    if (body) holding.waiting.set(place, body);
-    else holding.waiting.delete(place);
-    if (holding.waiting.size > 0) this.#nameless.set(cluster, holding);
-    else this.#nameless.delete(cluster);
-    this.#forgetIfEmpty(cluster, holding);
-    return waited !== this.#nameless.has(cluster);
+  /** Keeps a body until its cluster has a name. Returns true if that adds the cluster to `#unnamed`, or removes it. */
+  #keepWaiting(cluster: string, objects: ClusterObjects, id: string, body: KubeObject | undefined): boolean {
+    const waited = this.#unnamed.has(cluster);
+    if (body) objects.waiting.set(id, body);
+    else objects.waiting.delete(id);
+    if (objects.waiting.size > 0) this.#unnamed.set(cluster, objects);
+    else this.#unnamed.delete(cluster);
+    this.#forgetIfEmpty(cluster, objects);
+    return waited !== this.#unnamed.has(cluster);
   }
 
-  /** A round is never begun again, since the reflector may still hold its keys. */
-  #forgetIfEmpty(cluster: string, { uids, round }: Holding): void {
-    if (uids.size === 0 && round === 0) this.#holdings.delete(cluster);
+  /** A raised generation is never forgotten, since the reflector may still hold keys of generation 0. */
+  #forgetIfEmpty(cluster: string, { uids, generation }: ClusterObjects): void {
+    if (uids.size === 0 && generation === 0) this.#clusters.delete(cluster);
   }
 
-  #checkStrays(): void {
-    this.#strayTimer = undefined;
-    const isStray = ({ strayedAt }: Holding): boolean => !isListedSince(this.#shard.health, strayedAt);
-    if ([...this.#nameless.values()].some(isStray)) this.#shard.relist();
+  #relistBindingsIfMissing(): void {
+    this.#bindingTimer = undefined;
+    const awaitsBinding = ({ unboundAt }: ClusterObjects): boolean => !isListedSince(this.#shard.health, unboundAt);
+    if ([...this.#unnamed.values()].some(awaitsBinding)) this.#shard.relist();
   }
 
-  /** Undefined if it is out of scope. */
-  #locate(tenant: string, place: string, uid: string, body: KubeObject | undefined): ObjectChange | undefined {
-    const slash = place.indexOf("/");
-    const workspace = within(tenant, place.slice(0, slash));
-    return this.#parts.inScope(workspace) ? { workspace, name: place.slice(slash + 1), uid, body } : undefined;
+  /** Undefined if the object is out of scope. */
+  #locate(tenant: string, id: string, uid: string, body: KubeObject | undefined): ObjectChange | undefined {
+    const slash = id.indexOf("/");
+    const workspace = namespaceWorkspace(tenant, id.slice(0, slash));
+    return this.#parts.inScope(workspace) ? { workspace, name: id.slice(slash + 1), uid, body } : undefined;
   }
 }
 
-/** True too if there is no such time. */
+/** Whether a complete list has begun since `time`. It is true if `time` is undefined. */
 function isListedSince(health: Health | undefined, time: number | undefined): boolean {
   return time === undefined || (health?.ready === true && health.listedAt >= time);
-}
-
-function within(tenant: string, namespace: string | undefined): string {
-  return namespace ? `${tenant}/${namespace}` : tenant;
 }

@@ -19,38 +19,36 @@ const bindingSchema = z.object({
 export interface Tenant {
   readonly shard: Shard;
   readonly cluster: string;
-  /** When it first bound, by kcp's clock. RFC 3339 in UTC, so it sorts as text. */
+  /** When its first binding was created, by kcp's clock. It is RFC 3339 in UTC, so it sorts as text. */
   readonly createdAt: string;
   /** The names of its bindings to the export; empty once it has left. */
   readonly bindings: Set<string>;
-  /** Whether a binding has completed. Until then it can hold no object. */
+  /** Whether one of its bindings has reached the phase `Bound`. Until then the tenant can hold no object. */
   isBound: boolean;
-  /** Undefined until it is known. It changes afterwards only if it is the id, standing in for a path. */
-  path: string | undefined;
-  /** The name that its objects go out under. Undefined without a path, or while a newer tenant has the same one. */
-  workspace: string | undefined;
+  /** Undefined until kcp gives the path. Where kcp gives none, the cluster's id stands in until kcp does. */
+  path?: string;
+  /** The workspace name that the directory has filed it under. Two tenants can ask for the same name. */
+  requestedName?: string;
+  /** The name that its objects are published under. Undefined without a path, or while a newer tenant has that path. */
+  workspace?: string;
 }
 
-/** Whether its id stands in for a path that kcp has not given. The root's id is its path. */
-export function goesById({ path, cluster }: Tenant): boolean {
+/** Whether the tenant's id stands in for a path that kcp has not given. The root's id is its real path. */
+export function isNamedById({ path, cluster }: Tenant): boolean {
   return path === cluster && cluster !== "root";
 }
 
-export interface ShardListener {
-  /** These came, left, completed a binding, or got a path. */
-  changed(tenants: ReadonlySet<Tenant>): void;
-  healthChanged(): void;
-}
+/** Gets the tenants that came, left, completed a binding or got a path. An empty list reports a change of health. */
+export type ShardListener = (shard: Shard, tenants: Iterable<Tenant>) => void;
 
 /** One endpoint of the export, and the tenants behind it. */
 export class Shard {
   readonly client: ApiClient;
-  /** By logical cluster id. */
+  /** The key is the logical cluster's id. */
   readonly tenants = new Map<string, Tenant>();
   readonly #discovery: Discovery;
   readonly #scopes = new Map<string, Scope | undefined>();
   readonly #bindings: Reflector;
-  #boundTenants = 0;
   #wasListed = false;
 
   constructor({ client, reflectors }: SourceParts, url: string, listener: ShardListener) {
@@ -67,17 +65,17 @@ export class Shard {
       sink: {
         changed: (batch) => {
           const changed = this.#apply(batch);
-          if (changed.size > 0) listener.changed(changed);
+          if (changed.size > 0) listener(this, changed);
         },
         healthChanged: () => {
           this.#wasListed ||= this.#bindings.health.ready;
-          listener.healthChanged();
+          listener(this, []);
         },
       },
     });
   }
 
-  /** Of the list of tenants. */
+  /** The health of the watch of bindings, from which the tenants are known. */
   get health(): Health {
     const { health } = this.#bindings;
     if (health.ready || health.reason !== "not-installed") return withRbacRemedy(health);
@@ -88,9 +86,10 @@ export class Shard {
     return this.#wasListed;
   }
 
-  /** kcp lists an endpoint as soon as a binding exists, but answers 404 for its kinds until one is complete. */
+  /** kcp lists an endpoint as soon as a binding exists, but answers 404 for its kinds until a binding is `Bound`. */
   get canHoldObjects(): boolean {
-    return this.#boundTenants > 0;
+    for (const { isBound } of this.tenants.values()) if (isBound) return true;
+    return false;
   }
 
   /** Undefined if the export lacks the kind. */
@@ -100,7 +99,7 @@ export class Shard {
     return scope;
   }
 
-  /** As last learnt, or else learnt now. */
+  /** Returns the scope that was learnt last, and asks the shard only if there is none. */
   async scopeOf(resource: Resource): Promise<Scope | undefined> {
     return this.#scopes.get(collectionPath(resource)) ?? (await this.learnScope(resource));
   }
@@ -109,7 +108,7 @@ export class Shard {
     this.#bindings.relist();
   }
 
-  /** Returns the tenants that were left, which count as gone from here on. */
+  /** Returns the tenants that the shard still had. They count as gone from now on. */
   stop(): Tenant[] {
     this.#bindings.stop();
     const tenants = [...this.tenants.values()];
@@ -128,27 +127,16 @@ export class Shard {
         continue;
       }
       const { metadata, status } = bindingSchema.parse(body);
-      tenant ??= this.#add(cluster, metadata.creationTimestamp);
+      tenant ??= { shard: this, cluster, createdAt: metadata.creationTimestamp, bindings: new Set(), isBound: false };
+      this.tenants.set(cluster, tenant);
       const path = pathOf(body.metadata as Metadata) ?? tenant.path;
       const completes = !tenant.isBound && status.phase === "Bound";
       if (completes || path !== tenant.path || !tenant.bindings.has(name)) changed.add(tenant);
-      if (completes) this.#boundTenants += 1;
       tenant.isBound ||= completes;
       tenant.path = path;
       tenant.bindings.add(name);
     }
-    for (const { cluster, bindings, isBound } of changed) {
-      if (bindings.size > 0) continue;
-      this.tenants.delete(cluster);
-      if (isBound) this.#boundTenants -= 1;
-    }
+    for (const { cluster, bindings } of changed) if (bindings.size === 0) this.tenants.delete(cluster);
     return changed;
-  }
-
-  #add(cluster: string, createdAt: string): Tenant {
-    const unknown = { isBound: false, path: undefined, workspace: undefined };
-    const tenant: Tenant = { shard: this, cluster, createdAt, bindings: new Set(), ...unknown };
-    this.tenants.set(cluster, tenant);
-    return tenant;
   }
 }

@@ -15,18 +15,18 @@ export class StoredWorkspaces {
     this.#tenantNames = new Set([...this.#missing].flatMap(tenantNames));
   }
 
-  /** No shard has shown a binding for these, and their records are still stored. */
+  /** The workspaces whose records are still stored, but for which no shard has shown a binding. */
   get missing(): string[] {
     for (const workspace of this.#missing) if (!this.#takeover.hasRecords(workspace)) this.#missing.delete(workspace);
     return [...this.#missing];
   }
 
-  /** It is false after a leader of release 0.1.0, or the loss of the lease, while some workspace is missing. */
+  /** It is false if a workspace is missing and the lease has no endpoints: release 0.1.0 led last, or the lease was lost. */
   get areEndpointsKnown(): boolean {
     return this.#takeover.endpoints !== undefined || this.missing.length === 0;
   }
 
-  /** Tells the next leader where to look, unless that would hide that some workspace's shard is unknown. */
+  /** Stores the URLs for the next leader. It does not while a workspace's shard is unknown, since they would look complete. */
   storeEndpoints(urls: readonly string[]): void {
     if (this.areEndpointsKnown) this.#takeover.storeEndpoints(urls);
   }

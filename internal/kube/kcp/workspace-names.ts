@@ -1,13 +1,13 @@
 import type { Scope } from "../discovery.ts";
 import { isNamespaceName } from "../paths.ts";
 
-/** Where a workspace's objects are: the name that its tenant goes by, and the namespace within it, if any. */
+/** Where a workspace's objects are: the name of its tenant, and the namespace within that tenant, if any. */
 export interface Location {
   readonly tenant: string;
   readonly namespace?: string;
 }
 
-/** The path of a home workspace holds a user's name as it is, slashes included. No other path has one. */
+/** The path of a home workspace holds a user's name as it is, slashes included. No other path has a slash. */
 const HOME_PATH = /^(?:[^/]*:)?user:/;
 
 /** Undefined if a kind of this scope cannot exist in a workspace of this name. */
@@ -19,7 +19,7 @@ export function locate(workspace: string, scope: Scope): Location | undefined {
   return slash > 0 && isNamespaceName(namespace) ? { tenant: workspace.slice(0, slash), namespace } : undefined;
 }
 
-/** The names that the workspace's tenant could go by, whatever the kind's scope. */
+/** The names that the workspace's tenant could have, whatever the kind's scope. */
 export function tenantNames(workspace: string): string[] {
   return [locate(workspace, "cluster"), locate(workspace, "namespaced")].flatMap((location) => location?.tenant ?? []);
 }

@@ -4,8 +4,8 @@ import type { ListWatch } from "./list-watch.ts";
 const REPLAY_MS = 1_000;
 
 /**
- * Counts the differences that a relist found and a watch had missed. Those made since that watch's last version
- * were merely still to come, so a brief replay from there tells the two apart. Rejects if it cannot.
+ * Counts the differences that a relist found and the watch had missed. A change made after the watch's last version
+ * was not missed, so a brief watch from that version rules those changes out. Rejects if that watch fails.
  */
 export async function countDrift(
   differences: readonly KeyedChange[],

@@ -17,7 +17,7 @@ interface Entry {
   list: number;
 }
 
-/** What has been passed on of a collection: enough to tell what differs, and no bodies. */
+/** Remembers the UID and version of each object that was passed on, in order to tell what differs. It holds no bodies. */
 export class Inventory {
   readonly #keyOf: KeyOf;
   readonly #entries = new Map<string, Entry>();
@@ -47,7 +47,7 @@ export class Inventory {
     }
   }
 
-  /** Adds to `changes` what no page had. Call only after the last page. */
+  /** Adds to `changes` a deletion for each object that no page had. Call only after the last page. */
   endList(changes: KeyedChange[]): void {
     for (const [key, { uid, list }] of this.#entries) {
       if (list !== this.#list) changes.push({ key, uid, body: undefined });
@@ -58,7 +58,7 @@ export class Inventory {
     for (const change of changes) this.#record(change);
   }
 
-  /** Commits a watch's events, and returns those that are news. */
+  /** Commits a watch's events, and returns those that change what is held. */
   follow(events: readonly WatchEvent[]): KeyedChange[] {
     const changes: KeyedChange[] = [];
     for (const { type, object } of events) {
@@ -75,8 +75,8 @@ export class Inventory {
     return changes;
   }
 
-  /** Makes the next list pass on every object, and the absence of each of `alsoHeld` that it lacks. */
-  distrust(alsoHeld: readonly KeyedChange[] = []): void {
+  /** Makes the next list pass on every object, and a deletion for each key of `alsoHeld` that the list lacks. */
+  invalidate(alsoHeld: readonly KeyedChange[] = []): void {
     for (const { key, uid } of alsoHeld) this.#entries.set(key, { uid, version: "", list: 0 });
     for (const entry of this.#entries.values()) entry.version = "";
   }

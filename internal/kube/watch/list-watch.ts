@@ -1,4 +1,4 @@
-import { setImmediate as nextTurn } from "node:timers/promises";
+import { setImmediate as yieldToEventLoop } from "node:timers/promises";
 import { z } from "zod";
 import { checker } from "../../../api/check.ts";
 import { messageOf } from "../../../api/errors.ts";
@@ -12,13 +12,13 @@ import { isFailureStatus, refusal } from "../http/refusals.ts";
 import { REPLY_TOO_LARGE, type Reply, readWhole } from "../http/transport.ts";
 import { parseWithoutManagedFields } from "./managed-fields.ts";
 
-/** As kubectl's. Larger pages outlive more garbage collections while they are read. */
+/** kubectl uses the same size. Larger pages outlive more garbage collections while they are read. */
 const PAGE_SIZE = 500;
 const MAX_PAGE_SIZE = 2_048_000;
 /** A server refuses a watch well within this time. It is also the shortest watch that can be asked for. */
 const BRIEF_WATCH_MS = 1_000;
 
-/** A watch whose headers take this much longer still is worth a warning. */
+/** The bus warns if a watch counts as open and its headers then take longer than this to arrive. */
 export const HELD_WATCH_MS = 2_000;
 export const HELD_WATCH_WARNING =
   "a watch's reply is held back, so changes may come as late as --watch-timeout; " +
@@ -63,7 +63,7 @@ type PageReply = z.infer<typeof pageSchema>;
 export type Retry = <Value>(request: () => Promise<Value>) => Promise<Value>;
 
 export interface Page {
-  /** That of the whole list. Empty if the server gave none. */
+  /** The resourceVersion of the whole list. It is empty if the server gave none. */
   readonly version: string;
   readonly objects: readonly KubeObject[];
 }
@@ -118,7 +118,7 @@ export class ListWatch {
         ahead = this.#page(token, signal);
         ahead.catch(() => {});
       }
-      await nextTurn();
+      await yieldToEventLoop();
       const objects = items ?? [];
       // The items of a built-in kind's list lack these, though its watch events have them.
       for (const object of objects) {
@@ -143,7 +143,7 @@ export class ListWatch {
   /**
    * Starts a watch, and resolves once it can be taken to be open. A buffering proxy holds a watch's headers back until
    * its first event, but passes a refusal on at once, so a second without a refusal counts as acceptance. After a watch
-   * has failed to open, that is not enough: the next one is so brief that its answer can be waited for.
+   * has failed to open, the next watch must be answered, so it is made brief enough to wait for.
    */
   async start(version: string, signal: AbortSignal): Promise<{ readonly accepted: Promise<Batches> }> {
     const needsProof = this.#didWatchFailToOpen;
@@ -186,7 +186,7 @@ export class ListWatch {
       const reply = await client.open(path, { query, silenceMs, compressed: true, signal });
       return readAs(checkPage, this.#parse(await readWhole(reply, MAX_REPLY_LENGTH)));
     } catch (error) {
-      // The list took longer than the server keeps its history, so the next one has fewer pages.
+      // The list took longer than the server keeps its history, so the next list uses larger pages.
       if (token && error instanceof ApiError && error.status === 410)
         this.#pageSize = Math.min(this.#pageSize * 8, MAX_PAGE_SIZE);
       if (!(error instanceof ApiError && error.reason === REPLY_TOO_LARGE) || this.#pageSize === 1) throw error;
@@ -242,7 +242,7 @@ function brokenPaging(): ApiError {
   return new ApiError("a page of the list does not lead on to the rest", { remedy });
 }
 
-/** Versions are opaque on some servers; only two that are both numbers can be put in order. */
+/** Versions are opaque on some servers, so two versions are compared only if both are numbers. */
 export function isOlder(version: string, than: string): boolean {
   return /^\d+$/.test(version) && /^\d+$/.test(than) && BigInt(version) < BigInt(than);
 }

@@ -2,7 +2,7 @@ import type { Health } from "../../runtime/source.ts";
 import { FailureLog, type Logger } from "../../runtime/telemetry.ts";
 import type { Unhealthy } from "../failures.ts";
 
-/** A reflector's health, and its log. Each failure is logged once: as an outage, or else when it has passed. */
+/** A reflector's health and its log. An outage is logged when it begins, and a transient failure when it has passed. */
 export class ReflectorHealth {
   readonly #log: Logger;
   readonly #failureLog: FailureLog;
@@ -10,8 +10,8 @@ export class ReflectorHealth {
   readonly #stopped: AbortSignal;
   readonly #warnings = new Set<string>();
   #current: Health;
-  #blip: string | undefined;
-  #loggedBlip: string | undefined;
+  #transient: string | undefined;
+  #loggedTransient: string | undefined;
 
   constructor(initial: Health, log: Logger, changed: () => void, stopped: AbortSignal) {
     this.#current = initial;
@@ -35,7 +35,7 @@ export class ReflectorHealth {
   }
 
   fail(health: Unhealthy): void {
-    this.#blip = undefined;
+    this.#transient = undefined;
     try {
       this.set(health);
     } catch (err) {
@@ -43,9 +43,9 @@ export class ReflectorHealth {
     }
   }
 
-  /** Notes a failure that is too brief, so far, to change the health. During an outage it is no news. */
-  blip({ detail }: Unhealthy): void {
-    if (this.#failureLog.cause === undefined) this.#blip = detail;
+  /** Notes a failure that is too brief, so far, to change the health. It is ignored during an outage. */
+  noteTransient({ detail }: Unhealthy): void {
+    if (this.#failureLog.cause === undefined) this.#transient = detail;
   }
 
   warnOnce(message: string): void {
@@ -55,10 +55,10 @@ export class ReflectorHealth {
 
   /** Call when a request has worked. */
   worked(): void {
-    const cause = this.#blip;
-    this.#blip = undefined;
-    if (cause === undefined || cause === this.#loggedBlip) return;
-    this.#loggedBlip = cause;
+    const cause = this.#transient;
+    this.#transient = undefined;
+    if (cause === undefined || cause === this.#loggedTransient) return;
+    this.#loggedTransient = cause;
     this.#log.warn({ cause }, "a request failed, and worked when it was sent again");
   }
 }

@@ -1,4 +1,5 @@
 import { backoffMs, jitter, SERVER_BACKOFF } from "../../async/backoff.ts";
+import { childController } from "../../async/signals.ts";
 import { MAX_TIMER_MS, pause } from "../../async/timers.ts";
 import type { Health } from "../../runtime/source.ts";
 import type { Metric, Telemetry } from "../../runtime/telemetry.ts";
@@ -18,8 +19,8 @@ const DRIFT: Metric = {
 };
 
 /** Failures that go on for longer than this are an outage; until then the watch may simply resume. */
-const BLIP_MS = 500;
-/** So is a pause longer than this, whether the server asks for it or the backoff has grown to it. */
+const TRANSIENT_MS = 500;
+/** A pause longer than this is an outage too, whether the server asks for it or the backoff has grown to it. */
 const LONGEST_READY_PAUSE_MS = 2_000;
 /** A watch that lasts this long has worked, however it ends. */
 const HEALTHY_WATCH_MS = 900;
@@ -46,7 +47,7 @@ type ListCause = "start" | "expired" | "outage" | "unversioned" | "requested" | 
 type Activity =
   | { readonly type: "listing"; readonly cause: ListCause }
   | { readonly type: "watching" }
-  /** A watch ended early, so the server may no longer be the one that it was. */
+  /** A watch ended early, so the server may have been restored from a backup meanwhile. */
   | { readonly type: "resuming" };
 
 type State = Activity | { readonly type: "waiting"; readonly ms: number; readonly next: Activity };
@@ -69,7 +70,7 @@ export class Reflector {
   /** When the latest complete list began. */
   #listedAt: number | undefined;
   #heardAt = performance.now();
-  /** Since a watch last worked. */
+  /** The number of failures since a watch last worked. */
   #failures = 0;
   /** The time of the first failure since a watch last opened. */
   #failingSince: number | undefined;
@@ -104,19 +105,18 @@ export class Reflector {
     return this.#stopped.signal;
   }
 
-  /** Each object that the sink has been given and not told is gone. */
+  /** The objects that the sink has been given, without those that have been deleted since. */
   held(): Iterable<[key: string, uid: string]> {
     return this.#inventory.held();
   }
 
-  /** Sees to it that a list begins after this call. */
+  /** Ensures that a list begins after this call. */
   relist(): void {
     this.#wantList("requested");
   }
 
   stop(): void {
     this.#stopped.abort();
-    this.#openWatch?.abort();
     clearTimeout(this.#relistTimer);
   }
 
@@ -143,7 +143,7 @@ export class Reflector {
     }
   }
 
-  /** Until one list has been completed nobody relies on what is held, so pages need not wait for each other. */
+  /** The first list is passed on page by page, since nobody relies on it yet. A later list is passed on as one batch. */
   async #list(cause: ListCause): Promise<State> {
     const retry: Retry = (request) => this.#retrying("listing", request);
     await retry(async () => this.#options.prepare?.(this.signal));
@@ -155,8 +155,8 @@ export class Reflector {
     for await (const { version, objects } of this.#requests.list(this.signal, retry)) {
       this.#heardAt = performance.now();
       this.#health.worked();
-      // A server that has gone back in time gives its old versions out again, for other content.
-      if (listed === undefined && isOlder(version, this.#version)) this.#inventory.distrust();
+      // A server that was restored from a backup reuses its versions for other content.
+      if (listed === undefined && isOlder(version, this.#version)) this.#inventory.invalidate();
       listed ??= version;
       this.#inventory.comparePage(objects, changes);
       if (this.#listedAt !== undefined) continue;
@@ -177,17 +177,14 @@ export class Reflector {
 
   async #watch(): Promise<State> {
     const startedAt = performance.now();
-    const watch = new AbortController();
-    const cancel = () => watch.abort();
-    this.signal.addEventListener("abort", cancel);
+    const watch = childController(this.signal);
     try {
       await this.#follow(watch);
     } catch (error) {
       if (!watch.signal.aborted) throw error;
     } finally {
-      this.signal.removeEventListener("abort", cancel);
       this.#openWatch = undefined;
-      cancel();
+      watch.abort();
     }
     const lastedMs = performance.now() - startedAt;
     if (lastedMs < HEALTHY_WATCH_MS && !this.#wantedList) {
@@ -230,7 +227,7 @@ export class Reflector {
     return cause && { type: "listing", cause };
   }
 
-  /** A server restored from an older copy accepts a watch from its future, and then says nothing. */
+  /** Checks the server's version first, since a restored server accepts a watch from a later version and stays silent. */
   async #resume(): Promise<State> {
     const list = this.#listInstead();
     if (list) return list;
@@ -240,8 +237,8 @@ export class Reflector {
   }
 
   /**
-   * Repeats a request that the server may take the next time. A page is asked for again even once the failures have
-   * become an outage, so that a long list ends on a server that refuses some requests. Others give way to a new list.
+   * Repeats a request that may succeed the next time. A page is repeated even during an outage, so that a long list can
+   * finish on a server that refuses some requests. Any other request gives up then, and a new list follows.
    */
   #retrying<Value>(during: Activity["type"], request: () => Promise<Value>): Promise<Value> {
     let since: number | undefined;
@@ -249,9 +246,9 @@ export class Reflector {
       if (!(during === "listing" ? mayPass(error) : asksToWait(error))) return false;
       since ??= performance.now();
       const health = this.#healthAfter(error, during);
-      if (isBlip(since, ms)) this.#health.blip(health);
+      if (isTransient(since, ms)) this.#health.noteTransient(health);
       else this.#health.fail(health);
-      return during === "listing" || isBlip(since, ms);
+      return during === "listing" || isTransient(since, ms);
     });
   }
 
@@ -262,10 +259,10 @@ export class Reflector {
     if (status === 410 && ms <= LONGEST_READY_PAUSE_MS) return then({ type: "listing", cause: "expired" });
 
     this.#failingSince ??= performance.now();
-    const isBrief = isBlip(this.#failingSince, ms);
+    const isBrief = isTransient(this.#failingSince, ms);
     const health = this.#healthAfter(error, failed.type);
     if (this.health.ready && isBrief && error instanceof ApiError && health.reason === "source-down") {
-      if (status !== undefined) this.#health.blip(health);
+      if (status !== undefined) this.#health.noteTransient(health);
       return then(failed.type === "listing" ? failed : { type: "resuming" });
     }
     this.#health.fail(health);
@@ -295,7 +292,7 @@ export class Reflector {
     try {
       if (changes.length > 0 && !this.signal.aborted) this.#options.sink.changed(changes);
     } catch (error) {
-      this.#inventory.distrust(changes);
+      this.#inventory.invalidate(changes);
       throw error;
     }
   }
@@ -312,6 +309,6 @@ export class Reflector {
   }
 }
 
-function isBlip(failingSince: number, pauseMs: number): boolean {
-  return performance.now() - failingSince <= BLIP_MS && pauseMs <= LONGEST_READY_PAUSE_MS;
+function isTransient(failingSince: number, pauseMs: number): boolean {
+  return performance.now() - failingSince <= TRANSIENT_MS && pauseMs <= LONGEST_READY_PAUSE_MS;
 }

@@ -8,7 +8,7 @@ interface Shared {
   readonly members: Set<{ readonly sink: WatchSink }>;
 }
 
-/** Lets equal queries share one watch, if they start in the same tick: no bodies are kept to replay to a latecomer. */
+/** Equal queries share one watch if they start in the same tick. A later query cannot join, since no bodies are kept. */
 export class SharedWatches {
   readonly #start: StartWatch;
   readonly #joinable = new Map<string, Shared>();
