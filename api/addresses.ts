@@ -10,12 +10,12 @@ export interface Address {
   readonly name: string;
 }
 
-/** Identifies a record within its workspace and topic: `name`, or `category/name` where the category is part of that. */
+/** Identifies a record within its workspace and topic: by `name`, or by `category/name` if the topic's names can repeat. */
 export function recordId({ topic, category, name }: Omit<Address, "workspace">): string {
   return TOPIC_FORMATS[topic].category?.identifies ? `${category}/${name}` : name;
 }
 
-/** Identifies a record within its topic. No id holds a space, so the last one ends the workspace. */
+/** Identifies a record within its topic. No id holds a space, so the last space ends the workspace. */
 export function recordKey(workspace: string, id: string): string {
   return `${workspace} ${id}`;
 }
@@ -29,7 +29,7 @@ export function keyOf(address: Address): string {
   return recordKey(address.workspace, recordId(address));
 }
 
-/** A gone follows from the address and the UID alone, so it can be made for a record whose body is lost. */
+/** The `data` that says a record is gone. It needs only the address and the UID, so the record's body may be lost. */
 export function goneData({ workspace, topic, category, name }: Address, uid: string, movedToCategory?: string): Data {
   const label = category === undefined ? undefined : TOPIC_FORMATS[topic].category?.label(category);
   const move = movedToCategory === undefined ? undefined : { movedTo: contractOfCategory(movedToCategory) };

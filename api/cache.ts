@@ -20,7 +20,7 @@ export const CACHE_TENANTS: Resource = { ...GROUP_VERSION, plural: "cachetenants
 export const CACHE_CATEGORIES = { index: CACHE_INDICES, backends: CACHE_BACKENDS, tenants: CACHE_TENANTS } as const;
 
 const text = z.string().optional();
-/** Not `z.int()`: the largest int64 is a natural way to write "no limit", and must not make an object unreadable. */
+/** `z.int()` would refuse the largest int64, which is a natural way to write "no limit", and make the object unreadable. */
 const count = z.number().optional();
 const rate = text.describe("A decimal from 0 to 1. Absent means not reported, which is not the same as 0.");
 const conditions = z.array(conditionSchema).optional();

@@ -3,8 +3,8 @@ import { z } from "zod";
 const identity = { workspace: z.string(), name: z.string(), uid: z.string() };
 
 /**
- * The three forms of a topic's `data`, which `gone` and then `truncated` tell apart.
- * `label` stands in all three; `whole` and `cut` are the objects, in full and cut down to their identity.
+ * The three forms of a topic's `data`, which `gone` and then `truncated` tell apart. All three have the fields of
+ * `label`. A whole record adds those of `whole`, and a truncated record adds those of `cut`.
  */
 export function dataForms<Label extends z.ZodRawShape, Whole extends z.ZodRawShape, Cut extends z.ZodRawShape>(
   label: Label,
@@ -27,9 +27,9 @@ export interface TopicFormat<Data> {
   readonly schema: z.ZodType<Data, Data>;
   /** Set where a token stands between the topic and the record's name. */
   readonly category?: {
-    /** Whether the token is part of a record's identity. If not, a record can move between groups. */
+    /** Whether the token is part of a record's identity. If not, a record can move between categories. */
     readonly identifies: boolean;
-    /** The fields that a gone repeats from its subject; undefined if the topic has no such category. */
+    /** The fields that a `gone` message repeats from its subject; undefined if the topic has no such category. */
     label(category: string): Readonly<Record<string, string>> | undefined;
   };
   /** The fields to replace in a record that is too large. What is left must be small whatever the input. */

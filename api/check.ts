@@ -46,7 +46,7 @@ export function readJson<Value>(schema: z.ZodType<Value>, text = ""): Value | un
   }
 }
 
-/** An unknown key comes first, since a misspelling is also the reason why the right key is missing. */
+/** Picks the issue to report. An unknown key comes first, since a misspelling also explains why the right key is missing. */
 export function mostTelling(error: z.ZodError | undefined): z.core.$ZodIssue | undefined {
   return error?.issues.find(({ code }) => code === "unrecognized_keys") ?? error?.issues[0];
 }

@@ -12,11 +12,11 @@ import {
 import { requestObject } from "./unknown-keys.ts";
 
 export const COMMAND_LIMITS = {
-  /** Of a request's JSON. Four times the largest ciphertext that the CRD admits. */
+  /** The size of a request's JSON. It is four times the largest ciphertext that the CRD admits. */
   bytes: 256 * 1024,
-  /** Objects and arrays within each other, the body itself included. */
+  /** How deeply objects and arrays may nest, counting the body itself. */
   depth: 32,
-  /** Requests over NATS for one workspace: so many at once, and then so many a second. */
+  /** One workspace may send `burst` requests over NATS at once, and is then held to a rate. */
   burst: 500,
   perSecond: 100,
   /** How long the bus works on one write before it gives up with `unavailable`. */
@@ -107,7 +107,7 @@ export function errorReply(error: CommandError): CommandReply {
   return { error: { code: error.code, message: error.message.slice(0, MAX_MESSAGE_LENGTH), event } };
 }
 
-/** The event of a reply. Throws its error, if it holds one. */
+/** Returns the event of a reply, or throws the reply's error. */
 export function resultOf({ event, error }: CommandReply): ContractEvent | undefined {
   if (!error) return event;
   throw error.event ? new AlreadyExistsError(error.event) : new CommandError(error.code, error.message);

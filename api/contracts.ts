@@ -5,7 +5,7 @@ import { computeContractSchema, contractEventSchema } from "./resources.ts";
 
 const NO_CONTRACT = "_";
 
-/** The category of events that reference this name. All that can name no contract share one category. */
+/** The category of the events that reference this name. All names that no contract can have share one category. */
 export function contractCategory(contractName: string): string {
   const name = contractName.trim();
   return isObjectName(name) ? name : NO_CONTRACT;

@@ -7,7 +7,7 @@ export type Scope = "Cluster" | "Namespaced";
 interface KindDefinition {
   readonly resource: Resource;
   readonly description: string;
-  /** Of the whole object. With a `status` field, the kind gets a status subresource. */
+  /** The schema of the whole object. If it has a `status` field, the kind gets a status subresource. */
   readonly schema: z.ZodObject;
   /** What `kubectl get` shows: the JSON path of a string, under its heading. */
   readonly columns: Readonly<Record<string, string>>;

@@ -43,7 +43,7 @@ export const COMMAND_ERROR_CODES = [
 ] as const;
 export type CommandErrorCode = (typeof COMMAND_ERROR_CODES)[number];
 
-/** A write failed. Only after `unavailable` may it have been applied all the same. */
+/** A write failed. If the code is `unavailable`, the write may have been applied all the same. */
 export class CommandError extends ContractBusError {
   readonly code: CommandErrorCode;
 

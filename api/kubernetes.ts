@@ -8,12 +8,12 @@ export interface Resource {
   readonly kind: string;
 }
 
-/** The API server accepts 10,000 levels. JSON.stringify cannot follow that, nor can many subscribers' parsers follow 128. */
+/** The API server accepts 10,000 levels, but JSON.stringify overflows on those, and many subscribers' parsers stop at 128. */
 export const MAX_OBJECT_DEPTH = 100;
 
 export const stringMapSchema = z.record(z.string(), z.string());
 
-/** Any int64, though one past 2^53 is rounded. `z.int()` would refuse the largest, a natural way to write "no limit". */
+/** Admits any int64, rounded past 2^53. `z.int()` would refuse the largest, which is a natural way to write "no limit". */
 export const int64Schema = z
   .number()
   .refine(Number.isInteger, "Invalid input: expected a whole number")

@@ -10,7 +10,7 @@ export const MESSAGE_HEADERS = {
   digest: "Contractbus-Digest",
 } as const;
 
-/** The digests of the two kinds of gone. Any other digest is a hash of `data`. */
+/** The digests of a deleted record and of a record that moved to another category. Any other digest is a hash of `data`. */
 export const GONE_DIGEST = "gone";
 export const MOVED_DIGEST = "moved";
 

@@ -8,7 +8,7 @@ import { requestObject } from "./unknown-keys.ts";
 const topic = z.enum(TOPIC_NAMES);
 const state = z.enum(["synced", ...LEADER_REASONS]);
 
-/** What any of these requests gets when it cannot be met. */
+/** The reply to any of these requests that cannot be met. */
 export const refusalSchema = z.object({ error: z.string() });
 export type Refusal = z.infer<typeof refusalSchema>;
 
@@ -27,7 +27,9 @@ export const sourceReportSchema = z.object({
       unreadable: z.number().describe("Objects that the bus cannot read."),
     }),
   ),
-  problems: z.record(z.string(), z.string()).describe("Troubles that leave the topics as they are, by duty."),
+  problems: z
+    .record(z.string(), z.string())
+    .describe("Problems that leave the topics as they are, by the task that met them."),
   unclaimed: z
     .object({ records: z.number(), workspaces: z.array(z.string()).describe("The first few that those are in.") })
     .optional()
@@ -64,7 +66,7 @@ export const explanationSchema = z.object({
 });
 export type Explanation = z.infer<typeof explanationSchema>;
 
-/** With neither field, everything. */
+/** A request without `topics` and `workspaces` covers every topic and workspace. */
 export const forgetRequestSchema = requestObject({
   topics: z.array(topic).optional(),
   workspaces: z.array(z.string().max(1_024)).max(1_000).optional().describe("Globs."),

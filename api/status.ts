@@ -25,13 +25,13 @@ export const statusReplySchema = z.discriminatedUnion("synced", [
 ]);
 export type StatusReply = z.infer<typeof statusReplySchema>;
 
-/** So many of the longest names stay far below the server's usual `max_payload`. */
+/** The most workspaces that one request may ask about. Even the longest names then stay far below the usual `max_payload`. */
 export const MAX_SCOPE_QUESTION = 200;
 
 /** With this body, a request for a source's status asks instead which of these workspaces it does not serve. */
 export const scopeRequestSchema = z.object({ workspaces: z.array(z.string()).max(MAX_SCOPE_QUESTION) });
 
-/** A bus of release 0.1.0 answers with its status, which counts as serving them all. */
+/** A bus of release 0.1.0 answers with its status instead, which is read as serving every workspace. */
 export const scopeReplySchema = z.object({ unserved: z.array(z.string()).default([]) });
 
 export const STATUS_HEADERS = {
@@ -39,9 +39,9 @@ export const STATUS_HEADERS = {
   term: "Contractbus-Term",
   /** In a synced reply: the stream sequence up to which the leader has checked every message. */
   sequence: "Contractbus-Sequence",
-  /** In a request: the filter of the subscriber's consumer, which asks for `last`. */
+  /** In a request: the filter of the subscriber's consumer. Sending it asks the leader for `last`. */
   filter: "Contractbus-Filter",
-  /** In a reply: the sequence of that filter's last message, which a replica may not have yet. 0 with no replicas. */
+  /** In a reply: the sequence of that filter's last message, which a replica may not have yet. It is 0 without replicas. */
   last: "Contractbus-Last",
   /** In a request: the node of a NATS cluster that the consumer is on. `last` then waits until that node is checked. */
   node: "Contractbus-Node",

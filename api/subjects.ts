@@ -105,7 +105,7 @@ export class Subjects {
     return `${this.bus}.sources.${tokenOrAny(source)}.report`;
   }
 
-  /** Has a source's leader remove records that it no longer serves. Only the bus's own credential may ask. */
+  /** Asks a source's leader to remove records that it no longer serves. Only the bus's own credential may ask. */
   sourceForget(source?: string): string {
     return `${this.bus}.sources.${tokenOrAny(source)}.forget`;
   }
@@ -134,7 +134,7 @@ export function apiPrefixOf(jsDomain: string | undefined): string {
   return jsDomain === undefined ? "$JS.API" : `$JS.${jsDomain}.API`;
 }
 
-/** For the bus's own filters, which never end short of a subject that they are meant to match. */
+/** Works only for the bus's own filters, since it does not check that a filter without `>` is as long as the subject. */
 export function matchesFilter(subject: string, filter: string): boolean {
   const tokens = subject.split(".");
   return filter.split(".").every((token, index) => token === ">" || token === "*" || token === tokens[index]);

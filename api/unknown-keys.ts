@@ -1,7 +1,7 @@
 import { z } from "zod";
 import { didYouMean } from "./nearest.ts";
 
-/** The body of a request, or an object within it. An unknown key is named, with the nearest right one. */
+/** The schema of a request's body, or of an object in it. Its error names an unknown key and the nearest valid key. */
 export function requestObject<Shape extends z.ZodRawShape>(shape: Shape): z.ZodObject<Shape, z.core.$strict> {
   const error: z.core.$ZodErrorMap = (issue) =>
     issue.code === "unrecognized_keys" ? unknownKey(issue.keys[0] ?? "", Object.keys(shape)) : undefined;
@@ -13,7 +13,7 @@ export function unknownKey(key: string, keys: readonly string[]): string {
   return `unknown key ${quoteName(key)}: ${didYouMean(key.split(/[:=]/)[0] ?? "", keys, otherwise)}`;
 }
 
-/** Stops at a `:` or `=`, since a slip of the hand can make a secret part of a name. */
+/** Cuts the name at a `:` or `=`, since a typing mistake can make a secret part of a name. */
 export function quoteName(name: string): string {
   return JSON.stringify(name.replace(/([:=]).+/s, "$1…").slice(0, 64));
 }

@@ -67,7 +67,7 @@ export const workersFormat: TopicFormat<z.infer<typeof workerDataSchema>> = {
   truncate: ({ worker: { id, pod, podUid, container } }) => ({ worker: { id, pod, podUid, container } }),
 };
 
-/** What Dynamo tells a registration from the others of its kind by. The rest is content, which may change. */
+/** The fields by which Dynamo tells registrations of one kind apart. The other fields are content, which may change. */
 export function registrationIdentity(registration: Registration): string {
   const fields: Partial<WorkerModel & WorkerEventSource> = registration;
   const { namespace, component, endpoint, topic, instanceId, publisherId, modelSuffix } = fields;

@@ -1,6 +1,6 @@
 import { z } from "zod";
 
-/** The workspace names that a source stands for. A kcp without an alias uses its paths as they are. */
+/** The workspaces that a source owns. A kcp source without an alias uses kcp's paths as they are. */
 export const claimSchema = z.discriminatedUnion("kind", [
   z.object({ kind: z.literal("kubernetes"), name: z.string() }),
   z.object({ kind: z.literal("kcp"), alias: z.string().optional() }),
@@ -9,7 +9,7 @@ export type Claim = z.infer<typeof claimSchema>;
 
 const KCP_ROOTS = ["root", "user", "home", "system"];
 
-/** A claim covers each stem that ends in a separator as a prefix, and each other stem exactly. */
+/** The names that a claim covers. A stem that ends in `:` or `/` is a prefix, and any other stem is an exact name. */
 function stemsOf(claim: Claim): string[] {
   if (claim.kind === "kubernetes") return [claim.name, `${claim.name}/`];
   if (claim.alias !== undefined) return [`${claim.alias}:`];
@@ -88,8 +88,8 @@ export class Glob {
 }
 
 /**
- * A cluster's identity is a comma-separated list of `kind:value` marks, the most telling first, since RBAC decides
- * which of them a process can read. Two identities are compared on the first kind that both have.
+ * A cluster's identity is a comma-separated list of `kind:value` marks, the most specific first. RBAC decides which
+ * marks a process can read, so two identities are compared on the first kind that both have.
  */
 export function isSameCluster(a: string, b: string): boolean {
   const theirs = b.split(",");

@@ -20,7 +20,7 @@ export interface ApiServerOptions {
 export interface LocalApiServer {
   readonly name: string;
   readonly port: number;
-  /** An administrator's. */
+  /** The address and the credentials of an administrator. */
   readonly access: KubeAccess;
   /** The path of an administrator's kubeconfig. */
   readonly kubeconfig: string;
@@ -113,7 +113,7 @@ function apiServerArguments(directory: string, port: number, etcdUrl: string): s
     "--service-account-issuer=https://kubernetes.default.svc",
     `--service-account-key-file=${signingKey}`,
     `--service-account-signing-key-file=${signingKey}`,
-    // It refuses pods until a controller has made their namespace's default account.
+    // This plugin refuses pods until a controller has made their namespace's default account.
     "--disable-admission-plugins=ServiceAccount",
   ];
 }

@@ -19,15 +19,15 @@ export function onPath(name: string, env: NodeJS.ProcessEnv): string[] {
   return folders.map((folder) => resolve(folder, name)).filter(isExecutable);
 }
 
-/** Gives its standard output, or rejects with the last line of its complaint. */
+/** Resolves with the program's standard output, or rejects with the last line of its error output. */
 export function run(program: string, args: readonly string[], env: NodeJS.ProcessEnv, cwd?: string): Promise<string> {
   return new Promise((resolve, reject) => {
     const options = { env, cwd, timeout: COMMAND_TIMEOUT_MS, maxBuffer: 64 * 1024 * 1024 };
     execFile(program, args, options, (error, stdout, stderr) => {
       if (!error) return resolve(stdout);
-      const complaint = (stderr.trim() || stdout.trim() || error.message.trim()).split("\n").at(-1) ?? "";
+      const lastLine = (stderr.trim() || stdout.trim() || error.message.trim()).split("\n").at(-1) ?? "";
       // A package mirror's address may hold a password.
-      reject(new Error(`${basename(program)} failed: ${complaint.replace(/\/\/[^/\s]*@/g, "//")}`, { cause: error }));
+      reject(new Error(`${basename(program)} failed: ${lastLine.replace(/\/\/[^/\s]*@/g, "//")}`, { cause: error }));
     }).stdin?.end();
   });
 }

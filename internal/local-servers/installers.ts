@@ -13,7 +13,7 @@ export interface Installer {
   unpack(scratch: string): Promise<string>;
 }
 
-/** In the order to try them. `mirror` stands in for the scheme and host of the makers' sites. */
+/** Returns the installers in the order to try them. `mirror` stands in for the scheme and host of the makers' sites. */
 export function installersFor(recipe: Recipe, env: NodeJS.ProcessEnv, mirror?: string): Installer[] {
   const { condaPackage, debian } = recipe;
   const release = recipe.release(`${process.platform}-${process.arch === "x64" ? "amd64" : process.arch}`);

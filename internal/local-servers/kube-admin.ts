@@ -6,12 +6,12 @@ import { pollUntil } from "./server-process.ts";
 /** How to reach an API server, and as whom. */
 export interface KubeAccess {
   readonly url: string;
-  /** In PEM. */
+  /** The certificate authority, in PEM. */
   readonly ca: string;
   readonly token: string;
 }
 
-/** Any object; where only its address matters, the rest is ignored. */
+/** Any Kubernetes object. A call that only needs to find the object ignores its other fields. */
 export interface Manifest {
   readonly apiVersion: string;
   readonly kind: string;
@@ -41,7 +41,7 @@ export class KubeRefusal extends Error {
 const MERGE_PATCH = "application/merge-patch+json";
 const agent = new Agent({ keepAlive: true, maxSockets: 32 });
 
-/** Writes to a local API server. It shares no code with the bus's own client, so tests can check one by the other. */
+/** Writes to a local API server. It shares no code with the bus's own client, so tests can use it to check that client. */
 export class KubeAdmin {
   readonly #access: KubeAccess;
   readonly #namespace: string;
@@ -65,7 +65,7 @@ export class KubeAdmin {
     return (await this.request<{ items: Stored[] }>("GET", await this.#collectionOf(type))).items;
   }
 
-  /** A `status` that the server drops, as it does where that is a subresource, follows in a second write. */
+  /** If the server drops `status`, as it does where that is a subresource, a second write sets it. */
   async create<Sent extends Manifest>(object: Sent): Promise<Stored<Sent>> {
     const path = await this.#collectionOf(object, object.metadata.namespace);
     return this.#withStatus(object, await this.request("POST", path, object));
@@ -86,7 +86,7 @@ export class KubeAdmin {
     return this.request("PATCH", `${await this.#pathOf(object)}/status`, { status }, MERGE_PATCH);
   }
 
-  /** With no grace period, since no kubelet is there to end a pod. */
+  /** Deletes with no grace period, since no kubelet is there to end a pod. */
   async delete(object: Manifest): Promise<void> {
     await this.request("DELETE", `${await this.#pathOf(object)}?gracePeriodSeconds=0`);
   }

@@ -6,7 +6,7 @@ import type { Socket } from "node:net";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
 
-/** Returns a function that calls the clean-up off. `command` finds its argument in `$1`. */
+/** Returns a function that cancels the clean-up. `command` finds its argument in `$1`. */
 function afterThisProcess(command: string, argument: string): () => void {
   const guard = spawn("/bin/sh", ["-c", `read _; ${command}`, "contractbus-guard", argument], {
     detached: true,
@@ -27,16 +27,16 @@ export interface TemporaryDirectory {
   remove(): Promise<void>;
 }
 
-/** Readable by this user only, and removed at the latest just after this process ends. */
+/** Makes a directory that only this user can read. It is removed, at the latest, just after this process ends. */
 export async function temporaryDirectory(purpose: string, parent: string = tmpdir()): Promise<TemporaryDirectory> {
   const path = await mkdtemp(join(parent, `contractbus-${purpose}-`));
   // The second try is for files that a server wrote in its last moment.
-  const callOff = afterThisProcess('rm -rf "$1"; sleep 1; rm -rf "$1"', path);
+  const cancel = afterThisProcess('rm -rf "$1"; sleep 1; rm -rf "$1"', path);
   return {
     path,
     async remove() {
       await rm(path, { recursive: true, force: true, maxRetries: 3 });
-      callOff();
+      cancel();
     },
   };
 }

@@ -35,7 +35,7 @@ export interface LocalNatsServer {
   readonly monitorUrl: string;
   readonly storeDirectory: string;
   readonly process: ServerProcess;
-  /** On the same port. It keeps its data unless told to `wipe` it; `config` replaces the further lines. */
+  /** Restarts on the same port. It keeps its data unless told to `wipe` it; `config` replaces the further lines. */
   restart(changes?: { readonly wipe?: boolean; readonly config?: string }): Promise<void>;
   /** Ends the server and removes its data. */
   close(): Promise<void>;
@@ -52,8 +52,8 @@ export function startNatsServer(options: NatsServerOptions = {}): Promise<LocalN
 }
 
 /**
- * Three nodes. Resolves once JetStream has a leader that counts the other two as its peers. About one new cluster in
- * thirty on nats-server 2.10 leaves a healthy node out for good and can hold no replicated stream, so it is made again.
+ * Starts three nodes, and resolves once JetStream has a leader that counts the other two as its peers. On nats-server
+ * 2.10 about one new cluster in thirty leaves a healthy node out for good, so such a cluster is made again.
  */
 export function startNatsCluster(options: NatsClusterOptions = {}): Promise<LocalNatsCluster> {
   let started: LocalNatsCluster | undefined;
@@ -117,7 +117,7 @@ async function startNode(name: string, membership: string, options: NatsServerOp
     ];
     return writeFile(configFile, `${lines.join("\n")}\n`);
   };
-  // Not /healthz, which in a cluster waits for the other nodes.
+  // This reads the log, since in a cluster /healthz waits for the other nodes.
   const server: ServerProcess = new ServerProcess(program, ["--config", configFile], async () =>
     server.output.includes("Server is ready"),
   );

@@ -4,7 +4,7 @@ import { createServer } from "node:net";
 
 export const LOOPBACK = "127.0.0.1";
 
-/** Below the range that Linux and macOS give to outgoing connections, which could take a port during a restart. */
+/** These lie below the ports that Linux and macOS give to outgoing connections, which could take a port during a restart. */
 const PORT_RANGE = [10_000, 32_768] as const;
 const MAX_TRIES = 100;
 

@@ -7,7 +7,7 @@ import { temporaryDirectory } from "./leftovers.ts";
 import { type ProgramName, RECIPES } from "./recipes.ts";
 
 export interface SearchOptions {
-  /** Told of each slow step as it begins. */
+  /** Called as each slow step begins. */
   readonly onProgress?: (step: string) => void;
   readonly env?: NodeJS.ProcessEnv;
   /** Stands in for the scheme and host of the makers' sites. */
@@ -36,7 +36,7 @@ export async function findProgram(name: ProgramName, options: SearchOptions = {}
     );
 
   for (const path of [...onPath(name, env), cached].filter(isExecutable)) {
-    // Not run without need: some kubectl wrappers call the user's cluster at every start.
+    // A program is run only if its version matters, since some kubectl wrappers call the user's cluster at every start.
     if (!RECIPES[name].oldestVersion || (await attempt(path, checkVersion(name, path, env)))) return path;
   }
   for (const installer of installersFor(RECIPES[name], env, mirror)) {

@@ -8,7 +8,7 @@ const POLL_INTERVAL_MS = 25;
 const STOP_GRACE_MS = 10_000;
 const KEPT_OUTPUT_CHARACTERS = 64 * 1024;
 
-/** Asks until the answer is yes. A throw ends the wait. */
+/** Calls `isDone` until it returns true. Rejects if it throws, or after `timeoutMs`. */
 export async function pollUntil(
   awaited: string,
   isDone: () => Promise<boolean>,
@@ -31,24 +31,24 @@ export class ServerProcess {
   #running: { readonly child: ChildProcess; readonly ended: Promise<void> } | undefined;
   #output = "";
 
-  /** A rejection of `isReady` counts as not yet. */
+  /** A rejection of `isReady` means that the server is not ready yet. */
   constructor(program: string, args: readonly string[], isReady: () => Promise<boolean>) {
     this.#program = program;
     this.#args = args;
     this.#isReady = isReady;
   }
 
-  /** Undefined while it is stopped. */
+  /** Undefined while the server is stopped. */
   get pid(): number | undefined {
     return this.#running?.child.pid;
   }
 
-  /** The end of what it has printed since it last started. */
+  /** The end of what the server has printed since it last started. */
   get output(): string {
     return this.#output;
   }
 
-  /** Resolves once it serves. */
+  /** Resolves once the server is ready. */
   async start(): Promise<void> {
     const name = basename(this.#program);
     if (!this.#running) this.#spawn();
@@ -63,7 +63,7 @@ export class ServerProcess {
     }
   }
 
-  /** Resolves once it has ended. One that takes too long over another signal is killed. */
+  /** Resolves once the server has ended. If it still runs after a grace period, it gets SIGKILL. */
   async stop(signal: NodeJS.Signals = "SIGTERM"): Promise<void> {
     if (!this.#running) return;
     const { child, ended } = this.#running;
@@ -79,7 +79,7 @@ export class ServerProcess {
   }
 
   #spawn(): void {
-    // Detached, so that Ctrl-C reaches only this process, which can then close its clients before their servers.
+    // The child is detached, so that Ctrl-C reaches only this process, which can then close its clients before their servers.
     // etcd takes settings from any ETCD_* variable, so the environment is not passed on.
     const { PATH, HOME } = process.env;
     const child = spawn(this.#program, this.#args, {
@@ -87,7 +87,7 @@ export class ServerProcess {
       stdio: ["ignore", "pipe", "pipe"],
       env: { PATH, HOME },
     });
-    const callOffKill = child.pid === undefined ? undefined : killAfterThisProcess(child.pid);
+    const cancelKill = child.pid === undefined ? undefined : killAfterThisProcess(child.pid);
     const keep = (text: string): void => {
       this.#output = (this.#output + text).slice(-KEPT_OUTPUT_CHARACTERS);
     };
@@ -96,7 +96,7 @@ export class ServerProcess {
     child.on("error", (error) => keep(error.message));
     const ended = new Promise<void>((resolve) => {
       child.once("close", () => {
-        callOffKill?.();
+        cancelKill?.();
         this.#running = undefined;
         resolve();
       });

@@ -5,10 +5,10 @@ import type { Query } from "../runtime/source.ts";
 import { PODS } from "./pods.ts";
 
 export const DISCOVERY_DEFAULTS = {
-  // The one label that Dynamo's own watch applies: its code names a second, which this one overwrites.
+  // This is the one label that Dynamo's own watch applies. Its code names a second label, but then overwrites it.
   workersSelector: "nvidia.com/dynamo-discovery-enabled=true",
 
-  // As in openFuyao's cache indexer, with Mooncake's own ports.
+  // The selectors and port names are those of openFuyao's cache indexer. The port numbers are Mooncake's own.
   vllmSelector: "openfuyao.com/engine=vllm,openfuyao.com/pdRole in (prefill,decode,aggregate)",
   vllmZmqPortName: "zmq-pub",
   mooncakeSelector: "openfuyao.com/kvmanager=mooncake",
@@ -25,7 +25,7 @@ export interface DiscoveryOptions extends Partial<typeof DISCOVERY_DEFAULTS> {
   workersMode?: "pod" | "container";
 }
 
-/** The one watch for all that is wanted of pods. With no `topics`, both count as on. */
+/** The query of one watch that covers the pods of both topics. Without `topics`, both topics count as on. */
 export function sharedPods(options: DiscoveryOptions): Query {
   const isOn = (topic: TopicName): boolean => options.topics?.includes(topic) ?? true;
   const forWorkers = isOn("workers") && options.workersMode === "container" ? (["workersSelector"] as const) : [];

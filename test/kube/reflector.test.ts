@@ -6,6 +6,15 @@ import { eventually } from "../support/index.ts";
 import { follow, open } from "./follow.ts";
 import { answer, type Call, line, object, ScriptedServer } from "./scripted-server.ts";
 
+/** A pause of exactly one second lasts until a test ends it. Only Retry-After asks for that, since a backoff has jitter. */
+const oneSecondPauses = vi.hoisted((): (() => void)[] => []);
+vi.mock("../../internal/async/timers.ts", async (importOriginal) => {
+  const timers = await importOriginal<typeof import("../../internal/async/timers.ts")>();
+  const pause: typeof timers.pause = (ms, signal) =>
+    ms === 1000 ? new Promise((resolve) => oneSecondPauses.push(resolve)) : timers.pause(ms, signal);
+  return { ...timers, pause };
+});
+
 const EXPIRED = { kind: "Status", code: 410, reason: "Expired" };
 
 /** A server that holds `x` and `y`, and a watch on it. */
@@ -60,18 +69,21 @@ describe.concurrent("a first list", () => {
 
   test("that is told to wait asks again after as long as Retry-After says", async () => {
     const order: string[] = [];
-    const { server, states } = await startReady((server) => {
-      server.next("list", (call) => {
-        setTimeout(() => order.push("most of the pause"), 900);
-        answer(call, 429, { message: "too many requests" }, { "retry-after": "1" });
-      });
+    const { server, source, states, becomes } = await start((server) => {
+      server.next("list", (call) => answer(call, 429, { message: "too many requests" }, { "retry-after": "1" }));
       server.next("list", (call) => {
         order.push("second list");
         server.serve(call);
       });
     });
-    expect(server.calls.map(({ verb }) => verb)).toEqual(["discover", "list", "list", "watch"]);
-    expect(order).toEqual(["most of the pause", "second list"]);
+    await eventually(() => oneSecondPauses.length === 1);
+    // A list that did not wait for the pause would be sent before this request has been answered.
+    await source.identify(new AbortController().signal);
+    order.push("end of the pause");
+    oneSecondPauses[0]();
+    await becomes("ready");
+    expect(server.calls.map(({ verb }) => verb)).toEqual(["discover", "list", "get", "list", "watch"]);
+    expect(order).toEqual(["end of the pause", "second list"]);
     expect(states).toEqual(["ready"]);
   });
 
@@ -127,8 +139,12 @@ describe.concurrent("a watch", () => {
   });
 
   test("that is quiet lasts until its timeout, and goes on from the last bookmark on the same socket", async () => {
-    const { server, states } = await startReady(undefined, { watchTimeoutMs: 1000 });
-    server.send(line("BOOKMARK", { metadata: { resourceVersion: "77" } }));
+    const bookmarked = (server: ScriptedServer) =>
+      server.next("watch", (call) => {
+        server.serve(call);
+        server.send(line("BOOKMARK", { metadata: { resourceVersion: "77" } }));
+      });
+    const { server, states } = await startReady(bookmarked, { watchTimeoutMs: 1000 });
     expect((await watchNumber(server, 3)).query.resourceVersion).toBe("77");
     expect(server.called("list")).toHaveLength(1);
     expect(server.sockets.size).toBeLessThanOrEqual(2);
@@ -247,14 +263,17 @@ describe.concurrent("a relist", () => {
   });
 
   test("comes by itself, and counts as drift only what the watch would never have brought", async () => {
-    const { server, names, metric, states, logs } = await startReady(undefined, { relistIntervalMs: 1000 });
-    server.next("list", (call) => {
-      server.objects = [object("x", 1), object("missed", 5), object("late", 11)];
-      server.version = "11";
-      server.script = (watch) =>
-        watch.query.resourceVersion === "10" && answer(watch, 200, line("ADDED", object("late", 11)));
-      server.serve(call);
-    });
+    const drifting = (server: ScriptedServer) => {
+      server.next("list", (call) => server.serve(call));
+      server.next("list", (call) => {
+        server.objects = [object("x", 1), object("missed", 5), object("late", 11)];
+        server.version = "11";
+        server.script = (watch) =>
+          watch.query.resourceVersion === "10" && answer(watch, 200, line("ADDED", object("late", 11)));
+        server.serve(call);
+      });
+    };
+    const { names, metric, states, logs } = await startReady(drifting, { relistIntervalMs: 1000 });
     await eventually(() => metric("contractbus_drift_total") > 0);
     expect(metric("contractbus_drift_total")).toBe(2);
     expect(names()).toEqual(["late", "missed", "x"]);

@@ -51,7 +51,7 @@ export class Directory {
   /** A name has several candidates if its workspace was recreated on one shard before the bus saw it leave another. */
   readonly #candidates = new MultiMap<string, Tenant>();
   readonly #tenants = new Map<string, Tenant>();
-  /** The shard is the shard that showed the workspace to be gone. */
+  /** The workspaces that were just removed, each with the shard that reported the removal. */
   readonly #removals = new Map<string, { readonly shard: Shard; readonly timer: NodeJS.Timeout }>();
   #stored: StoredWorkspaces | undefined;
   #isChanging = false;
@@ -164,7 +164,7 @@ export class Directory {
     return unhealthy(cause.reason, `${printable(cause.detail)}; ${keptRecords(missing)}`);
   }
 
-  /** Names the tenants that changed, and tells the listeners. `shard` is given if a shard reported the change. */
+  /** Assigns names to the changed tenants, and tells the listeners. `shard` is given if a shard reported the change. */
   #update(tenants: Iterable<Tenant>, shard?: Shard): void {
     const affected = new Set<string>();
     for (const tenant of tenants) {

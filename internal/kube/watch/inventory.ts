@@ -27,10 +27,6 @@ export class Inventory {
     this.#keyOf = keyOf;
   }
 
-  *held(): Iterable<[key: string, uid: string]> {
-    for (const [key, { uid }] of this.#entries) yield [key, uid];
-  }
-
   beginList(): void {
     this.#list += 1;
   }

@@ -105,11 +105,6 @@ export class Reflector {
     return this.#stopped.signal;
   }
 
-  /** The objects that the sink has been given, without those that have been deleted since. */
-  held(): Iterable<[key: string, uid: string]> {
-    return this.#inventory.held();
-  }
-
   /** Ensures that a list begins after this call. */
   relist(): void {
     this.#wantList("requested");

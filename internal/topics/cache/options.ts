@@ -10,7 +10,7 @@ export interface CacheOptions extends Partial<typeof CACHE_DEFAULTS> {
 
 const SOURCE_AND_URL = /^(?:(?<source>.+?)=)??(?<url>https?:\/\/.*)$/i;
 
-/** Throws a UsageError unless each snapshot URL is sound, and is the only one of a Kubernetes source of this bus. */
+/** Throws a UsageError unless each snapshot URL is valid and belongs to a Kubernetes source that has no other URL. */
 export function checkSnapshotUrls(options: CacheOptions, sources: readonly Pick<Source, "name" | "claim">[]): void {
   const polled = new Set<string>();
   for (const { source: name } of snapshotUrls(options)) {
@@ -26,7 +26,7 @@ export function checkSnapshotUrls(options: CacheOptions, sources: readonly Pick<
   }
 }
 
-/** Undefined if that source is not polled. It may hold a password. */
+/** Undefined if that source is not polled. The URL may hold a password. */
 export function snapshotUrlOf(options: CacheOptions, source: string): string | undefined {
   return snapshotUrls(options).find((entry) => (entry.source ?? source) === source)?.url;
 }

@@ -22,7 +22,7 @@ export function readCacheIndex(body: unknown): CacheIndex {
   return { apiVersion, kind, metadata: publicMetadata(metadata), status };
 }
 
-/** Of the spec, only the selector: the rest names images, endpoints and secrets. */
+/** Keeps only the selector of the spec, since the rest names images, endpoints and secrets. */
 export function readCacheBackend(body: unknown): CacheBackend {
   const { apiVersion, kind, metadata, spec, status } = checkBackend(body);
   return {
@@ -40,7 +40,7 @@ export function readCacheTenant(body: unknown): CacheTenant {
   return { apiVersion, kind, metadata: publicMetadata(metadata), spec: { tenantID, quota }, status };
 }
 
-/** Without `resourceVersion`, so that a write to a field that is left out sends no record. */
+/** Leaves out `resourceVersion`, so that a write to an unpublished field sends no record. */
 function publicMetadata(metadata: ObjectMeta): ObjectMeta {
   const { name, namespace, uid, generation, labels, creationTimestamp, deletionTimestamp } = metadata;
   return { name, namespace, uid, generation, labels, creationTimestamp, deletionTimestamp };

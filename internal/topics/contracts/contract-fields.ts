@@ -35,7 +35,7 @@ const REQUESTER_FIELDS = [
 /** The paths that the bus itself names. A CRD that keeps unknown fields need not declare them. */
 export const NAMED_FIELDS: readonly string[] = [...DEFAULT_FIELDS, ...REQUESTER_FIELDS];
 
-/** So that a contract with very many or very long field names cannot make an explanation too large to send. */
+/** These limits keep an explanation small enough to send, even if a contract has very many or very long field names. */
 const MAX_WITHHELD = { paths: 100, length: 200 };
 
 /** No object that the bus reads nests more deeply than this. */

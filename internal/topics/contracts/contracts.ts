@@ -13,7 +13,7 @@ const checkContract = nullTolerantChecker(computeContractSchema);
 
 export interface HeldContract {
   readonly uid: string;
-  /** The allowed fields alone. */
+  /** The contract, with the allowed fields alone. */
   readonly json: string;
   /** The paths that the allow-list left out. */
   readonly withheld?: readonly string[];
@@ -26,9 +26,9 @@ export function contractsInput(fields?: ContractFields): Input<HeldContract> {
     from: { resource: COMPUTE_CONTRACTS },
     read(body) {
       const withheld = new Set<string>();
-      // Filtered first, so that a field which nobody is sent cannot make the contract unreadable.
+      // The filter runs before the check, so that a field which nobody is sent cannot make the contract unreadable.
       const contract = checkContract(filter(withoutBookkeeping(checkOutline(body)), withheld));
-      // Every object has this one, so it tells nothing about the contract.
+      // Every object has this field, so it tells nothing about the contract.
       withheld.delete("metadata.resourceVersion");
       // Most contracts have the same fields, so they share one list.
       if (!isDeepStrictEqual([...withheld], lastWithheld)) lastWithheld = [...withheld];

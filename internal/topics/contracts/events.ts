@@ -46,7 +46,7 @@ function readEvent(body: unknown): HeldEvent {
   };
 }
 
-/** `contract: null` says that there is none, so a contract that was never readable is joined as its identity. */
+/** `contract: null` means that no contract exists, so a contract that was never readable is joined as its identity alone. */
 function bareContract(body: unknown): HeldContract | undefined {
   const { data } = objectIdentitySchema.safeParse(body);
   return data && { uid: data.metadata.uid, json: JSON.stringify(identityOf(data)) };

@@ -21,7 +21,7 @@ export function engineRules(options: DiscoveryOptions) {
 export interface VllmPod {
   readonly kind: "vllm";
   readonly uid: string;
-  /** `podIP` first. A dual-stack pod may register its segment under either. */
+  /** `podIP` comes first. A dual-stack pod may register its segment under either address. */
   readonly ips: readonly string[];
   readonly engine: Omit<VllmEngine, "mooncake">;
 }
@@ -34,7 +34,7 @@ export interface MasterPod {
 
 export type EnginePod = VllmPod | MasterPod | { readonly kind: "not-ready" };
 
-/** Undefined for a pod that is no engine. One that has the labels of both kinds is a vLLM pod. */
+/** Undefined for a pod that is not an engine. A pod with the labels of both kinds counts as a vLLM pod. */
 export function readEnginePod(body: unknown, rules: EngineRules): EnginePod | undefined {
   const pod = checkPod(body);
   const { name, uid, labels = {} } = pod.metadata;
@@ -54,7 +54,7 @@ export function readEnginePod(body: unknown, rules: EngineRules): EnginePod | un
   return { kind: "mooncake", uid, engine: { pod: name, podIP, httpPort, rpcPort, labels } };
 }
 
-/** This order lets every replica of the bus pick the same of several masters that answer. */
+/** If several masters answer, this order makes every replica of the bus pick the same master. */
 export function byPodName(a: MasterPod, b: MasterPod): number {
   return a.engine.pod < b.engine.pod ? -1 : 1;
 }

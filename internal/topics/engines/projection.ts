@@ -9,13 +9,13 @@ const MASTER_ID = recordId({ topic: "engines", category: "mooncake", name: MASTE
 const VLLM_PREFIX = recordId({ topic: "engines", category: "vllm", name: "" });
 
 /**
- * What the latest good poll showed of a pod: a vLLM pod's segment, or that a master answers, which a standby does not.
- * It holds for that very pod, and never for the next one at its name or IP.
+ * What the latest good poll showed: a vLLM pod's segment, or that a master answered (a standby does not answer).
+ * An answer holds only for the pod with this UID and IP, never for a later pod with the same name or IP.
  */
 export interface Answer {
   readonly uid: string;
   readonly podIP: string;
-  /** A master's answer has none. */
+  /** The segment of a vLLM pod. A master's answer has no segment. */
   readonly mooncake?: MooncakeResolution;
 }
 
@@ -40,11 +40,11 @@ export function isAnswerFor(answer: Answer | undefined, pod: EnginePod | undefin
 
 function joinEngines({ pods, answers }: Tables<Values>): Join<Values> {
   const masters = new Map<string, MasterPod>();
-  /** Answers from before a restart, which stand until the master gives one of its own. */
+  /** The answers that were stored before a restart. Each is used until the master gives a new answer for that pod. */
   const restored = new Map<string, Answer>();
   let publishedMasterUid: string | undefined;
 
-  /** While no master answers, the published one stands. Of several that have never answered, any may be a standby. */
+  /** If no master answers, keeps the published master. Failing that it picks only a lone master, as any other may be a standby. */
   function chooseMaster(): MasterPod | undefined {
     const ready = [...masters.values()].sort(byPodName);
     return (

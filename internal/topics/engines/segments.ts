@@ -11,7 +11,7 @@ export const UNRESOLVED: MooncakeResolution = { resolved: false, source: "unreso
 
 export interface Segment {
   readonly name: string;
-  /** Where its transfer engine listens, if the master says. With `P2PHANDSHAKE` that is another port than the name's. */
+  /** Where its transfer engine listens, if the master says. With `P2PHANDSHAKE`, the port differs from the port in `name`. */
   readonly endpoint?: string;
 }
 

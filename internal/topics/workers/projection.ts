@@ -5,7 +5,7 @@ import { type Registrations, WORKER_METADATA } from "../../../api/workers.ts";
 import { defineProjection, type Join, type Projection, type Tables } from "../../runtime/projection.ts";
 import type { DiscoveryOptions } from "../discovery-options.ts";
 import { jsonText } from "../json-text.ts";
-import { ReadinessIndex, readinessInput, type Sighting } from "./readiness.ts";
+import { type Candidate, ReadinessIndex, readinessInput } from "./readiness.ts";
 import { readRegistrations } from "./registrations.ts";
 import { workerId } from "./worker-id.ts";
 
@@ -24,14 +24,14 @@ const checkObject = checker(objectSchema);
 
 interface HeldMetadata {
   readonly uid: string;
-  /** Of its first owner that is a pod. */
+  /** The UID of its first owner that is a pod. */
   readonly podUid: string | undefined;
   /** The registrations; undefined if they have never been readable under these two UIDs. */
   readonly json: string | undefined;
 }
 
 interface Values {
-  readiness: readonly Sighting[];
+  readiness: readonly Candidate[];
   metadata: HeldMetadata;
 }
 
@@ -81,21 +81,21 @@ function isSameOwnership(a: HeldMetadata | undefined, b: HeldMetadata): boolean 
 
 function joinWorkers({ metadata }: Tables<Values>): Join<Values> {
   const index = new ReadinessIndex();
-  /** Last good values from before a restart, each held only until its object is seen to have no use for it. */
+  /** The registrations stored before a restart. Each is dropped unless its object is unreadable and has the same UIDs. */
   const restored = new Map<string, HeldMetadata>();
 
   const forgetUnlessNeeded = (name: string, current: HeldMetadata | undefined): void => {
     const isNeeded = current && current.json === undefined && isSameOwnership(restored.get(name), current);
     if (!isNeeded) restored.delete(name);
   };
-  const match = (name: string): { sighting: Sighting; uid: string; json: string } | Exclusion => {
-    const sighting = index.readyPod(name);
-    if (typeof sighting === "string") return sighting;
+  const match = (name: string): { candidate: Candidate; uid: string; json: string } | Exclusion => {
+    const candidate = index.readyPod(name);
+    if (typeof candidate === "string") return candidate;
     const held = metadata.get(name);
     if (!held) return "no-metadata";
-    if (held.podUid !== sighting.podUid) return "stale-owner";
+    if (held.podUid !== candidate.podUid) return "stale-owner";
     const json = held.json ?? restored.get(name)?.json;
-    return json === undefined ? "unreadable" : { sighting, uid: held.uid, json };
+    return json === undefined ? "unreadable" : { candidate, uid: held.uid, json };
   };
 
   return {
@@ -109,7 +109,7 @@ function joinWorkers({ metadata }: Tables<Values>): Join<Values> {
     record(name) {
       const matched = match(name);
       if (typeof matched === "string") return undefined;
-      const { pod, podUid, container } = matched.sighting;
+      const { pod, podUid, container } = matched.candidate;
       const identity = JSON.stringify({ id: workerId(name), pod, podUid, container });
       return { name, uid: matched.uid, fields: { worker: `${identity.slice(0, -1)},${matched.json.slice(1)}` } };
     },

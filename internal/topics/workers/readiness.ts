@@ -17,8 +17,8 @@ const ENDPOINT_SLICES: Resource = {
 /** The container whose DynamoWorkerMetadata has the bare name of its pod. */
 const MAIN_CONTAINER = "main";
 
-/** What one slice or pod says of one pod or container that may be a worker. */
-export interface Sighting {
+/** A pod or container that may be a worker, as one EndpointSlice or Pod describes it. */
+export interface Candidate {
   /** The name that its DynamoWorkerMetadata would have. */
   readonly name: string;
   readonly pod: string;
@@ -33,7 +33,7 @@ const endpointSchema = z.object({
 });
 const checkSlice = checker(z.object({ endpoints: z.array(endpointSchema).nullish() }));
 
-export function readinessInput(options: DiscoveryOptions): Input<readonly Sighting[]> {
+export function readinessInput(options: DiscoveryOptions): Input<readonly Candidate[]> {
   const workers = selectorOf(options, "workersSelector");
   return options.workersMode === "container"
     ? containerReadiness(workers, sharedPods(options))
@@ -41,7 +41,7 @@ export function readinessInput(options: DiscoveryOptions): Input<readonly Sighti
 }
 
 /** Pod mode. As in Dynamo, and against the Kubernetes convention, an endpoint with no `ready` is not ready. */
-function sliceReadiness(selector: LabelSelector): Input<readonly Sighting[]> {
+function sliceReadiness(selector: LabelSelector): Input<readonly Candidate[]> {
   return {
     from: { resource: ENDPOINT_SLICES, labelSelector: selector.text },
     read: (body) =>
@@ -53,7 +53,7 @@ function sliceReadiness(selector: LabelSelector): Input<readonly Sighting[]> {
 }
 
 /** Container mode. Only a container's own `ready` counts: not the pod's phase, conditions or deletion. */
-function containerReadiness(selector: LabelSelector, pods: Query): Input<readonly Sighting[]> {
+function containerReadiness(selector: LabelSelector, pods: Query): Input<readonly Candidate[]> {
   return {
     from: pods,
     read(body) {
@@ -70,36 +70,36 @@ function containerReadiness(selector: LabelSelector, pods: Query): Input<readonl
   };
 }
 
-/** The sightings of each name, across all slices or pods. */
+/** Holds the candidates for each name, from all slices or pods. */
 export class ReadinessIndex {
-  readonly #sightings = new Map<string, readonly Sighting[]>();
+  readonly #candidates = new Map<string, readonly Candidate[]>();
 
   names(): Iterable<string> {
-    return this.#sightings.keys();
+    return this.#candidates.keys();
   }
 
-  /** Replaces all that one object says. Returns the names whose readiness differs now. */
-  replace(before: readonly Sighting[] = [], after: readonly Sighting[] = []): string[] {
+  /** Replaces the candidates that one object gave. Returns the names whose ready pod has changed. */
+  replace(before: readonly Candidate[] = [], after: readonly Candidate[] = []): string[] {
     const earlier = new Map([...before, ...after].map(({ name }) => [name, this.readyPod(name)]));
-    for (const sighting of before) {
-      const others = this.#sightings.get(sighting.name)?.filter((other) => other !== sighting) ?? [];
-      if (others.length > 0) this.#sightings.set(sighting.name, others);
-      else this.#sightings.delete(sighting.name);
+    for (const candidate of before) {
+      const others = this.#candidates.get(candidate.name)?.filter((other) => other !== candidate) ?? [];
+      if (others.length > 0) this.#candidates.set(candidate.name, others);
+      else this.#candidates.delete(candidate.name);
     }
-    for (const sighting of after) {
-      this.#sightings.set(sighting.name, [...(this.#sightings.get(sighting.name) ?? []), sighting]);
+    for (const candidate of after) {
+      this.#candidates.set(candidate.name, [...(this.#candidates.get(candidate.name) ?? []), candidate]);
     }
     return [...earlier].filter(([name, pod]) => uidOf(pod) !== uidOf(this.readyPod(name))).map(([name]) => name);
   }
 
-  /** The one ready pod of that name. While two are, nobody can tell which of them wrote the metadata. */
-  readyPod(name: string): Sighting | "not-ready" | "ambiguous-pod" {
-    const [first, ...others] = this.#sightings.get(name)?.filter(({ ready }) => ready) ?? [];
+  /** The one ready pod of that name. If two pods are ready, nobody can tell which of them wrote the metadata. */
+  readyPod(name: string): Candidate | "not-ready" | "ambiguous-pod" {
+    const [first, ...others] = this.#candidates.get(name)?.filter(({ ready }) => ready) ?? [];
     if (!first) return "not-ready";
     return others.every(({ podUid }) => podUid === first.podUid) ? first : "ambiguous-pod";
   }
 }
 
-function uidOf(pod: Sighting | string): string | undefined {
+function uidOf(pod: Candidate | string): string | undefined {
   return typeof pod === "string" ? undefined : pod.podUid;
 }

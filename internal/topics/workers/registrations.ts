@@ -11,7 +11,7 @@ import {
 
 const MAX_INT64 = 2n ** 63n - 1n;
 
-/** Dynamo's JSON reader stops here too. Much deeper, and a card would overflow the stack of whoever compares it. */
+/** Dynamo's JSON reader has the same limit. A much deeper card would overflow the stack of code that compares it. */
 const MAX_DEPTH = 128;
 
 /** An integer past 2^53 arrives as a decimal string. */
@@ -108,7 +108,7 @@ export function readRegistrations(body: unknown): Registrations {
   };
 }
 
-/** One registration for each identity, in the order of identities. The map's keys have changed between releases. */
+/** Returns one registration for each identity, sorted by identity, since Dynamo's releases differ in the map's keys. */
 function listOf<Entry, Read extends Registration>(
   map: Readonly<Record<string, Entry>> | null | undefined,
   read: (entry: Entry, key: string) => Read,

@@ -10,7 +10,7 @@ export function workerId(name: string): string {
 
 function sipHash13(message: Buffer): bigint {
   let [a, b, c, d] = [0x736f6d6570736575n, 0x646f72616e646f6dn, 0x6c7967656e657261n, 0x7465646279746573n];
-  const round = (): void => {
+  const sipRound = (): void => {
     a = wrap(a + b);
     c = wrap(c + d);
     b = rotate(b, 13n) ^ a;
@@ -27,13 +27,13 @@ function sipHash13(message: Buffer): bigint {
   for (let offset = 0; offset < padded.length; offset += 8) {
     const word = padded.readBigUInt64LE(offset);
     d ^= word;
-    round();
+    sipRound();
     a ^= word;
   }
   c ^= 0xffn;
-  round();
-  round();
-  round();
+  sipRound();
+  sipRound();
+  sipRound();
   return a ^ b ^ c ^ d;
 }
 

@@ -26,13 +26,13 @@ const WRITES: Metric = {
 
 const checkObject = checker(z.object({ metadata: objectMetaSchema }));
 
-/** The time for which this process is the one that may write to a source. */
+/** What the poller needs from the leader of a source. */
 export interface Leadership {
   readonly source: KubeSource;
   readonly telemetry: Telemetry;
-  /** Aborts at its end, which cuts short any request under way. */
+  /** Aborts when the term ends, which cuts short any request under way. */
   readonly signal: AbortSignal;
-  /** Asked before each write: a process that wakes from a freeze may not have seen `signal` abort yet. */
+  /** Called before each write, since a process that wakes from a freeze may not have seen `signal` abort yet. */
   isLeading(): boolean;
   /** Shows a problem in the bus's status, or withdraws it if `problem` is undefined. */
   report(name: "cache-snapshot" | "cache-statuses", problem: string | undefined): void;
@@ -64,7 +64,7 @@ export class CacheCluster {
     await this.#send(indices, { method: "POST", query: AS_THE_BUS, body }, 409);
   }
 
-  /** Those of the named pods that exist. After one failure, it asks for no more. */
+  /** Reads the named pods, and leaves out those that do not exist. After one failure it sends no more requests. */
   async pods(workspace: string, names: ReadonlySet<string>): Promise<Map<string, PodMeta>> {
     const found = new Map<string, PodMeta>();
     if (names.size === 0) return found;
@@ -87,8 +87,8 @@ export class CacheCluster {
   }
 
   /**
-   * Decides on the object as the server has it now, and writes only if it is still that. So a watch that lags
-   * causes no second write, and nothing that another writer has just added is lost.
+   * Reads the object from the server, and patches it only if it has not changed since. So a watch that lags causes
+   * no second write, and nothing that another writer has just added is lost.
    */
   async updateStatus(
     { resource, workspace, name }: Target,

@@ -2,7 +2,7 @@ import type { Resource } from "../../../../api/kubernetes.ts";
 import { deferred } from "../../../async/deferred.ts";
 import type { Health, ObjectChange, Source, Watch } from "../../../runtime/source.ts";
 
-/** Every object of one kind, as a watch last showed it. Whether that is all of them, only `health` can say. */
+/** Holds the objects of one kind, as a watch last showed them. They are complete only while `health` is ready. */
 export class HeldObjects {
   readonly #workspaces = new Map<string, Map<string, ObjectChange>>();
   readonly #started = deferred<void>();
@@ -32,7 +32,7 @@ export class HeldObjects {
     return this.#watch.health(workspace);
   }
 
-  /** A copy, which later changes leave alone. */
+  /** Returns a copy, which later changes leave alone. */
   byWorkspace(): [workspace: string, objects: ObjectChange[]][] {
     return Array.from(this.#workspaces, ([workspace, objects]) => [workspace, [...objects.values()]]);
   }

@@ -45,7 +45,7 @@ export function pollCacheSnapshot(context: Leadership & { readonly options: Cach
   void poller.run(options.cacheIntervalMs ?? CACHE_DEFAULTS.cacheIntervalMs);
 }
 
-/** Projects one scrape of inference-cache's snapshot onto three kinds of status. What is unknown is left as it is. */
+/** Writes each scrape of inference-cache's snapshot into three kinds of status. A status with unknown input is left alone. */
 export class CachePoller {
   readonly #options: Leadership & ScraperOptions;
   readonly #scraper: Scraper;
@@ -54,7 +54,7 @@ export class CachePoller {
   readonly #tenants: HeldObjects;
   readonly #tier2: Tier2Series;
   readonly #failureLog: FailureLog;
-  /** Of the tick under way. */
+  /** The problems of the tick under way. */
   #problems: string[] = [];
   #lastProblemCount = 0;
 
@@ -88,7 +88,7 @@ export class CachePoller {
   async tick(): Promise<void> {
     const { signal, report } = this.#options;
     this.#problems = [];
-    // First, so that the object is there to be looked at even while the server is not.
+    // The CacheIndex is created first, so that it exists even while the snapshot's server is down.
     await this.#attempt("create the CacheIndex", () => this.#cluster.ensureIndex());
     await settledWithin(FIRST_LISTS_MS, Promise.all([this.#backends.started, this.#tenants.started]));
     const snapshot = await this.#scraper.scrape(signal);
@@ -131,9 +131,11 @@ export class CachePoller {
     const writeNamespace = async ([workspace, objects]: [string, ObjectChange[]]): Promise<void> => {
       const backends = objects.flatMap((object) => this.#read(BACKENDS, object));
       const namespace = backends[0]?.metadata.namespace ?? "";
-      // The pods of an unreadable backend would otherwise count for the next one whose selector fits.
-      const isWhole = backends.length === objects.length;
-      const usages = isWhole ? await this.#usageIn(workspace, backends, [...replicas.get(namespace)]) : undefined;
+      // If a backend is unreadable, its pods would count for the next backend whose selector fits.
+      const areAllReadable = backends.length === objects.length;
+      const usages = areAllReadable
+        ? await this.#usageIn(workspace, backends, [...replicas.get(namespace)])
+        : undefined;
       for (const backend of backends) series.push([`${namespace}/${backend.metadata.name}`, usages?.get(backend)]);
       await Promise.all(
         Array.from(usages ?? [], ([backend, usage]) =>
@@ -145,7 +147,7 @@ export class CachePoller {
     this.#tier2.update(series);
   }
 
-  /** Undefined unless every backend and pod of the namespace is known, since a part would read as a drain. */
+  /** Undefined unless every backend and pod of the namespace is known, since a partial sum would look like a drain. */
   async #usageIn(
     workspace: string,
     backends: readonly CacheBackend[],
@@ -157,7 +159,7 @@ export class CachePoller {
     return pods && usageByBackend(backends, replicas, pods);
   }
 
-  /** All or none, since a tenant in any namespace can shadow one in any other. */
+  /** Writes nothing until all tenants are listed, since a tenant in one namespace can shadow a tenant in any other. */
   async #writeTenants(snapshot: Snapshot, now: Date): Promise<void> {
     const health = this.#tenants.health();
     if (!health.ready) {
@@ -180,7 +182,7 @@ export class CachePoller {
     );
   }
 
-  /** Makes no request while the held object needs no patch. One whose spec has since changed waits for the next tick. */
+  /** Makes no request if the held object needs no patch. An object whose spec has changed waits for the next tick. */
   async #write<Value extends { metadata: ObjectMeta }>(
     { resource, read }: Kind<Value>,
     workspace: string,

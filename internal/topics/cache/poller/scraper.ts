@@ -4,10 +4,10 @@ import { FailureLog, type Metric, type Telemetry } from "../../../runtime/teleme
 import { boundedGet, GET_FAILURES, GetError } from "../../bounded-get.ts";
 import { parseSnapshot, type Snapshot } from "../status/snapshot.ts";
 
-/** Where inference-cache mounts the token whose audience is its server. Not the pod's token for the API server. */
+/** inference-cache mounts the token for its own server here. It is not the pod's token for the API server. */
 const DEFAULT_TOKEN_FILE = "/var/run/secrets/inferencecache.io/controller-token/token";
 const DEFAULT_TIMEOUT_MS = 5_000;
-/** Over 50,000 replicas: several times what fits in a CacheIndex. */
+/** This is room for over 50,000 replicas, several times what fits in a CacheIndex. */
 export const MAX_SNAPSHOT_BYTES = 16 * 1024 * 1024;
 
 const SCRAPES: Metric = { name: "contractbus_cache_scrapes_total", help: "Scrapes of the cache snapshot, by result." };
@@ -37,7 +37,7 @@ export class Scraper {
   readonly #options: ScraperOptions;
   readonly #failureLog: FailureLog;
   readonly #tokenFailures: FailureLog;
-  readonly #counters: ReadonlyMap<Cause | "ok", () => void>;
+  readonly #telemetry: Telemetry;
   readonly #withdrawGauge: () => void;
   #result: Cause | "ok" | undefined;
 
@@ -47,9 +47,8 @@ export class Scraper {
     this.#options = options;
     this.#failureLog = new FailureLog(telemetry.log, "scraping the cache snapshot");
     this.#tokenFailures = new FailureLog(telemetry.log, "reading the cache snapshot's token");
-    this.#counters = new Map(
-      ["ok" as const, ...CAUSES].map((result) => [result, telemetry.counter(SCRAPES, { result })]),
-    );
+    this.#telemetry = telemetry;
+    for (const result of ["ok", ...CAUSES]) telemetry.counter(SCRAPES, { result });
     this.#withdrawGauge = telemetry.gauge(FAILING, () =>
       CAUSES.map((cause) => [{ cause }, Number(cause === this.#result)]),
     );
@@ -60,7 +59,7 @@ export class Scraper {
     return this.#failureLog.cause;
   }
 
-  /** Undefined if it fails, or if `signal` aborts. */
+  /** Undefined if the scrape fails, or if `signal` aborts. */
   async scrape(signal: AbortSignal): Promise<Snapshot | undefined> {
     const { url, timeoutMs = DEFAULT_TIMEOUT_MS } = this.#options;
     const token = await this.#readToken();
@@ -87,7 +86,7 @@ export class Scraper {
 
   #count(result: Cause | "ok"): void {
     this.#result = result;
-    this.#counters.get(result)?.();
+    this.#telemetry.counter(SCRAPES, { result })();
   }
 
   #diagnose(error: unknown): [Cause, detail: string] {
@@ -97,7 +96,7 @@ export class Scraper {
     return ["refused", `${error.message}: ${this.#tokenFailures.cause ?? refusal}`];
   }
 
-  /** Read anew each time, since the kubelet rotates it. With none, the scrape goes ahead: the server may ask for none. */
+  /** Reads the file each time, since the kubelet rotates it. The scrape goes ahead without a token, as a server may need none. */
   async #readToken(): Promise<string | undefined> {
     const { tokenFile = DEFAULT_TOKEN_FILE } = this.#options;
     let token: string | undefined;

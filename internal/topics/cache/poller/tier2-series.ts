@@ -1,7 +1,7 @@
 import type { Metric, Sample, Telemetry } from "../../../runtime/telemetry.ts";
 import { tier2HitRate, type Usage } from "../status/participation.ts";
 
-// inference-cache's own names and label, which its alerts query. They are the only series that grow with objects.
+// These are inference-cache's own names and label, which its alerts query. No other series grow with the objects.
 const HIT_RATE: Metric = {
   name: "inferencecache_backend_t2_hit_rate",
   help: "Tier-2 hit tokens over query tokens, over the lives of a CacheBackend's replicas.",
@@ -14,7 +14,7 @@ const QUERY_TOKENS: Metric = {
 interface Series {
   readonly hitRate: number;
   readonly queryTokens: number;
-  /** The replicas' sum at the last tick. It falls when one of them restarts or leaves. */
+  /** The sum of the replicas' query tokens at the last tick. It falls when a replica restarts or leaves. */
   readonly baseline: number;
 }
 
@@ -32,7 +32,7 @@ export class Tier2Series {
     ];
   }
 
-  /** Takes every backend that exists. One whose usage is unknown keeps its series as they are. */
+  /** Takes every backend that exists. A backend whose usage is unknown keeps its series as they are. */
   update(backends: Iterable<readonly [backend: string, usage: Usage | undefined]>): void {
     const before = this.#series;
     this.#series = new Map();

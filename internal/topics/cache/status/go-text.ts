@@ -15,7 +15,7 @@ export function formatFloat32(value: number): string {
   return `${bits >>> 31 ? "-" : ""}${digits.slice(0, -DECIMALS)}${fraction && `.${fraction}`}`;
 }
 
-/** Exact, where trying `toPrecision` would round each tie up, and each candidate twice on its way back to a float32. */
+/** Uses exact integers, since `toPrecision` rounds each tie up, and reading its result back as a float32 rounds twice. */
 function shortestDecimal(exponent: number, fraction: number): bigint {
   if (exponent === 0 && fraction === 0) return 0n;
   const quarterGap = FIVES << BigInt(Math.max(exponent, 1) - 1);
@@ -50,7 +50,7 @@ const ESCAPE_LETTERS: Readonly<Record<string, string>> = {
   "\\": "\\",
 };
 
-/** As the verb `%q`: in double quotes, with all that does not print escaped. */
+/** Quotes as Go's `%q` does: in double quotes, with each unprintable character escaped. */
 export function quote(text: string): string {
   return `"${text.replace(/["\\]|[^\p{L}\p{M}\p{N}\p{P}\p{S} ]/gu, (character) => `\\${escapeOf(character)}`)}"`;
 }
@@ -61,12 +61,12 @@ function escapeOf(character: string): string {
   return ESCAPE_LETTERS[character] ?? letter + code.toString(16).padStart(width, "0");
 }
 
-/** By UTF-8 bytes, where `<` goes by UTF-16 units. */
+/** Compares by UTF-8 bytes, as Go does. JavaScript's `<` compares by UTF-16 units. */
 export function compareText(a: string, b: string): number {
   return Buffer.compare(Buffer.from(a), Buffer.from(b));
 }
 
-/** As `metav1.Time`: UTC, in whole seconds. Such times sort as text. */
+/** Formats as `metav1.Time` does: in UTC and whole seconds. Such times sort as text. */
 export function formatTime(time: Date): string {
   return time.toISOString().replace(/\.\d+Z$/, "Z");
 }

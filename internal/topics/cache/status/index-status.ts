@@ -30,7 +30,7 @@ export function indexStatus(snapshot: Snapshot, observedServer: string, now: Dat
       [...tenants.values()].map(({ tenantId, indexEntries, hitRate, hitRateReported }) => ({
         id: tenantId,
         indexEntries,
-        // Deprecated. Older servers count memory twice in it.
+        // The field is deprecated, and older servers count memory twice in it.
         memoryUsed: 0,
         // Older servers send no flag, but a rate above zero can only have been reported.
         hitRate: hitRateReported || hitRate !== 0 ? formatFloat32(hitRate) : undefined,
@@ -41,22 +41,22 @@ export function indexStatus(snapshot: Snapshot, observedServer: string, now: Dat
 
 /** Undefined if only times differ, so that steady traffic writes nothing. */
 export function indexPatch({ status = {} }: CacheIndex, wanted: IndexStatus): StatusPatch | undefined {
-  if (isDeepStrictEqual(substanceOf(status), substanceOf(wanted))) return undefined;
+  if (isDeepStrictEqual(withoutTimes(status), withoutTimes(wanted))) return undefined;
   return { ...wanted, replicas: wanted.replicas ?? null, tenants: wanted.tenants ?? null };
 }
 
-/** Leaves out replicas with no statistics, whose zeros would be made up. Of two with one id, the later tenant's stays. */
+/** Leaves out replicas that have reported no statistics. If two share an id, the one whose tenant sorts last is kept. */
 function reportingReplicas({ replicas }: Snapshot): Replica[] {
   const byId = new Map<string, Replica>();
   for (const replica of replicas) {
     if (replica.lastUpdate === undefined) continue;
-    const rival = byId.get(replica.replicaId);
-    if (!rival || compareText(replica.tenant, rival.tenant) > 0) byId.set(replica.replicaId, replica);
+    const other = byId.get(replica.replicaId);
+    if (!other || compareText(replica.tenant, other.tenant) > 0) byId.set(replica.replicaId, replica);
   }
   return [...byId.values()].sort((a, b) => compareText(a.replicaId, b.replicaId));
 }
 
-function substanceOf({ observedServer, prefixes, replicas = [], tenants = [] }: IndexStatus): unknown[] {
+function withoutTimes({ observedServer, prefixes, replicas = [], tenants = [] }: IndexStatus): unknown[] {
   return [
     observedServer,
     prefixes?.summary?.total,

@@ -30,19 +30,19 @@ export function usageByBackend(
   return usage;
 }
 
-/** Over the replicas' whole lives. Undefined until the tier is queried: 0 means that it is, and never hits. */
+/** The hit rate over the replicas' whole lives. It is undefined until tier 2 is queried, so 0 means that all queries miss. */
 export function tier2HitRate({ t2HitTokens, t2QueryTokens }: Usage): number | undefined {
   return t2QueryTokens > 0 ? Math.min(Math.max(t2HitTokens / t2QueryTokens, 0), 1) : undefined;
 }
 
-/** Undefined if the status says so already. */
+/** Undefined if the status is already up to date. */
 export function participationPatch(backend: CacheBackend, usage: Usage): StatusPatch | undefined {
   const rate = tier2HitRate(usage);
   const wanted = {
     prefixCount: usage.prefixCount,
     lastEventAt: usage.lastEventAt ?? null,
     t2HitRate: rate === undefined ? null : formatFloat32(rate),
-    // No way to combine the replicas' hit rates is agreed, and a made-up one would mislead.
+    // inference-cache defines no way to combine the replicas' hit rates, and an invented rate would mislead.
     hitRate: null,
   };
   // A backend that selects nothing has nothing to report, until a pod names it.
@@ -52,7 +52,7 @@ export function participationPatch(backend: CacheBackend, usage: Usage): StatusP
   return isCurrent ? undefined : { indexParticipation: wanted };
 }
 
-/** An annotation for this namespace decides, even if its backend is gone. Otherwise the first selector that fits does. */
+/** The pod's annotation decides if it names this namespace, even if that backend is gone. Else the first matching selector does. */
 function ownerOf(pod: PodMeta, backends: readonly CacheBackend[]): CacheBackend | undefined {
   const injectedBy = pod.annotations?.[INJECTED_BY];
   const here = `${pod.namespace}/`;

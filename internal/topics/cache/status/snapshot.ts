@@ -14,7 +14,7 @@ const text = orZero(z.string(), "");
 const count = orZero(z.int(), 0);
 const flag = orZero(z.boolean(), false);
 const rate = orZero(z.number().transform(Math.fround).refine(Number.isFinite, "Too big for a float32"), 0);
-/** Cut to what a status can store, so that a stored time and a scraped one compare as equal. */
+/** A time is cut to whole seconds, as in a status, so that a stored time and a scraped time compare as equal. */
 const time = orZero(z.iso.datetime({ offset: true }), ZERO_TIME)
   .transform((given) => formatTime(new Date(given)))
   .transform((seconds) => (seconds === ZERO_TIME ? undefined : seconds));

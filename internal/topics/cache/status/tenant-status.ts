@@ -11,7 +11,7 @@ export interface TenantReading {
   readonly shadowedBy: string | undefined;
 }
 
-interface Verdict {
+interface Condition {
   readonly type: "Ready" | "QuotaExceeded";
   readonly status: "True" | "False";
   readonly reason: string;
@@ -19,8 +19,8 @@ interface Verdict {
 }
 
 /**
- * Needs every CacheTenant, since the first with a quota, by namespace and then name, owns its tenantID.
- * A tenant that the snapshot does not name holds no entries: that is an observed 0.
+ * Needs every CacheTenant, since a tenantID belongs to the first that has a quota, by namespace and then by name.
+ * A tenant that the snapshot does not name has 0 entries, which counts as a real reading.
  */
 export function tenantReadings(tenants: readonly CacheTenant[], snapshot: Snapshot): Map<CacheTenant, TenantReading> {
   const entries = new Map(snapshot.tenants.map(({ tenantId, indexEntries }) => [tenantId, indexEntries]));
@@ -39,25 +39,25 @@ export function tenantReadings(tenants: readonly CacheTenant[], snapshot: Snapsh
   );
 }
 
-/** Undefined if the status says so already. A merge patch replaces a list whole, so it repeats others' conditions. */
+/** Undefined if the status is up to date. A merge patch replaces a whole list, so it repeats other writers' conditions. */
 export function tenantPatch(tenant: CacheTenant, reading: TenantReading, now: Date): StatusPatch | undefined {
   const { metadata, status = {} } = tenant;
   const observedGeneration = metadata.generation;
   const conditions = new Map(status.conditions?.map((condition) => [condition.type, condition]));
-  for (const verdict of verdictsOn(tenant, reading)) {
-    const before = conditions.get(verdict.type);
-    const since = before?.status === verdict.status ? before.lastTransitionTime : undefined;
-    conditions.set(verdict.type, { ...verdict, observedGeneration, lastTransitionTime: since ?? formatTime(now) });
+  for (const condition of conditionsOf(tenant, reading)) {
+    const before = conditions.get(condition.type);
+    const since = before?.status === condition.status ? before.lastTransitionTime : undefined;
+    conditions.set(condition.type, { ...condition, observedGeneration, lastTransitionTime: since ?? formatTime(now) });
   }
   const wanted = { observedGeneration, indexEntries: reading.indexEntries, conditions: [...conditions.values()] };
   return isDeepStrictEqual({ ...status, ...wanted }, status) ? undefined : wanted;
 }
 
-function verdictsOn(tenant: CacheTenant, { indexEntries, shadowedBy }: TenantReading): Verdict[] {
+function conditionsOf(tenant: CacheTenant, { indexEntries, shadowedBy }: TenantReading): Condition[] {
   if (shadowedBy === undefined) {
     return [
       { type: "Ready", status: "True", reason: "Observed", message: "projected from the latest server snapshot read" },
-      { type: "QuotaExceeded", ...quotaVerdict(indexEntries, budgetOf(tenant)) },
+      { type: "QuotaExceeded", ...quotaCondition(indexEntries, budgetOf(tenant)) },
     ];
   }
   const id = quote(tenantIdOf(tenant));
@@ -78,7 +78,7 @@ function verdictsOn(tenant: CacheTenant, { indexEntries, shadowedBy }: TenantRea
   ];
 }
 
-function quotaVerdict(entries: number, budget: number | undefined): Omit<Verdict, "type"> {
+function quotaCondition(entries: number, budget: number | undefined): Omit<Condition, "type"> {
   if (budget === undefined) return { status: "False", reason: "NoQuota", message: "no index-entry quota configured" };
   return entries > budget
     ? { status: "True", reason: "OverEntryBudget", message: `index entries ${entries} exceed budget ${budget}` }

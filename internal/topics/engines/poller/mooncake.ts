@@ -28,13 +28,13 @@ import { listSegments, originOf } from "./mooncake-master.ts";
 
 const POLLS: Metric = { name: "contractbus_mooncake_polls_total", help: "Polls of Mooncake masters, by outcome." };
 
-/** A master that has just started or taken over lists no segment until its clients, which retry each second, are back. */
+/** A new or restarted master lists no segment until its clients, which retry each second, have mounted theirs again. */
 const REMOUNT_MS = 5_000;
 
-/** A new pod is asked about early, but a rollout must not hammer the master. */
+/** A new pod causes an early poll. This gap keeps a rollout from flooding the master with polls. */
 const MIN_GAP_MS = 500;
 
-/** Each workspace with a master that hangs holds one of these until its time limit. */
+/** A workspace whose master hangs occupies one of these slots until the request times out. */
 const CONCURRENT_POLLS = 64;
 
 const FIRST_POLL: Health = {
@@ -52,27 +52,27 @@ export function enginesTopic(options: DiscoveryOptions, telemetry: Telemetry): P
 }
 
 /** The ready engines of one workspace. */
-interface Fleet {
+interface WorkspaceEngines {
   readonly vllm: Map<string, VllmPod>;
   readonly masters: Map<string, MasterPod>;
   readonly answers: Map<string, Answer>;
   readonly failureLog: FailureLog;
   health: Health;
   lastAskedAt: number;
-  /** The master that answered the latest poll, and since when it has. It is null if that poll had no reply. */
-  leader?: { readonly uid: string; readonly since: number } | null;
+  /** The master that answered the latest poll, and since when. It is null if none did, and undefined before any poll. */
+  activeMaster?: { readonly uid: string; readonly since: number } | null;
 }
 
 interface Reply {
   /** The masters that answered, by name. */
   readonly masters: readonly MasterPod[];
-  /** What the first of them lists. */
+  /** The segments that the first of those masters lists. */
   readonly segments: readonly Segment[];
 }
 
 /**
- * A workspace found while its pods are being listed is `starting` until its first poll has ended, well or badly.
- * A failed poll changes no answer: unknown is not the same as unresolved. Without a master, there are no segments.
+ * Polls each workspace's masters. A workspace found during a list of pods is `starting` until its first poll ends.
+ * A failed poll changes no answer, since unknown is not unresolved. A workspace without a master has no segments.
  */
 class MooncakePoller implements Watch {
   readonly #sink: WatchSink;
@@ -80,10 +80,10 @@ class MooncakePoller implements Watch {
   readonly #intervalMs: number;
   readonly #telemetry: Telemetry;
   readonly #pods: Watch;
-  readonly #fleets = new Map<string, Fleet>();
+  readonly #workspaces = new Map<string, WorkspaceEngines>();
   readonly #queue = new ReconcileQueue({ concurrency: CONCURRENT_POLLS, reconcile: (name) => this.#poll(name) });
   /** Workspaces whose poll waits for their pods to be known. */
-  readonly #parked = new Set<string>();
+  readonly #awaitingPods = new Set<string>();
   readonly #stopping = new AbortController();
   #relistedAt = Number.NEGATIVE_INFINITY;
 
@@ -101,14 +101,14 @@ class MooncakePoller implements Watch {
   }
 
   health(workspace?: string): Health {
-    const fleets = workspace === undefined ? [...this.#fleets.values()] : [this.#fleets.get(workspace)];
-    return worstHealth([...fleets.flatMap((fleet) => fleet?.health ?? []), this.#pods.health(workspace)]);
+    const asked = workspace === undefined ? [...this.#workspaces.values()] : [this.#workspaces.get(workspace)];
+    return worstHealth([...asked.flatMap((engines) => engines?.health ?? []), this.#pods.health(workspace)]);
   }
 
   relist(): void {
     this.#relistedAt = performance.now();
     this.#pods.relist();
-    for (const workspace of this.#fleets.keys()) this.#queue.add(workspace);
+    for (const workspace of this.#workspaces.keys()) this.#queue.add(workspace);
   }
 
   stop(): void {
@@ -121,30 +121,30 @@ class MooncakePoller implements Watch {
     const withdrawn: ObjectChange[] = [];
     for (const { workspace, name, body } of batch) {
       const pod = this.#readyEngine(body);
-      const fleet = this.#fleets.get(workspace) ?? (pod && this.#addFleet(workspace));
-      if (!fleet) continue;
-      const answer = fleet.answers.get(name);
+      const engines = this.#workspaces.get(workspace) ?? (pod && this.#addWorkspace(workspace));
+      if (!engines) continue;
+      const answer = engines.answers.get(name);
       if (answer && !isAnswerFor(answer, pod)) {
-        fleet.answers.delete(name);
+        engines.answers.delete(name);
         withdrawn.push({ workspace, name, uid: answer.uid, body: undefined });
       }
-      const wasMaster = fleet.masters.delete(name);
-      fleet.vllm.delete(name);
-      if (pod?.kind === "vllm") fleet.vllm.set(name, pod);
-      if (pod?.kind === "mooncake") fleet.masters.set(name, pod);
-      if (wasMaster || (pod && !fleet.answers.has(name))) this.#queue.add(workspace);
+      const wasMaster = engines.masters.delete(name);
+      engines.vllm.delete(name);
+      if (pod?.kind === "vllm") engines.vllm.set(name, pod);
+      if (pod?.kind === "mooncake") engines.masters.set(name, pod);
+      if (wasMaster || (pod && !engines.answers.has(name))) this.#queue.add(workspace);
     }
     if (withdrawn.length > 0) this.#sink.changed(withdrawn);
   }
 
   #podsHealthChanged(): void {
-    for (const workspace of this.#parked) {
-      if (this.#pods.health(workspace).ready && this.#parked.delete(workspace)) this.#queue.add(workspace);
+    for (const workspace of this.#awaitingPods) {
+      if (this.#pods.health(workspace).ready && this.#awaitingPods.delete(workspace)) this.#queue.add(workspace);
     }
     this.#sink.healthChanged();
   }
 
-  /** An unreadable pod is reported by the topic's own input, and is not polled for. */
+  /** Undefined for an unreadable pod too, which the topic's own input of pods reports. */
   #readyEngine(body: unknown): Exclude<EnginePod, { kind: "not-ready" }> | undefined {
     try {
       const pod = body === undefined ? undefined : readEnginePod(body, this.#rules);
@@ -154,9 +154,9 @@ class MooncakePoller implements Watch {
     }
   }
 
-  #addFleet(workspace: string): Fleet {
+  #addWorkspace(workspace: string): WorkspaceEngines {
     const pods = this.#pods.health(workspace);
-    const fleet: Fleet = {
+    const engines: WorkspaceEngines = {
       vllm: new Map(),
       masters: new Map(),
       answers: new Map(),
@@ -164,34 +164,34 @@ class MooncakePoller implements Watch {
       health: pods.ready ? pods : FIRST_POLL,
       lastAskedAt: Number.NEGATIVE_INFINITY,
     };
-    this.#fleets.set(workspace, fleet);
-    return fleet;
+    this.#workspaces.set(workspace, engines);
+    return engines;
   }
 
   async #poll(workspace: string): Promise<Outcome> {
-    const fleet = this.#fleets.get(workspace);
-    if (!fleet) return undefined;
-    if (fleet.vllm.size + fleet.masters.size === 0) {
-      this.#fleets.delete(workspace);
+    const engines = this.#workspaces.get(workspace);
+    if (!engines) return undefined;
+    if (engines.vllm.size + engines.masters.size === 0) {
+      this.#workspaces.delete(workspace);
       return this.#sink.healthChanged();
     }
-    // While the pods are unknown, the master's IP may be another's by now.
-    if (!this.#pods.health(workspace).ready) return void this.#parked.add(workspace);
+    // While the pods are unknown, the master's IP may have passed to another pod.
+    if (!this.#pods.health(workspace).ready) return void this.#awaitingPods.add(workspace);
 
     const startedAt = performance.now();
-    const asked = new Map(fleet.vllm);
-    // Only a poll tells a leader from its standbys, so several masters are asked even without a vLLM pod.
-    const masters = asked.size > 0 || fleet.masters.size > 1 ? [...fleet.masters.values()].sort(byPodName) : [];
-    const tooSoonMs = fleet.lastAskedAt + Math.min(MIN_GAP_MS, this.#intervalMs) - startedAt;
+    const asked = new Map(engines.vllm);
+    // Only a poll tells the active master from its standbys, so several masters are asked even without a vLLM pod.
+    const masters = asked.size > 0 || engines.masters.size > 1 ? [...engines.masters.values()].sort(byPodName) : [];
+    const tooSoonMs = engines.lastAskedAt + Math.min(MIN_GAP_MS, this.#intervalMs) - startedAt;
     if (masters.length > 0 && tooSoonMs > 0) return { requeueAfterMs: tooSoonMs };
-    if (masters.length > 0) fleet.lastAskedAt = startedAt;
+    if (masters.length > 0) engines.lastAskedAt = startedAt;
 
-    const reply = masters.length > 0 ? await this.#ask(masters, fleet.failureLog) : { masters, segments: [] };
+    const reply = masters.length > 0 ? await this.#ask(masters, engines.failureLog) : { masters, segments: [] };
     if (this.#stopping.signal.aborted) return undefined;
-    const remountMs = noteLeader(fleet, reply?.masters[0], startedAt);
-    if (reply) this.#answer(workspace, fleet, asked, reply, remountMs === 0);
-    const isAwaited = !fleet.health.ready || fleet.health.listedAt <= this.#relistedAt;
-    fleet.health = { ready: true, listedAt: startedAt };
+    const remountMs = noteActiveMaster(engines, reply?.masters[0], startedAt);
+    if (reply) this.#answer(workspace, engines, asked, reply, remountMs === 0);
+    const isAwaited = !engines.health.ready || engines.health.listedAt <= this.#relistedAt;
+    engines.health = { ready: true, listedAt: startedAt };
     if (isAwaited) this.#sink.healthChanged();
     return { requeueAfterMs: Math.min(this.#intervalMs, remountMs || this.#intervalMs) };
   }
@@ -220,33 +220,43 @@ class MooncakePoller implements Watch {
     return undefined;
   }
 
-  /** A reply says nothing of a pod that came after the question: its IP may have been another's then. */
-  #answer(workspace: string, fleet: Fleet, asked: ReadonlyMap<string, VllmPod>, reply: Reply, isWhole: boolean): void {
+  /** Applies a reply to the pods that existed when the request was sent. A later pod's IP may have been another pod's then. */
+  #answer(
+    workspace: string,
+    engines: WorkspaceEngines,
+    asked: ReadonlyMap<string, VllmPod>,
+    reply: Reply,
+    isComplete: boolean,
+  ): void {
     const batch: ObjectChange[] = [];
     const put = (name: string, uid: string, answer: Answer | undefined): void => {
-      if (isDeepStrictEqual(answer, fleet.answers.get(name))) return;
-      if (answer) fleet.answers.set(name, answer);
-      else fleet.answers.delete(name);
+      if (isDeepStrictEqual(answer, engines.answers.get(name))) return;
+      if (answer) engines.answers.set(name, answer);
+      else engines.answers.delete(name);
       batch.push({ workspace, name, uid, body: answer });
     };
-    for (const [name, { uid, engine }] of fleet.masters) {
+    for (const [name, { uid, engine }] of engines.masters) {
       const hasAnswered = reply.masters.some((master) => master.uid === uid);
       put(name, uid, hasAnswered ? { uid, podIP: engine.podIP } : undefined);
     }
     const resolve = segmentResolver(reply.segments);
     for (const [name, { uid, ips, engine }] of asked) {
       const answer = { uid, podIP: engine.podIP, mooncake: resolve(ips) };
-      if ((isWhole || answer.mooncake.resolved) && isAnswerFor(answer, fleet.vllm.get(name))) put(name, uid, answer);
+      if ((isComplete || answer.mooncake.resolved) && isAnswerFor(answer, engines.vllm.get(name)))
+        put(name, uid, answer);
     }
     if (batch.length > 0) this.#sink.changed(batch);
   }
 }
 
-/** Notes which master answered, and returns how much longer its list may lack segments. The very first is trusted. */
-function noteLeader(fleet: Fleet, master: MasterPod | undefined, now: number): number {
-  if (!master) fleet.leader = null;
-  else if (fleet.leader?.uid !== master.uid) {
-    fleet.leader = { uid: master.uid, since: fleet.leader === undefined ? Number.NEGATIVE_INFINITY : now };
+/** Notes which master answered, and returns how much longer its list may lack segments. The first poll counts as complete. */
+function noteActiveMaster(engines: WorkspaceEngines, master: MasterPod | undefined, now: number): number {
+  if (!master) engines.activeMaster = null;
+  else if (engines.activeMaster?.uid !== master.uid) {
+    engines.activeMaster = {
+      uid: master.uid,
+      since: engines.activeMaster === undefined ? Number.NEGATIVE_INFINITY : now,
+    };
   }
-  return fleet.leader ? Math.max(fleet.leader.since + REMOUNT_MS - now, 0) : 0;
+  return engines.activeMaster ? Math.max(engines.activeMaster.since + REMOUNT_MS - now, 0) : 0;
 }
