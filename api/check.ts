@@ -1,4 +1,5 @@
 import { z } from "zod";
+import { orUndefined } from "./errors.ts";
 
 /**
  * Makes a check that returns its input untouched, or throws with the first thing wrong.
@@ -39,11 +40,7 @@ function deleteIfNull(value: unknown, [field, ...rest]: readonly PropertyKey[]):
 
 /** Undefined for text that is not JSON of that shape. The parser's message is dropped, since it would quote the text. */
 export function readJson<Value>(schema: z.ZodType<Value>, text = ""): Value | undefined {
-  try {
-    return schema.parse(JSON.parse(text));
-  } catch {
-    return undefined;
-  }
+  return orUndefined(() => schema.parse(JSON.parse(text)));
 }
 
 /** Picks the issue to report. An unknown key comes first, since a misspelling also explains why the right key is missing. */

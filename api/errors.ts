@@ -72,3 +72,12 @@ export function messageOf(error: unknown): string {
 export function codeOf(error: unknown): string {
   return error instanceof Error && "code" in error ? String(error.code) : "";
 }
+
+/** Returns undefined if `attempt` throws. It is for input that may be anything, where the error's text is of no use. */
+export function orUndefined<Value>(attempt: () => Value): Value | undefined {
+  try {
+    return attempt();
+  } catch {
+    return undefined;
+  }
+}

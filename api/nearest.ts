@@ -1,3 +1,5 @@
+import { distance as editDistance } from "fastest-levenshtein";
+
 /** The candidate that `text` was most likely meant to be, if any is close. Case, `-` and `_` do not count. */
 export function nearest(text: string, candidates: readonly string[]): string | undefined {
   const typed = fold(text).slice(0, 100);
@@ -18,17 +20,4 @@ export function didYouMean(text: string, candidates: readonly string[], otherwis
 
 export function fold(name: string): string {
   return name.toLowerCase().replace(/[-_\s]/g, "");
-}
-
-function editDistance(a: string, b: string): number {
-  let above = Array.from({ length: b.length + 1 }, (_, column) => column);
-  for (let line = 0; line < a.length; line++) {
-    const row = [line + 1];
-    for (let column = 0; column < b.length; column++) {
-      const replace = (above[column] ?? 0) + (a[line] === b[column] ? 0 : 1);
-      row.push(Math.min(replace, (above[column + 1] ?? 0) + 1, (row[column] ?? 0) + 1));
-    }
-    above = row;
-  }
-  return above[b.length] ?? 0;
 }

@@ -1,5 +1,5 @@
 import type { Address } from "./addresses.ts";
-import { UsageError } from "./errors.ts";
+import { orUndefined, UsageError } from "./errors.ts";
 import { isObjectName } from "./kubernetes.ts";
 import { isTopicName, TOPIC_FORMATS, type TopicName } from "./topics.ts";
 
@@ -20,12 +20,8 @@ export function encodeToken(text: string): string {
 
 /** Undefined unless `encodeToken` wrote this token, so that one text never has two subjects. */
 export function decodeToken(token: string): string | undefined {
-  try {
-    const text = token.includes("%") ? decodeURIComponent(token) : token;
-    return text !== "" && encodeToken(text) === token ? text : undefined;
-  } catch {
-    return undefined;
-  }
+  const text = token.includes("%") ? orUndefined(() => decodeURIComponent(token)) : token;
+  return text && encodeToken(text) === token ? text : undefined;
 }
 
 export function isWorkspaceName(text: string): boolean {

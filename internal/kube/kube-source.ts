@@ -18,3 +18,15 @@ export interface SourceParts {
   inScope(workspace: string): boolean;
   readonly telemetry: Telemetry;
 }
+
+/** What a task is given while this process leads a source. */
+export interface Leadership {
+  readonly source: KubeSource;
+  readonly telemetry: Telemetry;
+  /** Aborts when the term ends, which cuts short any request under way. */
+  readonly signal: AbortSignal;
+  /** Called before each write, since a process that wakes from a freeze may not have seen `signal` abort yet. */
+  isLeading(): boolean;
+  /** Shows a problem in the bus's status without making it unready, or withdraws it if `problem` is undefined. */
+  report(task: string, problem: string | undefined): void;
+}

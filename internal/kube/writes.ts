@@ -2,7 +2,7 @@ import { isDeepStrictEqual } from "node:util";
 import { z } from "zod";
 import { checker, nestsDeeperThan, nullTolerantChecker } from "../../api/check.ts";
 import { COMMAND_LIMITS, type Command, type ContractRef, type EventRef, type NewEvent } from "../../api/commands.ts";
-import { AlreadyExistsError, CommandError, messageOf } from "../../api/errors.ts";
+import { AlreadyExistsError, CommandError, messageOf, orUndefined } from "../../api/errors.ts";
 import { type AnyObject, anyObjectSchema, MAX_OBJECT_DEPTH, withoutBookkeeping } from "../../api/kubernetes.ts";
 import {
   COMPUTE_CONTRACTS,
@@ -56,11 +56,7 @@ function shown(object: AnyObject): ContractEvent {
   const event = withoutBookkeeping(object);
   const { apiVersion, kind, metadata } = event;
   const outline = { apiVersion, kind, metadata };
-  try {
-    return nestsDeeperThan(MAX_OBJECT_DEPTH, event) ? outline : checkEvent(event);
-  } catch {
-    return outline;
-  }
+  return (nestsDeeperThan(MAX_OBJECT_DEPTH, event) ? undefined : orUndefined(() => checkEvent(event))) ?? outline;
 }
 
 /** Each change to an existing event patches the version just read, so it never recreates the event or hits a newer one. */

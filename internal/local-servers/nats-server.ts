@@ -1,17 +1,9 @@
 import { rm, writeFile } from "node:fs/promises";
 import { join } from "node:path";
-import { z } from "zod";
-import { retry } from "../async/retry.ts";
 import { temporaryDirectory } from "./leftovers.ts";
 import { freePort, LOOPBACK } from "./ports.ts";
 import { findProgram } from "./programs.ts";
-import { pollUntil, readStatusPage, ServerProcess } from "./server-process.ts";
-
-const JOIN_TIMEOUT_MS = 5_000;
-const MAX_CLUSTER_STARTS = 5;
-
-/** Only JetStream's leader lists replicas. */
-const jszSchema = z.object({ meta_cluster: z.object({ replicas: z.array(z.unknown()).optional() }) });
+import { ServerProcess } from "./server-process.ts";
 
 export interface NatsServerOptions {
   /** Further lines of the configuration file: accounts, TLS, limits. */
@@ -20,11 +12,6 @@ export interface NatsServerOptions {
   readonly jetstream?: boolean;
   /** The path of the nats-server to run, in place of the one that `findProgram` gives. */
   readonly program?: string;
-}
-
-export interface NatsClusterOptions extends NatsServerOptions {
-  /** Whether nodes tell clients each other's addresses, which leads them past any proxy. On by default. */
-  readonly advertise?: boolean;
 }
 
 export interface LocalNatsServer {
@@ -41,64 +28,12 @@ export interface LocalNatsServer {
   close(): Promise<void>;
 }
 
-export interface LocalNatsCluster {
-  readonly nodes: readonly LocalNatsServer[];
-  readonly urls: string[];
-  close(): Promise<void>;
-}
-
-export function startNatsServer(options: NatsServerOptions = {}): Promise<LocalNatsServer> {
-  return startNode("local", "", options);
-}
-
-/**
- * Starts three nodes, and resolves once JetStream has a leader that counts the other two as its peers. On nats-server
- * 2.10 about one new cluster in thirty leaves a healthy node out for good, so such a cluster is made again.
- */
-export function startNatsCluster(options: NatsClusterOptions = {}): Promise<LocalNatsCluster> {
-  let started: LocalNatsCluster | undefined;
-  const start = async (): Promise<LocalNatsCluster> => {
-    const cluster = await startNodes(options);
-    started = cluster;
-    await pollUntil("all three nodes to join JetStream", () => hasAllPeers(cluster), JOIN_TIMEOUT_MS);
-    return cluster;
-  };
-  return retry(start, {
-    async onFailure(error, { attempt }) {
-      await started?.close();
-      if (!started || attempt === MAX_CLUSTER_STARTS) throw error;
-      started = undefined;
-    },
-  });
-}
-
-async function hasAllPeers({ nodes }: LocalNatsCluster): Promise<boolean> {
-  const pages = await Promise.all(nodes.map((node) => readStatusPage(`${node.monitorUrl}/jsz`)));
-  return pages.some((page) => jszSchema.parse(JSON.parse(page)).meta_cluster.replicas?.length === nodes.length - 1);
-}
-
-async function startNodes(options: NatsClusterOptions): Promise<LocalNatsCluster> {
-  const routePorts = [await freePort(), await freePort(), await freePort()];
-  const routes = routePorts.map((port) => `"nats://${LOOPBACK}:${port}"`).join(", ");
-  const quiet = options.advertise === false ? ", no_advertise: true" : "";
-  const nodes: LocalNatsServer[] = [];
-  const close = async (): Promise<void> => void (await Promise.all(nodes.map((node) => node.close())));
-  try {
-    for (const [index, port] of routePorts.entries()) {
-      const membership = `cluster { name: local, listen: "${LOOPBACK}:${port}", routes: [${routes}]${quiet} }`;
-      nodes.push(await startNode(`node-${index}`, membership, options));
-    }
-    await pollUntil("the NATS cluster to elect a leader", () =>
-      Promise.all(nodes.map((node) => readStatusPage(`${node.monitorUrl}/healthz`))).then(Boolean, () => false),
-    );
-  } catch (error) {
-    await close();
-    throw error;
-  }
-  return { nodes, urls: nodes.map((node) => node.url), close };
-}
-
-async function startNode(name: string, membership: string, options: NatsServerOptions): Promise<LocalNatsServer> {
+/** `name` and `membership`, a line of the configuration file, make the server a node of a cluster. */
+export async function startNatsServer(
+  options: NatsServerOptions = {},
+  name = "local",
+  membership = "",
+): Promise<LocalNatsServer> {
   const program = options.program ?? (await findProgram("nats-server"));
   const directory = await temporaryDirectory("nats");
   const configFile = join(directory.path, "nats.conf");

@@ -35,7 +35,7 @@ function open(sources: readonly LocalSource[], selector: Selector, sink: FeedSin
 
   for (const { state } of reached) {
     if (!state) continue;
-    signal.addEventListener("abort", state.listen({ changed, healthChanged: report }));
+    state.listen({ changed, healthChanged: report }, signal);
     for (const held of workspace instanceof Glob ? state.workspaces() : [state.workspace(workspace)]) {
       for (const record of held?.records.values() ?? []) changed(undefined, record);
     }

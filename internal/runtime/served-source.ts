@@ -43,9 +43,7 @@ export class ServedSource<Kind extends Source = Source> implements LocalSource {
     this.#holders++;
     signal.addEventListener("abort", () => --this.#holders === 0 && !this.#pinned && this.#stop());
     const states = this.#start();
-    for (const state of states.values()) {
-      signal.addEventListener("abort", state.listen({ healthChanged: () => progress?.fireSoon() }));
-    }
+    for (const state of states.values()) state.listen({ healthChanged: () => progress?.fireSoon() }, signal);
     return states;
   }
 

@@ -19,18 +19,20 @@ export interface Metric {
 export type Labels = Readonly<Record<string, string>>;
 export type Sample = readonly [labels: Labels, value: number];
 
+type Reading = () => number | Iterable<Sample>;
+
 export interface Meter {
   /** Returns a function that adds to the series, which exists from this call on. */
   counter(metric: Metric, labels: Labels): (amount?: number) => void;
   /** Returns a function that records one duration, in seconds. */
   histogram(metric: Metric, labels: Labels): (seconds: number) => void;
-  /** Calls `read` at each scrape, until the returned function is called. */
-  collect(metric: Metric, type: "gauge" | "counter", read: () => Iterable<Sample>): () => void;
+  /** Calls `read` at each scrape, until `signal` aborts. */
+  collect(metric: Metric, type: "gauge" | "counter", read: () => Iterable<Sample>, signal?: AbortSignal): void;
 }
 
 const ignore = (): void => {};
 const SILENT: Logger = { debug: ignore, info: ignore, warn: ignore, error: ignore, child: () => SILENT };
-const UNMETERED: Meter = { counter: () => ignore, histogram: () => ignore, collect: () => ignore };
+const UNMETERED: Meter = { counter: () => ignore, histogram: () => ignore, collect: ignore };
 
 /** Logs and metrics, under the labels of the part that holds it. */
 export class Telemetry {
@@ -56,17 +58,18 @@ export class Telemetry {
     return this.#meter.histogram(metric, { ...this.#labels, ...labels });
   }
 
-  /** Samples with equal labels add up. Returns a function that withdraws them. */
-  gauge(metric: Metric, read: () => number | Iterable<Sample>): () => void {
-    return this.collect(metric, "gauge", read);
+  /** Samples with equal labels add up. They are withdrawn when `signal` aborts. */
+  gauge(metric: Metric, read: Reading, signal?: AbortSignal): void {
+    this.collect(metric, "gauge", read, signal);
   }
 
-  collect(metric: Metric, type: "gauge" | "counter", read: () => number | Iterable<Sample>): () => void {
-    return this.#meter.collect(metric, type, () => {
+  collect(metric: Metric, type: "gauge" | "counter", read: Reading, signal?: AbortSignal): void {
+    const labelled = (): Sample[] => {
       const samples = read();
       if (typeof samples === "number") return [[this.#labels, samples]];
-      return Array.from(samples, ([labels, value]): Sample => [{ ...this.#labels, ...labels }, value]);
-    });
+      return Array.from(samples, ([labels, value]) => [{ ...this.#labels, ...labels }, value]);
+    };
+    this.#meter.collect(metric, type, labelled, signal);
   }
 }
 

@@ -37,7 +37,7 @@ export class TopicState {
   readonly #telemetry: Telemetry;
   readonly #joining: FailureLog;
   readonly #countRejection: () => void;
-  readonly #withdrawGauges: (() => void)[];
+  readonly #stopping = new AbortController();
   readonly #watches: { readonly input: Input<unknown>; readonly watch: Watch }[];
   readonly #workspaces = new Map<string, WorkspaceState>();
   readonly #unflushed = new Set<WorkspaceState>();
@@ -51,11 +51,10 @@ export class TopicState {
     this.#telemetry = telemetry.with({ topic: this.topic });
     this.#joining = new FailureLog(this.#telemetry.log, "joining");
     this.#countRejection = this.#telemetry.counter(REJECTED);
-    this.#withdrawGauges = [
-      this.#telemetry.gauge(RECORDS, () => this.size),
-      this.#telemetry.gauge(UNREADABLE, () => this.#sum((workspace) => workspace.rejections.length)),
-      this.#telemetry.gauge(EXCLUDED, () => this.#exclusionSamples()),
-    ];
+    const { signal } = this.#stopping;
+    this.#telemetry.gauge(RECORDS, () => this.size, signal);
+    this.#telemetry.gauge(UNREADABLE, () => this.#sum((workspace) => workspace.rejections.length), signal);
+    this.#telemetry.gauge(EXCLUDED, () => this.#exclusionSamples(), signal);
     this.#watches = Object.entries(projection.inputs).map(([name, input]) => {
       const sink: WatchSink = {
         changed: (batch) => this.#apply(name, batch),
@@ -92,10 +91,9 @@ export class TopicState {
     return elsewhere && needed.length === 0 ? elsewhere : worstHealth(needed);
   }
 
-  /** Returns a function that ends the listening. */
-  listen(listener: TopicListener): () => void {
+  listen(listener: TopicListener, signal?: AbortSignal): void {
     this.#listeners.add(listener);
-    return () => this.#listeners.delete(listener);
+    signal?.addEventListener("abort", () => this.#listeners.delete(listener));
   }
 
   /** Offers stored records to the joins as last good values. */
@@ -109,7 +107,7 @@ export class TopicState {
 
   stop(): void {
     for (const { watch } of this.#watches) watch.stop();
-    for (const withdraw of this.#withdrawGauges) withdraw();
+    this.#stopping.abort();
     this.#listeners.clear();
     clearImmediate(this.#nextSlice);
   }

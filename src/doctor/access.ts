@@ -1,5 +1,5 @@
 import type { AuthorizationV1Api, V1ResourceAttributes } from "@kubernetes/client-node";
-import PQueue from "p-queue";
+import pMap from "p-map";
 import { z } from "zod";
 import { ContractBusError } from "../../api/errors.ts";
 import { ApiError } from "../../internal/kube/api-error.ts";
@@ -25,8 +25,7 @@ export async function checkAccess(client: ApiClient, wanted: readonly Access[], 
     if (!review) throw new ApiError("the reply to an access review holds no verdict", {});
     return review.status.allowed;
   };
-  const pool = new PQueue({ concurrency: REVIEWS_AT_ONCE });
-  const answers = await pool.addAll(wanted.map((access) => () => isAllowed(access))).finally(() => pool.clear());
+  const answers = await pMap(wanted, isAllowed, { concurrency: REVIEWS_AT_ONCE });
   const denied = wanted.filter((_, index) => !answers[index]);
   if (denied.length > 0) throw new ContractBusError(`may not ${summaryOf(denied)}: ${remedy}`);
   return `may ${summaryOf(wanted)}`;

@@ -1,4 +1,4 @@
-import PQueue from "p-queue";
+import pMap from "p-map";
 import { z } from "zod";
 import { ContractBusError, messageOf } from "../../api/errors.ts";
 import type { Resource } from "../../api/kubernetes.ts";
@@ -96,9 +96,10 @@ async function checkReading(
   namespaces: readonly string[] | undefined,
   findings: Findings,
 ): Promise<void> {
-  const pool = new PQueue({ concurrency: READS_AT_ONCE });
-  const reads = (namespaces ?? [undefined]).map((namespace) => () => tryReading(client, resource, namespace));
-  const outcomes = await findings.attempt("read", () => pool.addAll(reads).finally(() => pool.clear()));
+  const read = (namespace: string | undefined): Promise<string> => tryReading(client, resource, namespace);
+  const outcomes = await findings.attempt("read", () =>
+    pMap(namespaces ?? [undefined], read, { concurrency: READS_AT_ONCE }),
+  );
   if (outcomes?.includes("held")) findings.add("warning", "read", HELD_WATCH_WARNING);
   else if (outcomes) findings.add("ok", "read", `listed and watched ${resourceName(resource)}`);
 }

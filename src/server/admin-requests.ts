@@ -1,7 +1,7 @@
 import type { Msg } from "@nats-io/transport-node";
 import type { z } from "zod";
 import { firstProblem } from "../../api/check.ts";
-import { ContractBusError, messageOf } from "../../api/errors.ts";
+import { ContractBusError, messageOf, orUndefined } from "../../api/errors.ts";
 import { explainRequestSchema, forgetRequestSchema, type Refusal } from "../../api/operations.ts";
 import { lastToken } from "../../api/subjects.ts";
 import { isTopicName } from "../../api/topics.ts";
@@ -45,12 +45,8 @@ export function answerAdminRequests({ source, telemetry, signal, problems, nats 
 }
 
 function bodyOf<Body>(request: Msg, schema: z.ZodType<Body>): Body {
-  let body: unknown;
-  try {
-    body = request.json();
-  } catch {
-    throw new ContractBusError("the request is not JSON");
-  }
+  const body = orUndefined(() => request.json());
+  if (body === undefined) throw new ContractBusError("the request is not JSON");
   const result = schema.safeParse(body);
   if (!result.success) throw new ContractBusError(`the request is wrong: ${firstProblem(result.error)}`);
   return result.data;

@@ -148,7 +148,11 @@ class EmbeddedBus implements Bus {
     const { signal } = this.#stopping;
     signal.throwIfAborted();
     if (this.#options.nats) await this.#publish(this.#options.nats);
-    else for (const served of this.#sources) this.#startTasks(served, served.hold(signal, this.#progress), signal);
+    else
+      for (const served of this.#sources) {
+        served.hold(signal, this.#progress);
+        this.#startTasks(served, signal);
+      }
     const refusal = (): Error | undefined =>
       Array.from(this.#campaigns.values(), ({ role }) => role).find((role) => role.role === "refused")?.error;
     const isDecided = (): boolean => refusal() !== undefined || this.readiness().ready;
@@ -172,22 +176,16 @@ class EmbeddedBus implements Bus {
     void link.connection.closed().then((error) => error && this.#stop(error));
     void new GroupKeeper(link).run(signal);
     this.#campaigns = startCampaigns(link, this.#sources, settings, this.#telemetry, signal, (served, term) =>
-      this.#startTasks(served, served.states ?? new Map(), term.signal, { link, term }),
+      this.#startTasks(served, term.signal, { link, term }),
     );
   }
 
-  #startTasks(
-    served: Served,
-    topics: LeaderContext["topics"],
-    signal: AbortSignal,
-    nats?: LeaderContext["nats"],
-  ): void {
+  #startTasks(served: Served, signal: AbortSignal, nats?: LeaderContext["nats"]): void {
     const problems = new Map<string, string>();
     this.#problems.set(served, problems);
     signal.addEventListener("abort", () => this.#problems.delete(served));
     const context: LeaderContext = {
       source: served.source,
-      topics,
       options: this.#options,
       telemetry: served.telemetry,
       signal,

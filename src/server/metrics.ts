@@ -46,11 +46,11 @@ export class PrometheusMeter implements Meter {
     return (seconds) => series.observe(seconds);
   }
 
-  collect(metric: Metric, type: "gauge" | "counter", read: () => Iterable<Sample>): () => void {
+  collect(metric: Metric, type: "gauge" | "counter", read: () => Iterable<Sample>, signal?: AbortSignal): void {
     const collected = this.#collected.get(metric.name) ?? { metric, type, readers: new Set() };
     this.#collected.set(metric.name, collected);
     collected.readers.add(read);
-    return () => collected.readers.delete(read);
+    signal?.addEventListener("abort", () => collected.readers.delete(read));
   }
 }
 

@@ -47,9 +47,7 @@ export const WATCH_OPTIONS = {
     kubeconfigRule,
     "file",
     "the kubeconfig; else $KUBECONFIG, ~/.kube/config or the pod's credentials",
-    {
-      settingRule: text,
-    },
+    { settingRule: text },
   ),
   /** The contexts to serve in place of the current one. Each is `NAME` or `NAME=ALIAS`. */
   contexts: option(listOf(text), "repeated NAME[=ALIAS]", "serve this context in place of the current one", {
@@ -89,9 +87,7 @@ export const WATCH_OPTIONS = {
     milliseconds(100, 7 * DAY),
     "duration",
     "how often everything is listed again, to mend drift",
-    {
-      byDefault: 30 * MINUTE,
-    },
+    { byDefault: 30 * MINUTE },
   ),
 };
 
@@ -122,10 +118,7 @@ export const STREAM_OPTIONS = {
     oneOf(["file", "memory"]),
     "choice file|memory",
     "where a stream that the bus creates is kept",
-    {
-      byDefault: "file",
-      needs: "nats",
-    },
+    { byDefault: "file", needs: "nats" },
   ),
 };
 
@@ -166,9 +159,7 @@ export const CACHE_OPTIONS = {
     key: "cacheSnapshotUrl",
   }),
   /** How often the snapshot is polled; 30 s by default. */
-  cacheIntervalMs: option(milliseconds(10, DAY), "duration", "how often the snapshot is polled", {
-    needs: "snapshot",
-  }),
+  cacheIntervalMs: option(milliseconds(10, DAY), "duration", "how often the snapshot is polled", { needs: "snapshot" }),
   /** The path of the bearer token, read for each scrape. */
   cacheTokenFile: option(text, "file", "the snapshot's bearer token, if not at inference-cache's usual path", {
     needs: "snapshot",

@@ -48,10 +48,10 @@ export async function snapshotServer() {
 /** A meter whose `read(name)` gives each series of a metric, under the value of its last label. */
 export function memoryMeter() {
   const readers = new Set();
-  const collect = ({ name }, _type, samples) => {
+  const collect = ({ name }, _type, samples, signal) => {
     const reader = { name, samples };
     readers.add(reader);
-    return () => readers.delete(reader);
+    signal?.addEventListener("abort", () => readers.delete(reader));
   };
   return {
     collect,

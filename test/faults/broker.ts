@@ -2,8 +2,9 @@ import { cp, rm } from "node:fs/promises";
 import { type JetStreamManager, jetstreamManager } from "@nats-io/jetstream";
 import { connect, type NatsConnection } from "@nats-io/transport-node";
 import { Subjects } from "../../api/subjects.ts";
-import { type LocalNatsServer, startNatsCluster, startNatsServer } from "../../internal/local-servers/nats-server.ts";
+import { type LocalNatsServer, startNatsServer } from "../../internal/local-servers/nats-server.ts";
 import { readStatusPage } from "../../internal/local-servers/server-process.ts";
+import { startNatsCluster } from "../support/nats-cluster.ts";
 import { patiently } from "./patiently.ts";
 
 export const subjects = new Subjects();

@@ -1,5 +1,6 @@
-import { type NatsServerOptions, startNatsCluster, startNatsServer } from "../../internal/local-servers/nats-server.ts";
+import { type NatsServerOptions, startNatsServer } from "../../internal/local-servers/nats-server.ts";
 import { closedAfter } from "./cleanup.ts";
+import { startNatsCluster } from "./nats-cluster.ts";
 
 export async function privateNats(options?: NatsServerOptions) {
   return closedAfter(await startNatsServer(options));

@@ -1,9 +1,9 @@
 import { execFile } from "node:child_process";
-import { existsSync, statSync } from "node:fs";
+import { statSync } from "node:fs";
 import { delimiter, join } from "node:path";
 import { parse } from "yaml";
 import { z } from "zod";
-import { UsageError } from "../../../api/errors.ts";
+import { orUndefined, UsageError } from "../../../api/errors.ts";
 import { printable } from "../failures.ts";
 import { EXPIRY_MARGIN_MS, type Issued } from "./authenticator.ts";
 import type { ClusterEntry, ExecConfig } from "./kubeconfig-file.ts";
@@ -71,21 +71,15 @@ export async function runExecPlugin(
 
 /** Reads YAML as well as JSON, as kubectl does. The parser's message is dropped, since it may quote the token. */
 function statusIn(output: string): z.infer<typeof statusSchema> | undefined {
-  try {
-    return credentialSchema.parse(parse(output, { uniqueKeys: false, logLevel: "error" })).status;
-  } catch {
-    return undefined;
-  }
+  return orUndefined(() => credentialSchema.parse(parse(output, { uniqueKeys: false, logLevel: "error" })).status);
 }
 
 /** Finds the command on this process's PATH, as kubectl does. Node would search the PATH that the plugin is given. */
 function onOwnPath(command: string): string {
   const folders = command.includes("/") ? [] : (process.env.PATH?.split(delimiter) ?? []);
-  return folders.map((folder) => join(folder, command)).find(isFile) ?? command;
-}
-
-function isFile(path: string): boolean {
-  return existsSync(path) && statSync(path).isFile();
+  return (
+    folders.map((folder) => join(folder, command)).find((path) => orUndefined(() => statSync(path).isFile())) ?? command
+  );
 }
 
 function clusterInfo(cluster: ClusterEntry, ca: string | undefined): object {

@@ -1,7 +1,7 @@
 import { statSync } from "node:fs";
 import { dirname, resolve } from "node:path";
 import { unescape as percentDecoded } from "node:querystring";
-import { UsageError } from "../../../api/errors.ts";
+import { orUndefined, UsageError } from "../../../api/errors.ts";
 import type { KubeConfigObject } from "../../input/kubeconfig-option.ts";
 import type { Authenticator } from "./authenticator.ts";
 import { type ClusterEntry, hasCredentials, parseKubeconfig, type User } from "./kubeconfig-file.ts";
@@ -135,11 +135,7 @@ export class Kubeconfig {
 }
 
 function isStream(path: string): boolean {
-  try {
-    return !statSync(path).isFile();
-  } catch {
-    return false;
-  }
+  return orUndefined(() => statSync(path).isFile()) === false;
 }
 
 /** A server with no scheme gets HTTPS if there are credentials or TLS settings, since plain HTTP could use neither. */

@@ -3,7 +3,7 @@ import { readdirSync, readFileSync, statSync } from "node:fs";
 import { isIP } from "node:net";
 import { delimiter, join } from "node:path";
 import tls from "node:tls";
-import { UsageError } from "../../../api/errors.ts";
+import { orUndefined, UsageError } from "../../../api/errors.ts";
 import { decodeText } from "../../input/text.ts";
 import type { Certificates } from "./authenticator.ts";
 import type { ClusterEntry } from "./kubeconfig-file.ts";
@@ -98,21 +98,13 @@ function certificatesIn(text: string): string[] {
 }
 
 function isReadable(certificate: string): boolean {
-  return orElse(false, () => Boolean(new X509Certificate(certificate)));
+  return orUndefined(() => new X509Certificate(certificate)) !== undefined;
 }
 
 function textOf(path: string): string {
-  return orElse("", () => (statSync(path).isFile() ? readFileSync(path, "utf8") : ""));
+  return orUndefined(() => (statSync(path).isFile() ? readFileSync(path, "utf8") : "")) ?? "";
 }
 
 function filesIn(folder: string): string[] {
-  return orElse([], () => readdirSync(folder).map((name) => join(folder, name)));
-}
-
-function orElse<Value>(fallback: Value, attempt: () => Value): Value {
-  try {
-    return attempt();
-  } catch {
-    return fallback;
-  }
+  return orUndefined(() => readdirSync(folder).map((name) => join(folder, name))) ?? [];
 }

@@ -44,7 +44,7 @@ export class Directory {
   readonly #prefix: string;
   readonly #slice: EndpointSlice;
   readonly #lookup: PathLookup;
-  readonly #withdrawGauges: (() => void)[];
+  readonly #stopping = new AbortController();
   readonly #listeners = new Set<DirectoryListener>();
   readonly #shards: ShardSet;
   readonly #failureLog: FailureLog;
@@ -69,10 +69,8 @@ export class Directory {
       },
       healthChanged: () => this.#healthChanged(),
     });
-    this.#withdrawGauges = [
-      parts.telemetry.gauge(WORKSPACES, () => this.#tenants.size),
-      parts.telemetry.gauge(ENDPOINTS, () => this.shards.length),
-    ];
+    parts.telemetry.gauge(WORKSPACES, () => this.#tenants.size, this.#stopping.signal);
+    parts.telemetry.gauge(ENDPOINTS, () => this.shards.length, this.#stopping.signal);
   }
 
   get shards(): Shard[] {
@@ -147,7 +145,7 @@ export class Directory {
     this.#lookup.stop();
     for (const shard of this.shards) shard.stop();
     for (const { timer } of this.#removals.values()) clearTimeout(timer);
-    for (const withdraw of this.#withdrawGauges) withdraw();
+    this.#stopping.abort();
     this.#listeners.clear();
   }
 

@@ -15,16 +15,13 @@ export class Reflectors {
   readonly timing: Timing;
   readonly #telemetry: Telemetry;
   readonly #running = new Set<Reflector>();
-  readonly #withdrawGauges: (() => void)[];
-  #closed = false;
+  readonly #closing = new AbortController();
 
   constructor(timing: Timing, telemetry: Telemetry) {
     this.timing = timing;
     this.#telemetry = telemetry;
-    this.#withdrawGauges = [
-      telemetry.gauge(WATCHES, () => this.#states()),
-      telemetry.gauge(SILENCE, () => this.#silences()),
-    ];
+    telemetry.gauge(WATCHES, () => this.#states(), this.#closing.signal);
+    telemetry.gauge(SILENCE, () => this.#silences(), this.#closing.signal);
   }
 
   /** The sink is not called before this returns. */
@@ -32,14 +29,13 @@ export class Reflectors {
     const reflector = new Reflector(options, this.timing, this.#telemetry);
     this.#running.add(reflector);
     reflector.signal.addEventListener("abort", () => this.#running.delete(reflector));
-    if (this.#closed) reflector.stop();
+    if (this.#closing.signal.aborted) reflector.stop();
     return reflector;
   }
 
   close(): void {
-    this.#closed = true;
+    this.#closing.abort();
     for (const reflector of this.#running) reflector.stop();
-    for (const withdraw of this.#withdrawGauges.splice(0)) withdraw();
   }
 
   *#states(): Iterable<Sample> {

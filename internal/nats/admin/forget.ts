@@ -2,7 +2,7 @@
 // and where there is none, the caller takes the lease.
 
 import { hostname } from "node:os";
-import PQueue from "p-queue";
+import pMap from "p-map";
 import { ContractBusError } from "../../../api/errors.ts";
 import { isGoneDigest } from "../../../api/messages.ts";
 import { type ForgetRequest, type Forgotten, forgottenSchema } from "../../../api/operations.ts";
@@ -123,8 +123,7 @@ async function writeGones(context: WriteContext, messages: readonly StoredMessag
     if (sequence === undefined) throw new ContractBusError("another wrote to the source's records: run this again");
     ledger.put(stored, sequence, gone.digest, gone.uid, Date.now());
   };
-  const pool = new PQueue({ concurrency: WINDOW });
-  await pool.addAll(messages.map((stored) => () => write(stored))).finally(() => pool.clear());
+  await pMap(messages, write, { concurrency: WINDOW });
 }
 
 /** A leader that does not answer may still be alive, so this waits for its lease to run out. Throws if it is renewed. */

@@ -5,7 +5,7 @@ import { createSecureContext, type SecureContext } from "node:tls";
 import { type Authenticator, nkeyAuthenticator, nkeys } from "@nats-io/transport-node";
 import { z } from "zod";
 import { readJson } from "../../../api/check.ts";
-import { codeOf, UsageError } from "../../../api/errors.ts";
+import { codeOf, orUndefined, UsageError } from "../../../api/errors.ts";
 import type { NatsOptions } from "./options.ts";
 import type { NatsServer } from "./server-urls.ts";
 
@@ -80,11 +80,7 @@ function readSeed(nkey: string): Uint8Array {
 
 /** Undefined unless the text has a user's seed whose checksum is right. */
 function seedIn(text: string): Uint8Array | undefined {
-  try {
-    return nkeys.fromSeed(Buffer.from(USER_SEED.exec(text)?.[0] ?? "")).getSeed();
-  } catch {
-    return undefined;
-  }
+  return orUndefined(() => nkeys.fromSeed(Buffer.from(USER_SEED.exec(text)?.[0] ?? "")).getSeed());
 }
 
 /** Returns undefined if no file is named, so that Node's own authorities are trusted. Throws a UsageError. */

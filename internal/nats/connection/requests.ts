@@ -1,4 +1,5 @@
 import type { Msg, MsgHdrs } from "@nats-io/transport-node";
+import { orUndefined } from "../../../api/errors.ts";
 import { type Link, natsProblem, permissionViolation } from "./link.ts";
 
 export interface Answer {
@@ -62,11 +63,7 @@ async function respond(link: Link, request: Msg, answer: Answerer): Promise<void
  * publisher can send, and a throw in a callback makes nats.js stop reading the whole connection.
  */
 export function headersOf(message: { readonly headers?: MsgHdrs }): MsgHdrs | undefined {
-  try {
-    return message.headers;
-  } catch {
-    return undefined;
-  }
+  return orUndefined(() => message.headers);
 }
 
 /** Subscribes until `signal` aborts. Calls `refused` if NATS denies the subscription, or is at its limit of subscriptions. */

@@ -23,7 +23,7 @@ const REFUSED_RETRY_MS = 5_000;
 const BLOCKED_BACKOFF: BackoffPolicy = { ...SERVER_BACKOFF, maxMs: 1_000 };
 
 /** The work that is done under a lease. */
-export interface Leadership {
+export interface LeaderWork {
   /** Resolves when the work has ended, and never rejects. `onBegin` is called if it gets as far as to begin. */
   run(onBegin: () => void): Promise<TermEnd>;
   /** Asks the work to end in good order. */
@@ -80,7 +80,7 @@ type State<Term> =
 const CANDIDATE: WaitingRole = { role: "candidate" };
 
 /** Seeks one source's lease through any outage, and leads whenever it has the lease. */
-export class Campaign<Term extends Leadership> implements Contender {
+export class Campaign<Term extends LeaderWork> implements Contender {
   readonly name: string;
   /** Resolves once the campaign has stopped and given up its lease. */
   readonly ended: Promise<void>;

@@ -15,7 +15,7 @@ const LATENCY: Metric = { name: "contractbus_publish_latency_seconds", help: "Fr
 const DEPTH: Metric = { name: "contractbus_queue_depth", help: "Records waiting to be published." };
 const AGE: Metric = {
   name: "contractbus_queue_age_seconds",
-  help: "How long the oldest of them has waited for its turn.",
+  help: "How long the oldest of them has waited.",
 };
 
 export class PublisherMetrics {
@@ -25,9 +25,8 @@ export class PublisherMetrics {
   readonly #retried: () => void;
   readonly #overwrote: () => void;
   readonly #took: (seconds: number) => void;
-  readonly #gauges: (() => void)[];
 
-  constructor(telemetry: Telemetry, queue: ReconcileQueue) {
+  constructor(telemetry: Telemetry, queue: ReconcileQueue, signal: AbortSignal) {
     const result = (result: string): (() => void) => telemetry.counter(PUBLISHES, { result });
     this.truncated = telemetry.counter(TRUNCATED);
     this.#queue = queue;
@@ -35,7 +34,8 @@ export class PublisherMetrics {
     this.#retried = telemetry.counter(RETRIES);
     this.#overwrote = telemetry.counter(OVERWRITES);
     this.#took = telemetry.histogram(LATENCY);
-    this.#gauges = [telemetry.gauge(DEPTH, () => queue.size), telemetry.gauge(AGE, () => queue.oldestWaitMs / 1_000)];
+    telemetry.gauge(DEPTH, () => queue.size, signal);
+    telemetry.gauge(AGE, () => queue.oldestWaitMs / 1_000, signal);
   }
 
   stored(key: string, isRepair: boolean): void {
@@ -48,9 +48,5 @@ export class PublisherMetrics {
   failed(isConflict: boolean): void {
     this.#results[isConflict ? "conflict" : "failed"]();
     this.#retried();
-  }
-
-  withdraw(): void {
-    for (const withdraw of this.#gauges) withdraw();
   }
 }

@@ -6,7 +6,7 @@ import type { Wakeup } from "../../async/wakeup.ts";
 import { type Outcome, ReconcileQueue } from "../../runtime/reconcile-queue.ts";
 import type { StateRecord } from "../../runtime/records.ts";
 import { FailureLog, type Telemetry } from "../../runtime/telemetry.ts";
-import type { TopicState } from "../../runtime/topic-state.ts";
+import type { TopicListener, TopicState } from "../../runtime/topic-state.ts";
 import { isJetStreamLimit } from "../connection/jetstream-errors.ts";
 import { type Link, natsProblem } from "../connection/link.ts";
 import type { Audit } from "../integrity/audit.ts";
@@ -57,9 +57,8 @@ export class Publisher {
   readonly #followed = new Set<string>();
   /** By subject: how often in a row a write was refused though nobody else had written there. */
   readonly #unexplainedConflicts = new Map<string, number>();
-  readonly #stopListening: () => void;
 
-  constructor(state: TopicState, context: PublishingContext, telemetry: Telemetry) {
+  constructor(state: TopicState, context: PublishingContext, telemetry: Telemetry, signal: AbortSignal) {
     this.#state = state;
     this.#context = context;
     this.#telemetry = telemetry.with({ topic: state.topic });
@@ -71,12 +70,14 @@ export class Publisher {
       reconcile: (key, workspace) => this.#reconcile(key, workspace),
       onError: (error, key) => this.#failed(error, key),
     });
-    this.#metrics = new PublisherMetrics(this.#telemetry, this.#queue);
-    this.#stopListening = state.listen({
+    this.#metrics = new PublisherMetrics(this.#telemetry, this.#queue, signal);
+    const listener: TopicListener = {
       changed: (before, after) => this.#changed(after ?? before),
       healthChanged: () => this.#review(),
       rejectionEnded: (workspace) => this.#compare(workspace),
-    });
+    };
+    state.listen(listener, signal);
+    signal.addEventListener("abort", () => void this.#queue.close());
     this.#review();
   }
 
@@ -109,12 +110,6 @@ export class Publisher {
   /** Resolves once each change so far has had one attempt. */
   drained(): Promise<void> {
     return new Promise((resolve) => this.#queue.afterAttempts(resolve));
-  }
-
-  stop(): void {
-    this.#stopListening();
-    this.#metrics.withdraw();
-    void this.#queue.close();
   }
 
   #changed(record: StateRecord | undefined): void {

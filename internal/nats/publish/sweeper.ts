@@ -1,6 +1,6 @@
 import type { ConsumerInfo } from "@nats-io/jetstream";
 import { millis } from "@nats-io/transport-node";
-import PQueue from "p-queue";
+import pMap from "p-map";
 import { ContractBusError } from "../../../api/errors.ts";
 import { matchesFilter } from "../../../api/subjects.ts";
 import { jitter } from "../../async/backoff.ts";
@@ -92,8 +92,7 @@ export async function sweep(
   });
   for (const { stream_name, name } of evicted) await unless("no-consumer", manager.consumers.delete(stream_name, name));
   for (const group of lapsed) await lapseGroup(link, group);
-  const pool = new PQueue({ concurrency: CONCURRENCY });
-  await pool.addAll(due.map((gone) => async () => signal.aborted || remove(link, ledger, gone, epoch)));
+  await pMap(due, async (gone) => signal.aborted || remove(link, ledger, gone, epoch), { concurrency: CONCURRENCY });
   return due.length;
 }
 

@@ -6,7 +6,7 @@ import type { Wakeup } from "../../async/wakeup.ts";
 import type { ServedSource, TopicStates } from "../../runtime/served-source.ts";
 import { FailureLog } from "../../runtime/telemetry.ts";
 import { type Link, natsProblem, permissionViolation } from "../connection/link.ts";
-import type { Leadership, TermEnd } from "../election/campaign.ts";
+import type { LeaderWork, TermEnd } from "../election/campaign.ts";
 import { checkCluster, identify } from "../election/cluster-identity.ts";
 import type { Lease } from "../election/lease.ts";
 import { type Audit, DistrustError } from "../integrity/audit.ts";
@@ -35,7 +35,7 @@ export type TopicStatus = { readonly state: "synced" | LeaderReason; readonly de
  * One unbroken time of leading a source: read the stream, only then list the cluster, and write the difference.
  * It ends when the lease or the audit does. The next term starts from nothing, so each repair is a takeover.
  */
-export class Term implements Leadership {
+export class Term implements LeaderWork {
   readonly served: ServedSource;
   readonly ledger: Ledger;
   readonly number: number;
@@ -160,9 +160,10 @@ export class Term implements Leadership {
     const encoder = new Encoder(stamp, audit.stream.maxMessageBytes);
     this.writing = { link, ledger, writer, encoder, isLeading: () => this.holdsLease() && !signal.aborted };
     for (const [topic, state] of this.#states) {
-      const publisher = new Publisher(state, { ...this.writing, audit, since, progress }, served.telemetry);
-      this.#publishers.set(topic, publisher);
-      signal.addEventListener("abort", () => publisher.stop());
+      this.#publishers.set(
+        topic,
+        new Publisher(state, { ...this.writing, audit, since, progress }, served.telemetry, signal),
+      );
     }
     ledger.onForeign = (address) => {
       const publisher = this.#publishers.get(address.topic);

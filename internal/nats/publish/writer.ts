@@ -2,7 +2,7 @@ import { JetStreamApiError } from "@nats-io/jetstream";
 import type { Msg } from "@nats-io/transport-node";
 import { z } from "zod";
 import { checker } from "../../../api/check.ts";
-import { ContractBusError } from "../../../api/errors.ts";
+import { ContractBusError, orUndefined } from "../../../api/errors.ts";
 import { every } from "../../async/every.ts";
 import { apiErrorSchema, isJetStreamCode } from "../connection/jetstream-errors.ts";
 import { API_TIMEOUT_MS, type Link, permissionViolation } from "../connection/link.ts";
@@ -82,7 +82,8 @@ export class Writer {
   }
 
   #acknowledged(reply: Msg): void {
-    const { seq, error } = readAck(reply);
+    // The server's "no responders" has no body, and so reads as neither a sequence nor an error.
+    const { seq, error } = orUndefined(() => checkAck(reply.json())) ?? {};
     const stored = seq && !error ? seq : undefined;
     const pending = this.#end(Number(reply.subject.slice(this.#inbox.length)), stored);
     if (stored !== undefined || isJetStreamCode(error?.err_code, "wrong-sequence")) pending?.resolve(stored);
@@ -110,14 +111,5 @@ export class Writer {
     const pending = this.#pending.get(id);
     if (this.#pending.delete(id)) this.#sequences.endWrite(id, sequence);
     return pending;
-  }
-}
-
-/** The server's "no responders" has no body, and so reads as neither a sequence nor an error. */
-function readAck(reply: Msg): ReturnType<typeof checkAck> {
-  try {
-    return checkAck(reply.json());
-  } catch {
-    return {};
   }
 }

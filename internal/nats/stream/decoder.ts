@@ -1,5 +1,6 @@
 import { type Address, keyOf } from "../../../api/addresses.ts";
 import { checker } from "../../../api/check.ts";
+import { orUndefined } from "../../../api/errors.ts";
 import { type Message, messageSchema } from "../../../api/messages.ts";
 import { type Change, TOPIC_NAMES } from "../../../api/topics.ts";
 import type { Entry } from "../../runtime/feed.ts";
@@ -36,13 +37,9 @@ export class DecodedMessage implements Entry {
 
   /** Returns undefined for any text that the bus could not have written to this address. */
   static from(address: Address, text: string): DecodedMessage | undefined {
-    try {
-      const message = CHECKS.get(address.topic)?.(JSON.parse(text));
-      const fits = message?.data.workspace === address.workspace && message.data.name === address.name;
-      return fits ? new DecodedMessage(address, text, message) : undefined;
-    } catch {
-      return undefined;
-    }
+    const message = orUndefined(() => CHECKS.get(address.topic)?.(JSON.parse(text)));
+    const fits = message?.data.workspace === address.workspace && message.data.name === address.name;
+    return fits ? new DecodedMessage(address, text, message) : undefined;
   }
 
   read(): Change {

@@ -1,4 +1,5 @@
 import { type Msg, nanos } from "@nats-io/transport-node";
+import { orUndefined } from "../../../api/errors.ts";
 import { MAX_TIMER_MS } from "../../async/timers.ts";
 
 /** One delivery of one message. Only groups acknowledge it, and a lost acknowledgement only leads to a redelivery. */
@@ -42,10 +43,7 @@ export class Delivery {
   }
 
   #answer(text: string): void {
-    try {
-      this.message.respond(text);
-    } catch {
-      // The connection is closed.
-    }
+    // It throws if the connection is closed.
+    orUndefined(() => this.message.respond(text));
   }
 }

@@ -6,8 +6,8 @@ import { ClosedError } from "../../../../api/errors.ts";
 import { isObjectName, type ObjectMeta, objectMetaSchema, type Resource } from "../../../../api/kubernetes.ts";
 import { type ConflictPolicy, retryOnConflict, statusOf } from "../../../kube/conflicts.ts";
 import type { ApiRequest, Collection } from "../../../kube/http/api-client.ts";
-import type { KubeSource } from "../../../kube/kube-source.ts";
-import type { Metric, Telemetry } from "../../../runtime/telemetry.ts";
+import type { Leadership } from "../../../kube/kube-source.ts";
+import type { Metric } from "../../../runtime/telemetry.ts";
 import { PODS } from "../../pods.ts";
 import type { StatusPatch } from "../status/index-status.ts";
 import type { PodMeta } from "../status/participation.ts";
@@ -25,18 +25,6 @@ const WRITES: Metric = {
 };
 
 const checkObject = checker(z.object({ metadata: objectMetaSchema }));
-
-/** What the poller needs from the leader of a source. */
-export interface Leadership {
-  readonly source: KubeSource;
-  readonly telemetry: Telemetry;
-  /** Aborts when the term ends, which cuts short any request under way. */
-  readonly signal: AbortSignal;
-  /** Called before each write, since a process that wakes from a freeze may not have seen `signal` abort yet. */
-  isLeading(): boolean;
-  /** Shows a problem in the bus's status, or withdraws it if `problem` is undefined. */
-  report(name: "cache-snapshot" | "cache-statuses", problem: string | undefined): void;
-}
 
 interface Target {
   readonly resource: Resource;

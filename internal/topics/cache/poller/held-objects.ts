@@ -8,7 +8,7 @@ export class HeldObjects {
   readonly #started = deferred<void>();
   readonly #watch: Watch;
 
-  constructor(source: Source, resource: Resource) {
+  constructor(source: Source, resource: Resource, signal: AbortSignal) {
     this.#watch = source.watch(
       { resource },
       {
@@ -21,6 +21,8 @@ export class HeldObjects {
         },
       },
     );
+    signal.addEventListener("abort", () => this.#watch.stop());
+    signal.addEventListener("abort", () => this.#started.resolve());
   }
 
   /** Resolves once the first list has ended or failed, or the watch is stopped. */
@@ -35,11 +37,6 @@ export class HeldObjects {
   /** Returns a copy, which later changes leave alone. */
   byWorkspace(): [workspace: string, objects: ObjectChange[]][] {
     return Array.from(this.#workspaces, ([workspace, objects]) => [workspace, [...objects.values()]]);
-  }
-
-  stop(): void {
-    this.#watch.stop();
-    this.#started.resolve();
   }
 
   #apply(change: ObjectChange): void {

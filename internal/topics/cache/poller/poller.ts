@@ -4,6 +4,7 @@ import { messageOf } from "../../../../api/errors.ts";
 import type { ObjectMeta, Resource } from "../../../../api/kubernetes.ts";
 import { every } from "../../../async/every.ts";
 import { settledWithin } from "../../../async/timers.ts";
+import type { Leadership } from "../../../kube/kube-source.ts";
 import { MultiMap } from "../../../runtime/multi-map.ts";
 import type { ObjectChange } from "../../../runtime/source.ts";
 import { FailureLog, type Metric } from "../../../runtime/telemetry.ts";
@@ -13,7 +14,7 @@ import { indexPatch, indexStatus, type StatusPatch } from "../status/index-statu
 import { participationPatch, type Usage, usageByBackend } from "../status/participation.ts";
 import type { Replica, Snapshot } from "../status/snapshot.ts";
 import { tenantPatch, tenantReadings } from "../status/tenant-status.ts";
-import { CacheCluster, type Leadership } from "./cluster.ts";
+import { CacheCluster } from "./cluster.ts";
 import { HeldObjects } from "./held-objects.ts";
 import { Scraper, type ScraperOptions } from "./scraper.ts";
 import { Tier2Series } from "./tier2-series.ts";
@@ -61,17 +62,13 @@ export class CachePoller {
   constructor(options: Leadership & ScraperOptions) {
     const { source, telemetry, signal } = options;
     this.#options = options;
-    this.#scraper = new Scraper(options, telemetry);
+    this.#scraper = new Scraper(options, telemetry, signal);
     this.#cluster = new CacheCluster(options);
-    this.#backends = new HeldObjects(source, CACHE_BACKENDS);
-    this.#tenants = new HeldObjects(source, CACHE_TENANTS);
-    this.#tier2 = new Tier2Series(telemetry);
+    this.#backends = new HeldObjects(source, CACHE_BACKENDS, signal);
+    this.#tenants = new HeldObjects(source, CACHE_TENANTS, signal);
+    this.#tier2 = new Tier2Series(telemetry, signal);
     this.#failureLog = new FailureLog(telemetry.log, "writing cache statuses");
-    const withdrawGauge = telemetry.gauge(PROBLEMS, () => this.#lastProblemCount);
-    signal.addEventListener("abort", () => {
-      for (const part of [this.#scraper, this.#backends, this.#tenants, this.#tier2]) part.stop();
-      withdrawGauge();
-    });
+    telemetry.gauge(PROBLEMS, () => this.#lastProblemCount, signal);
   }
 
   /** Ticks at once and then at each interval, until the term ends. A tick that overruns delays the next tick. */

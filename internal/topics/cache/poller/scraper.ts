@@ -38,10 +38,9 @@ export class Scraper {
   readonly #failureLog: FailureLog;
   readonly #tokenFailures: FailureLog;
   readonly #telemetry: Telemetry;
-  readonly #withdrawGauge: () => void;
   #result: Cause | "ok" | undefined;
 
-  constructor(options: ScraperOptions, telemetry: Telemetry) {
+  constructor(options: ScraperOptions, telemetry: Telemetry, signal?: AbortSignal) {
     const { origin, pathname } = new URL(options.url);
     this.server = origin + pathname;
     this.#options = options;
@@ -49,9 +48,7 @@ export class Scraper {
     this.#tokenFailures = new FailureLog(telemetry.log, "reading the cache snapshot's token");
     this.#telemetry = telemetry;
     for (const result of ["ok", ...CAUSES]) telemetry.counter(SCRAPES, { result });
-    this.#withdrawGauge = telemetry.gauge(FAILING, () =>
-      CAUSES.map((cause) => [{ cause }, Number(cause === this.#result)]),
-    );
+    telemetry.gauge(FAILING, () => CAUSES.map((cause) => [{ cause }, Number(cause === this.#result)]), signal);
   }
 
   /** Why the latest scrape failed, if it did. */
@@ -78,10 +75,6 @@ export class Scraper {
       this.#failureLog.report(`cannot scrape ${this.server} (${cause}): ${detail}`);
       return undefined;
     }
-  }
-
-  stop(): void {
-    this.#withdrawGauge();
   }
 
   #count(result: Cause | "ok"): void {

@@ -21,15 +21,12 @@ interface Series {
 /** The two series of each backend whose tier 2 is queried, by `<namespace>/<name>`. */
 export class Tier2Series {
   #series = new Map<string, Series>();
-  readonly #withdraw: (() => void)[];
 
-  constructor(telemetry: Telemetry) {
+  constructor(telemetry: Telemetry, signal?: AbortSignal) {
     const samples = (field: keyof Series) => (): Sample[] =>
       Array.from(this.#series, ([backend, series]) => [{ backend }, series[field]]);
-    this.#withdraw = [
-      telemetry.gauge(HIT_RATE, samples("hitRate")),
-      telemetry.collect(QUERY_TOKENS, "counter", samples("queryTokens")),
-    ];
+    telemetry.gauge(HIT_RATE, samples("hitRate"), signal);
+    telemetry.collect(QUERY_TOKENS, "counter", samples("queryTokens"), signal);
   }
 
   /** Takes every backend that exists. A backend whose usage is unknown keeps its series as they are. */
@@ -40,10 +37,6 @@ export class Tier2Series {
       const series = usage ? advance(before.get(backend), usage) : before.get(backend);
       if (series) this.#series.set(backend, series);
     }
-  }
-
-  stop(): void {
-    for (const withdraw of this.#withdraw) withdraw();
   }
 }
 

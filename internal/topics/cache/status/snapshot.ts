@@ -1,5 +1,6 @@
 import { z } from "zod";
 import { firstProblem } from "../../../../api/check.ts";
+import { orUndefined } from "../../../../api/errors.ts";
 import { formatTime } from "./go-text.ts";
 
 /** How Go writes a time that was never set. */
@@ -48,12 +49,8 @@ export type Snapshot = z.infer<typeof snapshotSchema>;
 
 /** Reads the body of `GET /snapshot`. What it throws quotes nothing of the body. */
 export function parseSnapshot(body: string): Snapshot {
-  let json: object;
-  try {
-    json = JSON.parse(body);
-  } catch {
-    throw new TypeError("it is not JSON");
-  }
+  const json = orUndefined((): object => JSON.parse(body));
+  if (json === undefined) throw new TypeError("it is not JSON");
   const { data, error } = snapshotSchema.safeParse(json);
   if (!data) throw new TypeError(firstProblem(error));
   // Another endpoint's `{"status":"ok"}` would otherwise read as an empty index, and zero every status.

@@ -1,5 +1,5 @@
 import { isDeepStrictEqual } from "node:util";
-import { messageOf } from "../../../../api/errors.ts";
+import { messageOf, orUndefined } from "../../../../api/errors.ts";
 import type { Projection } from "../../../runtime/projection.ts";
 import { type Outcome, ReconcileQueue } from "../../../runtime/reconcile-queue.ts";
 import {
@@ -146,12 +146,8 @@ class MooncakePoller implements Watch {
 
   /** Undefined for an unreadable pod too, which the topic's own input of pods reports. */
   #readyEngine(body: unknown): Exclude<EnginePod, { kind: "not-ready" }> | undefined {
-    try {
-      const pod = body === undefined ? undefined : readEnginePod(body, this.#rules);
-      return pod?.kind === "not-ready" ? undefined : pod;
-    } catch {
-      return undefined;
-    }
+    const pod = body === undefined ? undefined : orUndefined(() => readEnginePod(body, this.#rules));
+    return pod?.kind === "not-ready" ? undefined : pod;
   }
 
   #addWorkspace(workspace: string): WorkspaceEngines {

@@ -1,6 +1,7 @@
 import { readFile } from "node:fs/promises";
 import { parse } from "yaml";
 import { contractCrds } from "../../../../api/crds.ts";
+import { namespaceWorkspace } from "../../../../api/workspaces.ts";
 import { type LocalApiServer, startApiServer } from "../../../../internal/local-servers/api-server.ts";
 import type { Manifest } from "../../../../internal/local-servers/kube-admin.ts";
 import { temporaryDirectory } from "../../../../internal/local-servers/leftovers.ts";
@@ -61,7 +62,7 @@ export async function openStage(onProgress: (step: string) => void): Promise<Sta
 }
 
 export function workspaceOf(namespace: string): string {
-  return `${CLUSTER_NAME}/${namespace}`;
+  return namespaceWorkspace(CLUSTER_NAME, namespace);
 }
 
 async function workerMetadataCrd(): Promise<Manifest> {
