@@ -1,5 +1,4 @@
-import type { BackoffPolicy } from "../async/backoff.ts";
-import { retry } from "../async/retry.ts";
+import { type BackoffPolicy, retry } from "../async/index.ts";
 import { ApiError } from "./api-error.ts";
 
 export interface ConflictPolicy {

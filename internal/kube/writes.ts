@@ -12,7 +12,7 @@ import {
   type ContractEventStatus,
   contractEventSchema,
 } from "../../api/resources.ts";
-import { aborted } from "../async/signals.ts";
+import { aborted } from "../async/index.ts";
 import { type ConflictPolicy, retryOnConflict, statusOf } from "./conflicts.ts";
 import type { ApiRequest, Collection } from "./http/api-client.ts";
 import type { KubeSource } from "./kube-source.ts";

@@ -1,6 +1,6 @@
 import { type ChildProcess, spawn } from "node:child_process";
 import { basename } from "node:path";
-import { every } from "../async/every.ts";
+import { every } from "../async/index.ts";
 import { killAfterThisProcess } from "./leftovers.ts";
 
 const READY_TIMEOUT_MS = 120_000;

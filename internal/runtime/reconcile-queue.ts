@@ -1,8 +1,7 @@
 import { setImmediate as yieldToEventLoop } from "node:timers/promises";
 import PQueue from "p-queue";
 import { TerminalError } from "../../api/errors.ts";
-import { type BackoffPolicy, backoffMs, RECORD_BACKOFF } from "../async/backoff.ts";
-import { MAX_TIMER_MS, settledWithin } from "../async/timers.ts";
+import { type BackoffPolicy, backoffMs, MAX_TIMER_MS, RECORD_BACKOFF, settledWithin } from "../async/index.ts";
 import { FairLanes } from "./fair-lanes.ts";
 
 /** Handlers that never wait for I/O yield to the event loop this often, so that they hold up nobody else. */

@@ -1,5 +1,5 @@
 import type { TopicName } from "../../api/topics.ts";
-import type { Wakeup } from "../async/wakeup.ts";
+import type { Wakeup } from "../async/index.ts";
 import type { LocalSource } from "./local-feed.ts";
 import type { Projection } from "./projection.ts";
 import type { Source } from "./source.ts";

@@ -1,5 +1,5 @@
 import type { Status } from "../../api/status.ts";
-import { deferred } from "../async/deferred.ts";
+import { deferred } from "../async/index.ts";
 import type { FeedStatus } from "./feed.ts";
 
 const STARTING: Status = { type: "stale", reason: "starting" };

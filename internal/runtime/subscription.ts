@@ -1,7 +1,7 @@
 import { ClosedError, messageOf } from "../../api/errors.ts";
 import type { Status } from "../../api/status.ts";
 import type { Change, TopicName } from "../../api/topics.ts";
-import { childController, onAbort } from "../async/signals.ts";
+import { childController, onAbort } from "../async/index.ts";
 import type { Entry, Feed, Selector } from "./feed.ts";
 import { type Outcome, ReconcileQueue } from "./reconcile-queue.ts";
 import { StatusBoard } from "./status-board.ts";

@@ -1,7 +1,7 @@
 import { get as httpGet, type IncomingMessage } from "node:http";
 import { get as httpsGet } from "node:https";
 import { ContractBusError, codeOf, messageOf } from "../../api/errors.ts";
-import { childController } from "../async/signals.ts";
+import { childController } from "../async/index.ts";
 
 /** The set is fixed, so a failure can be a metric's label. */
 export const GET_FAILURES = ["unreachable", "timeout", "redirect", "status", "too-large"] as const;

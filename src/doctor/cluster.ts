@@ -3,7 +3,7 @@ import { z } from "zod";
 import { ContractBusError, messageOf } from "../../api/errors.ts";
 import type { Resource } from "../../api/kubernetes.ts";
 import { CONTRACT_EVENTS } from "../../api/resources.ts";
-import { settledWithin } from "../../internal/async/timers.ts";
+import { settledWithin } from "../../internal/async/index.ts";
 import { ApiError } from "../../internal/kube/api-error.ts";
 import { Discovery, type Scope } from "../../internal/kube/discovery.ts";
 import { healthAfter, listNotFound, notInstalled } from "../../internal/kube/failures.ts";

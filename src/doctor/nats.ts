@@ -1,6 +1,6 @@
 import { ContractBusError } from "../../api/errors.ts";
 import { type Claim, claimsOverlap } from "../../api/workspaces.ts";
-import { childController } from "../../internal/async/signals.ts";
+import { childController } from "../../internal/async/index.ts";
 import { deniedToBus } from "../../internal/nats/admin/permission-probe.ts";
 import { type Link, natsProblem } from "../../internal/nats/connection/link.ts";
 import { openConnection } from "../../internal/nats/connection/open.ts";

@@ -2,7 +2,7 @@
 import { randomUUID } from "node:crypto";
 import { StorageType, type StreamInfo } from "@nats-io/jetstream";
 import { ContractBusError } from "../../api/errors.ts";
-import { retry } from "../../internal/async/retry.ts";
+import { retry } from "../../internal/async/index.ts";
 import { isJetStreamError, isJetStreamLimit, unless } from "../../internal/nats/connection/jetstream-errors.ts";
 import { type Link, permissionViolation } from "../../internal/nats/connection/link.ts";
 import { LEASE_BUCKET_BYTES, LeaseBucket } from "../../internal/nats/election/lease-bucket.ts";

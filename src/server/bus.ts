@@ -1,8 +1,5 @@
 import { ClosedError, UsageError } from "../../api/errors.ts";
-import { deferred } from "../../internal/async/deferred.ts";
-import { childController } from "../../internal/async/signals.ts";
-import { settledWithin } from "../../internal/async/timers.ts";
-import { Wakeup } from "../../internal/async/wakeup.ts";
+import { childController, deferred, settledWithin, Wakeup } from "../../internal/async/index.ts";
 import { checkOptions } from "../../internal/input/option-rules.ts";
 import type { KubeSource } from "../../internal/kube/kube-source.ts";
 import type { Link } from "../../internal/nats/connection/link.ts";

@@ -1,4 +1,4 @@
-import type { Wakeup } from "../../internal/async/wakeup.ts";
+import type { Wakeup } from "../../internal/async/index.ts";
 import type { Link } from "../../internal/nats/connection/link.ts";
 import { Campaign } from "../../internal/nats/election/campaign.ts";
 import type { Lease } from "../../internal/nats/election/lease.ts";

@@ -1,6 +1,5 @@
 import { ConnectionError, UsageError } from "../../api/errors.ts";
-import { retry } from "../../internal/async/retry.ts";
-import { childController, onAbort } from "../../internal/async/signals.ts";
+import { childController, onAbort, retry } from "../../internal/async/index.ts";
 import { RefusedError } from "../../internal/nats/connection/errors.ts";
 import { isJetStreamLimit } from "../../internal/nats/connection/jetstream-errors.ts";
 import { type Link, natsProblem, permissionViolation } from "../../internal/nats/connection/link.ts";

@@ -1,6 +1,5 @@
 import { TerminalError } from "../../api/errors.ts";
-import { type Deferred, deferred } from "../../internal/async/deferred.ts";
-import { childController } from "../../internal/async/signals.ts";
+import { childController, type Deferred, deferred } from "../../internal/async/index.ts";
 import type { Entry, Feed, FeedSink, FeedStatus, Selector } from "../../internal/runtime/feed.ts";
 import { type Outcome, ReconcileQueue } from "../../internal/runtime/reconcile-queue.ts";
 

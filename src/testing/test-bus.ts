@@ -1,7 +1,7 @@
 import { messageOf, UsageError } from "../../api/errors.ts";
 import { isObjectName, type ObjectMeta, type Resource } from "../../api/kubernetes.ts";
 import { Glob } from "../../api/workspaces.ts";
-import { childController } from "../../internal/async/signals.ts";
+import { childController } from "../../internal/async/index.ts";
 import { checkOptions, checkValue, text } from "../../internal/input/option-rules.ts";
 import type { Feed } from "../../internal/runtime/feed.ts";
 import { localFeed } from "../../internal/runtime/local-feed.ts";

@@ -4,7 +4,7 @@ import https from "node:https";
 import { z } from "zod";
 import { readJson } from "../../../api/check.ts";
 import { codeOf, messageOf, UsageError } from "../../../api/errors.ts";
-import { childController } from "../../async/signals.ts";
+import { childController } from "../../async/index.ts";
 import { printable } from "../failures.ts";
 import { Pools } from "../http/pools.ts";
 import { readPem, type Tls, tlsFor } from "./trust.ts";

@@ -1,5 +1,5 @@
 import { codeOf } from "../../../api/errors.ts";
-import { type RetryOptions, retry } from "../../async/retry.ts";
+import { type RetryOptions, retry } from "../../async/index.ts";
 import { ApiError, cancelled } from "../api-error.ts";
 import { CUT_SHORT } from "./refusals.ts";
 

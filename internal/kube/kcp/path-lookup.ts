@@ -1,7 +1,7 @@
 import { z } from "zod";
 import { messageOf } from "../../../api/errors.ts";
 import { stringMapSchema } from "../../../api/kubernetes.ts";
-import { SERVER_BACKOFF } from "../../async/backoff.ts";
+import { SERVER_BACKOFF } from "../../async/index.ts";
 import { type Outcome, ReconcileQueue } from "../../runtime/reconcile-queue.ts";
 import { FailureLog, type Logger } from "../../runtime/telemetry.ts";
 import { ApiError } from "../api-error.ts";

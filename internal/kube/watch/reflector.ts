@@ -1,6 +1,4 @@
-import { backoffMs, jitter, SERVER_BACKOFF } from "../../async/backoff.ts";
-import { childController } from "../../async/signals.ts";
-import { MAX_TIMER_MS, pause } from "../../async/timers.ts";
+import { backoffMs, childController, jitter, MAX_TIMER_MS, pause, SERVER_BACKOFF } from "../../async/index.ts";
 import type { Health } from "../../runtime/source.ts";
 import type { Metric, Telemetry } from "../../runtime/telemetry.ts";
 import { ApiError } from "../api-error.ts";

@@ -11,7 +11,7 @@ import {
 } from "../../../api/commands.ts";
 import { CommandError, messageOf } from "../../../api/errors.ts";
 import type { ContractEvent } from "../../../api/resources.ts";
-import { retry } from "../../async/retry.ts";
+import { retry } from "../../async/index.ts";
 import type { Link } from "../connection/link.ts";
 import { statusFeed } from "../subscribe/status-feed.ts";
 

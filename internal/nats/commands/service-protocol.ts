@@ -10,18 +10,14 @@ export interface ServiceDescription {
   readonly endpoints: Readonly<Record<string, string>>;
 }
 
-interface Counters {
-  requests: number;
-  errors: number;
-  lastError: string;
-  nanoseconds: number;
-}
+/** An endpoint's statistics, under the names that the protocol gives them. Times are in nanoseconds. */
+const NO_STATS = { num_requests: 0, num_errors: 0, last_error: "", processing_time: 0, average_processing_time: 0 };
 
 export class ServiceProtocol {
   readonly #service: ServiceDescription;
   readonly #id = randomUUID();
   readonly #started = new Date().toISOString();
-  readonly #counters = new Map<string, Counters>();
+  readonly #stats = new Map<string, typeof NO_STATS>();
 
   constructor(service: ServiceDescription) {
     this.#service = service;
@@ -29,12 +25,13 @@ export class ServiceProtocol {
 
   /** Counts one answered request. */
   count(endpoint: string, elapsedMs: number, error?: string): void {
-    const counters = this.#countersOf(endpoint);
-    counters.requests++;
-    counters.nanoseconds += Math.round(elapsedMs * 1e6);
+    const stats = this.#stats.get(endpoint) ?? { ...NO_STATS };
+    this.#stats.set(endpoint, stats);
+    stats.processing_time += Math.round(elapsedMs * 1e6);
+    stats.average_processing_time = Math.round(stats.processing_time / ++stats.num_requests);
     if (error === undefined) return;
-    counters.errors++;
-    counters.lastError = error;
+    stats.num_errors++;
+    stats.last_error = error;
   }
 
   /** Each subject to listen on, with what to answer there. */
@@ -43,7 +40,10 @@ export class ServiceProtocol {
     const bodies = {
       PING: () => ({}),
       INFO: () => ({ description, endpoints: this.#endpoints(() => ({})) }),
-      STATS: () => ({ started: this.#started, endpoints: this.#endpoints((endpoint) => this.#stats(endpoint)) }),
+      STATS: () => ({
+        started: this.#started,
+        endpoints: this.#endpoints((name) => this.#stats.get(name) ?? NO_STATS),
+      }),
     };
     for (const [verb, body] of Object.entries(bodies)) {
       const identity = {
@@ -61,22 +61,5 @@ export class ServiceProtocol {
 
   #endpoints(details: (name: string) => object): object[] {
     return Object.entries(this.#service.endpoints).map(([name, subject]) => ({ name, subject, ...details(name) }));
-  }
-
-  #stats(endpoint: string): object {
-    const { requests, errors, lastError, nanoseconds } = this.#countersOf(endpoint);
-    return {
-      num_requests: requests,
-      num_errors: errors,
-      last_error: lastError,
-      processing_time: nanoseconds,
-      average_processing_time: Math.round(nanoseconds / Math.max(1, requests)),
-    };
-  }
-
-  #countersOf(endpoint: string): Counters {
-    const counters = this.#counters.get(endpoint) ?? { requests: 0, errors: 0, lastError: "", nanoseconds: 0 };
-    this.#counters.set(endpoint, counters);
-    return counters;
   }
 }

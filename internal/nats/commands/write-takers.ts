@@ -1,8 +1,7 @@
 // Every leader hears every write, so NATS cannot tell a writer that its own source has no leader. The other
 // leaders tell it.
 import { RequestError } from "@nats-io/transport-node";
-import { sharedRun } from "../../async/shared-run.ts";
-import { pause } from "../../async/timers.ts";
+import { pause, sharedRun } from "../../async/index.ts";
 import type { Link } from "../connection/link.ts";
 import { answerRequests } from "../connection/requests.ts";
 

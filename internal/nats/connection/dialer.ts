@@ -1,10 +1,7 @@
 import { lookup } from "node:dns/promises";
 import type { NatsConnection } from "@nats-io/transport-node";
 import { ConnectionError, messageOf, UsageError } from "../../../api/errors.ts";
-import type { BackoffPolicy } from "../../async/backoff.ts";
-import { retry } from "../../async/retry.ts";
-import { aborted, childController, onAbort } from "../../async/signals.ts";
-import { pause } from "../../async/timers.ts";
+import { aborted, type BackoffPolicy, childController, onAbort, pause, retry } from "../../async/index.ts";
 import { FailureLog, type Logger } from "../../runtime/telemetry.ts";
 import { type Login, readLogin, readTlsFiles } from "./credentials.ts";
 import { combinedError, dialError, RefusedError, TurnedAwayError } from "./errors.ts";

@@ -9,7 +9,7 @@ import { createInbox, type MsgHdrs, type NatsConnection, PermissionViolationErro
 import { z } from "zod";
 import { messageOf } from "../../../api/errors.ts";
 import { apiPrefixOf, type Subjects } from "../../../api/subjects.ts";
-import { settledWithin } from "../../async/timers.ts";
+import { settledWithin } from "../../async/index.ts";
 import type { Logger } from "../../runtime/telemetry.ts";
 import type { Dialer } from "./dialer.ts";
 import { causeOf } from "./errors.ts";

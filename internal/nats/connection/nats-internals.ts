@@ -15,7 +15,7 @@ import {
 import { VERSION } from "@nats-io/transport-node/lib/node_transport.js";
 import { z } from "zod";
 import { ClosedError } from "../../../api/errors.ts";
-import { jitter } from "../../async/backoff.ts";
+import { jitter } from "../../async/index.ts";
 import type { Login } from "./credentials.ts";
 import { natsAt, serverError } from "./errors.ts";
 import { advertisedServers, type NatsServer } from "./server-urls.ts";

@@ -1,8 +1,6 @@
 import { messageOf, UsageError } from "../../../api/errors.ts";
 import { claimsOverlap } from "../../../api/workspaces.ts";
-import { type BackoffPolicy, backoffMs, SERVER_BACKOFF } from "../../async/backoff.ts";
-import { pause } from "../../async/timers.ts";
-import { Wakeup } from "../../async/wakeup.ts";
+import { type BackoffPolicy, backoffMs, pause, SERVER_BACKOFF, Wakeup } from "../../async/index.ts";
 import type { ServedSource } from "../../runtime/served-source.ts";
 import { FailureLog, type Metric } from "../../runtime/telemetry.ts";
 import { DamageError, isJetStreamLimit } from "../connection/jetstream-errors.ts";

@@ -1,6 +1,6 @@
 import { UsageError } from "../../../api/errors.ts";
 import { isSameCluster } from "../../../api/workspaces.ts";
-import { retry } from "../../async/retry.ts";
+import { retry } from "../../async/index.ts";
 import type { Source } from "../../runtime/source.ts";
 
 /** Asks the source's cluster who it is, until it answers. `onFailure` is called after each attempt that fails. */

@@ -1,8 +1,5 @@
 import { ContractBusError } from "../../../api/errors.ts";
-import { every } from "../../async/every.ts";
-import { childController } from "../../async/signals.ts";
-import { settledWithin } from "../../async/timers.ts";
-import { Wakeup } from "../../async/wakeup.ts";
+import { childController, every, settledWithin, Wakeup } from "../../async/index.ts";
 import type { LeaseBucket, LeaseRecord, RecordCount } from "./lease-bucket.ts";
 
 /**

@@ -3,7 +3,7 @@ import { hostname } from "node:os";
 import type { Msg } from "@nats-io/transport-node";
 import { z } from "zod";
 import { readJson } from "../../../api/check.ts";
-import { every } from "../../async/every.ts";
+import { every } from "../../async/index.ts";
 import type { Link } from "../connection/link.ts";
 import { listen } from "../connection/requests.ts";
 import { LEASE_TIMING } from "./lease.ts";

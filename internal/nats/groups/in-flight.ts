@@ -1,5 +1,5 @@
 import { TerminalError } from "../../../api/errors.ts";
-import { backoffMs, RECORD_BACKOFF } from "../../async/backoff.ts";
+import { backoffMs, RECORD_BACKOFF } from "../../async/index.ts";
 import type { Entry } from "../../runtime/feed.ts";
 import type { Outcome } from "../../runtime/reconcile-queue.ts";
 import type { Delivery } from "../stream/delivery.ts";

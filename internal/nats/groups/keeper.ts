@@ -1,6 +1,5 @@
 import type { ConsumerInfo } from "@nats-io/jetstream";
-import { jitter } from "../../async/backoff.ts";
-import { every } from "../../async/every.ts";
+import { every, jitter } from "../../async/index.ts";
 import { FailureLog } from "../../runtime/telemetry.ts";
 import { isJetStreamError, unless } from "../connection/jetstream-errors.ts";
 import { type Link, natsProblem } from "../connection/link.ts";

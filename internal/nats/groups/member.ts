@@ -1,10 +1,15 @@
 import type { ConsumerInfo } from "@nats-io/jetstream";
 import { millis } from "@nats-io/transport-node";
-import { type BackoffPolicy, backoffMs, SERVER_BACKOFF } from "../../async/backoff.ts";
-import { every } from "../../async/every.ts";
-import { childController } from "../../async/signals.ts";
-import { MAX_TIMER_MS, pause } from "../../async/timers.ts";
-import { Wakeup } from "../../async/wakeup.ts";
+import {
+  type BackoffPolicy,
+  backoffMs,
+  childController,
+  every,
+  MAX_TIMER_MS,
+  pause,
+  SERVER_BACKOFF,
+  Wakeup,
+} from "../../async/index.ts";
 import { type Feed, type Selector, selectsWorkspace } from "../../runtime/feed.ts";
 import {
   DEFAULT_CONCURRENCY,

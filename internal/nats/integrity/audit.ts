@@ -1,11 +1,5 @@
 import { ContractBusError, UsageError } from "../../../api/errors.ts";
-import { jitter } from "../../async/backoff.ts";
-import { every } from "../../async/every.ts";
-import { RateLimit } from "../../async/rate-limit.ts";
-import { retry } from "../../async/retry.ts";
-import { sharedRun } from "../../async/shared-run.ts";
-import { childController } from "../../async/signals.ts";
-import { pause } from "../../async/timers.ts";
+import { childController, every, jitter, pause, RateLimit, retry, sharedRun } from "../../async/index.ts";
 import { FailureLog } from "../../runtime/telemetry.ts";
 import { DamageError } from "../connection/jetstream-errors.ts";
 import { type Link, natsProblem } from "../connection/link.ts";

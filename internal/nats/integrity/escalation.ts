@@ -1,4 +1,4 @@
-import { type BackoffPolicy, backoffMs } from "../../async/backoff.ts";
+import { type BackoffPolicy, backoffMs } from "../../async/index.ts";
 import { DamageError } from "../connection/jetstream-errors.ts";
 import type { Link } from "../connection/link.ts";
 import { findStream } from "../stream/stream.ts";

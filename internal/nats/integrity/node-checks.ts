@@ -1,8 +1,6 @@
 import type { StreamInfo } from "@nats-io/jetstream";
 import { millis } from "@nats-io/transport-node";
-import { sharedRun } from "../../async/shared-run.ts";
-import { childController } from "../../async/signals.ts";
-import { settledWithin } from "../../async/timers.ts";
+import { childController, settledWithin, sharedRun } from "../../async/index.ts";
 import type { Link } from "../connection/link.ts";
 import type { Delivery } from "../stream/delivery.ts";
 import { Tail, type TailOptions } from "../stream/tail.ts";

@@ -1,7 +1,5 @@
 import type { StreamInfo } from "@nats-io/jetstream";
-import { retry } from "../../async/retry.ts";
-import { sharedRun } from "../../async/shared-run.ts";
-import { pause } from "../../async/timers.ts";
+import { pause, retry, sharedRun } from "../../async/index.ts";
 import type { Metric, Telemetry } from "../../runtime/telemetry.ts";
 import { DamageError, isJetStreamError } from "../connection/jetstream-errors.ts";
 import type { Link } from "../connection/link.ts";

@@ -5,7 +5,6 @@ import { GONE_DIGEST, MESSAGE_HEADERS, MOVED_DIGEST, messageType, sourceUri } fr
 import { encodeToken } from "../../../api/subjects.ts";
 import { type Data, TOPIC_FORMATS, type TopicName } from "../../../api/topics.ts";
 import { dataJson, type StateRecord } from "../../runtime/records.ts";
-import { utf8 } from "./utf8.ts";
 import { byteLength, type OutgoingMessage } from "./writer.ts";
 
 const TRUNCATED_SUFFIX = ".truncated";
@@ -48,7 +47,7 @@ export class Encoder {
     this.#fixedHeaders =
       "Content-Type: application/cloudevents+json\r\n" +
       `${MESSAGE_HEADERS.source}: ${encodeToken(source)}\r\n${MESSAGE_HEADERS.cluster}: ${cluster}\r\n`;
-    const empty = this.message({ topic: "contracts", uid: "", gone: false, digest: "", data: utf8("") });
+    const empty = this.message({ topic: "contracts", uid: "", gone: false, digest: "", data: Buffer.from("") });
     this.#maxDataBytes = maxMessageBytes - empty.headers.length - byteLength(empty.body) - VARYING_BYTES;
   }
 
@@ -56,12 +55,12 @@ export class Encoder {
   changed(record: StateRecord): Content {
     const { topic, uid } = record;
     const json = dataJson(record);
-    const data = utf8(json);
+    const data = Buffer.from(json);
     const digest = hash("sha256", data, "base64url").slice(0, 22);
     if (data.length <= this.#maxDataBytes) return { topic, uid, gone: false, digest, data };
     const whole: Whole<Data> = JSON.parse(json);
     const cut = JSON.stringify({ ...whole, truncated: true, ...TOPIC_FORMATS[topic].truncate(whole) });
-    return { topic, uid, gone: false, digest: digest + TRUNCATED_SUFFIX, data: utf8(cut) };
+    return { topic, uid, gone: false, digest: digest + TRUNCATED_SUFFIX, data: Buffer.from(cut) };
   }
 
   gone(address: Address, uid: string, movedToCategory?: string): Content {
@@ -71,7 +70,7 @@ export class Encoder {
       uid,
       gone: true,
       digest,
-      data: utf8(JSON.stringify(goneData(address, uid, movedToCategory))),
+      data: Buffer.from(JSON.stringify(goneData(address, uid, movedToCategory))),
     };
   }
 
@@ -81,7 +80,7 @@ export class Encoder {
       `"time":"${this.#now()}",${this.#fixedAttributes},"digest":"${digest}","data":`;
     return {
       headers: `${this.#fixedHeaders}${MESSAGE_HEADERS.uid}: ${encodeToken(uid)}\r\n${MESSAGE_HEADERS.digest}: ${digest}\r\n`,
-      body: [utf8(opening), data, CLOSING],
+      body: [Buffer.from(opening), data, CLOSING],
     };
   }
 

@@ -1,8 +1,7 @@
 import { type Address, recordId, recordKey, splitRecordKey } from "../../../api/addresses.ts";
 import { ContractBusError } from "../../../api/errors.ts";
 import { isGoneDigest, MOVED_DIGEST } from "../../../api/messages.ts";
-import { SERVER_BACKOFF } from "../../async/backoff.ts";
-import type { Wakeup } from "../../async/wakeup.ts";
+import { SERVER_BACKOFF, type Wakeup } from "../../async/index.ts";
 import { type Outcome, ReconcileQueue } from "../../runtime/reconcile-queue.ts";
 import type { StateRecord } from "../../runtime/records.ts";
 import { FailureLog, type Telemetry } from "../../runtime/telemetry.ts";

@@ -1,8 +1,6 @@
 import type { LeaderReason } from "../../../api/status.ts";
 import type { TopicName } from "../../../api/topics.ts";
-import { aborted, childController, onAbort } from "../../async/signals.ts";
-import { settledWithin } from "../../async/timers.ts";
-import type { Wakeup } from "../../async/wakeup.ts";
+import { aborted, childController, onAbort, settledWithin, type Wakeup } from "../../async/index.ts";
 import type { ServedSource, TopicStates } from "../../runtime/served-source.ts";
 import { FailureLog } from "../../runtime/telemetry.ts";
 import { type Link, natsProblem, permissionViolation } from "../connection/link.ts";

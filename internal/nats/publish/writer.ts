@@ -3,13 +3,12 @@ import type { Msg } from "@nats-io/transport-node";
 import { z } from "zod";
 import { checker } from "../../../api/check.ts";
 import { ContractBusError, orUndefined } from "../../../api/errors.ts";
-import { every } from "../../async/every.ts";
+import { every } from "../../async/index.ts";
 import { apiErrorSchema, isJetStreamCode } from "../connection/jetstream-errors.ts";
 import { API_TIMEOUT_MS, type Link, permissionViolation } from "../connection/link.ts";
 import { sendRaw } from "../connection/nats-internals.ts";
 import { listen } from "../connection/requests.ts";
 import type { Sequences } from "../integrity/sequences.ts";
-import { utf8 } from "./utf8.ts";
 
 const CRLF = Buffer.from("\r\n");
 
@@ -73,12 +72,12 @@ export class Writer {
   #send(subject: string, reply: string, headers: string, body: OutgoingMessage["body"]): void {
     const { connection } = this.#link;
     const { info } = connection;
-    const head = utf8(`NATS/1.0\r\n${headers}\r\n`);
+    const head = Buffer.from(`NATS/1.0\r\n${headers}\r\n`);
     const size = head.length + byteLength(body);
     // The server would answer by dropping the connection.
     if (info && size > info.max_payload)
       throw new ContractBusError("a message is larger than this server's max_payload");
-    sendRaw(connection, utf8(`HPUB ${subject} ${reply} ${head.length} ${size}\r\n`), head, ...body, CRLF);
+    sendRaw(connection, Buffer.from(`HPUB ${subject} ${reply} ${head.length} ${size}\r\n`), head, ...body, CRLF);
   }
 
   #acknowledged(reply: Msg): void {

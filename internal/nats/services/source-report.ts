@@ -1,7 +1,7 @@
 import { isGoneDigest } from "../../../api/messages.ts";
 import type { SourceReport } from "../../../api/operations.ts";
 import { TOPIC_NAMES, type TopicName } from "../../../api/topics.ts";
-import { settledWithin } from "../../async/timers.ts";
+import { settledWithin } from "../../async/index.ts";
 import type { Audit } from "../integrity/audit.ts";
 import type { Term } from "../publish/term.ts";
 

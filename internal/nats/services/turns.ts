@@ -1,4 +1,4 @@
-import { settledWithin } from "../../async/timers.ts";
+import { settledWithin } from "../../async/index.ts";
 
 /** No workspace can take a whole batch, so a tenant with many subscribers leaves room for the others. */
 const BATCH = { turns: 8, turnsOfOneWorkspace: 4 };

@@ -1,6 +1,6 @@
 import { type Msg, nanos } from "@nats-io/transport-node";
 import { orUndefined } from "../../../api/errors.ts";
-import { MAX_TIMER_MS } from "../../async/timers.ts";
+import { MAX_TIMER_MS } from "../../async/index.ts";
 
 /** One delivery of one message. Only groups acknowledge it, and a lost acknowledgement only leads to a redelivery. */
 export class Delivery {

@@ -4,7 +4,7 @@
 import type { ConsumerInfo } from "@nats-io/jetstream";
 import { type Msg, millis, nanos } from "@nats-io/transport-node";
 import { ContractBusError } from "../../../api/errors.ts";
-import { childController } from "../../async/signals.ts";
+import { childController } from "../../async/index.ts";
 import { PullRefusedError } from "../connection/jetstream-errors.ts";
 import type { Link } from "../connection/link.ts";
 import { sizeOf } from "../connection/nats-internals.ts";

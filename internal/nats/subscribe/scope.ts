@@ -2,7 +2,7 @@
 // Nobody keeps such records up to date, so they are not passed on.
 import { MAX_SCOPE_QUESTION, scopeReplySchema } from "../../../api/status.ts";
 import { isWorkspaceName } from "../../../api/subjects.ts";
-import { sharedRun } from "../../async/shared-run.ts";
+import { sharedRun } from "../../async/index.ts";
 import type { Entry, Selector } from "../../runtime/feed.ts";
 import type { Link } from "../connection/link.ts";
 import { type LeaderStatus, STATUS_TIMEOUT_MS } from "./status-feed.ts";

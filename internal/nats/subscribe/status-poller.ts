@@ -1,9 +1,6 @@
 import { sourceOfUri } from "../../../api/messages.ts";
 import { Glob } from "../../../api/workspaces.ts";
-import { type BackoffPolicy, backoffMs, jitter } from "../../async/backoff.ts";
-import { every } from "../../async/every.ts";
-import { pause } from "../../async/timers.ts";
-import { Wakeup } from "../../async/wakeup.ts";
+import { type BackoffPolicy, backoffMs, every, jitter, pause, Wakeup } from "../../async/index.ts";
 import type { FeedSink, FeedStatus, Selector } from "../../runtime/feed.ts";
 import { FailureLog } from "../../runtime/telemetry.ts";
 import { causeOf, TurnedAwayError } from "../connection/errors.ts";

@@ -1,8 +1,7 @@
 import type { Command } from "commander";
 import { collectDefaultMetrics, Registry } from "prom-client";
 import { ContractBusError } from "../../../api/errors.ts";
-import { aborted } from "../../../internal/async/signals.ts";
-import { settledWithin } from "../../../internal/async/timers.ts";
+import { aborted, settledWithin } from "../../../internal/async/index.ts";
 import { type Probes, serveHttp } from "../../server/http.ts";
 import { busOptionsOf, mistypedVariables, readSettings } from "../../settings/read.ts";
 import { SETTINGS } from "../../settings/schema.ts";

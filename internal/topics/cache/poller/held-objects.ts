@@ -1,5 +1,5 @@
 import type { Resource } from "../../../../api/kubernetes.ts";
-import { deferred } from "../../../async/deferred.ts";
+import { deferred } from "../../../async/index.ts";
 import type { Health, ObjectChange, Source, Watch } from "../../../runtime/source.ts";
 
 /** Holds the objects of one kind, as a watch last showed them. They are complete only while `health` is ready. */

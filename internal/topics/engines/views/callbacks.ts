@@ -1,6 +1,6 @@
 import { isDeepStrictEqual } from "node:util";
 import { ClosedError, messageOf, TerminalError } from "../../../../api/errors.ts";
-import { deferred } from "../../../async/deferred.ts";
+import { deferred } from "../../../async/index.ts";
 import { ReconcileQueue } from "../../../runtime/reconcile-queue.ts";
 import type { Logger } from "../../../runtime/telemetry.ts";
 import { type HeldMaster, type HeldPod, MASTER_SLOT } from "./table.ts";

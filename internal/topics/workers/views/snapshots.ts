@@ -1,8 +1,7 @@
 import { isDeepStrictEqual } from "node:util";
 import type { Status } from "../../../../api/status.ts";
 import type { Glob } from "../../../../api/workspaces.ts";
-import { MAX_TIMER_MS, pause } from "../../../async/timers.ts";
-import { Wakeup } from "../../../async/wakeup.ts";
+import { MAX_TIMER_MS, pause, Wakeup } from "../../../async/index.ts";
 import { derive } from "../../../reader/derive.ts";
 import { frozen } from "../../../reader/frozen.ts";
 import { checkSnapshotOptions } from "../../../reader/options.ts";

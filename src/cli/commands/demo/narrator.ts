@@ -1,7 +1,6 @@
 import type { Status } from "../../../../api/status.ts";
 import type { Change, TopicName } from "../../../../api/topics.ts";
-import { pause } from "../../../../internal/async/timers.ts";
-import { Wakeup } from "../../../../internal/async/wakeup.ts";
+import { pause, Wakeup } from "../../../../internal/async/index.ts";
 import type { TopicReader } from "../../../../internal/reader/topic-reader.ts";
 import { headingsOf, rowOf } from "../../output/rows.ts";
 import { Columns, type Row } from "../../output/table.ts";
