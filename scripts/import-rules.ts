@@ -15,7 +15,7 @@ const SERVER = [...SETTINGS, ...CLIENT, ...PUBLISHING, "internal/nats/services",
 export const MAY_IMPORT: Readonly<Record<string, readonly string[]>> = {
   api: [],
   "internal/async": [],
-  "internal/input": ["api"],
+  "internal/input": ["api", "internal/async"],
   "internal/runtime": BASE,
   "internal/reader": BASE,
   "internal/kube": [...BASE, "@kubernetes"],

@@ -13,9 +13,14 @@ export function onAbort(signal: AbortSignal, listener: () => void, until: AbortS
     listener();
     return;
   }
-  const listeners = listenersOf.get(signal) ?? listenTo(signal);
-  listeners.add(listener);
-  until.addEventListener("abort", () => listeners.delete(listener));
+  addUntil(until, listenersOf.get(signal) ?? listenTo(signal), listener);
+}
+
+/** Keeps an item in a set until `signal` aborts. */
+export function addUntil<Item>(signal: AbortSignal | undefined, set: Set<Item>, item: Item): void {
+  if (signal?.aborted) return;
+  set.add(item);
+  signal?.addEventListener("abort", () => set.delete(item));
 }
 
 function listenTo(signal: AbortSignal): Set<() => void> {

@@ -93,11 +93,6 @@ export function either<A, B>(
   });
 }
 
-/** Writes a path as in `sources[1].alias`. */
-export function pathText(path: readonly PropertyKey[]): string {
-  return z.core.toDotPath(path);
-}
-
 export const logger = z.custom<never>((value) => typeof Object(value).child === "function", "must be a pino logger");
 
 /** Throws a UsageError that names the first option that is unknown, of the wrong type or out of range. */
@@ -108,5 +103,5 @@ export function checkOptions(rules: z.ZodRawShape, options: unknown): void {
 /** Throws a UsageError, which begins with `name`, if the value breaks the rule. */
 export function checkValue(name: string, rule: z.ZodType, value: unknown): void {
   const issue = mostTelling(rule.safeParse(value).error);
-  if (issue) throw new UsageError(`${pathText([name, ...issue.path])} ${issue.message}`);
+  if (issue) throw new UsageError(`${z.core.toDotPath([name, ...issue.path])} ${issue.message}`);
 }

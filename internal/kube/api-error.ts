@@ -1,12 +1,6 @@
 import { ContractBusError } from "../../api/errors.ts";
 
-interface Details {
-  readonly status?: number;
-  readonly reason?: string;
-  readonly retryAfterMs?: number;
-  readonly remedy?: string;
-  readonly cause?: unknown;
-}
+type Details = Partial<Pick<ApiError, "status" | "reason" | "retryAfterMs" | "remedy" | "cause">>;
 
 /** A request to an API server failed. */
 export class ApiError extends ContractBusError {

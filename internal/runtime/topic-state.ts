@@ -1,4 +1,5 @@
 import type { Data, TopicName } from "../../api/topics.ts";
+import { addUntil } from "../async/index.ts";
 import type { Input, Projection } from "./projection.ts";
 import type { StateRecord } from "./records.ts";
 import { type Health, type ObjectChange, type Source, type Watch, type WatchSink, worstHealth } from "./source.ts";
@@ -92,8 +93,7 @@ export class TopicState {
   }
 
   listen(listener: TopicListener, signal?: AbortSignal): void {
-    this.#listeners.add(listener);
-    signal?.addEventListener("abort", () => this.#listeners.delete(listener));
+    addUntil(signal, this.#listeners, listener);
   }
 
   /** Offers stored records to the joins as last good values. */

@@ -4,6 +4,7 @@ import type { ContractEvent } from "../../api/resources.ts";
 import { checkWorkspaceName } from "../../api/subjects.ts";
 import { TOPIC_NAMES } from "../../api/topics.ts";
 import { Glob } from "../../api/workspaces.ts";
+import { addUntil } from "../../internal/async/index.ts";
 import { checkNamesOptions } from "../../internal/reader/options.ts";
 import { type ListOptions, type Subscribe, type TopicReader, topicReader } from "../../internal/reader/topic-reader.ts";
 import type { Feed } from "../../internal/runtime/feed.ts";
@@ -65,8 +66,7 @@ export function busClient(backend: Backend): BusClient {
       options.group === undefined
         ? new QueuedSubscription(backend.feed, selector, observer, options, backend.log)
         : backend.joinGroup(options.group, selector, observer, options);
-    if (!subscription.signal.aborted) open.add(subscription);
-    subscription.signal.addEventListener("abort", () => open.delete(subscription));
+    addUntil(subscription.signal, open, subscription);
     return subscription;
   };
 

@@ -1,4 +1,5 @@
 import { Counter, Gauge, Histogram, Registry } from "prom-client";
+import { addUntil } from "../../internal/async/index.ts";
 import type { Labels, Meter, Metric, Sample } from "../../internal/runtime/telemetry.ts";
 
 const BUCKETS_SECONDS = [0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30];
@@ -49,8 +50,7 @@ export class PrometheusMeter implements Meter {
   collect(metric: Metric, type: "gauge" | "counter", read: () => Iterable<Sample>, signal?: AbortSignal): void {
     const collected = this.#collected.get(metric.name) ?? { metric, type, readers: new Set() };
     this.#collected.set(metric.name, collected);
-    collected.readers.add(read);
-    signal?.addEventListener("abort", () => collected.readers.delete(read));
+    addUntil(signal, collected.readers, read);
   }
 }
 

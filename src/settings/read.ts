@@ -1,7 +1,8 @@
 import { dirname } from "node:path";
+import { z } from "zod";
 import { UsageError } from "../../api/errors.ts";
 import { nearest } from "../../api/nearest.ts";
-import { type Options, type OptionsOf, pathText } from "../../internal/input/option-rules.ts";
+import type { Options, OptionsOf } from "../../internal/input/option-rules.ts";
 import { NATS_OPTIONS, type NatsOptions, TLS_OPTIONS } from "../../internal/nats/connection/options.ts";
 import { readSettingsFile } from "./file.ts";
 import { absolute } from "./kinds.ts";
@@ -94,7 +95,7 @@ function readFile(path: string): Flags {
   return check(SETTINGS, file.content, dirname(path), (at, unknownKey) => {
     const line = file.lineOf(unknownKey === undefined ? at : [...at, unknownKey]);
     const place = line === undefined ? path : `${path}, line ${line}`;
-    return `${place}: ${at.length > 0 ? pathText(at) : "the file"}`;
+    return `${place}: ${at.length > 0 ? z.core.toDotPath(at) : "the file"}`;
   });
 }
 

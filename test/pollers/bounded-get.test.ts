@@ -2,7 +2,7 @@ import { once } from "node:events";
 import { createServer, type RequestListener } from "node:http";
 import type { AddressInfo } from "node:net";
 import { describe, expect, it, onTestFinished } from "vitest";
-import { boundedGet } from "../../internal/topics/bounded-get.ts";
+import { boundedGet } from "../../internal/input/bounded-request.ts";
 
 const LIMITS = { timeoutMs: 20_000, maxBytes: 16 };
 

@@ -1,17 +1,13 @@
-import { once } from "node:events";
-import type { IncomingMessage } from "node:http";
-import https from "node:https";
 import { z } from "zod";
 import { readJson } from "../../../api/check.ts";
-import { codeOf, messageOf, UsageError } from "../../../api/errors.ts";
-import { childController } from "../../async/index.ts";
+import { codeOf, UsageError } from "../../../api/errors.ts";
+import { type BoundedOptions, boundedRequest, type HttpError } from "../../input/bounded-request.ts";
 import { printable } from "../failures.ts";
 import { Pools } from "../http/pools.ts";
-import { readPem, type Tls, tlsFor } from "./trust.ts";
+import { readPem, tlsFor } from "./trust.ts";
 
-/** The limit for both requests of a refresh together. */
-const TIMEOUT_MS = 10_000;
-const MAX_REPLY_LENGTH = 1024 * 1024;
+const LIMITS = { timeoutMs: 10_000, maxBytes: 1024 * 1024 };
+const FORM_HEADERS = { accept: "application/json", "content-type": "application/x-www-form-urlencoded" };
 
 /** The `config` of a kubeconfig's oidc auth-provider. */
 export interface OidcConfig {
@@ -61,26 +57,28 @@ export async function refreshAtIssuer(config: OidcConfig, signal: AbortSignal): 
   const tls = tlsFor({}, { ca: readPem(field, config[`${field}-data`], config[field]) });
   // As in kubectl, the environment's proxy applies to the issuer, and the cluster's proxy-url does not.
   const pools = new Pools(undefined);
-  const deadline = childController(signal);
-  const timer = setTimeout(() => deadline.abort(), TIMEOUT_MS);
-  deadline.signal.addEventListener("abort", () => pools.close());
-  const ask = (url: string, post?: Post) =>
-    send(new URL(url), { tls, pools, signal: deadline.signal }, post).catch((error: unknown) => {
-      if (deadline.signal.aborted) throw failure(`did not answer within ${TIMEOUT_MS / 1000} s`);
-      const why = printable(codeOf(error) || messageOf(error));
-      throw failure(`cannot be reached (${why}). Check idp-issuer-url and ${field}`);
-    });
+  // No redirect is followed, so the secrets reach only the endpoint that the issuer names.
+  const ask = (url: string, post?: Partial<BoundedOptions>) =>
+    boundedRequest(url, { ...tls, ...LIMITS, ...post, signal, agent: pools.agentFor(new URL(url).origin) }).catch(
+      (error: HttpError) => {
+        if (error.failure === "timeout") throw failure(`did not answer within ${LIMITS.timeoutMs / 1000} s`);
+        const why =
+          error.failure === "too-large" ? "its reply is too large" : printable(codeOf(error.cause) || error.message);
+        throw failure(`cannot be reached (${why}). Check idp-issuer-url and ${field}`);
+      },
+    );
   try {
-    const found = await ask(`${issuer.replace(/\/$/, "")}/.well-known/openid-configuration`);
-    const discovery = readJson(discoverySchema, found.text);
-    if (!discovery) throw failure(`answered ${found.status}, and named no https token endpoint. Check idp-issuer-url`);
+    const [found, page] = await ask(`${issuer.replace(/\/$/, "")}/.well-known/openid-configuration`);
+    const discovery = readJson(discoverySchema, page);
+    if (!discovery) throw failure(`answered ${found}, and named no https token endpoint. Check idp-issuer-url`);
 
     const form = new URLSearchParams({ grant_type: "refresh_token", refresh_token: config["refresh-token"] });
     const takesBasic = discovery.token_endpoint_auth_methods_supported?.includes("client_secret_basic") ?? true;
     const auth = secret && takesBasic ? [id, secret].map(encodeURIComponent).join(":") : undefined;
     if (!auth) form.set("client_id", id);
     if (!auth && secret) form.set("client_secret", secret);
-    const { status, text } = await ask(discovery.token_endpoint, { form, auth });
+    const post = { method: "POST", headers: FORM_HEADERS, auth, body: form.toString() };
+    const [status, text] = await ask(discovery.token_endpoint, post);
     const grant = readJson(grantSchema, text);
     if (grant) return grant;
     const refusal = readJson(refusalSchema, text)?.error;
@@ -90,32 +88,6 @@ export async function refreshAtIssuer(config: OidcConfig, signal: AbortSignal): 
       `answered ${refusal}. ${/client/.test(refusal) ? "Check client-id and client-secret" : "Log in again"}`,
     );
   } finally {
-    clearTimeout(timer);
-    deadline.abort();
+    pools.close();
   }
-}
-
-interface Post {
-  readonly form: URLSearchParams;
-  readonly auth: string | undefined;
-}
-
-/** Follows no redirect, so the secrets reach only the endpoint that the issuer names. */
-async function send(url: URL, { tls, pools, signal }: { tls: Tls; pools: Pools; signal: AbortSignal }, post?: Post) {
-  const request = https.request(url, {
-    ...tls,
-    signal,
-    agent: pools.agentFor(url.origin),
-    method: post ? "POST" : "GET",
-    auth: post?.auth,
-    headers: { accept: "application/json", ...(post && { "content-type": "application/x-www-form-urlencoded" }) },
-  });
-  request.on("error", () => {}).end(post?.form.toString());
-  const [response] = (await once(request, "response")) as [IncomingMessage];
-  let text = "";
-  for await (const part of response.setEncoding("utf8")) {
-    text += part;
-    if (text.length > MAX_REPLY_LENGTH) throw new Error("its reply is too large");
-  }
-  return { status: response.statusCode, text };
 }

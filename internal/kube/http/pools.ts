@@ -1,8 +1,8 @@
-import { setMaxListeners } from "node:events";
 import http from "node:http";
 import https from "node:https";
 import type { Duplex } from "node:stream";
 import tls from "node:tls";
+import { childController } from "../../async/index.ts";
 import { proxyTrust, type Tls } from "../auth/trust.ts";
 import { proxyFor, tunnel } from "./proxies.ts";
 
@@ -13,11 +13,10 @@ const POOL = { keepAlive: true, keepAliveMsecs: 15_000, timeout: 20_000, maxFree
 export class Pools {
   readonly #proxyUrl: string | undefined;
   readonly #agents = new Map<string, http.Agent>();
-  readonly #closed = new AbortController();
+  readonly #closed = childController();
 
   constructor(proxyUrl: string | undefined) {
     this.#proxyUrl = proxyUrl;
-    setMaxListeners(0, this.#closed.signal);
   }
 
   agentFor(origin: string): http.Agent {

@@ -1,9 +1,9 @@
-import { setMaxListeners } from "node:events";
 import http, { type IncomingMessage } from "node:http";
 import https from "node:https";
 import { pipeline, type Readable } from "node:stream";
 import { createGunzip } from "node:zlib";
 import { codeOf, messageOf } from "../../../api/errors.ts";
+import { childController } from "../../async/index.ts";
 import { ApiError, cancelled } from "../api-error.ts";
 import type { Credential, Credentials } from "../auth/credentials.ts";
 import { connectionFailure } from "../failures.ts";
@@ -34,12 +34,11 @@ export class Transport {
   readonly credentials: Credentials;
   readonly #pools: Pools;
   readonly #requests = new Set<http.ClientRequest>();
-  readonly #closed = new AbortController();
+  readonly #closed = childController();
 
   constructor(credentials: Credentials) {
     this.credentials = credentials;
     this.#pools = new Pools(credentials.target.cluster["proxy-url"]);
-    setMaxListeners(0, this.closed);
   }
 
   get closed(): AbortSignal {

@@ -1,4 +1,5 @@
 import { claimCovers } from "../../../api/workspaces.ts";
+import { addUntil, childController, Wakeup } from "../../async/index.ts";
 import { MultiMap } from "../../runtime/multi-map.ts";
 import { type Health, type Takeover, worstHealth } from "../../runtime/source.ts";
 import { FailureLog, type Metric } from "../../runtime/telemetry.ts";
@@ -33,7 +34,7 @@ export interface Reassignment {
 
 export interface DirectoryListener {
   /** Shards or tenants have changed. */
-  changed?(reassignments: readonly Reassignment[]): void;
+  changed(reassignments: readonly Reassignment[]): void;
   /** Called after `changed` has been called on every listener. */
   healthChanged(): void;
 }
@@ -44,8 +45,9 @@ export class Directory {
   readonly #prefix: string;
   readonly #slice: EndpointSlice;
   readonly #lookup: PathLookup;
-  readonly #stopping = new AbortController();
+  readonly #stopping = childController();
   readonly #listeners = new Set<DirectoryListener>();
+  readonly #progress = new Wakeup();
   readonly #shards: ShardSet;
   readonly #failureLog: FailureLog;
   /** A name has several candidates if its workspace was recreated on one shard before the bus saw it leave another. */
@@ -129,10 +131,12 @@ export class Directory {
     this.#update([]);
   }
 
-  /** Returns a function that ends the listening. */
-  listen(listener: DirectoryListener): () => void {
-    this.#listeners.add(listener);
-    return () => this.#listeners.delete(listener);
+  listen(listener: DirectoryListener, signal: AbortSignal): void {
+    addUntil(signal, this.#listeners, listener);
+  }
+
+  until(isMet: () => boolean, atMostMs: number): Promise<void> {
+    return this.#progress.until(isMet, atMostMs, this.#stopping.signal);
   }
 
   relist(): void {
@@ -180,7 +184,7 @@ export class Directory {
     for (const { to, workspace } of reassignments) if (to) to.workspace = workspace;
     this.#isChanging = true;
     try {
-      for (const listener of this.#listeners) listener.changed?.(reassignments);
+      for (const listener of this.#listeners) listener.changed(reassignments);
     } finally {
       this.#isChanging = false;
     }
@@ -227,5 +231,6 @@ export class Directory {
     if (problem && problem.reason !== "starting") this.#failureLog.report(problem.detail);
     else if (this.health.ready) this.#failureLog.clear();
     for (const listener of this.#listeners) listener.healthChanged();
+    this.#progress.fire();
   }
 }

@@ -18,7 +18,7 @@ export class ExportWatch implements Watch {
   readonly #query: Query;
   readonly #sink: WatchSink;
   readonly #shards = new Map<Shard, ShardWatch>();
-  readonly #stopListening: () => void;
+  readonly #stopping = new AbortController();
 
   constructor(parts: SourceParts, directory: Directory, query: Query, sink: WatchSink) {
     this.#parts = parts;
@@ -26,10 +26,8 @@ export class ExportWatch implements Watch {
     this.#query = query;
     this.#sink = sink;
     this.#followShards();
-    this.#stopListening = directory.listen({
-      changed: (reassignments) => this.#reassign(reassignments),
-      healthChanged: () => sink.healthChanged(),
-    });
+    const changed = (reassignments: readonly Reassignment[]): void => this.#reassign(reassignments);
+    directory.listen({ changed, healthChanged: () => sink.healthChanged() }, this.#stopping.signal);
   }
 
   /** A known workspace depends on its own shard alone. An unknown workspace could be on any shard, so it needs all. */
@@ -55,7 +53,7 @@ export class ExportWatch implements Watch {
   }
 
   stop(): void {
-    this.#stopListening();
+    this.#stopping.abort();
     for (const watch of this.#shards.values()) watch.stop();
   }
 

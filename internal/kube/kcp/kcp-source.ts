@@ -2,7 +2,6 @@ import { UsageError } from "../../../api/errors.ts";
 import { isObjectName, type Resource } from "../../../api/kubernetes.ts";
 import { COMPUTE_CONTRACTS, CONTRACT_EVENTS } from "../../../api/resources.ts";
 import { type Claim, claimCovers } from "../../../api/workspaces.ts";
-import { deferred, settledWithin } from "../../async/index.ts";
 import type { Query, Takeover, Watch, WatchSink } from "../../runtime/source.ts";
 import { ApiError } from "../api-error.ts";
 import { notInstalled, unhealthy } from "../failures.ts";
@@ -138,13 +137,7 @@ export class KcpSource implements KubeSource {
 /** Undefined if no tenant has any of the names. Rejects if the tenant could be on a shard that has not answered. */
 async function findTenant(directory: Directory, names: readonly string[]): Promise<Tenant | undefined> {
   const find = (): Tenant | undefined => names.map((name) => directory.tenantOf(name)).find(Boolean);
-  const isDecided = (): boolean => find() !== undefined || !directory.isLoading;
-  if (!isDecided()) {
-    const decided = deferred<void>();
-    const stopListening = directory.listen({ healthChanged: () => isDecided() && decided.resolve() });
-    await settledWithin(DIRECTORY_WAIT_MS, decided.promise);
-    stopListening();
-  }
+  await directory.until(() => find() !== undefined || !directory.isLoading, DIRECTORY_WAIT_MS);
   const tenant = find();
   if (tenant) return tenant;
   const { health } = directory;

@@ -1,3 +1,4 @@
+import { addUntil } from "../../async/index.ts";
 import type { Metric, Sample, Telemetry } from "../../runtime/telemetry.ts";
 import { Reflector, type ReflectorOptions, type Timing } from "./reflector.ts";
 
@@ -27,8 +28,7 @@ export class Reflectors {
   /** The sink is not called before this returns. */
   start(options: ReflectorOptions): Reflector {
     const reflector = new Reflector(options, this.timing, this.#telemetry);
-    this.#running.add(reflector);
-    reflector.signal.addEventListener("abort", () => this.#running.delete(reflector));
+    addUntil(reflector.signal, this.#running, reflector);
     if (this.#closing.signal.aborted) reflector.stop();
     return reflector;
   }

@@ -13,7 +13,7 @@ import { CommandError, messageOf } from "../../../api/errors.ts";
 import type { ContractEvent } from "../../../api/resources.ts";
 import { retry } from "../../async/index.ts";
 import type { Link } from "../connection/link.ts";
-import { statusFeed } from "../subscribe/status-feed.ts";
+import { askLeaders } from "../subscribe/status-feed.ts";
 
 /** Longer than the bus's own deadline, so that its answer comes first. */
 const TIMEOUT_MS = COMMAND_LIMITS.deadlineMs + 2_000;
@@ -30,11 +30,9 @@ const checkReply = checker(commandReplySchema);
 export function remoteCommands(
   link: Link,
 ): (workspace: string, command: Command) => Promise<ContractEvent | undefined> {
-  const askLeader = statusFeed(link);
-
   /** A new leader answers for the status while it reads the stream, before it takes writes. */
   async function isTakingOver(workspace: string): Promise<boolean> {
-    const verdicts = await askLeader({ workspace, topic: "events" }).catch(() => undefined);
+    const verdicts = await askLeaders(link, { workspace, topic: "events" }).catch(() => undefined);
     return verdicts?.get(undefined)?.term !== undefined;
   }
 

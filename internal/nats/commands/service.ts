@@ -22,7 +22,7 @@ import type { Metric, Telemetry } from "../../runtime/telemetry.ts";
 import type { Link } from "../connection/link.ts";
 import { type Answer, answerAndDrain, answerRequests } from "../connection/requests.ts";
 import { LeaseBucket, type LeaseRecord } from "../election/lease-bucket.ts";
-import { type StatusFeed, statusFeed } from "../subscribe/status-feed.ts";
+import { askLeaders } from "../subscribe/status-feed.ts";
 import { ServiceProtocol } from "./service-protocol.ts";
 import { WriteTakers } from "./write-takers.ts";
 
@@ -68,7 +68,6 @@ class CommandService {
   readonly #rate = new RateLimit(COMMAND_LIMITS);
   readonly #logRate = new RateLimit({ burst: 1, perSecond: 1 / 60 });
   readonly #queues = new Map<string, PQueue>();
-  readonly #askLeaders: StatusFeed;
   readonly #takers: WriteTakers;
   readonly #readLeases: () => Promise<LeaseRecord[]>;
   #leases = { records: [] as readonly LeaseRecord[], readAt: Number.NEGATIVE_INFINITY };
@@ -78,7 +77,6 @@ class CommandService {
     const bucket = new LeaseBucket(link);
     this.#link = link;
     this.#settings = settings;
-    this.#askLeaders = statusFeed(link);
     this.#takers = new WriteTakers(link, settings.source.name, settings.signal);
     this.#readLeases = sharedRun(() => bucket.list());
     this.#protocol = new ServiceProtocol({
@@ -176,7 +174,7 @@ class CommandService {
   async #goesById(workspace: string): Promise<boolean> {
     const own = this.#settings.source.name;
     if (!this.#leases.records.some(({ source, claim }) => source !== own && claim.kind === "kcp")) return false;
-    const verdict = (await this.#askLeaders({ workspace, topic: "events" })).get(undefined);
+    const verdict = (await askLeaders(this.#link, { workspace, topic: "events" })).get(undefined);
     return verdict?.term !== undefined;
   }
 

@@ -9,7 +9,7 @@ import { createInbox, type MsgHdrs, type NatsConnection, PermissionViolationErro
 import { z } from "zod";
 import { messageOf } from "../../../api/errors.ts";
 import { apiPrefixOf, type Subjects } from "../../../api/subjects.ts";
-import { settledWithin } from "../../async/index.ts";
+import { addUntil, settledWithin } from "../../async/index.ts";
 import type { Logger } from "../../runtime/telemetry.ts";
 import type { Dialer } from "./dialer.ts";
 import { causeOf } from "./errors.ts";
@@ -96,16 +96,12 @@ export class Link {
 
   /** Calls `listener` at each loss and return of the connection, until `signal` aborts. */
   onConnectivity(listener: (connected: boolean) => void, signal: AbortSignal): void {
-    if (signal.aborted) return;
-    this.#listeners.add(listener);
-    signal.addEventListener("abort", () => this.#listeners.delete(listener));
+    addUntil(signal, this.#listeners, listener);
   }
 
   /** Calls `listener` with each error that answers no request, such as a denied publish, until `signal` aborts. */
   onRefusal(listener: (refusal: Error) => void, signal: AbortSignal): void {
-    if (signal.aborted) return;
-    this.#refusalListeners.add(listener);
-    signal.addEventListener("abort", () => this.#refusalListeners.delete(listener));
+    addUntil(signal, this.#refusalListeners, listener);
   }
 
   /** Sends what is still buffered, if it can, and closes. */

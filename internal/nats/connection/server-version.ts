@@ -20,7 +20,7 @@ export function checkServer(server: ServerInfo | undefined, replicas: number): v
   const { version, jetstream, cluster } = server;
   if (!jetstream && !cluster) throw new UsageError("this nats-server has JetStream off: start it with -js");
   for (const { from, fixedIn, replicatedOnly, fault } of UNSAFE) {
-    if ((replicatedOnly && replicas <= 1) || rank(version) < rank(from) || rank(version) >= rank(fixedIn)) continue;
+    if ((replicatedOnly && replicas <= 1) || isBefore(version, from) || !isBefore(version, fixedIn)) continue;
     const use = replicatedOnly ? ` with ${replicas} replicas` : "";
     throw new UsageError(`nats-server ${version} is not safe${use}, since ${fault}: upgrade to ${fixedIn} or later`);
   }
@@ -29,7 +29,6 @@ export function checkServer(server: ServerInfo | undefined, replicas: number): v
   }
 }
 
-function rank(version: string): number {
-  const [major = 0, minor = 0, patch = 0] = version.split(".").map((part) => Number.parseInt(part, 10));
-  return (major * 1_000 + minor) * 1_000 + patch;
+function isBefore(version: string, other: string): boolean {
+  return version.localeCompare(other, "en", { numeric: true }) < 0;
 }

@@ -23,7 +23,7 @@ import { DecodedMessage } from "../stream/decoder.ts";
 import type { Delivery } from "../stream/delivery.ts";
 import { pullBatch } from "../stream/pull.ts";
 import { Scope } from "../subscribe/scope.ts";
-import { type Staleness, statusFeed } from "../subscribe/status-feed.ts";
+import { askLeaders, type Staleness } from "../subscribe/status-feed.ts";
 import { allStale, feedStatus, type RemoteSubscription, StatusPoller } from "../subscribe/status-poller.ts";
 import { ACK_WAIT_MS, GroupConsumer } from "./consumer.ts";
 import { InFlight } from "./in-flight.ts";
@@ -45,8 +45,7 @@ export function joinGroup(
 ): OpenSubscription {
   const consumer = new GroupConsumer(link, group, selector, groupKey);
   const slots = options.concurrency ?? DEFAULT_CONCURRENCY;
-  const feed: Feed = (_, sink, signal) =>
-    new Member({ link, askLeaders: statusFeed(link), consumer, selector, slots, sink, signal }).start();
+  const feed: Feed = (_, sink, signal) => new Member({ link, consumer, selector, slots, sink, signal }).start();
   return new QueuedSubscription(feed, selector, observer, options, link.log.child({ group }));
 }
 
@@ -101,9 +100,9 @@ class Member {
   }
 
   async #poll(): Promise<boolean> {
-    const { askLeaders, consumer, selector, signal } = this.#membership;
+    const { link, consumer, selector, signal } = this.#membership;
     const poller = this.#poller;
-    poller.leaders = await askLeaders(selector);
+    poller.leaders = await askLeaders(link, selector);
     signal.throwIfAborted();
     const epochs = new Set([...poller.leaders.values()].flatMap((leader) => (leader.synced ? leader.epoch : [])));
     const epoch = epochs.size === 1 ? [...epochs][0] : undefined;

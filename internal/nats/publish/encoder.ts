@@ -65,13 +65,8 @@ export class Encoder {
 
   gone(address: Address, uid: string, movedToCategory?: string): Content {
     const digest = movedToCategory === undefined ? GONE_DIGEST : MOVED_DIGEST;
-    return {
-      topic: address.topic,
-      uid,
-      gone: true,
-      digest,
-      data: Buffer.from(JSON.stringify(goneData(address, uid, movedToCategory))),
-    };
+    const data = Buffer.from(JSON.stringify(goneData(address, uid, movedToCategory)));
+    return { topic: address.topic, uid, gone: true, digest, data };
   }
 
   message({ topic, uid, gone, digest, data }: Content): OutgoingMessage {

@@ -13,10 +13,7 @@ const OVERWRITES: Metric = {
 const TRUNCATED: Metric = { name: "contractbus_truncated_records_total", help: "Records too large to go out whole." };
 const LATENCY: Metric = { name: "contractbus_publish_latency_seconds", help: "From a change to its acknowledgement." };
 const DEPTH: Metric = { name: "contractbus_queue_depth", help: "Records waiting to be published." };
-const AGE: Metric = {
-  name: "contractbus_queue_age_seconds",
-  help: "How long the oldest of them has waited.",
-};
+const AGE: Metric = { name: "contractbus_queue_age_seconds", help: "How long the oldest of them has waited." };
 
 export class PublisherMetrics {
   readonly truncated: () => void;

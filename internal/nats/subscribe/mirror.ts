@@ -6,15 +6,14 @@ import type { Delivery } from "../stream/delivery.ts";
 import { Tail } from "../stream/tail.ts";
 import { Fence } from "./fence.ts";
 import { Scope, ScopeFilter } from "./scope.ts";
-import { type LeaderStatuses, statusFeed } from "./status-feed.ts";
+import { askLeaders, type LeaderStatuses } from "./status-feed.ts";
 import { anySynced, feedStatus, filterOf, type RemoteSubscription, StatusPoller } from "./status-poller.ts";
 
 const RECOVERING: readonly StaleReason[] = ["unanswered", "starting", "repairing"];
 
 /** Feeds subscriptions from the stream. */
 export function remoteFeed(link: Link): Feed {
-  const askLeaders = statusFeed(link);
-  return (selector, sink, signal) => new Mirror({ link, askLeaders, selector, sink, signal }).start();
+  return (selector, sink, signal) => new Mirror({ link, selector, sink, signal }).start();
 }
 
 /** One consumer, which replays the stream and then follows it. */
@@ -116,10 +115,10 @@ class Mirror {
 
   /** With `wantsLast`, leaders also say how far the consumer must get, which costs them a request on a cluster. */
   async #ask(wantsLast: boolean): Promise<LeaderStatuses> {
-    const { askLeaders, selector } = this.#subscription;
+    const { link, selector } = this.#subscription;
     for (const { fence } of this.#sources.values()) fence.asking();
     const question = { filter: this.#filter, node: this.#replay?.tail.node, wantsTurn: !this.#replay };
-    const leaders = await askLeaders(selector, wantsLast ? question : undefined);
+    const leaders = await askLeaders(link, selector, wantsLast ? question : undefined);
     this.#poller.leaders = leaders;
     const isNewEpoch = [...leaders.values()].some((leader) => leader.synced && leader.epoch !== this.#replay?.epoch);
     if (isNewEpoch) this.#replay?.tail.close();

@@ -32,26 +32,25 @@ interface Question {
 /** By source. A subscription to one workspace, or to a glob that reaches no source, has one status under `undefined`. */
 export type LeaderStatuses = ReadonlyMap<string | undefined, LeaderStatus>;
 
-/** Asks every leader that the selector reaches, once. A silent leader is `unanswered`. Rejects if NATS refuses a request. */
-export type StatusFeed = (selector: Selector, question?: Question) => Promise<LeaderStatuses>;
-
 const UNANSWERED: LeaderStatus = { synced: false, reason: "unanswered" };
 
-export function statusFeed(link: Link): StatusFeed {
+/** Asks every leader that the selector reaches, once. A silent leader is `unanswered`. Rejects if NATS refuses a request. */
+export async function askLeaders(
+  link: Link,
+  { workspace, topic }: Selector,
+  extra?: Question,
+): Promise<LeaderStatuses> {
   const { subjects } = link;
-  const bucket = new LeaseBucket(link);
-  return async ({ workspace, topic }, extra) => {
-    const question = extra && headersOf(extra);
-    if (!link.connected) throw new Error("the connection to NATS was lost");
-    if (!(workspace instanceof Glob))
-      return new Map([[undefined, await ask(link, subjects.status(workspace, topic), question)]]);
-    const sources = (await bucket.list()).filter(({ claim }) => workspace.reaches(claim));
-    if (sources.length === 0) return new Map([[undefined, UNANSWERED]]);
-    const asked = sources.map(
-      async ({ source }) => [source, await ask(link, subjects.sourceStatus(source, topic), question)] as const,
-    );
-    return new Map(await Promise.all(asked));
-  };
+  const question = extra && headersOf(extra);
+  if (!link.connected) throw new Error("the connection to NATS was lost");
+  if (!(workspace instanceof Glob))
+    return new Map([[undefined, await ask(link, subjects.status(workspace, topic), question)]]);
+  const sources = (await new LeaseBucket(link).list()).filter(({ claim }) => workspace.reaches(claim));
+  if (sources.length === 0) return new Map([[undefined, UNANSWERED]]);
+  const asked = sources.map(
+    async ({ source }) => [source, await ask(link, subjects.sourceStatus(source, topic), question)] as const,
+  );
+  return new Map(await Promise.all(asked));
 }
 
 function headersOf({ filter, node, wantsTurn }: Question): MsgHdrs {

@@ -6,7 +6,7 @@ import { FailureLog } from "../../runtime/telemetry.ts";
 import { causeOf, TurnedAwayError } from "../connection/errors.ts";
 import { isJetStreamError, jetStreamRefusal } from "../connection/jetstream-errors.ts";
 import { type Link, natsProblem, permissionViolation } from "../connection/link.ts";
-import type { LeaderStatuses, Staleness, StatusFeed } from "./status-feed.ts";
+import type { LeaderStatuses, Staleness } from "./status-feed.ts";
 
 /** A subscriber polls at the longest interval while it is synced. Otherwise it backs off towards that interval. */
 const POLLING: BackoffPolicy = { initialMs: 50, maxMs: 2_000 };
@@ -19,7 +19,6 @@ const OTHER_DOMAIN: Staleness = {
 /** One subscription over NATS, whether plain or in a group. */
 export interface RemoteSubscription {
   readonly link: Link;
-  readonly askLeaders: StatusFeed;
   readonly selector: Selector;
   readonly sink: FeedSink;
   readonly signal: AbortSignal;

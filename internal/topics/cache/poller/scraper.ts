@@ -1,7 +1,7 @@
 import { readFile } from "node:fs/promises";
 import { codeOf, messageOf } from "../../../../api/errors.ts";
+import { boundedGet, HTTP_FAILURES, HttpError } from "../../../input/bounded-request.ts";
 import { FailureLog, type Metric, type Telemetry } from "../../../runtime/telemetry.ts";
-import { boundedGet, GET_FAILURES, GetError } from "../../bounded-get.ts";
 import { parseSnapshot, type Snapshot } from "../status/snapshot.ts";
 
 /** inference-cache mounts the token for its own server here. It is not the pod's token for the API server. */
@@ -16,7 +16,7 @@ const FAILING: Metric = {
   help: "1 for the cause of the latest scrape's failure; all 0 after a good scrape.",
 };
 
-const CAUSES = [...GET_FAILURES, "refused", "malformed"] as const;
+const CAUSES = [...HTTP_FAILURES, "refused", "malformed"] as const;
 type Cause = (typeof CAUSES)[number];
 
 const REFUSALS = new Map([
@@ -83,7 +83,7 @@ export class Scraper {
   }
 
   #diagnose(error: unknown): [Cause, detail: string] {
-    if (!(error instanceof GetError)) return ["malformed", messageOf(error)];
+    if (!(error instanceof HttpError)) return ["malformed", messageOf(error)];
     const refusal = REFUSALS.get(error.status ?? 0);
     if (refusal === undefined) return [error.failure, error.message];
     return ["refused", `${error.message}: ${this.#tokenFailures.cause ?? refusal}`];

@@ -1,5 +1,5 @@
 import { isIPv6 } from "node:net";
-import { boundedGet, GetError } from "../../bounded-get.ts";
+import { boundedGet, HttpError } from "../../../input/bounded-request.ts";
 import type { MasterPod } from "../engine-pods.ts";
 import { readSegmentDetails, readSegmentNames, type Segment } from "../segments.ts";
 
@@ -13,12 +13,12 @@ export function originOf({ engine: { podIP, httpPort } }: MasterPod): string {
   return `http://${isIPv6(podIP) ? `[${podIP}]` : podIP}:${httpPort}`;
 }
 
-/** Rejects with a GetError, as for a standby's 503, or with a TypeError if the reply is no whole list of segments. */
+/** Rejects with a HttpError, as for a standby's 503, or with a TypeError if the reply is no whole list of segments. */
 export async function listSegments(master: MasterPod, signal: AbortSignal): Promise<Segment[]> {
   const get = (path: string, maxBytes: number): Promise<string> =>
     boundedGet(originOf(master) + path, { timeoutMs: TIMEOUT_MS, maxBytes, signal });
   const details = await get("/get_segments_detail", MAX_DETAILS_BYTES).catch((error: unknown) => {
-    if (error instanceof GetError && error.status === 404) return undefined;
+    if (error instanceof HttpError && error.status === 404) return undefined;
     throw error;
   });
   if (details !== undefined) return readSegmentDetails(details);

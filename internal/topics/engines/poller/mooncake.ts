@@ -1,5 +1,7 @@
 import { isDeepStrictEqual } from "node:util";
 import { messageOf, orUndefined } from "../../../../api/errors.ts";
+import { HTTP_FAILURES, HttpError } from "../../../input/bounded-request.ts";
+import { unhealthy } from "../../../kube/failures.ts";
 import type { Projection } from "../../../runtime/projection.ts";
 import { type Outcome, ReconcileQueue } from "../../../runtime/reconcile-queue.ts";
 import {
@@ -11,7 +13,6 @@ import {
   worstHealth,
 } from "../../../runtime/source.ts";
 import { FailureLog, type Metric, type Telemetry } from "../../../runtime/telemetry.ts";
-import { GET_FAILURES, GetError } from "../../bounded-get.ts";
 import { DISCOVERY_DEFAULTS, type DiscoveryOptions, sharedPods } from "../../discovery-options.ts";
 import {
   byPodName,
@@ -37,11 +38,7 @@ const MIN_GAP_MS = 500;
 /** A workspace whose master hangs occupies one of these slots until the request times out. */
 const CONCURRENT_POLLS = 64;
 
-const FIRST_POLL: Health = {
-  ready: false,
-  reason: "starting",
-  detail: "waiting for the Mooncake master's first reply",
-};
+const FIRST_POLL = unhealthy("starting", "waiting for the Mooncake master's first reply");
 
 /** The engines topic, whose second input is a poller of the real Mooncake masters. */
 export function enginesTopic(options: DiscoveryOptions, telemetry: Telemetry): Projection {
@@ -93,7 +90,7 @@ class MooncakePoller implements Watch {
     this.#intervalMs = options.enginesIntervalMs ?? DISCOVERY_DEFAULTS.enginesIntervalMs;
     this.#telemetry = telemetry;
     // Each series starts at zero, so that a rate shows its first increase.
-    for (const outcome of ["ok", "malformed", ...GET_FAILURES]) telemetry.counter(POLLS, { outcome });
+    for (const outcome of ["ok", "malformed", ...HTTP_FAILURES]) telemetry.counter(POLLS, { outcome });
     this.#pods = source.watch(sharedPods(options), {
       changed: (batch) => this.#podsChanged(batch),
       healthChanged: () => this.#podsHealthChanged(),
@@ -211,7 +208,7 @@ class MooncakePoller implements Watch {
       return { masters: answered.map(({ master }) => master), segments: answered[0].segments };
     }
     const first = results[0]?.error;
-    this.#telemetry.counter(POLLS, { outcome: first instanceof GetError ? first.failure : "malformed" })();
+    this.#telemetry.counter(POLLS, { outcome: first instanceof HttpError ? first.failure : "malformed" })();
     failureLog.report(results.map(({ master, error }) => `${originOf(master)}: ${messageOf(error)}`).join("; "));
     return undefined;
   }
@@ -249,10 +246,8 @@ class MooncakePoller implements Watch {
 function noteActiveMaster(engines: WorkspaceEngines, master: MasterPod | undefined, now: number): number {
   if (!master) engines.activeMaster = null;
   else if (engines.activeMaster?.uid !== master.uid) {
-    engines.activeMaster = {
-      uid: master.uid,
-      since: engines.activeMaster === undefined ? Number.NEGATIVE_INFINITY : now,
-    };
+    const since = engines.activeMaster === undefined ? Number.NEGATIVE_INFINITY : now;
+    engines.activeMaster = { uid: master.uid, since };
   }
   return engines.activeMaster ? Math.max(engines.activeMaster.since + REMOUNT_MS - now, 0) : 0;
 }
