@@ -45,7 +45,7 @@ export async function boundedRequest(
   try {
     const { request } = new URL(url).protocol === "https:" ? https : http;
     const sent = request(url, { agent: false, ...others, signal: exchange.signal }).on("error", () => {});
-    const [reply] = (await once(sent.end(body), "response")) as [IncomingMessage];
+    const [reply] = (await once(sent.end(body), "response", { signal: exchange.signal })) as [IncomingMessage];
     const { statusCode = 0 } = reply;
     checkStatus?.(statusCode);
     const text = await readBody(reply, maxBytes);

@@ -8,9 +8,11 @@ export const NOT_UNICODE = "a key or value is not UTF-8 or UTF-16 text";
 
 /**
  * Decodes UTF-8, or UTF-16 of either byte order, with or without a byte order mark. Bytes of any other encoding
- * become U+FFFD, since their code page would be a guess. The library also unpacks gzip.
+ * become U+FFFD, since their code page would be a guess.
  */
 export function decodeText(content: Buffer): string {
+  // The library would unpack gzip, to any size.
+  if (content[0] === 0x1f) return REPLACEMENT_CHARACTER;
   return createTextFileResource({ url: new URL("file:///"), content: new Uint8Array(content) }).getText();
 }
 

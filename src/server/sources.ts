@@ -63,7 +63,7 @@ function openSource({ kcpExport, alias, namespaces }: Plan, parts: SourceParts):
 
 function plansOf(options: BusOptions): Plan[] {
   const { kubeconfig, contexts = [], allContexts, clusterName, kcpExport, namespaces = [], sources = [] } = options;
-  // Sources that name the same kubeconfig share it, and so share its OIDC sessions.
+  // Sources that name the same kubeconfig share it, since it may be a pipe that can be read only once.
   const found = new Map<SourceOptions["kubeconfig"], Kubeconfig | undefined>();
   const find = (given: SourceOptions["kubeconfig"]) =>
     found.get(given) ?? found.set(given, findKubeconfig(given)).get(given);

@@ -6,8 +6,6 @@ import { decodeText, findUndecoded, lineAt, NOT_UNICODE } from "../../internal/i
 import { checkTokens, excessIn, FILE_LIMITS, type Refuse } from "./file-limits.ts";
 import { withoutJsonComments } from "./json-comments.ts";
 
-const GZIP_MAGIC = Buffer.of(0x1f, 0x8b);
-
 const READ_PROBLEMS: Readonly<Record<string, string>> = {
   ENOENT: "there is no such file",
   ENOTDIR: "there is no such file",
@@ -121,9 +119,7 @@ function readBytes(path: string): Buffer {
   let problem = "it is larger than 1 MiB";
   try {
     const bytes = readAtMost(FILE_LIMITS.bytes + 1, path);
-    // `decodeText` would unpack a gzip file, to any size.
-    if (bytes.subarray(0, 2).equals(GZIP_MAGIC)) problem = "it is compressed";
-    else if (bytes.length <= FILE_LIMITS.bytes) return bytes;
+    if (bytes.length <= FILE_LIMITS.bytes) return bytes;
   } catch (error) {
     const code = codeOf(error);
     problem = READ_PROBLEMS[code] ?? code;

@@ -1,4 +1,5 @@
 import { expect, test } from "vitest";
+import { childController } from "../../internal/async/index.ts";
 import { Telemetry } from "../../internal/runtime/telemetry.ts";
 import { CachePoller } from "../../internal/topics/cache/poller/poller.ts";
 import { parseSnapshot } from "../../internal/topics/cache/status/snapshot.ts";
@@ -30,7 +31,7 @@ async function patchedAmong(objects, snapshot) {
   };
   const server = await snapshotServer();
   server.serve(snapshot);
-  const term = new AbortController();
+  const term = childController();
   cleanUp(() => term.abort());
   const leadership = { source, telemetry: new Telemetry(), signal: term.signal, isLeading: () => true };
   await new CachePoller({

@@ -1,3 +1,4 @@
+import { childController } from "../../internal/async/index.ts";
 import { Telemetry } from "../../internal/runtime/telemetry.ts";
 import { CachePoller } from "../../internal/topics/cache/poller/poller.ts";
 import { openSources } from "../../src/server/sources.ts";
@@ -31,7 +32,7 @@ export async function pollerOn(options) {
   const server = await snapshotServer();
   const meter = memoryMeter();
   const problems = {};
-  const term = new AbortController();
+  const term = childController();
   cleanUp(() => term.abort());
   const tokenFile = await tempFile("token", "good");
   const poller = new CachePoller({

@@ -179,7 +179,9 @@ describe("a settings file", () => {
   });
 
   it("is not unpacked", () => {
-    expect(refusal(() => fromFile(gzipSync(yaml)))).toContain("bus.yaml: it is compressed");
+    expect(refusal(() => fromFile(gzipSync(yaml)))).toContain(
+      "bus.yaml, line 1: a key or value is not UTF-8 or UTF-16 text",
+    );
   });
 
   it("keeps its line numbers after a comment of several lines", () => {

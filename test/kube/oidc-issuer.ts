@@ -4,7 +4,7 @@ import type { IncomingMessage, ServerResponse } from "node:http";
 import { createServer } from "node:https";
 import type { AddressInfo } from "node:net";
 import { text } from "node:stream/consumers";
-import { closedAfter } from "../support/index.ts";
+import { closedAfter, freePort } from "../support/index.ts";
 import { selfSigned } from "./certificates.ts";
 
 const base64url = (value: object) => Buffer.from(JSON.stringify(value)).toString("base64url");
@@ -26,7 +26,8 @@ export class OidcIssuer {
 
   static async start(): Promise<OidcIssuer> {
     const issuer = closedAfter(new OidcIssuer());
-    await once(issuer.#server.listen(0, "127.0.0.1"), "listening");
+    // The bus remembers a login by its issuer, so no two issuers may have the same port.
+    await once(issuer.#server.listen(await freePort(), "127.0.0.1"), "listening");
     return issuer;
   }
 

@@ -1,4 +1,4 @@
-import { readFile, writeFile } from "node:fs/promises";
+import { chmod, lstat, readFile, rm, stat, symlink, writeFile } from "node:fs/promises";
 import { KubeConfig } from "@kubernetes/client-node";
 import { describe, expect, test } from "vitest";
 import { parse, stringify } from "yaml";
@@ -76,6 +76,26 @@ describe.concurrent("an OIDC user", () => {
     expect(logs.text()).not.toContain("secret-");
   });
 
+  test("is refreshed once though two files hold the login, and both get the new tokens", async () => {
+    const { issuer, server } = await start();
+    const text = server.kubeconfigText(issuer.user());
+    const files = [await tempFile("one", text), await tempFile("other", text)];
+    const { sources } = open({ sources: files.map((kubeconfig, index) => ({ kubeconfig, alias: `c${index}` })) });
+    await Promise.all(sources.map((source) => follow(source).becomes("ready")));
+    expect(issuer.grants).toHaveLength(1);
+    for (const file of files) expect(await readFile(file, "utf8")).toContain("secret-refresh-1");
+  });
+
+  test("has the new tokens saved once a lock on the file has gone", async () => {
+    const { issuer, server } = await start();
+    const kubeconfig = await server.kubeconfig(issuer.user());
+    await writeFile(`${kubeconfig}.lock`, "");
+    await follow(open({ kubeconfig, watchTimeoutMs: 1000 }).source).becomes("ready");
+    await rm(`${kubeconfig}.lock`);
+    await eventually(async () => (await readFile(kubeconfig, "utf8")).includes("secret-refresh-1"));
+    expect(issuer.grants).toHaveLength(1);
+  });
+
   test.each([
     ["has no secret", { "client-secret": undefined }, undefined, {}],
     ["must post its secret", {}, ["client_secret_post"], { client_secret: "secret-of:client" }],
@@ -143,10 +163,24 @@ describe.concurrent("an OIDC user", () => {
 test.each([
   '{"config": {"id-token": "old", "refresh-token": "spent", "other": 1}}',
   "config:\r\n  id-token:\r\n  refresh-token: 'spent' # mine\r\n  other: 1\r\n",
+  "config:\n  id-token: # none yet\n  refresh-token: spent\n  other: 1\n",
   "\ufeffconfig:\n  refresh-token: >-\n    spent\n  id-token: old\n  other: 1\n",
 ])("rotated tokens are saved in %j", async (content) => {
   const path = await tempFile("kubeconfig", content);
   const tokens = { "id-token": "a.b.c", "refresh-token": 'new: "#1"' };
   saveTokensInFile(path, "spent", tokens);
   expect(parse(await readFile(path, "utf8"))).toEqual({ config: { ...tokens, other: 1 } });
+});
+
+test("a save replaces the file behind a link whole, and keeps its mode", async () => {
+  const path = await tempFile("kubeconfig", "refresh-token: spent\n");
+  await chmod(path, 0o640);
+  await symlink(path, `${path}-link`);
+  const before = await stat(path);
+  saveTokensInFile(`${path}-link`, "spent", { "refresh-token": "new" });
+  const after = await stat(path);
+  expect(await readFile(path, "utf8")).toBe('refresh-token: "new"\n');
+  expect((await lstat(`${path}-link`)).isSymbolicLink()).toBe(true);
+  expect(after.mode).toBe(before.mode);
+  expect(after.ino).not.toBe(before.ino);
 });

@@ -1,5 +1,6 @@
 import { writeFile } from "node:fs/promises";
 import { delimiter, join } from "node:path";
+import { gzipSync } from "node:zlib";
 import { afterEach, beforeEach, describe, expect, test, vi } from "vitest";
 import { parse } from "yaml";
 import { UsageError } from "../../api/errors.ts";
@@ -141,6 +142,11 @@ describe("a kubeconfig", () => {
   ])("%s works", async (_, content) => {
     const { source } = open({ kubeconfig: await tempFile("config", content) });
     expect(await source.identify(new AbortController().signal)).toMatch(/^ca:[0-9a-f]{16}$/);
+  });
+
+  test("that is compressed is refused by name, and not unpacked", async () => {
+    const file = await tempFile("config", gzipSync(text));
+    expect(() => open({ kubeconfig: file })).toThrow(/config" is not a valid kubeconfig: at line 1, .* not UTF-8/);
   });
 
   test("from a pipe is read once", async () => {

@@ -7,7 +7,7 @@ import type { Authenticator } from "./authenticator.ts";
 import { type ClusterEntry, hasCredentials, parseKubeconfig, type User } from "./kubeconfig-file.ts";
 import { contentOf, objectAuthenticator, saveTokensInObject } from "./kubeconfig-object.ts";
 import { fileWarnings, targetWarnings } from "./kubeconfig-warnings.ts";
-import { OidcSession, refreshableOidc, saveTokensInFile } from "./oidc.ts";
+import { oidcAuthenticator, refreshableOidc, saveTokensInFile } from "./oidc.ts";
 import { readSetting } from "./setting-files.ts";
 
 /** Says where a cluster is and which user calls it. File paths in it are absolute. */
@@ -31,17 +31,14 @@ export class Kubeconfig {
   readonly #clusters = new Map<string, ClusterEntry>();
   readonly #users = new Map<string, User>();
   readonly #pathsByUser = new Map<string, string>();
-  /** The sessions outlive each reading of the files. */
-  readonly #sessionsByUser: Map<string, OidcSession>;
   readonly #contexts = new Map<string, { cluster?: string; user?: string }>();
   readonly #warnings: string[] = [];
   #current: string | undefined;
 
   /** Throws a UsageError, which quotes nothing secret. */
-  constructor(origin: readonly string[] | KubeConfigObject, sessionsByUser = new Map<string, OidcSession>()) {
+  constructor(origin: readonly string[] | KubeConfigObject) {
     this.#object = "getContexts" in origin ? origin : undefined;
     this.#paths = "getContexts" in origin ? [OBJECT_NAME] : origin.map((path) => resolve(path));
-    this.#sessionsByUser = sessionsByUser;
     this.#contents = this.#paths.map((path) => this.#read(path));
     for (const [index, path] of this.#paths.entries()) this.#merge(path, this.#contents[index] as Buffer);
   }
@@ -54,7 +51,7 @@ export class Kubeconfig {
   reread(): Kubeconfig {
     if (!this.#object && this.#paths.some(isStream)) return this;
     const same = this.#paths.every((path, index) => this.#contents[index]?.equals(this.#read(path)));
-    return same ? this : new Kubeconfig(this.#object ?? this.#paths, this.#sessionsByUser);
+    return same ? this : new Kubeconfig(this.#object ?? this.#paths);
   }
 
   /** Throws if there are no contexts. */
@@ -95,10 +92,8 @@ export class Kubeconfig {
     const object = this.#object;
     const oidc = refreshableOidc(user);
     if (oidc) {
-      const session = this.#sessionsByUser.get(userName) ?? new OidcSession();
-      this.#sessionsByUser.set(userName, session);
       const path = this.#pathsByUser.get(userName) ?? "";
-      return session.authenticator(oidc, (...change) =>
+      return oidcAuthenticator(oidc, (...change) =>
         object ? saveTokensInObject(object, ...change) : saveTokensInFile(path, ...change),
       );
     }

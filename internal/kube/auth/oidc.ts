@@ -1,5 +1,6 @@
 // @kubernetes/client-node 1.x cannot do this: its refresh fails on every issuer URL, and ignores the secret and the CA.
 import { readFileSync, rmSync, writeFileSync } from "node:fs";
+import { writeFileSync as writeAtomically } from "atomically";
 import { isScalar, parseDocument, visit } from "yaml";
 import { z } from "zod";
 import { readJson } from "../../../api/check.ts";
@@ -8,7 +9,9 @@ import { type Authenticator, EXPIRY_MARGIN_MS, REREAD_MS } from "./authenticator
 import type { User } from "./kubeconfig-file.ts";
 import { type OidcConfig, refreshAtIssuer } from "./oidc-issuer.ts";
 
-export type OidcTokens = Pick<OidcConfig, "id-token" | "refresh-token">;
+const SAVE_REMEDY = "let the bus write the kubeconfig and its folder, and remove any old .lock file there";
+
+export type OidcTokens = { "id-token"?: string; readonly "refresh-token": string };
 type SaveTokens = (spent: string, tokens: OidcTokens) => void;
 
 /** Returns the settings of a user's oidc provider, if the provider is in use and has all that a refresh needs. */
@@ -19,62 +22,74 @@ export function refreshableOidc({ "auth-provider": provider, token, tokenFile }:
   return { ...provider.config, "idp-issuer-url": issuer, "client-id": client, "refresh-token": refresh };
 }
 
-/**
- * Keeps the id-token of one kubeconfig user fresh. All contexts of that user share this object, and it refreshes for one
- * of them at a time, because an issuer may end the session when a refresh token is used twice.
- */
-export class OidcSession {
-  /** What the last refresh gave, and what the kubeconfig held at that time. */
-  #last: { readonly stored: OidcTokens; readonly fresh: OidcTokens } | undefined;
-  #queue: Promise<unknown> = Promise.resolve();
+/** One login at one issuer. It refreshes for one caller at a time, since an issuer may end it if a token is used twice. */
+interface Session {
+  readonly issuer: string;
+  /** The refresh tokens that a kubeconfig may still hold for it. The first is the one that it began with. */
+  known: readonly string[];
+  tokens: OidcTokens;
+  queue: Promise<unknown>;
+}
 
-  authenticator(stored: OidcConfig, save: SaveTokens): Authenticator {
-    return async (signal, warn) => {
-      const token = this.#queue.then(() => this.#idToken(stored, save, signal, warn));
-      this.#queue = token.catch(() => {});
-      return { token: await token, renewAt: Date.now() + REREAD_MS };
-    };
-  }
+/** Every user, kubeconfig and bus of this process that holds the same login shares its session. */
+const sessions: Session[] = [];
 
-  async #idToken(stored: OidcConfig, save: SaveTokens, ...[signal, warn]: Parameters<Authenticator>): Promise<string> {
-    const { "id-token": held = "", "refresh-token": spent } = this.#newest(stored);
-    if (Date.now() < expiryOf(held) - EXPIRY_MARGIN_MS) return held.trim();
-    const { id_token, refresh_token = spent } = await refreshAtIssuer({ ...stored, "refresh-token": spent }, signal);
-    const fresh = { "id-token": id_token, "refresh-token": refresh_token };
-    this.#last = { stored, fresh };
-    try {
-      if (refresh_token !== spent) save(stored["refresh-token"], fresh);
-    } catch (error) {
-      warn(
-        `the OIDC issuer replaced the refresh-token, and the new one cannot be saved (${codeOf(error) || messageOf(error)}), ` +
-          "so a restart may need a new login; let the bus write the kubeconfig and its folder, or use an exec plugin",
-      );
+function sessionOf(stored: OidcConfig): Session {
+  const { "idp-issuer-url": issuer, "refresh-token": token, "id-token": idToken } = stored;
+  const found = sessions.find((session) => session.issuer === issuer && session.known.includes(token));
+  const session: Session = found ?? {
+    issuer,
+    known: [token],
+    tokens: { "refresh-token": token },
+    queue: Promise.resolve(),
+  };
+  if (!found) sessions.push(session);
+  // kubectl may have stored a newer id-token.
+  if (expiryOf(idToken) > expiryOf(session.tokens["id-token"])) session.tokens["id-token"] = idToken;
+  return session;
+}
+
+/** Keeps the id-token fresh. A save that fails is tried again at each call, until the kubeconfig holds the new tokens. */
+export function oidcAuthenticator(stored: OidcConfig, save: SaveTokens): Authenticator {
+  const [session, held] = [sessionOf(stored), stored["refresh-token"]];
+  let failedSaves = 0;
+  const issue: Authenticator = async (signal, warn) => {
+    if (Date.now() >= expiryOf(session.tokens["id-token"]) - EXPIRY_MARGIN_MS) {
+      const spent = session.tokens["refresh-token"];
+      const { id_token, refresh_token = spent } = await refreshAtIssuer({ ...stored, ...session.tokens }, signal);
+      session.tokens = { "id-token": id_token, "refresh-token": refresh_token };
+      session.known = [session.known[0] ?? held, held, spent, refresh_token];
     }
-    return id_token;
-  }
-
-  /** A token in the kubeconfig that this session has not seen comes from kubectl or a new login, and so is the newer. */
-  #newest(stored: OidcTokens): OidcTokens {
-    const last = this.#last;
-    const isKnown = (key: keyof OidcTokens) => stored[key] === last?.stored[key] || stored[key] === last?.fresh[key];
-    return last && isKnown("id-token") && isKnown("refresh-token") ? last.fresh : stored;
-  }
+    try {
+      if (session.tokens["refresh-token"] !== held) save(held, session.tokens);
+    } catch (error) {
+      const problem = `the OIDC issuer replaced the refresh-token, and the new one cannot be saved (${codeOf(error) || messageOf(error)})`;
+      if (failedSaves++ === 0) warn(`${problem}, so a restart may need a new login; ${SAVE_REMEDY}`);
+    }
+    return { token: session.tokens["id-token"]?.trim(), renewAt: Date.now() + REREAD_MS };
+  };
+  return (signal, warn) => {
+    const issued = session.queue.then(() => issue(signal, warn));
+    session.queue = issued.catch(() => {});
+    return issued;
+  };
 }
 
 /** A token whose expiry cannot be read counts as expired. */
-function expiryOf(jwt: string): number {
+function expiryOf(jwt = ""): number {
   const payload = Buffer.from(jwt.split(".")[1] ?? "", "base64url").toString();
   return (readJson(z.object({ exp: z.number() }), payload)?.exp ?? 0) * 1000;
 }
 
 /**
  * Stores the tokens beside each use of the refresh token `spent`, and leaves every other byte of the file as it is.
- * Like kubectl, it takes the lock file and writes in place, which keeps the file's owner, mode and links.
+ * It takes kubectl's lock file. The file is replaced whole or not at all, and keeps its owner, mode and symbolic links.
  */
 export function saveTokensInFile(path: string, spent: string, tokens: OidcTokens): void {
   writeFileSync(`${path}.lock`, "", { flag: "wx" });
   try {
-    const content = readFileSync(path);
+    // Replacing a file needs no right to write it, so the flag asks for that right.
+    const content = readFileSync(path, { flag: "r+" });
     let text = content.toString();
     const edits: { start: number; end: number; value: string }[] = [];
     visit(parseDocument(text, { uniqueKeys: false, logLevel: "error" }), {
@@ -84,18 +99,17 @@ export function saveTokensInFile(path: string, spent: string, tokens: OidcTokens
           const node = map.get(key, true);
           if (!isScalar(node) || !node.range) continue;
           const [start, end] = node.range;
-          // An empty value has no space before it, and a block scalar includes its last line break.
-          const [before, after] = [start === end ? " " : "", text[end - 1] === "\n" ? "\n" : ""];
+          // An empty value may touch its colon or its comment, and a block scalar includes its last line break.
+          const [before, after] = start === end ? [" ", " "] : ["", text[end - 1] === "\n" ? "\n" : ""];
           edits.push({ start, end, value: before + JSON.stringify(value) + after });
         }
       },
     });
     if (!Buffer.from(text).equals(content)) throw new Error("the file is not UTF-8");
-    if (edits.length === 0) throw new Error("the file no longer holds the old one");
     for (const { start, end, value } of edits.sort((a, b) => b.start - a.start)) {
       text = text.slice(0, start) + value + text.slice(end);
     }
-    writeFileSync(path, text);
+    if (edits.length > 0) writeAtomically(path, text);
   } finally {
     rmSync(`${path}.lock`, { force: true });
   }

@@ -123,9 +123,8 @@ export class Audit {
     this.#recounts++;
     await pause(afterMs, this.signal);
     const backoff = { initialMs: CHECK_EVERY_MS, maxMs: CHECK_EVERY_MS };
-    await retry(this.#scan, { signal: this.signal, backoff, onFailure: (error) => this.#failed(error) }).catch(
-      () => {},
-    );
+    const onFailure = (error: unknown): void => this.#failed(error);
+    await retry(this.#scan, { signal: this.signal, backoff, onFailure }).catch(() => {});
     this.#recounts--;
   }
 

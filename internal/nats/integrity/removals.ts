@@ -17,7 +17,7 @@ export function sweepMark(epoch: string): MsgHdrs {
   return mark;
 }
 
-interface Removal {
+export interface Removal {
   /** The epoch that the bus marked the request with. Undefined if another program made the request. */
   readonly mark: string | undefined;
   /** The request deletes or restores the whole stream, and so changes its epoch anyway. */
@@ -25,15 +25,16 @@ interface Removal {
 }
 
 /**
- * Tells of each request that removes messages from the stream. Outside the stream's JetStream domain it hears none,
- * since a hub drops a leaf node that subscribes to its API.
+ * Tells of each request that removes messages from the stream. Outside the stream's JetStream domain it returns false and
+ * hears none, since a hub drops a leaf node that subscribes to its API.
  */
-export function overhearRemovals(link: Link, signal: AbortSignal, heard: (removal: Removal) => void): void {
-  if (!link.isInDomain) return;
+export function overhearRemovals(link: Link, signal: AbortSignal, heard: (removal: Removal) => void): boolean {
+  if (!link.isInDomain) return false;
   for (const call of REMOVING_CALLS) {
     const replacesStream = call === "DELETE" || call === "RESTORE";
     listen(link, `$JS.API.STREAM.${call}.${link.subjects.stream}`, signal, (request) =>
       heard({ mark: headersOf(request)?.get(SWEEP_HEADER) || undefined, replacesStream }),
     );
   }
+  return true;
 }

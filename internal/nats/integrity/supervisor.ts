@@ -14,7 +14,7 @@ import {
 } from "../stream/stream.ts";
 import { Audit, DistrustError } from "./audit.ts";
 import { Escalation } from "./escalation.ts";
-import { overhearRemovals, REMOVAL_LAG_MS } from "./removals.ts";
+import { overhearRemovals, REMOVAL_LAG_MS, type Removal } from "./removals.ts";
 
 const REPAIRS: Metric = {
   name: "contractbus_stream_repairs_total",
@@ -59,14 +59,15 @@ export function superviseAudits(
     await pause(REMOVAL_LAG_MS, signal);
     if (stored && !signal.aborted) await ensureEpoch(link, stored.epoch);
   });
-  overhearRemovals(link, signal, ({ mark, replacesStream }) => {
+  const onRemoval = ({ mark, replacesStream }: Removal): void => {
     if (current && mark !== current.stream.epoch) {
       current.expectLoss();
       void current.recount(REMOVAL_LAG_MS);
     }
     // The messages may belong to a source that has no leader just now, whose next leader would never miss them.
     if (mark === undefined && !replacesStream) void persist(replaceEpoch, signal);
-  });
+  };
+  let isOverhearing = overhearRemovals(link, signal, onRemoval);
 
   const prepare = async (): Promise<StreamInfo & { epoch: string }> => {
     await review();
@@ -78,6 +79,7 @@ export function superviseAudits(
 
   return sharedRun(async () => {
     if (current && !current.signal.aborted) return current;
+    if (!isOverhearing) isOverhearing = overhearRemovals(link, signal, onRemoval);
     await escalation.repair();
     const { config, state, epoch } = await prepare().catch((error: unknown) => {
       if (error instanceof DamageError) escalation.noteDamage(error.message);
@@ -86,17 +88,9 @@ export function superviseAudits(
     if (!current)
       for (const cause of unappliedSettings(config, storage)) link.log.warn({ cause }, "a setting has no effect");
     const limits = [link.connection.info?.max_payload ?? 2 ** 20, config.max_msg_size].filter((bytes) => bytes > 0);
-    const audit = new Audit(
-      link,
-      {
-        epoch,
-        lastSequence: state.last_seq,
-        isReplicated: config.num_replicas > 1,
-        maxMessageBytes: Math.min(...limits),
-        maxConsumers: await consumerLimit(link, config),
-      },
-      signal,
-    );
+    const [maxMessageBytes, maxConsumers] = [Math.min(...limits), await consumerLimit(link, config)];
+    const facts = { epoch, lastSequence: state.last_seq, isReplicated: config.num_replicas > 1 };
+    const audit = new Audit(link, { ...facts, maxMessageBytes, maxConsumers }, signal);
     audit.signal.addEventListener("abort", () => {
       if (!(audit.signal.reason instanceof DistrustError)) return;
       const { message, cause } = audit.signal.reason;
