@@ -24,3 +24,8 @@ export class ApiError extends ContractBusError {
 export function cancelled(signal: AbortSignal | undefined): ApiError {
   return new ApiError("the request was cancelled", { cause: signal?.reason });
 }
+
+/** The HTTP status of a failed request, or 0 if the failure has none. */
+export function statusOf(error: unknown): number {
+  return (error instanceof ApiError && error.status) || 0;
+}

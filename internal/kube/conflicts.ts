@@ -1,5 +1,5 @@
 import { type BackoffPolicy, retry } from "../async/index.ts";
-import { ApiError } from "./api-error.ts";
+import { statusOf } from "./api-error.ts";
 
 export interface ConflictPolicy {
   /** The HTTP statuses which show that the object changed between the read and the write. */
@@ -19,9 +19,4 @@ export function retryOnConflict<Result>(
     if (!statuses.includes(statusOf(error)) || attempt === maxAttempts) throw error;
   };
   return retry(readAndWrite, { signal, backoff, onFailure });
-}
-
-/** The HTTP status of a failed request, or 0 if the failure has none. */
-export function statusOf(error: unknown): number {
-  return (error instanceof ApiError && error.status) || 0;
 }

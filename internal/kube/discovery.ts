@@ -1,6 +1,6 @@
 import { z } from "zod";
 import type { Resource } from "../../api/kubernetes.ts";
-import { ApiError } from "./api-error.ts";
+import { ApiError, statusOf } from "./api-error.ts";
 import { printable } from "./failures.ts";
 import type { ApiClient } from "./http/api-client.ts";
 import { isFailureStatus, refusal } from "./http/refusals.ts";
@@ -81,7 +81,7 @@ export class Discovery {
       if (data) return data;
       throw isFailureStatus(reply) ? refusal(reply) : this.#notAnApiServer();
     } catch (error) {
-      if (error instanceof ApiError && error.status === 404) return undefined;
+      if (statusOf(error) === 404) return undefined;
       throw error;
     }
   }

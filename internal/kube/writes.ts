@@ -13,7 +13,8 @@ import {
   contractEventSchema,
 } from "../../api/resources.ts";
 import { aborted } from "../async/index.ts";
-import { type ConflictPolicy, retryOnConflict, statusOf } from "./conflicts.ts";
+import { statusOf } from "./api-error.ts";
+import { type ConflictPolicy, retryOnConflict } from "./conflicts.ts";
 import type { ApiRequest, Collection } from "./http/api-client.ts";
 import type { KubeSource } from "./kube-source.ts";
 

@@ -138,8 +138,7 @@ function serverUrl(cluster: ClusterEntry, user: User): URL | undefined {
   const server = cluster.server?.trim() ?? "";
   const trust = ["certificate-authority", "certificate-authority-data", "insecure-skip-tls-verify"] as const;
   const scheme = trust.some((key) => cluster[key]) || hasCredentials(user) ? "https" : "http";
-  const whole = server.includes("://") ? server : `${scheme}://${server}`;
-  const url = URL.canParse(whole) ? new URL(whole) : undefined;
+  const url = URL.parse(server.includes("://") ? server : `${scheme}://${server}`);
   return url?.protocol === "https:" || url?.protocol === "http:" ? url : undefined;
 }
 

@@ -2,7 +2,7 @@ import { z } from "zod";
 import type { Resource } from "../../../api/kubernetes.ts";
 import { type Claim, claimCovers, namespaceWorkspace } from "../../../api/workspaces.ts";
 import { type Query, type Watch, type WatchSink, worstHealth } from "../../runtime/source.ts";
-import { ApiError } from "../api-error.ts";
+import { ApiError, statusOf } from "../api-error.ts";
 import { Discovery, type Scope, type Served } from "../discovery.ts";
 import { listNotFound, notInstalled, type Unhealthy, Unready, unhealthy } from "../failures.ts";
 import type { Collection } from "../http/api-client.ts";
@@ -44,10 +44,10 @@ export class ClusterSource implements KubeSource {
     const { client } = this.#parts;
     const namespace = await client.request("/api/v1/namespaces/kube-system", { signal }).catch((error: unknown) => {
       // Even a refusal proves that the server's certificate is from the authority that `trustMark` names.
-      if (!(error instanceof ApiError && (error.status === 403 || error.status === 404))) throw error;
+      if (![403, 404].includes(statusOf(error))) throw error;
     });
     const uid = namespaceSchema.safeParse(namespace).data?.metadata.uid;
-    return [...(uid ? [`uid:${uid}`] : []), await client.trustMark()].join(",");
+    return [...(uid ? [`uid:${uid}`] : []), client.trustMark()].join(",");
   }
 
   watch(query: Query, sink: WatchSink): Watch {

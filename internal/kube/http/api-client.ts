@@ -99,7 +99,7 @@ export class ApiClient {
   }
 
   /** Identifies the cluster without a request, by a hash of its first certificate authority or else of its address. */
-  async trustMark(): Promise<string> {
+  trustMark(): string {
     const authority = this.#transport.credentials.ca?.match(/-----BEGIN CERTIFICATE-----([^-]+)/)?.[1];
     const [kind, content] = authority ? ["ca", Buffer.from(authority, "base64")] : ["url", this.server];
     return `${kind}:${createHash("sha256").update(content).digest("hex").slice(0, 16)}`;

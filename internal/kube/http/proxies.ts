@@ -77,8 +77,7 @@ async function askSocks(socket: Socket, proxy: URL, server: URL): Promise<void> 
 
 /** The URL may hold a password, so the error does not quote it. */
 function parseProxy(text: string, setting: string): URL {
-  const whole = text.includes("://") ? text : `http://${text}`;
-  const url = URL.canParse(whole) ? new URL(whole) : undefined;
+  const url = URL.parse(text.includes("://") ? text : `http://${text}`);
   if (url?.hostname && url.protocol in DEFAULT_PORTS) return url;
   throw new UsageError(`${setting} is not a usable URL. Give one that starts with http://, https:// or socks5://.`);
 }

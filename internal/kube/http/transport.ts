@@ -4,7 +4,7 @@ import { pipeline, type Readable } from "node:stream";
 import { createGunzip } from "node:zlib";
 import { codeOf, messageOf } from "../../../api/errors.ts";
 import { childController } from "../../async/index.ts";
-import { ApiError, cancelled } from "../api-error.ts";
+import { ApiError, cancelled, statusOf } from "../api-error.ts";
 import type { Credential, Credentials } from "../auth/credentials.ts";
 import { connectionFailure } from "../failures.ts";
 import { Pools } from "./pools.ts";
@@ -51,7 +51,7 @@ export class Transport {
     try {
       return await this.#send(exchange, credential);
     } catch (error) {
-      if (!(error instanceof ApiError && error.status === 401)) throw error;
+      if (statusOf(error) !== 401) throw error;
       this.credentials.discard(credential);
       const renewed = await this.#credential(exchange);
       const isSame =

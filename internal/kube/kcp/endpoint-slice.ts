@@ -154,7 +154,7 @@ export class EndpointSlice {
 
 /** Credentials that were given for TLS never travel without it. */
 export function mayHaveCredentials(url: string, server: string): boolean {
-  const protocol = URL.canParse(url) ? new URL(url).protocol : undefined;
+  const protocol = URL.parse(url)?.protocol;
   return protocol === "https:" || protocol === new URL(server).protocol;
 }
 

@@ -58,7 +58,7 @@ export class KcpSource implements KubeSource {
 
   async identify(signal: AbortSignal): Promise<string> {
     const { client } = this.#parts;
-    return `${await exportMark(client, this.#export.exportName, signal)},${await client.trustMark()}`;
+    return `${await exportMark(client, this.#export.exportName, signal)},${client.trustMark()}`;
   }
 
   takeOver(takeover: Takeover, signal: AbortSignal): void {

@@ -4,7 +4,7 @@ import { stringMapSchema } from "../../../api/kubernetes.ts";
 import { SERVER_BACKOFF } from "../../async/index.ts";
 import { type Outcome, ReconcileQueue } from "../../runtime/reconcile-queue.ts";
 import { FailureLog, type Logger } from "../../runtime/telemetry.ts";
-import { ApiError } from "../api-error.ts";
+import { statusOf } from "../api-error.ts";
 import type { ApiClient } from "../http/api-client.ts";
 import type { SourceParts } from "../kube-source.ts";
 import { collectionPath } from "../paths.ts";
@@ -83,7 +83,7 @@ export class PathLookup {
       const reply = await this.#client.request(path, { signal: this.#stopped.signal });
       return pathOf(logicalClusterSchema.parse(reply).metadata);
     } catch (error) {
-      if (error instanceof ApiError && (error.status === 403 || error.status === 404)) return undefined;
+      if ([403, 404].includes(statusOf(error))) return undefined;
       throw error;
     }
   }

@@ -4,7 +4,7 @@ import { checker } from "../../../api/check.ts";
 import { messageOf } from "../../../api/errors.ts";
 import { deferred, settledWithin } from "../../async/index.ts";
 import type { Query } from "../../runtime/source.ts";
-import { ApiError } from "../api-error.ts";
+import { ApiError, statusOf } from "../api-error.ts";
 import { type ApiClient, MAX_REPLY_LENGTH } from "../http/api-client.ts";
 import { parseReply } from "../http/json.ts";
 import { isFailureStatus, refusal } from "../http/refusals.ts";
@@ -186,8 +186,7 @@ export class ListWatch {
       return readAs(checkPage, this.#parse(await readWhole(reply, MAX_REPLY_LENGTH)));
     } catch (error) {
       // The list took longer than the server keeps its history, so the next list uses larger pages.
-      if (token && error instanceof ApiError && error.status === 410)
-        this.#pageSize = Math.min(this.#pageSize * 8, MAX_PAGE_SIZE);
+      if (token && statusOf(error) === 410) this.#pageSize = Math.min(this.#pageSize * 8, MAX_PAGE_SIZE);
       if (!(error instanceof ApiError && error.reason === REPLY_TOO_LARGE) || this.#pageSize === 1) throw error;
       this.#pageSize = Math.ceil(this.#pageSize / 8);
       return await this.#page(token, signal);

@@ -4,7 +4,8 @@ import { CACHE_API_VERSION, CACHE_INDICES } from "../../../../api/cache.ts";
 import { checker } from "../../../../api/check.ts";
 import { ClosedError } from "../../../../api/errors.ts";
 import { isObjectName, type ObjectMeta, objectMetaSchema, type Resource } from "../../../../api/kubernetes.ts";
-import { type ConflictPolicy, retryOnConflict, statusOf } from "../../../kube/conflicts.ts";
+import { statusOf } from "../../../kube/api-error.ts";
+import { type ConflictPolicy, retryOnConflict } from "../../../kube/conflicts.ts";
 import type { ApiRequest, Collection } from "../../../kube/http/api-client.ts";
 import type { Leadership } from "../../../kube/kube-source.ts";
 import type { Metric } from "../../../runtime/telemetry.ts";
@@ -112,7 +113,7 @@ export class CacheCluster {
       try {
         return await collection.request({ ...request, signal });
       } catch (error) {
-        if (tolerated !== undefined && statusOf(error) === tolerated) return undefined;
+        if (statusOf(error) === tolerated) return undefined;
         throw error;
       }
     });
