@@ -16,7 +16,7 @@ import { Ledger, type StoredMessage, seenOf } from "../integrity/ledger.ts";
 import { Sequences } from "../integrity/sequences.ts";
 import { Encoder } from "../publish/encoder.ts";
 import type { WriteContext } from "../publish/publisher.ts";
-import { MIN_AGE_MS, sweep } from "../publish/sweeper.ts";
+import { sweep } from "../publish/sweeper.ts";
 import type { Term } from "../publish/term.ts";
 import { Writer } from "../publish/writer.ts";
 import type { Delivery } from "../stream/delivery.ts";
@@ -86,7 +86,7 @@ export async function forget(
     const encoder = new Encoder({ source, cluster, term }, Number.POSITIVE_INFINITY);
     const writer = new Writer(link, new Sequences(0, () => {}), ending.signal);
     await writeGones({ link, ledger, encoder, writer, isLeading: lease.isHeld.bind(lease) }, messages);
-    await sweep(link, ledger, { minAgeMs: Math.min(MIN_AGE_MS, goneTtlMs), goneTtlMs, epoch }, ending.signal);
+    await sweep(link, ledger, { goneTtlMs, epoch }, ending.signal);
     await lease.release();
     if (isWhole || !entry?.record) await freeName(bucket, lease);
     return countOf(messages);

@@ -1,8 +1,7 @@
 import { isIP, isIPv6 } from "node:net";
 import { UsageError } from "../../../api/errors.ts";
-import type { NatsOptions } from "./options.ts";
+import { NATS_OPTIONS, type NatsOptions } from "./options.ts";
 
-const DEFAULT_SERVER = "nats://127.0.0.1:4222";
 const DEFAULT_PORTS: Readonly<Record<string, number>> = { "nats:": 4222, "tls:": 4222, "ws:": 80, "wss:": 443 };
 /** A `/`, `?` or `#` in a login ends the host early, and would make a host of the login's first part. */
 const UNESCAPED_LOGIN = /(?<!:\/?)[/?#].*@/;
@@ -25,7 +24,7 @@ export interface NatsServer {
 }
 
 /** A URL with no login takes the first login in the list. Throws a UsageError that repeats no secret. */
-export function parseServers(urls: NatsOptions["servers"] = DEFAULT_SERVER): NatsServer[] {
+export function parseServers(urls: NatsOptions["servers"] = NATS_OPTIONS.servers.byDefault): NatsServer[] {
   const texts = [urls].flat().flatMap((list) => list.split(",").flatMap((url) => url.trim() || []));
   if (texts.length === 0) throw new UsageError(URL_FORM);
   const servers = texts.map(parseServer);

@@ -4,12 +4,12 @@ import { retry } from "../../async/index.ts";
 import type { Source } from "../../runtime/source.ts";
 
 /** Asks the source's cluster who it is, until it answers. `onFailure` is called after each attempt that fails. */
-export function identify(source: Source, signal: AbortSignal, onFailure: (attempt: number) => void): Promise<string> {
+export function identify(source: Source, signal: AbortSignal, onFailure: () => void): Promise<string> {
   return retry(() => source.identify(signal), {
     signal,
-    onFailure(_, { attempt }) {
+    onFailure() {
       signal.throwIfAborted();
-      onFailure(attempt);
+      onFailure();
     },
   });
 }

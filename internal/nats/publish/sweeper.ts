@@ -17,12 +17,12 @@ import { isGroup, listConsumers, UNANSWERED_ADVICE } from "../stream/consumer-li
 const SWEPT: Metric = { name: "contractbus_swept_gones_total", help: "Gone messages removed from the stream." };
 
 /** An absent subscriber loses its consumer long before this, so a subscriber that missed a gone is sure to replay. */
-export const MIN_AGE_MS = 300_000;
+const MIN_AGE_MS = 300_000;
 const SWEEP_EVERY_MS = 60_000;
 const CONCURRENCY = 16;
 
 interface SweepSettings {
-  readonly minAgeMs: number;
+  readonly minAgeMs?: number;
   readonly goneTtlMs: number;
   /** The epoch of the stream that the ledger describes. */
   readonly epoch: string;
@@ -43,7 +43,7 @@ export async function keepSweeping(
   signal: AbortSignal,
 ): Promise<void> {
   const countSwept = telemetry.counter(SWEPT);
-  const settings = { minAgeMs: Math.min(MIN_AGE_MS, goneTtlMs), goneTtlMs, epoch: audit.stream.epoch };
+  const settings = { goneTtlMs, epoch: audit.stream.epoch };
   const sweepAll = async (): Promise<void> => {
     if (!link.connected) return;
     try {
@@ -66,7 +66,7 @@ export async function keepSweeping(
 export async function sweep(
   link: Link,
   ledger: Ledger,
-  { minAgeMs, goneTtlMs, epoch }: SweepSettings,
+  { goneTtlMs, epoch, minAgeMs = Math.min(MIN_AGE_MS, goneTtlMs) }: SweepSettings,
   signal: AbortSignal,
 ): Promise<number> {
   const now = Date.now();
