@@ -37,6 +37,20 @@ export function isGlob(text: string): boolean {
   return text.includes("*");
 }
 
+/** Asks `decide` once for each workspace, and starts afresh when it holds `limit` answers. */
+export function remembering(limit: number, decide: (workspace: string) => boolean): (workspace: string) => boolean {
+  const answers = new Map<string, boolean>();
+  return (workspace) => {
+    let answer = answers.get(workspace);
+    if (answer === undefined) {
+      if (answers.size >= limit) answers.clear();
+      answer = decide(workspace);
+      answers.set(workspace, answer);
+    }
+    return answer;
+  };
+}
+
 /** A glob is asked about the same few workspaces once for each record, so it remembers this many answers. */
 const REMEMBERED_ANSWERS = 10_000;
 
@@ -44,21 +58,13 @@ const REMEMBERED_ANSWERS = 10_000;
 export class Glob {
   readonly pattern: string;
   readonly #parts: readonly string[];
-  readonly #answers = new Map<string, boolean>();
+  readonly matches = remembering(REMEMBERED_ANSWERS, (workspace) =>
+    this.#positionsAfter(workspace).has(this.#parts.length),
+  );
 
   constructor(pattern: string) {
     this.pattern = pattern;
     this.#parts = pattern.match(/\*\*+|./gsu)?.map((part) => part.slice(0, 2)) ?? [];
-  }
-
-  matches(workspace: string): boolean {
-    let answer = this.#answers.get(workspace);
-    if (answer === undefined) {
-      answer = this.#positionsAfter(workspace).has(this.#parts.length);
-      if (this.#answers.size >= REMEMBERED_ANSWERS) this.#answers.clear();
-      this.#answers.set(workspace, answer);
-    }
-    return answer;
   }
 
   /** Whether some workspace of this claim could match. */

@@ -1,5 +1,5 @@
 import { UsageError } from "../../api/errors.ts";
-import { claimsOverlap, Glob, namespaceWorkspace } from "../../api/workspaces.ts";
+import { claimsOverlap, Glob, namespaceWorkspace, remembering } from "../../api/workspaces.ts";
 import { Credentials } from "../../internal/kube/auth/credentials.ts";
 import { findKubeconfig, podTarget } from "../../internal/kube/auth/default-access.ts";
 import type { Kubeconfig } from "../../internal/kube/auth/kubeconfig.ts";
@@ -141,11 +141,12 @@ function refuseClashes(sources: readonly KubeSource[]): void {
 function scopeOf(workspaces: BusOptions["workspaces"], { log }: Telemetry): (workspace: string) => boolean {
   if (typeof workspaces !== "function") {
     const globs = workspaces?.map((pattern) => new Glob(pattern)) ?? [];
-    return globs.length === 0 ? () => true : remembering((workspace) => globs.some((glob) => glob.matches(workspace)));
+    if (globs.length === 0) return () => true;
+    return remembering(MAX_REMEMBERED_WORKSPACES, (workspace) => globs.some((glob) => glob.matches(workspace)));
   }
-  return remembering((workspace) => {
+  return remembering(MAX_REMEMBERED_WORKSPACES, (workspace) => {
     try {
-      return workspaces(workspace);
+      return Boolean(workspaces(workspace));
     } catch (err) {
       log.error({ workspace, err }, "the workspaces predicate threw, so this workspace is not served");
       return false;
@@ -162,17 +163,4 @@ export function unreachedSources(opened: readonly OpenedSource[], { workspaces }
       ? namespaces.some((namespace) => glob.matches(namespaceWorkspace(source.name, namespace)))
       : glob.reaches(source.claim);
   return opened.filter((each) => !globs.some((glob) => reaches(glob, each))).map(({ source }) => source.name);
-}
-
-function remembering(decide: (workspace: string) => boolean): (workspace: string) => boolean {
-  const answers = new Map<string, boolean>();
-  return (workspace) => {
-    let answer = answers.get(workspace);
-    if (answer === undefined) {
-      if (answers.size >= MAX_REMEMBERED_WORKSPACES) answers.clear();
-      answer = Boolean(decide(workspace));
-      answers.set(workspace, answer);
-    }
-    return answer;
-  };
 }
