@@ -1,1 +1,2 @@
-export { createTestBus, type TestBus, type TestBusOptions, type TestObject, type TestWorkspace } from "./test-bus.ts";
+export type { TestObject } from "./memory-source.ts";
+export { createTestBus, type TestBus, type TestBusOptions, type TestWorkspace } from "./test-bus.ts";

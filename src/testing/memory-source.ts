@@ -6,11 +6,16 @@ import { LabelSelector } from "../../internal/runtime/label-selector.ts";
 import type { Health, Query, Source, Watch, WatchSink } from "../../internal/runtime/source.ts";
 import { formatTime } from "../../internal/topics/cache/status/go-text.ts";
 
-interface Draft {
-  apiVersion: string;
+/** A manifest of any kind that a topic reads. `apiVersion` may be left out. */
+export interface TestObject {
+  apiVersion?: string;
   kind: string;
   metadata: Partial<ObjectMeta> & { name: string };
   [field: string]: unknown;
+}
+
+interface Draft extends TestObject {
+  apiVersion: string;
 }
 
 /** An object as an API server would return it. */

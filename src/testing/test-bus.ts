@@ -1,5 +1,5 @@
 import { messageOf, UsageError } from "../../api/errors.ts";
-import { isObjectName, type ObjectMeta, type Resource } from "../../api/kubernetes.ts";
+import { isObjectName, type Resource } from "../../api/kubernetes.ts";
 import { Glob } from "../../api/workspaces.ts";
 import { childController } from "../../internal/async/index.ts";
 import { checkOptions, checkValue, text } from "../../internal/input/option-rules.ts";
@@ -20,17 +20,9 @@ import { workersProjection } from "../../internal/topics/workers/projection.ts";
 import { type BusClient, busClient, type Workspace } from "../client/workspaces.ts";
 import { MemoryGroup } from "./memory-group.ts";
 import { MemoryMooncake } from "./memory-mooncake.ts";
-import { MemorySource, type OutageReason, type StoredObject, selects } from "./memory-source.ts";
+import { MemorySource, type OutageReason, type StoredObject, selects, type TestObject } from "./memory-source.ts";
 import { MemoryWrites } from "./memory-writes.ts";
 import { manifest, outageReason, segmentNames, TEST_BUS_RULES } from "./rules.ts";
-
-/** A manifest of any kind that a topic reads. `apiVersion` may be left out. */
-export interface TestObject {
-  apiVersion?: string;
-  kind: string;
-  metadata: Partial<ObjectMeta> & { name: string };
-  [field: string]: unknown;
-}
 
 /** A workspace, with calls that let a test act as its cluster. */
 export interface TestWorkspace extends Workspace {
