@@ -17,9 +17,7 @@ export const GENERATED_FILES: Readonly<Record<string, () => string | Promise<str
   "deploy/chart/values.schema.json": () => jsonFile(chartSchema()),
   "deploy/chart/monitoring/dashboard.json": () => jsonFile(dashboard()),
   "docs/asyncapi.yaml": () => yamlFile([asyncApiDocument()]),
-  ...Object.fromEntries(
-    jsonSchemas().map(([path, schema]) => [`docs/${path}`, () => `${JSON.stringify(schema, null, 2)}\n`]),
-  ),
+  ...Object.fromEntries(jsonSchemas().map(([path, schema]) => [`docs/${path}`, () => jsonFile(schema)])),
 };
 
 function yamlFile(documents: readonly unknown[]): string {

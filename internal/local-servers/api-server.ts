@@ -13,7 +13,6 @@ export interface ApiServerOptions {
   readonly name?: string;
   /** Further flags of kube-apiserver. */
   readonly flags?: readonly string[];
-  readonly etcdFlags?: readonly string[];
 }
 
 /** etcd and kube-apiserver, with RBAC on. No controller runs: nothing is collected, and no namespace ever goes. */
@@ -35,14 +34,14 @@ export interface LocalApiServer {
 }
 
 export async function startApiServer(options: ApiServerOptions = {}): Promise<LocalApiServer> {
-  const { name = "local", flags = [], etcdFlags = [] } = options;
+  const { name = "local", flags = [] } = options;
   const etcdProgram = await findProgram("etcd");
   const apiServerProgram = await findProgram("kube-apiserver");
   const directory = await temporaryDirectory("kube");
   const file = (fileName: string): string => join(directory.path, fileName);
 
   const etcdUrl = `http://${LOOPBACK}:${await freePort()}`;
-  const etcdArgs = [...etcdArguments(file("etcd"), etcdUrl, `http://${LOOPBACK}:${await freePort()}`), ...etcdFlags];
+  const etcdArgs = etcdArguments(file("etcd"), etcdUrl, `http://${LOOPBACK}:${await freePort()}`);
   const etcd = new ServerProcess(etcdProgram, etcdArgs, () => readStatusPage(`${etcdUrl}/health`).then(Boolean));
 
   const port = await freePort();

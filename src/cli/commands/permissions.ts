@@ -8,7 +8,7 @@ import { NATS_OPTIONS } from "../../../internal/nats/connection/options.ts";
 import { readFlags, readSettings } from "../../settings/read.ts";
 import { setting, settingOf } from "../../settings/schema.ts";
 import { addFlags, gather } from "../flags.ts";
-import { printJson, printLines, warn } from "../output/terminal.ts";
+import { print, printJson, warn } from "../output/terminal.ts";
 
 const BUS = { bus: settingOf(NATS_OPTIONS.bus), jsDomain: settingOf(NATS_OPTIONS.jsDomain) };
 
@@ -49,7 +49,7 @@ export function define(command: Command): void {
     const groupKey = flags.groups ? randomBytes(16).toString("hex") : undefined;
     const permissions = permissionsOf(subjects, role, inboxPrefix, jsDomain);
     if (flags.json) printJson({ inboxPrefix, groupKey, permissions });
-    else printLines(configuration(permissions, inboxPrefix, groupKey));
+    else for (const line of configuration(permissions, inboxPrefix, groupKey)) print(line);
   });
 }
 
@@ -69,7 +69,7 @@ function roleOf({ workspace, operator, serve, writes = false, groups = false }: 
   return { kind: "workspace", workspace: workspace.map(checkWorkspaceName), writes, groups };
 }
 
-function configuration(permissions: Permissions, inboxPrefix: string, groupKey: string | undefined): string {
+function configuration(permissions: Permissions, inboxPrefix: string, groupKey: string | undefined): string[] {
   const block = (action: keyof Permissions): string[] => [
     `  ${action}: {`,
     "    allow: [",
@@ -85,5 +85,5 @@ function configuration(permissions: Permissions, inboxPrefix: string, groupKey: 
     ...block("publish"),
     ...block("subscribe"),
     "}",
-  ].join("\n");
+  ];
 }

@@ -10,7 +10,7 @@ export function define(command: Command): void {
 
 async function watch({ reader, topic, contract, json, workspaces, warnIfUnknown }: Reading): Promise<void> {
   const signal = interruption();
-  const show = json ? printJson : itemPrinter(topic, { workspaces });
+  const show = json ? printJson : itemPrinter(topic, workspaces);
   let hasState = false;
   for await (const item of reader.watch({ contract, signal })) {
     show(item);

@@ -10,7 +10,7 @@ const GATHER_MS = 100;
 const MAX_GATHERED = 500;
 
 /** Makes a function that prints `watch()` items for people. With `workspaces`, each row names its workspace. */
-export function itemPrinter(topic: TopicName, { workspaces = false } = {}): (item: WatchItem) => void {
+export function itemPrinter(topic: TopicName, workspaces: boolean): (item: WatchItem) => void {
   const columns = new Columns();
   let headings: Row | undefined = [styled("bold", "TIME"), ...headingsOf(topic, workspaces)];
   let gathered: Row[] = [];

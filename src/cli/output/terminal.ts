@@ -46,11 +46,6 @@ export function print(...spans: Span[]): void {
   process.stdout.write(`${render(spans, usesColour(process.stdout))}\n`);
 }
 
-/** Writes results of several lines that the program composed itself, such as a configuration file. */
-export function printLines(text: string): void {
-  for (const line of text.trimEnd().split("\n")) print(line);
-}
-
 export function printJson(value: unknown): void {
   print(JSON.stringify(value));
 }

@@ -1,5 +1,5 @@
-import { once } from "node:events";
 import type { Command } from "commander";
+import { aborted } from "../../../../internal/async/index.ts";
 import { findProgram } from "../../../../internal/local-servers/programs.ts";
 import { note, print, styled } from "../../output/terminal.ts";
 import { interruption } from "../../signals.ts";
@@ -20,13 +20,12 @@ async function demo(endsAfterStory: boolean): Promise<void> {
   const kubectl = endsAfterStory ? undefined : await findProgram("kubectl", { onProgress });
 
   const signal = interruption();
-  const interrupted = once(signal, "abort");
   const stage = await openStage(onProgress);
   try {
     await tellStory(stage, new Narrator(signal));
     if (kubectl === undefined) return;
     await printInvitation(stage, kubectl);
-    await interrupted;
+    await aborted(signal);
   } catch (error) {
     if (!signal.aborted) throw error;
   } finally {
