@@ -1,6 +1,5 @@
 // @kubernetes/client-node 1.x cannot do this: its refresh fails on every issuer URL, and ignores the secret and the CA.
-import { readFileSync, rmSync, writeFileSync } from "node:fs";
-import { writeFileSync as writeAtomically } from "atomically";
+import { chmodSync, chownSync, readFileSync, realpathSync, renameSync, rmSync, statSync, writeFileSync } from "node:fs";
 import { isScalar, parseDocument, visit } from "yaml";
 import { z } from "zod";
 import { readJson } from "../../../api/check.ts";
@@ -109,8 +108,22 @@ export function saveTokensInFile(path: string, spent: string, tokens: OidcTokens
     for (const { start, end, value } of edits.sort((a, b) => b.start - a.start)) {
       text = text.slice(0, start) + value + text.slice(end);
     }
-    if (edits.length > 0) writeAtomically(path, text);
+    if (edits.length > 0) replaceFile(realpathSync(path), text);
   } finally {
     rmSync(`${path}.lock`, { force: true });
+  }
+}
+
+/** `atomically` and `write-file-atomic` would do this, but they add signal handlers to the program that embeds the bus. */
+function replaceFile(path: string, text: string): void {
+  const { mode, uid, gid } = statSync(path);
+  const copy = `${path}.${crypto.randomUUID()}`;
+  try {
+    writeFileSync(copy, text, { flag: "wx", mode: 0o600, flush: true });
+    chownSync(copy, uid, gid);
+    chmodSync(copy, mode);
+    renameSync(copy, path);
+  } finally {
+    rmSync(copy, { force: true });
   }
 }
