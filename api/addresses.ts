@@ -29,9 +29,13 @@ export function keyOf(address: Address): string {
   return recordKey(address.workspace, recordId(address));
 }
 
+/** Why a record that still exists has left a subscription: it moved to this category, or it no longer matches the filter. */
+export type Departure = { readonly movedToCategory: string } | "unmatched";
+
 /** The `data` that says a record is gone. It needs only the address and the UID, so the record's body may be lost. */
-export function goneData({ workspace, topic, category, name }: Address, uid: string, movedToCategory?: string): Data {
+export function goneData({ workspace, topic, category, name }: Address, uid: string, departure?: Departure): Data {
   const label = category === undefined ? undefined : TOPIC_FORMATS[topic].category?.label(category);
-  const move = movedToCategory === undefined ? undefined : { movedTo: contractOfCategory(movedToCategory) };
-  return { workspace, name, uid, gone: true, ...label, ...move };
+  const gone = { workspace, name, uid, gone: true, ...label } as const;
+  if (departure === "unmatched") return { ...gone, unmatched: true };
+  return departure ? { ...gone, movedTo: contractOfCategory(departure.movedToCategory) } : gone;
 }

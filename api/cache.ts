@@ -89,6 +89,7 @@ const LABELS = new Map(Object.entries(CACHE_CATEGORIES).map(([category, { kind }
 
 export const cacheFormat: TopicFormat<z.infer<typeof cacheDataSchema>> = {
   schema: cacheDataSchema,
+  labels: ["object", "metadata", "labels"],
   category: { identifies: true, label: (category) => LABELS.get(category) },
   truncate: ({ object }) => ({ object: identityOf(object) }),
 };

@@ -15,7 +15,12 @@ export function dataForms<Label extends z.ZodRawShape, Whole extends z.ZodRawSha
   return [
     named.extend({ gone: z.literal(false), truncated: z.literal(false).optional() }).extend(whole),
     named.extend({ gone: z.literal(false), truncated: z.literal(true) }).extend(cut),
-    named.extend({ gone: z.literal(true), truncated: z.literal(false).optional(), movedTo: z.string().optional() }),
+    named.extend({
+      gone: z.literal(true),
+      truncated: z.literal(false).optional(),
+      movedTo: z.string().optional(),
+      unmatched: z.literal(true).optional(),
+    }),
   ] as const;
 }
 
@@ -32,6 +37,8 @@ export interface TopicFormat<Data> {
     /** The fields that a `gone` message repeats from its subject; undefined if the topic has no such category. */
     label(category: string): Readonly<Record<string, string>> | undefined;
   };
+  /** The path in `data` of the main object's labels, where the records carry any. */
+  readonly labels?: readonly string[];
   /** The fields to replace in a record that is too large. What is left must be small whatever the input. */
   truncate(data: Whole<Data>): Readonly<Record<string, unknown>>;
 }

@@ -42,6 +42,7 @@ const engineDataSchema = z.union([
 
 export const enginesFormat: TopicFormat<z.infer<typeof engineDataSchema>> = {
   schema: engineDataSchema,
+  labels: ["engine", "labels"],
   category: { identifies: true, label: (kind) => (kind === "vllm" || kind === "mooncake" ? { kind } : undefined) },
   truncate: ({ engine: { podIP } }) => ({ engine: { podIP } }),
 };

@@ -12,6 +12,16 @@ export class ContractBusError extends Error {
 /** An argument, setting or file is wrong. Trying again cannot help. */
 export class UsageError extends ContractBusError {}
 
+/** A filter is malformed, or past the limit on its size. The code is the one that the watch replies with. */
+export class SelectorError extends UsageError {
+  readonly code: "invalid" | "too-large";
+
+  constructor(code: SelectorError["code"], message: string) {
+    super(message);
+    this.code = code;
+  }
+}
+
 /** A server could not be reached, or refused the connection. */
 export class ConnectionError extends ContractBusError {}
 

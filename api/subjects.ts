@@ -87,6 +87,20 @@ export class Subjects {
     return category !== undefined && categories.label(category) ? { workspace, topic, category, name } : undefined;
   }
 
+  watch(workspace?: string, topic?: TopicName): string {
+    return `${this.bus}.watch.${tokenOrAny(workspace)}.${topic ?? "*"}`;
+  }
+
+  /** The watch of many workspaces of one source, for operators. */
+  sourceWatch(source?: string, topic?: TopicName): string {
+    return `${this.bus}.sources.${tokenOrAny(source)}.watch.${topic ?? "*"}`;
+  }
+
+  /** Where `forget` announces, with an empty message, that it has removed a workspace's records. */
+  forgotten(workspace?: string, topic?: TopicName): string {
+    return `${this.bus}.forgotten.${tokenOrAny(workspace)}.${topic ?? "*"}`;
+  }
+
   status(workspace?: string, topic?: TopicName): string {
     return `${this.bus}.status.${tokenOrAny(workspace)}.${topic ?? "*"}`;
   }

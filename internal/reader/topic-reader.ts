@@ -1,4 +1,4 @@
-import { contractCategory, contractOfCategory } from "../../api/contracts.ts";
+import { categoryToFollow } from "../../api/contracts.ts";
 import { StaleError, UsageError } from "../../api/errors.ts";
 import { isObjectName } from "../../api/kubernetes.ts";
 import { STALE_ADVICE, type Status } from "../../api/status.ts";
@@ -86,23 +86,12 @@ export function topicReader<Topic extends TopicName>(
   return reader as unknown as TopicReader<Topic>;
 }
 
-/** A mistyped name must not select the events that name no contract, which share its category. */
-function categoryToFollow(contract: unknown): string {
-  if (typeof contract === "string") {
-    const category = contractCategory(contract);
-    if ([category, contractOfCategory(category)].includes(contract.trim())) return category;
-  }
-  throw new UsageError(
-    `a contract's name is lower-case letters, digits, hyphens and dots; "" selects the events that name none`,
-  );
-}
-
 async function list(subscribe: Subscribe, selector: Selector, options: ListOptions): Promise<Present[]> {
   const records = new Map<string, Present>();
   let listed: Present[] | undefined;
   const observer: Observer = (change) =>
     void (change.gone ? records.delete(change.key) : records.set(change.key, change));
-  const subscription = await syncedSubscription(subscribe, selector, observer, options, () => {
+  const subscription = await syncedSubscription(subscribe, { ...selector, once: true }, observer, options, () => {
     listed ??= [...records.values()];
   });
   await subscription.close();

@@ -1,7 +1,8 @@
-import { type Address, goneData } from "../../api/addresses.ts";
+import { type Address, type Departure, goneData } from "../../api/addresses.ts";
 import type { Status } from "../../api/status.ts";
 import type { Change, TopicName } from "../../api/topics.ts";
 import { Glob } from "../../api/workspaces.ts";
+import type { Filter } from "./filter.ts";
 import type { Outcome } from "./reconcile-queue.ts";
 
 /** Which records a subscription is about. */
@@ -11,6 +12,12 @@ export interface Selector {
   /** Only this category. A record that moves out of it then arrives as gone. */
   readonly category?: string;
   readonly name?: string;
+  /** A record that stops matching it arrives as gone. */
+  readonly filter?: Filter;
+  /** One record of each workspace is enough. A feed may give more. */
+  readonly onePerWorkspace?: boolean;
+  /** The subscription closes once it is synced, so a feed need not follow the changes after that. */
+  readonly once?: boolean;
 }
 
 /** One state of one record. */
@@ -43,7 +50,7 @@ export function selectsWorkspace({ workspace }: Selector, name: string): boolean
   return workspace instanceof Glob ? workspace.matches(name) : workspace === name;
 }
 
-export function goneEntry(key: string, address: Address, uid: string, movedToCategory?: string): Entry {
-  const read = (): Change => ({ ...goneData(address, uid, movedToCategory), key });
+export function goneEntry(key: string, address: Address, uid: string, departure?: Departure): Entry {
+  const read = (): Change => ({ ...goneData(address, uid, departure), key });
   return { key, workspace: address.workspace, gone: true, read };
 }

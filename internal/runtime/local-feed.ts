@@ -1,8 +1,9 @@
 import type { Status } from "../../api/status.ts";
 import type { Change, TopicName } from "../../api/topics.ts";
 import { Glob } from "../../api/workspaces.ts";
-import { type Entry, type Feed, type FeedSink, goneEntry, type Selector, selectsWorkspace } from "./feed.ts";
+import { type Entry, type Feed, type FeedSink, goneEntry, type Selector } from "./feed.ts";
 import { dataJson, type StateRecord } from "./records.ts";
+import { departureOf, selects, workspacesOf } from "./selection.ts";
 import type { Source } from "./source.ts";
 import type { TopicState } from "./topic-state.ts";
 
@@ -30,14 +31,16 @@ function open(sources: readonly LocalSource[], selector: Selector, sink: FeedSin
   };
   const changed = (before: StateRecord | undefined, after: StateRecord | undefined): void => {
     if (after && selects(selector, after)) sink.put(liveEntry(after));
-    else if (before && selects(selector, before)) sink.put(goneEntry(before.key, before, before.uid, after?.category));
+    else if (before && selects(selector, before)) {
+      sink.put(goneEntry(before.key, before, before.uid, departureOf(selector, after)));
+    }
   };
 
   for (const { state } of reached) {
     if (!state) continue;
     state.listen({ changed, healthChanged: report }, signal);
-    for (const held of workspace instanceof Glob ? state.workspaces() : [state.workspace(workspace)]) {
-      for (const record of held?.records.values() ?? []) changed(undefined, record);
+    for (const held of workspacesOf(state, selector)) {
+      for (const record of held.candidates(selector)) changed(undefined, record);
     }
   }
   report();
@@ -46,14 +49,6 @@ function open(sources: readonly LocalSource[], selector: Selector, sink: FeedSin
 function statusOf(state: TopicState | undefined, workspace?: string): Status {
   const health = state?.health(workspace);
   return health?.ready ? { type: "synced" } : { type: "stale", reason: health?.reason ?? "not-served" };
-}
-
-function selects(selector: Selector, { workspace, category, name }: StateRecord): boolean {
-  return (
-    (selector.category ?? category) === category &&
-    (selector.name ?? name) === name &&
-    selectsWorkspace(selector, workspace)
-  );
 }
 
 function liveEntry(record: StateRecord): Entry {

@@ -1,8 +1,10 @@
-import { recordKey } from "../../api/addresses.ts";
+import { recordId, recordKey } from "../../api/addresses.ts";
 import { messageOf } from "../../api/errors.ts";
 import { isObjectName } from "../../api/kubernetes.ts";
 import { isWorkspaceName } from "../../api/subjects.ts";
-import type { Data } from "../../api/topics.ts";
+import { type Data, TOPIC_FORMATS } from "../../api/topics.ts";
+import type { Selector } from "./feed.ts";
+import { MultiMap } from "./multi-map.ts";
 import type { Input, Join, Projection } from "./projection.ts";
 import { isSameContent, type StateRecord } from "./records.ts";
 import type { ObjectChange } from "./source.ts";
@@ -33,6 +35,8 @@ export class WorkspaceState {
   readonly #join: Join<Record<string, unknown>>;
   readonly #addressable: boolean;
   readonly #dirty = new Set<string>();
+  /** The ids of each category's records. It is built when a subscriber first needs it. */
+  #categories: MultiMap<string | undefined, string> | undefined;
 
   constructor(name: string, projection: Projection) {
     this.name = name;
@@ -54,6 +58,15 @@ export class WorkspaceState {
 
   get exclusions(): Iterable<readonly [name: string, reason: string]> {
     return this.#join.exclusions?.() ?? [];
+  }
+
+  /** The records of the selector's name and category, at a cost in proportion to their number. Each is current when it is given. */
+  *candidates({ category, name, onePerWorkspace }: Selector): Iterable<StateRecord> {
+    for (const id of this.#idsOf(category, name)) {
+      const record = this.records.get(id);
+      if (record) yield record;
+      if (record && onePerWorkspace) return;
+    }
   }
 
   /** What an input has kept of an object. */
@@ -99,12 +112,17 @@ export class WorkspaceState {
       const before = this.records.get(id);
       const content = this.#join.record(id);
       if (!content) {
+        this.#categories?.delete(before?.category, id);
         if (this.records.delete(id)) listener(before, undefined);
       } else if (!before || !isSameContent(before, content)) {
         const { category, name, uid, fields } = content;
         const key = before?.key ?? recordKey(this.name, id);
         const after = { key, workspace: this.name, topic, category, name, uid, fields };
         this.records.set(id, after);
+        if (before?.category !== category) {
+          this.#categories?.delete(before?.category, id);
+          this.#categories?.add(category, id);
+        }
         listener(before, after);
       }
     }
@@ -118,6 +136,21 @@ export class WorkspaceState {
     for (const table of this.#tables.values()) objects += table.values.size;
     if (this.#dirty.size <= 2 * objects) return;
     for (const id of this.#dirty) if (!this.records.has(id) && !this.#join.record(id)) this.#dirty.delete(id);
+  }
+
+  #idsOf(category: string | undefined, name: string | undefined): Iterable<string> {
+    const { topic } = this.#projection;
+    if (name === undefined) return category === undefined ? this.records.keys() : this.#byCategory().get(category);
+    if (!TOPIC_FORMATS[topic].category?.identifies) return [name];
+    return Array.from(this.#byCategory().keys(), (category) => recordId({ topic, category, name }));
+  }
+
+  #byCategory(): MultiMap<string | undefined, string> {
+    if (!this.#categories) {
+      this.#categories = new MultiMap();
+      for (const [id, { category }] of this.records) this.#categories.add(category, id);
+    }
+    return this.#categories;
   }
 
   #touch(ids: Iterable<string> = []): void {

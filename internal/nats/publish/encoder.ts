@@ -65,7 +65,8 @@ export class Encoder {
 
   gone(address: Address, uid: string, movedToCategory?: string): Content {
     const digest = movedToCategory === undefined ? GONE_DIGEST : MOVED_DIGEST;
-    const data = Buffer.from(JSON.stringify(goneData(address, uid, movedToCategory)));
+    const departure = movedToCategory === undefined ? undefined : { movedToCategory };
+    const data = Buffer.from(JSON.stringify(goneData(address, uid, departure)));
     return { topic: address.topic, uid, gone: true, digest, data };
   }
 
