@@ -12,7 +12,7 @@ import { anySynced, feedStatus, filterOf, type RemoteSubscription, StatusPoller 
 const RECOVERING: readonly StaleReason[] = ["unanswered", "starting", "repairing"];
 
 /** Feeds subscriptions from the stream. */
-export function remoteFeed(link: Link): Feed {
+export function streamFeed(link: Link): Feed {
   return (selector, sink, signal) => new Mirror({ link, selector, sink, signal }).start();
 }
 
