@@ -1,8 +1,9 @@
 // The writes that a worker can ask for. Embedded and remote writes both pass `encodeCommand` and `decodeCommand`.
 import { z } from "zod";
-import { nestsDeeperThan, nullTolerantChecker } from "./check.ts";
+import { nullTolerantChecker } from "./check.ts";
 import { AlreadyExistsError, COMMAND_ERROR_CODES, CommandError, messageOf } from "./errors.ts";
 import { isObjectName, stringMapSchema } from "./kubernetes.ts";
+import { decodeBody, MAX_MESSAGE_LENGTH } from "./request-body.ts";
 import {
   type ContractEvent,
   contractEventSchema,
@@ -22,8 +23,6 @@ export const COMMAND_LIMITS = {
   /** How long the bus works on one write before it gives up with `unavailable`. */
   deadlineMs: 10_000,
 } as const;
-
-const MAX_MESSAGE_LENGTH = 1_000;
 
 const name = z.string().max(253).refine(isObjectName, "Invalid name: expected lower-case letters, digits, - and .");
 const uid = z.string().min(1).max(128);
@@ -85,21 +84,7 @@ export function encodeCommand({ body }: Command): Uint8Array {
 
 /** Throws a CommandError for a body that is malformed or past a limit. */
 export function decodeCommand(verb: Verb, payload: Uint8Array): Command {
-  if (payload.length > COMMAND_LIMITS.bytes) {
-    throw new CommandError(
-      "too-large",
-      `the request has ${payload.length} bytes; the limit is ${COMMAND_LIMITS.bytes}`,
-    );
-  }
-  const body = parseJson(payload);
-  if (nestsDeeperThan(COMMAND_LIMITS.depth, body)) {
-    throw new CommandError("invalid", `the request nests more than ${COMMAND_LIMITS.depth} levels deep`);
-  }
-  try {
-    return { verb, body: CHECKS.get(verb)?.(body) } as Command;
-  } catch (error) {
-    throw new CommandError("invalid", messageOf(error).slice(0, MAX_MESSAGE_LENGTH));
-  }
+  return { verb, body: decodeBody(payload, COMMAND_LIMITS, (body) => CHECKS.get(verb)?.(body)) } as Command;
 }
 
 export function errorReply(error: CommandError): CommandReply {
@@ -111,14 +96,4 @@ export function errorReply(error: CommandError): CommandReply {
 export function resultOf({ event, error }: CommandReply): ContractEvent | undefined {
   if (!error) return event;
   throw error.event ? new AlreadyExistsError(error.event) : new CommandError(error.code, error.message);
-}
-
-const utf8 = new TextDecoder("utf-8", { fatal: true });
-
-function parseJson(payload: Uint8Array): unknown {
-  try {
-    return JSON.parse(utf8.decode(payload));
-  } catch {
-    throw new CommandError("invalid", "the request's body is not JSON in UTF-8");
-  }
 }

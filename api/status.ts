@@ -32,7 +32,10 @@ export const MAX_SCOPE_QUESTION = 200;
 export const scopeRequestSchema = z.object({ workspaces: z.array(z.string()).max(MAX_SCOPE_QUESTION) });
 
 /** A bus of release 0.1.0 answers with its status instead, which is read as serving every workspace. */
-export const scopeReplySchema = z.object({ unserved: z.array(z.string()).default([]) });
+export const scopeReplySchema = z.object({
+  unserved: z.array(z.string()).default([]),
+  stored: z.array(z.string()).default([]).describe("Those of the unserved whose records have not been forgotten."),
+});
 
 export const STATUS_HEADERS = {
   /** In a reply: the leader's term. */

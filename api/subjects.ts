@@ -96,6 +96,10 @@ export class Subjects {
     return `${this.bus}.sources.${tokenOrAny(source)}.watch.${topic ?? "*"}`;
   }
 
+  isWatch(subject: string): boolean {
+    return [this.watch(), this.sourceWatch()].some((filter) => matchesFilter(subject, filter));
+  }
+
   /** Where `forget` announces, with an empty message, that it has removed a workspace's records. */
   forgotten(workspace?: string, topic?: TopicName): string {
     return `${this.bus}.forgotten.${tokenOrAny(workspace)}.${topic ?? "*"}`;

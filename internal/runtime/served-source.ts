@@ -40,11 +40,16 @@ export class ServedSource<Kind extends Source = Source> implements LocalSource {
   hold(signal: AbortSignal, progress?: Wakeup): TopicStates {
     signal.throwIfAborted();
     for (const state of this.#states?.values() ?? []) state.relist();
-    this.#holders++;
-    signal.addEventListener("abort", () => --this.#holders === 0 && !this.#pinned && this.#stop());
+    this.keep(signal);
     const states = this.#start();
     for (const state of states.values()) state.listen({ healthChanged: () => progress?.fireSoon() }, signal);
     return states;
+  }
+
+  /** Keeps whatever is watched from being stopped before `signal` aborts. */
+  keep(signal: AbortSignal): void {
+    this.#holders++;
+    signal.addEventListener("abort", () => --this.#holders === 0 && !this.#pinned && this.#stop());
   }
 
   close(): void {

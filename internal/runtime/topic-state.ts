@@ -1,6 +1,6 @@
 import type { Data, TopicName } from "../../api/topics.ts";
 import { addUntil } from "../async/index.ts";
-import type { Input, Projection } from "./projection.ts";
+import type { Input, Projection, RecordContent } from "./projection.ts";
 import type { StateRecord } from "./records.ts";
 import { type Health, type ObjectChange, type Source, type Watch, type WatchSink, worstHealth } from "./source.ts";
 import { FailureLog, type Metric, type Sample, type Telemetry } from "./telemetry.ts";
@@ -99,6 +99,12 @@ export class TopicState {
   /** Offers stored records to the joins as last good values. */
   restore(stored: Iterable<Data>): void {
     for (const data of stored) this.#touch(data.workspace).restore(data);
+  }
+
+  /** Takes back the stored record of an object that is unreadable. */
+  keep(workspace: string, content: RecordContent): void {
+    this.#touch(workspace).keep(content);
+    this.#healthChanged();
   }
 
   relist(): void {

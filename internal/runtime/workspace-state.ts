@@ -5,7 +5,7 @@ import { isWorkspaceName } from "../../api/subjects.ts";
 import { type Data, TOPIC_FORMATS } from "../../api/topics.ts";
 import type { Selector } from "./feed.ts";
 import { MultiMap } from "./multi-map.ts";
-import type { Input, Join, Projection } from "./projection.ts";
+import type { Input, Join, Projection, RecordContent } from "./projection.ts";
 import { isSameContent, type StateRecord } from "./records.ts";
 import type { ObjectChange } from "./source.ts";
 
@@ -35,6 +35,8 @@ export class WorkspaceState {
   readonly #join: Join<Record<string, unknown>>;
   readonly #addressable: boolean;
   readonly #dirty = new Set<string>();
+  /** By name and then id: the last good records of objects that were unreadable before this process saw them. */
+  readonly #kept = new Map<string, Map<string, RecordContent>>();
   /** The ids of each category's records. It is built when a subscriber first needs it. */
   #categories: MultiMap<string | undefined, string> | undefined;
 
@@ -95,6 +97,18 @@ export class WorkspaceState {
     if (after === undefined && !table.rejections.has(name)) table.uids.delete(name);
     else table.uids.set(name, uid);
     if (before !== after) this.#touch(this.#join.changed[input]?.(name, before, after));
+    const kept = this.#kept.get(name);
+    for (const [id, { uid }] of kept ?? []) if (!this.keepsStored(name, uid) && kept?.delete(id)) this.#touch([id]);
+    if (kept?.size === 0) this.#kept.delete(name);
+  }
+
+  /** Takes a stored record back as the last good one, for as long as `keepsStored` says so. */
+  keep(content: RecordContent): void {
+    const { name, uid } = content;
+    if (!this.keepsStored(name, uid)) return;
+    const id = recordId({ ...content, topic: this.#projection.topic });
+    this.#kept.set(name, new Map(this.#kept.get(name)).set(id, content));
+    this.#touch([id]);
   }
 
   restore(data: Data): void {
@@ -110,14 +124,14 @@ export class WorkspaceState {
       if (flushed++ === limit) break;
       if (!isAll) this.#dirty.delete(id);
       const before = this.records.get(id);
-      const content = this.#join.record(id);
+      const content = this.#contentOf(id);
       if (!content) {
         this.#categories?.delete(before?.category, id);
         if (this.records.delete(id)) listener(before, undefined);
       } else if (!before || !isSameContent(before, content)) {
         const { category, name, uid, fields } = content;
         const key = before?.key ?? recordKey(this.name, id);
-        const after = { key, workspace: this.name, topic, category, name, uid, fields };
+        const after = { key, workspace: this.name, topic, category, name, uid, fields, digest: undefined, version: 0n };
         this.records.set(id, after);
         if (before?.category !== category) {
           this.#categories?.delete(before?.category, id);
@@ -135,7 +149,11 @@ export class WorkspaceState {
     let objects = this.records.size;
     for (const table of this.#tables.values()) objects += table.values.size;
     if (this.#dirty.size <= 2 * objects) return;
-    for (const id of this.#dirty) if (!this.records.has(id) && !this.#join.record(id)) this.#dirty.delete(id);
+    for (const id of this.#dirty) if (!this.records.has(id) && !this.#contentOf(id)) this.#dirty.delete(id);
+  }
+
+  #contentOf(id: string): RecordContent | undefined {
+    return this.#join.record(id) ?? this.#kept.get(id.slice(id.indexOf("/") + 1))?.get(id);
   }
 
   #idsOf(category: string | undefined, name: string | undefined): Iterable<string> {

@@ -9,6 +9,7 @@ import { superviseAudits } from "../../internal/nats/integrity/supervisor.ts";
 import { Term } from "../../internal/nats/publish/term.ts";
 import { Writer } from "../../internal/nats/publish/writer.ts";
 import { answerStatus, answerWhileBlocked } from "../../internal/nats/services/status.ts";
+import { WatchService } from "../../internal/nats/services/watch.ts";
 import type { StorageSettings } from "../../internal/nats/stream/stream.ts";
 import type { ServedSource } from "../../internal/runtime/served-source.ts";
 import type { Telemetry } from "../../internal/runtime/telemetry.ts";
@@ -45,8 +46,12 @@ export function startCampaigns<Served extends ServedSource>(
   const shared = { ...settings, link, bucket: new LeaseBucket(link), replicas, openStream };
 
   function campaignFor(served: Served): Campaign<Term> {
+    const watches = new WeakMap<Lease, WatchService>();
     const newTerm = (lease: Lease, isRepair: boolean): Term => {
-      const term = new Term(served, lease, shared, isRepair);
+      const watch = watches.get(lease) ?? new WatchService(link, served, lease);
+      watches.set(lease, watch);
+      const term = new Term(served, lease, { ...shared, onListing: (listing) => watch.serve(listing) }, isRepair);
+      watch.leader = term;
       answerStatus(link, served.source, term);
       return term;
     };

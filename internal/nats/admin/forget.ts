@@ -123,6 +123,9 @@ async function writeGones(context: WriteContext, messages: readonly StoredMessag
     ledger.put(stored, sequence, gone.digest, gone.uid, Date.now());
   };
   await pMap(messages, write, { concurrency: WINDOW });
+  // Subscribers of the watch do not read those gones, and no leader vouches for these workspaces.
+  const subjects = new Set(messages.map(({ workspace, topic }) => link.subjects.forgotten(workspace, topic)));
+  for (const subject of subjects) link.connection.publish(subject);
 }
 
 /** A leader that does not answer may still be alive, so this waits for its lease to run out. Throws if it is renewed. */

@@ -195,7 +195,7 @@ class CommandService {
 
   /** An event too large for a reply is cut down to its identity. */
   #answerOf({ event, error }: CommandReply): Answer {
-    const room = (this.#link.connection.info?.max_payload ?? 0) - HEADER_BYTES;
+    const room = this.#link.maxPayload - HEADER_BYTES;
     const fits = Buffer.byteLength(JSON.stringify({ event, error })) <= room;
     const fitted = (whole: ContractEvent | undefined): unknown => (whole && !fits ? identityOf(whole) : whole);
     if (!error) return { body: { event: fitted(event) } };

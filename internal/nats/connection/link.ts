@@ -54,6 +54,11 @@ export class Link {
     return this.#connected;
   }
 
+  /** The largest message that the server takes. */
+  get maxPayload(): number {
+    return this.connection.info?.max_payload ?? 2 ** 20;
+  }
+
   /** Why the connection is down, or what NATS keeps refusing on it. */
   connectionProblem(): string | undefined {
     return this.#dialer.problem;
@@ -117,7 +122,9 @@ export class Link {
       if (status.type === "disconnect" || status.type === "reconnect") this.#setConnected(status.type === "reconnect");
       if (status.type !== "error") continue;
       const cause = natsProblem(status.error);
-      if (!logged.has(cause)) this.log.warn({ cause }, "NATS reported an error");
+      // A subscriber that may not use the watch reads the stream, and says so itself if that fails too.
+      const isExpected = this.subjects.isWatch(permissionViolation(status.error)?.subject ?? "");
+      if (!logged.has(cause) && !isExpected) this.log.warn({ cause }, "NATS reported an error");
       if (logged.size < 100) logged.add(cause);
       for (const listener of [...this.#refusalListeners]) listener(status.error);
     }

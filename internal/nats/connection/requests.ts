@@ -46,10 +46,16 @@ export async function answerAndDrain(
   await Promise.all(underWay);
 }
 
-/** The requester chooses the reply subject and the bus may publish anywhere, so only inboxes are answered. */
+/**
+ * The requester chooses the reply subject and the bus may publish anywhere, so only inboxes are answered. NATS puts a
+ * subject under `_R_` in place of the inbox of a requester in another account.
+ */
+export function isReplySubject(reply: string | undefined): reply is string {
+  return reply !== undefined && /^(?:_INBOX|_R_)\./.test(reply) && reply.length <= MAX_REPLY_LENGTH;
+}
+
 async function respond(link: Link, request: Msg, answer: Answerer): Promise<void> {
-  const { reply } = request;
-  if (!reply?.startsWith("_INBOX.") || reply.length > MAX_REPLY_LENGTH) return;
+  if (!isReplySubject(request.reply)) return;
   try {
     const result = await answer(request);
     if (result) request.respond(JSON.stringify(result.body), { headers: result.headers });

@@ -3,6 +3,7 @@ import { claimsOverlap } from "../../../api/workspaces.ts";
 import { type BackoffPolicy, backoffMs, pause, SERVER_BACKOFF, Wakeup } from "../../async/index.ts";
 import type { ServedSource } from "../../runtime/served-source.ts";
 import { FailureLog, type Metric } from "../../runtime/telemetry.ts";
+import { causeOf, TurnedAwayError } from "../connection/errors.ts";
 import { DamageError, isJetStreamLimit } from "../connection/jetstream-errors.ts";
 import { type Link, natsProblem, permissionViolation } from "../connection/link.ts";
 import type { StorageSettings } from "../stream/stream.ts";
@@ -62,18 +63,25 @@ export type Role<Term> = WaitingRole | { readonly role: "leader"; readonly term:
 /** What a campaign remembers while it does not lead. */
 interface Candidacy {
   readonly role: WaitingRole;
-  /** Our last term ended in a repair, so we take the lease again without leaving it to a less busy replica. */
+  /** Our last term ended in a repair, so we take a free lease without leaving it to a less busy replica. */
   readonly isRepair: boolean;
   /** Failures in a row. */
   readonly failures: number;
+}
+
+interface Holding {
+  readonly lease: Lease;
+  /** Some term under this lease has begun, so subscribers of the watch may depend on the lease. */
+  readonly hasServed: boolean;
 }
 
 type State<Term> =
   | (Candidacy & { readonly type: "reading" | "waiting" })
   | (Candidacy & { readonly type: "backing off"; readonly ms: number })
   | (Candidacy & { readonly type: "taking"; readonly entry: LeaseEntry })
-  | { readonly type: "leading"; readonly lease: Lease; readonly term: Term; readonly failures: number }
-  | (Candidacy & { readonly type: "releasing"; readonly lease: Lease; readonly end: TermEnd; hasBegun: boolean });
+  | (Holding & { readonly type: "leading"; readonly term: Term; readonly failures: number })
+  | (Holding & Candidacy & { readonly type: "ended"; readonly end: TermEnd; readonly hasBegun: boolean })
+  | (Holding & Candidacy & { readonly type: "repairing"; readonly ms: number });
 
 const CANDIDATE: WaitingRole = { role: "candidate" };
 
@@ -122,7 +130,7 @@ export class Campaign<Term extends LeaderWork> implements Contender {
   }
 
   get isLeading(): boolean {
-    return this.#state.type === "taking" || this.#state.type === "leading";
+    return ["taking", "leading", "repairing"].includes(this.#state.type);
   }
 
   nudge(): void {
@@ -154,8 +162,10 @@ export class Campaign<Term extends LeaderWork> implements Contender {
         return this.#take(state, state.entry).catch((error) => this.#failed(state, error));
       case "leading":
         return this.#lead(state);
-      case "releasing":
-        return this.#release(state);
+      case "ended":
+        return this.#afterTerm(state);
+      case "repairing":
+        return this.#repair(state);
     }
   }
 
@@ -199,10 +209,10 @@ export class Campaign<Term extends LeaderWork> implements Contender {
     if (isNewClaim) await checkClaim(bucket, record, () => bucket.delete(source, won));
     this.#observer.latest = record;
     const lease = new Lease(bucket, record, won, sentAt);
-    return { type: "leading", lease, term: newTerm(lease, isRepair), failures };
+    return { type: "leading", lease, hasServed: false, term: newTerm(lease, isRepair), failures };
   }
 
-  async #lead({ lease, term, failures }: Extract<State<Term>, { type: "leading" }>): Promise<State<Term>> {
+  async #lead({ lease, hasServed, term, failures }: Extract<State<Term>, { type: "leading" }>): Promise<State<Term>> {
     this.#settings.replicas.announce();
     if (this.#signal.aborted) this.handOver();
     let hasBegun = false;
@@ -213,33 +223,63 @@ export class Campaign<Term extends LeaderWork> implements Contender {
       this.#served.telemetry.log.info({ term: lease.record.term }, "leading");
       this.#settings.onBegin(term);
     });
-    return { type: "releasing", lease, end, hasBegun, role: CANDIDATE, isRepair: end.needsRepair, failures };
+    const holding = { lease, hasServed: hasServed || hasBegun };
+    return { type: "ended", ...holding, end, hasBegun, role: CANDIDATE, isRepair: end.needsRepair, failures };
   }
 
-  /** A handover, a lost lease and a repair are ordinary ends of a term. Any other end counts as a failure. */
-  async #release(state: Extract<State<Term>, { type: "releasing" }>): Promise<State<Term>> {
-    const { lease, end, hasBegun, isRepair } = state;
+  /**
+   * A handover, a lost lease and a repair are ordinary ends of a term. Any other end counts as a failure. Trouble with
+   * the stream would be the same for every replica, so the lease is kept through it, and the watch goes on.
+   */
+  async #afterTerm(state: Extract<State<Term>, { type: "ended" }>): Promise<State<Term>> {
+    const { lease, end, hasBegun, hasServed, isRepair } = state;
     const { log } = this.#served.telemetry;
     const wasLost = lease.signal.aborted;
-    await lease.release();
-    if (!isRepair) this.#settings.replicas.announce();
-    if (hasBegun && wasLost) log.warn({ cause: messageOf(end.reason) }, "no longer leading");
+    const isOurFault = isRefusal(end.reason) || causeOf(end.reason, TurnedAwayError) !== undefined;
+    const keepsLease = hasServed && !wasLost && !end.wasFinished && !isOurFault;
+    if (!keepsLease) await this.#release(lease);
+    if (hasServed && wasLost) log.warn({ cause: messageOf(end.reason) }, "no longer leading");
     const isOrdinary = end.wasFinished || (hasBegun && (wasLost || isRepair) && !isJetStreamLimit(end.reason));
-    if (!isOrdinary || end.reason instanceof UsageError) return this.#failed(state, end.reason);
+    if (!isOrdinary || end.reason instanceof UsageError) {
+      const failed = this.#failed(state, end.reason);
+      return keepsLease ? { ...failed, type: "repairing", lease, hasServed, isRepair: true } : failed;
+    }
     if (hasBegun && !wasLost && !isRepair) log.info({}, "handed over");
-    return { type: "reading", role: CANDIDATE, isRepair, failures: 0 };
+    const next = { role: CANDIDATE, isRepair, failures: 0 };
+    return keepsLease ? { ...next, type: "repairing", lease, hasServed, ms: 0 } : { ...next, type: "reading" };
   }
 
-  #failed({ role, isRepair, failures }: Candidacy, error: unknown): State<Term> {
-    if (this.#signal.aborted) return { type: "waiting", role, isRepair, failures };
+  async #repair({
+    lease,
+    ms,
+    role,
+    isRepair,
+    failures,
+  }: Extract<State<Term>, { type: "repairing" }>): Promise<State<Term>> {
+    await pause(ms, this.#signal);
+    if (!this.#signal.aborted) await lease.advanceTerm();
+    if (lease.isHeld() && !this.#signal.aborted) {
+      return { type: "leading", lease, hasServed: true, term: this.#settings.newTerm(lease, isRepair), failures };
+    }
+    await this.#release(lease);
+    return { type: "reading", role, isRepair, failures };
+  }
+
+  async #release(lease: Lease): Promise<void> {
+    this.#observer.latest = lease.record;
+    await lease.release();
+    this.#settings.replicas.announce();
+  }
+
+  #failed({ role, isRepair, failures }: Candidacy, error: unknown): Extract<State<Term>, { type: "backing off" }> {
+    if (this.#signal.aborted) return { type: "backing off", ms: 0, role, isRepair, failures };
     const { link, logsRefusals, onBlocked } = this.#settings;
-    const isRefusal = error instanceof UsageError || permissionViolation(error) !== undefined;
     const isBlocked = isJetStreamLimit(error) || error instanceof DamageError;
     const cause = error instanceof UsageError ? error.message : natsProblem(error);
     onBlocked(isBlocked ? cause : undefined, this.#observer.latest?.term ?? 0);
-    if (isRefusal ? logsRefusals() : link.connected) this.#failureLog.report(cause);
+    if (isRefusal(error) ? logsRefusals() : link.connected) this.#failureLog.report(cause);
 
-    if (isRefusal) role = { role: "refused", error: new UsageError(cause) };
+    if (isRefusal(error)) role = { role: "refused", error: new UsageError(cause) };
     else if (isBlocked) role = CANDIDATE;
     const backoff = isBlocked ? BLOCKED_BACKOFF : SERVER_BACKOFF;
     const ms = role.role === "refused" ? REFUSED_RETRY_MS : backoffMs(backoff, ++failures);
@@ -260,6 +300,10 @@ export class Campaign<Term extends LeaderWork> implements Contender {
     await identify(this.#served.source, this.#signal, () => learn()).then(learn, () => {});
     this.#settings.replicas.announce();
   }
+}
+
+function isRefusal(error: unknown): boolean {
+  return error instanceof UsageError || permissionViolation(error) !== undefined;
 }
 
 /** Throws a UsageError, after `withdraw`, if another source of the bus could own one of the same workspaces. */

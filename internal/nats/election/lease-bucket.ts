@@ -21,6 +21,8 @@ const leaseRecordSchema = z.object({
   /** The replica that leads; null after a clean stop. */
   holder: z.string().nullable(),
   term: z.number(),
+  /** The highest term that the versions of the watch have run into, if they have outgrown the term that they began in. */
+  reached: z.number().optional(),
   ttlMs: z.number(),
   /** Lets the next leader notice messages that were removed while nobody led. */
   tally: recordCountSchema.optional(),

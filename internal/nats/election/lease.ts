@@ -1,5 +1,5 @@
 import { ContractBusError } from "../../../api/errors.ts";
-import { childController, every, settledWithin, Wakeup } from "../../async/index.ts";
+import { childController, every, MAX_TIMER_MS, settledWithin, Wakeup } from "../../async/index.ts";
 import type { LeaseBucket, LeaseRecord, RecordCount } from "./lease-bucket.ts";
 
 /**
@@ -10,20 +10,28 @@ export const LEASE_TIMING = { poll: 0.1, renew: 0.2, hold: 0.7, expire: 0.8 } as
 
 const RELEASE_TIMEOUT_MS = 2_000;
 
-/** The clock keeps terms rising even where the bucket was lost. */
+/**
+ * The clock keeps terms rising even where the bucket was lost. Whatever it says, the term lies above every version that
+ * the last holder gave out. Those run into one more term every two million changes, so one for each second since its
+ * last renewal is room enough.
+ */
 export function termAfter(before: LeaseRecord | undefined): number {
-  return Math.max((before?.term ?? 0) + 1, Date.now());
+  const used = before ? Math.max(before.term, before.reached ?? 0) + Math.ceil(before.ttlMs / 1_000) : 0;
+  return Math.max(used + 1, Date.now());
 }
 
-/** The right to write one source's records, for one term. Once lost or lapsed, it never comes back. */
+/** The right to write one source's records and to answer for it. Once lost or lapsed, it never comes back. */
 export class Lease {
   readonly #bucket: LeaseBucket;
   readonly #ending = childController();
   readonly #renewNow = new Wakeup();
+  readonly #renewed = new Wakeup();
   readonly #renewing: Promise<void>;
+  readonly #firstTerm: number;
   #record: LeaseRecord;
   #count: (() => RecordCount) | undefined;
   #revision: number;
+  #renewedAt = 0;
   #deadline = 0;
   #timer: NodeJS.Timeout | undefined;
   /** Why the latest renewal failed, if it did. */
@@ -33,6 +41,7 @@ export class Lease {
   constructor(bucket: LeaseBucket, record: LeaseRecord, revision: number, sentAt: number) {
     this.#bucket = bucket;
     this.#record = record;
+    this.#firstTerm = record.term;
     this.#revision = revision;
     this.#extend(sentAt);
     this.signal.addEventListener("abort", () => clearTimeout(this.#timer));
@@ -45,6 +54,11 @@ export class Lease {
 
   get record(): LeaseRecord {
     return this.#record;
+  }
+
+  /** When the latest write that the bucket accepted was sent, by `performance.now()`. Nobody else led then. */
+  get renewedAt(): number {
+    return this.#renewedAt;
   }
 
   /** Reads the clock, since a process that wakes from a freeze runs other work before its timers. */
@@ -63,6 +77,21 @@ export class Lease {
     if (JSON.stringify(endpoints) === JSON.stringify(this.#record.endpoints)) return;
     this.#record = { ...this.#record, endpoints };
     this.#renewNow.fire();
+  }
+
+  reach(term: number): void {
+    this.#record = { ...this.#record, reached: term };
+    this.#renewNow.fire();
+  }
+
+  /** Begins a new term, which fences the last one's late writes. Resolves once it is stored, or the lease has ended. */
+  async advanceTerm(): Promise<void> {
+    const { tally } = this.#record;
+    this.#record = { ...this.#record, term: termAfter(this.#record), tally: this.#count?.() ?? tally };
+    this.#count = undefined;
+    const now = performance.now();
+    this.#renewNow.fire();
+    await this.#renewed.until(() => this.#renewedAt > now, MAX_TIMER_MS, this.signal);
   }
 
   /** From now on, each renewal and the release store the count of that moment. */
@@ -110,13 +139,15 @@ export class Lease {
     }
     // A write whose acknowledgement was lost may have landed.
     const stored = await this.#bucket.read(this.#record.source);
-    const { holder, term } = this.#record;
-    if (stored?.record?.holder === holder && stored.record.term === term) this.#revision = stored.revision;
+    if (stored?.record?.holder === this.#record.holder && stored.record.term >= this.#firstTerm)
+      this.#revision = stored.revision;
     else this.#end("the lease was taken or lost");
     return false;
   }
 
   #extend(sentAt: number): void {
+    this.#renewedAt = Math.max(this.#renewedAt, sentAt);
+    this.#renewed.fire();
     this.#deadline = sentAt + this.#record.ttlMs * LEASE_TIMING.hold;
     clearTimeout(this.#timer);
     this.#timer = setTimeout(() => this.#lapse(), this.#deadline - performance.now());

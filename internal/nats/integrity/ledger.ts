@@ -81,6 +81,12 @@ export class Ledger {
     return this.#topics.get(topic)?.get(workspace)?.get(id) ?? NO_MESSAGES;
   }
 
+  /** Other programs' messages do not count. */
+  hasRecords(topic: TopicName, workspace: string): boolean {
+    for (const id of this.ids(topic, workspace)) if (this.messages(topic, workspace, id).some(isRecord)) return true;
+    return false;
+  }
+
   find(address: Address): StoredMessage | undefined {
     return this.messages(address.topic, address.workspace, recordId(address)).find(
       ({ category }) => category === address.category,
@@ -176,6 +182,11 @@ export class Ledger {
     records.set(id, records.get(id)?.concat(stored) ?? [stored]);
     return stored;
   }
+}
+
+/** Whether the message is a record that the bus wrote, and neither a gone nor another program's. */
+export function isRecord({ digest }: StoredMessage): boolean {
+  return digest !== FOREIGN_DIGEST && !isGoneDigest(digest);
 }
 
 /** The source that the message names, as a token. */

@@ -87,7 +87,7 @@ export function superviseAudits(
     });
     if (!current)
       for (const cause of unappliedSettings(config, storage)) link.log.warn({ cause }, "a setting has no effect");
-    const limits = [link.connection.info?.max_payload ?? 2 ** 20, config.max_msg_size].filter((bytes) => bytes > 0);
+    const limits = [link.maxPayload, config.max_msg_size].filter((bytes) => bytes > 0);
     const [maxMessageBytes, maxConsumers] = [Math.min(...limits), await consumerLimit(link, config)];
     const facts = { epoch, lastSequence: state.last_seq, isReplicated: config.num_replicas > 1 };
     const audit = new Audit(link, { ...facts, maxMessageBytes, maxConsumers }, signal);

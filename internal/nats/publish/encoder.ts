@@ -1,13 +1,10 @@
-import { hash } from "node:crypto";
 import { type Address, goneData } from "../../../api/addresses.ts";
-import type { Whole } from "../../../api/changes.ts";
 import { GONE_DIGEST, MESSAGE_HEADERS, MOVED_DIGEST, messageType, sourceUri } from "../../../api/messages.ts";
 import { encodeToken } from "../../../api/subjects.ts";
-import { type Data, TOPIC_FORMATS, type TopicName } from "../../../api/topics.ts";
-import { dataJson, type StateRecord } from "../../runtime/records.ts";
+import type { TopicName } from "../../../api/topics.ts";
+import { dataJson, digestOf, type StateRecord, TRUNCATED_SUFFIX, truncatedData } from "../../runtime/records.ts";
 import { byteLength, type OutgoingMessage } from "./writer.ts";
 
-const TRUNCATED_SUFFIX = ".truncated";
 /** Room for what varies between messages: the digest twice, the UID, the id and the expected sequence. */
 const VARYING_BYTES = 256;
 const CLOSING = Buffer.from("}");
@@ -51,16 +48,13 @@ export class Encoder {
     this.#maxDataBytes = maxMessageBytes - empty.headers.length - byteLength(empty.body) - VARYING_BYTES;
   }
 
-  /** A truncated record's digest still covers the whole, so that subscribers hear of each change to it. */
   changed(record: StateRecord): Content {
     const { topic, uid } = record;
-    const json = dataJson(record);
-    const data = Buffer.from(json);
-    const digest = hash("sha256", data, "base64url").slice(0, 22);
+    const data = Buffer.from(dataJson(record));
+    const digest = digestOf(record, data);
     if (data.length <= this.#maxDataBytes) return { topic, uid, gone: false, digest, data };
-    const whole: Whole<Data> = JSON.parse(json);
-    const cut = JSON.stringify({ ...whole, truncated: true, ...TOPIC_FORMATS[topic].truncate(whole) });
-    return { topic, uid, gone: false, digest: digest + TRUNCATED_SUFFIX, data: Buffer.from(cut) };
+    const cut = Buffer.from(JSON.stringify(truncatedData(record)));
+    return { topic, uid, gone: false, digest: digest + TRUNCATED_SUFFIX, data: cut };
   }
 
   gone(address: Address, uid: string, movedToCategory?: string): Content {

@@ -3,13 +3,14 @@ import { ContractBusError } from "../../../api/errors.ts";
 import { isGoneDigest, MOVED_DIGEST } from "../../../api/messages.ts";
 import { SERVER_BACKOFF, type Wakeup } from "../../async/index.ts";
 import { type Outcome, ReconcileQueue } from "../../runtime/reconcile-queue.ts";
-import type { StateRecord } from "../../runtime/records.ts";
+import { contentOf, type StateRecord } from "../../runtime/records.ts";
 import { FailureLog, type Telemetry } from "../../runtime/telemetry.ts";
 import type { TopicListener, TopicState } from "../../runtime/topic-state.ts";
 import { isJetStreamLimit } from "../connection/jetstream-errors.ts";
 import { type Link, natsProblem } from "../connection/link.ts";
 import type { Audit } from "../integrity/audit.ts";
-import { FOREIGN_DIGEST, type Ledger, type StoredMessage } from "../integrity/ledger.ts";
+import { FOREIGN_DIGEST, isRecord, type Ledger, type StoredMessage } from "../integrity/ledger.ts";
+import { DecodedMessage } from "../stream/decoder.ts";
 import { Backlog } from "./backlog.ts";
 import { type Content, type Encoder, isTruncatedDigest } from "./encoder.ts";
 import { PublisherMetrics } from "./publisher-metrics.ts";
@@ -101,6 +102,20 @@ export class Publisher {
     return this.#isListed(workspace) && !this.#backlog.isEmpty(workspace) && !this.problem;
   }
 
+  /** Whether the stream holds a last good record that the keyed state lacks. It costs nothing unless an object is unreadable. */
+  isRestoring(workspace: string): boolean {
+    const held = this.#state.workspace(workspace);
+    if (!held || held.rejections.length === 0) return false;
+    const { ledger } = this.#context;
+    const { topic } = this.#state;
+    const isLastGood = (stored: StoredMessage): boolean =>
+      isRecord(stored) && held.keepsStored(stored.name, stored.uid);
+    for (const id of ledger.ids(topic, workspace)) {
+      if (!held.records.has(id) && ledger.messages(topic, workspace, id).some(isLastGood)) return true;
+    }
+    return false;
+  }
+
   /** Writes a record again, after another writer has stored a message on its subject. */
   repair(address: Address): void {
     this.#addToBacklog(address.workspace, recordId(address));
@@ -158,12 +173,26 @@ export class Publisher {
       for (const stored of messages) {
         if (isGoneDigest(stored.digest) || (record && stored.category === record.category)) continue;
         const isLastGood = !record && stored.digest !== FOREIGN_DIGEST && held?.keepsStored(stored.name, stored.uid);
-        if (!isLastGood)
-          await this.#write(stored, this.#context.encoder.gone(stored, stored.uid, record?.category), key);
+        if (isLastGood) await this.#restore(stored);
+        else await this.#write(stored, this.#context.encoder.gone(stored, stored.uid, record?.category), key);
       }
     }
     if (this.#backlog.remove(workspace, key, generation)) this.#context.progress.fireSoon();
     if (this.#backlog.isEmpty()) this.#failureLog.clear();
+  }
+
+  /** Puts an unreadable object's last good record back in the keyed state, where the watch finds it too. */
+  async #restore(stored: StoredMessage): Promise<void> {
+    const { link } = this.#context;
+    const message = await (await link.manager).streams.getMessage(link.subjects.stream, { seq: stored.sequence });
+    const decoded = message && DecodedMessage.from(stored, message.string());
+    if (decoded?.gone !== false || decoded.uid !== stored.uid) {
+      // Whatever is there is not the record, so the next attempt replaces it with a gone.
+      stored.digest = FOREIGN_DIGEST;
+      throw new ConflictError("the stream no longer holds the last good record");
+    }
+    const { key: _, ...data } = decoded.read();
+    this.#state.keep(stored.workspace, contentOf(data, stored.category));
   }
 
   /** Subscribers go by the last message on any of a record's subjects, ignoring a move's gone. So this message must be last. */

@@ -1,25 +1,16 @@
-import { isGoneDigest } from "../../../api/messages.ts";
 import type { Data, TopicName } from "../../../api/topics.ts";
 import type { Projection } from "../../runtime/projection.ts";
 import type { Takeover } from "../../runtime/source.ts";
 import type { Link } from "../connection/link.ts";
 import type { Lease } from "../election/lease.ts";
-import { FOREIGN_DIGEST, type Ledger } from "../integrity/ledger.ts";
+import type { Ledger } from "../integrity/ledger.ts";
 import { DecodedMessage } from "../stream/decoder.ts";
 import type { Delivery } from "../stream/delivery.ts";
 import { Tail } from "../stream/tail.ts";
 
 /** Tells a source what earlier leaders stored of these topics. Other programs' messages do not count. */
 export function takeoverOf(ledger: Ledger, lease: Lease, topics: readonly TopicName[]): Takeover {
-  function hasRecords(workspace: string): boolean {
-    for (const topic of topics) {
-      for (const id of ledger.ids(topic, workspace)) {
-        const messages = ledger.messages(topic, workspace, id);
-        if (messages.some(({ digest }) => digest !== FOREIGN_DIGEST && !isGoneDigest(digest))) return true;
-      }
-    }
-    return false;
-  }
+  const hasRecords = (workspace: string): boolean => topics.some((topic) => ledger.hasRecords(topic, workspace));
   return {
     workspaces: [...new Set(topics.flatMap((topic) => [...ledger.workspaces(topic)]))].filter(hasRecords),
     hasRecords,

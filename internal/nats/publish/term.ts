@@ -25,6 +25,14 @@ export interface TermSettings {
   readonly progress: Wakeup;
   /** All the terms of a process share one audit and one writer. */
   openStream(): Promise<{ readonly audit: Audit; readonly writer: Writer }>;
+  /** Called once the cluster is known to be the right one. */
+  onListing(listing: Listing): void;
+}
+
+/** A source's keyed state, and the time by `performance.now()` after which a list must have begun to be trusted. */
+export interface Listing {
+  readonly states: TopicStates;
+  readonly since: number;
 }
 
 export type TopicStatus = { readonly state: "synced" | LeaderReason; readonly detail?: string };
@@ -32,6 +40,7 @@ export type TopicStatus = { readonly state: "synced" | LeaderReason; readonly de
 /**
  * One unbroken time of leading a source: read the stream, only then list the cluster, and write the difference.
  * It ends when the lease or the audit does. The next term starts from nothing, so each repair is a takeover.
+ * After a repair it runs under the same lease.
  */
 export class Term implements LeaderWork {
   readonly served: ServedSource;
@@ -115,6 +124,10 @@ export class Term implements LeaderWork {
     return this.served.source.serves(workspace) && this.status(topic, workspace).state !== "not-served";
   }
 
+  isRestoring(topic: TopicName, workspace: string): boolean {
+    return this.#publishers.get(topic)?.isRestoring(workspace) ?? false;
+  }
+
   /** The status as far as this process knows, without asking the stream. With no workspace, of the whole source. */
   status(topic: TopicName, workspace?: string): TopicStatus {
     const isOutOfScope = !this.#states && workspace !== undefined && !this.served.source.serves(workspace);
@@ -169,6 +182,7 @@ export class Term implements LeaderWork {
       publisher?.repair(address);
     };
     void keepSweeping({ link, ledger, audit, goneTtlMs, failureLog: this.#sweepFailures }, served.telemetry, signal);
+    this.#settings.onListing({ states: this.#states, since });
     progress.fireSoon();
   }
 

@@ -19,7 +19,8 @@ const SHORTEST_BATCH_MS = 20;
 const MAX_FILTER_LENGTH = 2_048;
 
 /** What the status service needs of a term. */
-interface Leader extends Pick<Term, "number" | "signal" | "holdsLease" | "serves" | "checkedStatus" | "fail"> {
+interface Leader
+  extends Pick<Term, "number" | "signal" | "holdsLease" | "serves" | "checkedStatus" | "fail" | "ledger"> {
   readonly audit: Pick<Audit, "stream" | "sequences" | "nodes"> | undefined;
 }
 
@@ -45,7 +46,10 @@ export function answerStatus(link: Link, source: Source, term: Leader): void {
     if (!workspaces) return respond(request);
     const topic = lastToken(request.subject);
     const unserved = workspaces.filter((workspace) => !isTopicName(topic) || !term.serves(topic, workspace));
-    return term.holdsLease() ? { body: { unserved } } : undefined;
+    const stored = unserved.filter(
+      (name) => isTopicName(topic) && (!term.audit || term.ledger.hasRecords(topic, name)),
+    );
+    return term.holdsLease() ? { body: { unserved, stored } } : undefined;
   });
 }
 

@@ -123,7 +123,7 @@ export function readAhead(
 ): void {
   if (signal.aborted) return;
   const inbox = link.newInbox();
-  const maxBytes = Math.max(MIN_READ_AHEAD_BYTES, 2 * (link.connection.info?.max_payload ?? 0));
+  const maxBytes = Math.max(MIN_READ_AHEAD_BYTES, 2 * link.maxPayload);
   let sent = 0;
   const pull = (): void => {
     if (signal.aborted || !link.connected || link.connection.isClosed()) return;

@@ -1,0 +1,74 @@
+import { WATCH_LIMITS } from "../../../api/watch.ts";
+import { type Selector, selectsWorkspace } from "../feed.ts";
+import type { FieldReader } from "../filter.ts";
+import type { StateRecord } from "../records.ts";
+import { departureOf, selects } from "../selection.ts";
+import type { WorkspaceState } from "../workspace-state.ts";
+import { View } from "./view.ts";
+
+/** One change of the keyed state. */
+export interface RecordChange {
+  readonly before: StateRecord | undefined;
+  readonly after: StateRecord | undefined;
+  readonly version: bigint;
+  /** Reads the fields of `after`. */
+  readonly read: FieldReader | undefined;
+  readonly workspace: WorkspaceState | undefined;
+  readonly now: number;
+}
+
+/** A view that is kept equal to what a selector picks of the keyed state. */
+export class SelectedView extends View {
+  readonly selector: Selector;
+  /** When a request last asked for it. */
+  usedAt = 0;
+  readonly #firstVersion: bigint;
+  readonly #unloaded: Iterator<StateRecord>[] = [];
+
+  constructor(id: number, selector: Selector, firstVersion: bigint) {
+    super(id);
+    this.selector = selector;
+    this.#firstVersion = firstVersion;
+  }
+
+  /** No page may be made of it until it has loaded. */
+  get isLoading(): boolean {
+    return this.#unloaded.length > 0;
+  }
+
+  /** Adds the records that the workspace has already. `load` does the work. */
+  include(workspace: WorkspaceState): void {
+    this.#unloaded.push(workspace.candidates(this.selector)[Symbol.iterator]());
+  }
+
+  /** Looks at up to `limit` more of the included records. */
+  load(limit: number): void {
+    for (let looked = 0; looked < limit && this.isLoading; looked++) {
+      const next = this.#unloaded.at(-1)?.next();
+      if (!next || next.done) this.#unloaded.pop();
+      else if (selects(this.selector, next.value)) this.#add(next.value);
+    }
+  }
+
+  /** Returns whether the view has changed. */
+  apply({ before, after, version, read, workspace, now }: RecordChange): boolean {
+    const { clock, selector } = this;
+    const isSelected = after !== undefined && selects(selector, after, read);
+    if (before && !isSelected) this.remove(before.key, version, departureOf(selector, after), now);
+    if (!selector.onePerWorkspace && isSelected) this.#add(after);
+    // A workspace's first record stays its first until it is deleted.
+    if (selector.onePerWorkspace && workspace && selectsWorkspace(selector, workspace.name)) {
+      for (const first of workspace.candidates(selector)) this.#add(first);
+    }
+    return this.clock !== clock;
+  }
+
+  sweep(now: number): void {
+    this.forget(now - WATCH_LIMITS.historyMs, WATCH_LIMITS.deletions);
+  }
+
+  #add(record: StateRecord): void {
+    if (record.version < this.#firstVersion) record.version = this.#firstVersion;
+    this.put(record);
+  }
+}
