@@ -300,7 +300,11 @@ describe("contractbus permissions", () => {
     const token = "user:a%2Eb%20%22c%22%20%3E";
     const { inboxPrefix, permissions } = JSON.parse(stdout);
     expect(inboxPrefix).toBe(`_INBOX.other.workspace.${token}`);
-    expect(permissions.subscribe.allow).toEqual([`${inboxPrefix}.>`, `other.state.${token}.>`]);
+    expect(permissions.subscribe.allow).toEqual([
+      `${inboxPrefix}.>`,
+      `other.forgotten.${token}.*`,
+      `other.state.${token}.>`,
+    ]);
   });
 
   it("refuses what would grant more, or other, than was meant", async () => {

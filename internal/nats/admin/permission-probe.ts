@@ -30,6 +30,8 @@ export async function deniedToBus(link: Link, inboxPrefix: string | undefined, w
   ];
   const subscribes = [
     `${createInbox(inboxPrefix)}.*`,
+    subjects.watch(),
+    subjects.sourceWatch(),
     subjects.status(),
     subjects.explain(),
     subjects.sourceStatus(),

@@ -66,7 +66,7 @@ function subscriberGrants(subjects: Subjects, role: Exclude<Role, { kind: "bus" 
     name === undefined ? subjects.allState : `${bus}.state.${encodeToken(name)}.>`,
   );
   const publish = [
-    ...workspaces.flatMap((name) => [subjects.status(name), subjects.explain(name)]),
+    ...workspaces.flatMap((name) => [subjects.watch(name), subjects.status(name), subjects.explain(name)]),
     // The server holds the filter of a new consumer to the one in this subject. The other three go by name alone.
     ...states.map((state) => `$JS.API.CONSUMER.CREATE.${stream}.*.${state}`),
     ...["INFO", "MSG.NEXT", "DELETE"].map((call) => `$JS.API.CONSUMER.${call}.${stream}.*`),
@@ -74,7 +74,7 @@ function subscriberGrants(subjects: Subjects, role: Exclude<Role, { kind: "bus" 
     ...(role.writes ? workspaces.map((name) => subjects.command(name)) : []),
     ...(role.kind === "operator" ? overview(subjects) : []),
   ];
-  return { publish, subscribe: states };
+  return { publish, subscribe: [...workspaces.map((name) => subjects.forgotten(name)), ...states] };
 }
 
 /** The second form, with a domain and an account's hash, is that of newer servers. */
@@ -86,6 +86,7 @@ function acknowledgements(stream: string): string[] {
 function overview(subjects: Subjects): string[] {
   const leases = `KV_${subjects.leaseBucket}`;
   return [
+    subjects.sourceWatch(),
     subjects.sourceStatus(),
     subjects.sourceReport(),
     "$JS.API.INFO",
@@ -112,6 +113,8 @@ function busGrants(subjects: Subjects): Grants {
     publish: [
       `${bus}.>`,
       "_INBOX.>",
+      // NATS puts a subject under this in place of the inbox of a requester in another account.
+      "_R_.>",
       `$KV.${leaseBucket}.>`,
       "$JS.API.INFO",
       ...manage(stream),
