@@ -12,6 +12,8 @@ export interface NatsServerOptions {
   readonly jetstream?: boolean;
   /** The path of the nats-server to run, in place of the one that `findProgram` gives. */
   readonly program?: string;
+  /** If given, a server that dies of a Go panic is started again, and this gets what it printed. */
+  readonly onPanic?: (panic: string) => void;
 }
 
 export interface LocalNatsServer {
@@ -53,9 +55,8 @@ export async function startNatsServer(
     return writeFile(configFile, `${lines.join("\n")}\n`);
   };
   // This reads the log, since in a cluster /healthz waits for the other nodes.
-  const server: ServerProcess = new ServerProcess(program, ["--config", configFile], async () =>
-    server.output.includes("Server is ready"),
-  );
+  const isReady = async (): Promise<boolean> => server.output.includes("Server is ready");
+  const server = new ServerProcess(program, ["--config", configFile], isReady, options.onPanic);
   const close = async (): Promise<void> => {
     await server.stop("SIGKILL");
     await directory.remove();

@@ -7,6 +7,17 @@ const READY_TIMEOUT_MS = 120_000;
 const POLL_INTERVAL_MS = 25;
 const STOP_GRACE_MS = 10_000;
 const KEPT_OUTPUT_CHARACTERS = 64 * 1024;
+/** How a Go program begins its last words. They can be far longer than the output that is kept, and the start says most. */
+const GO_PANIC = /^(?:panic|fatal error|SIG[A-Z]+): .*/ms;
+const KEPT_PANIC_CHARACTERS = 8 * 1024;
+/** A server that panics more often than this between two calls of `start` stays down. */
+const MAX_RESTARTS = 5;
+
+interface Running {
+  readonly child: ChildProcess;
+  readonly ended: Promise<void>;
+  isStopping: boolean;
+}
 
 /** Calls `isDone` until it returns true. Rejects if it throws, or after `timeoutMs`. */
 export async function pollUntil(
@@ -28,14 +39,25 @@ export class ServerProcess {
   readonly #program: string;
   readonly #args: readonly string[];
   readonly #isReady: () => Promise<boolean>;
-  #running: { readonly child: ChildProcess; readonly ended: Promise<void> } | undefined;
+  readonly #onPanic: ((panic: string) => void) | undefined;
+  #running: Running | undefined;
+  #restartsLeft = 0;
   #output = "";
 
-  /** A rejection of `isReady` means that the server is not ready yet. */
-  constructor(program: string, args: readonly string[], isReady: () => Promise<boolean>) {
+  /**
+   * A rejection of `isReady` means that the server is not ready yet. With `onPanic`, a server that dies of a Go panic is
+   * reported and, unless it was being stopped, started again, as a service manager would do.
+   */
+  constructor(
+    program: string,
+    args: readonly string[],
+    isReady: () => Promise<boolean>,
+    onPanic?: (panic: string) => void,
+  ) {
     this.#program = program;
     this.#args = args;
     this.#isReady = isReady;
+    this.#onPanic = onPanic;
   }
 
   /** Undefined while the server is stopped. */
@@ -51,6 +73,7 @@ export class ServerProcess {
   /** Resolves once the server is ready. */
   async start(): Promise<void> {
     const name = basename(this.#program);
+    this.#restartsLeft = MAX_RESTARTS;
     if (!this.#running) this.#spawn();
     try {
       await pollUntil(`${name} to start`, () => {
@@ -66,6 +89,7 @@ export class ServerProcess {
   /** Resolves once the server has ended. If it still runs after a grace period, it gets SIGKILL. */
   async stop(signal: NodeJS.Signals = "SIGTERM"): Promise<void> {
     if (!this.#running) return;
+    this.#running.isStopping = true;
     const { child, ended } = this.#running;
     const killTimer = setTimeout(() => child.kill("SIGKILL"), STOP_GRACE_MS);
     child.kill(signal);
@@ -88,7 +112,9 @@ export class ServerProcess {
       env: { PATH, HOME },
     });
     const cancelKill = child.pid === undefined ? undefined : killAfterThisProcess(child.pid);
+    let panic: string | undefined;
     const keep = (text: string): void => {
+      panic = (panic ? panic + text : GO_PANIC.exec(this.#output + text)?.[0])?.slice(0, KEPT_PANIC_CHARACTERS);
       this.#output = (this.#output + text).slice(-KEPT_OUTPUT_CHARACTERS);
     };
     this.#output = "";
@@ -99,9 +125,14 @@ export class ServerProcess {
         cancelKill?.();
         this.#running = undefined;
         resolve();
+        if (!panic || !this.#onPanic) return;
+        // With no wait in between, `stop` always finds either the old process or the new one.
+        if (!running.isStopping && this.#restartsLeft-- > 0) this.#spawn();
+        this.#onPanic(panic);
       });
     });
-    this.#running = { child, ended };
+    const running: Running = { child, ended, isStopping: false };
+    this.#running = running;
   }
 }
 

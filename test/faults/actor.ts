@@ -99,13 +99,22 @@ export class Actor {
     this.#running?.child.send({ stalled });
   }
 
-  async vitals(): Promise<Vitals> {
+  /** Resolves once all that it has reported so far is in the history. */
+  async flush(): Promise<void> {
+    if (this.#running?.child.connected) await Promise.race([this.#ask("nothing"), this.#running.ended]);
+  }
+
+  vitals(): Promise<Vitals> {
+    return this.#ask("vitals");
+  }
+
+  async #ask(question: "nothing" | "vitals") {
     const child = this.#running?.child as ChildProcess;
-    child.on("message", function relay({ vitals }) {
-      if (vitals) child.off("message", relay).emit("vitals", vitals);
+    child.on("message", function relay({ answer }) {
+      if (answer) child.off("message", relay).emit("answer", answer);
     });
-    child.send({ wantsVitals: true });
-    return (await once(child, "vitals", { signal: AbortSignal.timeout(30_000) }))[0];
+    child.send({ question });
+    return (await once(child, "answer", { signal: AbortSignal.timeout(90_000) }))[0];
   }
 }
 

@@ -1,10 +1,11 @@
 import { cp, rm } from "node:fs/promises";
-import { type JetStreamManager, jetstreamManager } from "@nats-io/jetstream";
+import { JetStreamApiCodes, JetStreamApiError, type JetStreamManager, jetstreamManager } from "@nats-io/jetstream";
 import { connect, type NatsConnection } from "@nats-io/transport-node";
 import { Subjects } from "../../api/subjects.ts";
 import { type LocalNatsServer, startNatsServer } from "../../internal/local-servers/nats-server.ts";
 import { readStatusPage } from "../../internal/local-servers/server-process.ts";
 import { startNatsCluster } from "../support/nats-cluster.ts";
+import { type History, now } from "./history.ts";
 import { patiently } from "./patiently.ts";
 
 export const subjects = new Subjects();
@@ -21,8 +22,13 @@ export class Broker {
     this.#manager = jetstreamManager(connection, { checkAPI: false, timeout: 2_000 });
   }
 
-  static async start(size: number): Promise<Broker> {
-    const nodes = size === 1 ? [await startNatsServer()] : (await startNatsCluster({ advertise: false })).nodes;
+  static async start(size: number, { panics }: History): Promise<Broker> {
+    const onPanic = (text: string) => {
+      panics.push({ at: now(), text });
+      console.error(`nats-server crashed:\n${text}`);
+    };
+    const nodes =
+      size === 1 ? [await startNatsServer({ onPanic })] : (await startNatsCluster({ onPanic, advertise: false })).nodes;
     const servers = nodes.map(({ url }) => url);
     return new Broker(nodes, await connect({ servers, maxReconnectAttempts: -1, reconnectTimeWait: 100 }));
   }
@@ -32,8 +38,27 @@ export class Broker {
     return patiently(async () => request(await this.#manager));
   }
 
-  streamInfo(filter?: string) {
-    return this.manage(({ streams }) => streams.info(subjects.stream, { subjects_filter: filter }));
+  /** Waits for the stream to exist. A request that was not answered may have deleted it all the same. */
+  async deleteStream(name = subjects.stream): Promise<void> {
+    let mayBeDone = false;
+    await this.manage(({ streams }) =>
+      streams.delete(name).catch((error) => {
+        const isAbsent = error instanceof JetStreamApiError && error.code === JetStreamApiCodes.StreamNotFound;
+        if (isAbsent && mayBeDone) return;
+        mayBeDone ||= !isAbsent;
+        throw error;
+      }),
+    );
+  }
+
+  /** Asks once, and rejects if there is no stream or no answer. */
+  async holds(subject: string): Promise<boolean> {
+    const { state } = await (await this.#manager).streams.info(subjects.stream, { subjects_filter: subject });
+    return state.subjects !== undefined;
+  }
+
+  streamInfo() {
+    return this.manage(({ streams }) => streams.info(subjects.stream));
   }
 
   async lastSequence(): Promise<number> {

@@ -51,7 +51,8 @@ test.each(seeds.split(","))(
       const told = history.subscribers.reduce((sum, { told }) => sum + told.length, 0);
       console.log(
         `seed ${seed}, nats-server ${broker.connection.info?.version}: ${count} faults, ${history.writes.length} writes, ` +
-          `${told} deliveries to ${history.subscribers.length} subscribers, ${history.rests.length} rests, no violation`,
+          `${told} deliveries to ${history.subscribers.length} subscribers, ${history.rests.length} rests, ` +
+          `${history.panics.length} panics of nats-server, no violation`,
       );
     });
   },

@@ -68,7 +68,7 @@ async function wakeWithWrites(scene: Scene, erase: (isStored: () => Promise<bool
   const leader = await claimLeader(scene, source);
   const key = world.writers.newKey(workspace, "fleeting");
   const subject = subjects.state({ workspace, topic: "events", category: CONTRACTS[0], name: partsOf(key).name });
-  const isStored = async () => (await world.broker.streamInfo(subject)).state.subjects !== undefined;
+  const isStored = () => world.broker.holds(subject);
 
   for (const proxy of leader.network.nats) proxy.stall();
   await world.writers.put(key);
@@ -110,10 +110,11 @@ function ofBroker(harm: (broker: World["broker"], scene: Scene) => Promise<unkno
 async function writeAsStranger(broker: World["broker"], { world, random }: Scene): Promise<void> {
   const workspace = random.pick(WORKSPACES);
   const subjectOf = (category: string, name: string) => subjects.state({ workspace, topic: "events", category, name });
-  const genuine = await broker.manage(
-    async ({ streams }) =>
-      (await streams.getMessage(subjects.stream, { last_by_subj: subjectOf("fixed", "fixed-0") })) ?? false,
-  );
+  const genuine = await broker.manage(async ({ streams }) => {
+    const stored = await streams.getMessage(subjects.stream, { last_by_subj: subjectOf("fixed", "fixed-0") });
+    // An earlier stranger's gone may still be there.
+    return stored?.json().data.gone === false && stored;
+  });
   const copied = headers();
   for (const [name, [value]] of genuine.header) if (!name.startsWith("Nats-")) copied.set(name, value);
   const message = genuine.json();
@@ -141,8 +142,9 @@ export const FAULTS = {
   "leader wakes with writes, on a new stream": (scene) =>
     wakeWithWrites(scene, async () => {
       const { broker } = scene.world;
-      await broker.manage(({ streams }) => streams.delete(subjects.stream));
-      await broker.streamInfo();
+      await broker.deleteStream();
+      // Other faults may have frozen each replica that could make the stream again.
+      await within(30_000, () => broker.holds(subjects.epoch));
       await delay(scene.random.between(0, 1_000));
     }),
 
@@ -154,13 +156,13 @@ export const FAULTS = {
     await aWhile(scene);
     await broker.down(broker.nodes, "SIGKILL", restore);
   }),
-  "stream deleted": ofBroker((broker) => broker.manage(({ streams }) => streams.delete(subjects.stream))),
+  "stream deleted": ofBroker((broker) => broker.deleteStream()),
   "stream purged": ofBroker((broker, { random }) => {
     const filter = random.pick([undefined, subjects.stateFilter({ topic: "events", workspace: WORKSPACES[0] })]);
     return broker.manage(({ streams }) => streams.purge(subjects.stream, filter ? { filter } : undefined));
   }),
   "stream written by a stranger": ofBroker(writeAsStranger),
-  "leases deleted": ofBroker((broker) => broker.manage(({ streams }) => streams.delete(`KV_${subjects.leaseBucket}`))),
+  "leases deleted": ofBroker((broker) => broker.deleteStream(`KV_${subjects.leaseBucket}`)),
 
   "API server restarted": async ({ world, claim }) => {
     await claim(world.api);

@@ -61,10 +61,12 @@ export interface History {
   readonly idleTakeovers: number[];
   /** The processes that ended without being told to. */
   readonly crashes: string[];
+  /** What nats-server printed each time that it died of a bug of its own. To the bus that is one more fault. */
+  readonly panics: { readonly at: number; readonly text: string }[];
 }
 
 export function emptyHistory(): History {
-  return { writes: [], subscribers: [], rests: [], faults: [], idleTakeovers: [], crashes: [] };
+  return { writes: [], subscribers: [], rests: [], faults: [], idleTakeovers: [], crashes: [], panics: [] };
 }
 
 export function now(): number {

@@ -38,7 +38,7 @@ function endLeader(signal: NodeJS.Signals): Harm {
 const HARMS: Record<string, Harm> = {
   "leader stopped": endLeader("SIGTERM"),
   "leader killed": endLeader("SIGKILL"),
-  "stream deleted": async ({ broker }) => void (await broker.manage(({ streams }) => streams.delete(subjects.stream))),
+  "stream deleted": async ({ broker }) => void (await broker.deleteStream()),
   "stream purged": async ({ broker }) => void (await broker.manage(({ streams }) => streams.purge(subjects.stream))),
   "NATS restarted": async ({ broker }) => void (await broker.down(broker.nodes, "SIGTERM", async () => {})),
   "NATS wiped": async ({ broker }) => void (await broker.down(broker.nodes, "SIGKILL", () => broker.wipe())),

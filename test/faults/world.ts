@@ -116,6 +116,8 @@ export class World {
     const cluster = await this.writers.list();
     for (;;) {
       const rest = { at: now(), cluster, present: this.actors.flatMap(({ present }) => present) };
+      // A report from before this moment that came after the verdict would overturn it.
+      await Promise.all(this.observers.map((actor) => actor.flush()));
       const isSettled =
         this.observers.every(({ present }) => present.length > 0) && checkRest(this.history, rest).length === 0;
       if (isSettled || rest.at > deadline) {
@@ -143,7 +145,7 @@ export class World {
     await this.#copyPackage();
     this.api = this.#closed(await startApiServer());
     await Promise.all(contractCrds("Namespaced").map((crd) => this.api.admin.installCrd(crd)));
-    this.broker = this.#closed(await Broker.start(this.options.nodes));
+    this.broker = this.#closed(await Broker.start(this.options.nodes, this.history));
     this.writers = new Writers(this.api.admin, this.history);
     await this.writers.populate(this.options.fixedEvents ?? 3);
 

@@ -1,7 +1,8 @@
 import { existsSync } from "node:fs";
+import { chmod } from "node:fs/promises";
 import { jetstreamManager } from "@nats-io/jetstream";
 import { connect } from "@nats-io/transport-node";
-import { expect, test } from "vitest";
+import { expect, onTestFinished, test, vi } from "vitest";
 import { KubeAdmin } from "../../internal/local-servers/kube-admin.ts";
 import {
   anEvent,
@@ -16,6 +17,7 @@ import {
   runProgram,
   serviceAccount,
   startProgram,
+  tempFile,
 } from "../support/index.ts";
 
 async function managerOf(servers: string | string[]) {
@@ -30,6 +32,28 @@ test("nats-server restarts on its port, with its data or without", async () => {
   expect(await streams()).toEqual(["KEPT"]);
   await nats.restart({ wipe: true });
   expect(await streams()).toEqual([]);
+});
+
+test("a nats-server that panics is reported and started again, unless it is being stopped", async () => {
+  const printed = vi.spyOn(console, "error").mockImplementation(() => {});
+  onTestFinished(() => printed.mockRestore());
+  const { url, process: server } = await privateNats();
+  await (await managerOf(url)).streams.add({ name: "KEPT" });
+  server.signal("SIGABRT");
+  await eventually(() => expect(printed).toHaveBeenCalledWith(expect.stringMatching(/SIGABRT: abort.*goroutine/s)));
+  expect(await eventually(async () => (await managerOf(url)).streams.names().next())).toEqual(["KEPT"]);
+
+  await server.stop("SIGABRT");
+  expect(printed).toHaveBeenCalledTimes(2);
+  expect(server.pid).toBeUndefined();
+});
+
+test("a nats-server that keeps panicking is left down", async () => {
+  const program = await tempFile("nats-server", "#!/bin/sh\necho 'panic: again' >&2\nexit 2\n");
+  await chmod(program, 0o700);
+  const onPanic = vi.fn();
+  await expect(privateNats({ program, onPanic })).rejects.toThrow("stopped while starting:\npanic: again");
+  expect(onPanic).toHaveBeenCalledTimes(6);
 });
 
 test("a cluster of three can hold a replicated stream", async () => {
