@@ -3,7 +3,7 @@ import { remoteCommands } from "../../internal/nats/commands/client.ts";
 import { openConnection } from "../../internal/nats/connection/open.ts";
 import { NATS_RULES, type NatsOptions } from "../../internal/nats/connection/options.ts";
 import { joinGroup } from "../../internal/nats/groups/member.ts";
-import { streamFeed } from "../../internal/nats/subscribe/mirror.ts";
+import { watchFeed } from "../../internal/nats/subscribe/watch/watch-feed.ts";
 import { type Logger, Telemetry } from "../../internal/runtime/telemetry.ts";
 import { type BusClient, busClient } from "./workspaces.ts";
 
@@ -21,7 +21,7 @@ export async function connect(options: ConnectOptions = {}): Promise<BusClient> 
   const { log } = new Telemetry(options.logger);
   const link = await openConnection(options, log);
   const client = busClient({
-    feed: streamFeed(link),
+    feed: watchFeed(link),
     command: remoteCommands(link),
     joinGroup: (...joining) => joinGroup({ link, groupKey: options.groupKey }, ...joining),
     log,

@@ -1,6 +1,6 @@
 // NATS refuses a publish or a subscription apart from any request, so that without care it looks like silence.
 import { describe, expect, it } from "vitest";
-import { streamFeed } from "../../internal/nats/subscribe/mirror.ts";
+import { readStream } from "../../internal/nats/subscribe/mirror.ts";
 import { Telemetry } from "../../internal/runtime/telemetry.ts";
 import { busClient } from "../../src/client/workspaces.ts";
 import { record } from "../bus/harness.ts";
@@ -73,9 +73,12 @@ describe.concurrent("a subscriber", () => {
     const { newBus, workspace } = await placeOn(nats);
     await newBus().start();
     const link = await linkTo({ servers: nats.url });
-    const { events } = closedAfter(busClient({ feed: streamFeed(link), log: new Telemetry().log })).workspace(
-      workspace,
-    );
+    const { events } = closedAfter(
+      busClient({
+        feed: (selector, sink, signal) => readStream({ link, selector, sink, signal }),
+        log: new Telemetry().log,
+      }),
+    ).workspace(workspace);
     const seen = record(events);
     await seen.subscription.synced;
     await link.connection.protocol.close(new Error("the client gave up"));

@@ -1,7 +1,7 @@
 import { remoteCommands } from "../../internal/nats/commands/client.ts";
 import { openConnection } from "../../internal/nats/connection/open.ts";
 import { joinGroup } from "../../internal/nats/groups/member.ts";
-import { streamFeed } from "../../internal/nats/subscribe/mirror.ts";
+import { readStream } from "../../internal/nats/subscribe/mirror.ts";
 import { Telemetry } from "../../internal/runtime/telemetry.ts";
 import { busClient } from "../../src/client/workspaces.ts";
 
@@ -10,7 +10,7 @@ export async function connectToStream({ logger, ...options }) {
   const { log } = new Telemetry(logger);
   const link = await openConnection(options, log);
   const client = busClient({
-    feed: streamFeed(link),
+    feed: (selector, sink, signal) => readStream({ link, selector, sink, signal }),
     command: remoteCommands(link),
     joinGroup: (...joining) => joinGroup({ link, groupKey: options.groupKey }, ...joining),
     log,

@@ -68,6 +68,12 @@ export class LeaseBucket {
     return unless("no-stream", this.#readKey(keyOf(source)));
   }
 
+  /** Whether the source's lease was deleted, which is not the same as lost with the bucket. */
+  async isDeleted(source: string): Promise<boolean> {
+    const entry = await this.read(source);
+    return entry !== undefined && entry.record === undefined && entry.revision > 0;
+  }
+
   /** Resolves with the new revision, or with undefined if the key's was not `revision`. */
   async write(record: LeaseRecord, revision: number): Promise<number | undefined> {
     const kv = await this.#kv;

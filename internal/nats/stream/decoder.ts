@@ -14,6 +14,7 @@ export class DecodedMessage implements Entry {
   readonly gone: boolean;
   /** The message is a gone for a record that still exists, under another contract. */
   readonly moved: boolean;
+  readonly address: Address;
   readonly uid: string;
   readonly sourceUri: string;
   readonly term: number;
@@ -27,6 +28,7 @@ export class DecodedMessage implements Entry {
     this.workspace = data.workspace;
     this.gone = data.gone;
     this.moved = data.gone && data.movedTo !== undefined;
+    this.address = address;
     this.uid = data.uid;
     this.sourceUri = message.source;
     this.term = Number(message.term);

@@ -1,6 +1,5 @@
 import type { StaleReason } from "../../../api/status.ts";
-import { type Feed, selectsWorkspace } from "../../runtime/feed.ts";
-import type { Link } from "../connection/link.ts";
+import { selectsWorkspace } from "../../runtime/feed.ts";
 import { DecodedMessage } from "../stream/decoder.ts";
 import type { Delivery } from "../stream/delivery.ts";
 import { Tail } from "../stream/tail.ts";
@@ -11,9 +10,9 @@ import { anySynced, feedStatus, filterOf, type RemoteSubscription, StatusPoller 
 
 const RECOVERING: readonly StaleReason[] = ["unanswered", "starting", "repairing"];
 
-/** Feeds subscriptions from the stream. */
-export function streamFeed(link: Link): Feed {
-  return (selector, sink, signal) => new Mirror({ link, selector, sink, signal }).start();
+/** Feeds a subscription from the stream. */
+export function readStream(subscription: RemoteSubscription): void {
+  new Mirror(subscription).start();
 }
 
 /** One consumer, which replays the stream and then follows it. */
@@ -171,7 +170,7 @@ class Mirror {
     if (known) return known.fence;
     const { link, selector, sink } = this.#subscription;
     const scope = new Scope(link, selector, source);
-    const filter = new ScopeFilter(scope, (entry) => sink.put(entry));
+    const filter = new ScopeFilter(scope, (entry) => sink.put(entry, source));
     const fence = new Fence((entry) => filter.put(entry));
     this.#sources.set(source, { fence, scope, filter });
     return fence;

@@ -2,6 +2,7 @@
 // Nobody keeps such records up to date, so they are not passed on.
 import { MAX_SCOPE_QUESTION, scopeReplySchema } from "../../../api/status.ts";
 import { isWorkspaceName } from "../../../api/subjects.ts";
+import type { TopicName } from "../../../api/topics.ts";
 import { sharedRun } from "../../async/index.ts";
 import type { Entry, Selector } from "../../runtime/feed.ts";
 import type { Link } from "../connection/link.ts";
@@ -57,17 +58,31 @@ export class Scope {
   }
 
   async #askNow(): Promise<void> {
-    const { connection, subjects } = this.#link;
     const wanted = [...this.#wanted];
     this.#wanted.clear();
-    while (wanted.length > 0) {
-      const workspaces = wanted.splice(0, MAX_SCOPE_QUESTION);
-      const subject = subjects.sourceStatus(this.#source, this.#selector.topic);
-      const reply = await connection.request(subject, JSON.stringify({ workspaces }), { timeout: STATUS_TIMEOUT_MS });
-      const unserved = new Set(scopeReplySchema.parse(reply.json()).unserved);
-      for (const workspace of workspaces) this.#answers.set(workspace, !unserved.has(workspace));
-    }
+    const { unserved } = await askScope(this.#link, this.#source, this.#selector.topic, wanted);
+    for (const workspace of wanted) this.#answers.set(workspace, !unserved.has(workspace));
   }
+}
+
+/** Asks a source's leader which of the workspaces it does not serve, and which of those still have stored records. */
+export async function askScope(
+  { connection, subjects }: Link,
+  source: string | undefined,
+  topic: TopicName,
+  all: readonly string[],
+): Promise<{ unserved: Set<string>; stored: Set<string> }> {
+  const scope = { unserved: new Set<string>(), stored: new Set<string>() };
+  for (let start = 0; start < all.length; start += MAX_SCOPE_QUESTION) {
+    const question = JSON.stringify({ workspaces: all.slice(start, start + MAX_SCOPE_QUESTION) });
+    const reply = await connection.request(subjects.sourceStatus(source, topic), question, {
+      timeout: STATUS_TIMEOUT_MS,
+    });
+    const { unserved, stored } = scopeReplySchema.parse(reply.json());
+    for (const workspace of unserved) scope.unserved.add(workspace);
+    for (const workspace of stored) scope.stored.add(workspace);
+  }
+  return scope;
 }
 
 /** Holds each record of a source back until its workspace is known to be served. */

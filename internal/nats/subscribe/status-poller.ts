@@ -1,7 +1,7 @@
 import { sourceOfUri } from "../../../api/messages.ts";
 import { Glob } from "../../../api/workspaces.ts";
 import { type BackoffPolicy, backoffMs, every, jitter, pause, Wakeup } from "../../async/index.ts";
-import type { FeedSink, FeedStatus, Selector } from "../../runtime/feed.ts";
+import type { Entry, FeedSink, FeedStatus, Selector } from "../../runtime/feed.ts";
 import { FailureLog } from "../../runtime/telemetry.ts";
 import { causeOf, TurnedAwayError } from "../connection/errors.ts";
 import { isJetStreamError, jetStreamRefusal } from "../connection/jetstream-errors.ts";
@@ -9,7 +9,7 @@ import { type Link, natsProblem, permissionViolation } from "../connection/link.
 import type { LeaderStatuses, Staleness } from "./status-feed.ts";
 
 /** A subscriber polls at the longest interval while it is synced. Otherwise it backs off towards that interval. */
-const POLLING: BackoffPolicy = { initialMs: 50, maxMs: 2_000 };
+export const POLLING: BackoffPolicy = { initialMs: 50, maxMs: 2_000 };
 
 const OTHER_DOMAIN: Staleness = {
   reason: "repairing",
@@ -20,7 +20,8 @@ const OTHER_DOMAIN: Staleness = {
 export interface RemoteSubscription {
   readonly link: Link;
   readonly selector: Selector;
-  readonly sink: FeedSink;
+  /** Across workspaces, the stream's reader names the source of each entry. */
+  readonly sink: Pick<FeedSink, "status"> & { put(entry: Entry, source?: string): void };
   readonly signal: AbortSignal;
 }
 
@@ -123,7 +124,7 @@ export function feedStatus(state: "synced" | "replaying" | Staleness, source: st
   return { type: "stale", reason, ...named, ...(detail && { detail }), ...(permanent && { permanent }) };
 }
 
-function disconnection({ closedBecause, refusedBecause }: Link): Staleness {
+export function disconnection({ closedBecause, refusedBecause }: Link): Staleness {
   if (closedBecause) return { reason: "unanswered", detail: closedBecause, permanent: true };
   return { reason: "unanswered", detail: refusedBecause };
 }

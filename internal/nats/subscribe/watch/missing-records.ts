@@ -1,0 +1,63 @@
+// A record that a replay did not give again has usually been deleted. This finds the exceptions.
+import pMap from "p-map";
+import type { Departure } from "../../../../api/addresses.ts";
+import { ContractBusError } from "../../../../api/errors.ts";
+import type { Selector } from "../../../runtime/feed.ts";
+import { askScope } from "../scope.ts";
+import type { RemoteSubscription } from "../status-poller.ts";
+import type { HeldRecord, HeldRecords } from "./held-records.ts";
+import { DecodedChange, type Page } from "./page.ts";
+import { hasMore, type PageRequests } from "./page-requests.ts";
+
+const LOOKUPS_AT_ONCE = 8;
+
+export interface Lookup extends Omit<RemoteSubscription, "sink"> {
+  readonly requests: PageRequests;
+  /** Undefined for a subscription to one workspace. */
+  readonly source: string | undefined;
+}
+
+/**
+ * Passes on a gone for each missing record, which says so if the record has only moved or stopped matching. A workspace
+ * that the leader has stopped serving keeps its records until it is forgotten. Rejects if the leader cannot tell.
+ */
+export async function dropMissing(held: HeldRecords, lookup: Lookup): Promise<void> {
+  const { link, selector, source, signal } = lookup;
+  const { missing } = held;
+  const workspaces = new Set(missing.map(({ address }) => address.workspace));
+  const scope = source === undefined ? undefined : await askScope(link, source, selector.topic, [...workspaces]);
+  const drop = async (record: HeldRecord): Promise<void> => {
+    const { workspace } = record.address;
+    if (scope?.stored.has(workspace)) return;
+    const mayExist = isNarrowed(selector) && !scope?.unserved.has(workspace);
+    const departure = mayExist ? await departureOf(record, lookup) : undefined;
+    signal.throwIfAborted();
+    held.drop(record, departure);
+  };
+  await pMap(missing, drop, { concurrency: LOOKUPS_AT_ONCE });
+}
+
+function isNarrowed({ category, filter }: Selector): boolean {
+  return category !== undefined || filter !== undefined;
+}
+
+/** Asks for the record by its name alone. Undefined if it has been deleted. */
+async function departureOf(
+  held: HeldRecord,
+  { link, selector, requests, signal }: Lookup,
+): Promise<Departure | undefined> {
+  const { workspace, topic, name } = held.address;
+  const subject = link.subjects.watch(workspace, topic);
+  let page: Page | undefined;
+  do {
+    page = await requests.ask({ subject, body: { name, cursor: page?.cursor, waitMs: 0 }, after: page, signal });
+    const found = page.lines.map((line) => new DecodedChange(topic, line)).find(({ key }) => key === held.key);
+    if (!found) continue;
+    if (found.gone || found.uid !== held.uid) return undefined;
+    const { category } = found.address;
+    const hasMoved = selector.category !== undefined && category !== undefined && category !== selector.category;
+    return hasMoved ? { movedToCategory: category } : "unmatched";
+  } while (hasMore(page));
+  if (page.state === "stale" && page.reason !== "not-served") throw new ContractBusError("the source has gone stale");
+  return undefined;
+}

@@ -1,0 +1,98 @@
+import type { Msg } from "@nats-io/transport-node";
+import PQueue from "p-queue";
+import { ContractBusError } from "../../../../api/errors.ts";
+import { WATCH_LIMITS, type WatchRequest } from "../../../../api/watch.ts";
+import { deferred, settledWithin } from "../../../async/index.ts";
+import type { Link } from "../../connection/link.ts";
+import { STATUS_TIMEOUT_MS } from "../status-feed.ts";
+import { type Page, readPage } from "./page.ts";
+
+/** The requests that may be answered at any moment share these bytes, however many subscriptions there are. */
+const SHARED_BYTES = 2 * WATCH_LIMITS.pageBytes;
+const LEAST_SHARE_BYTES = 4 * 1024;
+/** Beside those, this many whole pages may be on their way. */
+const WHOLE_PAGES = 4;
+/** A healthy leader answers this soon after a request's wait has ended. */
+const GRACE_MS = 200;
+/** nats.js forgets a request after this long. Only a very slow link leaves a request open until then. */
+const LONGEST_MS = 120_000;
+
+export interface Asking {
+  readonly subject: string;
+  readonly body: WatchRequest & { readonly waitMs: number };
+  /** The page before this one, if it said that there is more to come. */
+  readonly after?: Page | undefined;
+  readonly signal: AbortSignal;
+  /** The reply is overdue. It is still awaited for as long as it could be behind other data on the connection. */
+  onOverdue?(): void;
+}
+
+/**
+ * Sends the watch's requests for one connection, within one budget of bytes. Without it, many replays would queue more
+ * than a slow link carries before their timeouts, and each would then ask for its page again.
+ */
+export class PageRequests {
+  readonly #link: Link;
+  readonly #wholePages = new PQueue({ concurrency: WHOLE_PAGES });
+  #readers = 0;
+
+  constructor(link: Link) {
+    this.#link = link;
+  }
+
+  /** Counts one more reader among those that share the budget, until `signal` aborts. */
+  join(signal: AbortSignal): void {
+    this.#readers++;
+    signal.addEventListener("abort", () => this.#readers--);
+  }
+
+  /** Rejects if no leader answers, and with a CommandError if the leader refuses. */
+  async ask(asking: Asking): Promise<Page> {
+    const { after } = asking;
+    if (!after) return this.#exchange(asking, Math.max(LEAST_SHARE_BYTES, Math.floor(SHARED_BYTES / this.#readers)));
+    const [admitted, released] = [deferred<void>(), deferred<void>()];
+    void this.#wholePages.add(() => {
+      admitted.resolve();
+      return released.promise;
+    });
+    await admitted.promise;
+    const maxBytes = Math.max(WATCH_LIMITS.pageBytes, after.nextBytes ?? 0);
+    return this.#exchange(asking, maxBytes, released.resolve).finally(released.resolve);
+  }
+
+  /** `onSlowLeader` is called if the reply is late although the connection is clear. */
+  async #exchange(
+    { subject, body, signal, onOverdue }: Asking,
+    maxBytes: number,
+    onSlowLeader?: () => void,
+  ): Promise<Page> {
+    signal.throwIfAborted();
+    const { connection } = this.#link;
+    const reply = deferred<Msg>();
+    const interrupt = (): void => reply.reject(signal.reason);
+    const send = (request: WatchRequest): unknown =>
+      connection.request(subject, JSON.stringify(request), { timeout: LONGEST_MS }).then(reply.resolve, reply.reject);
+    signal.addEventListener("abort", interrupt);
+    try {
+      send({ ...body, maxBytes });
+      if (!(await settledWithin(body.waitMs + GRACE_MS, reply.promise))) {
+        // A leader that has died with the request says nothing, but NATS answers a new request at once if nobody listens.
+        if (body.waitMs > 0) send({ ...body, waitMs: 0, maxBytes: 0 });
+        if (onSlowLeader) connection.flush().then(onSlowLeader, onSlowLeader);
+        if (!(await settledWithin(STATUS_TIMEOUT_MS - GRACE_MS, reply.promise))) {
+          onOverdue?.();
+          await Promise.race([reply.promise, connection.flush()]);
+          if (!(await settledWithin(0, reply.promise))) throw new ContractBusError("no leader answered");
+        }
+      }
+      return readPage((await reply.promise).string());
+    } finally {
+      signal.removeEventListener("abort", interrupt);
+    }
+  }
+}
+
+/** Whether the leader has more to give at once. */
+export function hasMore({ state, nextBytes }: Page): boolean {
+  return state === "replaying" || nextBytes !== undefined;
+}

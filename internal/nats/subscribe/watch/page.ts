@@ -1,0 +1,81 @@
+import { type Address, splitRecordKey } from "../../../../api/addresses.ts";
+import { checker, readJson } from "../../../../api/check.ts";
+import { contractCategory } from "../../../../api/contracts.ts";
+import { CommandError, ContractBusError, messageOf } from "../../../../api/errors.ts";
+import { type Change, TOPIC_FORMATS, TOPIC_NAMES, type TopicName } from "../../../../api/topics.ts";
+import {
+  type PageChange,
+  type PageHead,
+  pageChangeSchema,
+  pageHeadSchema,
+  watchErrorSchema,
+} from "../../../../api/watch.ts";
+import type { Entry } from "../../../runtime/feed.ts";
+
+const checkHead = checker(pageHeadSchema);
+const CHECKS = new Map(TOPIC_NAMES.map((topic) => [topic, checker(pageChangeSchema(topic))]));
+
+/** The reply is not what a leader sends. */
+export class PageError extends ContractBusError {}
+
+/** A reply whose changes have yet to be parsed, so that the next page can be asked for first. */
+export interface Page extends PageHead {
+  readonly lines: readonly string[];
+}
+
+/** The first line holds the head, and each further line but the last holds a change. Throws a CommandError for a refusal. */
+export function readPage(text: string): Page {
+  const [head = "", ...lines] = text.split("\n");
+  const refusal = lines.length === 0 ? readJson(watchErrorSchema, text)?.error : undefined;
+  if (refusal) throw new CommandError(refusal.code, refusal.message);
+  return checked(() => ({ ...checkHead(JSON.parse(`${head}${lines.pop()}`)), lines }));
+}
+
+/** One change of a page, checked against its topic's schema. */
+export class DecodedChange implements Entry {
+  readonly key: string;
+  readonly workspace: string;
+  readonly gone: boolean;
+  readonly address: Address;
+  readonly uid: string;
+  readonly digest: string;
+  readonly #json: string;
+  #unread: PageChange | undefined;
+
+  constructor(topic: TopicName, line: string) {
+    this.#json = line.endsWith(",") ? line.slice(0, -1) : line;
+    const change = checked(() => (CHECKS.get(topic) ?? checker(pageChangeSchema(topic)))(JSON.parse(this.#json)));
+    const { key, workspace, name } = change;
+    this.key = key;
+    this.workspace = workspace;
+    this.gone = change.gone;
+    this.address = { workspace, topic, category: categoryOf(topic, change), name };
+    this.uid = change.uid;
+    this.digest = change.digest;
+    this.#unread = change;
+  }
+
+  /** An embedded subscriber gets neither a version nor a digest, so a remote subscriber does not either. */
+  read(): Change {
+    const change: Change & { version?: string; digest?: string } = this.#unread ?? JSON.parse(this.#json);
+    this.#unread = undefined;
+    delete change.digest;
+    delete change.version;
+    return change;
+  }
+}
+
+function categoryOf(topic: TopicName, change: Change): string | undefined {
+  if (TOPIC_FORMATS[topic].category?.identifies) return splitRecordKey(change.key)[1].split("/")[0];
+  return "contractName" in change ? contractCategory(change.contractName) : undefined;
+}
+
+function checked<Value>(read: () => Value): Value {
+  try {
+    return read();
+  } catch (error) {
+    // The parser's own message would quote a record.
+    const problem = error instanceof SyntaxError ? "not JSON" : messageOf(error);
+    throw new PageError(`the bus sent a page that this client cannot read (${problem}): upgrade the client`);
+  }
+}

@@ -1,0 +1,247 @@
+import { setImmediate as yieldToEventLoop } from "node:timers/promises";
+import { CommandError } from "../../../../api/errors.ts";
+import { type BackoffPolicy, backoffMs, childController, every, Wakeup } from "../../../async/index.ts";
+import type { Entry, FeedStatus } from "../../../runtime/feed.ts";
+import { FailureLog } from "../../../runtime/telemetry.ts";
+import { requestFor } from "../../../runtime/watch/question.ts";
+import { causeOf, TurnedAwayError } from "../../connection/errors.ts";
+import { natsProblem, permissionViolation } from "../../connection/link.ts";
+import { DecodedMessage } from "../../stream/decoder.ts";
+import { STATUS_TIMEOUT_MS, type Staleness } from "../status-feed.ts";
+import { disconnection, feedStatus, POLLING, type RemoteSubscription } from "../status-poller.ts";
+import { HeldRecords } from "./held-records.ts";
+import { dropMissing } from "./missing-records.ts";
+import { DecodedChange, type Page, PageError } from "./page.ts";
+import { hasMore, type PageRequests } from "./page-requests.ts";
+
+/** A subscriber learns that its leader has died only when a request comes back, so it waits no longer than this. */
+const WAIT_MS = 2_000;
+/** A leader that has just said `stale` may be stopping, and would take a longer request with it. */
+const HANDOVER_WAIT_MS = 300;
+/** NATS logs each denied request, so a subscriber that has the stream instead asks seldom. */
+const DENIED_BACKOFF: BackoffPolicy = { initialMs: 2_000, maxMs: 30_000 };
+/** A subscriber whose requests are refused for their rate is stale after this long. */
+const REFUSED_MS = 2 * STATUS_TIMEOUT_MS;
+
+/**
+ * Where a source's records come from. The stream lags behind the watch, so `watch` is never left.
+ * `undecided`: no leader has given records yet, but one is expected to.
+ */
+export type Origin = "undecided" | "stream" | "watch";
+
+/** Repeats the watch's request for one subscription and one source, and passes on what has changed. */
+export class SourceReader {
+  readonly #subscription: RemoteSubscription;
+  readonly #requests: PageRequests;
+  readonly #source: string | undefined;
+  readonly #changed: () => void;
+  readonly #held: HeldRecords;
+  readonly #closing: AbortController;
+  readonly #failureLog: FailureLog;
+  readonly #wakeup = new Wakeup();
+  /** Aborting it abandons the request under way. */
+  #attempt: AbortController | undefined;
+  #origin: Origin = "undecided";
+  #state: "synced" | "replaying" | Staleness = "replaying";
+  #cursor: string | undefined;
+  /** A replay has begun, and the records that it did not give have yet to be dropped. */
+  #isResetting = false;
+  #failures = 0;
+  #answeredAt = performance.now();
+
+  /** `source` is undefined for a subscription to one workspace. `changed` is called after a new status or origin. */
+  constructor(
+    subscription: RemoteSubscription,
+    requests: PageRequests,
+    source: string | undefined,
+    changed: () => void,
+  ) {
+    const { link, selector, sink } = subscription;
+    this.#subscription = subscription;
+    this.#requests = requests;
+    this.#source = source;
+    this.#changed = changed;
+    this.#held = new HeldRecords((entry) => sink.put(entry));
+    this.#failureLog = new FailureLog(link.log.child({ topic: selector.topic }), "reading the watch");
+    this.#closing = childController(subscription.signal);
+    const { signal } = this.#closing;
+    if (signal.aborted) return;
+    requests.join(signal);
+    link.onConnectivity((connected) => {
+      if (connected) return this.#wakeup.fire();
+      this.#attempt?.abort();
+      this.#setState(disconnection(link));
+    }, signal);
+    const retryMs = (): number =>
+      backoffMs(this.isDenied && this.#origin === "stream" ? DENIED_BACKOFF : POLLING, this.#failures);
+    queueMicrotask(() => every(retryMs, () => this.#readUntilFailure(), { signal, wakeup: this.#wakeup }));
+  }
+
+  get origin(): Origin {
+    return this.#origin;
+  }
+
+  get status(): FeedStatus {
+    return feedStatus(this.#state, this.#source);
+  }
+
+  /** NATS does not permit the request. */
+  get isDenied(): boolean {
+    return typeof this.#state === "object" && this.#state.reason === "forbidden" && this.#state.permanent === true;
+  }
+
+  get hasRecords(): boolean {
+    return this.#held.size > 0;
+  }
+
+  /** Whether it holds records from the watch that no leader vouches for. Only those can be forgotten. */
+  get hasUnvouchedRecords(): boolean {
+    if (this.#origin !== "watch" || this.#state === "replaying") return false;
+    return this.#state === "synced" ? this.#held.missing.length > 0 : this.hasRecords;
+  }
+
+  /** Does nothing once the watch has given state. The stream cannot filter, so the filter is applied here. */
+  putFromStream(entry: Entry): void {
+    if (this.#origin === "watch") return;
+    this.#origin = "stream";
+    const { filter } = this.#subscription.selector;
+    const change = filter && entry.read();
+    if (entry.gone || !(entry instanceof DecodedMessage)) this.#held.remove(entry);
+    else if (change && !filter?.matches(entry.key, (field) => Reflect.get(change, field)))
+      this.#held.drop(entry, "unmatched");
+    else this.#held.put(entry, true);
+  }
+
+  /** Drops the records that no leader vouches for, of one workspace or of all. */
+  forget(workspace?: string): void {
+    if (!this.hasUnvouchedRecords) return;
+    if (this.#state !== "synced") {
+      // The cursor would tell a later leader that these records are still held.
+      this.#attempt?.abort();
+      this.#cursor = undefined;
+      this.#held.reset();
+    }
+    for (const record of this.#held.missing) {
+      if ((workspace ?? record.address.workspace) === record.address.workspace) this.#held.drop(record);
+    }
+  }
+
+  close(): void {
+    this.#closing.abort();
+  }
+
+  async #readUntilFailure(): Promise<void> {
+    const attempt = childController(this.#closing.signal);
+    this.#attempt = attempt;
+    try {
+      if (this.#subscription.link.connected) await this.#read(attempt.signal);
+      else this.#setState(disconnection(this.#subscription.link));
+    } catch (error) {
+      if (!attempt.signal.aborted) this.#failed(error);
+    }
+    this.#failures++;
+    attempt.abort();
+  }
+
+  async #read(signal: AbortSignal): Promise<void> {
+    // The cursor may say that the subscriber has been told the state, although it has since counted itself stale.
+    let next = this.#ask(this.#cursor, 0, undefined, signal);
+    for (;;) {
+      const page = await next;
+      signal.throwIfAborted();
+      const wasSynced = this.#state === "synced";
+      if (page.reset && this.#origin !== "watch") {
+        const wasOnStream = this.#origin === "stream";
+        this.#origin = "watch";
+        this.#changed();
+        // The stream may have given something newer while this page was on its way.
+        if (wasOnStream) return this.#read(signal);
+      }
+      if (hasMore(page)) {
+        next = this.#ask(page.cursor, 0, page, signal);
+        await yieldToEventLoop();
+        signal.throwIfAborted();
+      }
+      this.#apply(page);
+      if (page.state === "synced" && this.#isResetting) await this.#finishReplay(signal);
+      this.#answered(page);
+      if (page.state === "synced" && this.#subscription.selector.once) return this.close();
+      const waitMs = wasSynced && page.state === "stale" ? HANDOVER_WAIT_MS : WAIT_MS;
+      if (!hasMore(page)) next = this.#ask(page.cursor, waitMs, undefined, signal);
+    }
+  }
+
+  #ask(cursor: string | undefined, waitMs: number, after: Page | undefined, signal: AbortSignal): Promise<Page> {
+    const { link, selector } = this.#subscription;
+    const { workspace, topic } = selector;
+    const subject =
+      typeof workspace === "string"
+        ? link.subjects.watch(workspace, topic)
+        : link.subjects.sourceWatch(this.#source, topic);
+    const body = { ...requestFor(selector), cursor, waitMs };
+    const onOverdue = (): void => this.#setState({ reason: "unanswered" });
+    const page = this.#requests.ask({ subject, body, after, signal, onOverdue });
+    // A page that is asked for ahead is never awaited if the page before it fails.
+    page.catch(() => {});
+    return page;
+  }
+
+  /** The records and the cursor change together or not at all, since the cursor says which records are held. */
+  #apply({ lines, reset, cursor }: Page): void {
+    const changes = lines.map((line) => new DecodedChange(this.#subscription.selector.topic, line));
+    if (reset) this.#held.reset();
+    for (const change of changes) {
+      if (change.gone) this.#held.remove(change);
+      else this.#held.put(change);
+    }
+    this.#isResetting ||= reset;
+    this.#cursor = cursor;
+  }
+
+  async #finishReplay(signal: AbortSignal): Promise<void> {
+    const { link, selector } = this.#subscription;
+    await dropMissing(this.#held, { link, selector, signal, requests: this.#requests, source: this.#source });
+    signal.throwIfAborted();
+    this.#isResetting = false;
+    this.#changed();
+  }
+
+  #answered({ state, reason = "starting" }: Page): void {
+    this.#failures = 0;
+    this.#answeredAt = performance.now();
+    this.#failureLog.clear();
+    if (state === "stale") this.#setState({ reason }, reason !== "starting" && reason !== "not-served");
+    // Changes that take more than one page are no reason to doubt a subscriber that is synced.
+    else if (state === "synced" || this.#isResetting || this.#state !== "synced") this.#setState(state);
+  }
+
+  #failed(error: unknown): void {
+    const { link } = this.#subscription;
+    const code = error instanceof CommandError ? error.code : undefined;
+    const detail = natsProblem(error);
+    if (code === "rate-limited" && performance.now() < this.#answeredAt + REFUSED_MS) return;
+    if (!link.connected) {
+      this.#setState(disconnection(link));
+    } else if (permissionViolation(error)) {
+      if (this.#origin === "watch") this.#failureLog.report(detail);
+      this.#setState({ reason: "forbidden", detail, permanent: true }, true);
+    } else if (code !== undefined || error instanceof PageError || causeOf(error, TurnedAwayError)) {
+      this.#failureLog.report(detail);
+      this.#setState({
+        reason: "unanswered",
+        detail,
+        permanent: code === "invalid" || code === "too-large" || undefined,
+      });
+    } else {
+      this.#setState({ reason: "unanswered" }, true);
+    }
+  }
+
+  /** `hasNoWatch` says that no leader is about to give records, so that the last stored state is the best there is. */
+  #setState(state: "synced" | "replaying" | Staleness, hasNoWatch = false): void {
+    if (state === this.#state) return;
+    this.#state = state;
+    if (hasNoWatch && this.#origin === "undecided") this.#origin = "stream";
+    this.#changed();
+  }
+}
