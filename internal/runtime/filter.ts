@@ -1,10 +1,14 @@
-import { hash } from "node:crypto";
 import { SelectorError } from "../../api/errors.ts";
 import { TOPIC_FORMATS, type TopicName } from "../../api/topics.ts";
 import { WATCH_LIMITS } from "../../api/watch.ts";
-import { LabelSelector } from "./label-selector.ts";
+import { type FieldReader, FieldSelector, valueAt } from "./field-selector.ts";
+import { LabelSelector, LEGAL_LABELS } from "./label-selector.ts";
+import { pathCheckOf } from "./record-paths.ts";
+import { Shard } from "./shard.ts";
 
-/** The filters as their user wrote them. */
+export type { FieldReader };
+
+/** A record must match each filter that is given. */
 export interface FilterOptions {
   /** A Kubernetes label selector on the record's main object, such as `tier=gold,env in (prod,stage)`. */
   labels?: string | undefined;
@@ -14,14 +18,34 @@ export interface FilterOptions {
   shard?: string | undefined;
 }
 
-/** Gives a top-level field of a record's `data`, so that only the fields that a filter reads need be parsed. */
-export type FieldReader = (field: string) => unknown;
-
+type FilterName = keyof FilterOptions;
 type Test = (key: string, read: FieldReader) => boolean;
+
+/** Each gives no test for a text that selects everything. */
+const PARSERS: Readonly<Record<FilterName, (text: string, topic: TopicName) => Test | undefined>> = {
+  labels(text, topic) {
+    const selector = LabelSelector.parse(text, LEGAL_LABELS);
+    if (selector.selectsAll) return undefined;
+    const path = TOPIC_FORMATS[topic].labels;
+    if (!path) throw new SelectorError("invalid", `a record of ${topic} has no labels; select it by its fields`);
+    return (_, read) => selector.matches(Object(valueAt(read, path)));
+  },
+  fields(text, topic) {
+    const selector = FieldSelector.parse(text, pathCheckOf(topic));
+    return selector.selectsAll ? undefined : (_, read) => selector.matches(read);
+  },
+  shard(text) {
+    const shard = Shard.parse(text);
+    return (key) => shard.matches(key);
+  },
+};
+
+/** The shard comes first, since it parses nothing of the record. */
+const TEST_ORDER: readonly FilterName[] = ["shard", "labels", "fields"];
 
 /** Selects a topic's records by their labels, their fields and their shard. */
 export class Filter {
-  /** Only the filters that were given. */
+  /** As they were written, without those that select everything. */
   readonly options: FilterOptions;
   readonly #tests: readonly Test[];
 
@@ -30,26 +54,21 @@ export class Filter {
     this.#tests = tests;
   }
 
-  /** Undefined if the options select every record. Throws a SelectorError if one is malformed or too long. */
-  static parse(topic: TopicName, { labels, fields, shard }: FilterOptions): Filter | undefined {
-    for (const text of [labels, fields]) {
-      if ((text?.length ?? 0) > WATCH_LIMITS.selectorLength) throw new SelectorError("too-large", "too long");
-    }
+  /**
+   * Undefined if the options select every record. Throws a SelectorError if one is malformed or too long. Its message
+   * begins with the option's name, or with what `shownAs` calls it.
+   */
+  static parse(topic: TopicName, options: FilterOptions, shownAs: FilterOptions = {}): Filter | undefined {
+    const used: FilterOptions = {};
     const tests: Test[] = [];
-    if (shard !== undefined) {
-      const [index, count] = shard.split("/").map(Number);
-      tests.push((key) => hash("sha256", key, "buffer").readUInt32BE() % (count ?? 1) === index);
+    for (const name of TEST_ORDER) {
+      const text = options[name];
+      const test = text === undefined ? undefined : parseOne(name, text, topic, shownAs[name] ?? name);
+      if (!test) continue;
+      used[name] = text;
+      tests.push(test);
     }
-    if (labels) {
-      const selector = LabelSelector.parse(labels);
-      const path = TOPIC_FORMATS[topic].labels ?? [];
-      tests.push((_, read) => selector.matches(Object(valueAt(read, path))));
-    }
-    for (const term of fields ? fields.split(",") : []) {
-      const [path = "", operator, value] = term.split(/(!=|==?)/);
-      tests.push((_, read) => (String(valueAt(read, path.split(".")) ?? "") === value) !== (operator === "!="));
-    }
-    return tests.length > 0 ? new Filter({ labels, fields, shard }, tests) : undefined;
+    return tests.length > 0 ? new Filter(used, tests) : undefined;
   }
 
   matches(key: string, read: FieldReader): boolean {
@@ -57,6 +76,14 @@ export class Filter {
   }
 }
 
-function valueAt(read: FieldReader, [field = "", ...rest]: readonly string[]): unknown {
-  return rest.reduce((value, name) => Object(value)[name], read(field));
+function parseOne(name: FilterName, text: string, topic: TopicName, shown: string): Test | undefined {
+  const most = WATCH_LIMITS.selectorLength;
+  if (text.length > most) {
+    throw new SelectorError("too-large", `${shown}: it has ${text.length} characters, and may have ${most}`);
+  }
+  try {
+    return PARSERS[name](text, topic);
+  } catch (error) {
+    throw error instanceof SelectorError ? new SelectorError(error.code, `${shown}: ${error.message}`) : error;
+  }
 }

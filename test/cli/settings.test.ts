@@ -260,7 +260,7 @@ describe("the library's options", () => {
     [{ leaseTtlMs: Number.NaN }, "options.leaseTtlMs must be a number of milliseconds"],
     [{ watchTimeoutMs: 60 }, "options.watchTimeoutMs must be from 1s to 24h"],
     [{ topics: [] }, "options.topics must name a topic"],
-    [{ vllmSelector: "app in x" }, 'options.vllmSelector is wrong: "app in x" is not one of'],
+    [{ vllmSelector: "app in x" }, "options.vllmSelector is wrong: at position 8, expected values in"],
     [{ workspaces: "a" }, "options.workspaces must be a list"],
     [{ nats: { tls: { ca: "x" } } }, 'options.nats.tls has the unknown key "ca"'],
     [{ sources: [{}, { namespaces: ["Team A"] }] }, "options.sources[1].namespaces[0] must be a namespace's name"],

@@ -19,16 +19,17 @@ describe("a label selector", () => {
     ["missing notin (1)", true],
     ["!empty", false],
     ["constructor", false],
+    ["a.io/b in (1,not-legal-),_x!=1", true],
   ])("%j matches as in Kubernetes: %s", (text, matches) => {
     expect(parse(text).matches({ "a.io/b": "1", empty: "" })).toBe(matches);
   });
 
-  it.each(["a=1,", "a in 1", "a in (1", "a in (1 2)", "a=1 b=2", "=1", "a>1"])("%j is refused", (text) => {
+  it.each(["a=1,", "a in 1", "a in (1", "a in (1 2)", "a=1 b=2", "=1", "a>x"])("%j is refused", (text) => {
     expect(() => parse(text)).toThrow(UsageError);
   });
 
   it("that covers others matches all that any of them does, as the API server is told it", () => {
-    const terms = ["a", "!a", "a=1", "a=2", "a!=1", "a in (1,2)", "a notin (2,3)", "b=1", "b"];
+    const terms = ["a", "!a", "a=1", "a=2", "a!=1", "a in (1,2)", "a notin (2,3)", "a>1", "a<3", "b=1", "b"];
     const selector = fc.subarray(terms, { maxLength: 3 }).map((chosen) => parse(chosen.join()));
     const labels = fc.dictionary(fc.constantFrom("a", "b"), fc.constantFrom("1", "2", "3"));
     const covers = fc.property(selector, selector, selector, labels, (x, y, z, set) => {
@@ -59,6 +60,6 @@ describe("the API server is asked for", () => {
   });
 
   it("nothing, if a selector is malformed", () => {
-    expect(() => asked("engines", { mooncakeSelector: "app in x" })).toThrow(/^"app in x" is not/);
+    expect(() => asked("engines", { mooncakeSelector: "app in x" })).toThrow(/^at position 8, expected values in/);
   });
 });
