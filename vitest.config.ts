@@ -8,6 +8,7 @@ const EXTRA_SUITES = [
   "clustered",
   "current-nats",
   "languages",
+  "nats-cli",
   "alerts",
   "package",
   "bench",

@@ -3,8 +3,9 @@ asyncapi: 3.0.0
 info:
   title: contractbus subscriber
   version: v1
-  description: In a token, each byte outside A-Za-z0-9_:/- is written %XX, in upper case. A plain subscription to a state
-    channel is a best-effort live tap; protocol.md gives the steps that add replay and lose no deletion.
+  description: In a token, each byte outside A-Za-z0-9_:/- is written %XX, in upper case. A subscriber repeats a watch
+    request, as protocol.md says. A plain subscription to a state channel is a best-effort live tap; stream.md gives the
+    steps that add replay and lose no deletion.
   license:
     name: Apache-2.0
 defaultContentType: application/json
@@ -14,6 +15,151 @@ servers:
     protocol: nats
     description: A nats-server with JetStream.
 channels:
+  watch-events:
+    address: contractbus.watch.{workspace}.events
+    description: An empty body is the same as {}.
+    parameters:
+      workspace:
+        description: The workspace's name, as a token.
+    messages:
+      watch:
+        payload:
+          $ref: ./schemas/watch.json
+  source-watch-events:
+    address: contractbus.sources.{source}.watch.events
+    parameters:
+      source:
+        description: The source's name, as a token.
+    messages:
+      source-watch:
+        payload:
+          $ref: ./schemas/source-watch.json
+  watch-events-reply:
+    address: null
+    description: "The request's reply subject: one under _INBOX., or one that NATS makes for another account."
+    messages:
+      watch-events-reply:
+        payload:
+          $ref: ./schemas/watch-events-reply.json
+  watch-contracts:
+    address: contractbus.watch.{workspace}.contracts
+    description: An empty body is the same as {}.
+    parameters:
+      workspace:
+        description: The workspace's name, as a token.
+    messages:
+      watch:
+        payload:
+          $ref: ./schemas/watch.json
+  source-watch-contracts:
+    address: contractbus.sources.{source}.watch.contracts
+    parameters:
+      source:
+        description: The source's name, as a token.
+    messages:
+      source-watch:
+        payload:
+          $ref: ./schemas/source-watch.json
+  watch-contracts-reply:
+    address: null
+    description: "The request's reply subject: one under _INBOX., or one that NATS makes for another account."
+    messages:
+      watch-contracts-reply:
+        payload:
+          $ref: ./schemas/watch-contracts-reply.json
+  watch-workers:
+    address: contractbus.watch.{workspace}.workers
+    description: An empty body is the same as {}.
+    parameters:
+      workspace:
+        description: The workspace's name, as a token.
+    messages:
+      watch:
+        payload:
+          $ref: ./schemas/watch.json
+  source-watch-workers:
+    address: contractbus.sources.{source}.watch.workers
+    parameters:
+      source:
+        description: The source's name, as a token.
+    messages:
+      source-watch:
+        payload:
+          $ref: ./schemas/source-watch.json
+  watch-workers-reply:
+    address: null
+    description: "The request's reply subject: one under _INBOX., or one that NATS makes for another account."
+    messages:
+      watch-workers-reply:
+        payload:
+          $ref: ./schemas/watch-workers-reply.json
+  watch-engines:
+    address: contractbus.watch.{workspace}.engines
+    description: An empty body is the same as {}.
+    parameters:
+      workspace:
+        description: The workspace's name, as a token.
+    messages:
+      watch:
+        payload:
+          $ref: ./schemas/watch.json
+  source-watch-engines:
+    address: contractbus.sources.{source}.watch.engines
+    parameters:
+      source:
+        description: The source's name, as a token.
+    messages:
+      source-watch:
+        payload:
+          $ref: ./schemas/source-watch.json
+  watch-engines-reply:
+    address: null
+    description: "The request's reply subject: one under _INBOX., or one that NATS makes for another account."
+    messages:
+      watch-engines-reply:
+        payload:
+          $ref: ./schemas/watch-engines-reply.json
+  watch-cache:
+    address: contractbus.watch.{workspace}.cache
+    description: An empty body is the same as {}.
+    parameters:
+      workspace:
+        description: The workspace's name, as a token.
+    messages:
+      watch:
+        payload:
+          $ref: ./schemas/watch.json
+  source-watch-cache:
+    address: contractbus.sources.{source}.watch.cache
+    parameters:
+      source:
+        description: The source's name, as a token.
+    messages:
+      source-watch:
+        payload:
+          $ref: ./schemas/source-watch.json
+  watch-cache-reply:
+    address: null
+    description: "The request's reply subject: one under _INBOX., or one that NATS makes for another account."
+    messages:
+      watch-cache-reply:
+        payload:
+          $ref: ./schemas/watch-cache-reply.json
+  forgotten:
+    address: contractbus.forgotten.{workspace}.{topic}
+    parameters:
+      workspace:
+        description: The workspace's name, as a token.
+      topic:
+        enum:
+          - events
+          - contracts
+          - workers
+          - engines
+          - cache
+    messages:
+      forgotten:
+        summary: The body is empty.
   events:
     address: contractbus.state.{workspace}.events.{contract}.{name}
     parameters:
@@ -128,7 +274,7 @@ channels:
               const: wanted
   status-reply:
     address: null
-    description: The request's reply subject, which must begin with _INBOX.
+    description: "The request's reply subject: one under _INBOX., or one that NATS makes for another account."
     messages:
       status-reply:
         headers:
@@ -199,7 +345,7 @@ channels:
           $ref: ./schemas/command-set-status.json
   command-reply:
     address: null
-    description: The request's reply subject, which must begin with _INBOX.
+    description: "The request's reply subject: one under _INBOX., or one that NATS makes for another account."
     messages:
       command-reply:
         payload:
@@ -239,33 +385,118 @@ channels:
           $ref: ./schemas/forget.json
   scope-reply:
     address: null
-    description: The request's reply subject, which must begin with _INBOX.
+    description: "The request's reply subject: one under _INBOX., or one that NATS makes for another account."
     messages:
       scope-reply:
         payload:
           $ref: ./schemas/scope-reply.json
   explain-reply:
     address: null
-    description: The request's reply subject, which must begin with _INBOX.
+    description: "The request's reply subject: one under _INBOX., or one that NATS makes for another account."
     messages:
       explain-reply:
         payload:
           $ref: ./schemas/explain-reply.json
   report-reply:
     address: null
-    description: The request's reply subject, which must begin with _INBOX.
+    description: "The request's reply subject: one under _INBOX., or one that NATS makes for another account."
     messages:
       report-reply:
         payload:
           $ref: ./schemas/report-reply.json
   forget-reply:
     address: null
-    description: The request's reply subject, which must begin with _INBOX.
+    description: "The request's reply subject: one under _INBOX., or one that NATS makes for another account."
     messages:
       forget-reply:
         payload:
           $ref: ./schemas/forget-reply.json
 operations:
+  watch-events:
+    action: send
+    summary: Asks what has changed in a workspace's events since a cursor.
+    channel:
+      $ref: "#/channels/watch-events"
+    reply:
+      channel:
+        $ref: "#/channels/watch-events-reply"
+  source-watch-events:
+    action: send
+    summary: "For operators: asks what has changed in a source's events since a cursor."
+    channel:
+      $ref: "#/channels/source-watch-events"
+    reply:
+      channel:
+        $ref: "#/channels/watch-events-reply"
+  watch-contracts:
+    action: send
+    summary: Asks what has changed in a workspace's contracts since a cursor.
+    channel:
+      $ref: "#/channels/watch-contracts"
+    reply:
+      channel:
+        $ref: "#/channels/watch-contracts-reply"
+  source-watch-contracts:
+    action: send
+    summary: "For operators: asks what has changed in a source's contracts since a cursor."
+    channel:
+      $ref: "#/channels/source-watch-contracts"
+    reply:
+      channel:
+        $ref: "#/channels/watch-contracts-reply"
+  watch-workers:
+    action: send
+    summary: Asks what has changed in a workspace's workers since a cursor.
+    channel:
+      $ref: "#/channels/watch-workers"
+    reply:
+      channel:
+        $ref: "#/channels/watch-workers-reply"
+  source-watch-workers:
+    action: send
+    summary: "For operators: asks what has changed in a source's workers since a cursor."
+    channel:
+      $ref: "#/channels/source-watch-workers"
+    reply:
+      channel:
+        $ref: "#/channels/watch-workers-reply"
+  watch-engines:
+    action: send
+    summary: Asks what has changed in a workspace's engines since a cursor.
+    channel:
+      $ref: "#/channels/watch-engines"
+    reply:
+      channel:
+        $ref: "#/channels/watch-engines-reply"
+  source-watch-engines:
+    action: send
+    summary: "For operators: asks what has changed in a source's engines since a cursor."
+    channel:
+      $ref: "#/channels/source-watch-engines"
+    reply:
+      channel:
+        $ref: "#/channels/watch-engines-reply"
+  watch-cache:
+    action: send
+    summary: Asks what has changed in a workspace's cache since a cursor.
+    channel:
+      $ref: "#/channels/watch-cache"
+    reply:
+      channel:
+        $ref: "#/channels/watch-cache-reply"
+  source-watch-cache:
+    action: send
+    summary: "For operators: asks what has changed in a source's cache since a cursor."
+    channel:
+      $ref: "#/channels/source-watch-cache"
+    reply:
+      channel:
+        $ref: "#/channels/watch-cache-reply"
+  forgotten:
+    action: receive
+    summary: The records of a workspace that is no longer served have been removed.
+    channel:
+      $ref: "#/channels/forgotten"
   events:
     action: receive
     summary: Each ContractEvent, joined with the ComputeContract that it names.

@@ -14,10 +14,29 @@ import {
 import { STATUS_HEADERS, scopeReplySchema, scopeRequestSchema, statusReplySchema } from "../api/status.ts";
 import { DEFAULT_BUS } from "../api/subjects.ts";
 import { TOPIC_NAMES, type TopicName } from "../api/topics.ts";
+import {
+  pageChangeSchema,
+  pageHeadSchema,
+  sourceWatchRequestSchema,
+  watchErrorSchema,
+  watchRequestSchema,
+} from "../api/watch.ts";
 
 const CLOUDEVENTS_JSON = "application/cloudevents+json";
 
+/** The bus takes `null` for any field that may be left out. Subscribers send it for the first cursor. */
+const cursor = watchRequestSchema.shape.cursor.nullable();
+
+const watchReplyName = (topic: TopicName): string => `watch-${topic}-reply`;
+
+function watchReplySchema(topic: TopicName): z.ZodType {
+  return z.union([pageHeadSchema.extend({ changes: z.array(pageChangeSchema(topic)) }), watchErrorSchema]);
+}
+
 const BODIES: Readonly<Record<string, z.ZodType>> = {
+  watch: watchRequestSchema.extend({ cursor }),
+  "source-watch": sourceWatchRequestSchema.extend({ cursor }),
+  ...Object.fromEntries(TOPIC_NAMES.map((topic) => [watchReplyName(topic), watchReplySchema(topic)])),
   ...Object.fromEntries(TOPIC_NAMES.map((topic) => [topic, messageSchema(topic)])),
   "status-reply": statusReplySchema,
   scope: scopeRequestSchema,
@@ -124,7 +143,7 @@ function stateChannel(topic: TopicName): object {
 function replyChannel(schemaName: string, headers?: object): object {
   return {
     address: null,
-    description: "The request's reply subject, which must begin with _INBOX.",
+    description: "The request's reply subject: one under _INBOX., or one that NATS makes for another account.",
     messages: { [schemaName]: { headers, payload: payloadOf(schemaName) } },
   };
 }
@@ -136,6 +155,32 @@ function request(channel: string, replies: string, summary: string | undefined):
     channel: ref(`#/channels/${channel}`),
     reply: { channel: ref(`#/channels/${replies}`) },
   };
+}
+
+/** Each topic has channels of its own, since its pages have their own schema. */
+function watchChannels(topic: TopicName): [string, object][] {
+  return Object.entries({
+    [`watch-${topic}`]: {
+      address: `${DEFAULT_BUS}.watch.{workspace}.${topic}`,
+      description: "An empty body is the same as {}.",
+      parameters: { workspace },
+      messages: { watch: { payload: payloadOf("watch") } },
+    },
+    [`source-watch-${topic}`]: {
+      address: `${DEFAULT_BUS}.sources.{source}.watch.${topic}`,
+      parameters: { source },
+      messages: { "source-watch": { payload: payloadOf("source-watch") } },
+    },
+    [watchReplyName(topic)]: replyChannel(watchReplyName(topic)),
+  });
+}
+
+function watchOperations(topic: TopicName): [string, object][] {
+  const summaries = {
+    [`watch-${topic}`]: `Asks what has changed in a workspace's ${topic} since a cursor.`,
+    [`source-watch-${topic}`]: `For operators: asks what has changed in a source's ${topic} since a cursor.`,
+  };
+  return Object.entries(summaries).map(([name, summary]) => [name, request(name, watchReplyName(topic), summary)]);
 }
 
 function byName<Name extends string>(names: readonly Name[], make: (name: Name) => object): Record<string, object> {
@@ -150,13 +195,20 @@ export function asyncApiDocument(): object {
       title: "contractbus subscriber",
       version: "v1",
       description:
-        "In a token, each byte outside A-Za-z0-9_:/- is written %XX, in upper case. A plain subscription to a state " +
-        "channel is a best-effort live tap; protocol.md gives the steps that add replay and lose no deletion.",
+        "In a token, each byte outside A-Za-z0-9_:/- is written %XX, in upper case. A subscriber repeats a watch " +
+        "request, as protocol.md says. A plain subscription to a state channel is a best-effort live tap; stream.md " +
+        "gives the steps that add replay and lose no deletion.",
       license: { name: "Apache-2.0" },
     },
     defaultContentType: "application/json",
     servers: { local: { host: "127.0.0.1:4222", protocol: "nats", description: "A nats-server with JetStream." } },
     channels: {
+      ...Object.fromEntries(TOPIC_NAMES.flatMap(watchChannels)),
+      forgotten: {
+        address: `${DEFAULT_BUS}.forgotten.{workspace}.{topic}`,
+        parameters: { workspace, topic: { enum: TOPIC_NAMES } },
+        messages: { forgotten: { summary: "The body is empty." } },
+      },
       ...byName(TOPIC_NAMES, stateChannel),
       status: {
         address: `${DEFAULT_BUS}.status.{workspace}.{topic}`,
@@ -194,6 +246,12 @@ export function asyncApiDocument(): object {
       ...byName(["scope-reply", "explain-reply", "report-reply", "forget-reply"], (reply) => replyChannel(reply)),
     },
     operations: {
+      ...Object.fromEntries(TOPIC_NAMES.flatMap(watchOperations)),
+      forgotten: {
+        action: "receive",
+        summary: "The records of a workspace that is no longer served have been removed.",
+        channel: ref("#/channels/forgotten"),
+      },
       ...byName(TOPIC_NAMES, (topic) => ({
         action: "receive",
         summary: TOPICS[topic].summary,

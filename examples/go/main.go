@@ -1,4 +1,4 @@
-// This program follows a workspace's events with nats.go, by the steps of docs/protocol.md.
+// This program follows a workspace's events with nats.go, by the steps of docs/stream.md.
 //
 //	go run . WORKSPACE [EVENT]
 //

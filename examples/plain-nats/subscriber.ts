@@ -1,4 +1,4 @@
-// Follows a workspace's events with the `nats` 2.x package alone, by the steps of docs/protocol.md.
+// Follows a workspace's events with the `nats` 2.x package alone, by the steps of docs/stream.md.
 //
 //   npx tsx examples/plain-nats/subscriber.ts WORKSPACE [EVENT]
 //

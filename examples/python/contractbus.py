@@ -1,4 +1,4 @@
-"""Follows a workspace's events with nats-py, by the steps of docs/protocol.md."""
+"""Follows a workspace's events with nats-py, by the steps of docs/stream.md."""
 
 import asyncio
 import json

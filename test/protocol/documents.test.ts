@@ -1,4 +1,5 @@
-// The page, the AsyncAPI document and the JSON Schemas, each held against what a real bus sends.
+// The pages, the AsyncAPI document and the JSON Schemas, each held against what a real bus sends.
+import { hash } from "node:crypto";
 import { readFileSync } from "node:fs";
 import { join } from "node:path";
 import asyncApiSchema from "@asyncapi/specs/schemas/3.0.0-without-$id.json" with { type: "json" };
@@ -9,17 +10,27 @@ import { parse } from "yaml";
 import { VERBS } from "../../api/commands.ts";
 import { messageSchema } from "../../api/messages.ts";
 import { LEADER_REASONS, statusReplySchema } from "../../api/status.ts";
+import { lastToken } from "../../api/subjects.ts";
 import { TOPIC_NAMES } from "../../api/topics.ts";
+import {
+  DEFAULT_WAIT_MS,
+  MAX_WAIT_MS,
+  pageChangeSchema,
+  pageHeadSchema,
+  sourceWatchRequestSchema,
+  WATCH_LIMITS,
+} from "../../api/watch.ts";
 import { subjects } from "../bus/harness.ts";
 import { blocksIn } from "../docs/pages.ts";
-import { ROOT } from "../support/index.ts";
+import { anEvent, eventually, ROOT } from "../support/index.ts";
 import { realMessages, WORKSPACE } from "./real-messages.ts";
 
 const read = (path: string) => readFileSync(join(ROOT, "docs", path), "utf8");
 const page = read("protocol.md");
+const streamPage = read("stream.md");
 const document = parse(read("asyncapi.yaml"));
 
-const examples = [...page.matchAll(/^On `(.+)`:\n\n```json\n([^`]+)```/gm)].map(([, subject, json]) => ({
+const examples = [...streamPage.matchAll(/^On `(.+)`:\n\n```json\n([^`]+)```/gm)].map(([, subject, json]) => ({
   subject,
   topic: subject.split(".")[3],
   body: JSON.parse(json),
@@ -74,7 +85,134 @@ function operationOn(subject: string) {
   return { channel: resolve(channel), replies: reply && resolve(reply.channel) };
 }
 
+/** Asks the watch, and checks the request and the reply against AsyncAPI. */
+async function watch(subject: string, body = {}) {
+  const { channel, replies } = operationOn(subject);
+  const reply = await bus.request(subject, JSON.stringify(body));
+  expect(problems(channel, { body }), subject).toEqual([]);
+  expect(problems(replies, reply), subject).toEqual([]);
+  if (reply.body.error) return reply.body;
+  // The JSON Schemas are open, but zod drops a field that it does not know.
+  const changes = reply.body.changes.map((change) => pageChangeSchema(lastToken(subject)).parse(change));
+  expect({ ...pageHeadSchema.parse(reply.body), changes }).toEqual(reply.body);
+  return reply.body;
+}
+
+/** The rows of the tables under a heading of docs/protocol.md, without their header rows. */
+function rowsUnder(heading: string): string[][] {
+  const [section] = page.split(`# ${heading}\n`)[1].split(/^#/m);
+  return Array.from(section.matchAll(/^\| (.*) \|\n(?!\|-)/gm), ([, row]) => row.split(" | "));
+}
+
 describe("docs/protocol.md", () => {
+  const events = subjects.watch(WORKSPACE, "events");
+  const fieldsUnder = (heading: string) => rowsUnder(heading).flatMap(([names]) => names.match(/\w+/g));
+  const figure = (count: number) => count.toLocaleString("en-US");
+
+  it("lists each field of the request and of the page, and each reason", () => {
+    expect([...fieldsUnder("The request"), ...fieldsUnder("Many workspaces")].sort()).toEqual(
+      Object.keys(sourceWatchRequestSchema.shape).sort(),
+    );
+    expect(fieldsUnder("The page").sort()).toEqual(["changes", ...Object.keys(pageHeadSchema.shape)].sort());
+    for (const reason of LEADER_REASONS) expect(page).toContain(`\`${reason}\``);
+  });
+
+  it("gives the figure of each limit", () => {
+    const written: Record<keyof typeof WATCH_LIMITS, (limit: number) => string> = {
+      requestBytes: (bytes) => `${bytes / 2 ** 10} KiB`,
+      selectorLength: figure,
+      waiting: figure,
+      burst: figure,
+      perSecond: figure,
+      selectors: figure,
+      turnMs: (ms) => `${ms / 1_000} s`,
+      pageBytes: (bytes) => `${bytes / 2 ** 10} KiB`,
+      bytesInFlight: (bytes) => `${bytes / 2 ** 20} MiB`,
+      historyMs: (ms) => `${ms / 60_000} min`,
+      deletions: figure,
+    };
+    expect(Object.keys(written).sort()).toEqual(Object.keys(WATCH_LIMITS).sort());
+    expect(rowsUnder("Limits").map(([, limit]) => limit.match(/^[\d,]*\d(?: (?:KiB|MiB|s|min)\b)?/)[0])).toEqual(
+      Object.entries(written).map(([name, write]) => write(WATCH_LIMITS[name])),
+    );
+    expect(page).toContain(`${figure(DEFAULT_WAIT_MS)} by default, and 0 to ${figure(MAX_WAIT_MS)}`);
+  });
+
+  it("shows a page with the fields of the real one", async () => {
+    const [shown] = blocksIn("json").filter(({ place }) => place.startsWith("docs/protocol.md"));
+    const real = await watch(subjects.watch(WORKSPACE, "contracts"));
+    expect(shapeOf(JSON.parse(shown.code))).toEqual(shapeOf(real));
+    expect(JSON.parse(shown.code).changes[0].key).toBe(real.changes[0].key);
+  });
+
+  it("gives the hash by which the bus picks a shard", async () => {
+    const [, key, start, shard] = page.match(/The hash of `(.+)` begins with `(\w+)`[^`]+`(.+)`/);
+    expect(hash("sha256", key).slice(0, 8)).toBe(start);
+    expect(`${Number.parseInt(start, 16) % 5}/5`).toBe(shard);
+    expect((await watch(events, { shard })).changes).toContainEqual(expect.objectContaining({ key }));
+  });
+
+  it.each(TOPIC_NAMES)("has schemas for the pages of %s, whose changes are the stream's records", async (topic) => {
+    const stored = bus.messages.filter(({ subject, body }) => subject.split(".")[3] === topic && !body.data.gone);
+    const records = stored.map(({ body }) => expect.objectContaining({ ...body.data, digest: body.digest }));
+    for (const subject of [subjects.watch(WORKSPACE, topic), subjects.sourceWatch("eu-1", topic)]) {
+      const first = await watch(subject, { cursor: null });
+      expect(first).toMatchObject({ reset: true, state: "synced", changes: expect.arrayContaining(records) });
+      expect(first.changes).toHaveLength(stored.length);
+      const next = await watch(subject, { cursor: first.cursor, waitMs: 0 });
+      expect(next).toEqual({ cursor: first.cursor, reset: false, state: "synced", changes: [] });
+
+      const { workspace, name, uid, kind, contractName, key, version, digest } = first.changes[0];
+      const hollow = { workspace, name, uid, kind, contractName, key, version, digest, gone: false };
+      for (const change of [hollow, { ...first.changes[0], key: undefined }]) {
+        expect(problems(operationOn(subject).replies, { body: { ...first, changes: [change] } })).not.toEqual([]);
+      }
+    }
+  });
+
+  it("has schemas for a stale page, for one that nothing fits into, and for errors", async () => {
+    expect(await watch(subjects.watch("eu-1", "events"))).toMatchObject({ state: "stale", reason: "not-served" });
+    const { cursor, nextBytes, ...empty } = await watch(events, { maxBytes: 1 });
+    expect(empty).toEqual({ reset: true, state: "replaying", changes: [] });
+    expect((await watch(events, { cursor, maxBytes: nextBytes })).changes).toHaveLength(1);
+    expect((await watch(events, { contract: "No Such" })).error.code).toBe("invalid");
+    expect((await watch(events, { labels: "a".repeat(5_000) })).error.code).toBe("too-large");
+
+    const body = { workspaces: "**" };
+    expect((await bus.request(events, JSON.stringify(body))).body.error.code).toBe("invalid");
+    expect(problems(operationOn(events).channel, { body })).not.toEqual([]);
+  });
+
+  it("has schemas for a deletion, a move and a record that no longer matches", async () => {
+    const admin = await bus.admin.createNamespace("leaving");
+    const subject = subjects.watch("eu-1/leaving", "events");
+    const filters = { contract: "render", labels: "tier=gold" };
+    const create = (name: string) => admin.create(anEvent(name, "render", { metadata: { labels: { tier: "gold" } } }));
+    const [deleted, moved, unmatched] = await Promise.all(["deleted", "moved", "unmatched"].map(create));
+    await eventually(async () => (await watch(subject, filters)).changes.length === 3);
+    const { cursor } = await watch(subject, filters);
+
+    await admin.delete(deleted);
+    await admin.patch(moved, { spec: { contractRef: { name: "other" } } });
+    await admin.patch(unmatched, { metadata: { labels: { tier: "tin" } } });
+    const gones = async () => (await watch(subject, { ...filters, cursor })).changes;
+    await expect.poll(gones).toHaveLength(3);
+    expect(
+      (await gones()).map(({ name, gone, movedTo, unmatched }) => [name, gone, movedTo, unmatched]).sort(),
+    ).toEqual([
+      ["deleted", true, undefined, undefined],
+      ["moved", true, "other", undefined],
+      ["unmatched", true, undefined, true],
+    ]);
+  });
+
+  it("and AsyncAPI name the subject of a forgotten workspace", () => {
+    const { channel } = operationOn(subjects.forgotten(WORKSPACE, "events"));
+    expect(page).toContain(`\`${channel.address.replace(/\{(\w+)\}/g, "<$1>")}\``);
+  });
+});
+
+describe("docs/stream.md", () => {
   it("shows each topic, a gone, a move and a truncated record", () => {
     const formOf = ({ data }) => (data.movedTo ? "move" : data.gone ? "gone" : data.truncated && "truncated");
     expect(examples.map(({ topic, body }) => formOf(body) ?? topic)).toEqual([
@@ -95,7 +233,7 @@ describe("docs/protocol.md", () => {
     const status = await bus.request(subjects.status(WORKSPACE, "events"));
     const headers = Object.keys({ ...bus.messages[0].headers, ...status.headers });
     for (const name of [...headers.filter((name) => !name.startsWith("Nats-")), ...LEADER_REASONS]) {
-      expect(page).toContain(`\`${name}\``);
+      expect(streamPage).toContain(`\`${name}\``);
     }
   });
 
@@ -109,24 +247,27 @@ describe("docs/protocol.md", () => {
     for (const [, subject, body] of requests) {
       const reply = await bus.request(subject, body);
       expect(reply.body.error, subject).toBeUndefined();
-      replies.set(subject, reply.body);
+      replies.set(`${subject} ${body}`, reply.body);
       if (subject.startsWith("$JS.")) continue;
       const operation = operationOn(subject);
       if (body !== "") expect(problems(operation.channel, { body: JSON.parse(body) })).toEqual([]);
       expect(problems(operation.replies, reply)).toEqual([]);
     }
-    const replyOn = (part) => [...replies].find(([subject]) => subject.includes(part))?.[1];
+    const replyOn = (part) => [...replies].find(([request]) => request.includes(part))?.[1];
+    expect(replyOn('watch.eu-1/team-a.events {"name"').changes).toMatchObject([{ name: "guest-key" }]);
+    expect(replyOn("watch.eu-1/team-a.contracts").changes).toMatchObject([{ name: "render-07" }]);
+    expect(replyOn("sources.eu-1.watch").changes).toContainEqual(expect.objectContaining({ name: "guest-key" }));
     expect(replyOn("CONSUMER.INFO").num_pending).toBeGreaterThan(0);
     expect(replyOn("MSG.NEXT").data.workspace).toBe(WORKSPACE);
     expect(replyOn(".explain.").contract).toEqual({ name: "render-07", exists: true });
-    expect(replyOn("sources.eu-1.status")).toEqual({ unserved: [] });
+    expect(replyOn("sources.eu-1.status")).toEqual({ unserved: [], stored: [] });
     expect(replyOn(".report").topics).toHaveLength(TOPIC_NAMES.length);
     expect(replyOn(".forget")).toEqual({ records: 0, workspaces: 0 });
     expect(replyOn("set-status").event.status).toEqual({ phase: "Received" });
   });
 
   it("shows both status replies", () => {
-    const replies = page.match(/\{"synced".*\}/g).map((json) => statusReplySchema.parse(JSON.parse(json)));
+    const replies = streamPage.match(/\{"synced".*\}/g).map((json) => statusReplySchema.parse(JSON.parse(json)));
     expect(replies.map(({ synced }) => synced)).toEqual([true, false]);
   });
 });

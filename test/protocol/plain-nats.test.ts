@@ -6,7 +6,7 @@ import { behavesAsASubscriber } from "./subscriber-behaviour.ts";
 
 const FILE = join(ROOT, "examples/plain-nats/subscriber.ts");
 
-describe("the subscriber on the plain nats package", () => {
+describe("the subscriber of the stream on the plain nats package", () => {
   it("imports nothing else", async () => {
     const imported = [...(await readFile(FILE, "utf8")).matchAll(/from "(.+)";/g)].map(([, name]) => name);
     expect(imported.filter((name) => !name.startsWith("node:"))).toEqual(["nats"]);

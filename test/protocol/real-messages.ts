@@ -10,7 +10,7 @@ import { aContract, anEvent, eventually, privateCluster, privateNats, ROOT } fro
 export const WORKSPACE = "eu-1/team-a";
 const MAX_PAYLOAD = 16_384;
 
-/** Runs a real bus through the story that docs/protocol.md shows, and gives what its stream then holds. */
+/** Runs a real bus through the story that docs/stream.md shows, and gives what its stream then holds. */
 export async function realMessages() {
   const [cluster, nats] = await Promise.all([
     privateCluster({ name: "eu-1" }),
@@ -56,7 +56,7 @@ export async function realMessages() {
     const reply = await stream.connection.request(subject, body, { timeout: 15_000, noMux: true });
     return { headers: headersOf(reply.headers), body: reply.json() };
   }
-  return { messages, request };
+  return { admin, url: nats.url, messages, request };
 }
 
 function headersOf(headers) {

@@ -1,41 +1,18 @@
-import { connect } from "@nats-io/transport-node";
 import { expect, it } from "vitest";
-import { startedBus, subjects } from "../bus/harness.ts";
-import {
-  aContract,
-  anEvent,
-  closedAfter,
-  freshWorkspace,
-  privateNats,
-  proxiedNats,
-  type RunOptions,
-  runCli,
-  type startProgram,
-} from "../support/index.ts";
+import { subjects } from "../bus/harness.ts";
+import { aContract, anEvent } from "../support/index.ts";
+import { type Start, tenantOfABus } from "./tenant.ts";
 
-type Start = (args: string[], options: RunOptions) => ReturnType<typeof startProgram>;
-
-/** With a dot and an at sign, so that nothing works unless the workspace is encoded. */
-const CLUSTER_NAME = "admin@eu.1";
-const ADMIN = { user: "admin", password: "admin" };
-
-/** A bus, and a subscriber that reaches NATS through a proxy with just what `contractbus permissions` grants a tenant. */
 async function tenantOf(start: Start) {
-  const { admin, kubeconfig, namespace } = await freshWorkspace();
-  const workspace = `${CLUSTER_NAME}/${namespace}`;
-  const grants = JSON.parse((await runCli(["permissions", "--workspace", workspace, "--writes", "--json"])).stdout);
-  const users = [ADMIN, { user: "tenant", password: "tenant", permissions: grants.permissions }];
-  const nats = await privateNats({ config: `authorization ${JSON.stringify({ users })}` });
-  const { proxy, url } = await proxiedNats(nats);
-  const options = { kubeconfig, clusterName: CLUSTER_NAME, workspaces: [workspace], allowWrites: true };
-  const startBus = () => startedBus({ ...options, nats: { servers: nats.url, ...ADMIN } });
+  const tenant = await tenantOfABus("--writes");
+  const { workspace, url, inboxPrefix } = tenant;
 
   function subscribe(...args: string[]) {
     const env = {
       CONTRACTBUS_NATS: url,
       CONTRACTBUS_USER: "tenant",
       CONTRACTBUS_PASSWORD: "tenant",
-      CONTRACTBUS_INBOX_PREFIX: grants.inboxPrefix,
+      CONTRACTBUS_INBOX_PREFIX: inboxPrefix,
     };
     const { jsonLines, output } = start([workspace, ...args], { env });
     const story = () =>
@@ -51,20 +28,10 @@ async function tenantOf(start: Start) {
     };
   }
 
-  const connectAdmin = async () => closedAfter(await connect({ servers: nats.url, user: "admin", pass: "admin" }));
-
-  async function deleteAndStore(event): Promise<void> {
-    const connection = await connectAdmin();
-    const tap = connection.subscribe(subjects.stateFilter({ topic: "events", name: event.metadata.name }));
-    await connection.flush();
-    await admin.delete(event);
-    for await (const message of tap) if (message.json().data.gone) return;
-  }
-
-  return { admin, workspace, nats, proxy, startBus, subscribe, connectAdmin, deleteAndStore };
+  return { ...tenant, subscribe };
 }
 
-/** What every subscriber that is written from docs/protocol.md must do. */
+/** What every subscriber that is written from docs/stream.md must do. */
 export function behavesAsASubscriber(start: Start): void {
   it("gets a replay without old deletions, then synced, then live changes and the reply to a command", async () => {
     const { admin, workspace, startBus, subscribe, deleteAndStore } = await tenantOf(start);
