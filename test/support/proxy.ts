@@ -4,23 +4,34 @@ import { freePort, LOOPBACK } from "../../internal/local-servers/ports.ts";
 import { closedAfter } from "./cleanup.ts";
 import { type Cluster, kubeconfigFile } from "./kubernetes.ts";
 
+/** A throttled proxy may make up for so much idle time, since timers fire late. */
+const CATCH_UP_MS = 10;
+
 interface Link {
-  readonly sockets: readonly Socket[];
+  readonly sockets: readonly [client: Socket, upstream: Socket];
   stalled: boolean;
   /** It ends halfway through the next bytes that it carries. */
   doomed?: boolean;
+  /** Set while the throttle holds back what the server sends. */
+  pacing?: NodeJS.Timeout;
 }
 
 /** Stands between a client and a loopback port, and breaks the network in the ways that real ones do. */
 export class TcpProxy {
   /** Connections made to the proxy so far, refused ones too. */
   accepted = 0;
+  /** Bytes passed on to clients so far. */
+  bytesToClient = 0;
+  /** Is shown those bytes as they pass, and the client that they go to. */
+  tap?: (bytes: Buffer, client: Socket) => void;
   readonly port: number;
   /** Where new connections go. */
   targetPort: number;
   readonly #links = new Set<Link>();
   readonly #server = createServer({ noDelay: true }, (client) => this.#accept(client));
   #mode: "pass" | "stall" | "refuse" = "pass";
+  #bytesPerSecond = Number.POSITIVE_INFINITY;
+  #busyUntil = 0;
 
   private constructor(port: number, targetPort: number) {
     this.port = port;
@@ -66,11 +77,19 @@ export class TcpProxy {
     this.stallOpen();
   }
 
+  /** All connections share this rate towards their clients until `restore`. Up to 64 KiB pass at a time. */
+  throttle(bytesPerSecond: number): void {
+    this.#bytesPerSecond = bytesPerSecond;
+  }
+
   /** Ends every fault. What was held back is delivered. */
   restore(): void {
     this.#mode = "pass";
+    this.#bytesPerSecond = Number.POSITIVE_INFINITY;
+    this.#busyUntil = 0;
     for (const link of this.#links) {
       link.stalled = false;
+      stopPacing(link);
       for (const socket of link.sockets) socket.resume();
     }
   }
@@ -88,10 +107,12 @@ export class TcpProxy {
     this.#links.add(link);
     for (const [from, to] of [link.sockets, link.sockets.toReversed()]) {
       from.on("data", (bytes) => {
-        if (!to.write(link.doomed ? bytes.subarray(0, bytes.length >> 1) : bytes)) from.pause();
+        const passed = link.doomed ? bytes.subarray(0, bytes.length >> 1) : bytes;
+        if (!to.write(passed)) from.pause();
+        if (to === client) this.#passedToClient(link, passed);
         if (link.doomed) from.destroy();
       });
-      to.on("drain", () => link.stalled || from.resume());
+      to.on("drain", () => link.stalled || (to === client && link.pacing) || from.resume());
       from.on("error", () => {});
       from.on("close", () => {
         if (link.stalled && from === upstream) return void client.once("resume", () => client.destroySoon());
@@ -101,6 +122,25 @@ export class TcpProxy {
     }
     if (this.#mode === "stall") stallLink(link);
   }
+
+  #passedToClient(link: Link, bytes: Buffer): void {
+    const [client, upstream] = link.sockets;
+    this.bytesToClient += bytes.length;
+    this.tap?.(bytes, client);
+    const now = performance.now();
+    this.#busyUntil = Math.max(this.#busyUntil, now - CATCH_UP_MS) + (bytes.length * 1_000) / this.#bytesPerSecond;
+    if (this.#busyUntil <= now) return;
+    upstream.pause();
+    link.pacing = setTimeout(() => {
+      stopPacing(link);
+      if (!link.stalled && !client.writableNeedDrain) upstream.resume();
+    }, this.#busyUntil - now).unref();
+  }
+}
+
+function stopPacing(link: Link): void {
+  clearTimeout(link.pacing);
+  link.pacing = undefined;
 }
 
 function stallLink(link: Link): void {
