@@ -1,6 +1,6 @@
-import { GO_PEER, LIMIT, NODE_PEER, OURS } from "./contenders.ts";
-import { type Measure, median, type Results } from "./results.ts";
-import { figure } from "./tables.ts";
+import { LIMIT, OURS } from "./contenders.ts";
+import { type Measure, median, type Samples } from "./results.ts";
+import { CONTENDERS, figure } from "./tables.ts";
 
 const PANELS: readonly [measure: Measure, title: string, unit: string][] = [
   ["sustained", "Sustained changes", "a second; more is better"],
@@ -8,7 +8,6 @@ const PANELS: readonly [measure: Measure, title: string, unit: string][] = [
   ["start", "Cold start", "seconds; less is better"],
   ["memory", "Peak memory", "MiB; less is better"],
 ];
-const CONTENDERS = [OURS, NODE_PEER, GO_PEER, LIMIT];
 const PANEL = { width: 400, height: 160, margin: 20, label: 90, bar: 220, row: 24 };
 
 const STYLE = `
@@ -18,14 +17,14 @@ const STYLE = `
   .paper { fill: #fff } line { stroke: #1f2328 }`;
 
 /** An SVG of four measures. A bar is the median, from zero, and its line runs from the lowest round to the highest. */
-export function chart({ samples, versions }: Results): string {
+export function chart({ samples, nats }: { samples: Samples; nats: string }): string {
   const [width, height] = [2 * PANEL.width, 2 * PANEL.height + 2 * PANEL.margin];
   const panels = PANELS.map(([measure, title, unit], index) => {
     const [x, y] = [(index % 2) * PANEL.width + PANEL.margin, Math.floor(index / 2) * PANEL.height + PANEL.margin];
     const heading = `<text class="title" y="12">${title}</text><text class="note" y="29">${unit}</text>`;
     return `<g transform="translate(${x} ${y})">\n${heading}\n${bars(samples[measure] ?? {})}\n</g>`;
   });
-  const caption = `Medians, with the range of the runs. nats-server ${versions.nats}.`;
+  const caption = `Medians, with the range of the runs. nats-server ${nats}.`;
   return [
     `<svg xmlns="http://www.w3.org/2000/svg" viewBox="0 0 ${width} ${height}" width="${width}" role="img">`,
     "<title>contractbus beside two minimal bridges and the broker's limit</title>",

@@ -1,12 +1,15 @@
 import { expect, test } from "vitest";
 import { findProgram, tempDirectory } from "../support/index.ts";
 import { NODE_PEER, nodePeer, OURS } from "./contenders.ts";
-import { Input } from "./input.ts";
+import { checkHolding, hold } from "./holding.ts";
+import { dataOf, Input, writeOf } from "./input.ts";
+import { figuresOf, withFigures, withoutFigures } from "./page.ts";
 import { verdicts } from "./results.ts";
 import { BridgeTrial, conduct } from "./trial.ts";
+import { RecordCounter } from "./wire.ts";
 
 async function withNodePeer(work) {
-  const bench = { directory: await tempDirectory(), nats: [{ program: await findProgram("nats-server") }] };
+  const bench = { directory: await tempDirectory(), nats: { program: await findProgram("nats-server") } };
   const input = new Input({ workspaces: 2, contracts: 2, events: 3 });
   return conduct(BridgeTrial.open(bench, input, nodePeer), input, async (trial) => {
     await trial.start();
@@ -34,4 +37,55 @@ test("a target is judged on medians, and not at all without its peer", () => {
   const [toNode, toGo] = verdicts({ sustained: { [OURS]: [1, 30, 900], [NODE_PEER]: [10, 20, 21] } });
   expect(toNode).toMatchObject({ value: 1.5, met: false });
   expect(toGo).not.toHaveProperty("met");
+});
+
+test("a subscriber fails the run if it lacks an event, holds an old one or holds one too many", () => {
+  const input = new Input({ workspaces: 1, contracts: 1, events: 3 });
+  const holding = {};
+  for (const event of input.events) hold(holding, { ...dataOf(writeOf(event)), key: event.name });
+  checkHolding(holding, input.events);
+  expect(() => checkHolding({}, input.events)).toThrow(/lacks bench.team-000000 in-key-000000/);
+  expect(() => checkHolding(holding, input.events.slice(1))).toThrow(/should not/);
+  input.changeContract(input.contracts[0]);
+  expect(() => checkHolding(holding, input.events)).toThrow(/out of date/);
+});
+
+test("records are counted once, however the bytes of two connections are split and mixed", () => {
+  const page = Buffer.from('[{"gone":false},{"gone":true}]');
+  for (let at = 0; at <= page.length; at++) {
+    const [counter, clients] = [new RecordCounter(), [{}, {}]];
+    for (const part of [page.subarray(0, at), page.subarray(at)])
+      for (const client of clients) counter.tap(part, client);
+    expect(counter.count).toBe(4);
+  }
+});
+
+const EMPTY_PAGE = ["measures", "subscribers", "targets"].map((name) => `<!-- ${name} -->\n<!-- end -->`).join("\n");
+
+function aRun(nats, values, machine = "2 cores") {
+  const samples = Object.fromEntries(Object.entries(values).map(([measure, rounds]) => [measure, { [OURS]: rounds }]));
+  return { machine, versions: { node: "20.1.0", nats }, size: 1, samples };
+}
+
+test("a run changes only its own figures on the page", () => {
+  const page = [
+    aRun("2.15.3", { sustained: [1_000, 2_000, 4_000], replay: [5], idleCpu: [0.5] }),
+    aRun("2.9.10", { replay: [6], idleCpu: [0.2] }),
+    aRun("2.15.3", { idleCpu: [0.1] }),
+  ].reduce(withFigures, EMPTY_PAGE);
+  expect(page).toMatch(/idle subscribers +\| at most 0.25 +\| 0.1 +\| 0.2 +\|/);
+  expect(figuresOf(page)).toMatchObject({
+    nats: "2.15.3",
+    samples: { sustained: { [OURS]: [2_000, 1_000, 4_000] }, replay: { [OURS]: [5] } },
+  });
+  expect(withoutFigures(page)).toBe(EMPTY_PAGE);
+  expect(() => withFigures(page, aRun("2.15.3", {}, "4 cores"))).toThrow(/from 2 cores/);
+  expect(() => withFigures(page, { ...aRun("2.15.3", {}), size: 0.1 })).toThrow(/full size/);
+});
+
+test("a stream that did not finish gives a lower bound, which can meet the target but not miss it", () => {
+  const pageAt = (seconds) =>
+    withFigures(EMPTY_PAGE, aRun("2.9.10", { crowdByWatch: [seconds], crowdByStream: [90], crowdUnsynced: [7] }));
+  expect(pageAt(9)).toMatch(/stream, s +\| over 90 .*at least 8 +\| over 10 +\|/s);
+  expect(pageAt(18)).toContain("over 5 **undecided**");
 });

@@ -38,7 +38,11 @@ export class Child {
   }
 
   get peakMegabytes(): number {
-    return Number(/VmHWM:\s*(\d+) kB/.exec(this.#proc("status"))?.[1]) / 1024;
+    return this.#kibibytes("VmHWM") / 1024;
+  }
+
+  get residentBytes(): number {
+    return this.#kibibytes("VmRSS") * 1024;
   }
 
   get cpuSeconds(): number {
@@ -65,6 +69,10 @@ export class Child {
   async stop(signal: NodeJS.Signals = "SIGKILL"): Promise<void> {
     this.#process.kill(signal);
     await this.#ended;
+  }
+
+  #kibibytes(field: string): number {
+    return Number(new RegExp(`${field}:\\s*(\\d+) kB`).exec(this.#proc("status"))?.[1]);
   }
 
   #proc(file: string): string {

@@ -11,6 +11,8 @@ export const LIMIT = "limit";
 /** A program that follows a cluster and writes the stream. */
 export interface Bridge {
   readonly name: string;
+  /** Whether it takes calls from the benchmark. */
+  readonly ipc?: boolean;
   command(kubeconfig: string, natsUrl: string): string[];
 }
 
@@ -29,6 +31,11 @@ export function contractbus(nodeFlags: readonly string[]): Bridge {
       "127.0.0.1:0",
     ],
   };
+}
+
+export function withMemoryProbe({ name, command }: Bridge): Bridge {
+  const flag = `--import=${pathOf("probes/memory.js")}`;
+  return { name, ipc: true, command: (...args) => command(...args).toSpliced(1, 0, flag) };
 }
 
 export const nodePeer: Bridge = {

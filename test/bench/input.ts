@@ -112,8 +112,21 @@ export function dataOf(write: Write) {
   return { workspace: workspaceOf(namespace), name, uid, gone: false, ...joined, contract };
 }
 
-function writeOf({ contract, ...event }: EventItem): Write {
+export function writeOf({ contract, ...event }: EventItem): Write {
   return { contract: { ...contract }, event };
+}
+
+/** `Map.groupBy`, which Node 20 lacks. */
+export function groupBy<Key, Value>(
+  values: readonly Value[],
+  keyOf: (value: Value, index: number) => Key,
+): Map<Key, Value[]> {
+  const groups = new Map<Key, Value[]>();
+  for (const [index, value] of values.entries()) {
+    const key = keyOf(value, index);
+    if (!groups.get(key)?.push(value)) groups.set(key, [value]);
+  }
+  return groups;
 }
 
 function numbered(prefix: string, index: number): string {

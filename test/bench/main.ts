@@ -6,11 +6,12 @@ import { temporaryDirectory } from "../../internal/local-servers/leftovers.ts";
 import { findProgram } from "../../internal/local-servers/programs.ts";
 import { buildGoPeer, contractbus, nodePeer } from "./contenders.ts";
 import { MEASURES, type Measure, type Results, type Samples, verdicts } from "./results.ts";
-import type { Bench, NatsProgram, Scenario } from "./scenario.ts";
+import type { Bench, Scenario } from "./scenario.ts";
 import { latency } from "./scenarios/latency.ts";
-import { growth, manySubscribers, replay } from "./scenarios/reading.ts";
+import { growth, replay } from "./scenarios/reading.ts";
+import { idle, manySubscribers, resume, slowLink } from "./scenarios/subscribers.ts";
 import { burst, fanOut, start, sustained } from "./scenarios/writing.ts";
-import { figure, growthTable, measuresTable, setting, targetsTable } from "./tables.ts";
+import { figure, markdown, setting, tablesOf } from "./tables.ts";
 
 const SCENARIOS: Record<string, Scenario> = {
   sustained,
@@ -20,7 +21,10 @@ const SCENARIOS: Record<string, Scenario> = {
   burst,
   replay,
   "many-subscribers": manySubscribers,
+  resume,
   growth,
+  idle,
+  "slow-link": slowLink,
 };
 
 const command = new Command("npm run bench --")
@@ -31,23 +35,26 @@ const command = new Command("npm run bench --")
   .option("--size <factor>", "multiply every count by this", positive)
   .option("--rounds <count>", "how often to run each contender (default: 3)", positive)
   .option("--alone", "leave out the peers and the limit")
-  .option("--nats-server <path...>", "the first serves every scenario, and `growth` runs on each")
+  .option("--nats-server <path>", "the program to run in place of the default one")
   .option("--profile <directory>", "write a CPU profile of each `contractbus serve` there")
   .parse();
 const options = command.opts();
 const { size = options.quick ? 0.1 : 1, rounds = options.quick ? 1 : 3 } = options;
 
 const directory = await temporaryDirectory("bench");
-const [firstNats = await findProgram("nats-server"), ...otherNats]: string[] = options.natsServer ?? [];
 const ours = contractbus(options.profile ? ["--cpu-prof", `--cpu-prof-dir=${resolve(options.profile)}`] : []);
-const goPeer = options.alone ? undefined : await buildGoPeer();
+let goPeer: ReturnType<typeof buildGoPeer> | undefined;
 const samples: Samples = {};
 const bench: Bench = {
   rounds,
   directory: directory.path,
-  nats: [natsProgram(firstNats), ...otherNats.map(natsProgram)],
+  nats: natsProgram(options.natsServer ?? (await findProgram("nats-server"))),
   ours,
-  bridges: options.alone ? [ours] : [ours, nodePeer, ...(goPeer ? [goPeer] : [])],
+  async bridges() {
+    if (options.alone) return [ours];
+    goPeer ??= buildGoPeer();
+    return [ours, nodePeer, await goPeer].filter((bridge) => bridge !== undefined);
+  },
   withLimit: !options.alone,
   sized: (count) => Math.ceil(count * size),
   record(measure, contender, value) {
@@ -69,11 +76,11 @@ await directory.remove();
 
 const results: Results = {
   machine: `${cpus().length} cores of ${cpus()[0]?.model}, ${Math.round(totalmem() / 2 ** 30)} GiB`,
-  versions: { node: process.versions.node, nats: bench.nats[0].version, go: goPeer?.version },
+  versions: { node: process.versions.node, nats: bench.nats.version, go: (await goPeer)?.version },
   size,
   samples,
 };
-const tables = [setting(results), measuresTable(results), growthTable(results), targetsTable([results])];
+const tables = [setting(results), ...Object.values(tablesOf(results)).map(markdown)];
 const json = JSON.stringify({ ...results, targets: verdicts(samples) }, undefined, 2);
 console.log(options.json ? json : tables.filter(Boolean).join("\n\n"));
 
@@ -82,7 +89,7 @@ function positive(text: string): number {
   throw new InvalidArgumentError("Give a number above 0.");
 }
 
-function natsProgram(program: string): NatsProgram {
+function natsProgram(program: string): Bench["nats"] {
   return {
     program,
     version: /\d+\.\d+\.\d+/.exec(execFileSync(program, ["--version"], { encoding: "utf8" }))?.[0] ?? "",

@@ -52,10 +52,13 @@ export class Playback {
     return playback;
   }
 
+  get port(): number {
+    return (this.#server.address() as AddressInfo).port;
+  }
+
   get kubeconfig(): string {
-    const { port } = this.#server.address() as AddressInfo;
     // The Node client refuses plain HTTP without the second setting.
-    const cluster = { server: `http://${LOOPBACK}:${port}`, "insecure-skip-tls-verify": true };
+    const cluster = { server: `http://${LOOPBACK}:${this.port}`, "insecure-skip-tls-verify": true };
     return JSON.stringify({
       apiVersion: "v1",
       kind: "Config",

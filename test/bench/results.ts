@@ -1,7 +1,7 @@
 import { GO_PEER, LIMIT, NODE_PEER, OURS } from "./contenders.ts";
 
-/** What is measured, in the order of the table. The counts are those of the full size. */
-export const MEASURES = {
+/** What is measured of each contender, in the order of its table. The counts are those of the full size. */
+export const COMPARED = {
   sustained: "Sustained changes, a second",
   sustainedCpu: "CPU time for each change, µs",
   start: "Cold start, s",
@@ -17,11 +17,33 @@ export const MEASURES = {
   burst: "A busy workspace's burst, ms",
   quietP99: "A quiet workspace meanwhile, p99, ms",
   replay: "Replay, records a second",
-  manySubscribers: "Until every new subscriber is synced, s",
-  manySubscribersRequests: "Requests to the API server meanwhile",
-  smallStreamReplay: "One workspace's replay, small stream, ms",
-  largeStreamReplay: "One workspace's replay, tenfold stream, ms",
 } as const;
+
+export const SUBSCRIBERS = {
+  crowdByWatch: "1,000 new subscribers sync through the watch, s",
+  crowdByStream: "1,000 new subscribers sync through the stream, s",
+  crowdUnsynced: "Subscribers of the stream that had not synced by then",
+  crowdRequests: "Requests to the API server that new subscribers cause",
+  resentAtReconnect: "Records sent again after a reconnect",
+  resentAtStop: "Records sent again after the leader stops",
+  resentAtCrash: "Records sent again after the leader crashes",
+  idleCpu: "10,000 idle subscribers: the leader's CPU, cores",
+  idleUncollected: "Resident memory that they add, MB",
+  idleMemory: "The same after a garbage collection, MB",
+  idleHeap: "Live heap that they add, MB",
+  slowLink: "200 subscriptions sync over 100 Mbit/s, s",
+  slowLinkBytes: "Bytes on that link, MB",
+  slowLinkRecordBytes: "Bytes of their records, MB",
+} as const;
+
+export const GROWTH = {
+  smallReplay: "Through the watch, small bus, ms",
+  largeReplay: "Through the watch, tenfold bus, ms",
+  smallBareReplay: "A bare consumer of the stream, small bus, ms",
+  largeBareReplay: "A bare consumer of the stream, tenfold bus, ms",
+} as const;
+
+export const MEASURES = { ...COMPARED, ...SUBSCRIBERS, ...GROWTH };
 export type Measure = keyof typeof MEASURES;
 
 /** Each round's value, by measure and contender. */
@@ -60,26 +82,58 @@ const TARGETS: readonly Target[] = [
   { work: "Latency at p99, to a bare watch's", of: against("latencyP99", LIMIT), bound: ["at most", 2] },
   { work: "A quiet workspace's p99, to the burst's time", of: [["quietP99"], ["burst"]], bound: ["at most", 0.05] },
   { work: "Replay, to a bare consumer's", of: against("replay", LIMIT), bound: ["at least", 0.7] },
-  { work: "API requests that new subscribers cause", of: [["manySubscribersRequests"]], bound: ["at most", 0] },
+  { work: "API requests that new subscribers cause", of: [["crowdRequests"]], bound: ["at most", 0] },
   { work: "Time for ten times the objects", of: [["start"], ["tenthStart"]], bound: ["at most", 12] },
   { work: "Memory for ten times the objects", of: [["memory"], ["tenthMemory"]], bound: ["at most", 10] },
+  {
+    work: "Speed of 1,000 new subscribers, to the stream's",
+    of: [["crowdByStream"], ["crowdByWatch"]],
+    bound: ["at least", 8],
+  },
+  { work: SUBSCRIBERS.resentAtReconnect, of: [["resentAtReconnect"]], bound: ["at most", 0] },
+  { work: SUBSCRIBERS.resentAtStop, of: [["resentAtStop"]], bound: ["at most", 0] },
+  { work: SUBSCRIBERS.resentAtCrash, of: [["resentAtCrash"]], bound: ["at most", 0] },
+  {
+    work: "Time of one workspace's replay, on a tenfold bus",
+    of: [["largeReplay"], ["smallReplay"]],
+    bound: ["at most", 1.2],
+  },
+  { work: "The leader's cores for 10,000 idle subscribers", of: [["idleCpu"]], bound: ["at most", 0.25] },
+  { work: "The leader's memory for them, MB", of: [["idleUncollected"]], bound: ["at most", 100] },
+  {
+    work: "Bytes on a slow link, to the records'",
+    of: [["slowLinkBytes"], ["slowLinkRecordBytes"]],
+    bound: ["at most", 1.2],
+  },
 ];
 
 export interface Verdict {
   readonly work: string;
   readonly target: string;
+  /** Whether its scenario was run. */
+  readonly isRun: boolean;
   /** Undefined if a scenario or a peer was not run. */
   readonly value?: number;
+  readonly isLowerBound?: boolean;
+  /** Undefined too if a lower bound leaves it open. */
   readonly met?: boolean;
 }
 
 export function verdicts(samples: Samples): Verdict[] {
   const figure = ([measure, contender = OURS]: Figure): number => median(samples[measure]?.[contender] ?? []);
   return TARGETS.map(({ work, of: [first, second], bound: [side, bound] }) => {
+    const verdict = { work, target: `${side} ${bound}`, isRun: first[0] in samples };
     const value = figure(first) / (second ? figure(second) : 1);
-    const outcome = !Number.isNaN(value) && { value, met: side === "at least" ? value >= bound : value <= bound };
-    return { work, target: `${side} ${bound}`, ...outcome };
+    if (Number.isNaN(value)) return verdict;
+    const met = side === "at least" ? value >= bound : value <= bound;
+    if (!isLowerBound(samples, first[0])) return { ...verdict, value, met };
+    return { ...verdict, value, isLowerBound: true, met: value > bound ? met : undefined };
   });
+}
+
+/** Whether the clock was stopped before the work was done. */
+export function isLowerBound(samples: Samples, measure: Measure): boolean {
+  return measure === "crowdByStream" && median(samples.crowdUnsynced?.[OURS] ?? []) > 0;
 }
 
 /** NaN for no values. */

@@ -2,7 +2,7 @@ import type { Bridge } from "./contenders.ts";
 import type { Block } from "./input.ts";
 import type { Measure } from "./results.ts";
 
-export interface NatsProgram {
+interface NatsProgram {
   readonly program: string;
   readonly version: string;
 }
@@ -11,11 +11,10 @@ export interface NatsProgram {
 export interface Bench {
   readonly rounds: number;
   readonly directory: string;
-  /** The first serves every scenario; `growth` runs on each. */
-  readonly nats: readonly [NatsProgram, ...NatsProgram[]];
+  readonly nats: NatsProgram;
   readonly ours: Bridge;
-  /** contractbus, then the peers. */
-  readonly bridges: readonly Bridge[];
+  /** contractbus, then the peers, which are built at the first call. */
+  bridges(): Promise<readonly Bridge[]>;
   readonly withLimit: boolean;
   /** A count at this run's size. */
   sized(fullCount: number): number;

@@ -9,12 +9,11 @@ import type { Delivery } from "../../internal/nats/stream/delivery.ts";
 import { ensureEpoch, ensureStream } from "../../internal/nats/stream/stream.ts";
 import { Tail } from "../../internal/nats/stream/tail.ts";
 import { Telemetry } from "../../internal/runtime/telemetry.ts";
+import { COMPARE_EVERY } from "./holding.ts";
 import { dataOf, subjectOf, type Write } from "./input.ts";
 
 const POLL_MS = 50;
 const STALL_MS = 120_000;
-/** Every record's versions are checked, and one in so many is compared field by field. */
-const COMPARE_EVERY = 50;
 
 /** Milliseconds on the clock that nats-server stamps its messages with. */
 export function now(): number {

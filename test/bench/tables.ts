@@ -1,50 +1,90 @@
 import { GO_PEER, LIMIT, NODE_PEER, OURS } from "./contenders.ts";
-import { MEASURES, type Measure, median, type Results, verdicts } from "./results.ts";
+import {
+  COMPARED,
+  GROWTH,
+  isLowerBound,
+  type Measure,
+  median,
+  type Results,
+  SUBSCRIBERS,
+  type Verdict,
+  verdicts,
+} from "./results.ts";
 
-const CONTENDERS = [OURS, NODE_PEER, GO_PEER, LIMIT];
-const GROWTH: readonly Measure[] = ["smallStreamReplay", "largeStreamReplay"];
+export const CONTENDERS = [OURS, NODE_PEER, GO_PEER, LIMIT];
+
+export interface Table {
+  readonly title: string;
+  /** The label of every row that it can have, in order. */
+  readonly labels: readonly string[];
+  /** By label and column. Only these rows are shown. */
+  readonly cells: Readonly<Record<string, Readonly<Record<string, string>>>>;
+}
 
 export function figure(value: number): string {
   return value.toLocaleString("en", { maximumSignificantDigits: 3 });
 }
 
 export function setting({ machine, versions: { node, nats, go } }: Results): string {
-  return `${machine}; Node ${node}, nats-server ${nats}, ${go ? `Go ${go}` : "no Go (its peer was not run)"}.`;
+  return `${machine}; Node ${node}, nats-server ${nats}${go ? `, Go ${go}` : ""}.`;
 }
 
-export function measuresTable({ samples }: Results): string {
-  const rows = Object.entries(MEASURES).flatMap(([measure, label]) => {
-    const values = samples[measure as Measure];
-    if (!values || GROWTH.includes(measure as Measure)) return [];
-    return [[label, ...CONTENDERS.map((contender) => spread(values[contender]))]];
+/** `measures` has a column for each contender, and the others have one for the run's nats-server. */
+export function tablesOf({ samples, versions }: Results) {
+  const server = `nats-server ${versions.nats}`;
+  const ofMeasures = (measures: object, row: (measure: Measure) => Record<string, string>): Table => ({
+    title: "Median (lowest–highest)",
+    labels: Object.values(measures),
+    cells: Object.fromEntries(
+      Object.entries(measures).flatMap(([measure, label]) =>
+        measure in samples ? [[label, row(measure as Measure)]] : [],
+      ),
+    ),
   });
-  return table(["Median (lowest–highest)", ...CONTENDERS], rows);
-}
-
-/** The samples of these measures are keyed by reader and server. */
-export function growthTable({ samples }: Results): string {
-  const rows = Object.keys(samples.smallStreamReplay ?? {}).map((reader) => {
-    const [small = [], large = []] = GROWTH.map((measure) => samples[measure]?.[reader]);
-    return [reader, spread(small), spread(large), figure(median(large) / median(small))];
+  const byContender = (measure: Measure) =>
+    Object.fromEntries(CONTENDERS.map((contender) => [contender, spread(samples[measure]?.[contender])]));
+  const byServer = (measure: Measure) => ({
+    [server]: (isLowerBound(samples, measure) ? "over " : "") + spread(samples[measure]?.[OURS]),
   });
-  return table(["One workspace's replay, ms", "Small stream", "Tenfold stream", "Ratio"], rows);
+  const all = verdicts(samples);
+  const judged = all.filter(({ isRun }) => isRun);
+  const targets: Table = {
+    title: "Ratio of medians, or count",
+    labels: all.map(({ work }) => work),
+    cells: Object.fromEntries(judged.map((row) => [row.work, { Target: row.target, [server]: outcome(row) }])),
+  };
+  return {
+    measures: ofMeasures(COMPARED, byContender),
+    subscribers: ofMeasures(SUBSCRIBERS, byServer),
+    growth: ofMeasures(GROWTH, byServer),
+    targets,
+  };
 }
 
-/** A column for each run. */
-export function targetsTable(runs: readonly Results[]): string {
-  const columns = runs.map(({ samples }) => verdicts(samples));
-  const rows = (columns[0] ?? []).map(({ work, target }, row) => [
-    work,
-    target,
-    ...columns.map((column) => {
-      const { value, met } = column[row] ?? {};
-      return value === undefined ? "not run" : `${figure(value)}${met ? "" : " **missed**"}`;
-    }),
-  ]);
-  return table(
-    ["Ratio of medians, or count", "Target", ...runs.map(({ versions }) => `nats-server ${versions.nats}`)],
-    rows,
+/** Markdown, padded so that it reads well in a terminal too. Empty if there are no rows. */
+export function markdown({ title, labels, cells }: Table): string {
+  const shown = labels.filter((label) => label in cells);
+  if (shown.length === 0) return "";
+  const columns = [...new Set(Object.values(cells).flatMap(Object.keys))];
+  const head = [title, ...columns];
+  const rows = shown.map((label) => [label, ...columns.map((column) => cells[label]?.[column] ?? "")]);
+  const widths = head.map((text, column) => Math.max(text.length, ...rows.map((row) => row[column]?.length ?? 0)));
+  const line = (texts: readonly string[]) => `| ${texts.map((text, at) => text.padEnd(widths[at] ?? 0)).join(" | ")} |`;
+  return [head, widths.map((width) => "-".repeat(width)), ...rows].map(line).join("\n");
+}
+
+/** The cells of the table that `markdown` wrote into this text. */
+export function readCells(text: string): Table["cells"] {
+  const lines = text.split("\n").filter((line) => line.startsWith("|"));
+  const [[, ...columns] = [], , ...rows] = lines.map((line) => line.split(/ *\| */).slice(1, -1));
+  return Object.fromEntries(
+    rows.map(([label, ...texts]) => [label, Object.fromEntries(columns.map((column, at) => [column, texts[at]]))]),
   );
+}
+
+/** The median, the lowest and the highest value of a cell, or the one value that it has. */
+export function readSpread(cell: string): number[] {
+  return Array.from(cell.replaceAll(",", "").matchAll(/[\d.]+/g), Number);
 }
 
 function spread(values: readonly number[] | undefined): string {
@@ -53,10 +93,8 @@ function spread(values: readonly number[] | undefined): string {
   return figure(median(values)) + (lowest === highest ? "" : ` (${lowest}–${highest})`);
 }
 
-/** Markdown, padded so that it reads well in a terminal too. Empty if there are no rows. */
-function table(head: readonly string[], rows: readonly string[][]): string {
-  if (rows.length === 0) return "";
-  const widths = head.map((title, column) => Math.max(title.length, ...rows.map((row) => row[column]?.length ?? 0)));
-  const line = (cells: readonly string[]) => `| ${cells.map((cell, at) => cell.padEnd(widths[at] ?? 0)).join(" | ")} |`;
-  return [head, widths.map((width) => "-".repeat(width)), ...rows].map(line).join("\n");
+function outcome({ value, met, isLowerBound }: Verdict): string {
+  if (value === undefined) return "not run";
+  const remark = met === undefined ? " **undecided**" : met ? "" : " **missed**";
+  return `${isLowerBound ? "over " : ""}${figure(value)}${remark}`;
 }

@@ -3,7 +3,7 @@ import { writeFile } from "node:fs/promises";
 import { join } from "node:path";
 import { pollUntil } from "../../internal/local-servers/server-process.ts";
 import { Child, startProbe } from "./child.ts";
-import { type Bridge, LIMIT } from "./contenders.ts";
+import { type Bridge, LIMIT, OURS } from "./contenders.ts";
 import type { Input, Step, Write } from "./input.ts";
 import { Playback } from "./playback.ts";
 import { readyMade } from "./ready-made.ts";
@@ -43,10 +43,27 @@ export async function conduct<Kind extends Trial, Result>(
   }
 }
 
+/** Runs `work` once contractbus is ready, and cleans up. The work checks what its subscribers hold. */
+export async function whileServed(
+  bench: Bench,
+  input: Input,
+  work: (trial: BridgeTrial) => Promise<void>,
+  bridge = bench.ours,
+): Promise<void> {
+  const trial = await BridgeTrial.open(bench, input, bridge);
+  try {
+    await trial.start();
+    await trial.ready();
+    await work(trial);
+  } finally {
+    await trial.close();
+  }
+}
+
 /** Gives each bridge and the limit a trial in each round, in turn. */
 export async function eachContender(bench: Bench, input: Input, work: (trial: Trial) => Promise<void>): Promise<void> {
   for (let round = 0; round < bench.rounds; round++) {
-    for (const bridge of bench.bridges) await conduct(BridgeTrial.open(bench, input, bridge), input, work);
+    for (const bridge of await bench.bridges()) await conduct(BridgeTrial.open(bench, input, bridge), input, work);
     if (bench.withLimit) await conduct(LimitTrial.open(bench, input), input, work);
   }
 }
@@ -56,6 +73,7 @@ export class BridgeTrial implements Trial {
   readonly stream: Stream;
   readonly playback: Playback;
   readonly #command: string[];
+  readonly #ipc: boolean | undefined;
   readonly #records: number;
   readonly #stopSignal: NodeJS.Signals;
   #child: Child | undefined;
@@ -64,15 +82,16 @@ export class BridgeTrial implements Trial {
     this.name = bridge.name;
     this.stream = stream;
     this.playback = playback;
-    this.#command = bridge.command(kubeconfigOf(bench), stream.server.url);
+    this.#command = bridge.command(kubeconfigOf(bench, playback), stream.server.url);
+    this.#ipc = bridge.ipc;
     this.#records = input.listed.writes.length;
-    this.#stopSignal = bridge === bench.ours ? "SIGTERM" : "SIGKILL";
+    this.#stopSignal = bridge.name === OURS ? "SIGTERM" : "SIGKILL";
   }
 
-  static async open(bench: Bench, input: Input, bridge = bench.ours, nats = bench.nats[0]): Promise<BridgeTrial> {
+  static async open(bench: Bench, input: Input, bridge = bench.ours): Promise<BridgeTrial> {
     const playback = await Playback.start(input);
-    await writeFile(kubeconfigOf(bench), playback.kubeconfig);
-    return new BridgeTrial(bench, input, bridge, await Stream.start(nats.program), playback);
+    await writeFile(kubeconfigOf(bench, playback), playback.kubeconfig);
+    return new BridgeTrial(bench, input, bridge, await Stream.start(bench.nats.program), playback);
   }
 
   get child(): Child {
@@ -82,17 +101,17 @@ export class BridgeTrial implements Trial {
 
   async start(): Promise<Timing> {
     const startedAt = now();
-    this.#child = new Child(this.name, this.#command);
+    this.#child = new Child(this.name, this.#command, { ipc: this.#ipc });
     const timing = await timeUntil(this, this.#records, startedAt, 0);
     await pollUntil(`${this.name} to watch`, async () => this.playback.isWatched);
     return timing;
   }
 
   /** Stops contractbus, and times a new one until it logs that it is ready. */
-  async restart(): Promise<number> {
-    await this.child.stop(this.#stopSignal);
+  async restart(signal = this.#stopSignal): Promise<number> {
+    await this.child.stop(signal);
     const startedAt = now();
-    this.#child = new Child(this.name, this.#command);
+    this.#child = new Child(this.name, this.#command, { ipc: this.#ipc });
     return ((await this.ready()) - startedAt) / 1_000;
   }
 
@@ -135,7 +154,7 @@ class LimitTrial implements Trial {
   }
 
   static async open(bench: Bench, input: Input): Promise<LimitTrial> {
-    const trial = new LimitTrial(bench, input, await Stream.start(bench.nats[0].program));
+    const trial = new LimitTrial(bench, input, await Stream.start(bench.nats.program));
     await trial.child.call("connect", trial.stream.server.port);
     return trial;
   }
@@ -160,8 +179,8 @@ class LimitTrial implements Trial {
   }
 }
 
-function kubeconfigOf({ directory }: Bench): string {
-  return join(directory, "kubeconfig");
+function kubeconfigOf({ directory }: Bench, { port }: Playback): string {
+  return join(directory, `kubeconfig-${port}`);
 }
 
 /** A contender that writes more than it must would reach the count early, so that fails the run. */

@@ -1,25 +1,18 @@
-// Puts the figures of `npm run bench -- --json` into docs/performance.md, and draws its chart.
-// Usage: npx tsx test/bench/update-docs.ts RESULTS.json [MORE.json...]; each further run adds a column of verdicts.
-import assert from "node:assert/strict";
 import { readFileSync, writeFileSync } from "node:fs";
+import { Command } from "commander";
 import { chart } from "./chart.ts";
 import { pathOf } from "./child.ts";
-import type { Results } from "./results.ts";
-import { growthTable, measuresTable, setting, targetsTable } from "./tables.ts";
+import { figuresOf, withFigures, withoutFigures } from "./page.ts";
 
-const runs: Results[] = process.argv.slice(2).map((file) => JSON.parse(readFileSync(file, "utf8")));
-const [first] = runs;
-assert(first && runs.every(({ size }) => size === 1), "give one or more files of results at the full size");
+const command = new Command("npx tsx test/bench/update-docs.ts")
+  .description("Puts figures into docs/performance.md, keeps those that were not measured again, and draws its chart.")
+  .argument("<results...>", "files from `npm run bench -- --json`")
+  .option("--replace", "drop all of the page's figures first")
+  .parse();
 
-const sections: Record<string, string> = {
-  measures: `${setting(first)}\n\n${measuresTable(first)}`,
-  targets: targetsTable(runs),
-  growth: growthTable(first),
-};
-const page = pathOf("../../docs/performance.md");
-const text = readFileSync(page, "utf8").replace(
-  /<!-- (\w+) -->.*?<!-- end -->/gs,
-  (_, name) => `<!-- ${name} -->\n${sections[name]}\n<!-- end -->`,
-);
-writeFileSync(page, text);
-writeFileSync(pathOf("../../docs/performance.svg"), chart(first));
+const path = pathOf("../../docs/performance.md");
+let page = readFileSync(path, "utf8");
+if (command.opts().replace) page = withoutFigures(page);
+for (const file of command.args) page = withFigures(page, JSON.parse(readFileSync(file, "utf8")));
+writeFileSync(path, page);
+writeFileSync(pathOf("../../docs/performance.svg"), chart(figuresOf(page)));

@@ -6,11 +6,7 @@ import { connect as connectNats, type NatsConnection } from "@nats-io/transport-
 import { connect } from "contractbus/client";
 import type { KubeAccess } from "../../../internal/local-servers/kube-admin.ts";
 import { offer } from "../child.ts";
-
-export interface Replay {
-  readonly ms: number;
-  readonly records: number;
-}
+import { type Holding, hold } from "../holding.ts";
 
 /** How long each write took to arrive, in milliseconds, by the stamp that it carries. */
 const delays = new Map<string, number>();
@@ -33,22 +29,20 @@ async function consume(
     .consume({ max_messages: 2_048, callback: (message) => receive(message.json<{ data: never }>().data) });
 }
 
-async function replay(bus: Awaited<ReturnType<typeof connect>>, workspace: string): Promise<Replay> {
-  const startedAt = performance.now();
-  const { events } = workspace.includes("*") ? bus.workspaces(workspace) : bus.workspace(workspace);
-  let records = 0;
-  await events.observe(() => void records++).synced;
-  return { ms: performance.now() - startedAt, records };
-}
-
 offer({
-  async clientReplay(servers: string, workspace: string): Promise<Replay> {
+  async clientReplay(servers: string, workspace: string) {
     const bus = await connect({ servers });
-    return replay(bus, workspace).finally(() => bus.close());
+    const startedAt = performance.now();
+    const { events } = workspace.includes("*") ? bus.workspaces(workspace) : bus.workspace(workspace);
+    const holding: Holding = {};
+    await events.observe((change) => hold(holding, change)).synced;
+    const ms = performance.now() - startedAt;
+    await bus.close();
+    return { ms, holding };
   },
 
   /** It is told how many records to wait for, where the client must find that out. */
-  async bareReplay(servers: string, filter: string, expected: number): Promise<Replay> {
+  async bareReplay(servers: string, filter: string, expected: number) {
     const nats = await connectNats({ servers });
     const startedAt = performance.now();
     let records = 0;
@@ -56,13 +50,6 @@ offer({
     const ms = performance.now() - startedAt;
     await nats.close();
     return { ms, records };
-  },
-
-  /** One connection for each workspace, all at once, and all left open. */
-  async manySubscribers(servers: string, workspaces: string[]) {
-    const startedAt = performance.now();
-    const replays = await Promise.all(workspaces.map(async (name) => replay(await connect({ servers }), name)));
-    return { seconds: (performance.now() - startedAt) / 1_000, replays };
   },
 
   async followClient(servers: string, workspace: string) {

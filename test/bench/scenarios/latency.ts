@@ -29,7 +29,7 @@ export const latency: Scenario = async (bench) => {
   try {
     const cluster = { server, events: await populate(server) };
     for (let round = 0; round < bench.rounds; round++) {
-      for (const bridge of bench.bridges) await throughBridge(bench, cluster, bridge);
+      for (const bridge of await bench.bridges()) await throughBridge(bench, cluster, bridge);
       await withReader(async (reader) => {
         await reader.call("followWatch", server.access, `/apis/${CONTRACT_API_VERSION}/contractevents`);
         await measure(bench, cluster, LIMIT, reader);
@@ -53,7 +53,7 @@ async function populate({ admin }: LocalApiServer): Promise<Manifest[]> {
 }
 
 async function throughBridge(bench: Bench, cluster: Cluster, bridge: Bridge): Promise<void> {
-  const stream = await Stream.start(bench.nats[0].program);
+  const stream = await Stream.start(bench.nats.program);
   const { url } = stream.server;
   const child = new Child(bridge.name, bridge.command(cluster.server.kubeconfig, url));
   try {

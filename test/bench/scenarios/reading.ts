@@ -1,90 +1,83 @@
 import assert from "node:assert/strict";
 import { type Child, startProbe } from "../child.ts";
 import { LIMIT, OURS } from "../contenders.ts";
-import { Input, workspaceOf } from "../input.ts";
-import type { Replay } from "../probes/reader.ts";
-import { type Bench, type NatsProgram, type Scenario, tenants } from "../scenario.ts";
-import { BridgeTrial, conduct } from "../trial.ts";
+import { type Member, oneForEachWorkspace } from "../crowd.ts";
+import { checkHolding, type Holding } from "../holding.ts";
+import { Input } from "../input.ts";
+import { type Scenario, tenants } from "../scenario.ts";
+import { type BridgeTrial, whileServed } from "../trial.ts";
 
-const EVENTS_A_WORKSPACE = 100;
-const WORKSPACES_TIMED = 20;
+/** Enough replays for Node to have compiled their path, in the reader and in each leader. */
+const WARM_UP_REPLAYS = 100;
+const BARE_REPLAYS = 20;
 
 /** All events of all workspaces, to a new process. */
 export const replay: Scenario = async (bench) => {
   const input = new Input(tenants(bench.sized(1_000)));
-  const expected = input.events.length;
-  await whileServed(bench, input, async (url) => {
+  const { events } = input;
+  await whileServed(bench, input, async (trial) => {
     for (let round = 0; round < bench.rounds; round++) {
-      for (const [name, read] of Object.entries(readers(url, "**", "*", expected))) {
-        bench.record("replay", name, expected / ((await withReader(read)) / 1_000));
+      const client = await withReader((reader) => clientReplay(reader, trial, { workspace: "**", events }));
+      bench.record("replay", OURS, events.length / (client / 1_000));
+      const bare = await withReader((reader) => bareReplay(reader, trial, { workspace: "*", events }));
+      bench.record("replay", LIMIT, events.length / (bare / 1_000));
+    }
+  });
+};
+
+/** One workspace's replay from two buses, one ten times the other. They take turns, so noise falls on both alike. */
+export const growth: Scenario = async (bench) => {
+  const count = Math.max(2, bench.sized(100));
+  const [small, large] = [new Input(tenants(count)), new Input(tenants(10 * count))];
+  const measure = async (reader: Child, smallTrial: BridgeTrial, largeTrial: BridgeTrial): Promise<void> => {
+    const spreadOut = oneForEachWorkspace(large).filter((_, index) => index % 10 === 0);
+    const buses = [
+      { watch: "smallReplay", bare: "smallBareReplay", trial: smallTrial, members: oneForEachWorkspace(small) },
+      { watch: "largeReplay", bare: "largeBareReplay", trial: largeTrial, members: spreadOut },
+    ] as const;
+    const inTurn = (index: number) => (index % 2 === 0 ? buses : buses.toReversed());
+    for (let index = 0; index < bench.sized(WARM_UP_REPLAYS); index++) {
+      for (const { trial, members } of inTurn(index)) await clientReplay(reader, trial, members[0] as Member);
+    }
+    // The first to read a workspace finds the caches cold, so each is timed once in each way.
+    for (let index = 1; index < count; index++) {
+      for (const { watch, trial, members } of inTurn(index)) {
+        bench.record(watch, OURS, await clientReplay(reader, trial, members[index] as Member));
       }
     }
-  });
-};
-
-/** A subscriber for each workspace, each on a connection of its own, all at once. */
-export const manySubscribers: Scenario = async (bench) => {
-  const input = new Input(tenants(bench.sized(1_000)));
-  await whileServed(bench, input, async (url, { playback }) => {
-    const requests = playback.requests;
-    const { seconds, replays } = await withReader((reader) =>
-      reader.call<{ seconds: number; replays: Replay[] }>("manySubscribers", url, input.namespaces.map(workspaceOf)),
-    );
-    for (const { records } of replays) assert.equal(records, EVENTS_A_WORKSPACE);
-    bench.record("manySubscribers", OURS, seconds);
-    bench.record("manySubscribersRequests", OURS, playback.requests - requests);
-  });
-};
-
-/** One workspace's replay as the rest of the stream grows tenfold, on each nats-server. */
-export const growth: Scenario = async (bench) => {
-  for (const [measure, workspaces] of [
-    ["smallStreamReplay", 100],
-    ["largeStreamReplay", 1_000],
-  ] as const) {
-    const input = new Input(tenants(bench.sized(workspaces)));
-    const every = Math.ceil(input.namespaces.length / WORKSPACES_TIMED);
-    const timed = input.namespaces.filter((_, index) => index % every === 0).map(workspaceOf);
-    for (const nats of bench.nats) {
-      const measureAll = (url: string) =>
-        withReader(async (reader) => {
-          // The first to read a workspace finds the server's cache cold, so no workspace is read twice.
-          for (const [index, workspace] of timed.entries()) {
-            const name = index % 2 === 0 ? OURS : LIMIT;
-            const read = readers(url, workspace, workspace, EVENTS_A_WORKSPACE)[name];
-            bench.record(measure, `${name}, nats-server ${nats.version}`, await read(reader));
-          }
-        });
-      await whileServed(bench, input, measureAll, nats);
+    for (let index = 0; index < count; index += Math.ceil(count / BARE_REPLAYS)) {
+      for (const { bare, trial, members } of inTurn(index)) {
+        bench.record(bare, OURS, await bareReplay(reader, trial, members[index] as Member));
+      }
     }
-  }
+  };
+  await whileServed(bench, large, (largeTrial) =>
+    whileServed(bench, small, (smallTrial) => withReader((reader) => measure(reader, smallTrial, largeTrial))),
+  );
 };
 
-/** The client and a bare consumer. Each gives the milliseconds that its replay took. */
-function readers(url: string, workspace: string, token: string, expected: number) {
-  const timed = async (replaying: Promise<Replay>): Promise<number> => {
-    const { ms, records } = await replaying;
-    assert.equal(records, expected);
-    return ms;
-  };
-  const filter = `contractbus.state.${token}.events.>`;
-  return {
-    [OURS]: (reader: Child) => timed(reader.call("clientReplay", url, workspace)),
-    [LIMIT]: (reader: Child) => timed(reader.call("bareReplay", url, filter, expected)),
-  };
+/** In milliseconds. */
+async function clientReplay(reader: Child, { stream }: BridgeTrial, { workspace, events }: Member): Promise<number> {
+  const { ms, holding } = await reader.call<{ ms: number; holding: Holding }>(
+    "clientReplay",
+    stream.server.url,
+    workspace,
+  );
+  checkHolding(holding, events);
+  return ms;
 }
 
-function whileServed(
-  bench: Bench,
-  input: Input,
-  work: (natsUrl: string, trial: BridgeTrial) => Promise<void>,
-  nats?: NatsProgram,
-): Promise<void> {
-  return conduct(BridgeTrial.open(bench, input, bench.ours, nats), input, async (trial) => {
-    await trial.start();
-    await trial.ready();
-    await work(trial.stream.server.url, trial);
-  });
+/** In milliseconds. `workspace` is a token of the subject. */
+async function bareReplay(reader: Child, { stream }: BridgeTrial, { workspace, events }: Member): Promise<number> {
+  const filter = `contractbus.state.${workspace}.events.>`;
+  const { ms, records } = await reader.call<{ ms: number; records: number }>(
+    "bareReplay",
+    stream.server.url,
+    filter,
+    events.length,
+  );
+  assert.equal(records, events.length);
+  return ms;
 }
 
 export async function withReader<Result>(work: (reader: Child) => Promise<Result>): Promise<Result> {

@@ -1,0 +1,63 @@
+// Many subscribers on the built client, which stay open until the process ends.
+import { register } from "node:module";
+import { setTimeout as delay } from "node:timers/promises";
+import { connect } from "contractbus/client";
+import { offer } from "../child.ts";
+import { type Holding, hold } from "../holding.ts";
+
+/** The events of a workspace, or of one of its contracts. */
+export interface Interest {
+  readonly workspace: string;
+  readonly contract?: string;
+}
+
+export interface Subscriber {
+  readonly holding: Holding;
+  /** How many changes its observer was given. */
+  changes: number;
+  isSynced: boolean;
+  /** How often it went from synced to stale. */
+  outages: number;
+}
+
+register("./built.js", import.meta.url);
+const { connectToStream } = await import("../../support/stream-client.ts");
+const CLIENTS = { watch: connect, stream: connectToStream as typeof connect };
+export type Way = keyof typeof CLIENTS;
+
+const subscribers: Subscriber[] = [];
+
+async function follow(way: Way, servers: string, interests: readonly Interest[]): Promise<void> {
+  const own = interests.map((): Subscriber => ({ holding: {}, changes: 0, isSynced: false, outages: 0 }));
+  subscribers.push(...own);
+  const bus = await CLIENTS[way]({ servers });
+  const subscriptions = interests.map(({ workspace, contract }, index) => {
+    const subscriber = own[index] as Subscriber;
+    return bus.workspace(workspace).events.observe(
+      (change) => {
+        subscriber.changes++;
+        hold(subscriber.holding, change);
+      },
+      {
+        contract,
+        onStatus({ type }) {
+          if (subscriber.isSynced && type === "stale") subscriber.outages++;
+          subscriber.isSynced = type === "synced";
+        },
+      },
+    );
+  });
+  await Promise.all(subscriptions.map(({ synced }) => synced));
+}
+
+offer({
+  /** Opens every connection at once. Gives the seconds until all subscribers were synced, or null past the limit. */
+  subscribe(way: Way, servers: string, connections: Interest[][], limitSeconds: number) {
+    const startedAt = performance.now();
+    const all = Promise.all(connections.map((interests) => follow(way, servers, interests)));
+    return Promise.race([all.then(() => (performance.now() - startedAt) / 1_000), delay(limitSeconds * 1_000, null)]);
+  },
+
+  states: () => subscribers.map(({ holding: _, ...state }) => state),
+  holdings: () => subscribers.map(({ holding }) => holding),
+});
