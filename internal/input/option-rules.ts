@@ -11,7 +11,7 @@ import { quoteName, unknownKey } from "../../api/unknown-keys.ts";
  */
 export type Form =
   | ("toggle" | "duration" | "size" | "file" | "seedOrFile" | "mappings")
-  | `${"word" | "secret" | "choice" | "count" | "list" | "repeated"} ${string}`;
+  | `${"word" | "secret" | "selector" | "choice" | "count" | "list" | "repeated"} ${string}`;
 
 /** What must be turned on for an option to have an effect. src/settings/idle-options.ts has the conditions. */
 export type Prerequisite = "contracts" | "workers" | "engines" | "snapshot" | "nats";

@@ -13,11 +13,17 @@ const signal = abortSignal;
 /** `topicReader` checks this option, since its valid values depend on the topic. */
 const contract = z.unknown();
 const timeoutMs = number((ms) => ms > 0, "must be more than 0, as a number of milliseconds");
+/** `Filter` checks what the texts say. */
+const filters = {
+  labels: z.string('must be a label selector, as text such as "tier=gold"'),
+  fields: z.string('must be a field selector, as text such as "name=ssh-key"'),
+  shard: z.string('must be text such as "2/5"'),
+};
 
-export const checkWatchOptions = argumentCheck("options", { contract, signal });
-export const checkListOptions = argumentCheck("options", { contract, timeoutMs, signal });
-export const checkNamesOptions = argumentCheck("options", { timeoutMs, signal });
-export const checkRegistryOptions = argumentCheck("options", { timeoutMs, onStatus: callback, signal });
+export const checkWatchOptions = argumentCheck("options", { contract, signal, ...filters });
+export const checkListOptions = argumentCheck("options", { contract, timeoutMs, signal, ...filters });
+export const checkNamesOptions = argumentCheck("options", { timeoutMs, signal, ...filters });
+export const checkRegistryOptions = argumentCheck("options", { timeoutMs, onStatus: callback, signal, ...filters });
 
 export const checkObserveOptions = argumentCheck("options", {
   contract,
@@ -26,12 +32,14 @@ export const checkObserveOptions = argumentCheck("options", {
   onStatus: callback,
   onError: callback,
   signal,
+  ...filters,
 });
 
 export const checkSnapshotOptions = argumentCheck("options", {
   debounceMs: number((ms) => ms >= 0, "must be 0 or more, as a number of milliseconds"),
   onStatus: callback,
   signal,
+  ...filters,
 });
 
 export const checkEngineCallbacks = argumentCheck("callbacks", {

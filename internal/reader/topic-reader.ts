@@ -6,18 +6,20 @@ import type { Change, TopicName } from "../../api/topics.ts";
 import { Glob } from "../../api/workspaces.ts";
 import { deferred, settledWithin } from "../async/index.ts";
 import type { Selector } from "../runtime/feed.ts";
+import { Filter, type FilterOptions } from "../runtime/filter.ts";
 import type { Observer, OpenSubscription, Subscription, SubscriptionOptions } from "../runtime/subscription.ts";
 import { type AnyObserver, strictObserver } from "./observer-result.ts";
 import { checkListOptions, checkObserveOptions, checkWatchOptions } from "./options.ts";
+import type { Present } from "./present.ts";
 import { type WatchItem, watchItems } from "./watch-items.ts";
 
 const DEFAULT_TIMEOUT_MS = 30_000;
 const NOTHING_HEARD = "the time ran out before the state was known; allow more, and check the workspace's name";
 
-/** A record that exists. */
-export type Present<Topic extends TopicName = TopicName> = Extract<Change<Topic>, { gone: false }>;
+/** What a chain of `&&` gives when it stops short. */
+type NoMatch = false | undefined | null | "" | 0;
 
-export interface WatchOptions {
+export interface WatchOptions extends FilterOptions {
   /** On `events`, selects the events of this contract. `""` selects the events that name no contract. */
   contract?: string | undefined;
   signal?: AbortSignal | undefined;
@@ -29,7 +31,7 @@ export interface ListOptions extends WatchOptions {
 }
 
 export interface ObserveOptions<Topic extends TopicName = TopicName> extends WatchOptions, SubscriptionOptions<Topic> {
-  /** Shares the records among all observers that give this name, through a durable consumer. Needs NATS. */
+  /** Shares the records among all observers that give this name, through a durable consumer. Needs NATS. Its only filter is `contract`. */
   group?: string | undefined;
 }
 
@@ -48,6 +50,11 @@ export interface TopicReader<Topic extends TopicName = TopicName> {
     matches: (change: Change<Topic>) => change is Match,
     options?: WatchOptions,
   ): Promise<Match>;
+  /** A function that returns the change if it matches, as in `!change.gone && … && change`, narrows the result too. */
+  waitFor<Match extends Change<Topic>>(
+    matches: (change: Change<Topic>) => Match | NoMatch,
+    options?: WatchOptions,
+  ): Promise<Match>;
   waitFor(matches: (change: Change<Topic>) => boolean, options?: WatchOptions): Promise<Change<Topic>>;
 }
 
@@ -61,13 +68,19 @@ export function topicReader<Topic extends TopicName>(
   const select = (options: WatchOptions, check: (options: unknown) => void): Selector => {
     check(options);
     const { contract } = options;
-    if (contract === undefined) return { topic, workspace };
+    const selector = { topic, workspace, filter: Filter.parse(topic, options) };
+    if (contract === undefined) return selector;
     if (topic !== "events") throw new UsageError(`only events can be filtered by contract, not ${topic}`);
-    return { topic, workspace, category: categoryToFollow(contract) };
+    return { ...selector, category: categoryToFollow(contract) };
   };
   const reader: TopicReader = {
-    observe: (observer, options = {}) =>
-      subscribe(select(options, checkObserveOptions), strictObserver(observer), options),
+    observe(observer, options = {}) {
+      const selector = select(options, checkObserveOptions);
+      if (selector.filter && options.group !== undefined) {
+        throw new UsageError("a group takes no labels, fields or shard; its only filter is contract");
+      }
+      return subscribe(selector, strictObserver(observer), options);
+    },
     watch(options = {}) {
       const selector = select(options, checkWatchOptions);
       const { signal } = options;
@@ -86,7 +99,7 @@ export function topicReader<Topic extends TopicName>(
   return reader as unknown as TopicReader<Topic>;
 }
 
-async function list(subscribe: Subscribe, selector: Selector, options: ListOptions): Promise<Present[]> {
+export async function list(subscribe: Subscribe, selector: Selector, options: ListOptions): Promise<Present[]> {
   const records = new Map<string, Present>();
   let listed: Present[] | undefined;
   const observer: Observer = (change) =>

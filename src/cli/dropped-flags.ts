@@ -23,7 +23,8 @@ const IDLE_FLAGS: readonly { isIdle(flags: Flags): unknown; warning: string }[] 
  */
 export function reportDroppedFlags(command: Command, args: readonly string[]): void {
   const given = new Map<string, string | boolean>();
-  const isFlag = (text: string): boolean => args.includes(text) && command.options.some(({ long }) => long === text);
+  const isFlag = (text: string): boolean =>
+    args.includes(text) && command.options.some(({ long, short }) => long === text || short === text);
   for (const option of command.options) {
     command.on(`option:${option.name()}`, (value: string | boolean = !option.negate) => {
       if (typeof value === "string" && isFlag(value))

@@ -13,11 +13,12 @@ export const TOPIC_FLAG = {
 
 /** Gives a command a flag for each setting of the table. Their text is checked later, by `readSettings` or `readFlags`. */
 export function addFlags(command: Command, table: Settings, heading = "Options"): Command {
-  for (const [key, { placeholder, repeats, help, byDefault, fileOnly }] of Object.entries(table)) {
+  for (const [key, { placeholder, repeats, help, byDefault, fileOnly, short }] of Object.entries(table)) {
     if (fileOnly) continue;
     const flag = flagOf(key);
     const notes = [repeats && "repeats", byDefault && `default: ${byDefault}`].filter(Boolean).join("; ");
-    const option = new Option(placeholder ? `${flag} <${placeholder}>` : flag, notes ? `${help} (${notes})` : help);
+    const names = short ? `${short}, ${flag}` : flag;
+    const option = new Option(placeholder ? `${names} <${placeholder}>` : names, notes ? `${help} (${notes})` : help);
     if (repeats) option.argParser(gather);
     command.addOption(option.helpGroup(`${heading}:`));
     if (!placeholder) command.addOption(new Option(flag.replace("--", "--no-")).hideHelp());

@@ -6,7 +6,8 @@ import { checkWorkspaceName } from "../../api/subjects.ts";
 import type { TopicName } from "../../api/topics.ts";
 import { isGlob } from "../../api/workspaces.ts";
 import { natsProblem } from "../../internal/nats/connection/link.ts";
-import type { TopicReader } from "../../internal/reader/topic-reader.ts";
+import type { TopicReader, WatchOptions } from "../../internal/reader/topic-reader.ts";
+import { Filter } from "../../internal/runtime/filter.ts";
 import { connect } from "../client/index.ts";
 import { readFlags } from "../settings/read.ts";
 import { type Settings, setting } from "../settings/schema.ts";
@@ -18,13 +19,21 @@ import { askIfUnknown, type UnknownWorkspace, unknownWorkspaceText } from "./unk
 const READING_FLAGS = {
   ...TOPIC_FLAG,
   contract: setting(z.string(), "word NAME", "only the events of this contract"),
+  selector: {
+    ...setting(z.string(), "selector LABELS", "only the records with these labels: tier=gold,env in (prod,stage)"),
+    short: "-l",
+  },
+  fieldSelector: setting(z.string(), "selector FIELDS", "only those with these fields: event.spec.direction=inbound"),
+  shard: setting(z.string(), "word I/N", "only one of N disjoint shares, counted from 0: 2/5"),
   ...JSON_FLAG,
 };
+
+const FILTER_FLAGS = { labels: "--selector", fields: "--field-selector", shard: "--shard" };
 
 export interface Reading {
   readonly reader: TopicReader;
   readonly topic: TopicName;
-  readonly contract: string | undefined;
+  readonly filters: Omit<WatchOptions, "signal">;
   readonly json: boolean;
   /** Whether a glob was given, so that each row must name its workspace. */
   readonly workspaces: boolean;
@@ -39,8 +48,17 @@ export function addReadingFlags(command: Command, more: Settings = {}): Command 
 
 /** Connects, runs `use`, and disconnects. */
 export async function whileReading(command: Command, use: (reading: Reading) => Promise<void>): Promise<void> {
-  const { topic = "events", contract, json = false } = readFlags(READING_FLAGS, command.opts());
+  const {
+    topic = "events",
+    contract,
+    json = false,
+    selector,
+    fieldSelector,
+    shard,
+  } = readFlags(READING_FLAGS, command.opts());
   if (contract !== undefined && topic !== "events") throw new UsageError("--contract goes with --topic events only");
+  // Parsed here too, so that a refusal names the flag and needs no server.
+  const filter = Filter.parse(topic, { labels: selector, fields: fieldSelector, shard }, FILTER_FLAGS);
   const name = checkWorkspaceName(command.args[0] ?? "");
   const workspaces = isGlob(name);
   const options = natsOptions(command);
@@ -56,7 +74,7 @@ export async function whileReading(command: Command, use: (reading: Reading) => 
   const bus = await connect({ ...options, logger: createLogger("warn", "text") });
   try {
     const reader = (workspaces ? bus.workspaces(name) : bus.workspace(name))[topic] as TopicReader;
-    await use({ reader, topic, contract, json, workspaces, warnIfUnknown });
+    await use({ reader, topic, filters: { contract, ...filter?.options }, json, workspaces, warnIfUnknown });
   } finally {
     await bus.close();
   }

@@ -17,10 +17,10 @@ export type { StaleReason, Status } from "../../api/status.ts";
 export type { Change, TopicName } from "../../api/topics.ts";
 export type { Worker } from "../../api/workers.ts";
 export type { NatsOptions } from "../../internal/nats/connection/options.ts";
+export type { Present } from "../../internal/reader/present.ts";
 export type {
   ListOptions,
   ObserveOptions,
-  Present,
   TopicReader,
   WatchOptions,
 } from "../../internal/reader/topic-reader.ts";

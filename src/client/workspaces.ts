@@ -1,12 +1,11 @@
 import type { Command } from "../../api/commands.ts";
-import { ClosedError, StaleError } from "../../api/errors.ts";
+import { ClosedError } from "../../api/errors.ts";
 import type { ContractEvent } from "../../api/resources.ts";
 import { checkWorkspaceName } from "../../api/subjects.ts";
-import { TOPIC_NAMES } from "../../api/topics.ts";
 import { Glob } from "../../api/workspaces.ts";
 import { addUntil } from "../../internal/async/index.ts";
-import { checkNamesOptions } from "../../internal/reader/options.ts";
 import { type ListOptions, type Subscribe, type TopicReader, topicReader } from "../../internal/reader/topic-reader.ts";
+import { workspaceNames } from "../../internal/reader/workspace-names.ts";
 import type { Feed } from "../../internal/runtime/feed.ts";
 import { QueuedSubscription, type Subscription } from "../../internal/runtime/subscription.ts";
 import type { Logger } from "../../internal/runtime/telemetry.ts";
@@ -31,7 +30,7 @@ export interface Workspace extends Topics {
 
 /** The read side of every workspace that matches a glob. `synced` and `stale` come per source. */
 export interface Workspaces extends Topics {
-  /** The matching workspaces that hold a record, sorted. It costs a `list` of each topic. */
+  /** The matching workspaces that hold a record, sorted. With filters, only the records that match count. */
   names(options?: Omit<ListOptions, "contract">): Promise<string[]>;
 }
 
@@ -80,9 +79,9 @@ export function busClient(backend: Backend): BusClient {
       const engines = enginesReader(subscribe, name, backend.log);
       return { name, ...topics, events: { ...topics.events, ...writer }, engines };
     },
-    workspaces(glob) {
-      const topics = topicsOf(subscribe, new Glob(checkWorkspaceName(glob)));
-      return { ...topics, names: (options) => namesIn(topics, options) };
+    workspaces(pattern) {
+      const glob = new Glob(checkWorkspaceName(pattern));
+      return { ...topicsOf(subscribe, glob), names: (options) => workspaceNames(subscribe, glob, options) };
     },
     async close() {
       closed = true;
@@ -99,17 +98,4 @@ function topicsOf(subscribe: Subscribe, workspace: string | Glob): Topics {
     engines: topicReader(subscribe, workspace, "engines"),
     cache: topicReader(subscribe, workspace, "cache"),
   };
-}
-
-async function namesIn(topics: Topics, options: ListOptions = {}): Promise<string[]> {
-  checkNamesOptions(options);
-  const names = new Set<string>();
-  for (const topic of TOPIC_NAMES) {
-    try {
-      for (const { workspace } of await topics[topic].list(options)) names.add(workspace);
-    } catch (error) {
-      if (!(error instanceof StaleError && error.reason === "not-served")) throw error;
-    }
-  }
-  return [...names].sort();
 }

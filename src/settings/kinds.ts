@@ -44,6 +44,8 @@ const KINDS: Readonly<Record<KindName<Form>, Kind>> = {
   word: { read: trimmed },
   /** A secret is taken exactly as written. */
   secret: {},
+  /** So is a selector, in which a space may be part of a value, and whose errors give a position. */
+  selector: {},
   choice: { read: ifText((text) => text.toLowerCase()) },
   toggle: { read: ifText((text) => SWITCH_WORDS.get(text.toLowerCase()) ?? text) },
   count: { read: ifText((text) => (/^\+?\d+(\.0+)?$/.test(text) ? Number(text) : text)) },

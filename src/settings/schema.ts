@@ -18,6 +18,8 @@ export interface Setting<Value = unknown> extends Kind {
   readonly help: string;
   /** What holds when the setting is not given, as a user would write it. */
   readonly byDefault?: string;
+  /** A second, short flag, such as `-l`. */
+  readonly short?: string;
 }
 
 export type Settings = Readonly<Record<string, Setting>>;

@@ -86,6 +86,27 @@ describe("with a bus that runs", () => {
     expect(nowhere).toMatchObject({ code: 1, stderr: expect.stringContaining('cannot read events of "nowhere"') });
   });
 
+  it("get and watch take filters, and watch shows a record that stops matching", async () => {
+    const gold = await admin.create(anEvent("gold", "other", { metadata: { labels: { tier: "gold" } } }));
+    const watching = await startCli(["watch", workspace, "-l", "tier in (gold)"], { env });
+    await watching.printed(/gold +other/);
+    const get = (...flags) => runCli(["get", workspace, ...flags], { env });
+    const [held, none, wrong] = await Promise.all([
+      get("--json", "--field-selector", "contract.status.phase=Held", "--shard", "0/1"),
+      get("--selector", "tier=gold", "--shard", `0/${2 ** 32}`),
+      get("--field-selector", `name${HOSTILE}`),
+    ]);
+    expect(JSON.parse(held.stdout).change.name).toBe("key");
+    expect(none).toMatchObject({ code: 0, stdout: "", stderr: "There are no matching events.\n" });
+    expect(wrong).toMatchObject({ code: 2, stderr: expect.stringContaining("--field-selector: at position 6, ") });
+    expect(wrong.stderr).not.toMatch(UNSAFE);
+
+    await admin.patch(gold, { metadata: { labels: { tier: "tin" } } });
+    await watching.printed(/gold +other +unmatched/);
+    expect((await watching.stop("SIGINT")).stdout).not.toContain("render-07");
+    await admin.delete(gold);
+  });
+
   it("watch prints the replay, synced and then changes, until Ctrl-C or a closed pipe", async () => {
     const args = ["watch", workspace, "--contract", "render-07"];
     const [text, json] = await Promise.all([startCli(args, { env }), startCli([...args, "--json"], { env })]);

@@ -20,16 +20,18 @@ export function define(command: Command): void {
 }
 
 async function get(reading: Reading, timeoutMs?: number): Promise<void> {
-  const { reader, topic, contract, json, workspaces } = reading;
-  const changes = await reader.list({ contract, timeoutMs });
+  const { reader, topic, filters, json, workspaces } = reading;
+  const changes = await reader.list({ ...filters, timeoutMs });
   if (changes.length === 0) await sayNone(reading);
   else if (json) for (const change of changes) printJson({ type: "change", change });
   else printTable([headingsOf(topic, workspaces), ...changes.map((change) => rowOf(topic, change, workspaces))]);
 }
 
-async function sayNone({ topic, contract, json, workspaces, warnIfUnknown }: Reading): Promise<void> {
+async function sayNone({ topic, filters, json, workspaces, warnIfUnknown }: Reading): Promise<void> {
   if ((await warnIfUnknown()) === "unbound" || json) return;
+  const { contract, labels, fields, shard } = filters;
+  const matching = (labels ?? fields ?? shard) === undefined ? "" : "matching ";
   const which = contract === undefined ? "" : ` of the contract ${JSON.stringify(contract)}`;
   const where = workspaces ? " in any workspace that matches" : "";
-  note(`There are no ${topic === "cache" ? "cache objects" : topic}${which}${where}.`);
+  note(`There are no ${matching}${topic === "cache" ? "cache objects" : topic}${which}${where}.`);
 }

@@ -8,11 +8,11 @@ export function define(command: Command): void {
   addReadingFlags(command).action(() => whileReading(command, watch));
 }
 
-async function watch({ reader, topic, contract, json, workspaces, warnIfUnknown }: Reading): Promise<void> {
+async function watch({ reader, topic, filters, json, workspaces, warnIfUnknown }: Reading): Promise<void> {
   const signal = interruption();
   const show = json ? printJson : itemPrinter(topic, workspaces);
   let hasState = false;
-  for await (const item of reader.watch({ contract, signal })) {
+  for await (const item of reader.watch({ ...filters, signal })) {
     show(item);
     if (item.type === "synced" && !hasState) await warnIfUnknown();
     hasState ||= item.type !== "stale";

@@ -77,6 +77,7 @@ export function rowOf(topic: TopicName, data: Data, withWorkspace: boolean): Row
   const layout = LAYOUTS[topic] as Layout<TopicName>;
   const row = [...(withWorkspace ? [data.workspace] : []), ...layout.identity(data)];
   if (data.gone && data.movedTo !== undefined) return [...row, styled("yellow", "moved"), cell(data.movedTo, MAX_NAME)];
+  if (data.gone && data.unmatched) return [...row, styled("yellow", "unmatched")];
   if (data.gone) return [...row, styled("red", "gone")];
   return [...row, ...(data.truncated ? [styled("yellow", "truncated")] : layout.details(data))];
 }

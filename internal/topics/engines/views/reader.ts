@@ -8,6 +8,7 @@ import {
   type TopicReader,
   topicReader,
 } from "../../../reader/topic-reader.ts";
+import { Filter } from "../../../runtime/filter.ts";
 import type { Observer } from "../../../runtime/subscription.ts";
 import type { Logger } from "../../../runtime/telemetry.ts";
 import {
@@ -75,7 +76,8 @@ async function openRegistry(
     const slots = table.apply(change);
     for (const runner of runners) runner.changed(slots);
   };
-  const subscription = await syncedSubscription(subscribe, { topic: "engines", workspace }, observer as Observer, {
+  const selector = { topic: "engines", workspace, filter: Filter.parse("engines", options) } as const;
+  const subscription = await syncedSubscription(subscribe, selector, observer as Observer, {
     timeoutMs: options.timeoutMs,
     signal: options.signal,
     onStatus(status) {

@@ -5,13 +5,15 @@ import { MAX_TIMER_MS, pause, Wakeup } from "../../../async/index.ts";
 import { derive } from "../../../reader/derive.ts";
 import { frozen } from "../../../reader/frozen.ts";
 import { checkSnapshotOptions } from "../../../reader/options.ts";
-import { inKeyOrder, type Present, type Subscribe } from "../../../reader/topic-reader.ts";
+import type { Present } from "../../../reader/present.ts";
+import { inKeyOrder, type Subscribe } from "../../../reader/topic-reader.ts";
+import { Filter, type FilterOptions } from "../../../runtime/filter.ts";
 import type { Observer } from "../../../runtime/subscription.ts";
 
 /** Dynamo 1.0.2 uses the same value. */
 const DEFAULT_DEBOUNCE_MS = 500;
 
-export interface SnapshotOptions {
+export interface SnapshotOptions extends FilterOptions {
   /** How long to gather changes, counted from the first of them; 500 ms by default. */
   debounceMs?: number | undefined;
   /** Only this callback reports that the bus is away. Meanwhile the last snapshot stands. */
@@ -44,7 +46,8 @@ export function workerSnapshots(
     else current.set(change.key, last && isDeepStrictEqual(last, change) ? last : frozen(change));
     changed.fire();
   };
-  const subscription = subscribe({ topic: "workers", workspace }, observer as Observer, { onStatus, signal });
+  const selector = { topic: "workers", workspace, filter: Filter.parse("workers", options) } as const;
+  const subscription = subscribe(selector, observer as Observer, { onStatus, signal });
   const closed = subscription.signal;
   const isShown = (): boolean =>
     current.size === shown.size && [...current].every(([key, record]) => shown.get(key) === record);
