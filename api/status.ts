@@ -75,5 +75,5 @@ export const STALE_ADVICE: Readonly<Record<StaleReason, string>> = {
   repairing: "the bus is repairing the stream",
   "not-served": "the bus does not serve it; check the workspace's name, --topics and --workspaces",
   unanswered:
-    "no bus answered; check that `contractbus serve` runs, the workspace's name, and --bus; behind a leaf node, --js-domain too",
+    "no bus answered; check that `contractbus serve` runs, the workspace's name, and --bus; behind a leaf node, --js-domain too; in a NATS account of its own, the imports",
 };

@@ -1,7 +1,7 @@
 import { ContractBusError } from "../../api/errors.ts";
 import { type Claim, claimsOverlap } from "../../api/workspaces.ts";
 import { childController } from "../../internal/async/index.ts";
-import { deniedToBus } from "../../internal/nats/admin/permission-probe.ts";
+import { deniedToBus, mayAnswerOtherAccounts } from "../../internal/nats/admin/permission-probe.ts";
 import { type Link, natsProblem } from "../../internal/nats/connection/link.ts";
 import { openConnection } from "../../internal/nats/connection/open.ts";
 import { listen } from "../../internal/nats/connection/requests.ts";
@@ -15,7 +15,11 @@ import type { Finding, Findings } from "./findings.ts";
 import { examineJetStream } from "./jetstream.ts";
 
 /** A process holds at most about this many NATS subscriptions, while it leads its sources and scans the stream. */
-const SUBSCRIPTIONS = { ofProcess: 16, ofSource: 6, ofWrites: 10 };
+const SUBSCRIPTIONS = { ofProcess: 16, ofSource: 8, ofWrites: 10 };
+
+const NO_OTHER_ACCOUNTS =
+  "may not publish on _R_.>, so a tenant in another NATS account would get no answer: " +
+  "print this user's grants again, with `contractbus permissions --serve`";
 
 /** A source, and its cluster's identity if that could be learnt. */
 export interface ExaminedSource {
@@ -50,6 +54,7 @@ export async function examineNats(
       );
     });
     if (!isFit || !isPermitted) return;
+    if (!(await mayAnswerOtherAccounts(link))) findings.add("warning", "accounts", NO_OTHER_ACCOUNTS);
     const { ofProcess, ofSource, ofWrites } = SUBSCRIPTIONS;
     const needed = ofProcess + ofSource * sources.length + (allowWrites ? ofWrites : 0);
     if (!(await findings.check("subscriptions", () => trySubscriptions(link, needed)))) return;

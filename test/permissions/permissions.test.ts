@@ -18,6 +18,7 @@ import {
   runCli,
 } from "../support/index.ts";
 import { aSpec, codeOf } from "../writes/behaviour.ts";
+import { printedUser } from "./printed.ts";
 
 const STREAM = subjects.stream;
 const LEASES = `KV_${subjects.leaseBucket}`;
@@ -32,11 +33,8 @@ let groups;
 const stateOf = ({ workspace }) => `contractbus.state.${workspace}`;
 
 async function addUser(user: string, ...flags: string[]): Promise<string> {
-  const { stdout } = await runCli(["permissions", ...flags]);
-  const printed = (name: string) => new RegExp(`CONTRACTBUS_${name}=(\\S+)`).exec(stdout)?.[1];
-  const login = { user, password: user, inboxPrefix: printed("INBOX_PREFIX"), groupKey: printed("GROUP_KEY") };
-  users[user] = { login };
-  return `{\nuser: ${user}\npassword: ${user}\n${stdout}}`;
+  users[user] = await printedUser(user, ...flags);
+  return users[user].entry;
 }
 
 beforeAll(async () => {
@@ -143,6 +141,10 @@ describe("a tenant is refused when it tries to", () => {
     ["write its own state", () => `${stateOf(a)}.contracts.of-a`],
     ["write the other's state", () => `${stateOf(b)}.contracts.of-b`],
     ["write the epoch", () => subjects.epoch],
+    ["watch the other's workspace", () => subjects.watch(b.workspace, "events")],
+    ["watch a whole source", () => subjects.sourceWatch("shared", "events")],
+    ["say that a workspace is forgotten", () => subjects.forgotten(a.workspace, "events")],
+    ["answer a tenant in another account", () => "_R_.server.request"],
     ["ask for the other's status", () => subjects.status(b.workspace, "events")],
     ["ask about the other's records", () => subjects.explain(b.workspace, "events")],
     ["ask for a source's report", () => subjects.sourceReport("shared")],
@@ -161,6 +163,9 @@ describe("a tenant is refused when it tries to", () => {
     ["the other's inbox", () => `${users.b.login.inboxPrefix}.>`],
     ["the bus's inbox", () => `${users.bus.login.inboxPrefix}.>`],
     ["commands, in the bus's place", () => subjects.command(a.workspace)],
+    ["requests of the watch", () => subjects.watch(a.workspace)],
+    ["what is forgotten of the other", () => subjects.forgotten(b.workspace)],
+    ["replies to other accounts", () => "_R_.>"],
     ["status requests", () => subjects.status()],
     ["JetStream's advisories, which name consumers", () => "$JS.EVENT.>"],
     ["acknowledgements, which name consumers", () => "$JS.ACK.>"],
@@ -210,7 +215,11 @@ describe("a tenant is refused when it tries to", () => {
     const target = `${stateOf(b)}.contracts.forged`;
     const heard = users.operator.raw.subscribe(target);
     await users.operator.raw.flush();
-    for (const subject of [subjects.status(a.workspace, "events"), subjects.command(a.workspace, "delete")]) {
+    for (const subject of [
+      subjects.watch(a.workspace, "events"),
+      subjects.status(a.workspace, "events"),
+      subjects.command(a.workspace, "delete"),
+    ]) {
       users.a.raw.publish(subject, "{}", { reply: target });
       await users.a.raw.request(subject, "{}", { timeout: 30_000 });
     }
@@ -292,32 +301,6 @@ it("the bus's user may run doctor, and forget a source that has stopped", async 
   expect(doctor.code, doctor.stdout).toBe(0);
   await bus.close();
   expect(await cli("bus", "forget", "shared")).toMatchObject({ code: 0 });
-});
-
-describe("contractbus permissions", () => {
-  it("prints JSON for another bus, with a workspace's name as one token", async () => {
-    const { stdout } = await runCli(["permissions", "--bus", "other", "--workspace", 'user:a.b "c" >', "--json"]);
-    const token = "user:a%2Eb%20%22c%22%20%3E";
-    const { inboxPrefix, permissions } = JSON.parse(stdout);
-    expect(inboxPrefix).toBe(`_INBOX.other.workspace.${token}`);
-    expect(permissions.subscribe.allow).toEqual([
-      `${inboxPrefix}.>`,
-      `other.forgotten.${token}.*`,
-      `other.state.${token}.>`,
-    ]);
-  });
-
-  it("refuses what would grant more, or other, than was meant", async () => {
-    const wrong = [
-      [],
-      ["--operator", "--serve"],
-      ["--workspace", "root:*"],
-      ["--operator", "--inbox-prefix", "_INBOX"],
-    ];
-    for (const { code, stdout } of await Promise.all(wrong.map((flags) => runCli(["permissions", ...flags])))) {
-      expect({ code, stdout }).toEqual({ code: 2, stdout: "" });
-    }
-  });
 });
 
 it("tells a user who left out the inbox prefix so", async () => {

@@ -13,9 +13,9 @@ const UNUSABLE_BODY = "contractbus doctor";
  * consumer that does not exist, or a write that expects another stream.
  */
 export async function deniedToBus(link: Link, inboxPrefix: string | undefined, writes: boolean): Promise<string[]> {
-  const { connection, subjects } = link;
+  const { subjects } = link;
   const { bus, stream, leaseBucket } = subjects;
-  const nobody = randomBytes(16).toString("hex");
+  const nobody = randomName();
   const publishes = [
     `${bus}.state.${nobody}`,
     subjects.epoch,
@@ -40,20 +40,34 @@ export async function deniedToBus(link: Link, inboxPrefix: string | undefined, w
     ...(writes ? [subjects.command()] : []),
   ];
 
-  const denied = new Set<string>();
+  return denied(link, publishes, subscribes);
+}
+
+/** Whether this connection may answer a requester in another account. The permissions of 0.1.0 do not allow that. */
+export async function mayAnswerOtherAccounts(link: Link): Promise<boolean> {
+  return (await denied(link, [`_R_.${randomName()}`], [])).length === 0;
+}
+
+function randomName(): string {
+  return randomBytes(16).toString("hex");
+}
+
+async function denied(link: Link, publishes: readonly string[], subscribes: readonly string[]): Promise<string[]> {
+  const { connection } = link;
+  const denials = new Set<string>();
   void (async () => {
     for await (const status of connection.status()) {
       const violation = status.type === "error" ? permissionViolation(status.error) : undefined;
-      if (violation) denied.add(`${violation.operation} ${violation.subject.replace(/\b(\w{32}|\w{22})\b/g, "*")}`);
+      if (violation) denials.add(`${violation.operation} ${violation.subject.replace(/\b(\w{32}|\w{22})\b/g, "*")}`);
     }
   })();
 
   const harmless = headers();
-  harmless.set("Nats-Expected-Stream", nobody);
+  harmless.set("Nats-Expected-Stream", randomName());
   harmless.set(SWEEP_HEADER, "true");
   for (const subject of publishes) connection.publish(subject, UNUSABLE_BODY, { headers: harmless });
   for (const subject of subscribes) connection.subscribe(subject, { callback: () => {} }).unsubscribe();
   await connection.flush();
   await nextTurn();
-  return [...denied];
+  return [...denials];
 }

@@ -4,15 +4,18 @@ import { createHash } from "node:crypto";
 import { apiPrefixOf, encodeToken, type Subjects } from "../../../api/subjects.ts";
 import { REMOVING_CALLS } from "../integrity/removals.ts";
 
-export type Role =
-  | {
-      readonly kind: "workspace";
-      readonly workspace: string | readonly string[];
-      readonly writes: boolean;
-      readonly groups: boolean;
-    }
-  | { readonly kind: "operator"; readonly writes: boolean; readonly groups: boolean }
-  | { readonly kind: "bus" };
+export interface Tenant {
+  readonly kind: "workspace";
+  readonly workspace: string | readonly string[];
+  readonly writes: boolean;
+  readonly groups: boolean;
+  /** The tenant reads through the watch alone, and so cannot join a group. */
+  readonly noStream?: boolean;
+}
+
+type Subscriber = Tenant | { readonly kind: "operator"; readonly writes: boolean; readonly groups: boolean };
+
+export type Role = Subscriber | { readonly kind: "bus" };
 
 /** In the form of a user's `permissions` in nats-server's configuration. */
 export interface Permissions {
@@ -26,7 +29,7 @@ export function inboxPrefixOf(subjects: Subjects, role: Role): string {
   return `_INBOX.${subjects.bus}.${owner}`;
 }
 
-function workspacesOf({ workspace }: Extract<Role, { kind: "workspace" }>): string[] {
+function workspacesOf({ workspace }: Tenant): string[] {
   return [...new Set([workspace].flat())].sort();
 }
 
@@ -53,28 +56,48 @@ function inDomain(subjects: readonly string[], jsDomain: string): string[] {
   });
 }
 
-interface Grants {
+export interface Grants {
   readonly publish: readonly string[];
   readonly subscribe: readonly string[];
 }
 
-function subscriberGrants(subjects: Subjects, role: Exclude<Role, { kind: "bus" }>): Grants {
-  const { bus, stream } = subjects;
-  // In a filter, undefined stands for every workspace.
-  const workspaces = role.kind === "workspace" ? workspacesOf(role) : [undefined];
-  const states = workspaces.map((name) =>
-    name === undefined ? subjects.allState : `${bus}.state.${encodeToken(name)}.>`,
-  );
+function subscriberGrants(subjects: Subjects, role: Subscriber): Grants {
+  const ofLeader = leaderGrants(subjects, role);
+  if (role.kind === "workspace" && role.noStream) return ofLeader;
+  const ofStream = streamGrants(subjects, role);
+  return {
+    publish: [...ofLeader.publish, ...ofStream.publish, ...(role.kind === "operator" ? overview(subjects) : [])],
+    subscribe: [...ofLeader.subscribe, ...ofStream.subscribe],
+  };
+}
+
+/** In a filter, undefined stands for every workspace. */
+function scopeOf(role: Subscriber): (string | undefined)[] {
+  return role.kind === "workspace" ? workspacesOf(role) : [undefined];
+}
+
+/** What a subscriber asks of a leader, and hears from `forget`. Each of these subjects names the workspace. */
+export function leaderGrants(subjects: Subjects, role: Subscriber): Grants {
+  return {
+    publish: scopeOf(role).flatMap((name) => [
+      subjects.watch(name),
+      subjects.status(name),
+      subjects.explain(name),
+      ...(role.writes ? [subjects.command(name)] : []),
+    ]),
+    subscribe: scopeOf(role).map((name) => subjects.forgotten(name)),
+  };
+}
+
+function streamGrants({ bus, stream, allState }: Subjects, role: Subscriber): Grants {
+  const states = scopeOf(role).map((name) => (name === undefined ? allState : `${bus}.state.${encodeToken(name)}.>`));
   const publish = [
-    ...workspaces.flatMap((name) => [subjects.watch(name), subjects.status(name), subjects.explain(name)]),
     // The server holds the filter of a new consumer to the one in this subject. The other three go by name alone.
     ...states.map((state) => `$JS.API.CONSUMER.CREATE.${stream}.*.${state}`),
     ...["INFO", "MSG.NEXT", "DELETE"].map((call) => `$JS.API.CONSUMER.${call}.${stream}.*`),
     ...(role.groups ? acknowledgements(stream) : []),
-    ...(role.writes ? workspaces.map((name) => subjects.command(name)) : []),
-    ...(role.kind === "operator" ? overview(subjects) : []),
   ];
-  return { publish, subscribe: [...workspaces.map((name) => subjects.forgotten(name)), ...states] };
+  return { publish, subscribe: states };
 }
 
 /** The second form, with a domain and an account's hash, is that of newer servers. */

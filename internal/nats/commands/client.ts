@@ -22,7 +22,7 @@ const TIMEOUT_MS = COMMAND_LIMITS.deadlineMs + 2_000;
 const HANDOVER_MS = 500;
 const RESEND_MS = 50;
 
-const ADVICE = "check that `contractbus serve` runs, the workspace's name, and --bus";
+const ADVICE = "check that `contractbus serve` runs, the workspace's name, --bus, and any imports of this NATS account";
 
 const checkReply = checker(commandReplySchema);
 

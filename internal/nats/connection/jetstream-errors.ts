@@ -25,6 +25,8 @@ const CODES = {
   "unfit-settings": [10074, 10113, 10120, 10122],
 };
 
+const NOT_ENABLED = "the bus's NATS account needs JetStream, and groups and globs work only in that account";
+
 const SMALLER_STREAM = "or give a smaller --stream-max-bytes";
 
 /** For each limit that JetStream can refuse a request for, what it means and how to mend it. */
@@ -69,8 +71,10 @@ export function isJetStreamLimit(error: unknown): boolean {
 export function jetStreamRefusal(error: unknown): string | undefined {
   if (error instanceof PullRefusedError) return error.message;
   const refusal = causeOf(error, JetStreamApiError);
-  if (refusal)
-    return [`JetStream refused a request (${refusal.message})`, LIMITS[refusal.code] ?? []].flat().join(": ");
+  if (refusal) {
+    const remedy = isJetStreamCode(refusal.code, "not-enabled") ? NOT_ENABLED : LIMITS[refusal.code];
+    return [`JetStream refused a request (${refusal.message})`, remedy ?? []].flat().join(": ");
+  }
   const subject = causeOf(error, NoRespondersError)?.subject;
   if (!subject?.startsWith("$JS.") && !isNotEnabledError(error)) return undefined;
   if (subject !== undefined && !subject.startsWith("$JS.")) {

@@ -155,10 +155,16 @@ export function natsProblem(error: unknown): string {
   const text = denied
     ? `NATS does not permit this ${denied.operation} on ${denied.subject}: ${remedyFor(denied)}`
     : (jetStreamRefusal(error) ?? messageOf(error));
-  return text.replace(/\b[0-9a-f]{32}\b|\b[0-9A-Za-z]{22}\b/g, "*");
+  return text.replace(/\b[0-9a-f]{32}\b|\b[0-9A-Za-z]{22}\b|(?<= _R_\.)[\w.]+/g, "*");
 }
 
 function remedyFor({ operation, subject }: PermissionViolationError): string {
+  if (subject.startsWith("_R_.")) {
+    return "to answer tenants in other accounts, print this user's grants again, with `contractbus permissions --serve`";
+  }
+  if (subject.startsWith("$JS.ACK.")) {
+    return "a group needs the grants of `contractbus permissions --groups`, which rules out --no-stream and --account";
+  }
   return operation === "subscription" && subject.startsWith("_INBOX.")
     ? "give the inbox prefix (--inbox-prefix) that `contractbus permissions` printed for this user"
     : "see `contractbus permissions`";

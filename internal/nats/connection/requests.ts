@@ -54,6 +54,10 @@ export function isReplySubject(reply: string | undefined): reply is string {
   return reply !== undefined && /^(?:_INBOX|_R_)\./.test(reply) && reply.length <= MAX_REPLY_LENGTH;
 }
 
+export function isFromOtherAccount(reply: string): boolean {
+  return reply.startsWith("_R_.");
+}
+
 async function respond(link: Link, request: Msg, answer: Answerer): Promise<void> {
   if (!isReplySubject(request.reply)) return;
   try {

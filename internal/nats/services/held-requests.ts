@@ -4,6 +4,7 @@ import { FairLanes } from "../../runtime/fair-lanes.ts";
 import { MultiMap } from "../../runtime/multi-map.ts";
 import type { Question } from "../../runtime/watch/question.ts";
 import type { View } from "../../runtime/watch/view.ts";
+import { isFromOtherAccount } from "../connection/requests.ts";
 
 /** Turns are taken for this long at a time, so that the lease and the publisher are not held up. */
 const TIME_SLICE_MS = 5;
@@ -27,6 +28,8 @@ export class HeldRequests {
   readonly #signal: AbortSignal;
   readonly #waiting = new Map<HeldRequest, { readonly view: View | undefined; readonly timer: NodeJS.Timeout }>();
   readonly #byView = new MultiMap<View | undefined, HeldRequest>();
+  /** The requests from other accounts whose reply subjects still lead to them. */
+  readonly #byReply = new Map<string, HeldRequest>();
   readonly #sizes = new Map<string, number>();
   #due = new FairLanes<HeldRequest>();
   #isWorking = false;
@@ -63,12 +66,22 @@ export class HeldRequests {
   add({ reply, lane, question }: Omit<HeldRequest, "arrivedAt">, view: View | undefined | "due"): void {
     const request = { reply, lane, question, arrivedAt: performance.now() };
     this.#sizes.set(lane, this.sizeOf(lane) + 1);
+    if (isFromOtherAccount(reply)) this.#byReply.set(reply, request);
     if (view === "due") {
       this.#makeDue(request);
     } else {
       this.#waiting.set(request, { view, timer: setTimeout(() => this.#makeDue(request), question.waitMs) });
       this.#byView.add(view, request);
     }
+  }
+
+  /**
+   * Call this with the reply subject of each request that is heard, whoever it is for. NATS draws the reply subject of a
+   * request from another account out of 62^6, and does not check that it is free. If it is not, it now leads to the new
+   * requester, who may be another tenant, so the earlier request gets no answer.
+   */
+  reassign(reply: string): void {
+    this.#byReply.delete(reply);
   }
 
   wake(view: View): void {
@@ -85,10 +98,15 @@ export class HeldRequests {
 
   takeAll(): HeldRequest[] {
     for (const request of this.#waiting.keys()) this.#makeDue(request);
-    const all = [...this.#due];
+    const all = [...this.#due].filter((request) => this.#isAnswerable(request));
     this.#due = new FairLanes();
     this.#sizes.clear();
+    this.#byReply.clear();
     return all;
+  }
+
+  #isAnswerable(request: HeldRequest): boolean {
+    return !isFromOtherAccount(request.reply) || this.#byReply.get(request.reply) === request;
   }
 
   #makeDue(request: HeldRequest): void {
@@ -124,7 +142,9 @@ export class HeldRequests {
   #takeNext(): boolean {
     const request = this.#due.shift();
     if (!request) return false;
-    const sent = this.#takeTurn(request);
+    const isAnswerable = this.#isAnswerable(request);
+    const sent = isAnswerable ? this.#takeTurn(request) : 0;
+    if (isAnswerable && sent !== undefined) this.#byReply.delete(request.reply);
     if (sent === undefined) this.#due.push(request);
     else if (this.sizeOf(request.lane) > 1) this.#sizes.set(request.lane, this.sizeOf(request.lane) - 1);
     else this.#sizes.delete(request.lane);

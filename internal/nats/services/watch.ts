@@ -67,12 +67,20 @@ export class WatchService {
     telemetry.gauge(WAITING, () => this.#held.size, signal);
 
     const receiveIfOwn = (message: Msg): void => {
+      this.#held.reassign(message.reply ?? "");
       const workspace = link.subjects.addressee(message.subject);
       if (workspace !== undefined && source.owns(workspace)) this.#receive(message, workspace);
     };
     // A leader that cannot be asked is of no use to any subscriber.
-    listen(link, link.subjects.watch(), signal, receiveIfOwn, (refusal) => this.leader?.fail(refusal));
-    listen(link, link.subjects.sourceWatch(source.name), signal, (message) => this.#receive(message, undefined));
+    const refused = (refusal: Error): void => this.leader?.fail(refusal);
+    listen(link, link.subjects.watch(), signal, receiveIfOwn, refused);
+    listen(
+      link,
+      link.subjects.sourceWatch(source.name),
+      signal,
+      (message) => this.#receive(message, undefined),
+      refused,
+    );
     void every(SWEEP_MS, () => this.#sweep(), { signal, waitFirst: true });
     signal.addEventListener("abort", () => {
       const offer = { term: this.#term, state: "starting", view: undefined } as const;

@@ -70,7 +70,7 @@ export function define(command: Command): void {
   });
 }
 
-/** Returns undefined for a tenant, who may not list consumers. */
+/** Returns undefined for a tenant, who may not list consumers, or whose account does not hold the stream. */
 async function standingsOf(
   link: Link,
   workspace: string,
@@ -82,7 +82,9 @@ async function standingsOf(
     groups = await listGroups(link, warn);
   } catch (error) {
     if (permissionViolation(error)) return undefined;
-    throw error;
+    if (!(error instanceof ContractBusError)) throw error;
+    warn(`groups are left out, as they are for any user outside the bus's NATS account: ${error.message}`);
+    return undefined;
   }
   return groups.flatMap(
     ({ group, workspace: pattern, filter, ackFloorSequence, deliveredSequence }): GroupStanding[] => {
