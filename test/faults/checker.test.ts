@@ -6,12 +6,12 @@ const EVENT = "east/a events e";
 const OTHER = "east/a events other";
 const CONTRACT = "east/a contracts c";
 
-// Step n is sent at time n. The event is made, changed and deleted; the other stays; the contract changes once.
+// Step n is sent at time n. The event is made, moved to another tier and deleted; the other stays; the contract changes once.
 const WRITES = [
   { key: CONTRACT, step: 1, uid: "c" },
   { key: OTHER, step: 2, uid: "o" },
-  { key: EVENT, step: 3, uid: "e", contract: CONTRACT },
-  { key: EVENT, step: 20, uid: "e", contract: CONTRACT },
+  { key: EVENT, step: 3, uid: "e", contract: CONTRACT, tier: "gold" },
+  { key: EVENT, step: 20, uid: "e", contract: CONTRACT, tier: "silver" },
   { key: CONTRACT, step: 21, uid: "c" },
   { key: EVENT, step: 30, uid: "e", contract: CONTRACT, gone: true },
 ].map((write) => ({ gone: false, sentAt: write.step, ...write }));
@@ -19,7 +19,7 @@ const WRITES = [
 const contract = (step) => ({ step, uid: "c", content: "" });
 const event = (at, step, joined = contract(1)) => ({
   ...{ at, type: "live", key: EVENT, step, uid: "e", content: "" },
-  ...{ contract: CONTRACT, joined },
+  ...{ contract: CONTRACT, tier: step === 3 ? "gold" : "silver", joined },
 });
 const other = (at, content = "") => ({ at, type: "live", key: OTHER, step: 2, uid: "o", content });
 const gone = (at, key = EVENT, uid = "e") => ({ at, type: "gone", key, uid });
@@ -60,6 +60,28 @@ describe("a plain subscriber", () => {
   test("that is synced before it has what exists is caught", () => {
     expect(rulesBrokenBy([event(15, 3), synced(16), other(17)], { name: "visitor" })).toEqual(["synced-early"]);
   });
+});
+
+describe("a subscriber of one tier", () => {
+  test.each([
+    ["is told when a record leaves", [], [gone(21)]],
+    ["is told that before it leaves", ["false-gone", "false-gone"], [gone(19)]],
+    ["is given a record that has left", ["invented"], [event(21, 20), gone(31)]],
+    ["keeps a record that has left", ["differs"], []],
+  ])("that %s breaks the rules %j", (_, rules, told) => {
+    expect(rulesBrokenBy([event(5, 3), synced(6), ...told], { tier: "gold" })).toEqual(rules);
+  });
+});
+
+test.each([
+  [["9", "10", "11", "12"], []],
+  [["9", "9", "10", "11"], []],
+  [["10", "9", "11", "12"], ["version"]],
+  [["9", "9", "9", "10"], ["version"]],
+  [["9", "9", "10", "10"], ["version"]],
+])("the versions %j of a state, the same again, a change and a gone break the rules %j", (versions, rules) => {
+  const told = [event(11, 3), event(12, 3), event(22, 20), gone(31)];
+  expect(rulesBrokenBy([...START, ...told.map((item, at) => ({ ...item, version: versions[at] }))])).toEqual(rules);
 });
 
 describe("a group", () => {

@@ -12,6 +12,7 @@ import {
 
 export type Rule =
   | "backwards"
+  | "version"
   | "false-gone"
   | "invented"
   | "synced-early"
@@ -38,6 +39,7 @@ export function check(history: History): Violation[] {
   return [
     ...history.subscribers.flatMap((subscriber) => [
       ...checkTruthful(subscriber, timelines),
+      ...checkVersions(subscriber),
       ...(subscriber.group ? [] : checkOrder(subscriber, timelines)),
       ...(subscriber.group ? [] : checkSynced(subscriber, history.rests, timelines)),
     ]),
@@ -113,6 +115,22 @@ function* checkOrder(subscriber: Subscriber, timelines: Timelines): Iterable<Vio
     if (sighting.type === "live" && sighting.contract) {
       yield* advance(sighting.contract, sighting.joined ?? null, (write) => write.gone);
     }
+  }
+}
+
+/** A key's version never falls, whoever leads, and rises whenever the record differs. */
+function* checkVersions(subscriber: Subscriber): Iterable<Violation> {
+  const latest = new Map<string, { version: bigint; state: string }>();
+  for (const sighting of sightingsOf(subscriber)) {
+    if (sighting.version === undefined) continue;
+    const { key, at } = sighting;
+    const [version, state] = [BigInt(sighting.version), show(sighting.type === "live" ? sighting : undefined)];
+    const before = latest.get(key);
+    if (before && (version < before.version || (version === before.version && state !== before.state))) {
+      const detail = `${before.state} had ${before.version}, then ${state} had ${version}`;
+      yield { rule: "version", who: subscriber.name, key, at, detail };
+    }
+    latest.set(key, { version, state });
   }
 }
 
@@ -197,9 +215,9 @@ function selects(subscriber: Subscriber, key: string, state: State): boolean {
   return subscriber.topic === topic && subscriber.workspaces.includes(workspace) && admits(subscriber, state);
 }
 
-/** To a subscriber that filters by contract, an event that moves to another is gone. */
-function admits({ contract }: Subscriber, state: { gone?: boolean; contract?: string }): boolean {
-  return !state.gone && (contract === undefined || contract === state.contract);
+/** To a subscriber that filters by contract or by tier, an event that moves to another is gone. */
+function admits({ contract, tier }: Subscriber, state: Partial<Write>): boolean {
+  return !state.gone && (contract ?? state.contract) === state.contract && (tier ?? state.tier) === state.tier;
 }
 
 function show(state: (State & { joined?: State | null }) | undefined): string {

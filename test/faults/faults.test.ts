@@ -1,6 +1,3 @@
-import { mkdtemp } from "node:fs/promises";
-import { tmpdir } from "node:os";
-import { join } from "node:path";
 import { expect, test } from "vitest";
 import { z } from "zod";
 import { builtPackage } from "../support/index.ts";
@@ -38,16 +35,9 @@ test.each(seeds.split(","))(
     await builtPackage();
     await World.with({ nodes, timing: SHORT_TIMING }, async (world) => {
       const { history, broker } = world;
-      try {
-        await play(world, new Random(seed));
-        expect(check(history).slice(0, 10)).toEqual([]);
-        expect(history.faults).toHaveLength(count);
-      } catch (error) {
-        const evidence = await mkdtemp(join(tmpdir(), "contractbus-evidence-"));
-        await world.save(evidence);
-        console.error(`The history and the logs of seed ${seed} are in ${evidence}`);
-        throw error;
-      }
+      await play(world, new Random(seed));
+      expect(check(history).slice(0, 10)).toEqual([]);
+      expect(history.faults).toHaveLength(count);
       const told = history.subscribers.reduce((sum, { told }) => sum + told.length, 0);
       console.log(
         `seed ${seed}, nats-server ${broker.connection.info?.version}: ${count} faults, ${history.writes.length} writes, ` +

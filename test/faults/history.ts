@@ -11,6 +11,8 @@ export interface State {
   readonly content: string;
   /** The key of the contract that an event names. */
   readonly contract?: string;
+  /** The label that filters select by. */
+  readonly tier?: string;
 }
 
 /** A write that took effect. */
@@ -20,25 +22,34 @@ export interface Write extends Omit<State, "content"> {
   readonly gone: boolean;
 }
 
-/** `joined` is the contract that came with an event. */
-export type Sighting = { readonly at: number; readonly key: string } & (
+/** `joined` is the contract that came with an event. Only a plain loop sees a `version`. */
+export type Sighting = { readonly at: number; readonly key: string; readonly version?: string } & (
   | ({ readonly type: "live"; readonly joined?: State | null } & State)
   | { readonly type: "gone"; readonly uid: string }
 );
 
 export interface StatusReport {
   readonly at: number;
-  readonly type: "synced" | "stale";
+  readonly type: "synced" | "stale" | "replaying";
   readonly reason?: string;
   readonly source?: string;
 }
 
+/**
+ * `library` is `connect`, which reads through the watch. `stream` is a client that reads only the stream. `loop` repeats
+ * the watch's request on a stock NATS client.
+ */
+export type SubscriberKind = "embedded" | "library" | "stream" | "loop";
+
 export interface Subscriber {
   readonly name: string;
+  readonly kind: SubscriberKind;
   readonly topic: Topic;
   readonly workspaces: readonly string[];
   /** The key of the contract that it filters by. */
   readonly contract?: string;
+  /** The label that it filters by. */
+  readonly tier?: string;
   readonly group?: string;
   readonly told: (Sighting | StatusReport)[];
 }
@@ -69,6 +80,10 @@ export function emptyHistory(): History {
   return { writes: [], subscribers: [], rests: [], faults: [], idleTakeovers: [], crashes: [], panics: [] };
 }
 
+export function readsTheWatch({ kind, group }: Subscriber): boolean {
+  return kind === "loop" || (kind === "library" && !group);
+}
+
 export function now(): number {
   return Number(process.hrtime.bigint() / 1_000n) / 1_000;
 }
@@ -95,13 +110,14 @@ export function stateOf(workspace: string, { metadata, spec, status }): State {
     uid: metadata.uid,
     content: hash("sha1", JSON.stringify([metadata.labels, spec, status], inKeyOrder)).slice(0, 12),
     contract: spec.contractRef && keyOf(workspace, "contracts", spec.contractRef.name),
+    tier: metadata.labels.tier,
   };
 }
 
 export function sightingOf(at: number, topic: Topic, change): Sighting {
-  const { workspace, name, uid, gone, event, contract } = change;
-  const key = keyOf(workspace, topic, name);
-  if (gone) return { at, key, type: "gone", uid };
-  if (topic === "contracts") return { at, key, type: "live", ...stateOf(workspace, contract) };
-  return { at, key, type: "live", ...stateOf(workspace, event), joined: contract && stateOf(workspace, contract) };
+  const { workspace, name, uid, version, gone, event, contract } = change;
+  const seen = { at, key: keyOf(workspace, topic, name), version };
+  if (gone) return { ...seen, type: "gone", uid };
+  if (topic === "contracts") return { ...seen, type: "live", ...stateOf(workspace, contract) };
+  return { ...seen, type: "live", ...stateOf(workspace, event), joined: contract && stateOf(workspace, contract) };
 }

@@ -1,8 +1,9 @@
 // A checker that cannot fail proves nothing. These tests break a copy of the built package, and expect to be told.
 import { beforeAll, expect, test, vi } from "vitest";
 import { builtPackage } from "../support/index.ts";
-import { check, type Violation } from "./checker.ts";
-import { keyOf } from "./history.ts";
+import { check, checkRest, type Violation } from "./checker.ts";
+import { keyOf, readsTheWatch } from "./history.ts";
+import { patiently } from "./patiently.ts";
 import { Random } from "./random.ts";
 import { inject, SHORT_TIMING, takeOverIdly } from "./run.ts";
 import { type Patch, World } from "./world.ts";
@@ -52,7 +53,9 @@ test("a start-up diff that deletes nothing and rewrites everything is caught at 
       await takeOverIdly(world);
 
       const found = check(world.history);
-      expect(found).toContainEqual(expect.objectContaining({ rule: "differs", who: "reader-1#1 all-events", key }));
+      expect(found).toContainEqual(
+        expect.objectContaining({ rule: "differs", who: "reader-1#1 stream all-events", key }),
+      );
       expect(found).toContainEqual(expect.objectContaining({ rule: "needless-writes" }));
       // Whether the groups hear of a repair depends on timing, and would excuse the loss.
       const subscribers = world.history.subscribers.map((subscriber) => ({
@@ -61,6 +64,36 @@ test("a start-up diff that deletes nothing and rewrites everything is caught at 
       }));
       expect(check({ ...world.history, subscribers })).toContainEqual(
         expect.objectContaining({ rule: "group-missed-gone", key }),
+      );
+    },
+  ));
+
+test("a cursor that outlives a takeover though its records have changed is caught, by the readers of the watch alone", () =>
+  sabotaged(
+    [{ file: "internal/runtime/watch/pages.js", find: "cursor.sum === view.sum", replace: 'cursor.sum !== ""' }],
+    async (world) => {
+      const key = keyOf(WORKSPACES[0], "events", "fixed-0");
+      await Promise.all(world.replicas.map((replica) => replica.stop("SIGKILL")));
+      await world.writers.delete(key);
+      const cluster = await world.writers.list();
+      const whoBreaks = async (broken: string) => {
+        const found = checkRest(world.history, await world.moment(cluster));
+        return new Set(found.filter(({ rule }) => rule === broken).map(({ who }) => who));
+      };
+      // Only a `synced` that follows a `stale` is known to come from the new leader.
+      await patiently(async () => {
+        const stale = await whoBreaks("stays-stale");
+        return world.readers.every(({ present }) => present.every((name) => stale.has(name)));
+      });
+      for (const replica of world.replicas) replica.start();
+      await patiently(async () => (await whoBreaks("stays-stale")).size === 0);
+
+      // The library may still have been reading the stream when the leader was killed, so only the loops are sure to be misled.
+      const misled = await whoBreaks("differs");
+      for (const { name } of world.readers) expect(misled).toContain(`${name}#1 loop one-workspace`);
+      const others = world.history.subscribers.filter((each) => !readsTheWatch(each)).map(({ name }) => name);
+      await patiently(async () =>
+        expect([...(await whoBreaks("differs"))].filter((who) => others.includes(who))).toEqual([]),
       );
     },
   ));

@@ -11,7 +11,7 @@ import { Random } from "./random.ts";
 import { World } from "./world.ts";
 
 const SAMPLES = 40;
-/** What the end may exceed the start by. Visitors come and go, each with a consumer. */
+/** What the end may exceed the start by. Visitors come and go, and each that reads the stream has a consumer. */
 const ALLOWED_GROWTH = { heapBytes: 3 * 2 ** 20, descriptors: 4, consumers: 4 };
 /** Once when NATS goes, and once when it is back. */
 const ALLOWED_REPEATS = 2;
@@ -78,8 +78,8 @@ function* judgeGrowth({ actors, replicas }: World, samples: readonly Sample[]): 
 
 function* judgeLog({ name, log }: Actor, since: number): Iterable<string> {
   const counts = new Map<string, number>();
-  for (const { at, msg, source, topic, resource, group } of log) {
-    const subject = [msg, source, topic, resource, group].filter(Boolean).join(", ");
+  for (const { at, msg, client, source, topic, resource, group } of log) {
+    const subject = [msg, client, source, topic, resource, group].filter(Boolean).join(", ");
     if (at >= since) counts.set(subject, (counts.get(subject) ?? 0) + 1);
   }
   for (const [subject, count] of counts) {

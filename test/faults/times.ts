@@ -1,4 +1,4 @@
-// `npm run faults:times`: how long each fault keeps a change from a subscriber, with the default settings.
+// `npm run faults:times`: how long each fault keeps a change from a reader of the watch and of the stream, with the default settings.
 import { setTimeout as delay } from "node:timers/promises";
 import { parseArgs } from "node:util";
 import { z } from "zod";
@@ -12,7 +12,7 @@ import { World } from "./world.ts";
 import { WORKSPACES } from "./writers.ts";
 
 const [WORKSPACE] = WORKSPACES;
-const SUBSCRIBER = "reader-1#1 one-workspace";
+const SUBSCRIBERS = ["library one-workspace", "stream one-workspace"];
 
 const { values } = parseArgs({ options: { nodes: { type: "string" }, trials: { type: "string" } } });
 const { nodes, trials } = z
@@ -51,22 +51,31 @@ const HARMS: Record<string, Harm> = {
   }),
 };
 
-/** From just before the fault until the subscriber has an event that was made just after it, and is synced. */
-async function time(world: World, harm: Harm): Promise<number> {
-  const { told } = world.history.subscribers.find(({ name }) => name === SUBSCRIBER);
+/** For each subscriber, from just before the fault until it has an event that was made just after it, and is synced. */
+async function time(world: World, harm: Harm): Promise<number[]> {
+  const reports = SUBSCRIBERS.map(
+    (id) => world.history.subscribers.find(({ name }) => name === `reader-1#1 ${id}`).told,
+  );
   const startedAt = now();
   const undo = await harm(world);
   const key = world.writers.newKey(WORKSPACE, "probe");
   await world.writers.put(key);
-  await eventually(() => told.some((item) => item.key === key), 120_000);
+  await eventually(() => reports.every((told) => told.some((item) => item.key === key)), 120_000);
   await undo?.();
   await world.broker.healthy();
   await world.served();
   await world.rest();
-  const arrival = told.findIndex((item) => item.key === key);
-  const wasSynced = told.slice(0, arrival).findLast((item) => !item.key)?.type === "synced";
-  const end = wasSynced ? told[arrival] : told.slice(arrival).find(({ type }) => type === "synced");
-  return end.at - startedAt;
+  return reports.map((told) => {
+    const arrival = told.findIndex((item) => item.key === key);
+    const wasSynced = told.slice(0, arrival).findLast((item) => !item.key)?.type === "synced";
+    const end = wasSynced ? told[arrival] : told.slice(arrival).find(({ type }) => type === "synced");
+    return end.at - startedAt;
+  });
+}
+
+function spread(times: number[]): string {
+  const sorted = times.toSorted((a, b) => a - b);
+  return [0, trials >> 1, trials - 1].map((at) => (sorted[at] / 1_000).toFixed(2).padStart(6)).join("");
 }
 
 const { leaseTtlMs, watchTimeoutMs, goneTtlMs } = DEFAULTS;
@@ -74,15 +83,15 @@ await World.with({ nodes, timing: { leaseTtlMs, watchTimeoutMs, goneTtlMs }, fix
   const random = new Random("times");
   await world.rest();
   console.log(`nats-server ${world.broker.connection.info?.version}; least, median and most of ${trials}, in seconds`);
+  console.log("".padEnd(36), ...["the watch", "the stream"].map((way) => way.padStart(18)));
   for (const [name, harm] of Object.entries(HARMS)) {
-    const times: number[] = [];
+    const times: number[][] = [];
     for (let trial = 0; trial < trials; trial++) {
       // So that faults fall at any point between two renewals, and between two of a subscriber's checks.
       await delay(random.between(0, 2_000));
       times.push(await time(world, harm));
     }
-    times.sort((a, b) => a - b);
-    console.log(name.padEnd(36), ...[0, trials >> 1, trials - 1].map((at) => (times[at] / 1_000).toFixed(2)));
+    console.log(name.padEnd(36), ...SUBSCRIBERS.map((_, index) => spread(times.map((trial) => trial[index]))));
   }
   const violations = check(world.history);
   if (violations.length > 0) throw new Error(`a guarantee was broken: ${JSON.stringify(violations[0])}`);

@@ -1,5 +1,6 @@
-import { cp, mkdir, readFile, symlink, writeFile } from "node:fs/promises";
-import { join } from "node:path";
+import { cp, mkdir, mkdtemp, readFile, symlink, writeFile } from "node:fs/promises";
+import { tmpdir } from "node:os";
+import { dirname, join } from "node:path";
 import { setTimeout as delay } from "node:timers/promises";
 import { fileURLToPath } from "node:url";
 import { contractCrds } from "../../api/crds.ts";
@@ -13,30 +14,15 @@ import { Actor, type Network } from "./actor.ts";
 import { Broker } from "./broker.ts";
 import { checkRest } from "./checker.ts";
 import { Gateway } from "./gateway.ts";
-import { emptyHistory, keyOf, now, sourceOf } from "./history.ts";
-import { CONTRACTS, WORKSPACES, Writers } from "./writers.ts";
+import { emptyHistory, now, type Rest, sourceOf } from "./history.ts";
+import { EMBEDDED_SUBSCRIPTIONS, REMOTE_SUBSCRIPTIONS } from "./subscriptions.ts";
+import { WORKSPACES, Writers } from "./writers.ts";
 
 export const SOURCES = [...new Set(WORKSPACES.map(sourceOf))];
 
 const ROOT = fileURLToPath(new URL("../..", import.meta.url));
 const SUBSCRIBER = fileURLToPath(new URL("./programs/subscriber.js", import.meta.url));
-const [FIRST, , , LAST] = WORKSPACES;
-
-const PLAIN_SUBSCRIPTIONS = {
-  "all-events": { topic: "events", glob: "**", workspaces: WORKSPACES },
-  "all-contracts": { topic: "contracts", glob: "**", workspaces: WORKSPACES },
-  "one-workspace": { topic: "events", workspaces: [FIRST] },
-  "one-contract": {
-    topic: "events",
-    workspaces: [LAST],
-    contractName: CONTRACTS[0],
-    contract: keyOf(LAST, "contracts", CONTRACTS[0]),
-  },
-};
-const GROUP_SUBSCRIPTIONS = {
-  "wide-group": { ...PLAIN_SUBSCRIPTIONS["all-events"], group: "wide" },
-  "narrow-group": { ...PLAIN_SUBSCRIPTIONS["one-workspace"], group: "narrow" },
-};
+const STREAM_CLIENT = "test/support/stream-client";
 
 /** A change to a copy of the built package. */
 export interface Patch {
@@ -51,12 +37,14 @@ export interface WorldOptions {
   readonly timing: { readonly leaseTtlMs: number; readonly watchTimeoutMs: number; readonly goneTtlMs: number };
   /** In each workspace, beside those that come and go. */
   readonly fixedEvents?: number;
+  /** One `serve` in place of the three replicas, so that no lease is ever handed over. */
+  readonly hasOneReplica?: boolean;
   readonly patches?: readonly Patch[];
 }
 
 /**
  * An API server and NATS; three replicas that serve two sources, one of them with embedded subscribers; and two
- * processes with remote subscribers and the members of two groups. All run from a copy of `dist`.
+ * processes with remote subscribers of each kind and the members of two groups. All run from a copy of `dist`.
  */
 export class World {
   readonly history = emptyHistory();
@@ -73,12 +61,15 @@ export class World {
     this.options = options;
   }
 
-  /** Closes the world afterwards, whatever happens. */
+  /** Closes the world afterwards, whatever happens. After a failure, it first saves the evidence. */
   static async with<Result>(options: WorldOptions, use: (world: World) => Promise<Result>): Promise<Result> {
     const world = new World(options);
     try {
       await world.#start();
       return await use(world);
+    } catch (error) {
+      console.error(`The history and the logs are in ${await world.#save()}`);
+      throw error;
     } finally {
       for (const close of world.#closers.reverse()) await close();
     }
@@ -115,9 +106,7 @@ export class World {
     const deadline = now() + limitMs;
     const cluster = await this.writers.list();
     for (;;) {
-      const rest = { at: now(), cluster, present: this.actors.flatMap(({ present }) => present) };
-      // A report from before this moment that came after the verdict would overturn it.
-      await Promise.all(this.observers.map((actor) => actor.flush()));
+      const rest = await this.moment(cluster);
       const isSettled =
         this.observers.every(({ present }) => present.length > 0) && checkRest(this.history, rest).length === 0;
       if (isSettled || rest.at > deadline) {
@@ -128,14 +117,24 @@ export class World {
     }
   }
 
-  /** Writes the history and every log. */
-  async save(directory: string): Promise<void> {
-    await mkdir(directory, { recursive: true });
+  /** This moment as a rest, which is not recorded. It resolves once the history has all that was told before it. */
+  async moment(cluster: Rest["cluster"]): Promise<Rest> {
+    const rest = { at: now(), cluster, present: this.actors.flatMap(({ present }) => present) };
+    await Promise.all(this.observers.map((actor) => actor.flush()));
+    return rest;
+  }
+
+  /** Writes the history and every log into a new directory, and returns its path. */
+  async #save(): Promise<string> {
+    const directory = await mkdtemp(join(tmpdir(), "contractbus-evidence-"));
     await writeFile(join(directory, "history.json"), JSON.stringify(this.history));
     const lines = this.actors.flatMap(({ name, log }) => log.map(({ at, ...line }) => ({ at, actor: name, ...line })));
     const log = lines.sort((a, b) => a.at - b.at).map((line) => `${JSON.stringify(line)}\n`);
     await writeFile(join(directory, "bus.log"), log);
-    for (const { name, process } of this.broker.nodes) await writeFile(join(directory, `${name}.log`), process.output);
+    for (const { name, process } of this.broker?.nodes ?? []) {
+      await writeFile(join(directory, `${name}.log`), process.output);
+    }
+    return directory;
   }
 
   async #start(): Promise<void> {
@@ -149,7 +148,8 @@ export class World {
     this.writers = new Writers(this.api.admin, this.history);
     await this.writers.populate(this.options.fixedEvents ?? 3);
 
-    for (const name of ["serve-1", "serve-2", "embedded"]) this.replicas.push(await this.#replica(name));
+    const replicas = this.options.hasOneReplica ? ["serve-1"] : ["serve-1", "serve-2", "embedded"];
+    for (const name of replicas) this.replicas.push(await this.#replica(name));
     for (const name of ["reader-1", "reader-2"]) this.readers.push(await this.#reader(name));
     for (const actor of this.actors) {
       actor.start();
@@ -163,6 +163,10 @@ export class World {
       await cp(join(ROOT, name), join(this.#directory, name), { recursive: true });
     }
     await symlink(join(ROOT, "node_modules"), join(this.#directory, "node_modules"));
+    // The build leaves the tests out. This file has no types, so only its imports need to change.
+    const streamClient = (await readFile(join(ROOT, `${STREAM_CLIENT}.ts`), "utf8")).replaceAll('.ts";', '.js";');
+    await mkdir(join(this.#directory, "dist", dirname(STREAM_CLIENT)), { recursive: true });
+    await writeFile(join(this.#directory, "dist", `${STREAM_CLIENT}.js`), streamClient);
     for (const { file, find, replace } of this.options.patches ?? []) {
       const path = join(this.#directory, "dist", file);
       const parts = (await readFile(path, "utf8")).split(find);
@@ -180,7 +184,7 @@ export class World {
     await writeFile(kubeconfig, kubeconfigText(Object.fromEntries(SOURCES.map((source) => [source, access]))));
     if (name === "embedded") {
       const options = { ...timing, kubeconfig, allContexts: true, workspaces: WORKSPACES, streamReplicas: nodes };
-      const task = { embedded: true, options: { ...options, nats: { servers } }, subscriptions: PLAIN_SUBSCRIPTIONS };
+      const task = { options: { ...options, nats: { servers } }, subscriptions: EMBEDDED_SUBSCRIPTIONS };
       return this.#subscriber(name, network, task);
     }
     const flags = {
@@ -200,10 +204,9 @@ export class World {
 
   async #reader(name: string): Promise<Actor> {
     const network = await this.#network();
-    const subscriptions = { ...PLAIN_SUBSCRIPTIONS, ...GROUP_SUBSCRIPTIONS };
     return this.#subscriber(name, network, {
       options: { servers: urlsOf(network) },
-      subscriptions,
+      subscriptions: REMOTE_SUBSCRIPTIONS,
       visitEveryMs: 1_500,
     });
   }

@@ -7,6 +7,8 @@ import type { Random } from "./random.ts";
 
 export const WORKSPACES = ["east/a", "east/b", "west/c", "west/d"];
 export const CONTRACTS = ["c0", "c1", "c2"];
+/** A write of the labels picks one by its step, so records enter and leave a filter as they change. */
+export const TIERS = ["gold", "silver"];
 
 const KINDS = { events: "ContractEvent", contracts: "ComputeContract" };
 const REUSED_EVENTS = ["e0", "e1", "e2", "e3", "e4", "e5"];
@@ -122,8 +124,8 @@ export class Writers {
       if (state?.step === before?.step) throw new Error(`cannot write ${key}`);
       return state;
     });
-    const { uid, contract } = (after ?? before) as State;
-    this.#history.writes.push({ key, step, sentAt, uid, contract, gone: !after });
+    const { uid, contract, tier } = (after ?? before) as State;
+    this.#history.writes.push({ key, step, sentAt, uid, contract, tier, gone: !after });
     if (after) this.#live.set(key, after);
     else this.#live.delete(key);
   }
@@ -146,7 +148,11 @@ function manifestOf(key: string, step = 0, contract = "") {
   return {
     apiVersion: CONTRACT_API_VERSION,
     kind: KINDS[topic],
-    metadata: { name, namespace: namespaceOf(workspace), labels: { step: String(step) } },
+    metadata: {
+      name,
+      namespace: namespaceOf(workspace),
+      labels: { step: String(step), tier: TIERS[step % TIERS.length] },
+    },
     spec: topic === "events" ? { contractRef: { name: contract }, tag: `t${step}` } : { vmName: `vm${step}` },
   };
 }

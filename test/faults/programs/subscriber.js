@@ -2,9 +2,9 @@
 import { join } from "node:path";
 import { setTimeout as delay } from "node:timers/promises";
 import pino from "pino";
+import { connectPlainly } from "./plain-loop.js";
 
-const { dist, embedded, options, subscriptions, visitEveryMs } = JSON.parse(process.argv[2]);
-const { connect, createBus } = await import(join(dist, embedded ? "src/index.js" : "src/client/index.js"));
+const { dist, options, subscriptions, visitEveryMs } = JSON.parse(process.argv[2]);
 const logger = pino(pino.destination(2));
 
 let stall;
@@ -23,38 +23,57 @@ function report(fields) {
   return new Promise((sent) => process.send({ at, ...fields }, sent));
 }
 
-function subscribe(bus, id, { glob, contractName, ...opened }, passing = false) {
+async function connectInTheEnd(connect, client) {
+  for (;;) {
+    const connected = await connect({ ...options, logger: logger.child({ client }) }).catch(() => delay(200));
+    if (connected) return connected;
+  }
+}
+
+const load = (file) => import(join(dist, file));
+const OPENERS = {
+  embedded: async () => (await load("src/index.js")).createBus({ ...options, logger }),
+  library: async () => connectInTheEnd((await load("src/client/index.js")).connect, "library"),
+  stream: async () => connectInTheEnd((await load("test/support/stream-client.js")).connectToStream, "stream"),
+  loop: () => connectInTheEnd(connectPlainly, "loop"),
+};
+const kinds = new Set(Object.values(subscriptions).map(({ kind }) => kind));
+const clients = Object.fromEntries(await Promise.all([...kinds].map(async (kind) => [kind, await OPENERS[kind]()])));
+
+function subscribe(id, { glob, contractName, subject, ...opened }, passing = false) {
   void report({ id, opened, passing });
-  const scope = glob ? bus.workspaces(glob) : bus.workspace(opened.workspaces[0]);
+  const { kind, topic, workspaces, tier, group } = opened;
   const observer = async (change) => {
     await report({ id, change });
     await stall?.ended;
   };
   const onStatus = (status) => report({ id, status });
-  return scope[opened.topic].observe(observer, { contract: contractName, group: opened.group, onStatus });
-}
-
-async function connectInTheEnd() {
-  for (;;) {
-    const bus = await connect({ ...options, logger }).catch(() => delay(200));
-    if (bus) return bus;
+  if (kind === "loop") {
+    return clients.loop(subject, { fields: tier && `event.metadata.labels.tier=${tier}` }, observer, onStatus);
   }
+  const scope = glob ? clients[kind].workspaces(glob) : clients[kind].workspace(workspaces[0]);
+  const filter = tier && { labels: `tier=${tier}` };
+  return scope[topic].observe(observer, { contract: contractName, ...filter, group, onStatus });
 }
 
-const bus = embedded ? createBus({ ...options, logger }) : await connectInTheEnd();
-process.once("SIGTERM", () => bus.close().then(() => process.exit()));
-for (const [id, subscription] of Object.entries(subscriptions)) subscribe(bus, id, subscription);
-if (embedded)
-  bus
+for (const [id, subscription] of Object.entries(subscriptions)) subscribe(id, subscription);
+const { embedded } = clients;
+if (embedded) {
+  process.once("SIGTERM", () => embedded.close().then(() => process.exit()));
+  embedded
     .start()
-    .then(() => bus.closed)
+    .then(() => embedded.closed)
     .catch((error) => error.name === "ClosedError" || Promise.reject(error));
+}
 
 // Visitors subscribe in the midst of faults, and leave once they are synced.
-const plain = Object.values(subscriptions).filter(({ group }) => !group);
-for (let visit = 0; visitEveryMs; visit++) {
-  const visitor = subscribe(bus, `visitor-${visit}`, plain[visit % plain.length], true);
-  await visitor.synced;
-  await visitor.close();
-  await delay(visitEveryMs);
+async function keepVisiting(kind) {
+  const own = Object.values(subscriptions).filter((subscription) => subscription.kind === kind && !subscription.group);
+  for (let visit = 0; ; visit++) {
+    const visitor = subscribe(`${kind} visitor-${visit}`, own[visit % own.length], true);
+    await visitor.synced;
+    await visitor.close();
+    await delay(visitEveryMs);
+  }
 }
+if (visitEveryMs) await Promise.all(["library", "stream"].map(keepVisiting));

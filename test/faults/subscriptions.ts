@@ -1,0 +1,37 @@
+// What the processes of a world subscribe to. A subscription's id is its kind and its name: "stream all-events".
+import { subjects } from "./broker.ts";
+import { keyOf, type SubscriberKind } from "./history.ts";
+import { CONTRACTS, TIERS, WORKSPACES } from "./writers.ts";
+
+const [FIRST, , , LAST] = WORKSPACES;
+
+const UNFILTERED = {
+  "all-events": { topic: "events", glob: "**", workspaces: WORKSPACES },
+  "all-contracts": { topic: "contracts", glob: "**", workspaces: WORKSPACES },
+  "one-workspace": { topic: "events", workspaces: [FIRST] },
+  "one-contract": {
+    topic: "events",
+    workspaces: [LAST],
+    contractName: CONTRACTS[0],
+    contract: keyOf(LAST, "contracts", CONTRACTS[0]),
+  },
+};
+const FILTERED = { "one-tier": { topic: "events", workspaces: [LAST], tier: TIERS[0] } };
+const GROUPS = {
+  "wide-group": { ...UNFILTERED["all-events"], group: "wide" },
+  "narrow-group": { ...UNFILTERED["one-workspace"], group: "narrow" },
+};
+
+export const EMBEDDED_SUBSCRIPTIONS = ofKind("embedded", { ...UNFILTERED, ...FILTERED });
+export const REMOTE_SUBSCRIPTIONS = {
+  ...ofKind("library", { ...UNFILTERED, ...FILTERED, ...GROUPS }),
+  ...ofKind("stream", UNFILTERED),
+  ...ofKind("loop", {
+    "one-workspace": { ...UNFILTERED["one-workspace"], subject: subjects.watch(FIRST, "events") },
+    "one-tier": { ...FILTERED["one-tier"], subject: subjects.watch(LAST, "events") },
+  }),
+};
+
+function ofKind(kind: SubscriberKind, byName: Record<string, object>): Record<string, object> {
+  return Object.fromEntries(Object.entries(byName).map(([name, fields]) => [`${kind} ${name}`, { ...fields, kind }]));
+}
