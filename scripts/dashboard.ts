@@ -31,6 +31,19 @@ const ROWS: Readonly<Record<string, readonly Panel[]>> = {
       queries: { ready: `sum(contractbus_ready{${BUS}})`, connected: `sum(contractbus_nats_connected{${BUS}})` },
     },
   ],
+  Subscribers: [
+    { title: "Waiting requests", queries: { "{{source}}": "sum by (source) (contractbus_watch_waiting{})" } },
+    {
+      title: "Replies",
+      unit: "ops",
+      queries: { "{{result}}": perSecond("contractbus_watch_replies_total", "result") },
+    },
+    {
+      title: "Bytes sent each second",
+      unit: "bytes",
+      queries: { "{{source}}": perSecond("contractbus_watch_sent_bytes_total", "source") },
+    },
+  ],
   Publishing: [
     {
       title: "Writes to the stream",

@@ -4,8 +4,8 @@ import { STATUS_HEADERS } from "../../api/status.ts";
 import { openConnection } from "../../internal/nats/connection/open.ts";
 import { ensureStream } from "../../internal/nats/stream/stream.ts";
 import { Telemetry } from "../../internal/runtime/telemetry.ts";
-import { connect } from "../../src/index.ts";
 import { closedAfter, eventually, privateNats } from "../support/index.ts";
+import { connectToStream } from "../support/stream-client.ts";
 import { record, setUp, streamOf, subjects } from "./harness.ts";
 
 const FEW_CONSUMERS = `
@@ -25,7 +25,7 @@ test("the stream names its own limit on consumers, unless the account allows few
 });
 
 test("a leader answers about a turn only to those who want one", async () => {
-  const { nats, workspace, ws } = await setUp("remote");
+  const { nats, workspace, ws } = await setUp("stream");
   await record(ws.events).until("synced");
   const { connection } = await streamOf(nats);
   const wanting = headers();
@@ -51,7 +51,7 @@ async function withScriptedLeader(turn: string) {
     },
   });
   await connection.flush();
-  const seen = record(closedAfter(await connect({ servers: nats.url })).workspace("w").events);
+  const seen = record(closedAfter(await connectToStream({ servers: nats.url })).workspace("w").events);
   const asksOften = () => {
     const before = asked.getReceived();
     return eventually(() => asked.getReceived() >= before + 3);

@@ -3,6 +3,7 @@ import { connect as connectNats } from "@nats-io/transport-node";
 import { Subjects } from "../../api/subjects.ts";
 import { connect, createBus } from "../../src/index.ts";
 import { closedAfter, eventually, freshWorkspace, privateNats } from "../support/index.ts";
+import { connectToStream } from "../support/stream-client.ts";
 
 export const subjects = new Subjects();
 
@@ -12,10 +13,13 @@ export async function startedBus(options) {
   return bus;
 }
 
+/** A `remote` client reads the watch, which is ahead of the stream. So a test about the stream needs the other one. */
+export const CLIENTS = { remote: connect, stream: connectToStream };
+
 /** A bus on a new workspace, and a client of it: the bus itself, or one connected over NATS. */
-export async function setUp(mode: "embedded" | "remote", overrides = {}, given = undefined) {
+export async function setUp(mode: "embedded" | keyof typeof CLIENTS, overrides = {}, given = undefined) {
   const place = given ?? (await freshWorkspace());
-  const nats = mode === "remote" ? await privateNats() : undefined;
+  const nats = mode === "embedded" ? undefined : await privateNats();
   const options = {
     kubeconfig: place.kubeconfig,
     workspaces: [place.workspace],
@@ -23,7 +27,7 @@ export async function setUp(mode: "embedded" | "remote", overrides = {}, given =
     ...overrides,
   };
   const bus = await startedBus(options);
-  const client = nats ? closedAfter(await connect({ servers: nats.url })) : bus;
+  const client = nats ? closedAfter(await CLIENTS[mode]({ servers: nats.url })) : bus;
   return { ...place, nats, options, bus, client, ws: client.workspace(place.workspace) };
 }
 

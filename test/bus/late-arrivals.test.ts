@@ -7,8 +7,8 @@ import { Ledger } from "../../internal/nats/integrity/ledger.ts";
 import { superviseAudits } from "../../internal/nats/integrity/supervisor.ts";
 import { readEpoch } from "../../internal/nats/stream/stream.ts";
 import { Telemetry } from "../../internal/runtime/telemetry.ts";
-import { connect } from "../../src/index.ts";
 import { anEvent, cleanUp, closedAfter, eventually, privateNats, proxiedNats } from "../support/index.ts";
+import { connectToStream } from "../support/stream-client.ts";
 import { record, setUp, startedBus, streamOf, subjects } from "./harness.ts";
 
 /** A process's audits, with one begun. `leave` ends it, as the loss of the process's last lease does. */
@@ -46,7 +46,7 @@ test("a stream that comes back shorter gets a new epoch, even if the outage outl
 });
 
 test("a sweep that was meant for an earlier stream is noticed, and its damage repaired", async () => {
-  const { admin, ws, nats, workspace } = await setUp("remote");
+  const { admin, ws, nats, workspace } = await setUp("stream");
   const stream = await streamOf(nats);
   await admin.create(anEvent("e", "c"));
   await ws.events.waitFor(() => true);
@@ -63,7 +63,7 @@ test("a sweep that was meant for an earlier stream is noticed, and its damage re
 });
 
 test("the loss of the lease bucket does not free a lease that a leader still holds", async () => {
-  const { bus, nats, options } = await setUp("remote");
+  const { bus, nats, options } = await setUp("stream");
   await bus.close();
   const { proxy, url } = await proxiedNats(nats);
   const leader = await startedBus({ ...options, leaseTtlMs: 4_000, nats: { servers: url } });
@@ -76,7 +76,7 @@ test("the loss of the lease bucket does not free a lease that a leader still hol
 });
 
 test("a subscriber whose consumer has nothing pending is not synced until it has the leader's last message", async () => {
-  const { admin, ws, bus, nats, workspace } = await setUp("remote");
+  const { admin, ws, bus, nats, workspace } = await setUp("stream");
   const stream = await streamOf(nats);
   await admin.create(anEvent("e", "c"));
   await ws.events.waitFor(() => true);
@@ -94,7 +94,7 @@ test("a subscriber whose consumer has nothing pending is not synced until it has
     callback: (_, request) => ++asked && request.respond(JSON.stringify({ synced: true, epoch }), { headers: verdict }),
   });
   await stream.connection.flush();
-  const seen = record(closedAfter(await connect({ servers: nats.url })).workspace(workspace).events);
+  const seen = record(closedAfter(await connectToStream({ servers: nats.url })).workspace(workspace).events);
   await eventually(() => asked > 3);
   expect(seen.story()).toEqual(["+e"]);
   await stream.connection.request(subject, message.data);
@@ -102,7 +102,7 @@ test("a subscriber whose consumer has nothing pending is not synced until it has
 });
 
 test("a leader says where a filter ends only within the workspace that is asked about", async () => {
-  const { nats, workspace } = await setUp("remote");
+  const { nats, workspace } = await setUp("stream");
   const { connection } = await streamOf(nats);
   const isTold = async (filter) => {
     const question = headers();
@@ -115,7 +115,7 @@ test("a leader says where a filter ends only within the workspace that is asked 
 });
 
 test("an answer from before the stream was lost does not make a source that has no lease look forgotten", async () => {
-  const { admin, bus, client, nats, options, namespace, workspace } = await setUp("remote");
+  const { admin, bus, client, nats, options, namespace, workspace } = await setUp("stream");
   const other = await startedBus({ ...options, clusterName: "other", workspaces: [`other/${namespace}`] });
   const stream = await streamOf(nats);
   await admin.create(anEvent("e"));

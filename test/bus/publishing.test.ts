@@ -4,7 +4,7 @@ import { openConnection } from "../../internal/nats/connection/open.ts";
 import { Ledger } from "../../internal/nats/integrity/ledger.ts";
 import { sweep } from "../../internal/nats/publish/sweeper.ts";
 import { Telemetry } from "../../internal/runtime/telemetry.ts";
-import { connect, createBus, UsageError } from "../../src/index.ts";
+import { createBus, UsageError } from "../../src/index.ts";
 import {
   aContract,
   anEvent,
@@ -16,13 +16,14 @@ import {
   proxiedCluster,
   proxiedNats,
 } from "../support/index.ts";
+import { connectToStream } from "../support/stream-client.ts";
 import { makeUnreadable, record, setUp, startedBus, streamOf, subjects } from "./harness.ts";
 
 const subjectOf = (workspace, category, name) => subjects.state({ workspace, topic: "events", category, name });
 
 describe("a restart", () => {
   test("publishes nothing when nothing changed, and otherwise only the difference, deletions included", async () => {
-    const { admin, ws, bus, nats, options } = await setUp("remote");
+    const { admin, ws, bus, nats, options } = await setUp("stream");
     const stream = await streamOf(nats);
     await admin.create(aContract("c"));
     const [, changed, deleted, remade] = await Promise.all(
@@ -59,7 +60,7 @@ describe("a restart", () => {
   });
 
   test("deletes nothing while the cluster is away, nor anything of a topic or workspace that it no longer serves", async () => {
-    const { admin, ws, bus, nats, options, cluster } = await setUp("remote");
+    const { admin, ws, bus, nats, options, cluster } = await setUp("stream");
     const stream = await streamOf(nats);
     await admin.create(aContract("c"));
     await admin.create(anEvent("e", "c"));
@@ -86,8 +87,8 @@ describe("a restart", () => {
     expect(await stream.lastSequence()).toBe(before);
   });
 
-  test("keeps the stored record of an object that it cannot read, until that object goes", async () => {
-    const place = await setUp("remote");
+  test.each(["remote", "stream"])("keeps an unreadable object's stored record until it goes (%s)", async (mode) => {
+    const place = await setUp(mode);
     const event = await place.admin.create(anEvent("e", "c"));
     await place.ws.events.waitFor(() => true);
     await place.bus.close();
@@ -101,10 +102,10 @@ describe("a restart", () => {
 
 describe("a subscriber that was cut off", () => {
   test("gets the deletions whose gones were swept meanwhile, and nothing that it already has", async () => {
-    const { admin, ws, nats } = await setUp("remote", { goneTtlMs: 1_000 });
+    const { admin, ws, nats } = await setUp("stream", { goneTtlMs: 1_000 });
     const stream = await streamOf(nats);
     const { proxy, url } = await proxiedNats(nats);
-    const seen = record(closedAfter(await connect({ servers: url })).workspace(ws.name).events);
+    const seen = record(closedAfter(await connectToStream({ servers: url })).workspace(ws.name).events);
     const doomed = await admin.create(anEvent("doomed", "c"));
     await admin.create(anEvent("kept", "c"));
     await eventually(() => seen.names().length === 2);
@@ -121,7 +122,7 @@ describe("a subscriber that was cut off", () => {
   });
 
   test("replays when its consumer is deleted, and leaves none behind when it closes", async () => {
-    const { admin, ws, nats } = await setUp("remote");
+    const { admin, ws, nats } = await setUp("stream");
     const stream = await streamOf(nats);
     const seen = record(ws.events);
     await seen.subscription.synced;
@@ -145,7 +146,7 @@ describe("the stream", () => {
       nats: { servers: nats.url },
       logger: logs.logger,
     });
-    const seen = record(closedAfter(await connect({ servers: nats.url })).workspace(workspace).events);
+    const seen = record(closedAfter(await connectToStream({ servers: nats.url })).workspace(workspace).events);
     await admin.create(aContract("c"));
     const big = await admin.create(anEvent("big", "c", { spec: { ciphertext: "é".repeat(5_000) } }));
     await admin.create(anEvent("huge-name", "x".repeat(9_000)));
@@ -185,7 +186,7 @@ describe("the stream", () => {
   });
 
   test("keeps an old gone until every group has acknowledged it, or its time is up", async () => {
-    const { admin, ws, nats, bus } = await setUp("remote");
+    const { admin, ws, nats, bus } = await setUp("stream");
     const stream = await streamOf(nats);
     const filter_subject = subjects.stateFilter({ workspace: ws.name, topic: "events", category: "wanted" });
     await stream.manager.consumers.add(subjects.stream, {
@@ -217,7 +218,7 @@ describe("the stream", () => {
 
 describe("a status request", () => {
   test("is answered under an inbox alone, and says nothing of other workspaces", async () => {
-    const { ws, nats } = await setUp("remote");
+    const { ws, nats } = await setUp("stream");
     const stream = await streamOf(nats);
     const epoch = (await stream.message(subjects.epoch)).string();
     const target = subjectOf(ws.name, "c", "planted");
@@ -230,7 +231,7 @@ describe("a status request", () => {
 
   test("that nobody answers makes list() fail with the reason", async () => {
     const nats = await privateNats();
-    const client = closedAfter(await connect({ servers: nats.url }));
+    const client = closedAfter(await connectToStream({ servers: nats.url }));
     const seen = record(client.workspace("eu-1").events);
     await seen.until("stale", "unanswered");
     for (const { events } of [client.workspace("eu-1"), client.workspaces("**")]) {

@@ -5,7 +5,7 @@ import { anEvent, captureLogs, eventually, tempDirectory } from "../support/inde
 import { record, setUp, startedBus, streamOf, subjects } from "./harness.ts";
 
 async function withEvents(overrides = {}) {
-  const place = await setUp("remote", overrides);
+  const place = await setUp("stream", overrides);
   const seen = record(place.ws.events);
   await seen.subscription.synced;
   const a = await place.admin.create(anEvent("a", "c"));

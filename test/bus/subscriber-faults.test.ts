@@ -1,7 +1,7 @@
 import { expect, test, vi } from "vitest";
 import { Wakeup } from "../../internal/async/wakeup.ts";
-import { connect } from "../../src/index.ts";
 import { cleanUp, closedAfter, eventually, privateNats } from "../support/index.ts";
+import { connectToStream } from "../support/stream-client.ts";
 import { record, streamOf, subjects } from "./harness.ts";
 
 const DENYING_CONSUMER_INFO = `
@@ -38,7 +38,7 @@ test("a subscriber whose every replay fails waits longer before each", async () 
   let replays = 0;
   connection.subscribe("$JS.API.CONSUMER.CREATE.>", { callback: () => void replays++ });
   await connection.flush();
-  const client = closedAfter(await connect({ servers: nats.url, user: "reader", password: "reader" }));
+  const client = closedAfter(await connectToStream({ servers: nats.url, user: "reader", password: "reader" }));
   await record(client.workspace("w").events).until("stale", "forbidden");
   await eventually(() => replays >= 7);
   const between = waits.slice(0, 6);

@@ -1,7 +1,7 @@
 import { expect, test } from "vitest";
-import { connect } from "../../src/index.ts";
 import { record, startedBus, streamOf, subjects } from "../bus/harness.ts";
 import { anEvent, closedAfter, eventually, freshWorkspace, privateNatsCluster } from "../support/index.ts";
+import { connectToStream } from "../support/stream-client.ts";
 
 /** Each lands on a node at random, so this many all but surely read every one. */
 const NEWCOMERS = 20;
@@ -20,7 +20,7 @@ test.each(["follows", "leads"])(
       streamReplicas: 3,
       goneTtlMs: 1_000,
     });
-    const { events } = closedAfter(await connect(nats)).workspace(workspace);
+    const { events } = closedAfter(await connectToStream(nats)).workspace(workspace);
     const stream = await streamOf({ url: urls });
     const seen = record(events);
     await admin.create(anEvent("kept", "c"));

@@ -1,8 +1,8 @@
 import { expect, test } from "vitest";
-import { connect } from "../../src/index.ts";
 import { record, streamOf, subjects } from "../bus/harness.ts";
 import { placeOn } from "../jetstream/harness.ts";
 import { closedAfter, eventually, privateNatsCluster, runCli } from "../support/index.ts";
+import { connectToStream } from "../support/stream-client.ts";
 
 test("no gone is swept while a group's node is away, and the group has its deletion after", async () => {
   const { nodes, urls } = await privateNatsCluster();
@@ -10,7 +10,7 @@ test("no gone is swept while a group's node is away, and the group has its delet
   const { admin, a, newBus, workspace } = await placeOn({}, { nats, streamReplicas: 3, goneTtlMs: 10_000 });
   const bus = newBus();
   await bus.start();
-  const { events } = closedAfter(await connect(nats)).workspace(workspace);
+  const { events } = closedAfter(await connectToStream(nats)).workspace(workspace);
   const founder = record(events, { group: "g" });
   await founder.subscription.synced;
   await founder.subscription.close();

@@ -4,9 +4,9 @@ import { createServer } from "node:http";
 import { setTimeout as delay } from "node:timers/promises";
 import { expect, test } from "vitest";
 import { CONTRACT_API_VERSION, CONTRACT_EVENTS } from "../../api/resources.ts";
-import { connect } from "../../src/index.ts";
 import { startedBus } from "../bus/harness.ts";
 import { cleanUp, closedAfter, eventually, privateNats, tempFile } from "../support/index.ts";
+import { connectToStream } from "../support/stream-client.ts";
 
 const RECORDS = 20_000;
 
@@ -68,7 +68,7 @@ test("the bus recovers from a crash of NATS under a thousand changes a second", 
   for (let index = 0; index < RECORDS; index++) change(index);
   await nats.process.start();
 
-  const { events } = closedAfter(await connect({ servers: nats.url })).workspace("busy/ns");
+  const { events } = closedAfter(await connectToStream({ servers: nats.url })).workspace("busy/ns");
   await eventually(async () => {
     const listed = await events.list();
     const behind = listed.filter(

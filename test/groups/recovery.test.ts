@@ -9,7 +9,7 @@ import { groupsOn } from "./harness.ts";
 
 /** A bus with two events, and a member of the group `g` that has finished with both. */
 async function settled(options = {}) {
-  const place = await setUp("remote", { leaseTtlMs: 3_000, ...options });
+  const place = await setUp("stream", { leaseTtlMs: 3_000, ...options });
   const events = await Promise.all(["a", "b"].map((name) => place.admin.create(anEvent(name, "c"))));
   const join = () => record(place.ws.events, { group: "g" });
   const member = join();

@@ -9,7 +9,7 @@ import { groupsOn } from "./harness.ts";
 
 /** A member of the group `g` on a link of its own. Its observer returns what `work` does. */
 async function withMember(work = (_change) => undefined) {
-  const place = await setUp("remote");
+  const place = await setUp("stream");
   await place.admin.create(anEvent("a", "c"));
   const [groups, { link }] = await Promise.all([groupsOn(place.nats), groupsOn(place.nats)]);
   const selector = { workspace: place.workspace, topic: "events" } as const;

@@ -3,8 +3,9 @@ import { connect as connectNats } from "@nats-io/transport-node";
 import { openConnection } from "../../internal/nats/connection/open.ts";
 import { Telemetry } from "../../internal/runtime/telemetry.ts";
 import { examine } from "../../src/doctor/examine.ts";
-import { connect, createBus } from "../../src/index.ts";
+import { createBus } from "../../src/index.ts";
 import { anEvent, captureLogs, closedAfter, freshWorkspace, privateNats, tempDirectory } from "../support/index.ts";
+import { connectToStream } from "../support/stream-client.ts";
 
 /** A server with these further lines in its `jetstream` block, and in the rest of its configuration. */
 export async function natsWith(jetstreamLines: string, config = "") {
@@ -36,7 +37,7 @@ export async function placeOn(nats, overrides = {}) {
     options,
     newBus: (more = {}) => closedAfter(createBus({ ...options, logger: logs.logger, ...more })),
     reader: async (more = {}) =>
-      closedAfter(await connect({ ...options.nats, ...more })).workspace(place.workspace).events,
+      closedAfter(await connectToStream({ ...options.nats, ...more })).workspace(place.workspace).events,
     /** What `doctor` has to say, as lines such as `failed storage: …`. */
     doctor: async (more = {}) =>
       (await examine({ ...options, ...more }))

@@ -2,17 +2,16 @@
 import { headers } from "@nats-io/transport-node";
 import { describe, expect, it } from "vitest";
 import { forget } from "../../internal/nats/admin/forget.ts";
-import { connect } from "../../src/index.ts";
-import { record, streamOf, subjects } from "../bus/harness.ts";
+import { CLIENTS, record, streamOf, subjects } from "../bus/harness.ts";
 import { anEvent, closedAfter, eventually, freshWorkspace, privateNats, runCli } from "../support/index.ts";
 import { linkTo, placeOn } from "./harness.ts";
 
-async function served(overrides = {}) {
+async function served(mode: keyof typeof CLIENTS, overrides = {}) {
   const nats = await privateNats();
   const place = await placeOn(nats, overrides);
   const bus = place.newBus();
   await bus.start();
-  const client = closedAfter(await connect({ servers: nats.url }));
+  const client = closedAfter(await CLIENTS[mode]({ servers: nats.url }));
   return { ...place, nats, bus, client, all: client.workspaces("**").events, stream: await streamOf(nats) };
 }
 
@@ -35,9 +34,10 @@ describe.concurrent("a record that another program stores", () => {
   ])(
     "in a workspace %s reaches nobody, is named by status, and can be forgotten",
     async (_, elsewhere, hasHeaders, forgetting) => {
-      const place = await served();
+      const place = await served("stream");
       const { admin, all, nats, newBus, bus } = place;
-      const early = [record(all), record(all, { group: "early" })];
+      const watched = closedAfter(await CLIENTS.remote({ servers: nats.url })).workspaces("**").events;
+      const early = [record(all), record(watched), record(all, { group: "early" })];
       await Promise.all(early.map(({ subscription }) => subscription.synced));
       await plant(place, elsewhere, hasHeaders);
       await admin.create(anEvent("marker"));
@@ -60,7 +60,7 @@ describe.concurrent("a record that another program stores", () => {
   );
 
   it("does not reach a subscriber of that very workspace, once a leader says that it is not served", async () => {
-    const place = await served();
+    const place = await served("stream");
     await plant(place, "shared/elsewhere", true);
     const { events } = place.client.workspace("shared/elsewhere");
     const watchers = [record(events), record(events, { group: "g" })];
@@ -77,10 +77,10 @@ describe.concurrent("a record that another program stores", () => {
   });
 });
 
-it("a workspace that leaves the scope is not deleted, and reaches new subscribers once it is back", async () => {
+it.each(["remote", "stream"])("a workspace out of scope is kept, and is served once it is back (%s)", async (mode) => {
   const other = await freshWorkspace();
   await other.admin.create(anEvent("theirs"));
-  const { workspace, bus, newBus, all } = await served();
+  const { workspace, bus, newBus, all } = await served(mode);
   await bus.close();
   const both = { workspaces: [workspace, other.workspace] };
   const wide = newBus(both);
@@ -109,7 +109,7 @@ it("a workspace that leaves the scope is not deleted, and reaches new subscriber
 });
 
 it("the gones of a forgotten source are swept by the leader of another", async () => {
-  const { newBus, namespace, nats, stream } = await served({ goneTtlMs: 1_000 });
+  const { newBus, namespace, nats, stream } = await served("stream", { goneTtlMs: 1_000 });
   const old = newBus({ clusterName: "old", workspaces: [`old/${namespace}`] });
   await old.start();
   await old.close();

@@ -5,6 +5,7 @@ import { type Health, type Takeover, worstHealth } from "../../runtime/source.ts
 import { FailureLog, type Metric } from "../../runtime/telemetry.ts";
 import { printable, type Unhealthy, unhealthy } from "../failures.ts";
 import type { SourceParts } from "../kube-source.ts";
+import { Departures } from "./departures.ts";
 import { EndpointSlice } from "./endpoint-slice.ts";
 import { needsPath, PathLookup } from "./path-lookup.ts";
 import { isNamedById, type Shard, type Tenant } from "./shard.ts";
@@ -55,6 +56,7 @@ export class Directory {
   readonly #tenants = new Map<string, Tenant>();
   /** The workspaces that were just removed, each with the shard that reported the removal. */
   readonly #removals = new Map<string, { readonly shard: Shard; readonly timer: NodeJS.Timeout }>();
+  readonly #departures = new Departures(() => this.#healthChanged());
   #stored: StoredWorkspaces | undefined;
   #isChanging = false;
 
@@ -104,10 +106,15 @@ export class Directory {
     return this.#removals.get(workspace)?.shard.health;
   }
 
+  /** Whether subscribers may still hold records of a workspace that no shard shows. */
+  isDeparting(workspace: string): boolean {
+    return this.#stored?.isMissing(workspace) || this.#departures.includes(workspace);
+  }
+
   /** Returns `not-served` if this unknown workspace could be on a shard that the slice's Partition leaves out. */
   outsidePartition(workspace: string): Health | undefined {
     const selector = this.#slice.shardSelector;
-    if (selector === undefined || this.#stored?.hasRecords(workspace)) return undefined;
+    if (selector === undefined || this.isDeparting(workspace)) return undefined;
     return unhealthy("not-served", printable(`the workspace is on none of the shards that match ${selector}`));
   }
 
@@ -126,7 +133,8 @@ export class Directory {
 
   /** While this process leads, a stored workspace counts as gone only once every shard that could have it has answered. */
   setTakeover(takeover: Takeover | undefined): void {
-    this.#stored = takeover && new StoredWorkspaces(takeover, this.#parts.inScope);
+    this.#stored =
+      takeover && new StoredWorkspaces(takeover, this.#parts.inScope, (name) => this.#departures.add(name));
     this.#shards.addStored(takeover?.endpoints ?? []);
     this.#update([]);
   }
@@ -147,6 +155,7 @@ export class Directory {
   stop(): void {
     this.#slice.stop();
     this.#lookup.stop();
+    this.#departures.stop();
     for (const shard of this.shards) shard.stop();
     for (const { timer } of this.#removals.values()) clearTimeout(timer);
     this.#stopping.abort();
@@ -211,6 +220,7 @@ export class Directory {
     if (to === from) return undefined;
     if (to) this.#tenants.set(workspace, to);
     else this.#tenants.delete(workspace);
+    if (!to) this.#departures.add(workspace);
     this.#setRemoval(workspace, to ? undefined : shard);
     return { workspace, from, to };
   }

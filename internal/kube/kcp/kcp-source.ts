@@ -47,9 +47,10 @@ export class KcpSource implements KubeSource {
 
   /** Without an alias, the claim does not cover a workspace named by its id. The source owns it while it is known. */
   owns(workspace: string): boolean {
-    const isKnown = (name: string): boolean =>
-      (this.#directory?.tenantOf(name) ?? this.#directory?.removalHealth(name)) !== undefined;
-    return claimCovers(this.claim, workspace) || tenantNames(workspace).some(isKnown);
+    if (claimCovers(this.claim, workspace)) return true;
+    const directory = this.#directory;
+    if (!directory) return false;
+    return tenantNames(workspace).some((name) => directory.tenantOf(name)) || directory.isDeparting(workspace);
   }
 
   serves(workspace: string): boolean {

@@ -8,17 +8,24 @@ export class StoredWorkspaces {
   readonly #takeover: Takeover;
   readonly #tenantNames: ReadonlySet<string>;
   readonly #missing: Set<string>;
+  readonly #onEnded: (workspace: string) => void;
 
-  constructor(takeover: Takeover, inScope: (workspace: string) => boolean) {
+  /** `onEnded` is told of each missing workspace whose records are found to have been deleted. */
+  constructor(takeover: Takeover, inScope: (workspace: string) => boolean, onEnded: (workspace: string) => void) {
     this.#takeover = takeover;
+    this.#onEnded = onEnded;
     this.#missing = new Set(takeover.workspaces.filter(inScope));
     this.#tenantNames = new Set([...this.#missing].flatMap(tenantNames));
   }
 
   /** The workspaces whose records are still stored, but for which no shard has shown a binding. */
   get missing(): string[] {
-    for (const workspace of this.#missing) if (!this.#takeover.hasRecords(workspace)) this.#missing.delete(workspace);
-    return [...this.#missing];
+    return [...this.#missing].filter((workspace) => this.isMissing(workspace));
+  }
+
+  isMissing(workspace: string): boolean {
+    if (!this.#takeover.hasRecords(workspace) && this.#missing.delete(workspace)) this.#onEnded(workspace);
+    return this.#missing.has(workspace);
   }
 
   /** It is false if a workspace is missing and the lease has no endpoints: release 0.1.0 led last, or the lease was lost. */
@@ -29,11 +36,6 @@ export class StoredWorkspaces {
   /** Stores the URLs for the next leader. It does not while a workspace's shard is unknown, since they would look complete. */
   storeEndpoints(urls: readonly string[]): void {
     if (this.areEndpointsKnown) this.#takeover.storeEndpoints(urls);
-  }
-
-  /** Whether the stream holds records of the workspace now. */
-  hasRecords(workspace: string): boolean {
-    return this.#takeover.hasRecords(workspace);
   }
 
   /** Whether an earlier leader stored records under this tenant's name. */

@@ -95,6 +95,20 @@ describe("a leader that takes over", () => {
     },
   );
 
+  test("ends the records of a workspace that went by its id and unbound meanwhile", async () => {
+    const kcp = await startStandIn();
+    await kcp.createWorkspace("root:a");
+    await kcp.bind("root:a", { withPath: false });
+    await kcp.create("root:a", anEvent("key"));
+    const { bus, start, client } = await publishedBusOn(kcp);
+    const seen = record(client.workspace(kcp.workspace("root:a").id).events);
+    await seen.subscription.synced;
+    await bus.close();
+    await kcp.unbind("root:a");
+    await start();
+    await expect.poll(() => seen.story().filter((told) => /^[+-]/.test(told))).toEqual(["+key", "-key"]);
+  });
+
   test("does not wait for an old address once it has found every stored workspace", async () => {
     const { endpoints, takeOver, setEndpointsOfLease, expectNothingWritten } = await storedByAnEarlierLeader();
     const stopped = await startStandIn();
