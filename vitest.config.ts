@@ -24,6 +24,8 @@ export default defineConfig({
     setupFiles: "test/support/file-setup.ts",
     // Most tests wait on servers, so even two cores have room for more than one file at a time.
     maxWorkers: 3,
+    // Loading the source anew for each file would take a fifth of the run. So a test cannot use `vi.mock`.
+    isolate: false,
     testTimeout: 120_000,
     hookTimeout: 180_000,
     expect: { poll: { timeout: 30_000, interval: 25 } },

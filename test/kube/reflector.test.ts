@@ -1,5 +1,6 @@
 import { describe, expect, test, vi } from "vitest";
 import { CONTRACT_API_VERSION, CONTRACT_EVENTS } from "../../api/resources.ts";
+import * as timers from "../../internal/async/timers.ts";
 import type { Query } from "../../internal/runtime/source.ts";
 import type { BusOptions } from "../../src/settings/options.ts";
 import { eventually } from "../support/index.ts";
@@ -7,13 +8,11 @@ import { follow, open } from "./follow.ts";
 import { answer, type Call, line, object, ScriptedServer } from "./scripted-server.ts";
 
 /** A pause of exactly one second lasts until a test ends it. Only Retry-After asks for that, since a backoff has jitter. */
-const oneSecondPauses = vi.hoisted((): (() => void)[] => []);
-vi.mock("../../internal/async/timers.ts", async (importOriginal) => {
-  const timers = await importOriginal<typeof import("../../internal/async/timers.ts")>();
-  const pause: typeof timers.pause = (ms, signal) =>
-    ms === 1000 ? new Promise((resolve) => oneSecondPauses.push(resolve)) : timers.pause(ms, signal);
-  return { ...timers, pause };
-});
+const oneSecondPauses: (() => void)[] = [];
+const { pause } = timers;
+vi.spyOn(timers, "pause").mockImplementation((ms, signal) =>
+  ms === 1000 ? new Promise((resolve) => oneSecondPauses.push(resolve)) : pause(ms, signal),
+);
 
 const EXPIRED = { kind: "Status", code: 410, reason: "Expired" };
 

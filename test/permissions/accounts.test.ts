@@ -237,8 +237,9 @@ it("tenants wait for a bus that is away, and are given only what changed meanwhi
       ).toEqual(["meanwhile", `of-${place}`]);
       expect(watcher.items.filter(({ permanent }) => permanent)).toEqual([]);
     }
-    await eventsOf(user, place).setStatus({ name: `of-${place}` }, { phase: "Received" });
   }
+  for (const [user, place] of tenants)
+    await eventsOf(user, place).setStatus({ name: `of-${place}` }, { phase: "Received" });
   expect(logs.matching(/permi/i)).toEqual([]);
 });
 

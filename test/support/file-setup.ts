@@ -1,4 +1,10 @@
-import { afterAll } from "vitest";
+import { afterAll, vi } from "vitest";
 import { cleanUpFile } from "./cleanup.ts";
 
-afterAll(cleanUpFile);
+// The next file runs in the same process, with the same modules.
+afterAll(async () => {
+  vi.useRealTimers();
+  vi.restoreAllMocks();
+  vi.unstubAllEnvs();
+  await cleanUpFile();
+});

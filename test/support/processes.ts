@@ -30,15 +30,17 @@ export async function builtPackage(): Promise<string> {
 }
 
 /** Keeps a child away from the settings and the cluster of whoever runs the tests. */
-function neutralEnvironment(): NodeJS.ProcessEnv {
+function neutralEnvironment(program: string): NodeJS.ProcessEnv {
   const personal = /^(CONTRACTBUS_|KUBERNETES_|NATS_URL$|FORCE_COLOR$|NO_COLOR$)/;
   const kept = Object.entries(process.env).filter(([name]) => !personal.test(name));
-  return { ...Object.fromEntries(kept), KUBECONFIG: join(ROOT, "no-such-kubeconfig") };
+  // Reading extra CAs can take most of Node's start-up, and only package managers need them here.
+  const trust = program === process.execPath && { NODE_EXTRA_CA_CERTS: undefined };
+  return { ...Object.fromEntries(kept), ...trust, KUBECONFIG: join(ROOT, "no-such-kubeconfig") };
 }
 
 /** Starts any program. It is killed when the test ends. */
 export function startProgram(program: string, args: readonly string[], { env, cwd, input }: RunOptions = {}) {
-  const child = spawn(program, args, { cwd, env: { ...neutralEnvironment(), ...env } });
+  const child = spawn(program, args, { cwd, env: { ...neutralEnvironment(program), ...env } });
   const callOffKill = child.pid === undefined ? undefined : killAfterThisProcess(child.pid);
   const output = { stdout: "", stderr: "" };
   let ended = false;

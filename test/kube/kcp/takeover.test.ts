@@ -2,7 +2,7 @@ import { Kvm } from "@nats-io/kv";
 import { describe, expect, test } from "vitest";
 import { createBus } from "../../../src/index.ts";
 import { record, streamOf } from "../../bus/harness.ts";
-import { closedAfter, eventually, runCli } from "../../support/index.ts";
+import { anEvent, closedAfter, eventually, runCli } from "../../support/index.ts";
 import { startStandIn } from "./stand-in.ts";
 import { EXPORT_NAME, publishedBusOn } from "./test-kcp.ts";
 import { twoShards } from "./two-shards.ts";
