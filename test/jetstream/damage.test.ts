@@ -15,6 +15,10 @@ const refuseWrites = (text) =>
 const FAULTS = {
   "cannot find a record by its subject": (text) => refuseWrites(text).replaceAll('.c.a"}', '.c.z"}'),
   "refuses the writes to a record": refuseWrites,
+  "takes each new epoch and loses it": (text) =>
+    refuseWrites(text)
+      .replaceAll('.epoch"}', '.epocx"}')
+      .replace(/(\.epoch \S+ \d+ \d+\r\nNATS\/1.0\r\n)Nats-/g, "$1Void-"),
 };
 
 /** Applies `garble` to all that the bus sends, from `begin` until the bus sends `cure`. */

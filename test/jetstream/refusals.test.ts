@@ -38,7 +38,7 @@ describe.concurrent("a subscriber", () => {
   });
 
   it("on the command line says the same", async () => {
-    const { nats } = await natsDenying("publish", "contractbus.status.>");
+    const { nats } = await natsDenying("publish", "contractbus.>");
     const login = ["--nats", nats.url, "--user", "held", "--password", "p"];
     expect(await runCli(["get", "eu-1/team-a", "--timeout", "1h", ...login])).toMatchObject({
       code: 1,

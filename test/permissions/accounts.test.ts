@@ -225,7 +225,7 @@ it("tenants wait for a bus that is away, and are given only what changed meanwhi
   for (const place of ["a", "b", "c"]) await places[place].admin.create(anEvent("meanwhile"));
   bus = await newBus();
 
-  for (const [index, [user, place]] of tenants.entries()) {
+  for (const [index, [, place]] of tenants.entries()) {
     for (const watcher of [early[index], late[index]]) {
       await watcher.until("synced");
       await watcher.subscription.close();

@@ -165,10 +165,13 @@ export class Audit {
     const info = await findStream(this.#link);
     if (!info) throw this.distrust("the stream was deleted");
     this.nodes.hear(info);
-    const { last_seq: last, messages, consumer_count: consumers } = info.state;
+    const { first_seq: first, last_seq: last, messages, consumer_count: consumers } = info.state;
     this.#consumers = consumers;
     if (last < highest) throw this.distrust("the stream was rewound");
-    if ((await readEpoch(this.#link))?.epoch !== this.stream.epoch) throw this.distrust("the stream's epoch changed");
+    const stored = await readEpoch(this.#link);
+    // A purge would have taken the older messages too.
+    if (!stored && first <= this.stream.lastSequence) throw this.damaged("the stream has lost its epoch");
+    if (stored?.epoch !== this.stream.epoch) throw this.distrust("the stream's epoch changed");
     this.sequences.highest = Math.max(this.sequences.highest, last);
 
     // The stream has one message more than the ledgers, for its epoch.
