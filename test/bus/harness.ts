@@ -59,7 +59,13 @@ export function record(reader, options = {}) {
   };
 }
 
-/** Direct access to the stream, as an administrator or a stranger has it. */
+/** Waits until the stream has every change that the bus has seen. */
+export function allStored(bus) {
+  const depths = async () => (await bus.metrics()).match(/(?<=^contractbus_queue_depth\S* ).*/gm);
+  return eventually(async () => (await depths()).every((depth) => depth === "0"));
+}
+
+/** Direct access to the stream, as an administrator or another program has it. */
 export async function streamOf(nats) {
   const connection = closedAfter(
     await connectNats({ servers: nats.url, maxReconnectAttempts: -1, reconnectTimeWait: 50 }),

@@ -10,7 +10,7 @@ import {
   proxiedNats,
   sharedCluster,
 } from "../support/index.ts";
-import { record, setUp, startedBus, streamOf } from "./harness.ts";
+import { allStored, record, setUp, startedBus, streamOf } from "./harness.ts";
 
 const led = (bus) =>
   bus
@@ -27,6 +27,7 @@ test("a standby watches nothing, and after a clean stop takes over without waiti
   expect(standby.readiness()).toMatchObject({ ready: true, sources: [{ role: "standby" }] });
   expect(await standby.metrics()).not.toMatch(/contractbus_lists_total|contractbus_records/);
 
+  await allStored(bus);
   const before = await stream.lastSequence();
   await bus.close();
   await eventually(() => led(standby).length === 1 && standby.readiness().ready);
@@ -106,6 +107,7 @@ test("processes of different clusters share a bus without touching each other's 
   );
 
   const stream = await streamOf(nats);
+  await allStored(bus);
   const before = await stream.lastSequence();
   await bus.close();
   await startedBus(options);

@@ -1,6 +1,6 @@
 import { describe, expect, test } from "vitest";
 import { cacheFormat } from "../../api/cache.ts";
-import { record, setUp, startedBus, streamOf } from "../bus/harness.ts";
+import { allStored, record, setUp, startedBus, streamOf } from "../bus/harness.ts";
 import { captureLogs, eventually, freshWorkspace } from "../support/index.ts";
 import { backend, pod, replica, tenant } from "./builders.ts";
 import { cacheCluster, INDEX, snapshotServer } from "./setup.ts";
@@ -104,6 +104,7 @@ test("ten ticks on an unchanged snapshot send no write to the API server and no 
   await ticks(1);
 
   const stream = await streamOf(nats);
+  await allStored(bus);
   const before = [await writesSoFar(), await stream.lastSequence()];
   expect(Math.min(...before)).toBeGreaterThan(2);
   await ticks(10);

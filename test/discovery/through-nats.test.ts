@@ -29,7 +29,7 @@ async function placeForPods() {
 
 describe("workers, from a real API server through NATS", () => {
   it("come and go with readiness and ownership, and a rewrite publishes nothing", async () => {
-    const { admin, ws, bus, nats } = await setUp("remote", { topics: ["workers"] });
+    const { admin, ws, bus, nats } = await setUp("stream", { topics: ["workers"] });
     const stream = await streamOf(nats);
     const seen = record(ws.workers);
     const excluded = (reason: string) =>

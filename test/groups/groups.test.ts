@@ -14,7 +14,7 @@ let other;
 beforeAll(async () => {
   const given = await freshWorkspace();
   other = await freshWorkspace();
-  place = await setUp("remote", { leaseTtlMs: 120_000, workspaces: [given.workspace, other.workspace] }, given);
+  place = await setUp("stream", { leaseTtlMs: 120_000, workspaces: [given.workspace, other.workspace] }, given);
   stream = await streamOf(place.nats);
   groups = await groupsOn(place.nats);
 });

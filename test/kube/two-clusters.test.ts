@@ -1,6 +1,6 @@
 import { expect, test } from "vitest";
 import { connect } from "../../src/index.ts";
-import { record, startedBus, streamOf } from "../bus/harness.ts";
+import { allStored, record, startedBus, streamOf } from "../bus/harness.ts";
 import {
   anEvent,
   closedAfter,
@@ -38,6 +38,7 @@ test("killing one of two API servers leaves the other's subscribers live, and it
   await late.until("stale", "source-down");
   await eventually(() => expect([...dead, late].map(({ names }) => names())).toEqual([["kept"], ["kept"], ["kept"]]));
   const stream = await streamOf(nats);
+  await allStored(bus);
   const sequence = await stream.lastSequence();
 
   await doomed.process.start();

@@ -25,12 +25,10 @@ async function withAsker(set) {
 
 describe("on one bus", () => {
   let set;
-  let other;
   beforeAll(async () => {
     const place = await freshWorkspace();
-    other = await freshWorkspace();
     await place.admin.create(anEvent("first", "c"));
-    set = await withAsker(await setUp("remote", { workspaces: [place.workspace, other.workspace] }, place));
+    set = await withAsker(await setUp("remote", {}, place));
   });
 
   it("answers an empty request with a replay, holds the next until a change, and ends a wait with an empty page", async () => {
@@ -90,18 +88,22 @@ describe("on one bus", () => {
     await eventually(() => askBoth().then(() => pages.length > 0));
     expect(pages[0]).toMatchObject({ reset: true, state: "synced" });
   });
+});
 
-  it("refuses a workspace more waiting requests than its limit, and goes on answering another", async () => {
-    const subject = subjects.watch(other.workspace, "events");
-    const { cursor } = await set.ask("", subject);
-    const errors = [];
-    const reply = createInbox();
-    set.connection.subscribe(reply, { callback: (_, message) => errors.push(message.json().error) });
-    const body = JSON.stringify({ cursor, waitMs: 30_000 });
-    for (let count = 0; count < WATCH_LIMITS.waiting + 10; count++) set.connection.publish(subject, body, { reply });
-    expect(await set.ask()).toMatchObject({ state: "synced" });
-    expect(errors).toEqual(Array(10).fill(expect.objectContaining({ code: "rate-limited" })));
-  });
+it("refuses a workspace more waiting requests than its limit, and goes on answering another", async () => {
+  const [place, other] = await Promise.all([freshWorkspace(), freshWorkspace()]);
+  // On a busy machine, so many requests at once could hold up the renewal of a short lease.
+  const options = { workspaces: [place.workspace, other.workspace], leaseTtlMs: 600_000 };
+  const { ask, connection } = await withAsker(await setUp("remote", options, place));
+  const subject = subjects.watch(other.workspace, "events");
+  const { cursor } = await ask("", subject);
+  const errors = [];
+  const reply = createInbox();
+  connection.subscribe(reply, { callback: (_, message) => errors.push(message.json().error) });
+  const body = JSON.stringify({ cursor, waitMs: 30_000 });
+  for (let count = 0; count < WATCH_LIMITS.waiting + 10; count++) connection.publish(subject, body, { reply });
+  expect(await ask()).toMatchObject({ state: "synced" });
+  expect(errors).toEqual(Array(10).fill(expect.objectContaining({ code: "rate-limited" })));
 });
 
 it("answers all that wait when it stops", async () => {
