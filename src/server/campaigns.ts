@@ -8,6 +8,7 @@ import type { Audit } from "../../internal/nats/integrity/audit.ts";
 import { superviseAudits } from "../../internal/nats/integrity/supervisor.ts";
 import { Term } from "../../internal/nats/publish/term.ts";
 import { Writer } from "../../internal/nats/publish/writer.ts";
+import { answerScope } from "../../internal/nats/services/scope.ts";
 import { answerStatus, answerWhileBlocked } from "../../internal/nats/services/status.ts";
 import { WatchService } from "../../internal/nats/services/watch.ts";
 import type { StorageSettings } from "../../internal/nats/stream/stream.ts";
@@ -47,16 +48,25 @@ export function startCampaigns<Served extends ServedSource>(
 
   function campaignFor(served: Served): Campaign<Term> {
     const watches = new WeakMap<Lease, WatchService>();
-    const newTerm = (lease: Lease, isRepair: boolean): Term => {
-      const watch = watches.get(lease) ?? new WatchService(link, served, lease);
+    const startWatch = (lease: Lease): WatchService => {
+      const watch = new WatchService(link, served, lease);
       watches.set(lease, watch);
+      answerScope(link, lease, () => latest);
+      return watch;
+    };
+    let latest: Term | undefined;
+    const newTerm = (lease: Lease, isRepair: boolean): Term => {
+      const watch = watches.get(lease) ?? startWatch(lease);
       const term = new Term(served, lease, { ...shared, onListing: (listing) => watch.serve(listing) }, isRepair);
       watch.leader = term;
+      latest = term;
       answerStatus(link, served.source, term);
       return term;
     };
     const onBlocked = answerWhileBlocked(link, served.source, stopping);
-    return new Campaign(served, { ...shared, newTerm, onBlocked, onBegin: (term) => onTerm(served, term) }, stopping);
+    const serveWithoutStream = (lease: Lease): boolean => watches.get(lease)?.serveWithoutStream() ?? false;
+    const onBegin = (term: Term): void => onTerm(served, term);
+    return new Campaign(served, { ...shared, newTerm, serveWithoutStream, onBlocked, onBegin }, stopping);
   }
   const campaigns = new Map(sources.map((served) => [served, campaignFor(served)]));
   void Promise.all(Array.from(campaigns.values(), ({ ended }) => ended)).then(() => drained.abort());

@@ -3,7 +3,15 @@ import { describe, expect, it } from "vitest";
 import { WATCH_LIMITS } from "../../api/watch.ts";
 import { connect } from "../../src/index.ts";
 import { record, setUp, startedBus, streamOf, subjects } from "../bus/harness.ts";
-import { anEvent, closedAfter, eventually, privateNats, proxiedNats } from "../support/index.ts";
+import {
+  anEvent,
+  closedAfter,
+  eventually,
+  freshWorkspace,
+  privateNats,
+  proxiedNats,
+  runCli,
+} from "../support/index.ts";
 
 const gold = { metadata: { labels: { tier: "gold" } } };
 
@@ -100,6 +108,43 @@ describe("with a real bus", () => {
   });
 });
 
+describe("a glob keeps the records of a workspace that is no longer served", () => {
+  async function narrowed() {
+    const [place, other] = await Promise.all([freshWorkspace(), freshWorkspace()]);
+    await place.admin.create(anEvent("served"));
+    const unserved = await other.admin.create(anEvent("unserved"));
+    const set = await setUp("remote", { workspaces: [place.workspace, other.workspace] }, place);
+    const { proxy, url } = await proxiedNats(set.nats);
+    const seen = record(closedAfter(await connect({ servers: url })).workspaces("**").events);
+    await seen.until("synced");
+    await set.bus.close();
+    await seen.until("stale");
+    const bus = await startedBus({ ...set.options, workspaces: [place.workspace] });
+    await seen.until("synced");
+    expect(seen.names()).toEqual(["served", "unserved"]);
+    return { ...set, bus, other, unserved, seen, proxy };
+  }
+
+  it("until it is served again, and has none", async () => {
+    const { bus, options, other, unserved, seen } = await narrowed();
+    await other.admin.delete(unserved);
+    await bus.close();
+    await startedBus(options);
+    await expect.poll(seen.names).toEqual(["served"]);
+  });
+
+  it("until it is forgotten, even while the subscriber is away", async () => {
+    const { nats, cluster, other, seen, proxy } = await narrowed();
+    proxy.refuse();
+    await seen.until("stale");
+    const forgotten = await runCli(["forget", cluster.name, "--workspace", other.workspace, "--nats", nats.url]);
+    expect(forgotten).toMatchObject({ code: 0 });
+    proxy.restore();
+    await seen.until("synced");
+    expect(seen.names()).toEqual(["served"]);
+  });
+});
+
 describe("with a scripted leader", () => {
   const pageOf = (head: object, lines: string[] = []) =>
     `${JSON.stringify({ cursor: "c", reset: false, state: "synced", ...head }).slice(0, -1)},"changes":[\n${lines.map((line) => `${line}\n`).join("")}]}`;
@@ -124,6 +169,7 @@ describe("with a scripted leader", () => {
     const again = await next();
     expect(again.json().cursor).toBe("one");
     again.respond(pageOf({}));
+    (await next()).respond(pageOf({}));
     await seen.until("synced");
   });
 
@@ -136,6 +182,21 @@ describe("with a scripted leader", () => {
     (await next()).respond(reply);
     await eventually(() => expect(seen.items).toContainEqual({ type: "stale", reason: "unanswered", ...status }));
     expect(seen.story()).not.toContain("synced");
+  });
+
+  it("does not take the end of pages that an outage interrupted for synced", async () => {
+    const { next, events } = await scripted();
+    const seen = record(events);
+    (await next()).respond(pageOf({ reset: true }));
+    await seen.until("synced");
+    (await next()).respond(pageOf({ state: "replaying" }));
+    (await next()).respond(refusal("unavailable"));
+    await seen.until("stale");
+    (await next()).respond(pageOf({}));
+    const further = await next();
+    expect([further.json().waitMs, seen.subscription.status.type]).toEqual([0, "stale"]);
+    further.respond(pageOf({}));
+    await seen.until("synced");
   });
 
   it("notices a leader that has died with its request", async () => {

@@ -69,8 +69,9 @@ export class ModelLeader {
   /** A request with `workspaces` goes to the source, and any other to the workspace `a`. */
   answer(request, { payloadBytes = 2 ** 20, origin = "bus s" } = {}) {
     const addressee = { origin, workspace: request.workspaces ? undefined : "a", topic: "events" };
-    const { selector, scope, cursor, maxBytes } = readQuestion(addressee, Buffer.from(JSON.stringify(request)));
-    const offer = this.views.offer(selector, scope, this.now);
+    const question = readQuestion(addressee, Buffer.from(JSON.stringify(request)));
+    const { scope, cursor, maxBytes } = question;
+    const offer = this.views.offer(question, this.now);
     offer.view?.load(Number.POSITIVE_INFINITY);
     const text = pageJson(nextPage(cursor, offer, { payloadBytes, maxBytes }), scope);
     return { ...JSON.parse(text), bytes: Buffer.byteLength(text), hadNews: hasNews(cursor, offer) };

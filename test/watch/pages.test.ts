@@ -45,6 +45,18 @@ describe("a replay", () => {
     expect(subscriber.held.size).toBe(20);
   });
 
+  it("ends although it takes longer than deletions are remembered", () => {
+    const leader = new ModelLeader(1, events(10));
+    const [passing] = events(1, { name: "passing" });
+    const pages = new ModelSubscriber().sync(leader, ONE_AT_A_TIME, () => {
+      leader.put(passing);
+      leader.remove(passing);
+      leader.now += WATCH_LIMITS.historyMs / 2;
+      leader.views.sweep(leader.now);
+    });
+    expect(pages.filter(({ reset }) => reset)).toHaveLength(1);
+  });
+
   it("truncates a record that no page could hold, and says how large one is that only maxBytes keeps out", () => {
     const leader = new ModelLeader(1, events(1, { padding: 3_000 }));
     expect(leader.answer({}, { payloadBytes: 4_000 }).changes).toMatchObject([{ name: "e0", truncated: true }]);

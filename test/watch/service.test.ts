@@ -4,8 +4,9 @@ import { beforeAll, describe, expect, it } from "vitest";
 import { WATCH_LIMITS } from "../../api/watch.ts";
 import { encodeCursor } from "../../internal/runtime/watch/cursor.ts";
 import { readQuestion } from "../../internal/runtime/watch/question.ts";
-import { record, setUp, startedBus, streamOf, subjects } from "../bus/harness.ts";
-import { anEvent, eventually, freshWorkspace, privateNats } from "../support/index.ts";
+import { connect, createBus } from "../../src/index.ts";
+import { makeUnreadable, record, setUp, startedBus, streamOf, subjects } from "../bus/harness.ts";
+import { anEvent, closedAfter, eventually, freshWorkspace, privateNats } from "../support/index.ts";
 
 async function withAsker(set) {
   const stream = await streamOf(set.nats);
@@ -134,6 +135,38 @@ it("makes no page larger than the server's max_payload", async () => {
     return page.state === "synced";
   });
   expect(changes.map(({ truncated = false }) => truncated)).toEqual([false, false, false, true]);
+});
+
+it("serves under a new leader that cannot read the stream, except where it needs a stored record", async () => {
+  const [place, other] = await Promise.all([freshWorkspace(), freshWorkspace()]);
+  await place.admin.create(anEvent("kept"));
+  const deleted = await place.admin.create(anEvent("deleted"));
+  const unreadable = await other.admin.create(anEvent("unreadable"));
+  const limited = "accounts { A: { jetstream: { max_consumers: 4 }, users: [{ user: a }] } }\nno_auth_user: a";
+  const nats = await privateNats({ config: limited });
+  const workspaces = [place.workspace, other.workspace];
+  const options = { kubeconfig: place.kubeconfig, workspaces, nats: { servers: nats.url } };
+  const first = await startedBus(options);
+  const client = closedAfter(await connect({ servers: nats.url }));
+  const [seen, held] = workspaces.map((name) => record(client.workspace(name).events));
+  await Promise.all([seen.until("synced"), held.until("synced")]);
+  await first.close();
+
+  const { manager, info } = await streamOf(nats);
+  await eventually(async () => (await info()).state.consumer_count === 0);
+  const groups = ["a", "b", "c", "d"];
+  for (const name of groups) await manager.consumers.add(subjects.stream, { durable_name: name, ack_policy: "all" });
+  await place.admin.delete(deleted);
+  await makeUnreadable(other, unreadable);
+  const second = closedAfter(createBus(options));
+  const started = second.start();
+  await Promise.all([expect.poll(seen.names).toEqual(["kept"]), held.until("stale", "starting")]);
+  await seen.until("synced");
+  expect(second.readiness().ready).toBe(false);
+
+  for (const name of groups) await manager.consumers.delete(subjects.stream, name);
+  await Promise.all([started, held.until("synced")]);
+  expect(held.changes()).toMatchObject([{ name: "unreadable", gone: false }]);
 });
 
 it("keeps its subscribers synced, and passes changes on, while the stream takes no write and after it is deleted", async () => {

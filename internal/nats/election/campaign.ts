@@ -1,5 +1,5 @@
 import { messageOf, UsageError } from "../../../api/errors.ts";
-import { claimsOverlap } from "../../../api/workspaces.ts";
+import { claimsOverlap, isSameCluster } from "../../../api/workspaces.ts";
 import { type BackoffPolicy, backoffMs, pause, SERVER_BACKOFF, Wakeup } from "../../async/index.ts";
 import type { ServedSource } from "../../runtime/served-source.ts";
 import { FailureLog, type Metric } from "../../runtime/telemetry.ts";
@@ -47,6 +47,8 @@ export interface CampaignSettings<Term> {
   readonly progress: Wakeup;
   newTerm(lease: Lease, isRepair: boolean): Term;
   onBegin(term: Term): void;
+  /** Asks for whatever can be served under the lease although no term can begin. Returns whether there is anything. */
+  serveWithoutStream(lease: Lease): boolean;
   /** Told why JetStream lets nobody lead, and told undefined once that is over. */
   onBlocked(cause: string | undefined, lastTerm: number): void;
   /** While this is false, the caller reports a refusal itself, so the campaign does not log it. */
@@ -71,7 +73,7 @@ interface Candidacy {
 
 interface Holding {
   readonly lease: Lease;
-  /** Some term under this lease has begun, so subscribers of the watch may depend on the lease. */
+  /** The watch has begun under this lease, so subscribers may depend on the lease. */
   readonly hasServed: boolean;
 }
 
@@ -223,8 +225,15 @@ export class Campaign<Term extends LeaderWork> implements Contender {
       this.#served.telemetry.log.info({ term: lease.record.term }, "leading");
       this.#settings.onBegin(term);
     });
-    const holding = { lease, hasServed: hasServed || hasBegun };
+    const holding = { lease, hasServed: hasServed || hasBegun || this.#servesWithoutStream(lease, end) };
     return { type: "ended", ...holding, end, hasBegun, role: CANDIDATE, isRepair: end.needsRepair, failures };
+  }
+
+  /** With the stream unread, only the lease can show that this is the cluster whose records subscribers hold. */
+  #servesWithoutStream(lease: Lease, { reason, wasFinished }: TermEnd): boolean {
+    const [own, stored] = [this.#cluster?.identity, lease.record.cluster];
+    if (wasFinished || !isBlock(reason) || !lease.isHeld() || own === undefined || stored === undefined) return false;
+    return isSameCluster(own, stored) && this.#settings.serveWithoutStream(lease);
   }
 
   /**
@@ -274,7 +283,7 @@ export class Campaign<Term extends LeaderWork> implements Contender {
   #failed({ role, isRepair, failures }: Candidacy, error: unknown): Extract<State<Term>, { type: "backing off" }> {
     if (this.#signal.aborted) return { type: "backing off", ms: 0, role, isRepair, failures };
     const { link, logsRefusals, onBlocked } = this.#settings;
-    const isBlocked = isJetStreamLimit(error) || error instanceof DamageError;
+    const isBlocked = isBlock(error);
     const cause = error instanceof UsageError ? error.message : natsProblem(error);
     onBlocked(isBlocked ? cause : undefined, this.#observer.latest?.term ?? 0);
     if (isRefusal(error) ? logsRefusals() : link.connected) this.#failureLog.report(cause);
@@ -300,6 +309,11 @@ export class Campaign<Term extends LeaderWork> implements Contender {
     await identify(this.#served.source, this.#signal, () => learn()).then(learn, () => {});
     this.#settings.replicas.announce();
   }
+}
+
+/** Whether JetStream would let no other replica lead either. */
+function isBlock(error: unknown): boolean {
+  return isJetStreamLimit(error) || error instanceof DamageError;
 }
 
 function isRefusal(error: unknown): boolean {

@@ -1,7 +1,6 @@
 import { headers, type Msg } from "@nats-io/transport-node";
-import { readJson } from "../../../api/check.ts";
 import type { Refusal } from "../../../api/operations.ts";
-import { STATUS_HEADERS, type StatusReply, scopeRequestSchema } from "../../../api/status.ts";
+import { STATUS_HEADERS, type StatusReply } from "../../../api/status.ts";
 import { encodeToken, lastToken } from "../../../api/subjects.ts";
 import { isTopicName } from "../../../api/topics.ts";
 import { childController, pause } from "../../async/index.ts";
@@ -11,6 +10,7 @@ import { type Answer, answerRequests, headersOf } from "../connection/requests.t
 import type { Audit } from "../integrity/audit.ts";
 import type { Term } from "../publish/term.ts";
 import { findStream, lastSequence } from "../stream/stream.ts";
+import { workspacesAskedAbout } from "./scope.ts";
 import { Turns } from "./turns.ts";
 
 /** A request waits this long for a turn, and for writes under way, so that a brief repair shows no subscriber as stale. */
@@ -19,8 +19,7 @@ const SHORTEST_BATCH_MS = 20;
 const MAX_FILTER_LENGTH = 2_048;
 
 /** What the status service needs of a term. */
-interface Leader
-  extends Pick<Term, "number" | "signal" | "holdsLease" | "serves" | "checkedStatus" | "fail" | "ledger"> {
+interface Leader extends Pick<Term, "number" | "signal" | "holdsLease" | "checkedStatus" | "fail"> {
   readonly audit: Pick<Audit, "stream" | "sequences" | "nodes"> | undefined;
 }
 
@@ -41,16 +40,7 @@ export function answerStatus(link: Link, source: Source, term: Leader): void {
   };
   // A leader that cannot be asked is of no use to any subscriber.
   answerWorkspaces(link, source, term.signal, respond, (refusal) => term.fail(refusal));
-  answerRequests(link, link.subjects.sourceStatus(source.name), term.signal, (request) => {
-    const { workspaces } = readJson(scopeRequestSchema, request.string() || undefined) ?? {};
-    if (!workspaces) return respond(request);
-    const topic = lastToken(request.subject);
-    const unserved = workspaces.filter((workspace) => !isTopicName(topic) || !term.serves(topic, workspace));
-    const stored = unserved.filter(
-      (name) => isTopicName(topic) && (!term.audit || term.ledger.hasRecords(topic, name)),
-    );
-    return term.holdsLease() ? { body: { unserved, stored } } : undefined;
-  });
+  answerSource(link, source, term.signal, respond);
 }
 
 /**
@@ -72,9 +62,20 @@ export function answerWhileBlocked(
     const status = (): Answer => reply(lastTerm, { synced: false, reason: "repairing", detail });
     const refusal: Refusal = { error: `no replica can lead: ${detail}` };
     answerWorkspaces(link, source, signal, status);
-    answerRequests(link, link.subjects.sourceStatus(source.name), signal, status);
+    answerSource(link, source, signal, status);
     answerRequests(link, link.subjects.sourceReport(source.name), signal, () => ({ body: refusal }));
   };
+}
+
+function answerSource(
+  link: Link,
+  source: Source,
+  signal: AbortSignal,
+  respond: (request: Msg) => Answer | Promise<Answer | undefined>,
+): void {
+  answerRequests(link, link.subjects.sourceStatus(source.name), signal, (request) =>
+    workspacesAskedAbout(request) ? undefined : respond(request),
+  );
 }
 
 function answerWorkspaces(

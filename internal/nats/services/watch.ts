@@ -48,7 +48,9 @@ export class WatchService {
   readonly #laterTerms = new Map<number, number>();
   readonly #counters = new Map<Result, () => void>();
   readonly #countBytes: (bytes: number) => void;
-  #topics: ReadonlyMap<TopicName, TopicViews> | undefined;
+  readonly #versions: Versions;
+  readonly #topics = new Map<TopicName, TopicViews>();
+  #isStreamRead = false;
 
   constructor(link: Link, served: ServedSource, lease: Lease) {
     const { source, telemetry } = served;
@@ -57,6 +59,7 @@ export class WatchService {
     this.#served = served;
     this.#lease = lease;
     this.#term = lease.record.term;
+    this.#versions = new Versions(this.#term, (term) => lease.reach(term));
     this.#origin = `${link.subjects.bus} ${source.name}`;
     this.#held = new HeldRequests(
       (request) => this.#takeTurn(request),
@@ -88,25 +91,43 @@ export class WatchService {
     });
   }
 
-  /** Begins to give records. Only the first call counts. */
-  serve({ states, since }: Listing): void {
-    if (this.#topics) return;
+  /** Begins to give the records of each topic that it does not give yet. The stream has been read. */
+  serve(listing: Listing): void {
+    this.#isStreamRead = true;
+    this.#serve(listing);
+  }
+
+  /**
+   * Begins to give what is known without the stream, and returns whether there is any such topic. That leaves out a
+   * source that has to know its stored workspaces, and a topic that takes its stored records back.
+   */
+  serveWithoutStream(): boolean {
+    const { source, projections } = this.#served;
+    const topics = source.takeOver ? [] : projections.filter(({ restores }) => !restores).map(({ topic }) => topic);
+    if (topics.length === 0) return false;
+    const since = performance.now();
+    const states = [...this.#served.hold(this.#lease.signal)].filter(([topic]) => topics.includes(topic));
+    this.#serve({ states: new Map(states), since });
+    return true;
+  }
+
+  #serve({ states, since }: Listing): void {
     const { signal } = this.#lease;
-    const versions = new Versions(this.#term, (term) => this.#lease.reach(term));
     const shared = {
       term: this.#term,
-      versions,
+      versions: this.#versions,
       since,
       isWaitedOn: (view: SelectedView) => this.#held.isWaitingOn(view),
       changed: (view?: SelectedView) => (view ? this.#held.wake(view) : this.#review()),
     };
-    this.#served.keep(signal);
-    this.#topics = new Map(
-      Array.from(states, ([topic, state]) => {
-        const isRestoring = (workspace: string): boolean => this.leader?.isRestoring(topic, workspace) ?? false;
-        return [topic, new TopicViews(state, { ...shared, isRestoring }, signal)];
-      }),
-    );
+    if (this.#topics.size === 0) this.#served.keep(signal);
+    for (const [topic, state] of states) {
+      const isRestoring = (workspace: string): boolean =>
+        this.#isStreamRead
+          ? (this.leader?.isRestoring(topic, workspace) ?? false)
+          : (state.workspace(workspace)?.rejections.length ?? 0) > 0;
+      if (!this.#topics.has(topic)) this.#topics.set(topic, new TopicViews(state, { ...shared, isRestoring }, signal));
+    }
   }
 
   #receive(message: Msg, workspace: string | undefined): void {
@@ -149,10 +170,10 @@ export class WatchService {
     return this.#lease.renewedAt <= seenAt;
   }
 
-  #offer({ selector, scope }: Question): Offer & { readonly view: SelectedView | undefined } {
-    const { topic, workspace } = selector;
-    const views = this.#topics?.get(topic);
-    if (views) return views.offer(selector, scope, performance.now());
+  #offer(question: Question): Offer & { readonly view: SelectedView | undefined } {
+    const { topic, workspace } = question.selector;
+    const views = this.#topics.get(topic);
+    if (views) return views.offer(question, performance.now());
     const state = this.leader?.status(topic, workspace instanceof Glob ? undefined : workspace).state ?? "starting";
     return { term: this.#term, state: state === "synced" ? "starting" : state, view: undefined };
   }
@@ -205,7 +226,7 @@ export class WatchService {
   }
 
   #sweep(): void {
-    if (!this.#topics) this.#review();
-    for (const views of this.#topics?.values() ?? []) views.sweep(performance.now());
+    if (this.#topics.size < this.#served.topics.length) this.#review();
+    for (const views of this.#topics.values()) views.sweep(performance.now());
   }
 }

@@ -22,6 +22,8 @@ export class SelectedView extends View {
   readonly selector: Selector;
   /** When a request last asked for it. */
   usedAt = 0;
+  /** When a request last asked for a further page of a pass. */
+  pagedAt = Number.NEGATIVE_INFINITY;
   readonly #firstVersion: bigint;
   readonly #unloaded: Iterator<StateRecord>[] = [];
 
@@ -63,8 +65,10 @@ export class SelectedView extends View {
     return this.clock !== clock;
   }
 
+  /** No deletion expires by age while someone pages, or a slow subscriber would have to begin again and again. */
   sweep(now: number): void {
-    this.forget(now - WATCH_LIMITS.historyMs, WATCH_LIMITS.deletions);
+    const expiry = now - WATCH_LIMITS.historyMs;
+    this.forget(this.pagedAt < expiry ? expiry : Number.NEGATIVE_INFINITY, WATCH_LIMITS.deletions);
   }
 
   #add(record: StateRecord): void {

@@ -1,9 +1,9 @@
 import { Glob } from "../../../api/workspaces.ts";
-import type { Selector } from "../feed.ts";
 import type { StateRecord } from "../records.ts";
 import { fieldReader, workspacesOf } from "../selection.ts";
 import type { TopicState } from "../topic-state.ts";
 import type { Offer } from "./pages.ts";
+import type { Question } from "./question.ts";
 import { SelectedView } from "./selected-view.ts";
 import type { Versions } from "./versions.ts";
 import { ViewSet } from "./view-set.ts";
@@ -43,8 +43,9 @@ export class TopicViews {
   }
 
   /** Requests with the same `scope` share a view. Throws a CommandError if there is no room for a new one. */
-  offer(selector: Selector, scope: string, now: number): Offer & { readonly view: SelectedView | undefined } {
+  offer(question: Question, now: number): Offer & { readonly view: SelectedView | undefined } {
     const { term } = this.#settings;
+    const { selector } = question;
     const workspace = selector.workspace instanceof Glob ? undefined : selector.workspace;
     const health = this.#state.health(workspace);
     const isListed = workspace === undefined ? this.#listed === "all" : this.#isListed(workspace);
@@ -52,7 +53,7 @@ export class TopicViews {
     // A source that is partly down still has changes to give. One that is starting soon has all, which a cursor may match.
     const isPartlyListed = workspace === undefined && this.#listed !== "all" && this.#listed.size > 0;
     const hasRecords = (isListed || isPartlyListed) && state !== "starting" && state !== "not-served";
-    return { term, state, view: hasRecords ? this.#viewOf(selector, workspace ?? GLOBS, scope, now) : undefined };
+    return { term, state, view: hasRecords ? this.#viewOf(question, workspace ?? GLOBS, now) : undefined };
   }
 
   sweep(now: number): void {
@@ -63,7 +64,7 @@ export class TopicViews {
     }
   }
 
-  #viewOf(selector: Selector, workspace: string, scope: string, now: number): SelectedView {
+  #viewOf({ selector, scope, cursor }: Question, workspace: string, now: number): SelectedView {
     const set = this.#sets.get(workspace) ?? new ViewSet(this.#settings.isWaitedOn);
     let view = set.get(scope);
     if (!view) {
@@ -73,6 +74,7 @@ export class TopicViews {
       this.#sets.set(workspace, set);
     }
     view.usedAt = now;
+    if (cursor.until !== cursor.since) view.pagedAt = now;
     return view;
   }
 

@@ -29,6 +29,10 @@ export class HeldRecords {
     return [...this.#unconfirmed.values()];
   }
 
+  get hasMissing(): boolean {
+    return this.#unconfirmed.size > 0;
+  }
+
   /** A whole replay begins. */
   reset(): void {
     for (const [key, record] of this.#unconfirmed) this.#confirmed.set(key, record);

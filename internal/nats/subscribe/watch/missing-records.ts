@@ -24,8 +24,7 @@ export interface Lookup extends Omit<RemoteSubscription, "sink"> {
 export async function dropMissing(held: HeldRecords, lookup: Lookup): Promise<void> {
   const { link, selector, source, signal } = lookup;
   const { missing } = held;
-  const workspaces = new Set(missing.map(({ address }) => address.workspace));
-  const scope = source === undefined ? undefined : await askScope(link, source, selector.topic, [...workspaces]);
+  const scope = source === undefined ? undefined : await askScope(link, source, selector.topic, workspacesOf(missing));
   const drop = async (record: HeldRecord): Promise<void> => {
     const { workspace } = record.address;
     if (scope?.stored.has(workspace)) return;
@@ -35,6 +34,18 @@ export async function dropMissing(held: HeldRecords, lookup: Lookup): Promise<vo
     held.drop(record, departure);
   };
   await pMap(missing, drop, { concurrency: LOOKUPS_AT_ONCE });
+}
+
+/** Whether the workspaces of the missing records are all still unserved, and not forgotten. */
+export async function areStillStored(held: HeldRecords, { link, selector, source }: Lookup): Promise<boolean> {
+  if (source === undefined) return false;
+  const workspaces = workspacesOf(held.missing);
+  const { stored } = await askScope(link, source, selector.topic, workspaces);
+  return workspaces.every((workspace) => stored.has(workspace));
+}
+
+function workspacesOf(records: readonly HeldRecord[]): string[] {
+  return [...new Set(records.map(({ address }) => address.workspace))];
 }
 
 function isNarrowed({ category, filter }: Selector): boolean {

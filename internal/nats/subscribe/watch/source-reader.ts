@@ -10,7 +10,7 @@ import { DecodedMessage } from "../../stream/decoder.ts";
 import { STATUS_TIMEOUT_MS, type Staleness } from "../status-feed.ts";
 import { disconnection, feedStatus, POLLING, type RemoteSubscription } from "../status-poller.ts";
 import { HeldRecords } from "./held-records.ts";
-import { dropMissing } from "./missing-records.ts";
+import { areStillStored, dropMissing } from "./missing-records.ts";
 import { DecodedChange, type Page, PageError } from "./page.ts";
 import { hasMore, type PageRequests } from "./page-requests.ts";
 
@@ -46,6 +46,10 @@ export class SourceReader {
   #cursor: string | undefined;
   /** A replay has begun, and the records that it did not give have yet to be dropped. */
   #isResetting = false;
+  /** The last page said that more would follow at once. */
+  #isPaging = false;
+  /** When the leader was last asked about the missing records. */
+  #reviewedAt = 0;
   #failures = 0;
   #answeredAt = performance.now();
 
@@ -97,7 +101,7 @@ export class SourceReader {
   /** Whether it holds records from the watch that no leader vouches for. Only those can be forgotten. */
   get hasUnvouchedRecords(): boolean {
     if (this.#origin !== "watch" || this.#state === "replaying") return false;
-    return this.#state === "synced" ? this.#held.missing.length > 0 : this.hasRecords;
+    return this.#state === "synced" ? this.#held.hasMissing : this.hasRecords;
   }
 
   /** Does nothing once the watch has given state. The stream cannot filter, so the filter is applied here. */
@@ -146,9 +150,15 @@ export class SourceReader {
   async #read(signal: AbortSignal): Promise<void> {
     // The cursor may say that the subscriber has been told the state, although it has since counted itself stale.
     let next = this.#ask(this.#cursor, 0, undefined, signal);
+    // The pages that were under way before an outage lack what has changed during it, so their `synced` does not count.
+    let isOutdated = this.#isPaging;
     for (;;) {
-      const page = await next;
+      let page = await next;
       signal.throwIfAborted();
+      if (isOutdated && !hasMore(page)) {
+        isOutdated = false;
+        if (page.state === "synced") page = { ...page, state: "replaying" };
+      }
       const wasSynced = this.#state === "synced";
       if (page.reset && this.#origin !== "watch") {
         const wasOnStream = this.#origin === "stream";
@@ -163,7 +173,10 @@ export class SourceReader {
         signal.throwIfAborted();
       }
       this.#apply(page);
-      if (page.state === "synced" && this.#isResetting) await this.#finishReplay(signal);
+      if (page.state === "synced" && !(await this.#reviewMissing(signal))) {
+        this.#cursor = undefined;
+        return this.#read(signal);
+      }
       this.#answered(page);
       if (page.state === "synced" && this.#subscription.selector.once) return this.close();
       const waitMs = wasSynced && page.state === "stale" ? HANDOVER_WAIT_MS : WAIT_MS;
@@ -187,7 +200,8 @@ export class SourceReader {
   }
 
   /** The records and the cursor change together or not at all, since the cursor says which records are held. */
-  #apply({ lines, reset, cursor }: Page): void {
+  #apply(page: Page): void {
+    const { lines, reset, cursor } = page;
     const changes = lines.map((line) => new DecodedChange(this.#subscription.selector.topic, line));
     if (reset) this.#held.reset();
     for (const change of changes) {
@@ -195,15 +209,27 @@ export class SourceReader {
       else this.#held.put(change);
     }
     this.#isResetting ||= reset;
+    this.#isPaging = hasMore(page);
     this.#cursor = cursor;
   }
 
-  async #finishReplay(signal: AbortSignal): Promise<void> {
+  /**
+   * Drops the records that a replay did not give. Those of an unserved workspace are kept, and the cursor does not cover
+   * them, so it asks about them again and again. Returns false if they now need a replay.
+   */
+  async #reviewMissing(signal: AbortSignal): Promise<boolean> {
+    const isDue = this.#held.hasMissing && (this.#state !== "synced" || performance.now() > this.#reviewedAt + WAIT_MS);
+    if (!this.#isResetting && !isDue) return true;
     const { link, selector } = this.#subscription;
-    await dropMissing(this.#held, { link, selector, signal, requests: this.#requests, source: this.#source });
+    const lookup = { link, selector, signal, requests: this.#requests, source: this.#source };
+    const isSettled = this.#isResetting
+      ? await dropMissing(this.#held, lookup).then(() => true)
+      : await areStillStored(this.#held, lookup);
     signal.throwIfAborted();
+    this.#reviewedAt = performance.now();
     this.#isResetting = false;
     this.#changed();
+    return isSettled;
   }
 
   #answered({ state, reason = "starting" }: Page): void {

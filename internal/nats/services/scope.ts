@@ -1,0 +1,34 @@
+import type { Msg } from "@nats-io/transport-node";
+import { readJson } from "../../../api/check.ts";
+import { scopeRequestSchema } from "../../../api/status.ts";
+import { lastToken } from "../../../api/subjects.ts";
+import { isTopicName } from "../../../api/topics.ts";
+import type { Link } from "../connection/link.ts";
+import { answerRequests } from "../connection/requests.ts";
+import type { Lease } from "../election/lease.ts";
+import type { Term } from "../publish/term.ts";
+
+/** The workspaces that a request on a source's status subject asks about. Undefined if it asks for the status. */
+export function workspacesAskedAbout(request: Msg): string[] | undefined {
+  return readJson(scopeRequestSchema, request.string() || undefined)?.workspaces;
+}
+
+/**
+ * Says which workspaces are not served, and which of those still have stored records. Subscribers of the watch need
+ * that during a repair too, so it lasts as long as the lease. `latest` gives the term that is under way, or was last.
+ */
+export function answerScope(
+  link: Link,
+  lease: Lease,
+  latest: () => Pick<Term, "serves" | "audit" | "ledger"> | undefined,
+): void {
+  answerRequests(link, link.subjects.sourceStatus(lease.record.source), lease.signal, (request) => {
+    const [workspaces, topic, term] = [workspacesAskedAbout(request), lastToken(request.subject), latest()];
+    if (!workspaces || !term || !lease.isHeld()) return undefined;
+    if (!isTopicName(topic)) return { body: { unserved: workspaces, stored: [] } };
+    const unserved = workspaces.filter((name) => !term.serves(topic, name));
+    // Until the stream has been read, any of them may have records.
+    const stored = unserved.filter((name) => !term.audit || term.ledger.hasRecords(topic, name));
+    return { body: { unserved, stored } };
+  });
+}
