@@ -65,6 +65,7 @@ export const pageHeadSchema = z.object({
   reset: z.boolean().describe("A whole replay begins. At the next synced, each key that did not come again is gone."),
   state: z.enum(["replaying", "synced", "stale"]),
   reason: z.enum(LEADER_REASONS).optional().describe("Why the state is stale."),
+  leader: z.string().optional().describe("Opaque. Once it changes, no request that was held before will be answered."),
   nextBytes: z.int().optional().describe("Set if not even one change fitted into maxBytes: the size of that change."),
 });
 export type PageHead = z.infer<typeof pageHeadSchema>;
@@ -73,7 +74,7 @@ export const watchErrorSchema = z.object({
   error: z.object({ code: z.enum(COMMAND_ERROR_CODES), message: z.string() }),
 });
 
-const stampSchema = z.object({
+export const stampSchema = z.object({
   key: z.string().describe("Identifies the record within its topic."),
   version: z.string().describe("In decimal, below 2^63. Within a source it rises with each change."),
   digest: z.string().describe("Equal digests for one key mean equal data."),

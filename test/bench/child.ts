@@ -4,7 +4,7 @@ import { readFileSync } from "node:fs";
 import { fileURLToPath } from "node:url";
 import { killAfterThisProcess } from "../../internal/local-servers/leftovers.ts";
 
-const CALL_LIMIT_MS = 120_000;
+const CALL_LIMIT_MS = 180_000;
 const CLOCK_TICKS_A_SECOND = 100;
 
 export function pathOf(relative: string): string {

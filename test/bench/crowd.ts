@@ -6,7 +6,7 @@ import { type EventItem, groupBy, type Input, workspaceOf } from "./input.ts";
 import type { Interest, Subscriber, Way } from "./probes/subscribers.ts";
 import type { BridgeTrial } from "./trial.ts";
 
-export const SYNC_LIMIT_SECONDS = 90;
+export const SYNC_LIMIT_SECONDS = 150;
 
 /** What one subscriber asks for, and the events that it must then hold. */
 export interface Member extends Interest {

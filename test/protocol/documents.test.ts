@@ -160,7 +160,7 @@ describe("docs/protocol.md", () => {
       expect(first).toMatchObject({ reset: true, state: "synced", changes: expect.arrayContaining(records) });
       expect(first.changes).toHaveLength(stored.length);
       const next = await watch(subject, { cursor: first.cursor, waitMs: 0 });
-      expect(next).toEqual({ cursor: first.cursor, reset: false, state: "synced", changes: [] });
+      expect(next).toEqual({ ...first, reset: false, state: "synced", changes: [] });
 
       const { workspace, name, uid, kind, contractName, key, version, digest } = first.changes[0];
       const hollow = { workspace, name, uid, kind, contractName, key, version, digest, gone: false };
@@ -173,7 +173,7 @@ describe("docs/protocol.md", () => {
   it("has schemas for a stale page, for one that nothing fits into, and for errors", async () => {
     expect(await watch(subjects.watch("eu-1", "events"))).toMatchObject({ state: "stale", reason: "not-served" });
     const { cursor, nextBytes, ...empty } = await watch(events, { maxBytes: 1 });
-    expect(empty).toEqual({ reset: true, state: "replaying", changes: [] });
+    expect(empty).toEqual({ reset: true, state: "replaying", leader: expect.any(String), changes: [] });
     expect((await watch(events, { cursor, maxBytes: nextBytes })).changes).toHaveLength(1);
     expect((await watch(events, { contract: "No Such" })).error.code).toBe("invalid");
     expect((await watch(events, { labels: "a".repeat(5_000) })).error.code).toBe("too-large");

@@ -208,6 +208,35 @@ describe("with a scripted leader", () => {
     await eventually(() => expect(seen.story()).toEqual(["synced", "stale:unanswered"]));
   });
 
+  it("checks on a leader once for all subscriptions, and asks again for each if another answers", async () => {
+    const { asked, next, events } = await scripted();
+    for (let count = 0; count < 3; count++) record(events);
+    for (let held = 0; held < 3; ) {
+      const request = await next();
+      if (request.json().waitMs === 20_000) held++;
+      else request.respond(pageOf({ leader: "one" }));
+    }
+    const heartbeat = await next();
+    expect([heartbeat.json(), asked]).toEqual([{ cursor: "c", waitMs: 0, maxBytes: 0 }, []]);
+    heartbeat.respond(pageOf({ leader: "two" }));
+    await eventually(() => asked.length >= 3);
+    expect(asked.slice(0, 3).map((request) => request.json())).toEqual(
+      Array(3).fill({ cursor: "c", waitMs: 0, maxBytes: 0 }),
+    );
+  });
+
+  it("waits longer each time that nothing happens", async () => {
+    const { next, events } = await scripted();
+    record(events);
+    const waits = [];
+    while (waits.length < 4) {
+      const request = await next();
+      if (request.json().waitMs > 0) waits.push(request.json().waitMs);
+      request.respond(pageOf({}));
+    }
+    expect(waits).toEqual([2_000, 6_000, 18_000, 20_000]);
+  });
+
   it("shares one budget of bytes among the subscriptions of a connection", async () => {
     const { asked, events } = await scripted();
     const count = 100;

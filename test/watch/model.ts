@@ -73,7 +73,7 @@ export class ModelLeader {
     const { scope, cursor, maxBytes } = question;
     const offer = this.views.offer(question, this.now);
     offer.view?.load(Number.POSITIVE_INFINITY);
-    const text = pageJson(nextPage(cursor, offer, { payloadBytes, maxBytes }), scope);
+    const text = pageJson(nextPage(cursor, offer, { payloadBytes, maxBytes }), scope, "leader");
     return { ...JSON.parse(text), bytes: Buffer.byteLength(text), hadNews: hasNews(cursor, offer) };
   }
 }

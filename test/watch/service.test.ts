@@ -40,8 +40,7 @@ describe("on one bus", () => {
     const next = await held;
     expect(next).toMatchObject({ reset: false, state: "synced", changes: [{ name: "second" }] });
     expect(BigInt(next.changes[0].version)).toBeGreaterThan(BigInt(replay.changes[0].version));
-    const { cursor } = next;
-    expect(await set.ask({ cursor, waitMs: 50 })).toEqual({ cursor, reset: false, state: "synced", changes: [] });
+    expect(await set.ask({ cursor: next.cursor, waitMs: 50 })).toEqual({ ...next, changes: [] });
   });
 
   it.each([

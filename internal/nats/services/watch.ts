@@ -1,3 +1,4 @@
+import { randomBytes } from "node:crypto";
 import type { Msg } from "@nats-io/transport-node";
 import { errorReply } from "../../../api/commands.ts";
 import { CommandError, orUndefined } from "../../../api/errors.ts";
@@ -28,6 +29,8 @@ const SWEEP_MS = 1_000;
 const RECORDS_PER_TURN = 500;
 const MAX_LATER_TERMS = 1_000;
 
+const newId = (): string => randomBytes(6).toString("base64url");
+
 /** What the watch needs of the term that is under way, or that was last. */
 type Leader = Pick<Term, "status" | "isRestoring" | "fail">;
 type Result = "page" | "reset" | CommandError["code"];
@@ -51,6 +54,8 @@ export class WatchService {
   readonly #versions: Versions;
   readonly #topics = new Map<TopicName, TopicViews>();
   #isStreamRead = false;
+  /** It changes at a reconnect too, since the replies of that moment may have been lost. */
+  #id = newId();
 
   constructor(link: Link, served: ServedSource, lease: Lease) {
     const { source, telemetry } = served;
@@ -84,6 +89,7 @@ export class WatchService {
       (message) => this.#receive(message, undefined),
       refused,
     );
+    link.onConnectivity(() => (this.#id = newId()), signal);
     void every(SWEEP_MS, () => this.#sweep(), { signal, waitFirst: true });
     signal.addEventListener("abort", () => {
       const offer = { term: this.#term, state: "starting", view: undefined } as const;
@@ -198,7 +204,7 @@ export class WatchService {
 
   #answer({ reply, question: { cursor, scope, maxBytes } }: HeldRequest, offer: Offer): number {
     const page = nextPage(cursor, offer, { maxBytes, payloadBytes: this.#link.maxPayload });
-    return this.#send(reply, pageJson(page, scope), page.reset ? "reset" : "page");
+    return this.#send(reply, pageJson(page, scope, this.#id), page.reset ? "reset" : "page");
   }
 
   #refuse(reply: string, thrown: unknown): number {

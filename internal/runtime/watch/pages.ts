@@ -63,11 +63,12 @@ export function nextPage(given: Cursor, { term, state, view }: Offer, room: Room
 }
 
 /** The head is on the first line and each change on a line of its own, so that a reader can parse them one by one. */
-export function pageJson({ cursor, reset, changes, nextBytes }: Page, scope: string): string {
+export function pageJson({ cursor, reset, changes, nextBytes }: Page, scope: string, leader: string): string {
   const { told } = cursor;
   const state = told === "synced" || told === "replaying" ? `"${told}"` : `"stale","reason":"${told}"`;
   const next = nextBytes === undefined ? "" : `,"nextBytes":${nextBytes}`;
-  const head = `{"cursor":"${encodeCursor(cursor, scope)}","reset":${reset},"state":${state}${next},"changes":[\n`;
+  const position = `"cursor":"${encodeCursor(cursor, scope)}","reset":${reset}`;
+  const head = `{${position},"state":${state}${next},"leader":"${leader}","changes":[\n`;
   return changes.length === 0 ? `${head}]}` : `${head}${changes.join(SEPARATOR)}\n]}`;
 }
 

@@ -75,15 +75,15 @@ export function requestFor({ workspace, category, name, filter, onePerWorkspace 
 }
 
 function selectorOf({ workspace, topic }: Addressee, request: WatchRequest): Selector {
-  const { contract, name, workspaces = "**", onePerWorkspace } = request;
+  const { contract, name, workspaces, onePerWorkspace } = request;
   if (!isTopicName(topic)) throw new TypeError(`the subject must end in a topic: ${TOPIC_NAMES.join(", ")}`);
   if (contract !== undefined && topic !== "events") throw new TypeError(`contract: only events have one, not ${topic}`);
-  if (!isWorkspaceName(workspaces))
+  if (workspaces !== undefined && !isWorkspaceName(workspaces))
     throw new TypeError("workspaces: the glob is longer than a workspace's name may be");
   const category = contract === undefined ? undefined : categoryToFollow(contract);
   const filter = Filter.parse(topic, request);
   if (onePerWorkspace && (category ?? name ?? filter) !== undefined) {
     throw new TypeError("onePerWorkspace: it takes no filter but workspaces");
   }
-  return { topic, workspace: workspace ?? new Glob(workspaces), category, name, filter, onePerWorkspace };
+  return { topic, workspace: workspace ?? new Glob(workspaces ?? "**"), category, name, filter, onePerWorkspace };
 }

@@ -27,10 +27,9 @@ export type Way = keyof typeof CLIENTS;
 
 const subscribers: Subscriber[] = [];
 
-async function follow(way: Way, servers: string, interests: readonly Interest[]): Promise<void> {
+async function follow(bus: Awaited<ReturnType<typeof connect>>, interests: readonly Interest[]): Promise<void> {
   const own = interests.map((): Subscriber => ({ holding: {}, changes: 0, isSynced: false, outages: 0 }));
   subscribers.push(...own);
-  const bus = await CLIENTS[way]({ servers });
   const subscriptions = interests.map(({ workspace, contract }, index) => {
     const subscriber = own[index] as Subscriber;
     return bus.workspace(workspace).events.observe(
@@ -54,7 +53,10 @@ offer({
   /** Opens every connection at once. Gives the seconds until all subscribers were synced, or null past the limit. */
   subscribe(way: Way, servers: string, connections: Interest[][], limitSeconds: number) {
     const startedAt = performance.now();
-    const all = Promise.all(connections.map((interests) => follow(way, servers, interests)));
+    // All connect before any reads, or the replays in this one process would hold the later dials up past their limit.
+    const all = Promise.all(connections.map(() => CLIENTS[way]({ servers }))).then((buses) =>
+      Promise.all(buses.map((bus, index) => follow(bus, connections[index] ?? []))),
+    );
     return Promise.race([all.then(() => (performance.now() - startedAt) / 1_000), delay(limitSeconds * 1_000, null)]);
   },
 

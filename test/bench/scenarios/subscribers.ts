@@ -9,7 +9,7 @@ import { type Scenario, tenants } from "../scenario.ts";
 import { type BridgeTrial, whileServed } from "../trial.ts";
 import { RecordCounter } from "../wire.ts";
 
-/** Four times the watch's default wait, so that every subscriber asks again equally often. */
+/** The library's longest wait, so that every subscriber asks again once. Its waits reach that length within this time. */
 const IDLE_SECONDS = 20;
 const LINK_BYTES_A_SECOND = 100e6 / 8;
 
@@ -71,6 +71,7 @@ export const idle: Scenario = async (bench) => {
       const leader = trial.child;
       const before = await leader.call<NodeJS.MemoryUsage>("memory");
       await crowd.watch(trial.stream.server.url, 10);
+      await delay(IDLE_SECONDS * 1_000);
       const [states, cpuSeconds, startedAt] = [await crowd.states(), leader.cpuSeconds, performance.now()];
       await delay(IDLE_SECONDS * 1_000);
       bench.record("idleCpu", OURS, (leader.cpuSeconds - cpuSeconds) / ((performance.now() - startedAt) / 1_000));

@@ -6,8 +6,8 @@ import type { Selector } from "../../../runtime/feed.ts";
 import { askScope } from "../scope.ts";
 import type { RemoteSubscription } from "../status-poller.ts";
 import type { HeldRecord, HeldRecords } from "./held-records.ts";
-import { DecodedChange, type Page } from "./page.ts";
-import { hasMore, type PageRequests } from "./page-requests.ts";
+import { DecodedChange, hasMore, type Page } from "./page.ts";
+import type { PageRequests } from "./page-requests.ts";
 
 const LOOKUPS_AT_ONCE = 8;
 

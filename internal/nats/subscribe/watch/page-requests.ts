@@ -1,3 +1,4 @@
+import { setImmediate as yieldToEventLoop } from "node:timers/promises";
 import type { Msg } from "@nats-io/transport-node";
 import PQueue from "p-queue";
 import { ContractBusError } from "../../../../api/errors.ts";
@@ -5,6 +6,7 @@ import { WATCH_LIMITS, type WatchRequest } from "../../../../api/watch.ts";
 import { deferred, settledWithin } from "../../../async/index.ts";
 import type { Link } from "../../connection/link.ts";
 import { STATUS_TIMEOUT_MS } from "../status-feed.ts";
+import { Heartbeat, type Waiter } from "./heartbeat.ts";
 import { type Page, readPage } from "./page.ts";
 
 /** The requests that may be answered at any moment share these bytes, however many subscriptions there are. */
@@ -22,6 +24,8 @@ export interface Asking {
   readonly body: WatchRequest & { readonly waitMs: number };
   /** The page before this one, if it said that there is more to come. */
   readonly after?: Page | undefined;
+  /** The leader that gave the page before this one. */
+  readonly leader?: string | undefined;
   readonly signal: AbortSignal;
   /** The reply is overdue. It is still awaited for as long as it could be behind other data on the connection. */
   onOverdue?(): void;
@@ -34,6 +38,7 @@ export interface Asking {
 export class PageRequests {
   readonly #link: Link;
   readonly #wholePages = new PQueue({ concurrency: WHOLE_PAGES });
+  readonly #heartbeats = new Map<string | undefined, Heartbeat>();
   #readers = 0;
 
   constructor(link: Link) {
@@ -43,7 +48,9 @@ export class PageRequests {
   /** Counts one more reader among those that share the budget, until `signal` aborts. */
   join(signal: AbortSignal): void {
     this.#readers++;
-    signal.addEventListener("abort", () => this.#readers--);
+    signal.addEventListener("abort", () => {
+      if (--this.#readers === 0) for (const heartbeat of this.#heartbeats.values()) heartbeat.stop();
+    });
   }
 
   /** Rejects if no leader answers, and with a CommandError if the leader refuses. */
@@ -61,38 +68,51 @@ export class PageRequests {
   }
 
   /** `onSlowLeader` is called if the reply is late although the connection is clear. */
-  async #exchange(
-    { subject, body, signal, onOverdue }: Asking,
-    maxBytes: number,
-    onSlowLeader?: () => void,
-  ): Promise<Page> {
+  async #exchange(asking: Asking, maxBytes: number, onSlowLeader?: () => void): Promise<Page> {
+    const { subject, body, leader, signal, onOverdue } = asking;
     signal.throwIfAborted();
     const { connection } = this.#link;
     const reply = deferred<Msg>();
     const interrupt = (): void => reply.reject(signal.reason);
     const send = (request: WatchRequest): unknown =>
       connection.request(subject, JSON.stringify(request), { timeout: LONGEST_MS }).then(reply.resolve, reply.reject);
+    const waiter: Waiter = {
+      cursor: body.cursor,
+      probe: (signal, onOverdue) => this.#exchange({ subject, body: { ...body, waitMs: 0 }, signal, onOverdue }, 0),
+      hurry: () => send({ ...body, waitMs: 0, maxBytes: 0 }),
+      onOverdue: () => onOverdue?.(),
+      fail: reply.reject,
+    };
+    const heartbeat = body.waitMs > 0 ? this.#heartbeatOf(leader) : undefined;
+    heartbeat?.waiters.add(waiter);
     signal.addEventListener("abort", interrupt);
     try {
       send({ ...body, maxBytes });
       if (!(await settledWithin(body.waitMs + GRACE_MS, reply.promise))) {
-        // A leader that has died with the request says nothing, but NATS answers a new request at once if nobody listens.
-        if (body.waitMs > 0) send({ ...body, waitMs: 0, maxBytes: 0 });
         if (onSlowLeader) connection.flush().then(onSlowLeader, onSlowLeader);
-        if (!(await settledWithin(STATUS_TIMEOUT_MS - GRACE_MS, reply.promise))) {
+        if (!(await arrivesWithin(STATUS_TIMEOUT_MS - GRACE_MS, reply.promise))) {
           onOverdue?.();
           await Promise.race([reply.promise, connection.flush()]);
           if (!(await settledWithin(0, reply.promise))) throw new ContractBusError("no leader answered");
         }
       }
-      return readPage((await reply.promise).string());
+      return readPage((await reply.promise).data);
     } finally {
+      heartbeat?.waiters.delete(waiter);
       signal.removeEventListener("abort", interrupt);
     }
   }
+
+  #heartbeatOf(leader: string | undefined): Heartbeat {
+    const heartbeat = this.#heartbeats.get(leader) ?? new Heartbeat(leader, () => this.#heartbeats.delete(leader));
+    this.#heartbeats.set(leader, heartbeat);
+    return heartbeat;
+  }
 }
 
-/** Whether the leader has more to give at once. */
-export function hasMore({ state, nextBytes }: Page): boolean {
-  return state === "replaying" || nextBytes !== undefined;
+/** A busy process runs its timers before it reads its sockets, so this looks once more after they have been read. */
+async function arrivesWithin(ms: number, reply: Promise<Msg>): Promise<boolean> {
+  if (await settledWithin(ms, reply)) return true;
+  await yieldToEventLoop();
+  return settledWithin(0, reply);
 }

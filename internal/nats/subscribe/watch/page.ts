@@ -6,14 +6,16 @@ import { type Change, TOPIC_FORMATS, TOPIC_NAMES, type TopicName } from "../../.
 import {
   type PageChange,
   type PageHead,
-  pageChangeSchema,
   pageHeadSchema,
+  stampSchema,
   watchErrorSchema,
 } from "../../../../api/watch.ts";
 import type { Entry } from "../../../runtime/feed.ts";
 
 const checkHead = checker(pageHeadSchema);
-const CHECKS = new Map(TOPIC_NAMES.map((topic) => [topic, checker(pageChangeSchema(topic))]));
+/** The intersection of the two schemas would copy each record. */
+const checkStamp = checker(stampSchema);
+const CHECKS = new Map(TOPIC_NAMES.map((topic) => [topic, checker(TOPIC_FORMATS[topic].schema)]));
 
 /** The reply is not what a leader sends. */
 export class PageError extends ContractBusError {}
@@ -24,11 +26,17 @@ export interface Page extends PageHead {
 }
 
 /** The first line holds the head, and each further line but the last holds a change. Throws a CommandError for a refusal. */
-export function readPage(text: string): Page {
+export function readPage(data: Uint8Array): Page {
+  const text = Buffer.from(data.buffer, data.byteOffset, data.byteLength).toString();
   const [head = "", ...lines] = text.split("\n");
   const refusal = lines.length === 0 ? readJson(watchErrorSchema, text)?.error : undefined;
   if (refusal) throw new CommandError(refusal.code, refusal.message);
   return checked(() => ({ ...checkHead(JSON.parse(`${head}${lines.pop()}`)), lines }));
+}
+
+/** Whether the leader has more to give at once. */
+export function hasMore({ state, nextBytes }: Page): boolean {
+  return state === "replaying" || nextBytes !== undefined;
 }
 
 /** One change of a page, checked against its topic's schema. */
@@ -44,7 +52,7 @@ export class DecodedChange implements Entry {
 
   constructor(topic: TopicName, line: string) {
     this.#json = line.endsWith(",") ? line.slice(0, -1) : line;
-    const change = checked(() => (CHECKS.get(topic) ?? checker(pageChangeSchema(topic)))(JSON.parse(this.#json)));
+    const change = checked(() => checkStamp(CHECKS.get(topic)?.(JSON.parse(this.#json))) as PageChange);
     const { key, workspace, name } = change;
     this.key = key;
     this.workspace = workspace;

@@ -11,13 +11,15 @@ import { STATUS_TIMEOUT_MS, type Staleness } from "../status-feed.ts";
 import { disconnection, feedStatus, POLLING, type RemoteSubscription } from "../status-poller.ts";
 import { HeldRecords } from "./held-records.ts";
 import { areStillStored, dropMissing } from "./missing-records.ts";
-import { DecodedChange, type Page, PageError } from "./page.ts";
-import { hasMore, type PageRequests } from "./page-requests.ts";
+import { DecodedChange, hasMore, type Page, PageError } from "./page.ts";
+import type { PageRequests } from "./page-requests.ts";
 
-/** A subscriber learns that its leader has died only when a request comes back, so it waits no longer than this. */
-const WAIT_MS = 2_000;
-/** A leader that has just said `stale` may be stopping, and would take a longer request with it. */
-const HANDOVER_WAIT_MS = 300;
+/**
+ * Each wait in which nothing happens is longer than the last. A busy subscription then soon notices a lost reply, and
+ * a brief one leaves no request behind for long.
+ */
+const WAIT = { firstMs: 2_000, growth: 3, longestMs: 20_000 };
+const REVIEW_MISSING_MS = 2_000;
 /** NATS logs each denied request, so a subscriber that has the stream instead asks seldom. */
 const DENIED_BACKOFF: BackoffPolicy = { initialMs: 2_000, maxMs: 30_000 };
 /** A subscriber whose requests are refused for their rate is stale after this long. */
@@ -149,7 +151,8 @@ export class SourceReader {
 
   async #read(signal: AbortSignal): Promise<void> {
     // The cursor may say that the subscriber has been told the state, although it has since counted itself stale.
-    let next = this.#ask(this.#cursor, 0, undefined, signal);
+    let next = this.#ask(undefined, 0, signal);
+    let waitMs = 0;
     // The pages that were under way before an outage lack what has changed during it, so their `synced` does not count.
     let isOutdated = this.#isPaging;
     for (;;) {
@@ -159,7 +162,6 @@ export class SourceReader {
         isOutdated = false;
         if (page.state === "synced") page = { ...page, state: "replaying" };
       }
-      const wasSynced = this.#state === "synced";
       if (page.reset && this.#origin !== "watch") {
         const wasOnStream = this.#origin === "stream";
         this.#origin = "watch";
@@ -168,7 +170,7 @@ export class SourceReader {
         if (wasOnStream) return this.#read(signal);
       }
       if (hasMore(page)) {
-        next = this.#ask(page.cursor, 0, page, signal);
+        next = this.#ask(page, 0, signal);
         await yieldToEventLoop();
         signal.throwIfAborted();
       }
@@ -179,21 +181,23 @@ export class SourceReader {
       }
       this.#answered(page);
       if (page.state === "synced" && this.#subscription.selector.once) return this.close();
-      const waitMs = wasSynced && page.state === "stale" ? HANDOVER_WAIT_MS : WAIT_MS;
-      if (!hasMore(page)) next = this.#ask(page.cursor, waitMs, undefined, signal);
+      const isIdle = page.lines.length === 0 && !this.#held.hasMissing;
+      waitMs = Math.min(WAIT.longestMs, Math.max(WAIT.firstMs, isIdle ? waitMs * WAIT.growth : 0));
+      if (!hasMore(page)) next = this.#ask(page, waitMs, signal);
     }
   }
 
-  #ask(cursor: string | undefined, waitMs: number, after: Page | undefined, signal: AbortSignal): Promise<Page> {
+  #ask(last: Page | undefined, waitMs: number, signal: AbortSignal): Promise<Page> {
     const { link, selector } = this.#subscription;
     const { workspace, topic } = selector;
     const subject =
       typeof workspace === "string"
         ? link.subjects.watch(workspace, topic)
         : link.subjects.sourceWatch(this.#source, topic);
-    const body = { ...requestFor(selector), cursor, waitMs };
+    const body = { ...requestFor(selector), cursor: last?.cursor ?? this.#cursor, waitMs };
+    const after = last && hasMore(last) ? last : undefined;
     const onOverdue = (): void => this.#setState({ reason: "unanswered" });
-    const page = this.#requests.ask({ subject, body, after, signal, onOverdue });
+    const page = this.#requests.ask({ subject, body, after, leader: last?.leader, signal, onOverdue });
     // A page that is asked for ahead is never awaited if the page before it fails.
     page.catch(() => {});
     return page;
@@ -218,7 +222,8 @@ export class SourceReader {
    * them, so it asks about them again and again. Returns false if they now need a replay.
    */
   async #reviewMissing(signal: AbortSignal): Promise<boolean> {
-    const isDue = this.#held.hasMissing && (this.#state !== "synced" || performance.now() > this.#reviewedAt + WAIT_MS);
+    const isDue =
+      this.#held.hasMissing && (this.#state !== "synced" || performance.now() > this.#reviewedAt + REVIEW_MISSING_MS);
     if (!this.#isResetting && !isDue) return true;
     const { link, selector } = this.#subscription;
     const lookup = { link, selector, signal, requests: this.#requests, source: this.#source };
