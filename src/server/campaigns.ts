@@ -51,15 +51,13 @@ export function startCampaigns<Served extends ServedSource>(
     const startWatch = (lease: Lease): WatchService => {
       const watch = new WatchService(link, served, lease);
       watches.set(lease, watch);
-      answerScope(link, lease, () => latest);
+      answerScope(link, lease, () => watch.leader);
       return watch;
     };
-    let latest: Term | undefined;
     const newTerm = (lease: Lease, isRepair: boolean): Term => {
       const watch = watches.get(lease) ?? startWatch(lease);
       const term = new Term(served, lease, { ...shared, onListing: (listing) => watch.serve(listing) }, isRepair);
       watch.leader = term;
-      latest = term;
       answerStatus(link, served.source, term);
       return term;
     };

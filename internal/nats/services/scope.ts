@@ -8,6 +8,8 @@ import { answerRequests } from "../connection/requests.ts";
 import type { Lease } from "../election/lease.ts";
 import type { Term } from "../publish/term.ts";
 
+export type ScopeFacts = Pick<Term, "serves" | "audit" | "ledger">;
+
 /** The workspaces that a request on a source's status subject asks about. Undefined if it asks for the status. */
 export function workspacesAskedAbout(request: Msg): string[] | undefined {
   return readJson(scopeRequestSchema, request.string() || undefined)?.workspaces;
@@ -17,11 +19,7 @@ export function workspacesAskedAbout(request: Msg): string[] | undefined {
  * Says which workspaces are not served, and which of those still have stored records. Subscribers of the watch need
  * that during a repair too, so it lasts as long as the lease. `latest` gives the term that is under way, or was last.
  */
-export function answerScope(
-  link: Link,
-  lease: Lease,
-  latest: () => Pick<Term, "serves" | "audit" | "ledger"> | undefined,
-): void {
+export function answerScope(link: Link, lease: Lease, latest: () => ScopeFacts | undefined): void {
   answerRequests(link, link.subjects.sourceStatus(lease.record.source), lease.signal, (request) => {
     const [workspaces, topic, term] = [workspacesAskedAbout(request), lastToken(request.subject), latest()];
     if (!workspaces || !term || !lease.isHeld()) return undefined;

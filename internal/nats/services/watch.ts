@@ -19,6 +19,7 @@ import { isReplySubject, listen } from "../connection/requests.ts";
 import type { Lease } from "../election/lease.ts";
 import type { Listing, Term } from "../publish/term.ts";
 import { type HeldRequest, HeldRequests } from "./held-requests.ts";
+import type { ScopeFacts } from "./scope.ts";
 
 const WAITING: Metric = { name: "contractbus_watch_waiting", help: "Requests of the watch that are held now." };
 const REPLIES: Metric = { name: "contractbus_watch_replies_total", help: "Replies of the watch, by result." };
@@ -31,8 +32,8 @@ const MAX_LATER_TERMS = 1_000;
 
 const newId = (): string => randomBytes(6).toString("base64url");
 
-/** What the watch needs of the term that is under way, or that was last. */
-type Leader = Pick<Term, "status" | "isRestoring" | "fail">;
+/** What the watch and its subscribers need of the term that is under way, or that was last. */
+type Leader = Pick<Term, "status" | "isRestoring" | "fail"> & ScopeFacts;
 type Result = "page" | "reset" | CommandError["code"];
 
 /** Answers the watch for one source, for as long as one lease is held. A repair of the stream does not interrupt it. */
