@@ -5,6 +5,8 @@ const EXTRA_SUITES = [
   "kcp",
   "faults",
   "jetstream",
+  "permissions",
+  "upgrade",
   "clustered",
   "current-nats",
   "languages",
