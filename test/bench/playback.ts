@@ -37,6 +37,7 @@ const DOCUMENTS: Record<string, object> = {
 
 /** Stands in for kube-apiserver, which takes too few writes a second to load a bridge. It only copies ready bytes. */
 export class Playback {
+  /** A watch counts only while it is open, so renewing one on its timer adds nothing. */
   requests = 0;
   readonly #listed: Input["listed"];
   readonly #server = createServer({ noDelay: true }, (request, response) => this.#answer(request, response));
@@ -95,7 +96,7 @@ export class Playback {
       response.end(`${JSON.stringify({ type: "ERROR", object: failure(500, "InternalError") })}\n`);
     } else if (query.has("watch")) {
       this.#watches.set(response, resource.plural as Plural);
-      response.on("close", () => this.#watches.delete(response)).flushHeaders();
+      response.on("close", () => this.#watches.delete(response) && this.requests--).flushHeaders();
     } else {
       this.#list(resource.plural as Plural, resource.kind, query, response);
     }
