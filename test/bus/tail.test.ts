@@ -26,3 +26,21 @@ test.each([
   expect(received).toEqual(sizes);
   expect(pulls.getReceived()).toBeLessThanOrEqual(requests);
 });
+
+test("a reader fails with what ended it, and not with the loss of its consumer that follows", async () => {
+  const link = closedAfter(await openConnection({ servers: (await privateNats()).url }, new Telemetry().log));
+  await ensureStream(link, { replicas: 1, storage: "memory" });
+  const cause = new Error("the record is wrong");
+  const receive = () => {
+    throw cause;
+  };
+  const tail = await Tail.open(link, { filter: link.subjects.allState, receive }, new AbortController().signal);
+  const { consumers } = await link.manager;
+  const info = consumers.info.bind(consumers);
+  consumers.info = async (stream, name) => {
+    await link.jetstream.publish("contractbus.state.one", "x");
+    await expect.poll(() => consumers.list(stream).next()).toEqual([]);
+    return info(stream, name);
+  };
+  await expect(tail.catchUp()).rejects.toBe(cause);
+});

@@ -237,7 +237,8 @@ export class Tail {
       this.signal.throwIfAborted();
     } catch (error) {
       this.#ending.abort(error);
-      throw error;
+      // The first cause counts: ending deletes the consumer, which makes a request that is under way fail too.
+      throw this.signal.reason;
     }
   }
 
