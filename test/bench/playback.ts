@@ -37,7 +37,7 @@ const DOCUMENTS: Record<string, object> = {
 
 /** Stands in for kube-apiserver, which takes too few writes a second to load a bridge. It only copies ready bytes. */
 export class Playback {
-  /** A watch counts only while it is open, so renewing one on its timer adds nothing. */
+  /** Leaves out each watch that has run until its timeout, so renewing one adds nothing. */
   requests = 0;
   readonly #listed: Input["listed"];
   readonly #server = createServer({ noDelay: true }, (request, response) => this.#answer(request, response));
@@ -96,10 +96,21 @@ export class Playback {
       response.end(`${JSON.stringify({ type: "ERROR", object: failure(500, "InternalError") })}\n`);
     } else if (query.has("watch")) {
       this.#watches.set(response, resource.plural as Plural);
-      response.on("close", () => this.#watches.delete(response) && this.requests--).flushHeaders();
+      response.on("close", () => this.#watches.delete(response)).flushHeaders();
+      if (query.has("timeoutSeconds")) this.#endAfter(Number(query.get("timeoutSeconds")), response);
     } else {
       this.#list(resource.plural as Plural, resource.kind, query, response);
     }
+  }
+
+  /** As the real server does. A client takes a watch that outlasts its timeout for a dead connection. */
+  #endAfter(seconds: number, watch: ServerResponse): void {
+    const timer = setTimeout(() => {
+      this.#watches.delete(watch);
+      this.requests--;
+      watch.end();
+    }, seconds * 1_000);
+    watch.on("close", () => clearTimeout(timer));
   }
 
   #list(plural: Plural, kind: string, query: URLSearchParams, response: ServerResponse): void {
