@@ -29,7 +29,7 @@ export const sourceReportSchema = z.object({
   ),
   problems: z
     .record(z.string(), z.string())
-    .describe("Problems that leave the topics as they are, by the task that met them."),
+    .describe("Problems that leave the topics as a whole as they are, by what they concern."),
   unclaimed: z
     .object({ records: z.number(), workspaces: z.array(z.string()).describe("The first few that those are in.") })
     .optional()
@@ -59,6 +59,10 @@ export const explanationSchema = z.object({
   excluded: z.array(z.string()).describe("Why an object of this name has no record."),
   contract: z.object({ name: z.string(), exists: z.boolean(), problem: z.string().optional() }).optional(),
   withheld: z.array(z.string()).optional().describe("The contract's paths that the allow-list leaves out, if any."),
+  quota: z
+    .object({ problem: z.string(), records: z.number(), bytes: z.number() })
+    .optional()
+    .describe("Set while the workspace is past its quota, with what its records would take in all topics."),
   unknownWorkspace: z
     .enum(["unbound", "empty"])
     .optional()

@@ -20,7 +20,10 @@ export const statusReplySchema = z.discriminatedUnion("synced", [
   z.object({
     synced: z.literal(false),
     reason: z.enum(LEADER_REASONS),
-    detail: z.string().optional().describe("What NATS refuses the bus, and the remedy."),
+    detail: z
+      .string()
+      .optional()
+      .describe("What NATS refuses the bus, or the quota that the workspace is past; and the remedy."),
   }),
 ]);
 export type StatusReply = z.infer<typeof statusReplySchema>;
@@ -59,7 +62,7 @@ export type Status =
       readonly type: "stale";
       readonly reason: StaleReason;
       readonly source?: string;
-      /** What NATS has refused, and the remedy, where that is the cause. For people: the wording may change. */
+      /** The cause and the remedy, where that is a refusal by NATS or the workspace's quota. The wording may change. */
       readonly detail?: string;
       /** Waiting cannot help: NATS does not permit the reading, or the connection is closed for good. */
       readonly permanent?: true;

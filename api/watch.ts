@@ -65,6 +65,7 @@ export const pageHeadSchema = z.object({
   reset: z.boolean().describe("A whole replay begins. At the next synced, each key that did not come again is gone."),
   state: z.enum(["replaying", "synced", "stale"]),
   reason: z.enum(LEADER_REASONS).optional().describe("Why the state is stale."),
+  detail: z.string().optional().describe("The cause and the remedy, if that is a workspace's quota."),
   leader: z.string().optional().describe("Opaque. Once it changes, no request that was held before will be answered."),
   nextBytes: z.int().optional().describe("Set if not even one change fitted into maxBytes: the size of that change."),
 });

@@ -100,6 +100,10 @@ const ROWS: Readonly<Record<string, readonly Panel[]>> = {
         "{{topic}} truncated in the last hour": perHour("contractbus_truncated_records_total", "topic"),
       },
     },
+    {
+      title: "Workspaces past their quota",
+      queries: { "{{source}}": "sum by (source) (contractbus_workspaces_over_quota{})" },
+    },
     { title: "Left out", queries: { "{{topic}} {{reason}}": "sum by (topic, reason) (contractbus_excluded{})" } },
   ],
   "Writes and pollers": [
@@ -123,6 +127,13 @@ const ROWS: Readonly<Record<string, readonly Panel[]>> = {
     },
   ],
   Process: [
+    {
+      title: "Event loop delay, p99",
+      unit: "s",
+      queries: {
+        "{{instance}}": `histogram_quantile(0.99, sum by (instance, le) (rate(contractbus_event_loop_delay_seconds_bucket{${BUS}}[$__rate_interval])))`,
+      },
+    },
     { title: "Memory", unit: "bytes", queries: { "{{instance}}": `process_resident_memory_bytes{${BUS}}` } },
     {
       title: "CPU, of one core",

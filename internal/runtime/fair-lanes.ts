@@ -28,17 +28,23 @@ export class FairLanes<Item extends { readonly lane: string }> {
     this.#size++;
   }
 
-  shift(): Item | undefined {
+  /** With `endsTurn`, the next item is another lane's, whatever the quantum. */
+  shift(endsTurn = false): Item | undefined {
     const lane = this.#rotation.peek();
     const item = lane?.dequeue();
     if (!lane || !item) return undefined;
     this.#size--;
-    if (lane.size > 0 && ++this.#taken < this.#quantum) return item;
+    if (lane.size > 0 && !endsTurn && ++this.#taken < this.#quantum) return item;
     this.#taken = 0;
     this.#rotation.dequeue();
     if (lane.size > 0) this.#rotation.enqueue(lane);
     else this.#lanes.delete(item.lane);
     return item;
+  }
+
+  /** The oldest item of each lane. */
+  heads(): Item[] {
+    return Array.from(this.#rotation).flatMap((lane) => lane.peek() ?? []);
   }
 
   *[Symbol.iterator](): Iterator<Item> {

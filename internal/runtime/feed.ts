@@ -50,7 +50,9 @@ export function selectsWorkspace({ workspace }: Selector, name: string): boolean
   return workspace instanceof Glob ? workspace.matches(name) : workspace === name;
 }
 
+/** The address may be a whole record. Only its names are kept, since a failing observer holds the entry for long. */
 export function goneEntry(key: string, address: Address, uid: string, departure?: Departure): Entry {
-  const read = (): Change => ({ ...goneData(address, uid, departure), key });
-  return { key, workspace: address.workspace, gone: true, read };
+  const { workspace, topic, category, name } = address;
+  const read = (): Change => ({ ...goneData({ workspace, topic, category, name }, uid, departure), key });
+  return { key, workspace, gone: true, read };
 }

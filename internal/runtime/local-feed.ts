@@ -1,11 +1,14 @@
+import { recordId } from "../../api/addresses.ts";
 import type { Status } from "../../api/status.ts";
 import type { Change, TopicName } from "../../api/topics.ts";
 import { Glob } from "../../api/workspaces.ts";
+import { eachInSlices } from "../async/index.ts";
 import { type Entry, type Feed, type FeedSink, goneEntry, type Selector } from "./feed.ts";
 import { dataJson, type StateRecord } from "./records.ts";
 import { departureOf, selects, workspacesOf } from "./selection.ts";
-import type { Source } from "./source.ts";
+import { detailForTenants, type Health, type Source } from "./source.ts";
 import type { TopicState } from "./topic-state.ts";
+import type { WorkspaceState } from "./workspace-state.ts";
 
 export interface LocalSource {
   readonly source: Source;
@@ -18,15 +21,24 @@ export function localFeed(sources: readonly LocalSource[]): Feed {
   return (selector, sink, signal) => queueMicrotask(() => signal.aborted || open(sources, selector, sink, signal));
 }
 
-function open(sources: readonly LocalSource[], selector: Selector, sink: FeedSink, signal: AbortSignal): void {
+async function open(
+  sources: readonly LocalSource[],
+  selector: Selector,
+  sink: FeedSink,
+  signal: AbortSignal,
+): Promise<void> {
   const { workspace, topic } = selector;
   const reached = sources
     .filter(({ source }) => (workspace instanceof Glob ? workspace.reaches(source.claim) : source.owns(workspace)))
     .map((local) => ({ name: local.source.name, state: local.observe(topic) }));
+  const states = reached.flatMap(({ state }) => state ?? []);
+  let isReplayed = false;
   const report = (): void => {
-    const statuses = reached.map(({ name, state }) =>
-      workspace instanceof Glob ? { ...statusOf(state), source: name } : statusOf(state, workspace),
-    );
+    if (!isReplayed) return;
+    const statuses = reached.map(({ name, state }) => ({
+      ...statusOf(state?.health(workspace)),
+      ...(workspace instanceof Glob && { source: name }),
+    }));
     sink.status(statuses.length > 0 ? statuses : [statusOf(undefined)]);
   };
   const changed = (before: StateRecord | undefined, after: StateRecord | undefined): void => {
@@ -36,19 +48,26 @@ function open(sources: readonly LocalSource[], selector: Selector, sink: FeedSin
     }
   };
 
-  for (const { state } of reached) {
-    if (!state) continue;
-    state.listen({ changed, healthChanged: report }, signal);
-    for (const held of workspacesOf(state, selector)) {
-      for (const record of held.candidates(selector)) changed(undefined, record);
-    }
-  }
+  for (const state of states) state.listen({ changed, healthChanged: report }, signal);
+  const existing = states
+    .flatMap((state) => workspacesOf(state, selector))
+    .map((held) => ({ held, records: [...held.candidates(selector)] }));
+  await eachInSlices(unchanged(existing), (record) => changed(undefined, record), signal);
+  isReplayed = !signal.aborted;
   report();
 }
 
-function statusOf(state: TopicState | undefined, workspace?: string): Status {
-  const health = state?.health(workspace);
-  return health?.ready ? { type: "synced" } : { type: "stale", reason: health?.reason ?? "not-served" };
+/** Leaves out each record that changes before it is reached, since the listener has passed that one on. */
+function* unchanged(existing: readonly { held: WorkspaceState; records: StateRecord[] }[]): Iterable<StateRecord> {
+  for (const { held, records } of existing) {
+    for (const record of records) if (held.records.get(recordId(record)) === record) yield record;
+  }
+}
+
+function statusOf(health: Health | undefined): Status {
+  if (health?.ready) return { type: "synced" };
+  const detail = detailForTenants(health);
+  return { type: "stale", reason: health?.reason ?? "not-served", ...(detail && { detail }) };
 }
 
 function liveEntry(record: StateRecord): Entry {

@@ -1,4 +1,5 @@
 import type { Data, TopicName } from "../../api/topics.ts";
+import type { Json } from "./shared-json.ts";
 import type { Query, Source, Watch, WatchSink } from "./source.ts";
 
 /** One kind of object that a topic is made from, and what to keep of it. */
@@ -14,18 +15,21 @@ export interface Input<Value> {
   readonly standalone?: boolean;
   /** Set where another topic reads the same objects, and counts and logs the unreadable ones. */
   readonly reportedElsewhere?: boolean;
-  /** Checks an object and keeps what the join needs; undefined to leave it out. Throws if it is unreadable. */
-  read(body: unknown): Value | undefined;
+  /**
+   * Checks an object and keeps what the join needs; undefined to leave it out. Throws if it is unreadable.
+   * `before` is what it kept of the object last time.
+   */
+  read(body: unknown, before?: Value): Value | undefined;
   /** What to hold for an unreadable object. `lastGood` is given only while the UID stands, and is the default. */
   salvage?(body: unknown, lastGood: Value | undefined): Value | undefined;
 }
 
-/** What a record holds. Fields are JSON text, which is compact, cheap to compare and cannot be altered. */
+/** What a record holds. */
 export interface RecordContent {
   readonly category?: string;
   readonly name: string;
   readonly uid: string;
-  readonly fields: Readonly<Record<string, string>>;
+  readonly fields: Readonly<Record<string, Json>>;
 }
 
 /** The current value of each object of one workspace, by input and then by name. */

@@ -1,11 +1,15 @@
-import { setImmediate as yieldToEventLoop } from "node:timers/promises";
 import PQueue from "p-queue";
 import { TerminalError } from "../../api/errors.ts";
-import { type BackoffPolicy, backoffMs, MAX_TIMER_MS, RECORD_BACKOFF, settledWithin } from "../async/index.ts";
+import {
+  type BackoffPolicy,
+  type ByteWindow,
+  backoffMs,
+  MAX_TIMER_MS,
+  RECORD_BACKOFF,
+  settledWithin,
+  TimeSlice,
+} from "../async/index.ts";
 import { FairLanes } from "./fair-lanes.ts";
-
-/** Handlers that never wait for I/O yield to the event loop this often, so that they hold up nobody else. */
-const TIME_SLICE_MS = 5;
 
 /** `close` waits no longer than this, since a handler may hang, or may itself be awaiting `close`. */
 const CLOSE_GRACE_MS = 5_000;
@@ -22,6 +26,8 @@ export interface ReconcileQueueOptions {
   readonly concurrency: number;
   /** How many keys a lane may start before the next lane is served; 1 by default. */
   readonly quantum?: number;
+  /** No key starts while it is full, and lanes then take turns at each key. */
+  readonly window?: ByteWindow;
   readonly backoff?: BackoffPolicy;
   /** A throw is retried with backoff, unless it is a TerminalError. */
   reconcile(key: string, lane: string): Outcome | Promise<Outcome>;
@@ -54,15 +60,15 @@ export class ReconcileQueue {
   readonly #pool: PQueue;
   readonly #jobs = new Map<string, Job>();
   readonly #barriers = new Set<Barrier>();
+  /** Handlers that never wait for I/O would otherwise hold up everybody else. */
+  readonly #slice = new TimeSlice();
   #ready: FairLanes<Job>;
   #dropped = 0;
   #workers = 0;
   #lastTicket = 0;
   #openTickets = 0;
-  #sliceEndsAt = 0;
-  #yielding: Promise<void> | undefined;
   /** The queue has been empty since it last ran, so its next key need not yield first, and grow old in memory. */
-  #hasRested = false;
+  #hasRested = true;
   #closed = false;
 
   constructor(options: ReconcileQueueOptions) {
@@ -78,7 +84,7 @@ export class ReconcileQueue {
 
   get oldestWaitMs(): number {
     let oldest = performance.now();
-    for (const job of this.#ready) if (job.state === "ready") oldest = Math.min(oldest, job.readyAt);
+    for (const job of this.#ready.heads()) oldest = Math.min(oldest, job.readyAt);
     return performance.now() - oldest;
   }
 
@@ -146,10 +152,18 @@ export class ReconcileQueue {
   /** The pool holds workers, not keys, so that the next key is chosen only when it can run. */
   async #work(): Promise<void> {
     await undefined;
-    if (this.#hasRested) this.#startSlice();
+    if (this.#hasRested) this.#slice.restart();
+    this.#hasRested = false;
+    const { window } = this.#options;
+    let wasHeldBack = false;
     while (this.#ready.size > 0) {
-      if (performance.now() > this.#sliceEndsAt) await this.#nextSlice();
-      const job = this.#ready.shift();
+      if (window?.isFull || this.#slice.isOver) {
+        wasHeldBack ||= window?.isFull ?? false;
+        await (window?.isFull ? window.room() : this.#slice.next());
+        continue;
+      }
+      const job = this.#ready.shift(wasHeldBack);
+      wasHeldBack = false;
       if (job?.state === "dropped") this.#dropped--;
       if (job?.state !== "ready") continue;
       const { ticket } = job;
@@ -166,19 +180,6 @@ export class ReconcileQueue {
       this.#settle(ticket);
     }
     if (--this.#workers === 0) process.nextTick(() => (this.#hasRested = this.#workers === 0));
-  }
-
-  #nextSlice(): Promise<void> {
-    this.#yielding ??= yieldToEventLoop().then(() => {
-      this.#yielding = undefined;
-      this.#startSlice();
-    });
-    return this.#yielding;
-  }
-
-  #startSlice(): void {
-    this.#hasRested = false;
-    this.#sliceEndsAt = performance.now() + TIME_SLICE_MS;
   }
 
   #failed(job: Job, error: unknown): number {

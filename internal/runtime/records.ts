@@ -3,6 +3,12 @@ import type { Address } from "../../api/addresses.ts";
 import type { Whole } from "../../api/changes.ts";
 import { type Data, TOPIC_FORMATS } from "../../api/topics.ts";
 import type { RecordContent } from "./projection.ts";
+import { isSameJson, type Json, shared } from "./shared-json.ts";
+
+/** A longer field enters the record's digest by its own hash, so that a joined object is hashed once for all its records. */
+const LARGE_FIELD_LENGTH = 64 * 1024;
+/** The length tells the two ways of making a digest apart. */
+const DIGEST_LENGTH = { ofWholeText: 22, ofLargeRecord: 24 };
 
 /** Ends the digest of a truncated record. The rest still covers the whole, so that subscribers hear of each change to it. */
 export const TRUNCATED_SUFFIX = ".truncated";
@@ -15,14 +21,17 @@ export interface StateRecord extends RecordContent, Address {
   version: bigint;
 }
 
+/** What a record's `data` is made of. */
+type RecordData = RecordContent & Pick<Address, "workspace">;
+
 export function isSameContent(a: RecordContent, b: RecordContent): boolean {
   if (a.uid !== b.uid || a.category !== b.category) return false;
-  for (const field in a.fields) if (a.fields[field] !== b.fields[field]) return false;
+  for (const field in a.fields) if (!isSameJson(a.fields[field], b.fields[field])) return false;
   return true;
 }
 
 /** The record as the JSON of a message's `data`. `more` is further members, each after a comma. */
-export function dataJson({ workspace, name, uid, fields }: StateRecord, more = ""): string {
+export function dataJson({ workspace, name, uid, fields }: RecordData, more = ""): string {
   let json = `{"workspace":${JSON.stringify(workspace)},"name":"${name}","uid":${JSON.stringify(uid)},"gone":false`;
   for (const field in fields) json += `,"${field}":${fields[field]}`;
   return `${json}${more}}`;
@@ -35,14 +44,50 @@ export function contentOf(data: Data, category: string | undefined): RecordConte
   return { category, name, uid, fields };
 }
 
+/** The size of `dataJson` in UTF-8, without making it. */
+export function dataBytes(record: RecordData): number {
+  let bytes = Buffer.byteLength(dataJson({ ...record, fields: {} }));
+  for (const [field, json] of Object.entries(record.fields)) bytes += `,"${field}":`.length + shared(json).bytes;
+  return bytes;
+}
+
+/** The text of a large record should be made only when it is sent. */
+export function isLarge({ fields }: RecordContent): boolean {
+  for (const field in fields) if ((fields[field]?.length ?? 0) > LARGE_FIELD_LENGTH) return true;
+  return false;
+}
+
 /** A caller that has the bytes of `dataJson` gives them, so that they are not made twice. */
 export function digestOf(record: StateRecord, data?: Uint8Array): string {
-  record.digest ??= hash("sha256", data ?? dataJson(record), "base64url").slice(0, 22);
+  record.digest ??= isLarge(record) ? digestOfLarge(record) : digestOfText(data ?? dataJson(record));
   return record.digest;
+}
+
+/** Release 0.1.0 hashed a large record's whole text. Knowing such a digest saves writing the record again at an upgrade. */
+export function isWholeTextDigestOf(record: StateRecord, digest: string): boolean {
+  return isLarge(record) && digest.length === DIGEST_LENGTH.ofWholeText && digest === digestOfText(dataJson(record));
+}
+
+function digestOfText(text: string | Uint8Array, length = DIGEST_LENGTH.ofWholeText): string {
+  return hash("sha256", text, "base64url").slice(0, length);
+}
+
+function digestOfLarge(record: StateRecord): string {
+  const fields = Object.entries(record.fields).map(([field, json]) => [
+    field,
+    json.length > LARGE_FIELD_LENGTH ? `#${shared(json).digest}` : json,
+  ]);
+  return digestOfText(dataJson({ ...record, fields: Object.fromEntries(fields) }), DIGEST_LENGTH.ofLargeRecord);
+}
+
+/** The value of one of a record's fields. It is read-only, since other records may share it. */
+export function parsed(json: Json): unknown {
+  return typeof json === "string" ? JSON.parse(json) : json.value;
 }
 
 /** What is sent in place of a record that is too large. */
 export function truncatedData(record: StateRecord): object {
-  const whole: Whole<Data> = JSON.parse(dataJson(record));
+  const whole: Whole<Data> = JSON.parse(dataJson({ ...record, fields: {} }));
+  for (const [field, json] of Object.entries(record.fields)) Reflect.set(whole, field, parsed(json));
   return { ...whole, truncated: true, ...TOPIC_FORMATS[record.topic].truncate(whole) };
 }

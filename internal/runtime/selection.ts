@@ -3,7 +3,7 @@ import type { Departure } from "../../api/addresses.ts";
 import { Glob } from "../../api/workspaces.ts";
 import { type Selector, selectsWorkspace } from "./feed.ts";
 import type { FieldReader } from "./filter.ts";
-import type { StateRecord } from "./records.ts";
+import { parsed, type StateRecord } from "./records.ts";
 import type { TopicState } from "./topic-state.ts";
 import type { WorkspaceState } from "./workspace-state.ts";
 
@@ -36,7 +36,7 @@ export function fieldReader({ workspace, name, uid, fields }: StateRecord): Fiel
   let values: Map<string, unknown> | undefined;
   return (field) => {
     values ??= new Map(Object.entries({ workspace, name, uid, gone: false }));
-    if (!values.has(field) && Object.hasOwn(fields, field)) values.set(field, JSON.parse(fields[field] ?? ""));
+    if (!values.has(field) && Object.hasOwn(fields, field)) values.set(field, parsed(fields[field] ?? ""));
     return values.get(field);
   };
 }

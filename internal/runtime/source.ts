@@ -29,12 +29,13 @@ export type Health =
   | {
       readonly ready: false;
       readonly reason: Exclude<LeaderReason, "repairing">;
-      /** The cause and the remedy, for operators. Tenants see the reason alone. */
+      /** The cause and the remedy, for operators. Tenants see the reason alone, unless the cause is their quota. */
       readonly detail: string;
+      readonly isQuota?: true;
     };
 
 export interface WatchSink {
-  /** A batch applies as a whole. A first list may come page by page, but a relist is one batch. */
+  /** A batch applies as a whole. A first list comes page by page, and a relist's differences once it is complete. */
   changed(batch: readonly ObjectChange[]): void;
   /** Some workspace's health, or its `listedAt`, may differ. Called after the changes that the new health vouches for. */
   healthChanged(): void;
@@ -92,4 +93,9 @@ export function worstHealth(healths: Iterable<Health>): Health {
     else return health;
   }
   return starting ?? { ready: true, listedAt };
+}
+
+/** What a tenant may be told of the cause. Any other detail is about the cluster, and could tell it of other workspaces. */
+export function detailForTenants(health: Health | undefined): string | undefined {
+  return health?.ready === false && health.isQuota ? health.detail : undefined;
 }

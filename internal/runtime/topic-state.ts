@@ -1,6 +1,9 @@
 import type { Data, TopicName } from "../../api/topics.ts";
+import type { Glob } from "../../api/workspaces.ts";
 import { addUntil } from "../async/index.ts";
+import { Flusher } from "./flusher.ts";
 import type { Input, Projection, RecordContent } from "./projection.ts";
+import type { Quota } from "./quota.ts";
 import type { StateRecord } from "./records.ts";
 import { type Health, type ObjectChange, type Source, type Watch, type WatchSink, worstHealth } from "./source.ts";
 import { FailureLog, type Metric, type Sample, type Telemetry } from "./telemetry.ts";
@@ -11,8 +14,8 @@ const REJECTED: Metric = { name: "contractbus_rejected_objects_total", help: "Ob
 const UNREADABLE: Metric = { name: "contractbus_unreadable_objects", help: "Objects that are unreadable now." };
 const EXCLUDED: Metric = { name: "contractbus_excluded", help: "Candidates that have no record, by reason." };
 
-/** One change may reach any number of records. A workspace flushes so many at a time, a few milliseconds' work. */
-const RECORDS_PER_SLICE = 500;
+/** Measuring a record is far less work than flushing it, so a turn measures this many. */
+const MEASURED_PER_TURN = 256;
 
 const MIXED_SCOPES = {
   ready: false,
@@ -22,10 +25,16 @@ const MIXED_SCOPES = {
 
 export interface TopicListener {
   readonly changed?: RecordListener;
-  /** Called after the records that the new health vouches for. */
-  healthChanged(): void;
+  /** Called after the records that the new health vouches for. Without `workspaces`, any may have changed. */
+  healthChanged(workspaces?: readonly string[]): void;
   /** An unreadable object was deleted, replaced or mended. */
   rejectionEnded?(workspace: string): void;
+}
+
+export interface TopicSettings {
+  readonly quota?: Quota | undefined;
+  /** How long a flush runs before it yields to the event loop. */
+  readonly sliceMs?: number | undefined;
 }
 
 /**
@@ -41,20 +50,34 @@ export class TopicState {
   readonly #stopping = new AbortController();
   readonly #watches: { readonly input: Input<unknown>; readonly watch: Watch }[];
   readonly #workspaces = new Map<string, WorkspaceState>();
-  readonly #unflushed = new Set<WorkspaceState>();
+  readonly #quota: Quota | undefined;
+  readonly #flusher: Flusher;
   readonly #listeners = new Set<TopicListener>();
-  readonly #halfFlushed = new Set<WorkspaceState>();
-  #nextSlice: NodeJS.Immediate | undefined;
 
-  constructor(source: Source, projection: Projection, telemetry: Telemetry) {
+  constructor(source: Source, projection: Projection, telemetry: Telemetry, { quota, sliceMs }: TopicSettings = {}) {
     this.topic = projection.topic;
     this.#projection = projection;
     this.#telemetry = telemetry.with({ topic: this.topic });
     this.#joining = new FailureLog(this.#telemetry.log, "joining");
     this.#countRejection = this.#telemetry.counter(REJECTED);
+    this.#quota = quota;
+    this.#flusher = new Flusher(
+      {
+        health: (name) => this.#allowedHealth(name),
+        prepare: (workspace) => this.#measure(workspace),
+        announce: this.#announce,
+        flushed: ({ name, isEmpty }) => isEmpty && this.#workspaces.delete(name),
+        caughtUp: (names) => this.#tellOfHealth(names),
+      },
+      sliceMs,
+    );
     const { signal } = this.#stopping;
+    quota?.listen((name) => {
+      this.#flusher.reviewSoon(name);
+      this.#tellOfHealth([name]);
+    }, signal);
     this.#telemetry.gauge(RECORDS, () => this.size, signal);
-    this.#telemetry.gauge(UNREADABLE, () => this.#sum((workspace) => workspace.rejections.length), signal);
+    this.#telemetry.gauge(UNREADABLE, () => this.#sum((workspace) => workspace.unreadable), signal);
     this.#telemetry.gauge(EXCLUDED, () => this.#exclusionSamples(), signal);
     this.#watches = Object.entries(projection.inputs).map(([name, input]) => {
       const sink: WatchSink = {
@@ -78,18 +101,22 @@ export class TopicState {
     return this.#workspaces.get(name);
   }
 
-  /** With no workspace, the health of the whole source. */
-  health(workspace?: string): Health {
-    if (workspace === undefined && this.#hasMixedScopes()) return MIXED_SCOPES;
-    const needed: Health[] = [];
-    let elsewhere: Health | undefined;
-    for (const { input, watch } of this.#watches) {
-      const health = watch.health(workspace);
-      if (!health.ready && health.reason === "not-installed" && input.optional) continue;
-      if (!health.ready && health.reason === "not-served" && input.standalone) elsewhere = health;
-      else needed.push(health);
+  /**
+   * A new health shows only once the records are true to it. With no workspace, this is the health of the whole source,
+   * which no quota affects. A glob has that health too, unless it matches a workspace that is past its quota.
+   */
+  health(workspace?: string | Glob): Health {
+    if (typeof workspace === "string") {
+      const health = this.#allowedHealth(workspace);
+      return (health.ready && this.#flusher.healthOf(workspace)) || health;
     }
-    return elsewhere && needed.length === 0 ? elsewhere : worstHealth(needed);
+    let whole = this.#inputHealth();
+    if (whole.ready && workspace) whole = this.#quota?.breach(workspace) ?? whole;
+    for (const [name, health] of this.#flusher.healths()) {
+      if (!whole.ready) break;
+      if (health.ready || !health.isQuota || workspace?.matches(name)) whole = worstHealth([whole, health]);
+    }
+    return whole;
   }
 
   listen(listener: TopicListener, signal?: AbortSignal): void {
@@ -104,7 +131,8 @@ export class TopicState {
   /** Takes back the stored record of an object that is unreadable. */
   keep(workspace: string, content: RecordContent): void {
     this.#touch(workspace).keep(content);
-    this.#healthChanged();
+    this.#flusher.flush([workspace]);
+    this.#tellOfHealth([workspace]);
   }
 
   relist(): void {
@@ -115,15 +143,15 @@ export class TopicState {
     for (const { watch } of this.#watches) watch.stop();
     this.#stopping.abort();
     this.#listeners.clear();
-    clearImmediate(this.#nextSlice);
+    this.#flusher.stop();
   }
 
   #apply(input: string, batch: readonly ObjectChange[]): void {
-    const touched = new Set<WorkspaceState>();
+    const touched = new Set<string>();
     const mended = new Set<string>();
     for (const change of batch) {
       const workspace = this.#touch(change.workspace);
-      touched.add(workspace);
+      touched.add(workspace.name);
       const before = workspace.rejectionOf(input, change.name);
       workspace.apply(input, change);
       const after = workspace.rejectionOf(input, change.name);
@@ -134,8 +162,26 @@ export class TopicState {
         this.#telemetry.log.warn({ workspace: workspace.name, ...after }, "cannot read an object; the rest flow on");
       }
     }
-    this.#flush(touched, mended.size > 0 ? "at once" : "in slices");
+    this.#flusher.flush(touched);
     for (const name of mended) for (const listener of this.#listeners) listener.rejectionEnded?.(name);
+  }
+
+  #allowedHealth(workspace: string): Health {
+    const health = this.#inputHealth(workspace);
+    return (health.ready && this.#quota?.breach(workspace)) || health;
+  }
+
+  #inputHealth(workspace?: string): Health {
+    if (workspace === undefined && this.#hasMixedScopes()) return MIXED_SCOPES;
+    const needed: Health[] = [];
+    let elsewhere: Health | undefined;
+    for (const { input, watch } of this.#watches) {
+      const health = watch.health(workspace);
+      if (!health.ready && health.reason === "not-installed" && input.optional) continue;
+      if (!health.ready && health.reason === "not-served" && input.standalone) elsewhere = health;
+      else needed.push(health);
+    }
+    return elsewhere && needed.length === 0 ? elsewhere : worstHealth(needed);
   }
 
   #hasMixedScopes(): boolean {
@@ -146,42 +192,30 @@ export class TopicState {
   #healthChanged(): void {
     if (this.#hasMixedScopes()) this.#joining.report(MIXED_SCOPES.detail);
     else this.#joining.clear();
-    this.#flush(this.#unflushed, "at once");
-    for (const listener of this.#listeners) listener.healthChanged();
+    this.#flusher.review();
+    this.#tellOfHealth();
+  }
+
+  #tellOfHealth(workspaces?: readonly string[]): void {
+    for (const listener of this.#listeners) listener.healthChanged(workspaces);
   }
 
   #touch(name: string): WorkspaceState {
     let workspace = this.#workspaces.get(name);
     if (!workspace) {
-      workspace = new WorkspaceState(name, this.#projection);
+      workspace = new WorkspaceState(name, this.#projection, this.#quota !== undefined);
       this.#workspaces.set(name, workspace);
     }
-    this.#unflushed.add(workspace);
+    this.#flusher.touch(workspace);
     return workspace;
   }
 
-  /** After a workspace's first records, a new health or a mended object, listeners compare all of it. So those flush at once. */
-  #flush(workspaces: Iterable<WorkspaceState>, pace: "at once" | "in slices"): void {
-    for (const workspace of workspaces) {
-      this.#halfFlushed.delete(workspace);
-      if (!this.health(workspace.name).ready) {
-        workspace.compact();
-        continue;
-      }
-      const limit = pace === "in slices" && workspace.records.size > 0 ? RECORDS_PER_SLICE : Number.POSITIVE_INFINITY;
-      if (workspace.flush(this.#announce, limit)) {
-        this.#unflushed.delete(workspace);
-        if (workspace.isEmpty) this.#workspaces.delete(workspace.name);
-      } else {
-        this.#halfFlushed.add(workspace);
-        this.#nextSlice ??= setImmediate(() => this.#flushMore());
-      }
-    }
-  }
-
-  #flushMore(): void {
-    this.#nextSlice = undefined;
-    this.#flush([...this.#halfFlushed], "in slices");
+  /** The records are measured before they are flushed, so that nothing past a quota is ever passed on. */
+  #measure({ name, sizes }: WorkspaceState): boolean {
+    if (!sizes || !this.#inputHealth(name).ready) return true;
+    const usage = sizes.measure(MEASURED_PER_TURN);
+    if (usage) this.#quota?.report(this.topic, name, usage);
+    return usage !== undefined;
   }
 
   readonly #announce = (before: StateRecord | undefined, after: StateRecord | undefined): void => {

@@ -6,8 +6,10 @@ import { type Data, TOPIC_FORMATS } from "../../api/topics.ts";
 import type { Selector } from "./feed.ts";
 import { MultiMap } from "./multi-map.ts";
 import type { Input, Join, Projection, RecordContent } from "./projection.ts";
-import { isSameContent, type StateRecord } from "./records.ts";
+import { RecordSizes } from "./record-sizes.ts";
+import { dataBytes, isSameContent, type StateRecord } from "./records.ts";
 import type { ObjectChange } from "./source.ts";
+import { UniqueQueue } from "./unique-queue.ts";
 
 /** An object that exists but cannot be read. */
 export interface Rejection {
@@ -30,18 +32,21 @@ interface Table {
 export class WorkspaceState {
   readonly name: string;
   readonly records = new Map<string, StateRecord>();
+  /** Set where workspaces have a quota. */
+  readonly sizes: RecordSizes | undefined;
   readonly #projection: Projection;
   readonly #tables = new Map<string, Table>();
   readonly #join: Join<Record<string, unknown>>;
   readonly #addressable: boolean;
-  readonly #dirty = new Set<string>();
+  readonly #dirty = new UniqueQueue<string>();
   /** By name and then id: the last good records of objects that were unreadable before this process saw them. */
   readonly #kept = new Map<string, Map<string, RecordContent>>();
   /** The ids of each category's records. It is built when a subscriber first needs it. */
   #categories: MultiMap<string | undefined, string> | undefined;
 
-  constructor(name: string, projection: Projection) {
+  constructor(name: string, projection: Projection, hasQuota: boolean) {
     this.name = name;
+    this.sizes = hasQuota ? new RecordSizes((id) => this.#sizeOf(id)) : undefined;
     this.#projection = projection;
     this.#addressable = isWorkspaceName(name);
     for (const [inputName, input] of Object.entries(projection.inputs)) {
@@ -54,8 +59,14 @@ export class WorkspaceState {
     return this.records.size === 0 && [...this.#tables.values()].every((table) => table.uids.size === 0);
   }
 
-  get rejections(): Rejection[] {
-    return [...this.#tables.values()].flatMap((table) => [...table.rejections.values()]);
+  /** How many records may differ from what the tables give. */
+  get unflushed(): number {
+    return this.#dirty.size;
+  }
+
+  /** How many objects are unreadable. */
+  get unreadable(): number {
+    return [...this.#tables.values()].reduce((count, { rejections }) => count + rejections.size, 0);
   }
 
   get exclusions(): Iterable<readonly [name: string, reason: string]> {
@@ -76,6 +87,16 @@ export class WorkspaceState {
     return this.#tables.get(input)?.values.get(name);
   }
 
+  /** Whether the record may be missing or outdated only because it has yet to be flushed. */
+  isUnflushed(id: string): boolean {
+    return this.#dirty.has(id);
+  }
+
+  /** The unreadable objects of this name, in any input. */
+  rejectionsOf(name: string): Rejection[] {
+    return [...this.#tables.values()].flatMap((table) => table.rejections.get(name) ?? []);
+  }
+
   rejectionOf(input: string, name: string): Rejection | undefined {
     return this.#tables.get(input)?.rejections.get(name);
   }
@@ -83,7 +104,7 @@ export class WorkspaceState {
   /** Whether a stored record is the last good one of an unreadable object. A join that restores decides that itself. */
   keepsStored(name: string, uid: string): boolean {
     if (this.#projection.restores) return false;
-    return [...this.#tables.values()].some((table) => table.rejections.get(name)?.uid === uid);
+    return this.rejectionsOf(name).some((rejection) => rejection.uid === uid);
   }
 
   apply(input: string, change: ObjectChange): void {
@@ -115,14 +136,12 @@ export class WorkspaceState {
     this.#touch(this.#join.restore?.(data));
   }
 
-  /** Brings up to `limit` records in line with the tables, and tells of each that differs. Says whether none is left. */
-  flush(listener: RecordListener, limit: number): boolean {
+  /** Brings up to `limit` records in line with the tables, and tells of each that differs. */
+  flush(listener: RecordListener, limit: number): void {
     const { topic } = this.#projection;
-    const isAll = this.#dirty.size <= limit;
-    let flushed = 0;
-    for (const id of this.#dirty) {
-      if (flushed++ === limit) break;
-      if (!isAll) this.#dirty.delete(id);
+    for (let flushed = 0; flushed < limit; flushed++) {
+      const id = this.#dirty.shift();
+      if (id === undefined) return;
       const before = this.records.get(id);
       const content = this.#contentOf(id);
       if (!content) {
@@ -140,8 +159,6 @@ export class WorkspaceState {
         listener(before, after);
       }
     }
-    if (isAll) this.#dirty.clear();
-    return isAll;
   }
 
   /** Forgets ids that came and went since the last flush, so that memory does not grow while flushes are held up. */
@@ -149,7 +166,14 @@ export class WorkspaceState {
     let objects = this.records.size;
     for (const table of this.#tables.values()) objects += table.values.size;
     if (this.#dirty.size <= 2 * objects) return;
-    for (const id of this.#dirty) if (!this.records.has(id) && !this.#contentOf(id)) this.#dirty.delete(id);
+    const exists = (id: string): boolean => this.#contentOf(id) !== undefined;
+    this.#dirty.removeIf((id) => !this.records.has(id) && !exists(id));
+    this.sizes?.compact(exists);
+  }
+
+  #sizeOf(id: string): number | undefined {
+    const content = this.#contentOf(id);
+    return content && dataBytes({ ...content, workspace: this.name });
   }
 
   #contentOf(id: string): RecordContent | undefined {
@@ -172,7 +196,10 @@ export class WorkspaceState {
   }
 
   #touch(ids: Iterable<string> = []): void {
-    for (const id of ids) this.#dirty.add(id);
+    for (const id of ids) {
+      this.#dirty.add(id);
+      this.sizes?.touch(id);
+    }
   }
 
   #read(input: string, table: Table, { name, uid, body }: ObjectChange): unknown {
@@ -183,7 +210,7 @@ export class WorkspaceState {
       return undefined;
     }
     try {
-      return table.input.read(body);
+      return table.input.read(body, table.values.get(name));
     } catch (error) {
       table.rejections.set(name, { input, name, uid, problem: messageOf(error) });
       const lastGood = table.uids.get(name) === uid ? table.values.get(name) : undefined;

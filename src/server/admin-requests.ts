@@ -25,7 +25,10 @@ export function answerAdminRequests({ source, telemetry, signal, problems, nats 
 
   answer(subjects.sourceReport(source.name), async () => {
     const report = await reportOf(term);
-    return { ...report, problems: { ...report.problems, ...Object.fromEntries(problems) } };
+    return {
+      ...report,
+      problems: { ...report.problems, ...term.served.quota?.problems, ...Object.fromEntries(problems) },
+    };
   });
 
   answer(subjects.explain(), async (request) => {

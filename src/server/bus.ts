@@ -18,6 +18,7 @@ import { type BusClient, busClient, type Workspace, type Workspaces } from "../c
 import { type BusOptions, DEFAULTS, OPTION_RULES } from "../settings/options.ts";
 import { answerAdminRequests } from "./admin-requests.ts";
 import { startCampaigns } from "./campaigns.ts";
+import { meterEventLoopDelay } from "./event-loop-delay.ts";
 import { joinNats } from "./join-nats.ts";
 import type { LeaderContext } from "./leader-context.ts";
 import { PrometheusMeter } from "./metrics.ts";
@@ -83,9 +84,10 @@ class EmbeddedBus implements Bus {
     this.#joinFailures = new FailureLog(this.#telemetry.log, "connecting to NATS");
     const sources = openSources(options, this.#telemetry);
     checkSnapshotUrls(options, sources);
+    const quota = { records: options.workspaceMaxRecords, bytes: options.workspaceMaxBytes };
     this.#sources = sources.map((source) => {
       const telemetry = this.#telemetry.with({ source: source.name });
-      return new ServedSource(source, projectionsOf(options, telemetry), telemetry);
+      return new ServedSource(source, projectionsOf(options, telemetry), telemetry, { quota });
     });
     this.#client = busClient({
       feed: localFeed(this.#sources),
@@ -129,7 +131,11 @@ class EmbeddedBus implements Bus {
     const nats = hasNats ? (this.#link?.connected ? "connected" : "disconnected") : "off";
     const sources = this.#sources.map((served) => {
       const own = hasNats ? campaignReadiness(served, this.#campaigns.get(served)) : localReadiness(served);
-      const problems = { ...own.problems, ...Object.fromEntries(this.#problems.get(served) ?? []) };
+      const problems = {
+        ...own.problems,
+        ...served.quota?.problems,
+        ...Object.fromEntries(this.#problems.get(served) ?? []),
+      };
       return { name: served.source.name, ...own, problems };
     });
     const natsDetail = this.#link ? this.#link.connectionProblem() : this.#joinFailures.cause;
@@ -144,6 +150,7 @@ class EmbeddedBus implements Bus {
   async #start(): Promise<void> {
     const { signal } = this.#stopping;
     signal.throwIfAborted();
+    meterEventLoopDelay(this.#telemetry, signal);
     if (this.#options.nats) await this.#publish(this.#options.nats);
     else
       for (const served of this.#sources) {

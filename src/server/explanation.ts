@@ -34,10 +34,8 @@ export async function explanationOf(
     : [name];
   const records = ids.flatMap((id) => held?.records.get(id) ?? []);
   const messages = ids.flatMap((id) => ledger.messages(topic, workspace, id)).sort((a, b) => a.sequence - b.sequence);
-  const rejections = (held?.rejections ?? []).filter(
-    (rejection) => rejection.name === name && (topic !== "events" || rejection.input === "events"),
-  );
-  const { state } = term.status(topic, workspace);
+  const rejections = (held?.rejectionsOf(name) ?? []).filter(({ input }) => topic !== "events" || input === "events");
+  const { state, detail = "", isQuota } = term.status(topic, workspace);
   const contract = topic === "events" && held && records[0] ? contractOf(records[0], held) : undefined;
   return {
     state,
@@ -56,6 +54,7 @@ export async function explanationOf(
     excluded: [...(held?.exclusions ?? [])].flatMap(([candidate, reason]) => (candidate === name ? [reason] : [])),
     contract,
     withheld: withheldOf(held, topic === "contracts" ? name : contract?.name),
+    quota: isQuota && served.quota && { problem: detail, ...served.quota.usageOf(workspace) },
     unknownWorkspace: state === "synced" ? await whyUnknown(served, workspace) : undefined,
   };
 }
@@ -86,6 +85,6 @@ function formOf(digest: string): Explanation["messages"][number]["form"] {
 
 function contractOf({ fields }: StateRecord, held: WorkspaceState): Explanation["contract"] {
   // Anything longer is no object's name, and could make the answer too large to send.
-  const name = String(JSON.parse(fields.contractName ?? '""')).slice(0, 254);
+  const name = String(JSON.parse(String(fields.contractName ?? '""'))).slice(0, 254);
   return { name, exists: fields.contract !== "null", problem: held.rejectionOf("contracts", name)?.problem };
 }

@@ -21,7 +21,19 @@ import { CACHE_DEFAULTS } from "../../internal/topics/cache/options.ts";
 import { contractFieldsRule } from "../../internal/topics/contracts/contract-fields.ts";
 import { DISCOVERY_DEFAULTS } from "../../internal/topics/discovery-options.ts";
 import { DAY, MINUTE, SECOND } from "./durations.ts";
-import { alias, milliseconds, namespaces, port, selector, streamBytes, topics, whole, workspaces } from "./rules.ts";
+import {
+  alias,
+  milliseconds,
+  namespaces,
+  port,
+  quotaBytes,
+  quotaRecords,
+  selector,
+  streamBytes,
+  topics,
+  whole,
+  workspaces,
+} from "./rules.ts";
 
 export const SOURCE_OPTIONS = {
   /** A path, or your own `KubeConfig`. By default `$KUBECONFIG`, then `~/.kube/config`, then the pod's credentials. */
@@ -67,6 +79,10 @@ export const WATCH_OPTIONS = {
   }),
   /** Globs, or a predicate, that limit which workspaces are held and published. */
   workspaces: option(workspaces, "list GLOB", "hold and publish only the workspaces that match"),
+  /** A workspace with more records than this, in all topics together, is stale until it has fewer. Off by default. */
+  workspaceMaxRecords: option(quotaRecords, "count N", "a workspace with more records is stale until it has fewer"),
+  /** The same, for the bytes of those records. A contract counts once for each of its events. Off by default. */
+  workspaceMaxBytes: option(quotaBytes, "size", "a workspace whose records take more is stale until they take less"),
   /** The topics to serve; `events` and `contracts` by default. */
   topics: option(topics, "list LIST", `which of ${TOPIC_NAMES.join(", ")} to serve`, {
     byDefault: ["events", "contracts"],

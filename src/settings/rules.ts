@@ -20,6 +20,10 @@ export function milliseconds(least: number, most: number): z.ZodType<number> {
 
 export const port = whole(1, 65_535);
 export const streamBytes = z.int("must be a whole number of bytes, under 8 PiB").min(MIB, "must be at least 1 MiB");
+export const quotaRecords = z.int("must be a whole number").min(1, "must be at least 1; leave it out for no quota");
+export const quotaBytes = z
+  .int("must be a whole number of bytes, under 8 PiB")
+  .min(1024, "must be at least 1 KiB; give a unit, as in 100MiB, or leave it out for no quota");
 export const topics = listOf(oneOf(TOPIC_NAMES)).min(1, "must name a topic");
 export const alias = text.refine(isWorkspaceName, "is too long for a subject");
 

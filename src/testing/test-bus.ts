@@ -64,7 +64,8 @@ export function createTestBus(options: TestBusOptions = {}): TestBus {
   ];
   const kinds = new Kinds(projections);
   const source = new MemorySource();
-  const served = new ServedSource(source, projections, new Telemetry(logger));
+  // A test expects all that follows from a `put` to be there when it returns.
+  const served = new ServedSource(source, projections, new Telemetry(logger), { sliceMs: Number.POSITIVE_INFINITY });
   const closing = childController();
   served.hold(closing.signal);
 

@@ -13,6 +13,7 @@ const endingAt = (minute: number, value: number) => `${value}x${minute - 1} stal
 const SOURCE = 'instance="a", source="eu-1"';
 const TOPIC = `${SOURCE}, topic="events"`;
 const WATCH = `${SOURCE}, resource="pods"`;
+const PROMPT_SAMPLES = 'event_loop_delay_seconds_bucket{instance="a", le="0.5"}';
 const [LEADER, STANDBY] = [`leader{${SOURCE}}`, 'leader{instance="b", source="eu-1"}'];
 
 /** A leader and a standby, with all that is no fault: conflicts, old counts, an absent optional CRD, and so on. */
@@ -20,6 +21,8 @@ const HEALTHY = {
   'ready{instance="a"}': always(1),
   'nats_connected{instance="a"}': always(1),
   'stream_repairs_total{instance="a"}': always(0),
+  'event_loop_delay_seconds_count{instance="a"}': "0+600x30",
+  [PROMPT_SAMPLES]: "0+600x30",
   [LEADER]: always(1),
   [STANDBY]: always(0),
   [`terms_total{${SOURCE}}`]: from(25, 1),
@@ -67,6 +70,10 @@ const CASES: [string, Record<string, string>, string[]][] = [
   ["a relist finds drift", { [`drift_total{${WATCH}}`]: from(10, 1) }, ["Drift"]],
   ["the stream is repaired", { 'stream_repairs_total{instance="a"}': from(10, 1) }, ["StreamRepaired"]],
   ["a stranger writes", { [`foreign_writes_total{${TOPIC}}`]: from(10, 1) }, ["ForeignWrites"]],
+  ["the process stalls once", { [PROMPT_SAMPLES]: "0+600x24 14999+600x5" }, []],
+  ["the process stalls each minute", { [PROMPT_SAMPLES]: "0+599x30" }, ["EventLoopStalls"]],
+  ["a workspace has just gone past its quota", { [`workspaces_over_quota{${SOURCE}}`]: from(28, 1) }, []],
+  ["a workspace stays past its quota", { [`workspaces_over_quota{${SOURCE}}`]: from(20, 1) }, ["WorkspaceOverQuota"]],
   ["an object has just turned unreadable", { [`unreadable_objects{${TOPIC}}`]: from(25, 1) }, []],
   ["an object stays unreadable", { [`unreadable_objects{${TOPIC}}`]: from(10, 1) }, ["UnreadableObjects"]],
   ["a record is truncated", { [`truncated_records_total{${TOPIC}}`]: from(10, 1) }, ["RecordsTruncated"]],

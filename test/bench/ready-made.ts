@@ -21,7 +21,7 @@ export async function readyMade(
     const data = dataOf(write);
     const topic = write.event ? "events" : "contracts";
     const bytes = Buffer.from(JSON.stringify(data));
-    const message = encoder.message({ topic, uid: data.uid, gone: false, digest: "d".repeat(22), data: bytes });
+    const message = encoder.message({ topic, uid: data.uid, gone: false, digest: "d".repeat(22), data: () => bytes });
     const head = `NATS/1.0\r\n${message.headers}\r\n`;
     const body = Buffer.concat(message.body);
     const frame = Buffer.from(

@@ -92,7 +92,7 @@ export function rig<Topic extends "workers" | "engines">(topic: Topic, options: 
     const real = projection.join(tables);
     return { ...real, record: (id) => (joined.push(id) ? real.record(id) : undefined) };
   };
-  const state = new TopicState(source, { ...projection, join }, telemetry);
+  const state = new TopicState(source, { ...projection, join }, telemetry, { sliceMs: Number.POSITIVE_INFINITY });
 
   const announced: string[] = [];
   state.listen({

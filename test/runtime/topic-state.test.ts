@@ -30,7 +30,7 @@ function drivenTopic() {
     const real = projection.join(tables);
     return { ...real, record: (id) => ++work.joins && real.record(id) };
   };
-  const state = new TopicState(source, { ...projection, join }, new Telemetry());
+  const state = new TopicState(source, { ...projection, join }, new Telemetry(), { sliceMs: 0 });
   const send = (object, uid, exists) => {
     const body = exists ? { ...object, metadata: { ...object.metadata, uid } } : undefined;
     inputs.get(object.kind).sink.changed([{ workspace: "w", name: object.metadata.name, uid, body }]);
@@ -72,14 +72,17 @@ test("a change that reaches many records takes turns, and ends at the latest sta
   });
 });
 
-test("a new health is told only after the turns that were still owed", () => {
+test("a new health is told only after the turns that were still owed", async () => {
   const { put, state, field, setHealth } = drivenTopic();
   for (let index = 0; index < 2_000; index++) put(anEvent(`e${index}`, "many"));
   put(aContract("many"));
   const told = [];
-  state.listen({ changed() {}, healthChanged: () => told.push(field("e1999", "contract")?.metadata.name) });
+  const note = () => state.health("w").listedAt === 1 && told.push(field("e1999", "contract")?.metadata.name);
+  state.listen({ changed() {}, healthChanged: note });
   setHealth("ComputeContract", { ready: true, listedAt: 1 });
-  expect(told).toEqual(["many"]);
+  setHealth("ContractEvent", { ready: true, listedAt: 1 });
+  expect(state.health("w").listedAt).toBe(0);
+  await eventually(() => expect(told).toEqual(["many"]));
 });
 
 test("no event is joined until the contracts are listed too", () => {
@@ -106,7 +109,9 @@ test("a last good value lasts only while the UID does, and an unreadable contrac
 test("an object nested past what JSON.stringify can follow is rejected, and crashes nothing", () => {
   const { put, state } = drivenTopic();
   put(anEvent("e", "c", { spec: { deep: JSON.parse("[".repeat(9_000) + "]".repeat(9_000)) } }));
-  expect(state.workspace("w").rejections).toMatchObject([{ name: "e", problem: "it nests more than 100 levels deep" }]);
+  expect(state.workspace("w").rejectionsOf("e")).toMatchObject([
+    { name: "e", problem: "it nests more than 100 levels deep" },
+  ]);
 });
 
 test.each([

@@ -90,6 +90,22 @@ groups:
         annotations:
           summary: Another writer stored messages on the subjects of {{ $labels.source }}.
 
+      - alert: ContractbusEventLoopStalls
+        expr: |
+          sum by (namespace, job, instance) (increase(contractbus_event_loop_delay_seconds_count[10m]))
+          - sum by (namespace, job, instance) (increase(contractbus_event_loop_delay_seconds_bucket{le="0.5"}[10m]))
+          > 2
+        labels: { severity: warning }
+        annotations:
+          summary: The process {{ $labels.instance }} keeps stalling for over half a second, which delays every tenant.
+
+      - alert: ContractbusWorkspaceOverQuota
+        expr: max by (namespace, job, source) (contractbus_workspaces_over_quota) > 0
+        for: 5m
+        labels: { severity: warning }
+        annotations:
+          summary: Workspaces of {{ $labels.source }} are past their quota, so their changes are not sent.
+
       - alert: ContractbusUnreadableObjects
         expr: max by (namespace, job, source, topic) (contractbus_unreadable_objects) > 0
         for: 15m

@@ -1,3 +1,4 @@
+import { setImmediate as yieldToEventLoop } from "node:timers/promises";
 import { backoffMs, childController, jitter, MAX_TIMER_MS, pause, SERVER_BACKOFF } from "../../async/index.ts";
 import type { Health } from "../../runtime/source.ts";
 import type { Metric, Telemetry } from "../../runtime/telemetry.ts";
@@ -22,6 +23,8 @@ const TRANSIENT_MS = 500;
 const LONGEST_READY_PAUSE_MS = 2_000;
 /** A watch that lasts this long has worked, however it ends. */
 const HEALTHY_WATCH_MS = 900;
+/** A list may differ in any number of objects. They are passed on so many at a time, with other work in between. */
+const BATCH_SIZE = 500;
 
 export interface ReflectorOptions extends Selection {
   readonly keyOf: KeyOf;
@@ -136,7 +139,7 @@ export class Reflector {
     }
   }
 
-  /** The first list is passed on page by page, since nobody relies on it yet. A later list is passed on as one batch. */
+  /** The first list is passed on page by page, since nobody relies on it yet. A later list is passed on once it is complete. */
   async #list(cause: ListCause): Promise<State> {
     const retry: Retry = (request) => this.#retrying("listing", request);
     await retry(async () => this.#options.prepare?.(this.signal));
@@ -153,11 +156,11 @@ export class Reflector {
       listed ??= version;
       this.#inventory.comparePage(objects, changes);
       if (this.#listedAt !== undefined) continue;
-      this.#commit(changes);
+      await this.#commit(changes);
       changes = [];
     }
     this.#inventory.endList(changes);
-    this.#commit(changes);
+    await this.#commit(changes);
     if (cause === "periodic" && changes.length > 0 && this.#version !== "") this.#reportDrift(changes);
     this.#version = listed ?? "";
     this.#listedAt = startedAt;
@@ -272,10 +275,14 @@ export class Reflector {
     this.#openWatch?.abort();
   }
 
-  #commit(changes: readonly KeyedChange[]): void {
-    this.signal.throwIfAborted();
-    this.#inventory.commit(changes);
-    this.#deliver(changes);
+  async #commit(changes: readonly KeyedChange[]): Promise<void> {
+    for (let start = 0; start < changes.length; start += BATCH_SIZE) {
+      if (start > 0) await yieldToEventLoop();
+      this.signal.throwIfAborted();
+      const batch = changes.slice(start, start + BATCH_SIZE);
+      this.#inventory.commit(batch);
+      this.#deliver(batch);
+    }
     // The sink itself may have stopped the reflector, and then no timer may be set.
     this.signal.throwIfAborted();
   }

@@ -2,7 +2,15 @@ import { type Address, goneData } from "../../../api/addresses.ts";
 import { GONE_DIGEST, MESSAGE_HEADERS, MOVED_DIGEST, messageType, sourceUri } from "../../../api/messages.ts";
 import { encodeToken } from "../../../api/subjects.ts";
 import type { TopicName } from "../../../api/topics.ts";
-import { dataJson, digestOf, type StateRecord, TRUNCATED_SUFFIX, truncatedData } from "../../runtime/records.ts";
+import {
+  dataBytes,
+  dataJson,
+  digestOf,
+  isLarge,
+  type StateRecord,
+  TRUNCATED_SUFFIX,
+  truncatedData,
+} from "../../runtime/records.ts";
 import { byteLength, type OutgoingMessage } from "./writer.ts";
 
 /** Room for what varies between messages: the digest twice, the UID, the id and the expected sequence. */
@@ -22,7 +30,10 @@ export interface Content {
   readonly uid: string;
   readonly gone: boolean;
   readonly digest: string;
-  readonly data: Uint8Array;
+  /** The size of the data. That of a truncated record counts as 0. */
+  readonly bytes: number;
+  /** A large record's text is made only now. */
+  data(): Uint8Array;
 }
 
 export function isTruncatedDigest(digest: string | undefined): boolean {
@@ -44,33 +55,35 @@ export class Encoder {
     this.#fixedHeaders =
       "Content-Type: application/cloudevents+json\r\n" +
       `${MESSAGE_HEADERS.source}: ${encodeToken(source)}\r\n${MESSAGE_HEADERS.cluster}: ${cluster}\r\n`;
-    const empty = this.message({ topic: "contracts", uid: "", gone: false, digest: "", data: Buffer.from("") });
+    const empty = this.message({ topic: "contracts", uid: "", gone: false, digest: "", data: () => Buffer.from("") });
     this.#maxDataBytes = maxMessageBytes - empty.headers.length - byteLength(empty.body) - VARYING_BYTES;
   }
 
   changed(record: StateRecord): Content {
     const { topic, uid } = record;
-    const data = Buffer.from(dataJson(record));
-    const digest = digestOf(record, data);
-    if (data.length <= this.#maxDataBytes) return { topic, uid, gone: false, digest, data };
-    const cut = Buffer.from(JSON.stringify(truncatedData(record)));
-    return { topic, uid, gone: false, digest: digest + TRUNCATED_SUFFIX, data: cut };
+    const made = isLarge(record) ? undefined : Buffer.from(dataJson(record));
+    const [digest, bytes] = [digestOf(record, made), made?.length ?? dataBytes(record)];
+    if (bytes <= this.#maxDataBytes) {
+      return { topic, uid, gone: false, digest, bytes, data: () => made ?? Buffer.from(dataJson(record)) };
+    }
+    const data = (): Uint8Array => Buffer.from(JSON.stringify(truncatedData(record)));
+    return { topic, uid, gone: false, digest: digest + TRUNCATED_SUFFIX, bytes: 0, data };
   }
 
   gone(address: Address, uid: string, movedToCategory?: string): Content {
     const digest = movedToCategory === undefined ? GONE_DIGEST : MOVED_DIGEST;
     const departure = movedToCategory === undefined ? undefined : { movedToCategory };
     const data = Buffer.from(JSON.stringify(goneData(address, uid, departure)));
-    return { topic: address.topic, uid, gone: true, digest, data };
+    return { topic: address.topic, uid, gone: true, digest, bytes: data.length, data: () => data };
   }
 
-  message({ topic, uid, gone, digest, data }: Content): OutgoingMessage {
+  message({ topic, uid, gone, digest, data }: Omit<Content, "bytes">): OutgoingMessage {
     const opening =
       `{"specversion":"1.0","type":"${messageType(topic, gone)}","id":"${this.#term}-${++this.#count}",` +
       `"time":"${this.#now()}",${this.#fixedAttributes},"digest":"${digest}","data":`;
     return {
       headers: `${this.#fixedHeaders}${MESSAGE_HEADERS.uid}: ${encodeToken(uid)}\r\n${MESSAGE_HEADERS.digest}: ${digest}\r\n`,
-      body: [Buffer.from(opening), data, CLOSING],
+      body: [Buffer.from(opening), data(), CLOSING],
     };
   }
 

@@ -1,9 +1,9 @@
 import { type Address, recordId, recordKey, splitRecordKey } from "../../../api/addresses.ts";
 import { ContractBusError } from "../../../api/errors.ts";
 import { isGoneDigest, MOVED_DIGEST } from "../../../api/messages.ts";
-import { SERVER_BACKOFF, type Wakeup } from "../../async/index.ts";
+import { RateLimit, SERVER_BACKOFF, type Wakeup } from "../../async/index.ts";
 import { type Outcome, ReconcileQueue } from "../../runtime/reconcile-queue.ts";
-import { contentOf, type StateRecord } from "../../runtime/records.ts";
+import { contentOf, isWholeTextDigestOf, type StateRecord } from "../../runtime/records.ts";
 import { FailureLog, type Telemetry } from "../../runtime/telemetry.ts";
 import type { TopicListener, TopicState } from "../../runtime/topic-state.ts";
 import { isJetStreamLimit } from "../connection/jetstream-errors.ts";
@@ -20,6 +20,11 @@ import type { Writer } from "./writer.ts";
 const WINDOW = 512;
 /** A workspace's records lie together in memory. Taking a few at a time saves a sixth of a cold start's CPU time. */
 const QUANTUM = 16;
+/** A comparison queues so many records at a time, and then waits behind them. */
+const COMPARED_PER_TURN = 1_000;
+/** In the queue and the backlog, this id stands for the rest of a workspace's comparison. No record has it. */
+const COMPARISON = "";
+const UNFLUSHED_RETRY_MS = 20;
 /** A cluster refuses a write while another write to the subject is under way, but not for as long as so many retries take. */
 const MAX_UNEXPLAINED_CONFLICTS = 6;
 
@@ -55,6 +60,9 @@ export class Publisher {
   readonly #backlog = new Backlog();
   /** Workspaces that were compared in full when they last became ready, and have been followed since. */
   readonly #followed = new Set<string>();
+  /** By workspace: the ids that its comparison has yet to queue. */
+  readonly #comparisons = new Map<string, Iterator<string>>();
+  readonly #truncationLogRate = new RateLimit({ burst: 10, perSecond: 1 / 60 });
   /** By subject: how often in a row a write was refused though nobody else had written there. */
   readonly #unexplainedConflicts = new Map<string, number>();
 
@@ -66,6 +74,7 @@ export class Publisher {
     this.#queue = new ReconcileQueue({
       concurrency: WINDOW,
       quantum: QUANTUM,
+      window: context.writer.window,
       backoff: SERVER_BACKOFF,
       reconcile: (key, workspace) => this.#reconcile(key, workspace),
       onError: (error, key) => this.#failed(error, key),
@@ -73,7 +82,7 @@ export class Publisher {
     this.#metrics = new PublisherMetrics(this.#telemetry, this.#queue, signal);
     const listener: TopicListener = {
       changed: (before, after) => this.#changed(after ?? before),
-      healthChanged: () => this.#review(),
+      healthChanged: (workspaces) => this.#review(workspaces),
       rejectionEnded: (workspace) => this.#compare(workspace),
     };
     state.listen(listener, signal);
@@ -105,7 +114,7 @@ export class Publisher {
   /** Whether the stream holds a last good record that the keyed state lacks. It costs nothing unless an object is unreadable. */
   isRestoring(workspace: string): boolean {
     const held = this.#state.workspace(workspace);
-    if (!held || held.rejections.length === 0) return false;
+    if (!held || held.unreadable === 0) return false;
     const { ledger } = this.#context;
     const { topic } = this.#state;
     const isLastGood = (stored: StoredMessage): boolean =>
@@ -129,31 +138,48 @@ export class Publisher {
   #changed(record: StateRecord | undefined): void {
     if (!record) return;
     if (this.#followed.has(record.workspace)) this.#queue.add(record.key, record.workspace);
-    else if (this.#isListed(record.workspace)) {
-      this.#followed.add(record.workspace);
-      // This waits for the flush that is under way, so that all of the workspace's records are seen.
-      queueMicrotask(() => this.#compare(record.workspace));
+    else this.#review([record.workspace]);
+  }
+
+  /** Without `changed`, any workspace's health may have changed. */
+  #review(changed?: readonly string[]): void {
+    for (const workspace of changed ?? this.#forgetEmptyWorkspaces()) {
+      if (!this.#isListed(workspace)) this.#followed.delete(workspace);
+      else if (!this.#followed.has(workspace)) {
+        this.#followed.add(workspace);
+        this.#compare(workspace);
+      }
     }
   }
 
-  #review(): void {
+  /** Returns the others: those that have objects or messages. */
+  #forgetEmptyWorkspaces(): Set<string> {
     const held = Array.from(this.#state.workspaces(), ({ name }) => name);
     const workspaces = new Set([...held, ...this.#context.ledger.workspaces(this.#state.topic)]);
-    for (const workspace of this.#followed) {
-      if (!workspaces.has(workspace) || !this.#isListed(workspace)) this.#followed.delete(workspace);
-    }
-    for (const workspace of workspaces) {
-      if (this.#followed.has(workspace) || !this.#isListed(workspace)) continue;
-      this.#followed.add(workspace);
-      this.#compare(workspace);
-    }
+    for (const workspace of this.#followed) if (!workspaces.has(workspace)) this.#followed.delete(workspace);
+    return workspaces;
   }
 
   #compare(workspace: string): void {
+    this.#comparisons.set(workspace, this.#idsOf(workspace));
+    this.#addToBacklog(workspace, COMPARISON);
+  }
+
+  /** The ids are copied at the first call, so that a comparison ends however many records are created meanwhile. */
+  *#idsOf(workspace: string): Iterator<string> {
     const records = this.#state.workspace(workspace)?.records;
-    for (const [id, { key }] of records ?? []) this.#addToBacklog(workspace, id, key);
-    for (const id of this.#context.ledger.ids(this.#state.topic, workspace))
-      if (!records?.has(id)) this.#addToBacklog(workspace, id);
+    const stored = [...this.#context.ledger.ids(this.#state.topic, workspace)].filter((id) => !records?.has(id));
+    yield* [...(records?.keys() ?? []), ...stored];
+  }
+
+  #compareSome(workspace: string): void {
+    const [ids, records] = [this.#comparisons.get(workspace), this.#state.workspace(workspace)?.records];
+    for (let compared = 0; compared < COMPARED_PER_TURN; compared++) {
+      const next = ids?.next();
+      if (!next || next.done) return void this.#comparisons.delete(workspace);
+      this.#addToBacklog(workspace, next.value, records?.get(next.value)?.key);
+    }
+    this.#addToBacklog(workspace, COMPARISON);
   }
 
   #addToBacklog(workspace: string, id: string, key = recordKey(workspace, id)): void {
@@ -164,10 +190,12 @@ export class Publisher {
   async #reconcile(key: string, workspace: string): Promise<Outcome> {
     const id = key.slice(workspace.length + 1);
     const { generation } = this.#backlog;
+    if (id === COMPARISON) this.#compareSome(workspace);
     // A workspace that is not listed is left as it is, and compared in full once it is.
-    if (this.#followed.has(workspace) || this.#isListed(workspace)) {
+    else if (this.#followed.has(workspace) || this.#isListed(workspace)) {
       const held = this.#state.workspace(workspace);
       const record = held?.records.get(id);
+      if (!record && held?.isUnflushed(id)) return { requeueAfterMs: UNFLUSHED_RETRY_MS };
       const messages = this.#context.ledger.messages(this.#state.topic, workspace, id);
       if (record) await this.#store(record, messages);
       for (const stored of messages) {
@@ -202,8 +230,10 @@ export class Publisher {
     if (isLast && own.record === record) return;
     const content = this.#context.encoder.changed(record);
     if (isTruncatedDigest(content.digest) && content.digest !== own?.digest) this.#truncated(record, own);
-    const stored = isLast && own.digest === content.digest ? own : await this.#write(record, content, record.key);
-    if (stored.digest === content.digest) stored.record = record;
+    const isStored =
+      isLast && (own.digest === content.digest || (!own.record && isWholeTextDigestOf(record, own.digest)));
+    const stored = isStored ? own : await this.#write(record, content, record.key);
+    if (isStored || stored.digest === content.digest) stored.record = record;
   }
 
   async #write(address: Address, content: Content, key: string): Promise<StoredMessage> {
@@ -257,7 +287,7 @@ export class Publisher {
 
   #truncated({ workspace, name }: StateRecord, before: StoredMessage | undefined): void {
     this.#metrics.truncated();
-    if (isTruncatedDigest(before?.digest)) return;
+    if (isTruncatedDigest(before?.digest) || !this.#truncationLogRate.admits(workspace)) return;
     this.#telemetry.log.warn({ workspace, record: name }, "a record is too large for NATS, and goes out truncated");
   }
 }

@@ -35,7 +35,12 @@ export interface Listing {
   readonly since: number;
 }
 
-export type TopicStatus = { readonly state: "synced" | LeaderReason; readonly detail?: string };
+export interface TopicStatus {
+  readonly state: "synced" | LeaderReason;
+  readonly detail?: string;
+  /** The cause is the workspace's own quota, so its tenant may be given the detail. */
+  readonly isQuota?: true;
+}
 
 /**
  * One unbroken time of leading a source: read the stream, only then list the cluster, and write the difference.
@@ -133,7 +138,9 @@ export class Term implements LeaderWork {
     const isOutOfScope = !this.#states && workspace !== undefined && !this.served.source.serves(workspace);
     if (!this.served.topics.includes(topic) || isOutOfScope) return { state: "not-served" };
     const health = this.#states?.get(topic)?.health(workspace);
-    if (health && !health.ready && health.reason !== "starting") return { state: health.reason, detail: health.detail };
+    if (health && !health.ready && health.reason !== "starting") {
+      return { state: health.reason, detail: health.detail, ...(health.isQuota && { isQuota: true }) };
+    }
     if (this.audit?.problem) return { state: "repairing", detail: this.audit.problem };
     const publisher = this.#publishers.get(topic);
     if (publisher?.isStored(workspace)) return { state: "synced" };

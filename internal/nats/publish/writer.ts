@@ -3,13 +3,15 @@ import type { Msg } from "@nats-io/transport-node";
 import { z } from "zod";
 import { checker } from "../../../api/check.ts";
 import { ContractBusError, orUndefined } from "../../../api/errors.ts";
-import { every } from "../../async/index.ts";
+import { ByteWindow, every } from "../../async/index.ts";
 import { apiErrorSchema, isJetStreamCode } from "../connection/jetstream-errors.ts";
 import { API_TIMEOUT_MS, type Link, permissionViolation } from "../connection/link.ts";
 import { sendRaw } from "../connection/nats-internals.ts";
 import { listen } from "../connection/requests.ts";
 import type { Sequences } from "../integrity/sequences.ts";
 
+/** Whatever else is sent on the connection waits behind this much: a sixth of a second at 100 Mbit/s. */
+export const UNACKNOWLEDGED_BYTES = 2 * 2 ** 20;
 const CRLF = Buffer.from("\r\n");
 
 const checkAck = checker(z.object({ seq: z.number().optional(), error: apiErrorSchema }));
@@ -24,6 +26,7 @@ export interface OutgoingMessage {
 interface Pending {
   readonly subject: string;
   readonly sentAt: number;
+  readonly bytes: number;
   resolve(sequence: number | undefined): void;
   reject(error: unknown): void;
 }
@@ -34,6 +37,8 @@ export function byteLength(parts: readonly Uint8Array[]): number {
 
 /** Compare-and-set writes, pipelined through one reply inbox: about three times as fast as a request for each. */
 export class Writer {
+  /** Holds the bytes of the writes that have no acknowledgement yet. Callers wait while it is full. */
+  readonly window = new ByteWindow(UNACKNOWLEDGED_BYTES);
   readonly #link: Link;
   readonly #signal: AbortSignal;
   readonly #sequences: Sequences;
@@ -59,7 +64,9 @@ export class Writer {
       if (this.#signal.aborted || !this.#link.connected) throw new ContractBusError("the connection to NATS was lost");
       const condition = expected === "any" ? "" : `Nats-Expected-Last-Subject-Sequence: ${expected}\r\n`;
       const id = this.#sequences.beginWrite();
-      this.#pending.set(id, { subject, sentAt: performance.now(), resolve, reject });
+      const bytes = headers.length + byteLength(body);
+      this.#pending.set(id, { subject, sentAt: performance.now(), bytes, resolve, reject });
+      this.window.take(bytes);
       try {
         this.#send(subject, this.#inbox + id, condition + headers, body);
       } catch (error) {
@@ -108,7 +115,10 @@ export class Writer {
   /** Returns the write, unless it has ended already. */
   #end(id: number, sequence?: number): Pending | undefined {
     const pending = this.#pending.get(id);
-    if (this.#pending.delete(id)) this.#sequences.endWrite(id, sequence);
+    if (!pending) return undefined;
+    this.#pending.delete(id);
+    this.#sequences.endWrite(id, sequence);
+    this.window.release(pending.bytes);
     return pending;
   }
 }

@@ -46,7 +46,7 @@ function countsOf(term: Leader, topic: TopicName): Omit<SourceReport["topics"][n
     counts.unserved += records;
     unserved.push(workspace);
   }
-  for (const { rejections } of served.states?.get(topic)?.workspaces() ?? []) counts.unreadable += rejections.length;
+  for (const { unreadable } of served.states?.get(topic)?.workspaces() ?? []) counts.unreadable += unreadable;
   return { ...counts, ...(unserved.length > 0 && { unservedWorkspaces: firstFew(unserved) }) };
 }
 

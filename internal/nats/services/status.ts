@@ -101,13 +101,13 @@ async function lastOf(link: Link, { audit }: Leader, filter = "", workspace?: st
 
 async function answer(term: Leader, topic: string, workspace?: string): Promise<Answer> {
   if (!isTopicName(topic)) return reply(term.number, { synced: false, reason: "not-served" });
-  const { state, detail } = await term.checkedStatus(topic, workspace, PATIENCE_MS);
+  const { state, detail, isQuota } = await term.checkedStatus(topic, workspace, PATIENCE_MS);
   if (state === "synced" && term.audit) {
     return reply(term.number, { synced: true, epoch: term.audit.stream.epoch }, term.audit.sequences.through);
   }
   const reason = state === "synced" ? "repairing" : state;
   // The detail of any other reason is about the cluster, and could tell a tenant of other workspaces.
-  return reply(term.number, { synced: false, reason, detail: reason === "repairing" ? detail : undefined });
+  return reply(term.number, { synced: false, reason, detail: reason === "repairing" || isQuota ? detail : undefined });
 }
 
 function reply(term: number, body: StatusReply, sequence?: number): Answer {

@@ -132,7 +132,7 @@ export class WatchService {
       const isRestoring = (workspace: string): boolean =>
         this.#isStreamRead
           ? (this.leader?.isRestoring(topic, workspace) ?? false)
-          : (state.workspace(workspace)?.rejections.length ?? 0) > 0;
+          : (state.workspace(workspace)?.unreadable ?? 0) > 0;
       if (!this.#topics.has(topic)) this.#topics.set(topic, new TopicViews(state, { ...shared, isRestoring }, signal));
     }
   }
@@ -232,8 +232,8 @@ export class WatchService {
     this.#held.wakeSoon(({ question }) => orUndefined(() => hasNews(question.cursor, this.#offer(question))) ?? true);
   }
 
-  #sweep(): void {
+  async #sweep(): Promise<void> {
     if (this.#topics.size < this.#served.topics.length) this.#review();
-    for (const views of this.#topics.values()) views.sweep(performance.now());
+    for (const views of this.#topics.values()) await views.sweep(performance.now());
   }
 }

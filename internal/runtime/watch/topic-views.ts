@@ -1,7 +1,10 @@
 import { Glob } from "../../../api/workspaces.ts";
+import { eachInSlices } from "../../async/index.ts";
 import type { StateRecord } from "../records.ts";
 import { fieldReader, workspacesOf } from "../selection.ts";
+import { detailForTenants } from "../source.ts";
 import type { TopicState } from "../topic-state.ts";
+import type { WorkspaceState } from "../workspace-state.ts";
 import type { Offer } from "./pages.ts";
 import type { Question } from "./question.ts";
 import { SelectedView } from "./selected-view.ts";
@@ -36,7 +39,7 @@ export class TopicViews {
     this.#state = state;
     this.#settings = settings;
     state.listen(
-      { changed: (before, after) => this.#changed(before, after), healthChanged: () => this.#review() },
+      { changed: (before, after) => this.#changed(before, after), healthChanged: (names) => this.#review(names) },
       signal,
     );
     this.#review();
@@ -47,21 +50,23 @@ export class TopicViews {
     const { term } = this.#settings;
     const { selector } = question;
     const workspace = selector.workspace instanceof Glob ? undefined : selector.workspace;
-    const health = this.#state.health(workspace);
+    const health = this.#state.health(selector.workspace);
     const isListed = workspace === undefined ? this.#listed === "all" : this.#isListed(workspace);
     const state = health.ready ? (isListed ? "synced" : "starting") : health.reason;
     // A source that is partly down still has changes to give. One that is starting soon has all, which a cursor may match.
     const isPartlyListed = workspace === undefined && this.#listed !== "all" && this.#listed.size > 0;
     const hasRecords = (isListed || isPartlyListed) && state !== "starting" && state !== "not-served";
-    return { term, state, view: hasRecords ? this.#viewOf(question, workspace ?? GLOBS, now) : undefined };
+    const view = hasRecords ? this.#viewOf(question, workspace ?? GLOBS, now) : undefined;
+    return { term, state, detail: detailForTenants(health), view };
   }
 
-  sweep(now: number): void {
+  /** Forgets old deletions and unused views. */
+  sweep(now: number): Promise<void> {
     if (this.#listed !== "all") this.#review();
-    for (const [workspace, set] of this.#sets) {
+    return eachInSlices(this.#sets, ([workspace, set]) => {
       set.sweep(now, this.#settings.changed);
       if (set.size === 0) this.#sets.delete(workspace);
-    }
+    });
   }
 
   #viewOf({ selector, scope, cursor }: Question, workspace: string, now: number): SelectedView {
@@ -90,10 +95,13 @@ export class TopicViews {
     if (this.#isListed(name)) globs?.apply(change, this.#settings.changed);
   }
 
-  #review(): void {
+  /** `changed` names the workspaces whose health may differ, if that is known. */
+  #review(changed?: readonly string[]): void {
     if (this.#listed !== "all") {
-      const unlisted = [...this.#state.workspaces()].filter(({ name }) => !this.#isListed(name));
-      if (this.#isFresh() && !unlisted.some(({ name }) => this.#settings.isRestoring(name))) this.#listed = "all";
+      const isFresh = this.#isFresh();
+      const names = changed && !isFresh ? changed : Array.from(this.#state.workspaces(), ({ name }) => name);
+      const unlisted = names.filter((name) => !this.#isListed(name));
+      if (isFresh && !unlisted.some((name) => this.#settings.isRestoring(name))) this.#listAll(unlisted);
     }
     this.#settings.changed();
   }
@@ -105,8 +113,19 @@ export class TopicViews {
     const workspace = this.#state.workspace(name);
     if (!workspace) return true;
     this.#listed.add(name);
-    for (const view of this.#sets.get(GLOBS)?.values() ?? []) view.include(workspace);
+    this.#includeInGlobs(workspace);
     return true;
+  }
+
+  /** Those that are still `unlisted` are past their quota, and their later changes must find them in the views. */
+  #listAll(unlisted: readonly string[]): void {
+    this.#listed = "all";
+    for (const workspace of unlisted.flatMap((name) => this.#state.workspace(name) ?? []))
+      this.#includeInGlobs(workspace);
+  }
+
+  #includeInGlobs(workspace: WorkspaceState): void {
+    for (const view of this.#sets.get(GLOBS)?.values() ?? []) view.include(workspace);
   }
 
   #isFresh(workspace?: string): boolean {

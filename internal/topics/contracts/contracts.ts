@@ -4,6 +4,7 @@ import { checker, nullTolerantChecker } from "../../../api/check.ts";
 import { anyObjectSchema, withoutBookkeeping } from "../../../api/kubernetes.ts";
 import { COMPUTE_CONTRACTS, computeContractSchema } from "../../../api/resources.ts";
 import { defineProjection, type Input, type Projection } from "../../runtime/projection.ts";
+import { SharedJson } from "../../runtime/shared-json.ts";
 import { jsonText } from "../json-text.ts";
 import { type ContractFields, contractFilter } from "./contract-fields.ts";
 
@@ -13,8 +14,8 @@ const checkContract = nullTolerantChecker(computeContractSchema);
 
 export interface HeldContract {
   readonly uid: string;
-  /** The contract, with the allowed fields alone. */
-  readonly json: string;
+  /** The contract, with the allowed fields alone. It stays the same object for as long as its text does. */
+  readonly json: SharedJson;
   /** The paths that the allow-list left out. */
   readonly withheld?: readonly string[];
 }
@@ -24,7 +25,7 @@ export function contractsInput(fields?: ContractFields): Input<HeldContract> {
   let lastWithheld: readonly string[] = [];
   return {
     from: { resource: COMPUTE_CONTRACTS },
-    read(body) {
+    read(body, before) {
       const withheld = new Set<string>();
       // The filter runs before the check, so that a field which nobody is sent cannot make the contract unreadable.
       const contract = checkContract(filter(withoutBookkeeping(checkOutline(body)), withheld));
@@ -32,7 +33,9 @@ export function contractsInput(fields?: ContractFields): Input<HeldContract> {
       withheld.delete("metadata.resourceVersion");
       // Most contracts have the same fields, so they share one list.
       if (!isDeepStrictEqual([...withheld], lastWithheld)) lastWithheld = [...withheld];
-      return { uid: contract.metadata.uid, json: jsonText(contract), withheld: lastWithheld };
+      const text = jsonText(contract);
+      const json = before && String(before.json) === text ? before.json : new SharedJson(text);
+      return { uid: contract.metadata.uid, json, withheld: lastWithheld };
     },
   };
 }

@@ -4,6 +4,7 @@ import { identityOf, objectIdentitySchema, withoutBookkeeping } from "../../../a
 import { CONTRACT_EVENTS, contractEventSchema } from "../../../api/resources.ts";
 import { MultiMap } from "../../runtime/multi-map.ts";
 import { defineProjection, type Join, type Projection, type Tables } from "../../runtime/projection.ts";
+import { SharedJson } from "../../runtime/shared-json.ts";
 import { jsonText } from "../json-text.ts";
 import type { ContractFields } from "./contract-fields.ts";
 import { contractsInput, type HeldContract } from "./contracts.ts";
@@ -49,7 +50,7 @@ function readEvent(body: unknown): HeldEvent {
 /** `contract: null` means that no contract exists, so a contract that was never readable is joined as its identity alone. */
 function bareContract(body: unknown): HeldContract | undefined {
   const { data } = objectIdentitySchema.safeParse(body);
-  return data && { uid: data.metadata.uid, json: JSON.stringify(identityOf(data)) };
+  return data && { uid: data.metadata.uid, json: new SharedJson(JSON.stringify(identityOf(data))) };
 }
 
 function joinEvents({ events, contracts }: Tables<Values>): Join<Values> {

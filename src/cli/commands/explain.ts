@@ -97,11 +97,13 @@ async function standingsOf(
 }
 
 function busRows(workspace: string, topic: string, explanation: Explanation): Row[] {
-  const { state, records, unreadable, excluded, contract, withheld, unknownWorkspace } = explanation;
+  const { state, records, unreadable, excluded, contract, withheld, quota, unknownWorkspace } = explanation;
   const rows = [
     row(
       "Topic",
-      state === "synced" ? `${topic} is synced` : warning(`${topic} is stale (${state}): ${STALE_ADVICE[state]}`),
+      state === "synced"
+        ? `${topic} is synced`
+        : warning(`${topic} is stale (${state}): ${quota?.problem ?? STALE_ADVICE[state]}`),
     ),
     ...records.map(({ uid, isStored }) =>
       row(
@@ -117,6 +119,7 @@ function busRows(workspace: string, topic: string, explanation: Explanation): Ro
       row("Object", warning(state === "synced" ? "not seen: the workspace has none of that name" : "not seen so far")),
     );
   }
+  if (quota) rows.push(row("Usage", `${quota.records} records, ${quota.bytes} bytes`));
   if (unknownWorkspace) rows.push(row("Workspace", warning(unknownWorkspaceText(workspace, unknownWorkspace))));
   if (contract) rows.push(row("Contract", contractText(contract)));
   if (withheld)

@@ -42,5 +42,5 @@ export function itemPrinter(topic: TopicName, workspaces: boolean): (item: Watch
 function statusLine(status: Status): Span[] {
   const source = status.source === undefined ? "" : ` ${status.source}`;
   if (status.type === "synced") return [styled("green", "synced"), source];
-  return [styled("yellow", "stale"), `${source} (${status.reason}): ${STALE_ADVICE[status.reason]}`];
+  return [styled("yellow", "stale"), `${source} (${status.reason}): ${status.detail ?? STALE_ADVICE[status.reason]}`];
 }

@@ -237,11 +237,11 @@ export class SourceReader {
     return isSettled;
   }
 
-  #answered({ state, reason = "starting" }: Page): void {
+  #answered({ state, reason = "starting", detail }: Page): void {
     this.#failures = 0;
     this.#answeredAt = performance.now();
     this.#failureLog.clear();
-    if (state === "stale") this.#setState({ reason }, reason !== "starting" && reason !== "not-served");
+    if (state === "stale") this.#setState({ reason, detail }, reason !== "starting" && reason !== "not-served");
     // Changes that take more than one page are no reason to doubt a subscriber that is synced.
     else if (state === "synced" || this.#isResetting || this.#state !== "synced") this.#setState(state);
   }
