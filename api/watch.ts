@@ -16,11 +16,15 @@ export const WATCH_LIMITS = {
   selectorLength: 4_096,
   /** Requests that are held at once. */
   waiting: 20_000,
+  /** The bytes of those requests, and of the pages that are on their way to NATS. */
+  waitingBytes: 16 * 2 ** 20,
   /** So many requests may come at once, and then so many a second. */
   burst: 20_000,
   perSecond: 10_000,
   /** Different uses of `labels`, `fields` and `shard` that are followed at once, for each topic. */
   selectors: 1_000,
+  /** The length of all those together. */
+  selectorsLength: 256 * 1024,
   /** The changes of one page, unless a single record is larger. */
   pageBytes: 256 * 1024,
   /** Pages that the leader has sent and NATS has not yet confirmed. Workspaces take turns at this room. */

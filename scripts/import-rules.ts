@@ -9,7 +9,15 @@ const TOPICS = [...VIEWS, "internal/topics"];
 const POLLERS = [...TOPICS, "internal/topics/*/poller", "internal/kube"];
 const CLIENT = [...READING, ...VIEWS, "internal/nats/groups", "internal/nats/commands", "src/client"];
 const SETTINGS = [...POLLERS, ...NATS, "src/settings"];
-const SERVER = [...SETTINGS, ...CLIENT, ...PUBLISHING, "internal/nats/services", "internal/nats/admin", "src/server"];
+const SERVER = [
+  ...SETTINGS,
+  ...CLIENT,
+  ...PUBLISHING,
+  "internal/nats/requests",
+  "internal/nats/services",
+  "internal/nats/admin",
+  "src/server",
+];
 
 /** A part within another comes after it. `src/cli` may import everything. */
 export const MAY_IMPORT: Readonly<Record<string, readonly string[]>> = {
@@ -28,10 +36,11 @@ export const MAY_IMPORT: Readonly<Record<string, readonly string[]>> = {
   "internal/nats/election/lease-bucket.ts": NATS,
   "internal/nats/subscribe": READING,
   "internal/nats/groups": READING,
-  "internal/nats/commands": READING,
+  "internal/nats/requests": NATS,
+  "internal/nats/commands": [...READING, "internal/nats/requests"],
   "internal/nats/integrity": LEADING,
   "internal/nats/publish": PUBLISHING,
-  "internal/nats/services": PUBLISHING,
+  "internal/nats/services": [...PUBLISHING, "internal/nats/requests"],
   "internal/nats/admin": [...PUBLISHING, "internal/nats/services"],
   "internal/local-servers": ["internal/async"],
   "src/client": CLIENT,

@@ -16,6 +16,13 @@ export function onAbort(signal: AbortSignal, listener: () => void, until: AbortS
   addUntil(until, listenersOf.get(signal) ?? listenTo(signal), listener);
 }
 
+/** Like `onAbort`, for a signal that has not aborted, and cheaper. It returns the function that removes the listener. */
+export function listenForAbort(signal: AbortSignal, listener: () => void): () => void {
+  const listeners = listenersOf.get(signal) ?? listenTo(signal);
+  listeners.add(listener);
+  return () => listeners.delete(listener);
+}
+
 /** Keeps an item in a set until `signal` aborts. */
 export function addUntil<Item>(signal: AbortSignal | undefined, set: Set<Item>, item: Item): void {
   if (signal?.aborted) return;

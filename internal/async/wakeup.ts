@@ -1,3 +1,4 @@
+import { listenForAbort } from "./signals.ts";
 import { MAX_TIMER_MS } from "./timers.ts";
 
 /** Lets code sleep until something that it waits for has happened, so that it need not poll. */
@@ -32,12 +33,13 @@ export class Wakeup {
       const check = (): unknown => isMet() && wake();
       const wake = (): void => {
         clearTimeout(timer);
-        signal.removeEventListener("abort", wake);
+        stopListening();
         this.#sleepers.delete(check);
         resolve();
       };
       const timer = setTimeout(wake, Math.min(atMostMs, MAX_TIMER_MS));
-      signal.addEventListener("abort", wake);
+      // `addEventListener` would search all the other sleepers' listeners.
+      const stopListening = listenForAbort(signal, wake);
       this.#sleepers.add(check);
     });
   }

@@ -47,11 +47,13 @@ const TEST_ORDER: readonly FilterName[] = ["shard", "labels", "fields"];
 export class Filter {
   /** As they were written, without those that select everything. */
   readonly options: FilterOptions;
-  readonly #tests: readonly Test[];
+  readonly #topic: TopicName;
+  /** Parsed, a selector takes many times the memory of its text, and most filters that are held are never applied. */
+  #tests: readonly Test[] | undefined;
 
-  private constructor(options: FilterOptions, tests: readonly Test[]) {
+  private constructor(topic: TopicName, options: FilterOptions) {
+    this.#topic = topic;
     this.options = options;
-    this.#tests = tests;
   }
 
   /**
@@ -60,23 +62,28 @@ export class Filter {
    */
   static parse(topic: TopicName, options: FilterOptions, shownAs: FilterOptions = {}): Filter | undefined {
     const used: FilterOptions = {};
-    const tests: Test[] = [];
-    for (const name of TEST_ORDER) {
-      const text = options[name];
-      const test = text === undefined ? undefined : parseOne(name, text, topic, shownAs[name] ?? name);
-      if (!test) continue;
-      used[name] = text;
-      tests.push(test);
-    }
-    return tests.length > 0 ? new Filter(used, tests) : undefined;
+    for (const name of TEST_ORDER) if (parseOne(name, options[name], topic, shownAs[name])) used[name] = options[name];
+    return Object.keys(used).length > 0 ? new Filter(topic, used) : undefined;
+  }
+
+  /** The length of all its texts. */
+  get length(): number {
+    return TEST_ORDER.reduce((sum, name) => sum + (this.options[name]?.length ?? 0), 0);
   }
 
   matches(key: string, read: FieldReader): boolean {
+    this.#tests ??= TEST_ORDER.flatMap((name) => parseOne(name, this.options[name], this.#topic) ?? []);
     return this.#tests.every((test) => test(key, read));
   }
 }
 
-function parseOne(name: FilterName, text: string, topic: TopicName, shown: string): Test | undefined {
+function parseOne(
+  name: FilterName,
+  text: string | undefined,
+  topic: TopicName,
+  shown: string = name,
+): Test | undefined {
+  if (text === undefined) return undefined;
   const most = WATCH_LIMITS.selectorLength;
   if (text.length > most) {
     throw new SelectorError("too-large", `${shown}: it has ${text.length} characters, and may have ${most}`);

@@ -3,51 +3,65 @@ import type { z } from "zod";
 import { firstProblem } from "../../api/check.ts";
 import { ContractBusError, messageOf, orUndefined } from "../../api/errors.ts";
 import { explainRequestSchema, forgetRequestSchema, type Refusal } from "../../api/operations.ts";
+import { MAX_MESSAGE_LENGTH } from "../../api/request-body.ts";
 import { lastToken } from "../../api/subjects.ts";
 import { isTopicName } from "../../api/topics.ts";
+import { sharedRun } from "../../internal/async/index.ts";
 import { forgetAsLeader } from "../../internal/nats/admin/forget.ts";
-import { answerRequests } from "../../internal/nats/connection/requests.ts";
+import { type Answerer, answerRequests } from "../../internal/nats/requests/answer.ts";
+import { ownWorkspaceLanes, sourceLane } from "../../internal/nats/requests/lanes.ts";
+import { ADMIN_REQUESTS } from "../../internal/nats/requests/limits.ts";
 import { reportOf } from "../../internal/nats/services/source-report.ts";
 import { explanationOf } from "./explanation.ts";
 import type { LeaderContext } from "./leader-context.ts";
+
+export const MAX_BODY_BYTES = 256 * 1024;
 
 /** Answers the requests of `status`, `explain` and `forget` about the source, while its lease is held. */
 export function answerAdminRequests({ source, telemetry, signal, problems, nats }: LeaderContext): void {
   if (!nats) return;
   const { link, term } = nats;
   const { subjects } = link;
-  const answer = (subject: string, bodyFor: (request: Msg) => Promise<object | undefined>): void =>
-    answerRequests(link, subject, signal, async (request) => {
-      if (!term.holdsLease()) return undefined;
-      const body = await bodyFor(request).catch((error: unknown): Refusal => ({ error: messageOf(error) }));
-      return body && { body };
+  const answer = (subject: string, laneOf: Answerer["laneOf"], bodyFor: (request: Msg) => Promise<object>): void =>
+    answerRequests(link, subject, signal, {
+      limits: ADMIN_REQUESTS,
+      laneOf: (request) => (term.holdsLease() ? laneOf(request) : undefined),
+      answer: async (request) => ({ body: await bodyFor(request).catch((error) => refusalOf(messageOf(error))) }),
+      refusal: (cause) => ({ body: refusalOf(cause) }),
     });
 
-  answer(subjects.sourceReport(source.name), async () => {
-    const report = await reportOf(term);
+  const freshReport = sharedRun(() => reportOf(term));
+  answer(subjects.sourceReport(source.name), sourceLane(source.name), async () => {
+    const report = await freshReport();
     return {
       ...report,
       problems: { ...report.problems, ...term.served.quota?.problems, ...Object.fromEntries(problems) },
     };
   });
 
-  answer(subjects.explain(), async (request) => {
-    const workspace = subjects.addressee(request.subject);
-    if (workspace === undefined || !source.owns(workspace)) return undefined;
-    const topic = lastToken(request.subject);
+  answer(subjects.explain(), ownWorkspaceLanes(link, term.served), async (request) => {
+    const [workspace = "", topic] = [subjects.addressee(request.subject), lastToken(request.subject)];
     if (!isTopicName(topic)) throw new ContractBusError("there is no such topic");
     return explanationOf(term, subjects, { workspace, topic, ...bodyOf(request, explainRequestSchema) });
   });
 
-  answer(subjects.sourceForget(source.name), async (request) => {
+  let isForgetting = false;
+  answer(subjects.sourceForget(source.name), sourceLane(source.name), async (request) => {
     const wanted = bodyOf(request, forgetRequestSchema);
-    const forgotten = await forgetAsLeader(term, wanted);
+    if (isForgetting) throw new ContractBusError("another `forget` is under way: run this again once it has ended");
+    isForgetting = true;
+    const forgotten = await forgetAsLeader(term, wanted).finally(() => (isForgetting = false));
     if (!wanted.dryRun) telemetry.log.info(forgotten, "forgot records that are no longer served");
     return forgotten;
   });
 }
 
+function refusalOf(cause: string): Refusal {
+  return { error: cause.slice(0, MAX_MESSAGE_LENGTH) };
+}
+
 function bodyOf<Body>(request: Msg, schema: z.ZodType<Body>): Body {
+  if (request.data.length > MAX_BODY_BYTES) throw new ContractBusError(`a request may have ${MAX_BODY_BYTES} bytes`);
   const body = orUndefined(() => request.json());
   if (body === undefined) throw new ContractBusError("the request is not JSON");
   const result = schema.safeParse(body);

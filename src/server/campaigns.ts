@@ -58,10 +58,10 @@ export function startCampaigns<Served extends ServedSource>(
       const watch = watches.get(lease) ?? startWatch(lease);
       const term = new Term(served, lease, { ...shared, onListing: (listing) => watch.serve(listing) }, isRepair);
       watch.leader = term;
-      answerStatus(link, served.source, term);
+      answerStatus(link, served, term);
       return term;
     };
-    const onBlocked = answerWhileBlocked(link, served.source, stopping);
+    const onBlocked = answerWhileBlocked(link, served, stopping);
     const serveWithoutStream = (lease: Lease): boolean => watches.get(lease)?.serveWithoutStream() ?? false;
     const onBegin = (term: Term): void => onTerm(served, term);
     return new Campaign(served, { ...shared, newTerm, serveWithoutStream, onBlocked, onBegin }, stopping);

@@ -1,10 +1,13 @@
 import { once } from "node:events";
 import { createServer, type IncomingMessage, type Server } from "node:http";
 import type { AddressInfo } from "node:net";
+import { setImmediate as yieldToEventLoop } from "node:timers/promises";
 import { Registry } from "prom-client";
 import { ContractBusError, codeOf, messageOf, UsageError } from "../../api/errors.ts";
+import { sharedRun } from "../../internal/async/index.ts";
 import type { Logger } from "../../internal/runtime/telemetry.ts";
 import { DEFAULT_HTTP, type HttpAddress } from "../settings/schema.ts";
+import { limitClients } from "./http-limits.ts";
 
 export interface Probes {
   /** Sent whole, as the body of /readyz. */
@@ -19,7 +22,7 @@ interface HttpServer {
 
 interface Reply {
   readonly status: number;
-  readonly body: string;
+  readonly body: string | Buffer;
   readonly type?: string;
 }
 
@@ -35,8 +38,13 @@ const LISTEN_PROBLEMS: Readonly<Record<string, string>> = {
  * taken, so that a second bus on one machine needs no setting.
  */
 export async function serveHttp(address: HttpAddress | undefined, probes: Probes, log: Logger): Promise<HttpServer> {
+  const shared = {
+    readiness: oncePerTurn(() => readinessReply(probes.readiness())),
+    metrics: oncePerTurn(async () => metricsReply(await probes.metrics())),
+  };
   const server = createServer({ requestTimeout: 10_000, headersTimeout: 10_000 }, async (request, response) => {
-    const reply = await answer(request, probes).catch((error: unknown): Reply => {
+    if (request.socket.destroyed) return;
+    const reply = await answer(request, shared).catch((error: unknown): Reply => {
       log.error({ cause: messageOf(error) }, "cannot answer an HTTP request");
       return { status: 500, body: "failed; see the log\n" };
     });
@@ -47,6 +55,7 @@ export async function serveHttp(address: HttpAddress | undefined, probes: Probes
     });
     response.end(reply.body);
   });
+  limitClients(server);
   if (address) await listen(server, address);
   else await listen(server, DEFAULT_HTTP).catch(() => listen(server, { ...DEFAULT_HTTP, port: 0 }));
 
@@ -71,17 +80,32 @@ async function listen(server: Server, { host, port }: HttpAddress): Promise<void
   }
 }
 
-async function answer({ method, url = "" }: IncomingMessage, probes: Probes): Promise<Reply> {
+/** However many ask, the reply is made once in each pass of the event loop, and all of them are sent the same bytes. */
+function oncePerTurn(make: () => Reply | Promise<Reply>): () => Promise<Reply> {
+  return sharedRun(() => yieldToEventLoop().then(make));
+}
+
+function readinessReply(readiness: ReturnType<Probes["readiness"]>): Reply {
+  const body = Buffer.from(`${JSON.stringify(readiness)}\n`);
+  return { status: readiness.ready ? 200 : 503, body, type: "application/json" };
+}
+
+function metricsReply(text: string): Reply {
+  return { status: 200, body: Buffer.from(text), type: Registry.PROMETHEUS_CONTENT_TYPE };
+}
+
+async function answer(
+  { method, url = "" }: IncomingMessage,
+  replies: Record<keyof Probes, () => Promise<Reply>>,
+): Promise<Reply> {
   if (method !== "GET" && method !== "HEAD") return { status: 405, body: "use GET\n" };
   switch (url.split("?")[0]) {
     case "/healthz":
       return { status: 200, body: "ok\n" };
-    case "/readyz": {
-      const readiness = probes.readiness();
-      return { status: readiness.ready ? 200 : 503, body: `${JSON.stringify(readiness)}\n`, type: "application/json" };
-    }
+    case "/readyz":
+      return replies.readiness();
     case "/metrics":
-      return { status: 200, body: await probes.metrics(), type: Registry.PROMETHEUS_CONTENT_TYPE };
+      return replies.metrics();
     default:
       return { status: 404, body: "try /healthz, /readyz or /metrics\n" };
   }

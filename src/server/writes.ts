@@ -25,7 +25,7 @@ export async function serveCommands(context: LeaderContext): Promise<void> {
   let hasSteppedDown = false;
   signal.addEventListener("abort", () => (hasSteppedDown = nats.term.holdsLease()));
   await answerCommands(nats.link, {
-    source,
+    served: nats.term.served,
     allowWrites: options.allowWrites ?? false,
     write: (workspace, command, deadline) => writeEvent(source, workspace, command, deadline),
     isLeading: () => hasSteppedDown || isLeading(),

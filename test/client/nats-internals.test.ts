@@ -42,14 +42,14 @@ test("nats.js is pinned to the release whose internals nats-internals.ts was wri
   const versions = Object.entries(dependencies).filter(([name]) => name.startsWith("@nats-io/"));
   expect(new Set(versions.map(([, version]) => version))).toEqual(new Set(["3.4.0"]));
 
-  const sources = ["protocol", "nats", "heartbeats", "muxsubscription"].map((name) =>
+  const sources = ["protocol", "nats", "heartbeats", "muxsubscription", "msg"].map((name) =>
     read(`node_modules/@nats-io/nats-core/lib/${name}.js`),
   );
   const digest = createHash("sha256")
     .update((await Promise.all(sources)).join(""))
     .digest("hex");
   expect(digest, "read what changed against internal/nats/connection/nats-internals.ts, then note the new digest").toBe(
-    "2ad31749f687f7ef95203034542aacd9410499bc7d0996e810e231ac5fcf302e",
+    "3dbf7919f9bd3305ec3ea9a3c941b52ebb14a8b3b86f165844908dff43c18ff0",
   );
 });
 

@@ -1,33 +1,27 @@
 import { expect, it } from "vitest";
-import { HeldRequests } from "../../internal/nats/services/held-requests.ts";
-
-/** Hears requests as the watch does, and notes which of them get a turn. */
-function leader() {
-  const answered = [];
-  const takeTurn = ({ lane }) => answered.push(lane);
-  const held = new HeldRequests(takeTurn, async () => {}, new AbortController().signal);
-  const hear = (reply: string, lane: string, waitMs: number) => {
-    held.reassign(reply);
-    held.add({ reply, lane, question: { waitMs } }, undefined);
-  };
-  return { held, hear, answered };
-}
+import { endpointWith } from "../requests/harness.ts";
 
 it("a request gets no answer once NATS has given its reply subject to a request from another account", async () => {
-  const { held, hear, answered } = leader();
-  hear("_R_.server.twice", "earlier", 0);
-  hear("_R_.server.twice", "later", 0);
-  hear("_R_.server.elsewhere", "before one for another source", 0);
-  held.reassign("_R_.server.elsewhere");
-  hear("_INBOX.reused", "first", 0);
-  hear("_INBOX.reused", "second", 0);
-  await expect.poll(() => held.size).toBe(0);
-  expect([answered, held.sizeOf("earlier")]).toEqual([["later", "first", "second"], 0]);
+  const { hear, endpoint, sent } = endpointWith({
+    laneOf: ({ subject }) => (subject === "another source's" ? undefined : subject),
+    handle: ({ lane, end }) => end({ data: Buffer.from(lane) }),
+  });
+  hear("earlier", { reply: "_R_.server.twice" });
+  hear("later", { reply: "_R_.server.twice" });
+  hear("before one for another source", { reply: "_R_.server.elsewhere" });
+  hear("another source's", { reply: "_R_.server.elsewhere" });
+  hear("first", { reply: "_INBOX.reused" });
+  hear("second", { reply: "_INBOX.reused" });
+  await endpoint.idle();
+  expect(sent).toEqual(["later", "first", "second"]);
 });
 
-it("a leader that stops does not answer such a request either", () => {
-  const { held, hear } = leader();
-  hear("_R_.server.twice", "earlier", 30_000);
-  hear("_R_.server.twice", "later", 30_000);
-  expect(held.takeAll()).toMatchObject([{ lane: "later" }]);
+it("a request that is being held gets no answer then either", async () => {
+  const { hear, handled, sent } = endpointWith();
+  hear("earlier", { reply: "_R_.server.twice" });
+  await expect.poll(() => handled.length).toBe(1);
+  hear("later", { reply: "_R_.server.twice" });
+  await expect.poll(() => handled.length).toBe(2);
+  for (const { lane, end } of handled) end({ data: Buffer.from(lane) });
+  expect(sent).toEqual(["later"]);
 });

@@ -38,3 +38,14 @@ test("whoever has no turn by the deadline is told so, and a failed probe ends it
   probes[0].reject(new Error("timeout"));
   await eventually(() => given.length === 5);
 });
+
+test("workspaces that wait share each batch, however many of one came first", async () => {
+  const { probes, given, ask } = setUp();
+  for (const workspace of ["a", "b", "c"])
+    for (let count = 0; count < 1_000; count++) void ask(workspace, performance.now() + 5_000);
+  const quiet = ask("quiet");
+  probes[0].resolve();
+  await quiet;
+  await eventually(() => given.length === 16);
+  expect(given.slice(8)).toEqual(["a", "b", "c", "quiet", "a", "b", "c", "a"]);
+});

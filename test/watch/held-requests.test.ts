@@ -4,28 +4,24 @@ import { deferred } from "../../internal/async/index.ts";
 import { HeldRequests } from "../../internal/nats/services/held-requests.ts";
 import { eventually } from "../support/eventually.ts";
 
-const from = (lane: string) => ({ reply: "_INBOX.x", lane, question: { waitMs: 0 } });
+const NOW = { waitMs: 0 };
 
 test("workspaces take turns, so that a thousand requests of one delay another's by one page", async () => {
   const answered = [];
-  const held = new HeldRequests(
-    ({ lane }) => answered.push(lane),
-    async () => {},
-    new AbortController().signal,
-  );
-  for (let count = 0; count < 1_000; count++) held.add(from("busy"), "due");
-  held.add(from("quiet"), "due");
+  const held = new HeldRequests({ takeTurn: ({ lane }) => answered.push(lane) }, new AbortController().signal);
+  for (let count = 0; count < 1_000; count++) held.add({ lane: "busy" }, NOW, "due");
+  held.add({ lane: "quiet" }, NOW, "due");
   await eventually(() => answered.length === 1_001);
   expect(answered.indexOf("quiet")).toBe(1);
-  expect([held.size, held.sizeOf("busy")]).toEqual([0, 0]);
+  expect(held.size).toBe(0);
 });
 
 test("no more pages are sent while NATS has not confirmed those in flight", async () => {
   const confirmed = deferred<void>();
   const confirm = vi.fn(() => confirmed.promise);
   const takeTurn = vi.fn(() => WATCH_LIMITS.bytesInFlight / 4);
-  const held = new HeldRequests(takeTurn, confirm, new AbortController().signal);
-  for (let count = 0; count < 6; count++) held.add(from("w"), "due");
+  const held = new HeldRequests({ takeTurn, confirm }, new AbortController().signal);
+  for (let count = 0; count < 6; count++) held.add({ lane: "w" }, NOW, "due");
   await eventually(() => expect(confirm).toHaveBeenCalled());
   expect(takeTurn).toHaveBeenCalledTimes(4);
   confirmed.resolve();

@@ -72,7 +72,7 @@ export class ModelLeader {
     const question = readQuestion(addressee, Buffer.from(JSON.stringify(request)));
     const { scope, cursor, maxBytes } = question;
     const offer = this.views.offer(question, this.now);
-    offer.view?.load(Number.POSITIVE_INFINITY);
+    offer.view?.load({ isOver: false });
     const text = pageJson(nextPage(cursor, offer, { payloadBytes, maxBytes }), scope, "leader");
     return { ...JSON.parse(text), bytes: Buffer.byteLength(text), hadNews: hasNews(cursor, offer) };
   }

@@ -7,7 +7,7 @@ import { ContractBusError } from "../../../api/errors.ts";
 import { isGoneDigest } from "../../../api/messages.ts";
 import { type ForgetRequest, type Forgotten, forgottenSchema } from "../../../api/operations.ts";
 import { type Claim, claimCovers, Glob } from "../../../api/workspaces.ts";
-import { childController, pause } from "../../async/index.ts";
+import { childController, eachInSlices, pause } from "../../async/index.ts";
 import { unless } from "../connection/jetstream-errors.ts";
 import type { Link } from "../connection/link.ts";
 import { LEASE_TIMING, Lease, termAfter } from "../election/lease.ts";
@@ -39,14 +39,14 @@ export async function forgetAsLeader(
       "the source's leader has not reached its cluster yet: try again once it has, or stop it",
     );
   }
-  const messages = select(writing.ledger, request);
-  const served = messages.find(({ topic, workspace }) => term.serves(topic, workspace));
-  if (served) {
+  const messages = await select(writing.ledger, request);
+  await eachInSlices(messages, ({ topic, workspace }) => {
+    if (!term.serves(topic, workspace)) return;
     throw new ContractBusError(
-      `${term.leader} still serves ${served.topic} of ${JSON.stringify(served.workspace)}: ` +
+      `${term.leader} still serves ${topic} of ${JSON.stringify(workspace)}: ` +
         "take that out of its --topics or --workspaces first, or forget less",
     );
-  }
+  });
   if (!request.dryRun) await writeGones(writing, messages);
   return countOf(messages);
 }
@@ -76,12 +76,12 @@ export async function forget(
     if (entry?.record) await awaitLapse(bucket, entry, ending.signal);
     let ledger = await readLedger(link, source, ending.signal);
     if (!entry?.record && ledger.size === 0) throw await unknownSource(bucket, source);
-    if (request.dryRun) return countOf(select(ledger, request));
+    if (request.dryRun) return countOf(await select(ledger, request));
 
     lease = await takeLease(bucket, source, entry);
     const epoch = (await unless("no-stream", readEpoch(link)))?.epoch ?? "none";
     ledger = await readLedger(link, source, ending.signal);
-    const messages = select(ledger, request);
+    const messages = await select(ledger, request);
     const { cluster = "", term } = lease.record;
     const encoder = new Encoder({ source, cluster, term }, Number.POSITIVE_INFINITY);
     const writer = new Writer(link, new Sequences(0, () => {}), ending.signal);
@@ -96,16 +96,19 @@ export async function forget(
   }
 }
 
-function select(ledger: Ledger, { topics, workspaces }: ForgetRequest): StoredMessage[] {
+async function select(ledger: Ledger, { topics, workspaces }: ForgetRequest): Promise<StoredMessage[]> {
   const globs = workspaces?.map((pattern) => new Glob(pattern));
   const chosen = new Map<string, boolean>();
   const isChosen = (workspace: string): boolean => {
     if (!chosen.has(workspace)) chosen.set(workspace, globs?.some((glob) => glob.matches(workspace)) ?? true);
     return chosen.get(workspace) === true;
   };
-  return [...ledger.all()].filter(
-    ({ digest, topic, workspace }) => !isGoneDigest(digest) && (topics?.includes(topic) ?? true) && isChosen(workspace),
-  );
+  const selected: StoredMessage[] = [];
+  await eachInSlices(ledger.all(), (stored) => {
+    const { digest, topic, workspace } = stored;
+    if (!isGoneDigest(digest) && (topics?.includes(topic) ?? true) && isChosen(workspace)) selected.push(stored);
+  });
+  return selected;
 }
 
 function countOf(messages: readonly StoredMessage[]): Forgotten {

@@ -17,11 +17,13 @@ import type { ContractEvent } from "../../../api/resources.ts";
 import { lastToken } from "../../../api/subjects.ts";
 import { claimCovers } from "../../../api/workspaces.ts";
 import { RateLimit, sharedRun } from "../../async/index.ts";
-import type { Source } from "../../runtime/source.ts";
+import type { ServedSource } from "../../runtime/served-source.ts";
 import type { Metric, Telemetry } from "../../runtime/telemetry.ts";
 import type { Link } from "../connection/link.ts";
-import { type Answer, answerAndDrain, answerRequests } from "../connection/requests.ts";
 import { LeaseBucket, type LeaseRecord } from "../election/lease-bucket.ts";
+import { type Answer, answerAndDrain, answerRequests } from "../requests/answer.ts";
+import { workspaceLane } from "../requests/lanes.ts";
+import { ADMIN_REQUESTS, WRITE_REQUESTS } from "../requests/limits.ts";
 import { askLeaders } from "../subscribe/status-feed.ts";
 import { ServiceProtocol } from "./service-protocol.ts";
 import { WriteTakers } from "./write-takers.ts";
@@ -47,7 +49,7 @@ const ERROR_NUMBERS: Readonly<Record<CommandErrorCode, number>> = {
 };
 
 export interface CommandSettings {
-  readonly source: Source;
+  readonly served: Pick<ServedSource, "source" | "states">;
   readonly allowWrites: boolean;
   /** Rejects with a CommandError. */
   write(workspace: string, command: Command, deadline: AbortSignal): Promise<ContractEvent | undefined>;
@@ -74,35 +76,45 @@ class CommandService {
 
   constructor(link: Link, settings: CommandSettings) {
     const { subjects } = link;
+    const source = settings.served.source.name;
     const bucket = new LeaseBucket(link);
     this.#link = link;
     this.#settings = settings;
-    this.#takers = new WriteTakers(link, settings.source.name, settings.signal);
+    this.#takers = new WriteTakers(link, source, settings.signal);
     this.#readLeases = sharedRun(() => bucket.list());
     this.#protocol = new ServiceProtocol({
       name: subjects.bus,
       version: createRequire(import.meta.url)("contractbus/package.json").version,
       description: "Writes ContractEvents for subscribers.",
-      metadata: { source: settings.source.name },
+      metadata: { source },
       endpoints: Object.fromEntries(VERBS.map((verb) => [verb, subjects.command(undefined, verb)])),
     });
   }
 
   listen(): Promise<void> {
-    const { signal, allowWrites } = this.#settings;
+    const { served, signal, allowWrites, isLeading } = this.#settings;
+    const { subjects } = this.#link;
+    const lane = `discovery of ${served.source.name}`;
     for (const [subject, body] of allowWrites ? this.#protocol.answers() : []) {
-      answerRequests(this.#link, subject, signal, () => ({ body: body() }));
+      const discovery = { limits: ADMIN_REQUESTS, laneOf: () => lane, answer: () => ({ body: body() }) };
+      answerRequests(this.#link, subject, signal, discovery);
     }
-    return answerAndDrain(this.#link, this.#link.subjects.allCommands, signal, (request) => this.#answer(request));
+    const workspaceOf = ({ subject }: Msg): string => subjects.addressee(subject) ?? "";
+    return answerAndDrain(this.#link, subjects.allCommands, signal, {
+      limits: WRITE_REQUESTS,
+      laneOf: (request) => (isLeading() ? workspaceLane(served, workspaceOf(request)) : undefined),
+      answer: (request) => this.#answer(request),
+      refusal: (cause, request) =>
+        served.source.owns(workspaceOf(request)) ? this.#refusal("rate-limited", cause) : undefined,
+    });
   }
 
   /** Every source's leader sees every request. A request that is for another leader, or for our successor, gets no answer. */
   async #answer({ subject, data }: Msg): Promise<Answer | undefined> {
-    const { source, isLeading, telemetry } = this.#settings;
-    if (!isLeading()) return undefined;
+    const { served, telemetry } = this.#settings;
     const workspace = this.#link.subjects.addressee(subject);
     if (workspace === undefined) return this.#refusal("invalid", "the subject's workspace is not an encoded name");
-    if (!source.owns(workspace)) return this.#answerForOthers(workspace);
+    if (!served.source.owns(workspace)) return this.#answerForOthers(workspace);
     const verb = lastToken(subject);
     if (!isVerb(verb) || subject !== this.#link.subjects.command(workspace, verb)) {
       return this.#refusal("invalid", `a command's subject ends in events.<${VERBS.join("|")}>`);
@@ -128,11 +140,11 @@ class CommandService {
         `a workspace may send ${burst} writes at once, then ${perSecond} a second`,
       );
     }
-    const command = decodeCommand(verb, payload);
     const deadline = AbortSignal.timeout(deadlineMs);
     return this.#queueOf(workspace).add(async () => {
       if (!isLeading()) throw new CommandError("unavailable", "the bus is stopping or changing its leader; try again");
-      return write(workspace, command, deadline);
+      // A command waits as bytes, which are counted. Parsed, it could take many times as much memory.
+      return write(workspace, decodeCommand(verb, payload), deadline);
     });
   }
 
@@ -172,7 +184,7 @@ class CommandService {
 
   /** A kcp also owns the workspaces that go by an id, which its claim cannot show. */
   async #goesById(workspace: string): Promise<boolean> {
-    const own = this.#settings.source.name;
+    const own = this.#settings.served.source.name;
     if (!this.#leases.records.some(({ source, claim }) => source !== own && claim.kind === "kcp")) return false;
     const verdict = (await askLeaders(this.#link, { workspace, topic: "events" })).get(undefined);
     return verdict?.term !== undefined;

@@ -3,7 +3,9 @@
 import { RequestError } from "@nats-io/transport-node";
 import { pause, sharedRun } from "../../async/index.ts";
 import type { Link } from "../connection/link.ts";
-import { answerRequests } from "../connection/requests.ts";
+import { answerRequests } from "../requests/answer.ts";
+import { sourceLane } from "../requests/lanes.ts";
+import { WRITE_REQUESTS } from "../requests/limits.ts";
 
 /** A leader that took a write just before it stepped down has this long to answer first. It also paces the asking. */
 const GRACE_MS = 500;
@@ -19,7 +21,8 @@ export class WriteTakers {
   constructor(link: Link, ownSource: string, signal: AbortSignal) {
     this.#link = link;
     this.#signal = signal;
-    answerRequests(link, link.subjects.sourceWrites(ownSource), signal, () => ({ body: {} }));
+    const answerer = { limits: WRITE_REQUESTS, laneOf: sourceLane(ownSource), answer: () => ({ body: {} }) };
+    answerRequests(link, link.subjects.sourceWrites(ownSource), signal, answerer);
   }
 
   /** True only if NATS says that nobody listens for the source. A leader that is merely slow may yet do the write. */

@@ -4,7 +4,9 @@ import { finished } from "node:stream";
 import {
   type Deferred,
   deferred,
+  Empty,
   type Msg,
+  type MsgImpl,
   type NatsConnection,
   NatsConnectionImpl,
   PermissionViolationError,
@@ -33,6 +35,19 @@ const clusterInfo = z.object({ connect_urls: z.array(z.string()).nullish(), ldm:
 /** The size of a message as the server counts it against a pull's `max_bytes`. */
 export function sizeOf(message: Msg): number {
   return (message as Msg & { size(): number }).size();
+}
+
+export function headerBytesOf(message: Msg): number {
+  return Math.max(0, (message as MsgImpl)._msg.hdr);
+}
+
+/** Gives a message its own copy of its bytes. Otherwise a message that is kept keeps all that was read along with it. */
+export function detach(message: Msg): void {
+  const own = message as MsgImpl;
+  // These getters keep the text that they decode.
+  void [own.subject, own.reply];
+  own._msg = { ...own._msg, subject: Empty, reply: Empty };
+  own._rdata = new Uint8Array(own._rdata);
 }
 
 /** The JetStream domain of the connected server. */

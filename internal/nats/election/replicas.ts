@@ -3,13 +3,13 @@ import { hostname } from "node:os";
 import type { Msg } from "@nats-io/transport-node";
 import { z } from "zod";
 import { readJson } from "../../../api/check.ts";
-import { every } from "../../async/index.ts";
+import { every, RateLimit } from "../../async/index.ts";
 import type { Link } from "../connection/link.ts";
-import { listen } from "../connection/requests.ts";
+import { listen } from "../connection/messages.ts";
 import { LEASE_TIMING } from "./lease.ts";
 
 const announcementSchema = z.object({
-  id: z.string(),
+  id: z.string().max(300),
   /** The sources whose clusters it has reached. The list is empty when the replica is stopping. */
   candidates: z.array(z.string()),
   leading: z.number(),
@@ -36,6 +36,8 @@ export interface Contender {
 }
 
 const OFFER_AGAIN_AFTER_TTLS = 6;
+/** Announcements past these limits are dropped. Past the number of peers, the one heard longest ago is forgotten. */
+export const ANNOUNCEMENTS = { burst: 200, perSecond: 200, bytes: 256 * 1024, peers: 100 } as const;
 
 /** Spreads leases evenly between the processes that can serve them. It is only a hint: the leases alone decide who leads. */
 export class Replicas {
@@ -45,6 +47,7 @@ export class Replicas {
   readonly #signal: AbortSignal;
   readonly #contenders: Contender[] = [];
   readonly #peers = new Map<string, Peer>();
+  readonly #rate = new RateLimit(ANNOUNCEMENTS);
 
   constructor(link: Link, leaseTtlMs: number, signal: AbortSignal) {
     this.#link = link;
@@ -90,10 +93,20 @@ export class Replicas {
   }
 
   #heard(message: Msg): void {
+    if (message.data.length > ANNOUNCEMENTS.bytes || !this.#rate.admits("")) return;
     const peer = readJson(announcementSchema, message.string());
     if (!peer || peer.id === this.id) return;
     const before = this.#peers.get(peer.id);
-    this.#peers.set(peer.id, { ...peer, heardAt: performance.now(), offered: before?.offered ?? new Map() });
+    const named = new Set(peer.candidates);
+    const candidates = this.#contenders.map(({ name }) => name).filter((name) => named.has(name));
+    const [oldest = ""] = this.#peers.keys();
+    this.#peers.delete(before || this.#peers.size < ANNOUNCEMENTS.peers ? peer.id : oldest);
+    this.#peers.set(peer.id, {
+      ...peer,
+      candidates,
+      heardAt: performance.now(),
+      offered: before?.offered ?? new Map(),
+    });
     if (!before) this.announce();
     if (peer.leading !== before?.leading) for (const contender of this.#contenders) contender.nudge();
   }

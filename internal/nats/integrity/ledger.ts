@@ -5,7 +5,7 @@ import { decodeToken, encodeToken } from "../../../api/subjects.ts";
 import { TOPIC_NAMES, type TopicName } from "../../../api/topics.ts";
 import type { StateRecord } from "../../runtime/records.ts";
 import type { Source } from "../../runtime/source.ts";
-import { headersOf } from "../connection/requests.ts";
+import { headersOf } from "../connection/messages.ts";
 import type { RecordCount } from "../election/lease-bucket.ts";
 import type { Delivery } from "../stream/delivery.ts";
 

@@ -1,4 +1,5 @@
 import { MESSAGE_HEADERS } from "../../../api/messages.ts";
+import { eachInSlices } from "../../async/index.ts";
 import { DamageError } from "../connection/jetstream-errors.ts";
 import type { Link } from "../connection/link.ts";
 import { LeaseBucket } from "../election/lease-bucket.ts";
@@ -86,11 +87,11 @@ export class Ledgers {
     await Tail.readAll(this.#link, { filter, headersOnly: true, hasPriority: true, receive }, this.#signal);
     for (const ledger of loading) if (this.unloaded.delete(ledger)) this.loaded.add(ledger);
     if (loading.length > 0) onLoad();
-    for (const ledger of checking.filter((ledger) => this.loaded.has(ledger))) {
-      for (const { sequence, scan: foundBy } of ledger.all()) {
+    for (const ledger of checking) {
+      await eachInSlices(ledger.all(), ({ sequence, scan: foundBy }) => {
         const isMissing = sequence > 0 && sequence <= highest && foundBy !== scan;
-        if (isMissing) throw new DamageError("messages are missing from the stream");
-      }
+        if (isMissing && this.loaded.has(ledger)) throw new DamageError("messages are missing from the stream");
+      });
     }
   }
 

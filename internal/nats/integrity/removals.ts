@@ -1,7 +1,7 @@
 // NATS announces no removal of messages, so the bus overhears the requests for them.
 import { headers, type MsgHdrs } from "@nats-io/transport-node";
 import type { Link } from "../connection/link.ts";
-import { headersOf, listen } from "../connection/requests.ts";
+import { headersOf, listen } from "../connection/messages.ts";
 
 export const REMOVING_CALLS = ["PURGE", "DELETE", "RESTORE", "MSG.DELETE"];
 

@@ -54,18 +54,20 @@ export function superviseAudits(
   });
   link.onConnectivity((connected) => connected && void persist(review, signal), signal);
 
-  const replaceEpoch = sharedRun(async () => {
+  async function replaceEpochNow(): Promise<void> {
     const stored = await readEpoch(link);
     await pause(REMOVAL_LAG_MS, signal);
     if (stored && !signal.aborted) await ensureEpoch(link, stored.epoch);
-  });
+  }
+  const replaceEpoch = sharedRun(() => persist(replaceEpochNow, signal));
+  const recount = sharedRun(async () => current?.recount(REMOVAL_LAG_MS));
   const onRemoval = ({ mark, replacesStream }: Removal): void => {
     if (current && mark !== current.stream.epoch) {
       current.expectLoss();
-      void current.recount(REMOVAL_LAG_MS);
+      void recount();
     }
     // The messages may belong to a source that has no leader just now, whose next leader would never miss them.
-    if (mark === undefined && !replacesStream) void persist(replaceEpoch, signal);
+    if (mark === undefined && !replacesStream) void replaceEpoch();
   };
   let isOverhearing = overhearRemovals(link, signal, onRemoval);
 

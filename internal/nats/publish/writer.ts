@@ -6,8 +6,8 @@ import { ContractBusError, orUndefined } from "../../../api/errors.ts";
 import { ByteWindow, every } from "../../async/index.ts";
 import { apiErrorSchema, isJetStreamCode } from "../connection/jetstream-errors.ts";
 import { API_TIMEOUT_MS, type Link, permissionViolation } from "../connection/link.ts";
+import { listen } from "../connection/messages.ts";
 import { sendRaw } from "../connection/nats-internals.ts";
-import { listen } from "../connection/requests.ts";
 import type { Sequences } from "../integrity/sequences.ts";
 
 /** Whatever else is sent on the connection waits behind this much: a sixth of a second at 100 Mbit/s. */

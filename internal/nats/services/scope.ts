@@ -4,9 +4,11 @@ import { scopeRequestSchema } from "../../../api/status.ts";
 import { lastToken } from "../../../api/subjects.ts";
 import { isTopicName } from "../../../api/topics.ts";
 import type { Link } from "../connection/link.ts";
-import { answerRequests } from "../connection/requests.ts";
 import type { Lease } from "../election/lease.ts";
 import type { Term } from "../publish/term.ts";
+import { type Answer, answerRequests } from "../requests/answer.ts";
+import { sourceLane } from "../requests/lanes.ts";
+import { STATUS_REQUESTS } from "../requests/limits.ts";
 
 export type ScopeFacts = Pick<Term, "serves" | "audit" | "ledger">;
 
@@ -20,13 +22,16 @@ export function workspacesAskedAbout(request: Msg): string[] | undefined {
  * that during a repair too, so it lasts as long as the lease. `latest` gives the term that is under way, or was last.
  */
 export function answerScope(link: Link, lease: Lease, latest: () => ScopeFacts | undefined): void {
-  answerRequests(link, link.subjects.sourceStatus(lease.record.source), lease.signal, (request) => {
+  const { source } = lease.record;
+  const answer = (request: Msg): Answer | undefined => {
     const [workspaces, topic, term] = [workspacesAskedAbout(request), lastToken(request.subject), latest()];
     if (!workspaces || !term || !lease.isHeld()) return undefined;
     if (!isTopicName(topic)) return { body: { unserved: workspaces, stored: [] } };
-    const unserved = workspaces.filter((name) => !term.serves(topic, name));
+    const unserved = [...new Set(workspaces)].filter((name) => !term.serves(topic, name));
     // Until the stream has been read, any of them may have records.
     const stored = unserved.filter((name) => !term.audit || term.ledger.hasRecords(topic, name));
     return { body: { unserved, stored } };
-  });
+  };
+  const answerer = { limits: STATUS_REQUESTS, laneOf: sourceLane(source), answer };
+  answerRequests(link, link.subjects.sourceStatus(source), lease.signal, answerer);
 }

@@ -1,8 +1,10 @@
+import { recordId } from "../../../api/addresses.ts";
 import { isGoneDigest } from "../../../api/messages.ts";
 import type { SourceReport } from "../../../api/operations.ts";
 import { TOPIC_NAMES, type TopicName } from "../../../api/topics.ts";
-import { settledWithin } from "../../async/index.ts";
+import { eachInSlices, settledWithin } from "../../async/index.ts";
 import type { Audit } from "../integrity/audit.ts";
+import type { Ledger } from "../integrity/ledger.ts";
 import type { Term } from "../publish/term.ts";
 
 /** How long a report waits to take in what others have just written. */
@@ -18,36 +20,58 @@ interface Leader extends Pick<Term, "number" | "leader" | "served" | "ledger" | 
 export async function reportOf(term: Leader): Promise<SourceReport> {
   const { audit, served } = term;
   if (audit) await settledWithin(PATIENCE_MS, Promise.all([audit.holds(), audit.reviewClaims()]));
-  const topics = TOPIC_NAMES.map((topic) => ({ topic, ...term.status(topic), ...countsOf(term, topic) }));
-  const unclaimed = [...(audit?.unclaimed.all() ?? [])].filter(({ digest }) => !isGoneDigest(digest));
-  const workspaces = firstFew(new Set(unclaimed.map(({ workspace }) => workspace)));
+  const stored = await countRecords(term.ledger);
+  const topics = TOPIC_NAMES.map((topic) => ({
+    topic,
+    ...term.status(topic),
+    ...countsOf(term, topic, stored.get(topic)),
+  }));
+  const strays = audit ? [...(await countRecords(audit.unclaimed)).values()] : [];
+  const unclaimed = {
+    records: sum(strays.flatMap((counts) => [...counts.values()])),
+    workspaces: firstFew(new Set(strays.flatMap((counts) => [...counts.keys()]))),
+  };
   return {
     leader: term.leader,
     term: term.number,
     topics: topics.filter(({ topic, records }) => served.topics.includes(topic) || records > 0),
     problems: term.problems,
-    ...(unclaimed.length > 0 && { unclaimed: { records: unclaimed.length, workspaces } }),
+    ...(unclaimed.records > 0 && { unclaimed }),
   };
 }
 
-function countsOf(term: Leader, topic: TopicName): Omit<SourceReport["topics"][number], "topic" | "state"> {
-  const { ledger, served } = term;
-  const counts = { workspaces: 0, records: 0, unserved: 0, unreadable: 0 };
-  const unserved: string[] = [];
-  for (const workspace of ledger.workspaces(topic)) {
-    let records = 0;
-    for (const id of ledger.ids(topic, workspace)) {
-      if (ledger.messages(topic, workspace, id).some(({ digest }) => !isGoneDigest(digest))) records++;
-    }
-    if (records === 0) continue;
-    counts.workspaces++;
-    counts.records += records;
-    if (term.serves(topic, workspace)) continue;
-    counts.unserved += records;
-    unserved.push(workspace);
-  }
-  for (const { unreadable } of served.states?.get(topic)?.workspaces() ?? []) counts.unreadable += unreadable;
-  return { ...counts, ...(unserved.length > 0 && { unservedWorkspaces: firstFew(unserved) }) };
+/** By workspace. One that has no record is left out. */
+type RecordCounts = Map<string, number>;
+
+async function countRecords(ledger: Ledger): Promise<Map<TopicName, RecordCounts>> {
+  const topics = new Map(TOPIC_NAMES.map((topic): [TopicName, RecordCounts] => [topic, new Map()]));
+  await eachInSlices(ledger.all(), (stored) => {
+    const { topic, workspace } = stored;
+    // A record that is moving has two messages.
+    const first = ledger.messages(topic, workspace, recordId(stored)).find(({ digest }) => !isGoneDigest(digest));
+    const counts = topics.get(topic);
+    if (stored === first) counts?.set(workspace, (counts.get(workspace) ?? 0) + 1);
+  });
+  return topics;
+}
+
+function countsOf(
+  term: Leader,
+  topic: TopicName,
+  stored: RecordCounts = new Map(),
+): Omit<SourceReport["topics"][number], "topic" | "state"> {
+  const unserved = [...stored.keys()].filter((workspace) => !term.serves(topic, workspace));
+  return {
+    workspaces: stored.size,
+    records: sum([...stored.values()]),
+    unserved: sum(unserved.map((workspace) => stored.get(workspace) ?? 0)),
+    unreadable: sum(Array.from(term.served.states?.get(topic)?.workspaces() ?? [], ({ unreadable }) => unreadable)),
+    ...(unserved.length > 0 && { unservedWorkspaces: firstFew(unserved) }),
+  };
+}
+
+function sum(numbers: readonly number[]): number {
+  return numbers.reduce((total, number) => total + number, 0);
 }
 
 function firstFew(workspaces: Iterable<string>): string[] {

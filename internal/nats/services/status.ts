@@ -4,11 +4,14 @@ import { STATUS_HEADERS, type StatusReply } from "../../../api/status.ts";
 import { encodeToken, lastToken } from "../../../api/subjects.ts";
 import { isTopicName } from "../../../api/topics.ts";
 import { childController, pause } from "../../async/index.ts";
-import type { Source } from "../../runtime/source.ts";
+import type { ServedSource } from "../../runtime/served-source.ts";
 import type { Link } from "../connection/link.ts";
-import { type Answer, answerRequests, headersOf } from "../connection/requests.ts";
+import { headersOf } from "../connection/messages.ts";
 import type { Audit } from "../integrity/audit.ts";
 import type { Term } from "../publish/term.ts";
+import { type Answer, type Answerer, answerRequests } from "../requests/answer.ts";
+import { ownWorkspaceLanes, sourceLane } from "../requests/lanes.ts";
+import { ADMIN_REQUESTS, STATUS_REQUESTS } from "../requests/limits.ts";
 import { findStream, lastSequence } from "../stream/stream.ts";
 import { workspacesAskedAbout } from "./scope.ts";
 import { Turns } from "./turns.ts";
@@ -23,24 +26,33 @@ interface Leader extends Pick<Term, "number" | "signal" | "holdsLease" | "checke
   readonly audit: Pick<Audit, "stream" | "sequences" | "nodes"> | undefined;
 }
 
+type Responder = (request: Msg, lane: string, workspace?: string) => Answer | Promise<Answer | undefined>;
+
 /** Answers status requests for the source, for as long as the term lasts and its lease holds. */
-export function answerStatus(link: Link, source: Source, term: Leader): void {
-  const turns = new Turns(() => Promise.allSettled([findStream(link), pause(SHORTEST_BATCH_MS, term.signal)]));
-  const respond = async (request: Msg, workspace?: string): Promise<Answer | undefined> => {
+export function answerStatus(link: Link, served: ServedSource, term: Leader): void {
+  const probe = (): Promise<unknown> => Promise.allSettled([findStream(link), pause(SHORTEST_BATCH_MS, term.signal)]);
+  const [replays, lookups] = [new Turns(probe), new Turns(probe)];
+  const respond: Responder = async (request, lane, workspace) => {
     const question = headersOf(request);
-    const turn = question?.has(STATUS_HEADERS.turn) && turns.take(workspace, performance.now() + PATIENCE_MS);
+    const turn = question?.has(STATUS_HEADERS.turn) && replays.take(lane, performance.now() + PATIENCE_MS);
     const node = question?.get(STATUS_HEADERS.node);
     // The node is read first, so that `synced` and `last` cover the gones of whatever was revived there.
     const isNodeRead = !node || (await term.audit?.nodes.isRead(node));
     const answered = await answer(term, lastToken(request.subject), workspace);
-    const last = isNodeRead ? await lastOf(link, term, question?.get(STATUS_HEADERS.filter), workspace) : undefined;
+    const filter = isNodeRead ? ownFilter(link, question?.get(STATUS_HEADERS.filter), workspace) : undefined;
+    const last = filter === undefined ? undefined : await lastOf(filter, lane);
     if (last !== undefined) answered.headers?.set(STATUS_HEADERS.last, String(last));
     if (turn) answered.headers?.set(STATUS_HEADERS.turn, (await turn) ? "now" : "later");
     return term.holdsLease() ? answered : undefined;
   };
+  /** The sequence of the filter's last message, which the server scans the stream for. Undefined if it cannot be learnt now. */
+  async function lastOf(filter: string, lane: string): Promise<number | undefined> {
+    if (!term.audit?.stream.isReplicated) return term.audit && 0;
+    const hasTurn = await lookups.take(lane, performance.now() + PATIENCE_MS);
+    return hasTurn ? lastSequence(link, filter).catch(() => undefined) : undefined;
+  }
   // A leader that cannot be asked is of no use to any subscriber.
-  answerWorkspaces(link, source, term.signal, respond, (refusal) => term.fail(refusal));
-  answerSource(link, source, term.signal, respond);
+  serve(link, served, term, respond, (refusal) => term.fail(refusal));
 }
 
 /**
@@ -49,7 +61,7 @@ export function answerStatus(link: Link, source: Source, term: Leader): void {
  */
 export function answerWhileBlocked(
   link: Link,
-  source: Source,
+  served: ServedSource,
   stopping: AbortSignal,
 ): (cause: string | undefined, lastTerm: number) => void {
   let current: { readonly detail: string; readonly ending: AbortController } | undefined;
@@ -61,42 +73,48 @@ export function answerWhileBlocked(
     const { signal } = current.ending;
     const status = (): Answer => reply(lastTerm, { synced: false, reason: "repairing", detail });
     const refusal: Refusal = { error: `no replica can lead: ${detail}` };
-    answerWorkspaces(link, source, signal, status);
-    answerSource(link, source, signal, status);
-    answerRequests(link, link.subjects.sourceReport(source.name), signal, () => ({ body: refusal }));
+    const { name } = served.source;
+    const report = { limits: ADMIN_REQUESTS, laneOf: sourceLane(name), answer: () => ({ body: refusal }) };
+    serve(link, served, { number: lastTerm, signal }, status);
+    answerRequests(link, link.subjects.sourceReport(name), signal, report);
   };
 }
 
-function answerSource(
+function serve(
   link: Link,
-  source: Source,
-  signal: AbortSignal,
-  respond: (request: Msg) => Answer | Promise<Answer | undefined>,
-): void {
-  answerRequests(link, link.subjects.sourceStatus(source.name), signal, (request) =>
-    workspacesAskedAbout(request) ? undefined : respond(request),
-  );
-}
-
-function answerWorkspaces(
-  link: Link,
-  source: Source,
-  signal: AbortSignal,
-  respond: (request: Msg, workspace: string) => Answer | Promise<Answer | undefined>,
+  served: ServedSource,
+  { number, signal }: Pick<Leader, "number" | "signal">,
+  respond: Responder,
   refused?: (refusal: Error) => void,
 ): void {
-  const respondIfOwn = (request: Msg): ReturnType<typeof respond> | undefined => {
-    const workspace = link.subjects.addressee(request.subject);
-    return workspace !== undefined && source.owns(workspace) ? respond(request, workspace) : undefined;
+  const { subjects } = link;
+  const { name } = served.source;
+  const refusal = (detail: string): Answer => {
+    const answered = reply(number, { synced: false, reason: "repairing", detail });
+    answered.headers?.set(STATUS_HEADERS.turn, "later");
+    return answered;
   };
-  answerRequests(link, link.subjects.status(), signal, respondIfOwn, refused);
+  const ofWorkspace: Answerer = {
+    limits: STATUS_REQUESTS,
+    laneOf: ownWorkspaceLanes(link, served),
+    answer: (request, lane) => respond(request, lane, subjects.addressee(request.subject)),
+    refusal,
+  };
+  const ofSource: Answerer = {
+    limits: STATUS_REQUESTS,
+    laneOf: sourceLane(name),
+    answer: (request, lane) => (workspacesAskedAbout(request) ? undefined : respond(request, lane)),
+    // A request with a body may be about the scope, where this answer would mean that every workspace is served.
+    refusal: (detail, request) => (request.data.length === 0 ? refusal(detail) : undefined),
+  };
+  answerRequests(link, subjects.status(), signal, ofWorkspace, refused);
+  answerRequests(link, subjects.sourceStatus(name), signal, ofSource);
 }
 
-/** The sequence of the filter's last message. Undefined if that cannot be learnt, or if the filter reaches beyond the workspace. */
-async function lastOf(link: Link, { audit }: Leader, filter = "", workspace?: string): Promise<number | undefined> {
-  const scope = `${link.subjects.bus}.state.${workspace === undefined ? "" : `${encodeToken(workspace)}.`}`;
-  if (!audit || !filter.startsWith(scope) || filter.length > MAX_FILTER_LENGTH) return undefined;
-  return audit.stream.isReplicated ? await lastSequence(link, filter).catch(() => undefined) : 0;
+/** Undefined if the filter reaches beyond the workspace. */
+function ownFilter({ subjects }: Link, filter = "", workspace?: string): string | undefined {
+  const scope = `${subjects.bus}.state.${workspace === undefined ? "" : `${encodeToken(workspace)}.`}`;
+  return filter.startsWith(scope) && filter.length <= MAX_FILTER_LENGTH ? filter : undefined;
 }
 
 async function answer(term: Leader, topic: string, workspace?: string): Promise<Answer> {

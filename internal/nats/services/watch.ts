@@ -1,23 +1,25 @@
 import { randomBytes } from "node:crypto";
-import type { Msg } from "@nats-io/transport-node";
 import { errorReply } from "../../../api/commands.ts";
 import { CommandError, orUndefined } from "../../../api/errors.ts";
 import { lastToken } from "../../../api/subjects.ts";
 import type { TopicName } from "../../../api/topics.ts";
 import { WATCH_LIMITS } from "../../../api/watch.ts";
 import { Glob } from "../../../api/workspaces.ts";
-import { every, RateLimit } from "../../async/index.ts";
+import { every, TimeSlice, Wakeup } from "../../async/index.ts";
 import type { ServedSource } from "../../runtime/served-source.ts";
 import type { Metric } from "../../runtime/telemetry.ts";
 import { hasNews, nextPage, type Offer, pageJson } from "../../runtime/watch/pages.ts";
 import { type Question, readQuestion } from "../../runtime/watch/question.ts";
 import type { SelectedView } from "../../runtime/watch/selected-view.ts";
-import { GLOBS, TopicViews } from "../../runtime/watch/topic-views.ts";
+import { TopicViews } from "../../runtime/watch/topic-views.ts";
 import { Versions } from "../../runtime/watch/versions.ts";
 import { type Link, natsProblem } from "../connection/link.ts";
-import { isReplySubject, listen } from "../connection/requests.ts";
+import { listen } from "../connection/messages.ts";
 import type { Lease } from "../election/lease.ts";
 import type { Listing, Term } from "../publish/term.ts";
+import { Endpoint, type Reply, type Request, type Service } from "../requests/endpoint.ts";
+import { ownWorkspaceLanes, sourceLane } from "../requests/lanes.ts";
+import { RequestQueue } from "../requests/request-queue.ts";
 import { type HeldRequest, HeldRequests } from "./held-requests.ts";
 import type { ScopeFacts } from "./scope.ts";
 
@@ -26,8 +28,12 @@ const REPLIES: Metric = { name: "contractbus_watch_replies_total", help: "Replie
 const BYTES: Metric = { name: "contractbus_watch_sent_bytes_total", help: "Bytes of the watch's replies." };
 
 const SWEEP_MS = 1_000;
-/** A new view looks at this many records in one turn, which is a few milliseconds' work. */
-const RECORDS_PER_TURN = 500;
+const SWEEP_AFTER_BYTES = 16 * 2 ** 20;
+/** About what an empty view takes, and what each record adds to a view. */
+const VIEW_BYTES = 2_048;
+const SLOT_BYTES = 128;
+/** A new view looks at records for so long in one turn. */
+const LOAD_MS = 1;
 const MAX_LATER_TERMS = 1_000;
 
 const newId = (): string => randomBytes(6).toString("base64url");
@@ -47,7 +53,7 @@ export class WatchService {
   readonly #term: number;
   readonly #origin: string;
   readonly #held: HeldRequests;
-  readonly #rate = new RateLimit(WATCH_LIMITS);
+  readonly #sweepNow = new Wakeup();
   /** When a cursor of each later term was first seen. */
   readonly #laterTerms = new Map<number, number>();
   readonly #counters = new Map<Result, () => void>();
@@ -55,6 +61,7 @@ export class WatchService {
   readonly #versions: Versions;
   readonly #topics = new Map<TopicName, TopicViews>();
   #isStreamRead = false;
+  #grownBytes = 0;
   /** It changes at a reconnect too, since the replies of that moment may have been lost. */
   #id = newId();
 
@@ -68,33 +75,37 @@ export class WatchService {
     this.#versions = new Versions(this.#term, (term) => lease.reach(term));
     this.#origin = `${link.subjects.bus} ${source.name}`;
     this.#held = new HeldRequests(
-      (request) => this.#takeTurn(request),
-      () => link.connection.flush(),
+      {
+        takeTurn: (request) => this.#takeTurn(request),
+        // A request that cannot be given an offer is woken too, and is refused in its turn.
+        hasNews: ({ question }) => orUndefined(() => hasNews(question.cursor, this.#offer(question))) ?? true,
+        confirm: RequestQueue.of(link).confirm,
+      },
       signal,
     );
     this.#countBytes = telemetry.counter(BYTES);
     telemetry.gauge(WAITING, () => this.#held.size, signal);
 
-    const receiveIfOwn = (message: Msg): void => {
-      this.#held.reassign(message.reply ?? "");
-      const workspace = link.subjects.addressee(message.subject);
-      if (workspace !== undefined && source.owns(workspace)) this.#receive(message, workspace);
+    const serve = (
+      subject: string,
+      laneOf: Service["laneOf"],
+      workspaceOf?: (subject: string) => string | undefined,
+    ): void => {
+      const endpoint = new Endpoint(link, {
+        limits: WATCH_LIMITS,
+        laneOf: (message) => (lease.isHeld() ? laneOf(message) : undefined),
+        handle: (request) => this.#receive(request, workspaceOf?.(request.message.subject)),
+        refusal: (message) => this.#reply(JSON.stringify({ error: { code: "rate-limited", message } }), "rate-limited"),
+      });
+      // A leader that cannot be asked is of no use to any subscriber.
+      listen(link, subject, signal, endpoint.hear, (refusal) => this.leader?.fail(refusal));
     };
-    // A leader that cannot be asked is of no use to any subscriber.
-    const refused = (refusal: Error): void => this.leader?.fail(refusal);
-    listen(link, link.subjects.watch(), signal, receiveIfOwn, refused);
-    listen(
-      link,
-      link.subjects.sourceWatch(source.name),
-      signal,
-      (message) => this.#receive(message, undefined),
-      refused,
-    );
+    serve(link.subjects.watch(), ownWorkspaceLanes(link, served), (subject) => link.subjects.addressee(subject));
+    serve(link.subjects.sourceWatch(source.name), sourceLane(source.name));
     link.onConnectivity(() => (this.#id = newId()), signal);
-    void every(SWEEP_MS, () => this.#sweep(), { signal, waitFirst: true });
+    void every(SWEEP_MS, () => this.#sweep(), { signal, wakeup: this.#sweepNow, waitFirst: true });
     signal.addEventListener("abort", () => {
-      const offer = { term: this.#term, state: "starting", view: undefined } as const;
-      for (const request of this.#held.takeAll()) this.#answer(request, offer);
+      for (const request of this.#held.takeAll()) this.#answer(request, this.#farewell);
     });
   }
 
@@ -125,7 +136,7 @@ export class WatchService {
       versions: this.#versions,
       since,
       isWaitedOn: (view: SelectedView) => this.#held.isWaitingOn(view),
-      changed: (view?: SelectedView) => (view ? this.#held.wake(view) : this.#review()),
+      changed: (view?: SelectedView) => (view ? this.#held.wake(view) : void this.#held.review()),
     };
     if (this.#topics.size === 0) this.#served.keep(signal);
     for (const [topic, state] of states) {
@@ -137,32 +148,34 @@ export class WatchService {
     }
   }
 
-  #receive(message: Msg, workspace: string | undefined): void {
-    const { reply } = message;
-    if (!isReplySubject(reply) || !this.#lease.isHeld()) return;
-    const lane = workspace ?? GLOBS;
+  #receive(request: Request, workspace: string | undefined): void {
+    const { subject, data } = request.message;
     try {
-      const { burst, perSecond, waiting } = WATCH_LIMITS;
-      if (!this.#rate.admits(lane)) {
-        throw new CommandError(
-          "rate-limited",
-          `a workspace may ask ${burst} times at once, then ${perSecond} a second`,
-        );
-      }
-      if (this.#held.sizeOf(lane) >= waiting) {
-        throw new CommandError("rate-limited", `a workspace may have ${waiting} requests waiting`);
-      }
-      const question = readQuestion(
-        { origin: this.#origin, workspace, topic: lastToken(message.subject) },
-        message.data,
-      );
-      if (this.#mayBeReplaced(question)) return;
-      const offer = this.#offer(question);
-      const isDue = question.waitMs === 0 || hasNews(question.cursor, offer);
-      this.#held.add({ reply, lane, question }, isDue ? "due" : offer.view);
+      const question = readQuestion({ origin: this.#origin, workspace, topic: lastToken(subject) }, data);
+      if (this.#mayBeReplaced(question)) request.end();
+      else if (this.#lease.isHeld()) this.#hold(request, question);
+      else this.#answer({ request, question }, this.#farewell);
     } catch (error) {
-      this.#refuse(reply, error);
+      this.#refuse(request, error);
     }
+  }
+
+  #hold(request: Request, question: Question): void {
+    this.#grow(VIEW_BYTES + 2 * request.message.data.length);
+    const offer = this.#offer(question);
+    const isDue = question.waitMs === 0 || hasNews(question.cursor, offer);
+    this.#held.add(request, question, isDue ? "due" : offer.view);
+  }
+
+  /** What the requests in hand are told once the lease has ended, so that they ask the next leader. */
+  get #farewell(): Offer {
+    return { term: this.#term, state: "starting", view: undefined };
+  }
+
+  /** Notes memory that views may have taken. Under a flood, a sweep each second would come too late. */
+  #grow(bytes: number): void {
+    this.#grownBytes += bytes;
+    if (this.#grownBytes > SWEEP_AFTER_BYTES) this.#sweepNow.fire();
   }
 
   /**
@@ -186,54 +199,53 @@ export class WatchService {
   }
 
   /** Returns the bytes that it has sent, or undefined if the request needs another turn. */
-  #takeTurn(request: HeldRequest): number | undefined {
-    if (!this.#lease.isHeld()) return this.#answer(request, { term: this.#term, state: "starting", view: undefined });
+  #takeTurn(held: HeldRequest): number | undefined {
+    if (!this.#lease.isHeld()) return this.#answer(held, this.#farewell);
+    const { request, question, arrivedAt } = held;
     try {
-      const { question, arrivedAt, reply } = request;
       const offer = this.#offer(question);
-      offer.view?.load(RECORDS_PER_TURN);
+      if (offer.view?.isLoading) this.#grow(SLOT_BYTES * offer.view.load(new TimeSlice(LOAD_MS)));
       const isLate = performance.now() > arrivedAt + question.waitMs + WATCH_LIMITS.turnMs;
       if (isLate && offer.view && (offer.view.isLoading || hasNews(question.cursor, offer))) {
         const message = "the workspace's subscribers are asking for more than can be sent at once; ask again";
-        return this.#refuse(reply, new CommandError("rate-limited", message));
+        return this.#refuse(request, new CommandError("rate-limited", message));
       }
-      return offer.view?.isLoading ? undefined : this.#answer(request, offer);
+      return offer.view?.isLoading ? undefined : this.#answer(held, offer);
     } catch (error) {
-      return this.#refuse(request.reply, error);
+      return this.#refuse(request, error);
     }
   }
 
-  #answer({ reply, question: { cursor, scope, maxBytes } }: HeldRequest, offer: Offer): number {
+  #answer({ request, question }: Pick<HeldRequest, "request" | "question">, offer: Offer): number {
+    const { cursor, scope, maxBytes } = question;
     const page = nextPage(cursor, offer, { maxBytes, payloadBytes: this.#link.maxPayload });
-    return this.#send(reply, pageJson(page, scope, this.#id), page.reset ? "reset" : "page");
+    return this.#send(request, pageJson(page, scope, this.#id), page.reset ? "reset" : "page");
   }
 
-  #refuse(reply: string, thrown: unknown): number {
-    if (thrown instanceof CommandError) return this.#send(reply, JSON.stringify(errorReply(thrown)), thrown.code);
+  #refuse(request: Request, thrown: unknown): number {
+    if (thrown instanceof CommandError) return this.#send(request, JSON.stringify(errorReply(thrown)), thrown.code);
     this.#served.telemetry.log.error({ cause: natsProblem(thrown) }, "could not make a page of the watch");
-    return this.#refuse(reply, new CommandError("unavailable", "the bus failed"));
+    return this.#refuse(request, new CommandError("unavailable", "the bus failed"));
   }
 
-  #send(reply: string, json: string, result: Result): number {
-    const bytes = Buffer.from(json);
-    try {
-      this.#link.connection.publish(reply, bytes);
-    } catch (error) {
-      this.#link.log.debug({ cause: natsProblem(error) }, "could not answer a request");
-    }
+  #send(request: Request, json: string, result: Result): number {
+    const reply = this.#reply(json, result);
+    request.end(reply);
+    return reply.data.length;
+  }
+
+  /** Counts the reply as sent. */
+  #reply(json: string, result: Result): Reply {
+    const data = Buffer.from(json);
     if (!this.#counters.has(result)) this.#counters.set(result, this.#served.telemetry.counter(REPLIES, { result }));
     this.#counters.get(result)?.();
-    this.#countBytes(bytes.length);
-    return bytes.length;
-  }
-
-  /** A request that cannot be given an offer is woken too, and is refused in its turn. */
-  #review(): void {
-    this.#held.wakeSoon(({ question }) => orUndefined(() => hasNews(question.cursor, this.#offer(question))) ?? true);
+    this.#countBytes(data.length);
+    return { data };
   }
 
   async #sweep(): Promise<void> {
-    if (this.#topics.size < this.#served.topics.length) this.#review();
+    this.#grownBytes = 0;
+    if (this.#topics.size < this.#served.topics.length) void this.#held.review();
     for (const views of this.#topics.values()) await views.sweep(performance.now());
   }
 }

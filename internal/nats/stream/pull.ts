@@ -7,8 +7,8 @@ import { ContractBusError } from "../../../api/errors.ts";
 import { childController } from "../../async/index.ts";
 import { PullRefusedError } from "../connection/jetstream-errors.ts";
 import type { Link } from "../connection/link.ts";
+import { listen, onDenied } from "../connection/messages.ts";
 import { sizeOf } from "../connection/nats-internals.ts";
-import { listen, onDenied } from "../connection/requests.ts";
 import { Delivery } from "./delivery.ts";
 
 /** A request that the server has lost holds up a group's member for the sum of these times. */

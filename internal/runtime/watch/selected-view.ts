@@ -1,4 +1,5 @@
 import { WATCH_LIMITS } from "../../../api/watch.ts";
+import type { TimeSlice } from "../../async/index.ts";
 import { type Selector, selectsWorkspace } from "../feed.ts";
 import type { FieldReader } from "../filter.ts";
 import type { StateRecord } from "../records.ts";
@@ -43,13 +44,15 @@ export class SelectedView extends View {
     this.#unloaded.push(workspace.candidates(this.selector)[Symbol.iterator]());
   }
 
-  /** Looks at up to `limit` more of the included records. */
-  load(limit: number): void {
-    for (let looked = 0; looked < limit && this.isLoading; looked++) {
+  /** Looks at more of the included records, until the slice is over. Returns how many it has added. */
+  load(slice: Pick<TimeSlice, "isOver">): number {
+    const { size } = this;
+    do {
       const next = this.#unloaded.at(-1)?.next();
       if (!next || next.done) this.#unloaded.pop();
       else if (selects(this.selector, next.value)) this.#add(next.value);
-    }
+    } while (this.isLoading && !slice.isOver);
+    return this.size - size;
   }
 
   /** Returns whether the view has changed. */

@@ -12,7 +12,7 @@ import type { Versions } from "./versions.ts";
 import { ViewSet } from "./view-set.ts";
 
 /** Stands for all globs where views are kept by workspace. No workspace has this name. */
-export const GLOBS = "";
+const GLOBS = "";
 
 export interface ViewSettings {
   readonly term: number;
@@ -34,6 +34,7 @@ export class TopicViews {
   /** The workspaces that have been listed under this lease, until all have. */
   #listed: Set<string> | "all" = new Set();
   #lastId = 0;
+  #sweptAt = Number.NEGATIVE_INFINITY;
 
   constructor(state: TopicState, settings: ViewSettings, signal: AbortSignal) {
     this.#state = state;
@@ -63,8 +64,10 @@ export class TopicViews {
   /** Forgets old deletions and unused views. */
   sweep(now: number): Promise<void> {
     if (this.#listed !== "all") this.#review();
+    const previous = this.#sweptAt;
+    this.#sweptAt = now;
     return eachInSlices(this.#sets, ([workspace, set]) => {
-      set.sweep(now, this.#settings.changed);
+      set.sweep(now, previous, this.#settings.changed);
       if (set.size === 0) this.#sets.delete(workspace);
     });
   }

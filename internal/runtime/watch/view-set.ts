@@ -9,7 +9,9 @@ const IN_USE_MS = 5_000;
 /** A `get` leaves a view behind, so there is room for more of them than there may be waiting requests. */
 const MAX_VIEWS = 2 * WATCH_LIMITS.waiting;
 /** Filters and globs can select the same records many times over. Together their views may hold this many. */
-const OVERLAP = { slots: 250_000, timesTheLargest: 16 };
+const OVERLAP = { slots: 250_000, timesTheLargest: 6 };
+/** Views that were admitted may grow by this factor past that limit. */
+const GROWTH = 1.25;
 
 /**
  * The views of one workspace's topic, or those of all globs. A change is shown only to the views that could hold it.
@@ -22,6 +24,7 @@ export class ViewSet {
   readonly #filtered = new Map<string, SelectedView>();
   readonly #byAddress = new MultiMap<string, SelectedView>();
   readonly #isWaitedOn: (view: SelectedView) => boolean;
+  #filtersLength = 0;
   #isFull = false;
 
   constructor(isWaitedOn: (view: SelectedView) => boolean) {
@@ -43,9 +46,10 @@ export class ViewSet {
   /** Throws a CommandError if there is no room. */
   add(scope: string, view: SelectedView, now: number): void {
     const isFiltered = view.selector.filter !== undefined || typeof view.selector.workspace !== "string";
+    const { selectors, selectorsLength } = WATCH_LIMITS;
     const hasRoom = (): boolean =>
       this.#views.size < MAX_VIEWS &&
-      !(isFiltered && (this.#filtered.size >= WATCH_LIMITS.selectors || this.#overlaps()));
+      (!isFiltered || (this.#filtered.size < selectors && this.#filtersLength < selectorsLength && !this.#overlaps()));
     if (!hasRoom() && !this.#isFull) this.#dropUnused(now - IN_USE_MS);
     if (!hasRoom()) {
       // Until the next sweep, so that a refusal costs no search for views to drop.
@@ -54,6 +58,7 @@ export class ViewSet {
     }
     this.#views.set(scope, view);
     if (isFiltered) this.#filtered.set(scope, view);
+    this.#filtersLength += view.selector.filter?.length ?? 0;
     this.#byAddress.add(addressOf(view.selector), view);
   }
 
@@ -68,15 +73,18 @@ export class ViewSet {
       for (const view of this.#byAddress.get(address)) if (view.apply(change)) changed(view);
   }
 
-  /** Forgets old deletions and unused views. Calls `dropped` for a view that had to go although it is in use. */
-  sweep(now: number, dropped: (view: SelectedView) => void): void {
+  /**
+   * Forgets old deletions and unused views. Anyone can make any number of empty views, so those go as soon as they were
+   * not used since the `previous` sweep. Calls `dropped` for a view that had to go although it is in use.
+   */
+  sweep(now: number, previous: number, dropped: (view: SelectedView) => void): void {
     this.#isFull = false;
-    this.#dropUnused(now - WATCH_LIMITS.historyMs);
+    this.#dropUnused(now - WATCH_LIMITS.historyMs, previous);
     for (const view of this.#views.values()) view.sweep(now);
     // Views can grow past the limit after they were admitted. The newest then go first.
     if (this.#overlaps()) this.#dropUnused(now - IN_USE_MS);
-    for (const [scope, view] of this.#overlaps(2) ? [...this.#filtered].reverse() : []) {
-      if (!this.#overlaps(2)) break;
+    for (const [scope, view] of this.#overlaps(GROWTH) ? [...this.#filtered].reverse() : []) {
+      if (!this.#overlaps(GROWTH)) break;
       this.#drop(scope, view);
       dropped(view);
     }
@@ -88,14 +96,17 @@ export class ViewSet {
     return slots > tolerance * (OVERLAP.slots + OVERLAP.timesTheLargest * largest);
   }
 
-  #dropUnused(since: number): void {
-    for (const [scope, view] of this.#views)
-      if (view.usedAt < since && !this.#isWaitedOn(view)) this.#drop(scope, view);
+  #dropUnused(since: number, sinceIfEmpty = since): void {
+    for (const [scope, view] of this.#views) {
+      const isEmpty = view.size === 0 && !view.isLoading;
+      if (view.usedAt < (isEmpty ? sinceIfEmpty : since) && !this.#isWaitedOn(view)) this.#drop(scope, view);
+    }
   }
 
   #drop(scope: string, view: SelectedView): void {
     this.#views.delete(scope);
     this.#filtered.delete(scope);
+    this.#filtersLength -= view.selector.filter?.length ?? 0;
     this.#byAddress.delete(addressOf(view.selector), view);
   }
 }

@@ -2,7 +2,7 @@ import { Glob } from "../../../../api/workspaces.ts";
 import { childController } from "../../../async/index.ts";
 import type { Feed, FeedStatus } from "../../../runtime/feed.ts";
 import type { Link } from "../../connection/link.ts";
-import { listen } from "../../connection/requests.ts";
+import { listen } from "../../connection/messages.ts";
 import { LeaseBucket } from "../../election/lease-bucket.ts";
 import { readStream } from "../mirror.ts";
 import type { Staleness } from "../status-feed.ts";

@@ -1,0 +1,120 @@
+import type { Msg, MsgHdrs } from "@nats-io/transport-node";
+import { RateLimit } from "../../async/index.ts";
+import { type Link, natsProblem } from "../connection/link.ts";
+import { detach, sizeOf } from "../connection/nats-internals.ts";
+import { RequestQueue } from "./request-queue.ts";
+import type { RequestLimits, Shares } from "./shares.ts";
+
+/** A longer reply subject could take our own line past the server's limit, which drops the connection. */
+const MAX_REPLY_LENGTH = 2_048;
+/** A reply of this size counts against its lane until NATS has it, so that replies cannot pile up on a slow link. */
+const LARGE_REPLY_BYTES = 4_096;
+/** A refusal costs time too. A lane that is refused more often than this gets no reply. */
+export const REFUSALS = { burst: 20_000, perSecond: 1_000 };
+
+export interface Reply {
+  readonly data: Uint8Array;
+  readonly headers?: MsgHdrs | undefined;
+}
+
+/** A request that has been admitted. It counts against its lane until `end` is called. */
+export interface Request {
+  readonly message: Msg;
+  readonly lane: string;
+  /** Sends the reply, if there is one. Call it once. */
+  end(reply?: Reply): void;
+}
+
+/** What is served on one subject. */
+export interface Service {
+  readonly limits: RequestLimits;
+  /** Whose request this is. Undefined leaves it to another process. It is asked about every message, so it must be cheap. */
+  laneOf(message: Msg): string | undefined;
+  /** Called in the lane's turn. It must not throw, and must end the request sooner or later. */
+  handle(request: Request): void;
+  /** The reply to a request that is past the limits. */
+  refusal(cause: string, message: Msg): Reply | undefined;
+}
+
+/** Admits the requests of one subject to the process's queue, or refuses them. */
+export class Endpoint {
+  readonly #link: Pick<Link, "connection" | "log">;
+  readonly #service: Service;
+  readonly #queue: RequestQueue;
+  readonly #shares: Shares;
+  readonly #refusals = new RateLimit(REFUSALS);
+  /** The requests from other accounts whose reply subjects still lead to them. */
+  readonly #byReply = new Map<string, Msg>();
+  #unended = 0;
+  #onIdle: (() => void) | undefined;
+
+  constructor(link: Pick<Link, "connection" | "log">, service: Service) {
+    this.#link = link;
+    this.#service = service;
+    this.#queue = RequestQueue.of(link);
+    this.#shares = this.#queue.sharesOf(service.limits);
+  }
+
+  readonly hear = (message: Msg): void => {
+    const { reply } = message;
+    if (!isReplySubject(reply)) return;
+    // NATS draws the reply subject of a request from another account out of 62^6, and does not check that it is free.
+    // If it is not, it now leads to the new requester, who may be another tenant, so the earlier request gets no answer.
+    this.#byReply.delete(reply);
+    const lane = this.#service.laneOf(message);
+    if (lane === undefined) return;
+    const cause = this.#shares.refusalOf(lane);
+    if (cause === undefined) this.#admit(message, reply, lane);
+    else if (this.#refusals.admits(lane)) this.#send(reply, this.#service.refusal(cause, message));
+  };
+
+  /** Resolves once every admitted request has ended. It is for one caller. */
+  idle(): Promise<void> {
+    return new Promise((resolve) => {
+      this.#onIdle = resolve;
+      if (this.#unended === 0) resolve();
+    });
+  }
+
+  #admit(message: Msg, subject: string, lane: string): void {
+    const bytes = sizeOf(message);
+    detach(message);
+    this.#shares.add(lane, 1, bytes);
+    this.#unended++;
+    if (isFromOtherAccount(subject)) this.#byReply.set(subject, message);
+    const end = (reply?: Reply): void => {
+      this.#shares.add(lane, -1, -bytes);
+      if (!isFromOtherAccount(subject) || this.#byReply.get(subject) === message) {
+        this.#byReply.delete(subject);
+        this.#send(subject, reply);
+        if (reply && reply.data.length >= LARGE_REPLY_BYTES) void this.#countUntilConfirmed(lane, reply.data.length);
+      }
+      if (--this.#unended === 0) this.#onIdle?.();
+    };
+    this.#queue.push({ lane, run: () => this.#service.handle({ message, lane, end }) });
+  }
+
+  #send(subject: string, reply: Reply | undefined): void {
+    try {
+      if (reply) this.#link.connection.publish(subject, reply.data, { headers: reply.headers });
+    } catch (error) {
+      this.#link.log.debug({ cause: natsProblem(error) }, "could not answer a request");
+    }
+  }
+
+  async #countUntilConfirmed(lane: string, bytes: number): Promise<void> {
+    this.#shares.add(lane, 0, bytes);
+    await this.#queue.confirm();
+    this.#shares.add(lane, 0, -bytes);
+  }
+}
+
+/** The requester chooses the reply subject and the bus may publish anywhere, so only inboxes are answered. */
+function isReplySubject(reply: string | undefined): reply is string {
+  return reply !== undefined && /^(?:_INBOX|_R_)\./.test(reply) && reply.length <= MAX_REPLY_LENGTH;
+}
+
+/** NATS puts a subject under `_R_` in place of the inbox of a requester in another account. */
+function isFromOtherAccount(reply: string): boolean {
+  return reply.startsWith("_R_.");
+}

@@ -1,0 +1,22 @@
+import type { RequestLimits } from "./shares.ts";
+
+const MIB = 2 ** 20;
+
+/** Requests for a status or a scope. Each reader of the stream sends one about every 2 s. */
+export const STATUS_REQUESTS: RequestLimits = {
+  waiting: 5_000,
+  waitingBytes: 8 * MIB,
+  burst: 20_000,
+  perSecond: 10_000,
+};
+
+/** Writes have a lower rate of their own, which applies once they are known to be this leader's. */
+export const WRITE_REQUESTS: RequestLimits = {
+  waiting: 2_000,
+  waitingBytes: 32 * MIB,
+  burst: 20_000,
+  perSecond: 10_000,
+};
+
+/** `status`, `explain`, `forget` and service discovery, which people ask for. */
+export const ADMIN_REQUESTS: RequestLimits = { waiting: 500, waitingBytes: 2 * MIB, burst: 500, perSecond: 100 };
