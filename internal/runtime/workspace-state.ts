@@ -69,6 +69,10 @@ export class WorkspaceState {
     return [...this.#tables.values()].reduce((count, { rejections }) => count + rejections.size, 0);
   }
 
+  unreadableNames(): string[] {
+    return [...this.#tables.values()].flatMap(({ rejections }) => [...rejections.keys()]);
+  }
+
   get exclusions(): Iterable<readonly [name: string, reason: string]> {
     return this.#join.exclusions?.() ?? [];
   }

@@ -3,7 +3,7 @@ import { childController, deferred, settledWithin, Wakeup } from "../../internal
 import { checkOptions } from "../../internal/input/option-rules.ts";
 import type { KubeSource } from "../../internal/kube/kube-source.ts";
 import type { Link } from "../../internal/nats/connection/link.ts";
-import { checkNatsOptions } from "../../internal/nats/connection/open.ts";
+import { checkNatsOptions, openConnection } from "../../internal/nats/connection/open.ts";
 import type { NatsOptions } from "../../internal/nats/connection/options.ts";
 import type { Campaign } from "../../internal/nats/election/campaign.ts";
 import { GroupKeeper } from "../../internal/nats/groups/keeper.ts";
@@ -173,7 +173,15 @@ class EmbeddedBus implements Bus {
     const { leaseTtlMs = DEFAULTS.leaseTtlMs, goneTtlMs = DEFAULTS.goneTtlMs } = this.#options;
     const { signal } = this.#stopping;
     const storage = { replicas: streamReplicas, storage: streamStorage, maxBytes: this.#options.streamMaxBytes };
-    const settings = { storage, leaseTtlMs, goneTtlMs, progress: this.#progress, logsRefusals: () => this.#hasStarted };
+    const settings = {
+      storage,
+      leaseTtlMs,
+      goneTtlMs,
+      progress: this.#progress,
+      logsRefusals: () => this.#hasStarted,
+      // It logs nothing, since the main connection reports every outage.
+      connectAgain: (opening: AbortSignal) => openConnection(nats, new Telemetry().log, opening),
+    };
     this.#telemetry.gauge(CONNECTED, () => Number(this.#link?.connected ?? false));
     const link = await joinNats(nats, storage, { log: this.#telemetry.log, failureLog: this.#joinFailures }, signal);
     this.#link = link;

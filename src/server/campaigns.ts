@@ -3,9 +3,11 @@ import type { Link } from "../../internal/nats/connection/link.ts";
 import { Campaign } from "../../internal/nats/election/campaign.ts";
 import type { Lease } from "../../internal/nats/election/lease.ts";
 import { LeaseBucket } from "../../internal/nats/election/lease-bucket.ts";
+import { renewalsBeside } from "../../internal/nats/election/lease-connection.ts";
 import { Replicas } from "../../internal/nats/election/replicas.ts";
 import type { Audit } from "../../internal/nats/integrity/audit.ts";
 import { superviseAudits } from "../../internal/nats/integrity/supervisor.ts";
+import { Eviction } from "../../internal/nats/publish/eviction.ts";
 import { Term } from "../../internal/nats/publish/term.ts";
 import { Writer } from "../../internal/nats/publish/writer.ts";
 import { answerScope } from "../../internal/nats/services/scope.ts";
@@ -22,6 +24,8 @@ interface Settings {
   /** Fired when the readiness of a source may have changed. */
   readonly progress: Wakeup;
   logsRefusals(): boolean;
+  /** Opens a further connection to NATS, for the renewals of leases. */
+  connectAgain?(signal: AbortSignal): Promise<Link>;
 }
 
 /** Campaigns for each source until `stopping` aborts. `onTerm` is called whenever this process begins to lead one. */
@@ -44,7 +48,11 @@ export function startCampaigns<Served extends ServedSource>(
     opened = { audit, writer: new Writer(link, audit.sequences, audit.signal, (refusal) => audit.end(refusal)) };
     return opened;
   }
-  const shared = { ...settings, link, bucket: new LeaseBucket(link), replicas, openStream };
+  const eviction = new Eviction(link, telemetry);
+  const bucket = new LeaseBucket(link, eviction.withRoomForLease);
+  const { connectAgain } = settings;
+  const renewals = connectAgain && renewalsBeside(link, connectAgain, eviction.withRoomForLease, stopping);
+  const shared = { ...settings, link, bucket, renewals, replicas, eviction, openStream };
 
   function campaignFor(served: Served): Campaign<Term> {
     const watches = new WeakMap<Lease, WatchService>();

@@ -2,7 +2,7 @@ import { isGoneDigest, MOVED_DIGEST } from "../../api/messages.ts";
 import type { Explanation } from "../../api/operations.ts";
 import { CONTRACT_EVENTS } from "../../api/resources.ts";
 import type { Subjects } from "../../api/subjects.ts";
-import { TOPIC_FORMATS, type TopicName } from "../../api/topics.ts";
+import type { TopicName } from "../../api/topics.ts";
 import { locate } from "../../internal/kube/kcp/workspace-names.ts";
 import type { KubeSource } from "../../internal/kube/kube-source.ts";
 import { FOREIGN_DIGEST } from "../../internal/nats/integrity/ledger.ts";
@@ -26,14 +26,11 @@ export async function explanationOf(
 ): Promise<Explanation> {
   const { ledger, served } = term;
   const held = served.states?.get(topic)?.workspace(workspace);
-  // Where the kind is part of a record's identity, several records may share a name.
-  const ids = TOPIC_FORMATS[topic].category?.identifies
-    ? [...new Set([...(held?.records.keys() ?? []), ...ledger.ids(topic, workspace)])].filter((id) =>
-        id.endsWith(`/${name}`),
-      )
-    : [name];
-  const records = ids.flatMap((id) => held?.records.get(id) ?? []);
-  const messages = ids.flatMap((id) => ledger.messages(topic, workspace, id)).sort((a, b) => a.sequence - b.sequence);
+  const records = [...(held?.candidates({ topic, workspace, name }) ?? [])];
+  const messages = ledger
+    .idsNamed(topic, name)
+    .flatMap((id) => ledger.messages(topic, workspace, id))
+    .sort((a, b) => a.sequence - b.sequence);
   const rejections = (held?.rejectionsOf(name) ?? []).filter(({ input }) => topic !== "events" || input === "events");
   const { state, detail = "", isQuota } = term.status(topic, workspace);
   const contract = topic === "events" && held && records[0] ? contractOf(records[0], held) : undefined;

@@ -16,6 +16,8 @@ const CODES = {
   "name-taken": [10058],
   "has-body": [10038],
   "store-failed": [10077],
+  "server-full": [10023],
+  "account-full": [10002],
   "wrong-stream": [10060],
   "subjects-taken": [10065],
   "no-message": [10037, 10043, 10057],
@@ -65,6 +67,13 @@ export function isJetStreamError(error: unknown, kind: keyof typeof CODES): bool
 
 export function isJetStreamLimit(error: unknown): boolean {
   return (causeOf(error, JetStreamApiError)?.code ?? 0) in LIMITS;
+}
+
+/** Whether a write was refused for want of room, in the server's store, the account's or the stream. */
+export function isStoreFull(error: unknown): boolean {
+  const refusal = causeOf(error, JetStreamApiError);
+  if (isJetStreamCode(refusal?.code, "store-failed")) return /maximum (bytes|messages)/.test(refusal?.message ?? "");
+  return isJetStreamCode(refusal?.code, "server-full") || isJetStreamCode(refusal?.code, "account-full");
 }
 
 /** Says what JetStream refused, and the remedy. Returns undefined for any other error, such as a timeout. */

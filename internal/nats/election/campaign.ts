@@ -8,7 +8,7 @@ import { DamageError, isJetStreamLimit } from "../connection/jetstream-errors.ts
 import { type Link, natsProblem, permissionViolation } from "../connection/link.ts";
 import type { StorageSettings } from "../stream/stream.ts";
 import { checkCluster, identify } from "./cluster-identity.ts";
-import { LEASE_TIMING, Lease, termAfter } from "./lease.ts";
+import { LEASE_TIMING, Lease, type Renewals, termAfter } from "./lease.ts";
 import type { LeaseBucket, LeaseEntry, LeaseRecord } from "./lease-bucket.ts";
 import { LeaseObserver } from "./lease-observer.ts";
 import type { Contender, Replicas } from "./replicas.ts";
@@ -40,6 +40,7 @@ export interface TermEnd {
 export interface CampaignSettings<Term> {
   readonly link: Link;
   readonly bucket: LeaseBucket;
+  readonly renewals: Renewals | undefined;
   readonly replicas: Replicas;
   readonly storage: StorageSettings;
   readonly leaseTtlMs: number;
@@ -210,7 +211,7 @@ export class Campaign<Term extends LeaderWork> implements Contender {
     // A rival claim may have been stored meanwhile.
     if (isNewClaim) await checkClaim(bucket, record, () => bucket.delete(source, won));
     this.#observer.latest = record;
-    const lease = new Lease(bucket, record, won, sentAt);
+    const lease = new Lease(bucket, record, won, sentAt, this.#settings.renewals);
     return { type: "leading", lease, hasServed: false, term: newTerm(lease, isRepair), failures };
   }
 

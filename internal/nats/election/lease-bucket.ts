@@ -41,12 +41,17 @@ const KEY_PREFIX = "source.";
 /** Room for some 2,000 sources. Hosted accounts refuse a stream that names no size. */
 export const LEASE_BUCKET_BYTES = 2 ** 20;
 
+/** Runs a write, and may run it again if a full store refuses it. */
+export type WithRoom = <Result>(write: () => Promise<Result>) => Promise<Result>;
+
 /** The NATS KV bucket that holds a lease for each source. Reads go to the stream's leader, never to a replica. */
 export class LeaseBucket {
   readonly #link: Link;
   readonly #kv: Promise<KV>;
+  readonly #withRoom: WithRoom;
 
-  constructor(link: Link) {
+  constructor(link: Link, withRoom: WithRoom = (write) => write()) {
+    this.#withRoom = withRoom;
     this.#link = link;
     this.#kv = new Kvm(link.jetstream).open(link.subjects.leaseBucket, { allow_direct: false });
     this.#kv.catch(() => {});
@@ -77,7 +82,8 @@ export class LeaseBucket {
   /** Resolves with the new revision, or with undefined if the key's was not `revision`. */
   async write(record: LeaseRecord, revision: number): Promise<number | undefined> {
     const kv = await this.#kv;
-    return unless("wrong-sequence", kv.put(keyOf(record.source), JSON.stringify(record), { previousSeq: revision }));
+    const put = (): Promise<number> => kv.put(keyOf(record.source), JSON.stringify(record), { previousSeq: revision });
+    return unless("wrong-sequence", this.#withRoom(put));
   }
 
   async delete(source: string, revision: number): Promise<void> {

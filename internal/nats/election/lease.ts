@@ -20,9 +20,13 @@ export function termAfter(before: LeaseRecord | undefined): number {
   return Math.max(used + 1, Date.now());
 }
 
+/** Gives the bucket on a connection that is kept free for renewals, if there is one just now. */
+export type Renewals = () => LeaseBucket | undefined;
+
 /** The right to write one source's records and to answer for it. Once lost or lapsed, it never comes back. */
 export class Lease {
   readonly #bucket: LeaseBucket;
+  readonly #renewals: Renewals | undefined;
   readonly #ending = childController();
   readonly #renewNow = new Wakeup();
   readonly #renewed = new Wakeup();
@@ -38,7 +42,8 @@ export class Lease {
   #failure: unknown;
 
   /** `sentAt` is when the write that won the lease was sent, by `performance.now()`. */
-  constructor(bucket: LeaseBucket, record: LeaseRecord, revision: number, sentAt: number) {
+  constructor(bucket: LeaseBucket, record: LeaseRecord, revision: number, sentAt: number, renewals?: Renewals) {
+    this.#renewals = renewals;
     this.#bucket = bucket;
     this.#record = record;
     this.#firstTerm = record.term;
@@ -104,30 +109,34 @@ export class Lease {
     const wasHeld = this.isHeld();
     this.#end("the lease was released");
     if (!wasHeld) return;
-    const released = this.#renewing.then(() => this.#write({ ...this.#record, holder: null }));
+    // The release takes the main connection, so that it follows this leader's last writes and unsubscribes.
+    const released = this.#renewing.then(() => this.#write(this.#bucket, { ...this.#record, holder: null }));
     await settledWithin(RELEASE_TIMEOUT_MS, released);
   }
 
-  #write(record: LeaseRecord): Promise<number | undefined> {
-    return this.#bucket.write({ ...record, tally: this.#count?.() ?? record.tally }, this.#revision);
+  #write(bucket: LeaseBucket, record: LeaseRecord): Promise<number | undefined> {
+    return bucket.write({ ...record, tally: this.#count?.() ?? record.tally }, this.#revision);
   }
 
   #keepRenewing(): Promise<void> {
     const { ttlMs } = this.#record;
-    let isRenewed = true;
+    let failures = 0;
     const renew = async (): Promise<void> => {
       if (!this.isHeld()) return;
+      // Either connection may have gone silent, so they take turns until a renewal works.
+      const bucket = (failures % 2 === 0 && this.#renewals?.()) || this.#bucket;
       // A request that is lost in a reconnect would time out too late, so the next begins early. A slow one still counts.
-      const renewal = this.#renew().catch(() => false);
-      isRenewed = (await settledWithin(ttlMs * LEASE_TIMING.poll, renewal)) && (await renewal);
+      const renewal = this.#renew(bucket).catch(() => false);
+      const isRenewed = (await settledWithin(ttlMs * LEASE_TIMING.poll, renewal)) && (await renewal);
+      failures = isRenewed ? 0 : failures + 1;
     };
-    const intervalMs = (): number => ttlMs * (isRenewed ? LEASE_TIMING.renew : LEASE_TIMING.poll / 2);
+    const intervalMs = (): number => ttlMs * (failures === 0 ? LEASE_TIMING.renew : LEASE_TIMING.poll / 2);
     return every(intervalMs, renew, { signal: this.signal, wakeup: this.#renewNow, waitFirst: true });
   }
 
-  async #renew(): Promise<boolean> {
+  async #renew(bucket: LeaseBucket): Promise<boolean> {
     const sentAt = performance.now();
-    const revision = await this.#write(this.#record).catch((error: unknown) => {
+    const revision = await this.#write(bucket, this.#record).catch((error: unknown) => {
       this.#failure = error;
       return undefined;
     });
@@ -138,7 +147,7 @@ export class Lease {
       return true;
     }
     // A write whose acknowledgement was lost may have landed.
-    const stored = await this.#bucket.read(this.#record.source);
+    const stored = await bucket.read(this.#record.source);
     if (stored?.record?.holder === this.#record.holder && stored.record.term >= this.#firstTerm)
       this.#revision = stored.revision;
     else this.#end("the lease was taken or lost");

@@ -3,6 +3,7 @@ import { type Address, recordId } from "../../../api/addresses.ts";
 import { isGoneDigest, MESSAGE_HEADERS } from "../../../api/messages.ts";
 import { decodeToken, encodeToken } from "../../../api/subjects.ts";
 import { TOPIC_NAMES, type TopicName } from "../../../api/topics.ts";
+import { MultiMap } from "../../runtime/multi-map.ts";
 import type { StateRecord } from "../../runtime/records.ts";
 import type { Source } from "../../runtime/source.ts";
 import { headersOf } from "../connection/messages.ts";
@@ -19,6 +20,8 @@ export interface StoredMessage extends Address {
   digest: string;
   uid: string;
   storedAt: number;
+  /** About how much of the store it takes. */
+  bytes: number;
   /** The record that the message is known to equal, so that the same record is not hashed again. */
   record: StateRecord | undefined;
   /** The number of the last full scan that found it. */
@@ -35,6 +38,14 @@ export function seenOf({ message, sequence, storedAt }: Delivery): SeenMessage {
   return { sequence, storedAt, headers: headersOf(message) };
 }
 
+/** About what a message takes beside its data: for its CloudEvent's attributes, and for its subject and headers. */
+const OVERHEAD = { attributes: 300, message: 300 };
+
+/** About how much of the store a message with so much data takes. */
+export function storedBytes(dataBytes: number): number {
+  return dataBytes + OVERHEAD.attributes + OVERHEAD.message;
+}
+
 const NO_MESSAGES: readonly StoredMessage[] = [];
 
 /** What the stream holds of one source. A record that has moved has a message on each of its subjects. */
@@ -47,6 +58,11 @@ export class Ledger {
   readonly #source: Pick<Source, "name" | "owns">;
   readonly #sourceToken: string;
   readonly #topics = new Map(TOPIC_NAMES.map((topic) => [topic, new Map<string, Map<string, StoredMessage[]>>()]));
+  /** The categories that each topic has had, where those are part of an id. */
+  readonly #kinds = new MultiMap<TopicName, string | undefined>();
+  readonly #bytes = new Map<string, number>();
+  /** Their subjects are empty, and no write has made up for that yet. */
+  readonly #evicted = new Set<StoredMessage>();
   #size = 0;
 
   constructor(source: Pick<Source, "name" | "owns">) {
@@ -59,9 +75,42 @@ export class Ledger {
     return this.#size;
   }
 
-  /** The number of subjects that hold a record, not a gone. */
+  /**
+   * The number of subjects that hold a record, not a gone. The next leader cannot know what was evicted, so meanwhile
+   * this is more than it can account for, and it replaces the epoch.
+   */
   get live(): number {
-    return this.#size - this.gones.size;
+    return this.#evicted.size > 0 ? Number.MAX_SAFE_INTEGER : this.#size - this.gones.size;
+  }
+
+  bytesOf(workspace: string): number {
+    return this.#bytes.get(workspace) ?? 0;
+  }
+
+  largestWorkspace(): [workspace: string, bytes: number] {
+    return [...this.#bytes].reduce((largest, next) => (next[1] > largest[1] ? next : largest), ["", 0]);
+  }
+
+  /** Takes messages of at least so many bytes as lost, if the workspace has as many. Returns the sequences that they had. */
+  evict(workspace: string, bytes: number): number[] {
+    const [sequences, goal] = [[] as number[], this.bytesOf(workspace) - bytes];
+    for (const workspaces of this.#topics.values()) {
+      for (const messages of workspaces.get(workspace)?.values() ?? []) {
+        if (this.bytesOf(workspace) <= goal) return sequences;
+        for (const stored of messages) if (stored.sequence > 0) sequences.push(this.#lose(stored));
+      }
+    }
+    return sequences;
+  }
+
+  /** Takes a message as lost, and asks for its subject to be written again. Returns the sequence that it had. */
+  #lose(stored: StoredMessage): number {
+    const { sequence } = stored;
+    if (sequence > 0) this.#size--;
+    stored.sequence = 0;
+    this.#evicted.add(this.put(stored, 0, FOREIGN_DIGEST, stored.uid, stored.storedAt));
+    this.onForeign(stored);
+    return sequence;
   }
 
   /** Whether there are enough records, and newer gones, to explain the count that an earlier leader stored. */
@@ -75,6 +124,12 @@ export class Ledger {
 
   ids(topic: TopicName, workspace: string): Iterable<string> {
     return this.#topics.get(topic)?.get(workspace)?.keys() ?? [];
+  }
+
+  /** The ids that a record of this name may have. Where a kind is part of the id, several records can share a name. */
+  idsNamed(topic: TopicName, name: string): string[] {
+    const categories = this.#kinds.get(topic);
+    return categories.size === 0 ? [name] : Array.from(categories, (category) => recordId({ topic, category, name }));
   }
 
   messages(topic: TopicName, workspace: string, id: string): readonly StoredMessage[] {
@@ -108,7 +163,7 @@ export class Ledger {
     if (seen.sequence <= (this.find(address)?.sequence ?? 0)) return;
     const digest = seen.headers?.get(MESSAGE_HEADERS.digest) ?? FOREIGN_DIGEST;
     if (!isGoneDigest(digest)) this.clusters.add(seen.headers?.get(MESSAGE_HEADERS.cluster) ?? "");
-    this.put(address, seen.sequence, digest, uidOf(seen), seen.storedAt);
+    this.put(address, seen.sequence, digest, uidOf(seen), seen.storedAt, bytesOf(seen));
   }
 
   /** Takes in a message seen during this term, if it concerns this source and is newer than what is known. */
@@ -121,7 +176,7 @@ export class Ledger {
       if (known) this.remove(known);
       return;
     }
-    this.put(address, seen.sequence, FOREIGN_DIGEST, known?.uid || uidOf(seen), seen.storedAt);
+    this.put(address, seen.sequence, FOREIGN_DIGEST, known?.uid || uidOf(seen), seen.storedAt, bytesOf(seen));
     this.onForeign(address);
   }
 
@@ -134,7 +189,14 @@ export class Ledger {
     this.onForeign(address);
   }
 
-  put(address: Address, sequence: number, digest: string, uid: string, storedAt: number): StoredMessage {
+  put(
+    address: Address,
+    sequence: number,
+    digest: string,
+    uid: string,
+    storedAt: number,
+    bytes = storedBytes(0),
+  ): StoredMessage {
     const stored = this.find(address) ?? this.#add(address);
     if (sequence < stored.sequence) return stored;
     if (stored.sequence === 0 && sequence > 0) this.#size++;
@@ -143,6 +205,8 @@ export class Ledger {
     stored.uid = uid;
     stored.storedAt = storedAt;
     stored.record = undefined;
+    this.#resize(stored, sequence > 0 ? bytes : 0);
+    if (sequence > 0 && this.#evicted.size > 0) this.#evicted.delete(stored);
     if (isGoneDigest(digest)) this.gones.add(stored);
     else this.gones.delete(stored);
     return stored;
@@ -159,7 +223,16 @@ export class Ledger {
     else records.delete(id);
     if (records.size === 0) workspaces?.delete(stored.workspace);
     this.gones.delete(stored);
+    this.#evicted.delete(stored);
+    this.#resize(stored, 0);
     if (stored.sequence > 0) this.#size--;
+  }
+
+  #resize(stored: StoredMessage, bytes: number): void {
+    const total = this.bytesOf(stored.workspace) + bytes - stored.bytes;
+    stored.bytes = bytes;
+    if (total > 0) this.#bytes.set(stored.workspace, total);
+    else this.#bytes.delete(stored.workspace);
   }
 
   #add({ workspace, topic, category, name }: Address): StoredMessage {
@@ -172,6 +245,7 @@ export class Ledger {
       digest: "",
       uid: "",
       storedAt: 0,
+      bytes: 0,
       record: undefined,
       scan: 0,
     };
@@ -179,6 +253,7 @@ export class Ledger {
     const records = workspaces?.get(workspace) ?? new Map<string, StoredMessage[]>();
     workspaces?.set(workspace, records);
     const id = recordId(stored);
+    if (id !== name) this.#kinds.add(topic, category);
     records.set(id, records.get(id)?.concat(stored) ?? [stored]);
     return stored;
   }
@@ -187,6 +262,11 @@ export class Ledger {
 /** Whether the message is a record that the bus wrote, and neither a gone nor another program's. */
 export function isRecord({ digest }: StoredMessage): boolean {
   return digest !== FOREIGN_DIGEST && !isGoneDigest(digest);
+}
+
+/** A consumer of headers alone is told the size of the body that it is not sent. */
+function bytesOf({ headers }: SeenMessage): number {
+  return (Number(headers?.get("Nats-Msg-Size")) || 0) + OVERHEAD.message;
 }
 
 /** The source that the message names, as a token. */

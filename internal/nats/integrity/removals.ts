@@ -1,5 +1,6 @@
 // NATS announces no removal of messages, so the bus overhears the requests for them.
 import { headers, type MsgHdrs } from "@nats-io/transport-node";
+import { unless } from "../connection/jetstream-errors.ts";
 import type { Link } from "../connection/link.ts";
 import { headersOf, listen } from "../connection/messages.ts";
 
@@ -15,6 +16,12 @@ export function sweepMark(epoch: string): MsgHdrs {
   const mark = headers();
   mark.set(SWEEP_HEADER, epoch);
   return mark;
+}
+
+/** If a marked request is held up and lands on another stream, its mark makes the leaders of that stream recount. */
+export async function removeMessage(link: Link, sequence: number, epoch: string | undefined): Promise<void> {
+  const [body, mark] = [{ seq: sequence, no_erase: true }, epoch === undefined ? undefined : sweepMark(epoch)];
+  await unless("no-message", link.call(`STREAM.MSG.DELETE.${link.subjects.stream}`, body, mark));
 }
 
 export interface Removal {

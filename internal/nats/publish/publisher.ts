@@ -6,13 +6,13 @@ import { type Outcome, ReconcileQueue } from "../../runtime/reconcile-queue.ts";
 import { contentOf, isWholeTextDigestOf, type StateRecord } from "../../runtime/records.ts";
 import { FailureLog, type Telemetry } from "../../runtime/telemetry.ts";
 import type { TopicListener, TopicState } from "../../runtime/topic-state.ts";
-import { isJetStreamLimit } from "../connection/jetstream-errors.ts";
 import { type Link, natsProblem } from "../connection/link.ts";
 import type { Audit } from "../integrity/audit.ts";
-import { FOREIGN_DIGEST, isRecord, type Ledger, type StoredMessage } from "../integrity/ledger.ts";
+import { FOREIGN_DIGEST, isRecord, type Ledger, type StoredMessage, storedBytes } from "../integrity/ledger.ts";
 import { DecodedMessage } from "../stream/decoder.ts";
 import { Backlog } from "./backlog.ts";
 import { type Content, type Encoder, isTruncatedDigest } from "./encoder.ts";
+import type { Eviction } from "./eviction.ts";
 import { PublisherMetrics } from "./publisher-metrics.ts";
 import type { Writer } from "./writer.ts";
 
@@ -42,7 +42,8 @@ export interface WriteContext {
 }
 
 interface PublishingContext extends WriteContext {
-  readonly audit: Pick<Audit, "stream" | "damaged" | "expectLoss">;
+  readonly audit: Pick<Audit, "stream" | "damaged">;
+  readonly eviction: Eviction;
   /** When the ledger was loaded, by `performance.now()`. A list that began earlier may be older than the stream. */
   readonly since: number;
   /** Fired when a workspace's backlog has been stored, and when a write fails. */
@@ -111,7 +112,7 @@ export class Publisher {
     return this.#isListed(workspace) && !this.#backlog.isEmpty(workspace) && !this.problem;
   }
 
-  /** Whether the stream holds a last good record that the keyed state lacks. It costs nothing unless an object is unreadable. */
+  /** Whether the stream holds a last good record that the keyed state lacks. It looks only at unreadable objects. */
   isRestoring(workspace: string): boolean {
     const held = this.#state.workspace(workspace);
     if (!held || held.unreadable === 0) return false;
@@ -119,7 +120,7 @@ export class Publisher {
     const { topic } = this.#state;
     const isLastGood = (stored: StoredMessage): boolean =>
       isRecord(stored) && held.keepsStored(stored.name, stored.uid);
-    for (const id of ledger.ids(topic, workspace)) {
+    for (const id of held.unreadableNames().flatMap((name) => ledger.idsNamed(topic, name))) {
       if (!held.records.has(id) && ledger.messages(topic, workspace, id).some(isLastGood)) return true;
     }
     return false;
@@ -236,13 +237,19 @@ export class Publisher {
     if (isStored || stored.digest === content.digest) stored.record = record;
   }
 
-  async #write(address: Address, content: Content, key: string): Promise<StoredMessage> {
-    const { link, ledger, audit, writer, encoder, isLeading } = this.#context;
+  #write(address: Address, content: Content, key: string): Promise<StoredMessage> {
+    return this.#context.eviction.withRoom(() => this.#writeOnce(address, content, key));
+  }
+
+  async #writeOnce(address: Address, content: Content, key: string): Promise<StoredMessage> {
+    const { link, ledger, audit, writer, encoder, eviction, isLeading } = this.#context;
     if (!isLeading()) throw new ContractBusError("the lease has run out");
-    const subject = link.subjects.state(address);
     const before = ledger.find(address);
+    const [expected, bytes] = [before?.sequence ?? 0, storedBytes(content.bytes)];
+    // A gone may always replace a record, since that is how room comes back.
+    if (!content.gone || expected === 0) eviction.checkGrowth(ledger, address.workspace, bytes - (before?.bytes ?? 0));
+    const subject = link.subjects.state(address);
     const isRepair = before?.digest === FOREIGN_DIGEST;
-    const expected = before?.sequence ?? 0;
     // On nats-server 2.10 each node checks the condition against its own copy. A node with a revived record
     // would refuse the write that the others take, and store nothing right from then on.
     const mayBeRevived = audit.stream.isReplicated && before?.sequence === 0;
@@ -253,7 +260,7 @@ export class Publisher {
     }
     this.#unexplainedConflicts.delete(subject);
     this.#metrics.stored(key, isRepair);
-    return ledger.put(address, sequence, content.digest, content.uid, Date.now());
+    return ledger.put(address, sequence, content.digest, content.uid, Date.now(), bytes);
   }
 
   async #reread(address: Address, subject: string, expected: number): Promise<void> {
@@ -279,8 +286,6 @@ export class Publisher {
     this.#backlog.add(splitRecordKey(key)[0], key);
     this.#context.progress.fireSoon();
     this.#metrics.failed(error instanceof ConflictError);
-    // In a full account, nats-server 2.9 replaces the old message first, and then takes the new one back.
-    if (isJetStreamLimit(error)) this.#context.audit.expectLoss();
     if (error instanceof ConflictError || !this.#context.link.connected) return;
     this.#failureLog.report(natsProblem(error));
   }

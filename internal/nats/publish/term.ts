@@ -10,6 +10,7 @@ import type { Lease } from "../election/lease.ts";
 import { type Audit, DistrustError } from "../integrity/audit.ts";
 import { Ledger } from "../integrity/ledger.ts";
 import { Encoder } from "./encoder.ts";
+import type { Eviction } from "./eviction.ts";
 import { Publisher, type WriteContext } from "./publisher.ts";
 import { keepSweeping } from "./sweeper.ts";
 import { readLastGood, takeoverOf } from "./takeover.ts";
@@ -21,6 +22,7 @@ const OUT_OF_CONSUMERS = "no further subscriber can read: raise max_consumers on
 export interface TermSettings {
   readonly link: Link;
   readonly goneTtlMs: number;
+  readonly eviction: Eviction;
   /** Fired when the status of a topic may have changed. */
   readonly progress: Wakeup;
   /** All the terms of a process share one audit and one writer. */
@@ -163,8 +165,8 @@ export class Term implements LeaderWork {
 
   async #start(onBegin: () => void): Promise<void> {
     const { served, ledger, signal } = this;
-    const { link, goneTtlMs, progress, openStream } = this.#settings;
-    const { audit, writer } = await openStream();
+    const { link, goneTtlMs, progress, eviction, openStream } = this.#settings;
+    const { audit, writer } = await eviction.withRoom(openStream);
     await this.#loadLedger(audit);
     const lastGood = await readLastGood(link, ledger, served.projections, signal);
 
@@ -180,7 +182,7 @@ export class Term implements LeaderWork {
     for (const [topic, state] of this.#states) {
       this.#publishers.set(
         topic,
-        new Publisher(state, { ...this.writing, audit, since, progress }, served.telemetry, signal),
+        new Publisher(state, { ...this.writing, audit, eviction, since, progress }, served.telemetry, signal),
       );
     }
     ledger.onForeign = (address) => {
@@ -204,6 +206,7 @@ export class Term implements LeaderWork {
     }
     this.#lease.keepCount(() => ({ epoch, sequence: audit.sequences.through, live: this.ledger.live }));
     this.audit = audit;
+    this.#settings.eviction.include({ ledger: this.ledger, audit }, this.signal);
   }
 
   /** The term begins even if the cluster is away, so that its watches can say why. */
