@@ -8,7 +8,8 @@ import { accountWith, fillStore, natsWith, placeOn } from "./harness.ts";
 
 const NAMES = Array.from({ length: 25 }, (_, index) => `big-${String(index).padStart(2, "0")}`);
 const big = (name: string) => anEvent(name, "c", { spec: { ciphertext: "x".repeat(200_000) } });
-const figure = async (bus, metric: string) => Number(new RegExp(`^${metric}\\S* (.*)`, "m").exec(await bus.metrics())[1]);
+const figure = async (bus, metric: string) =>
+  Number(new RegExp(`^${metric}\\S* (.*)`, "m").exec(await bus.metrics())[1]);
 
 async function twoTenants(nats, overrides = {}) {
   const hog = await freshWorkspace();

@@ -1,5 +1,7 @@
+import { MsgImpl } from "@nats-io/transport-node";
 import { expect, test } from "vitest";
 import { deferred } from "../../internal/async/index.ts";
+import { headersOf } from "../../internal/nats/connection/messages.ts";
 import { REFUSALS } from "../../internal/nats/requests/endpoint.ts";
 import { SHARED_LANES, workspaceLane } from "../../internal/nats/requests/lanes.ts";
 import { LANES_AT_THEIR_LIMIT, RESERVE } from "../../internal/nats/requests/shares.ts";
@@ -96,4 +98,13 @@ test("made-up workspaces share a few lanes, and none with a workspace that has o
   const lanes = new Set(times(10_000, (index) => workspaceLane(served, `prod/made-up-${index}`)));
   expect(lanes.size).toBe(SHARED_LANES);
   expect(lanes).not.toContain(workspaceLane(served, "prod/real"));
+});
+
+test("headers past the limit are not parsed", () => {
+  const withHeaders = (count: number) => {
+    const head = Buffer.from(`NATS/1.0\r\n${times(count, (index) => `h${index}: v\r\n`).join("")}\r\n`);
+    return new MsgImpl({ hdr: head.length, size: head.length }, head);
+  };
+  expect(headersOf(withHeaders(3)).keys()).toHaveLength(3);
+  expect(headersOf(withHeaders(100_000))).toBeUndefined();
 });

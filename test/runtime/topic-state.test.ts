@@ -1,53 +1,9 @@
-import { setFlagsFromString } from "node:v8";
-import { runInNewContext } from "node:vm";
 import { expect, test } from "vitest";
-import { localFeed } from "../../internal/runtime/local-feed.ts";
 import { QueuedSubscription } from "../../internal/runtime/subscription.ts";
 import { Telemetry } from "../../internal/runtime/telemetry.ts";
-import { TopicState } from "../../internal/runtime/topic-state.ts";
 import { contractFilter } from "../../internal/topics/contracts/contract-fields.ts";
-import { eventsProjection } from "../../internal/topics/contracts/events.ts";
-import { aContract, anEvent, eventually } from "../support/index.ts";
-
-const READY = { ready: true, listedAt: 0 };
-const DOWN = { ready: false, reason: "source-down", detail: "" };
-
-/** The events topic on a source that the test drives, counting the records that its join is asked for. */
-function drivenTopic() {
-  const inputs = new Map();
-  const source = {
-    name: "w",
-    owns: () => true,
-    watch({ resource }, sink) {
-      const input = { sink, health: READY };
-      inputs.set(resource.kind, input);
-      return { health: () => input.health };
-    },
-  };
-  const projection = eventsProjection();
-  const work = { joins: 0 };
-  const join = (tables) => {
-    const real = projection.join(tables);
-    return { ...real, record: (id) => ++work.joins && real.record(id) };
-  };
-  const state = new TopicState(source, { ...projection, join }, new Telemetry(), { sliceMs: 0 });
-  const send = (object, uid, exists) => {
-    const body = exists ? { ...object, metadata: { ...object.metadata, uid } } : undefined;
-    inputs.get(object.kind).sink.changed([{ workspace: "w", name: object.metadata.name, uid, body }]);
-  };
-  return {
-    state,
-    work,
-    feed: localFeed([{ source, observe: () => state }]),
-    put: (object, uid = "uid") => send(object, uid, true),
-    remove: (object) => send(object, "uid", false),
-    field: (name, field) => JSON.parse(state.workspace("w").records.get(name).fields[field]),
-    setHealth(kind, health) {
-      inputs.get(kind).health = health;
-      inputs.get(kind).sink.healthChanged();
-    },
-  };
-}
+import { aContract, anEvent, closedAfter, eventually } from "../support/index.ts";
+import { DOWN, drivenTopic, heapUsed, READY } from "./driven-topic.ts";
 
 test("a contract's change costs as many joins as it has events, and a hidden field's none", () => {
   const { put, work } = drivenTopic();
@@ -118,8 +74,6 @@ test.each([
   ["a subscriber is stuck", READY],
   ["another input is down", DOWN],
 ])("memory follows the live objects, not the changes, while %s", async (_, contractsHealth) => {
-  setFlagsFromString("--expose-gc");
-  const heapUsed = () => runInNewContext("gc")() ?? process.memoryUsage().heapUsed;
   const { put, remove, feed, setHealth } = drivenTopic();
   let isStuck = false;
   const hang = () => new Promise(() => (isStuck = true));
@@ -139,6 +93,30 @@ test.each([
   churn(5_000, 50_000);
   // The names alone would take 8 MB.
   expect(heapUsed() - before).toBeLessThan(1_000_000);
+});
+
+test("a deletion that an observer keeps failing on costs its gone, and not the record", async () => {
+  const { put, remove, feed } = drivenTopic();
+  const failed = { changes: new Set(), gones: 0 };
+  const fail = ({ gone, name }) => {
+    if (!gone) failed.changes.add(name);
+    else if (failed.changes.delete(name)) failed.gones++;
+    throw new Error("always");
+  };
+  const selector = { topic: "events", workspace: "w" };
+  closedAfter(new QueuedSubscription(feed, selector, fail, { onError() {} }, new Telemetry().log));
+  const churn = async (prefix, count) => {
+    const names = Array.from({ length: count }, (_, index) => `${prefix}${index}`);
+    for (const name of names) put(anEvent(name, "c", { spec: { ciphertext: name.padEnd(20_000, "x") } }));
+    await eventually(() => failed.changes.size === count);
+    for (const name of names) remove(anEvent(name));
+    await eventually(() => failed.changes.size === 0);
+  };
+  await churn("warm", 100);
+  const before = heapUsed();
+  await churn("e", 2_000);
+  expect(failed.gones).toBe(2_100);
+  expect((heapUsed() - before) / 2_000).toBeLessThan(2_000);
 });
 
 test("the allow-list is extended by paths, through arrays too, lifted by all, and refuses what is no path", () => {

@@ -140,6 +140,25 @@ describe("a filter", () => {
     leader.views.sweep(leader.now);
     expect(leader.answer({ labels: "tier=more" }).state).toBe("synced");
   });
+
+  it("is refused while its workspace follows others that are too long together", () => {
+    const { leader } = synced(1);
+    const long = (index) => ({ fields: `name!=${index}`.padEnd(WATCH_LIMITS.selectorLength, "a") });
+    const fitting = WATCH_LIMITS.selectorsLength / WATCH_LIMITS.selectorLength;
+    for (let index = 0; index < fitting; index++) leader.answer(long(index));
+    expect(() => leader.answer(long(fitting))).toThrow(expect.objectContaining({ code: "rate-limited" }));
+  });
+
+  it("that selects nothing is forgotten after one sweep without a request, at no cost to its subscriber", () => {
+    const { leader } = synced(1);
+    const viewOf = ({ cursor }) => cursor.split(".")[2];
+    const [empty, full] = [leader.answer({ name: "absent" }), leader.answer({ name: "e0" })];
+    for (const _ of [1, 2]) leader.views.sweep(++leader.now);
+    const again = leader.answer({ name: "absent", cursor: empty.cursor });
+    expect(again).toMatchObject({ state: "synced", reset: false });
+    expect(viewOf(again)).not.toBe(viewOf(empty));
+    expect(viewOf(leader.answer({ name: "e0", cursor: full.cursor }))).toBe(viewOf(full));
+  });
 });
 
 it("keeps versions rising across terms, although the count outgrows its term and the clock has gone back", () => {
