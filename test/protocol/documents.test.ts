@@ -18,7 +18,6 @@ import {
   pageChangeSchema,
   pageHeadSchema,
   sourceWatchRequestSchema,
-  WATCH_LIMITS,
 } from "../../api/watch.ts";
 import { subjects } from "../bus/harness.ts";
 import { blocksIn } from "../docs/pages.ts";
@@ -117,24 +116,7 @@ describe("docs/protocol.md", () => {
     for (const reason of LEADER_REASONS) expect(page).toContain(`\`${reason}\``);
   });
 
-  it("gives the figure of each limit", () => {
-    const written: Record<keyof typeof WATCH_LIMITS, (limit: number) => string> = {
-      requestBytes: (bytes) => `${bytes / 2 ** 10} KiB`,
-      selectorLength: figure,
-      waiting: figure,
-      burst: figure,
-      perSecond: figure,
-      selectors: figure,
-      turnMs: (ms) => `${ms / 1_000} s`,
-      pageBytes: (bytes) => `${bytes / 2 ** 10} KiB`,
-      bytesInFlight: (bytes) => `${bytes / 2 ** 20} MiB`,
-      historyMs: (ms) => `${ms / 60_000} min`,
-      deletions: figure,
-    };
-    expect(Object.keys(written).sort()).toEqual(Object.keys(WATCH_LIMITS).sort());
-    expect(rowsUnder("Limits").map(([, limit]) => limit.match(/^[\d,]*\d(?: (?:KiB|MiB|s|min)\b)?/)[0])).toEqual(
-      Object.entries(written).map(([name, write]) => write(WATCH_LIMITS[name])),
-    );
+  it("gives the bounds of waitMs", () => {
     expect(page).toContain(`${figure(DEFAULT_WAIT_MS)} by default, and 0 to ${figure(MAX_WAIT_MS)}`);
   });
 

@@ -31,7 +31,7 @@ import { WriteTakers } from "./write-takers.ts";
 const COMMANDS: Metric = { name: "contractbus_commands_total", help: "Write requests answered, by verb and result." };
 
 /** This keeps a busy workspace from taking the API server, and the connections to it, from the others. */
-const WRITES_PER_WORKSPACE = 16;
+export const WRITES_PER_WORKSPACE = 16;
 const LEASES_TTL_MS = 5_000;
 /** So much of the server's payload limit is kept for the headers of a reply. */
 const HEADER_BYTES = 256;

@@ -14,11 +14,11 @@ const EVICTED: Metric = {
 };
 
 /** One eviction frees about this much. A smaller stream is not what fills the store, and is left alone. */
-export const STEP_BYTES = 256 * 1024;
+const STEP_BYTES = 256 * 1024;
 /** With no ledger to go by, an eviction frees only what a lease and an epoch need. */
 const BLIND_STEP_BYTES = 16 * 1024;
 /** How long a workspace that has lost messages may not grow in the stream. It doubles while the store stays full. */
-export const CAP_BACKOFF: BackoffPolicy = { initialMs: 1_000, maxMs: 60_000 };
+const CAP_BACKOFF: BackoffPolicy = { initialMs: 1_000, maxMs: 60_000 };
 /** After so long with no refusal, the store counts as having had room again. */
 const EPISODE_MS = 300_000;
 /** The process that leads most of the stream's messages has this long to make room first. */

@@ -17,7 +17,7 @@ import { PublisherMetrics } from "./publisher-metrics.ts";
 import type { Writer } from "./writer.ts";
 
 /** So many writes in flight keep the server busy. More would only delay a quiet workspace behind a busy one. */
-const WINDOW = 512;
+export const WINDOW = 512;
 /** A workspace's records lie together in memory. Taking a few at a time saves a sixth of a cold start's CPU time. */
 const QUANTUM = 16;
 /** A comparison queues so many records at a time, and then waits behind them. */

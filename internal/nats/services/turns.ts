@@ -1,7 +1,7 @@
 import { MAX_TIMER_MS } from "../../async/index.ts";
 
 /** No workspace can take a whole batch, so a tenant with many subscribers leaves room for the others. */
-const BATCH = { turns: 8, turnsOfOneLane: 4 };
+export const BATCH = { turns: 8, turnsOfOneLane: 4 };
 
 /**
  * Paces what makes the server scan the stream, such as the start of a replay, and a thousand at once starve it until leases

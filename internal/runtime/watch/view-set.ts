@@ -9,7 +9,7 @@ const IN_USE_MS = 5_000;
 /** A `get` leaves a view behind, so there is room for more of them than there may be waiting requests. */
 const MAX_VIEWS = 2 * WATCH_LIMITS.waiting;
 /** Filters and globs can select the same records many times over. Together their views may hold this many. */
-const OVERLAP = { slots: 250_000, timesTheLargest: 6 };
+export const OVERLAP = { slots: 250_000, timesTheLargest: 6 };
 /** Views that were admitted may grow by this factor past that limit. */
 const GROWTH = 1.25;
 
