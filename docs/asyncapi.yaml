@@ -272,6 +272,10 @@ channels:
               description: The subscriber is about to begin a replay.
               type: string
               const: wanted
+      member-status:
+        summary: A group's member may add a body.
+        payload:
+          $ref: ./schemas/status.json
   status-reply:
     address: null
     description: "The request's reply subject: one under _INBOX., or one that NATS makes for another account."
@@ -283,7 +287,7 @@ channels:
           $ref: ./schemas/status-reply.json
   scope:
     address: contractbus.sources.{source}.status.{topic}
-    description: With an empty body, this is the status request for a whole source.
+    description: Without `workspaces` in its body, this is the status request for a whole source.
     parameters:
       source:
         description: The source's name, as a token.

@@ -11,7 +11,13 @@ import {
   refusalSchema,
   sourceReportSchema,
 } from "../api/operations.ts";
-import { STATUS_HEADERS, scopeReplySchema, scopeRequestSchema, statusReplySchema } from "../api/status.ts";
+import {
+  STATUS_HEADERS,
+  scopeReplySchema,
+  scopeRequestSchema,
+  statusReplySchema,
+  statusRequestSchema,
+} from "../api/status.ts";
 import { DEFAULT_BUS } from "../api/subjects.ts";
 import { TOPIC_NAMES, type TopicName } from "../api/topics.ts";
 import {
@@ -38,6 +44,7 @@ const BODIES: Readonly<Record<string, z.ZodType>> = {
   "source-watch": sourceWatchRequestSchema.extend({ cursor }),
   ...Object.fromEntries(TOPIC_NAMES.map((topic) => [watchReplyName(topic), watchReplySchema(topic)])),
   ...Object.fromEntries(TOPIC_NAMES.map((topic) => [topic, messageSchema(topic)])),
+  status: statusRequestSchema,
   "status-reply": statusReplySchema,
   scope: scopeRequestSchema,
   "scope-reply": scopeReplySchema,
@@ -213,12 +220,15 @@ export function asyncApiDocument(): object {
       status: {
         address: `${DEFAULT_BUS}.status.{workspace}.{topic}`,
         parameters: { workspace, topic: { enum: TOPIC_NAMES } },
-        messages: { status: { summary: "The body is empty.", headers: toJsonSchema(statusRequestHeaders) } },
+        messages: {
+          status: { summary: "The body is empty.", headers: toJsonSchema(statusRequestHeaders) },
+          "member-status": { summary: "A group's member may add a body.", payload: payloadOf("status") },
+        },
       },
       "status-reply": replyChannel("status-reply", ref("#/components/schemas/status-headers")),
       scope: {
         address: `${DEFAULT_BUS}.sources.{source}.status.{topic}`,
-        description: "With an empty body, this is the status request for a whole source.",
+        description: "Without `workspaces` in its body, this is the status request for a whole source.",
         parameters: { source, topic: { enum: TOPIC_NAMES } },
         messages: { scope: { payload: payloadOf("scope") } },
       },

@@ -14,6 +14,10 @@ import { filterOf } from "../subscribe/status-poller.ts";
 /** How long the records of a member that has fallen silent wait before they go to another member. */
 export const ACK_WAIT_MS = 10_000;
 
+/** A group's id is this much of the start of its consumers' names. Anyone who knows a whole name can pull from it. */
+export const ID_LENGTH = 8;
+const HASH_LENGTH = 32;
+
 /** A group's metadata is JSON in its consumer's description, since consumers on nats-server 2.9 have no metadata field. */
 const metadataSchema = z.object({
   group: z.string(),
@@ -32,6 +36,11 @@ export type GroupMetadata = z.infer<typeof metadataSchema>;
 /** Undefined for a consumer that is not a group's. */
 export function metadataOf({ config }: ConsumerInfo): GroupMetadata | undefined {
   return readJson(metadataSchema, config.description);
+}
+
+/** Whether this is the consumer of one of the workspaces that match its group's glob. */
+export function isOfOneMatch({ name }: ConsumerInfo): boolean {
+  return name.length === ID_LENGTH + HASH_LENGTH;
 }
 
 export async function writeMetadata(
@@ -60,40 +69,60 @@ export class GroupConsumer {
   readonly #identity: Pick<GroupMetadata, "group" | "workspace" | "topic">;
   #last: ConsumerState | undefined;
 
-  constructor(link: Link, group: string, selector: Selector, groupKey = "") {
+  /** With `match`, it is the consumer of that one workspace among the matches of the selector's glob. */
+  constructor(link: Link, group: string, selector: Selector, groupKey = "", match?: string) {
     const { workspace, topic } = selector;
     this.#link = link;
-    this.#filter = filterOf(link, selector);
+    this.#filter = filterOf(link, { ...selector, workspace: match ?? workspace });
     this.#identity = { group, workspace: workspace instanceof Glob ? workspace.pattern : workspace, topic };
-    const naming = [this.#filter, this.#identity.workspace, group].join("\n");
-    this.name = createHmac("sha256", groupKey).update(naming).digest("hex").slice(0, 32);
+    const hash = (...parts: string[]): string =>
+      createHmac("sha256", groupKey).update(parts.join("\n")).digest("hex").slice(0, HASH_LENGTH);
+    const name = hash(filterOf(link, selector), this.#identity.workspace, group);
+    this.name = match === undefined ? name : name.slice(0, ID_LENGTH) + hash(name, match);
+  }
+
+  /** The epoch of the stream that the consumer followed at the last `ensure`, if a leader had given it. */
+  get epoch(): string | undefined {
+    return this.#last?.metadata.epoch;
+  }
+
+  /** How often the consumer had been made again at the last `ensure`; -1 before the first. */
+  get replays(): number {
+    return this.#last?.metadata.replays ?? -1;
+  }
+
+  async find(): Promise<ConsumerInfo | undefined> {
+    return unless("no-consumer", (await this.#link.manager).consumers.info(this.#link.subjects.stream, this.name));
   }
 
   /**
    * Creates the consumer if it is absent, and makes it again if its place in the stream cannot be trusted.
    * `isReplayed` says that the group had to start over, in this call or through another member since the last call.
    * `stopPulling` is called before a new consumer is made, since its first records could arrive before the server's reply.
+   * A consumer that has been replayed less often than `minReplays` is made again too.
    */
   async ensure(
     epoch: string | undefined,
     stopPulling: () => void,
+    minReplays = 0,
   ): Promise<{ info: ConsumerInfo; isReplayed: boolean }> {
     const { consumers } = await this.#link.manager;
     const { stream } = this.#link.subjects;
     const last = this.#last;
     if (!last) await this.#checkMayAcknowledge();
-    const found = await unless("no-consumer", consumers.info(stream, this.name));
+    const found = await this.find();
     const metadata = found && metadataOf(found);
-    if (found && metadata && isSound({ metadata, deliveries: found.delivered.consumer_seq }, last, epoch)) {
-      if (epoch !== undefined && metadata.epoch === undefined)
-        await writeMetadata(this.#link, found, { ...metadata, epoch });
-      this.#last = { metadata, deliveries: found.delivered.consumer_seq };
+    const isCurrent = found && metadata && metadata.replays >= minReplays;
+    if (isCurrent && isSound({ metadata, deliveries: found.delivered.consumer_seq }, last, epoch)) {
+      const dated = { ...metadata, epoch: metadata.epoch ?? epoch };
+      if (dated.epoch !== metadata.epoch) await writeMetadata(this.#link, found, dated);
+      this.#last = { metadata: dated, deliveries: found.delivered.consumer_seq };
       const isReplayed =
         last && (last.metadata.replays !== metadata.replays || differ(last.metadata.epoch, metadata.epoch));
       return { info: found, isReplayed: isReplayed ?? false };
     }
 
-    const replays = Math.max(metadata?.replays ?? -1, last?.metadata.replays ?? -1) + 1;
+    const replays = Math.max((metadata?.replays ?? -1) + 1, this.replays + 1, minReplays);
     const fresh = { ...this.#identity, epoch, replays };
     stopPulling();
     if (found) await unless("no-consumer", consumers.delete(stream, this.name));

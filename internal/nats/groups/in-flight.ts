@@ -28,6 +28,10 @@ export class InFlight {
     return this.#slots.size;
   }
 
+  holds(key: string): boolean {
+    return this.#slots.has(key);
+  }
+
   /** The entry to hand to the subscription, or undefined if the member already holds this state or a newer state. */
   take(entry: Entry, delivery: Delivery): Entry | undefined {
     const { key, workspace, gone } = entry;

@@ -1,5 +1,5 @@
 import type { ConsumerInfo } from "@nats-io/jetstream";
-import { every, jitter } from "../../async/index.ts";
+import { eachInSlices, every, jitter } from "../../async/index.ts";
 import { FailureLog } from "../../runtime/telemetry.ts";
 import { isJetStreamError, unless } from "../connection/jetstream-errors.ts";
 import { type Link, natsProblem } from "../connection/link.ts";
@@ -59,8 +59,12 @@ export class GroupKeeper {
   /** A group that gives no answer has not been removed, so it stays as it was last seen. */
   async #groups(): Promise<ConsumerInfo[]> {
     const { consumers, unanswered } = await listConsumers(this.#link);
-    const silent = this.#known?.groups.filter(({ name }) => unanswered.includes(name)) ?? [];
-    return [...consumers.filter(metadataOf), ...silent];
+    const silent = new Set(unanswered);
+    const groups = this.#known?.groups.filter(({ name }) => silent.has(name)) ?? [];
+    await eachInSlices(consumers, (info) => {
+      if (metadataOf(info)) groups.push(info);
+    });
+    return groups;
   }
 
   async #restore(info: ConsumerInfo): Promise<void> {

@@ -1,11 +1,9 @@
-import type { ConsumerInfo } from "@nats-io/jetstream";
 import { millis } from "@nats-io/transport-node";
 import {
   type BackoffPolicy,
   backoffMs,
   childController,
   every,
-  MAX_TIMER_MS,
   pause,
   SERVER_BACKOFF,
   Wakeup,
@@ -21,12 +19,14 @@ import {
 import { type Link, natsProblem } from "../connection/link.ts";
 import { DecodedMessage } from "../stream/decoder.ts";
 import type { Delivery } from "../stream/delivery.ts";
-import { pullBatch } from "../stream/pull.ts";
 import { Scope } from "../subscribe/scope.ts";
 import { askLeaders, type Staleness } from "../subscribe/status-feed.ts";
 import { allStale, feedStatus, type RemoteSubscription, StatusPoller } from "../subscribe/status-poller.ts";
-import { ACK_WAIT_MS, GroupConsumer } from "./consumer.ts";
+import { ACK_WAIT_MS, type GroupConsumer } from "./consumer.ts";
+import { ConsumerSet } from "./consumer-set.ts";
 import { InFlight } from "./in-flight.ts";
+import { Puller } from "./puller.ts";
+import { ReceiptSender } from "./receipt-sender.ts";
 import { isSuspect, type SourceEvent, type SourceState, step, UNKNOWN } from "./source-state.ts";
 
 /** A deposed leader's message is redelivered at this pace, until the leader rewrites it or vouches for it. */
@@ -43,14 +43,14 @@ export function joinGroup(
   observer: Observer,
   options: SubscriptionOptions,
 ): OpenSubscription {
-  const consumer = new GroupConsumer(link, group, selector, groupKey);
+  const consumers = new ConsumerSet(link, group, selector, groupKey);
   const slots = options.concurrency ?? DEFAULT_CONCURRENCY;
-  const feed: Feed = (_, sink, signal) => new Member({ link, consumer, selector, slots, sink, signal }).start();
+  const feed: Feed = (_, sink, signal) => new Member({ link, consumers, selector, slots, sink, signal }).start();
   return new QueuedSubscription(feed, selector, observer, options, link.log.child({ group }));
 }
 
 interface Membership extends RemoteSubscription {
-  readonly consumer: GroupConsumer;
+  readonly consumers: ConsumerSet;
   /** How many records the member can work on at once. It never holds more. */
   readonly slots: number;
 }
@@ -59,7 +59,8 @@ class Member {
   readonly #membership: Membership;
   readonly #poller: StatusPoller;
   readonly #inFlight: InFlight;
-  readonly #slotFreed = new Wakeup();
+  readonly #puller: Puller;
+  readonly #receipts: ReceiptSender;
   readonly #ackWaitChanged = new Wakeup();
   readonly #states = new Map<string | undefined, SourceState>();
   readonly #scopes = new Map<string | undefined, Scope>();
@@ -67,7 +68,7 @@ class Member {
   #intake: Promise<void> = Promise.resolve();
   /** Why NATS refused the last pull, if it did. */
   #refusal: Staleness | undefined;
-  /** Set while the consumer is known to exist. Aborting it stops the pulls. */
+  /** Set while the consumers are known to exist. Aborting it stops the pulls. */
   #pulling: AbortController | undefined;
   #failedPullsInARow = 0;
   #ackWaitMs = ACK_WAIT_MS;
@@ -77,7 +78,9 @@ class Member {
   constructor(membership: Membership) {
     this.#membership = membership;
     this.#poller = new StatusPoller(membership, "following a group");
-    this.#inFlight = new InFlight(membership.signal, () => this.#slotFreed.fire());
+    this.#puller = new Puller(membership.link);
+    this.#receipts = new ReceiptSender(membership.link, membership.selector);
+    this.#inFlight = new InFlight(membership.signal, () => this.#puller.wakeup.fire());
   }
 
   start(): void {
@@ -91,6 +94,7 @@ class Member {
     const options = { signal: this.#membership.signal, wakeup: this.#ackWaitChanged };
     const intervalMs = (): number => this.#ackWaitMs / 4;
     void every(intervalMs, () => inFlight.keepAll(), options).then(() => inFlight.giveBackUnstarted());
+    this.#membership.signal.addEventListener("abort", () => this.#receipts.flush());
   }
 
   #step(source: string | undefined, event: SourceEvent): SourceState {
@@ -100,26 +104,30 @@ class Member {
   }
 
   async #poll(): Promise<boolean> {
-    const { link, consumer, selector, signal } = this.#membership;
+    const { link, consumers, selector, signal } = this.#membership;
     const poller = this.#poller;
-    poller.leaders = await askLeaders(link, selector);
+    const { glob } = consumers;
+    poller.leaders = await askLeaders(link, selector, undefined, glob === undefined ? undefined : { glob });
     signal.throwIfAborted();
-    const epochs = new Set([...poller.leaders.values()].flatMap((leader) => (leader.synced ? leader.epoch : [])));
-    const epoch = epochs.size === 1 ? [...epochs][0] : undefined;
     const failedBefore = this.#failedPullsInARow;
-    const { info, isReplayed } = await consumer.ensure(epoch, () => this.#stopPulling());
+    const { infos, isReplayed } = await consumers.ensure(poller.leaders, () => this.#stopPulling());
     if (isReplayed) this.#startOver();
+    this.#puller.follow(infos);
+    const pending = this.#puller.waiting;
     for (const [source, leader] of poller.leaders) {
       this.#scope(source).hear(leader);
-      this.#step(source, { type: "polled", leader, pending: info.num_pending });
+      this.#step(source, { type: "polled", leader, pending });
     }
+    this.#receipts.review([...infos.values()], poller.leaders);
+    void this.#receipts.send(signal);
     if ([...this.#states.values()].some(({ type }) => type === "drained")) poller.wakeup.fire();
-    // An operator may have changed it on the consumer.
-    const ackWaitMs = millis(info.config.ack_wait ?? 0) || ACK_WAIT_MS;
+    // An operator may have changed it on a consumer.
+    const ackWaits = Array.from(infos.values(), ({ config }) => millis(config.ack_wait ?? 0) || ACK_WAIT_MS);
+    const ackWaitMs = ackWaits.length > 0 ? Math.min(...ackWaits) : ACK_WAIT_MS;
     if (ackWaitMs !== this.#ackWaitMs) this.#ackWaitChanged.fire();
     this.#ackWaitMs = ackWaitMs;
     if (this.#failedPullsInARow > failedBefore) poller.wakeup.fire();
-    else if (!this.#pulling) void this.#keepPulling(info);
+    else if (!this.#pulling) void this.#keepPulling();
     await this.#intake;
     if (!this.#refusal) poller.failureLog.clear();
     return this.#report();
@@ -137,20 +145,23 @@ class Member {
   }
 
   /** A failed pull may mean that the consumer is being replaced, so pulling then stops until a later poll has checked. */
-  async #keepPulling(consumer: ConsumerInfo): Promise<void> {
+  async #keepPulling(): Promise<void> {
     const { link, slots } = this.#membership;
     this.#pulling = childController(this.#membership.signal);
     const { signal } = this.#pulling;
     try {
-      while (!signal.aborted) {
-        await this.#intake;
-        if (signal.aborted) return;
-        const free = slots - this.#inFlight.size;
-        if (free > 0) await pullBatch(link, consumer, free, (delivery) => this.#receive(delivery, signal), signal);
-        else await this.#slotFreed.wait(MAX_TIMER_MS, signal);
-        this.#failedPullsInARow = 0;
-        if (!signal.aborted) this.#refusal = undefined;
-      }
+      await this.#puller.run(
+        {
+          intake: () => this.#intake,
+          freeSlots: () => slots - this.#inFlight.size,
+          receive: (delivery, consumer) => this.#receive(delivery, consumer, signal),
+          succeeded: () => {
+            this.#failedPullsInARow = 0;
+            if (!signal.aborted) this.#refusal = undefined;
+          },
+        },
+        signal,
+      );
     } catch (error) {
       link.log.debug({ cause: natsProblem(error) }, "a group's pull failed");
       const staleness = this.#poller.stalenessAfter(error);
@@ -168,18 +179,21 @@ class Member {
     this.#pulling = undefined;
   }
 
-  #receive(delivery: Delivery, pulling: AbortSignal): void {
-    const { link, selector, consumer } = this.#membership;
-    if (!pulling.aborted) consumer.recordDelivery(delivery.number);
+  #receive(delivery: Delivery, consumer: GroupConsumer, pulling: AbortSignal): void {
+    const { link, selector } = this.#membership;
+    if (!pulling.aborted) {
+      consumer.recordDelivery(delivery.number);
+      this.#receipts.track(delivery, consumer.name, consumer.epoch);
+    }
     const address = link.subjects.parseState(delivery.message.subject);
     const isSelected = address && selectsWorkspace(selector, address.workspace);
     const message = isSelected ? DecodedMessage.from(address, delivery.message.string()) : undefined;
     if (!message || (message.moved && selector.category === undefined)) delivery.ack();
-    else this.#intake = this.#intake.then(() => this.#take(message, delivery));
+    else this.#intake = this.#intake.then(() => this.#take(message, delivery, consumer));
   }
 
-  async #take(message: DecodedMessage, delivery: Delivery): Promise<void> {
-    const { sink, signal } = this.#membership;
+  async #take(message: DecodedMessage, delivery: Delivery, consumer: GroupConsumer): Promise<void> {
+    const { sink, slots, signal } = this.#membership;
     const { sequence, count } = delivery;
     const source = this.#poller.sourceOf(message);
     const isServed = message.gone || (await this.#scope(source).check(message.workspace));
@@ -187,6 +201,10 @@ class Member {
     if (!isServed) return delivery.nak(backoffMs(UNSERVED_BACKOFF, count));
     const state = this.#step(source, { type: "message", term: message.term, sequence });
     if (isSuspect(state, message, sequence)) return delivery.nak(backoffMs(SUSPECT_BACKOFF, count));
+    if (this.#inFlight.size >= slots && !this.#inFlight.holds(message.key)) {
+      this.#step(source, { type: "gave-back" });
+      return this.#puller.giveBack(delivery, consumer);
+    }
     const entry = this.#inFlight.take(message, delivery);
     if (entry) sink.put(entry);
   }

@@ -22,6 +22,8 @@ export type SourceState =
 export type SourceEvent =
   | { readonly type: "polled"; readonly leader: LeaderStatus; readonly pending: number }
   | { readonly type: "message"; readonly term: number; readonly sequence: number }
+  /** The member had no slot for a message, which therefore still waits. */
+  | { readonly type: "gave-back" }
   /** The member is `interrupted` by a failed poll or a lost connection. */
   | { readonly type: "pull-failed" | "interrupted" };
 
@@ -42,6 +44,8 @@ export function step(state: SourceState, event: SourceEvent): SourceState {
       const { term, sequence } = event;
       return term > mark.term && sequence > mark.sequence ? { type, mark: { ...mark, term, sequence } } : state;
     }
+    case "gave-back":
+      return type === "drained" ? { type: "behind", mark } : state;
     case "pull-failed":
       return { type, mark: { ...mark, isOfThisStream: false } };
     case "interrupted":

@@ -12,6 +12,7 @@ import { Ledger } from "../integrity/ledger.ts";
 import { Encoder } from "./encoder.ts";
 import type { Eviction } from "./eviction.ts";
 import { Publisher, type WriteContext } from "./publisher.ts";
+import { ReceiptStore } from "./receipt-store.ts";
 import { keepSweeping } from "./sweeper.ts";
 import { readLastGood, takeoverOf } from "./takeover.ts";
 import type { Writer } from "./writer.ts";
@@ -52,6 +53,7 @@ export interface TopicStatus {
 export class Term implements LeaderWork {
   readonly served: ServedSource;
   readonly ledger: Ledger;
+  readonly receipts = new ReceiptStore();
   readonly number: number;
   /** The id of this replica. */
   readonly leader: string;
@@ -164,7 +166,7 @@ export class Term implements LeaderWork {
   }
 
   async #start(onBegin: () => void): Promise<void> {
-    const { served, ledger, signal } = this;
+    const { served, ledger, receipts, signal } = this;
     const { link, goneTtlMs, progress, eviction, openStream } = this.#settings;
     const { audit, writer } = await eviction.withRoom(openStream);
     await this.#loadLedger(audit);
@@ -190,7 +192,11 @@ export class Term implements LeaderWork {
       if (publisher?.isStored()) this.#unstored = "repairing";
       publisher?.repair(address);
     };
-    void keepSweeping({ link, ledger, audit, goneTtlMs, failureLog: this.#sweepFailures }, served.telemetry, signal);
+    void keepSweeping(
+      { link, ledger, receipts, audit, goneTtlMs, failureLog: this.#sweepFailures },
+      served.telemetry,
+      signal,
+    );
     this.#settings.onListing({ states: this.#states, since });
     progress.fireSoon();
   }

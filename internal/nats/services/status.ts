@@ -13,6 +13,7 @@ import { type Answer, type Answerer, answerRequests } from "../requests/answer.t
 import { ownWorkspaceLanes, sourceLane } from "../requests/lanes.ts";
 import { ADMIN_REQUESTS, STATUS_REQUESTS } from "../requests/limits.ts";
 import { findStream, lastSequence } from "../stream/stream.ts";
+import { type GroupFacts, hearMember } from "./groups.ts";
 import { workspacesAskedAbout } from "./scope.ts";
 import { Turns } from "./turns.ts";
 
@@ -21,8 +22,10 @@ const PATIENCE_MS = 500;
 const SHORTEST_BATCH_MS = 20;
 const MAX_FILTER_LENGTH = 2_048;
 
+type StatusAnswer = Answer & { readonly body: StatusReply };
+
 /** What the status service needs of a term. */
-interface Leader extends Pick<Term, "number" | "signal" | "holdsLease" | "checkedStatus" | "fail"> {
+interface Leader extends GroupFacts, Pick<Term, "number" | "signal" | "holdsLease" | "checkedStatus" | "fail"> {
   readonly audit: Pick<Audit, "stream" | "sequences" | "nodes"> | undefined;
 }
 
@@ -43,7 +46,9 @@ export function answerStatus(link: Link, served: ServedSource, term: Leader): vo
     const last = filter === undefined ? undefined : await lastOf(filter, lane);
     if (last !== undefined) answered.headers?.set(STATUS_HEADERS.last, String(last));
     if (turn) answered.headers?.set(STATUS_HEADERS.turn, (await turn) ? "now" : "later");
-    return term.holdsLease() ? answered : undefined;
+    // The matches are read after the status, so that they include every workspace that `synced` vouches for.
+    const matches = await hearMember(term, request, workspace);
+    return term.holdsLease() ? { ...answered, body: { ...answered.body, matches } } : undefined;
   };
   /** The sequence of the filter's last message, which the server scans the stream for. Undefined if it cannot be learnt now. */
   async function lastOf(filter: string, lane: string): Promise<number | undefined> {
@@ -117,7 +122,7 @@ function ownFilter({ subjects }: Link, filter = "", workspace?: string): string 
   return filter.startsWith(scope) && filter.length <= MAX_FILTER_LENGTH ? filter : undefined;
 }
 
-async function answer(term: Leader, topic: string, workspace?: string): Promise<Answer> {
+async function answer(term: Leader, topic: string, workspace?: string): Promise<StatusAnswer> {
   if (!isTopicName(topic)) return reply(term.number, { synced: false, reason: "not-served" });
   const { state, detail, isQuota } = await term.checkedStatus(topic, workspace, PATIENCE_MS);
   if (state === "synced" && term.audit) {
@@ -128,7 +133,7 @@ async function answer(term: Leader, topic: string, workspace?: string): Promise<
   return reply(term.number, { synced: false, reason, detail: reason === "repairing" || isQuota ? detail : undefined });
 }
 
-function reply(term: number, body: StatusReply, sequence?: number): Answer {
+function reply(term: number, body: StatusReply, sequence?: number): StatusAnswer {
   const fence = headers();
   fence.set(STATUS_HEADERS.term, String(term));
   if (sequence !== undefined) fence.set(STATUS_HEADERS.sequence, String(sequence));

@@ -50,6 +50,11 @@ export function isGroup({ config }: ConsumerInfo): boolean {
   return config.ack_policy !== AckPolicy.None;
 }
 
+/** The one workspace that the consumer's filter names. Undefined if it reads all of them. */
+export function workspaceOf({ subjects }: Link, { config }: ConsumerInfo): string | undefined {
+  return subjects.addressee(config.filter_subject ?? "");
+}
+
 /** Deletes the consumer of the newest plain subscriber, if there is one. That subscriber replays once there is room. */
 export async function evictNewestSubscriber(link: Link): Promise<void> {
   const { stream, allState, epoch } = link.subjects;

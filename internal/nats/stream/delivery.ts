@@ -14,6 +14,7 @@ export class Delivery {
   readonly storedAt: number;
   /** The consumer's own count of the messages after this one. */
   readonly pending: number;
+  onAck: (() => void) | undefined;
 
   constructor(message: Msg) {
     // $JS.ACK.<stream>.<consumer>.<count>.<sequence>.<number>.<time>.<pending>;
@@ -30,6 +31,7 @@ export class Delivery {
 
   ack(): void {
     this.#answer("+ACK");
+    this.onAck?.();
   }
 
   inProgress(): void {

@@ -1,5 +1,5 @@
 import { headers, type MsgHdrs } from "@nats-io/transport-node";
-import { STATUS_HEADERS, type Status, statusReplySchema } from "../../../api/status.ts";
+import { STATUS_HEADERS, type Status, type StatusRequest, statusReplySchema } from "../../../api/status.ts";
 import { Glob } from "../../../api/workspaces.ts";
 import type { Selector } from "../../runtime/feed.ts";
 import { causeOf, TurnedAwayError } from "../connection/errors.ts";
@@ -19,6 +19,8 @@ export type LeaderStatus = (
   readonly last?: number;
   /** Whether a replay may begin now. Set if the subscriber asked, and a leader answered. */
   readonly hasTurn?: boolean;
+  /** The workspaces that match a glob. Set if the subscriber asked, and the leader could tell. */
+  readonly matches?: readonly string[];
 };
 
 /** What a subscriber may ask beside the status. */
@@ -37,20 +39,21 @@ const UNANSWERED: LeaderStatus = { synced: false, reason: "unanswered" };
 /** Asks every leader that the selector reaches, once. A silent leader is `unanswered`. Rejects if NATS refuses a request. */
 export async function askLeaders(
   link: Link,
-  { workspace, topic }: Selector,
+  selector: Selector,
   extra?: Question,
+  body?: StatusRequest,
 ): Promise<LeaderStatuses> {
-  const { subjects } = link;
+  const { workspace } = selector;
   const question = extra && headersOf(extra);
+  const ask = async (source?: string): Promise<[string | undefined, LeaderStatus]> => [
+    source,
+    await askLeader(link, selector, source, body, question),
+  ];
   if (!link.connected) throw new Error("the connection to NATS was lost");
-  if (!(workspace instanceof Glob))
-    return new Map([[undefined, await ask(link, subjects.status(workspace, topic), question)]]);
+  if (!(workspace instanceof Glob)) return new Map([await ask()]);
   const sources = (await new LeaseBucket(link).list()).filter(({ claim }) => workspace.reaches(claim));
   if (sources.length === 0) return new Map([[undefined, UNANSWERED]]);
-  const asked = sources.map(
-    async ({ source }) => [source, await ask(link, subjects.sourceStatus(source, topic), question)] as const,
-  );
-  return new Map(await Promise.all(asked));
+  return new Map(await Promise.all(sources.map(({ source }) => ask(source))));
 }
 
 function headersOf({ filter, node, wantsTurn }: Question): MsgHdrs {
@@ -61,9 +64,18 @@ function headersOf({ filter, node, wantsTurn }: Question): MsgHdrs {
   return question;
 }
 
-async function ask({ connection }: Link, subject: string, question: MsgHdrs | undefined): Promise<LeaderStatus> {
+/** Asks the leader of `source` if the selector has a glob, and otherwise the leader of the selector's workspace. */
+export async function askLeader(
+  { connection, subjects }: Link,
+  { workspace, topic }: Selector,
+  source: string | undefined,
+  body?: StatusRequest,
+  question?: MsgHdrs,
+): Promise<LeaderStatus> {
+  const subject = workspace instanceof Glob ? subjects.sourceStatus(source, topic) : subjects.status(workspace, topic);
   try {
-    const reply = await connection.request(subject, "", { timeout: STATUS_TIMEOUT_MS, headers: question });
+    const text = body ? JSON.stringify(body) : "";
+    const reply = await connection.request(subject, text, { timeout: STATUS_TIMEOUT_MS, headers: question });
     const status = statusReplySchema.parse(reply.json());
     const term = Number(reply.headers?.get(STATUS_HEADERS.term));
     const last = reply.headers?.has(STATUS_HEADERS.last) ? Number(reply.headers.get(STATUS_HEADERS.last)) : undefined;

@@ -79,7 +79,7 @@ async function standingsOf(
   let groups: GroupSummary[];
   try {
     await requireStream(link);
-    groups = await listGroups(link, warn);
+    groups = await listGroups(link, warn, workspace);
   } catch (error) {
     if (permissionViolation(error)) return undefined;
     if (!(error instanceof ContractBusError)) throw error;

@@ -1,14 +1,11 @@
 import type { Command } from "commander";
 import { UsageError } from "../../../api/errors.ts";
-import { type GroupSummary, listGroups, removeGroup } from "../../../internal/nats/groups/admin.ts";
+import { type GroupSummary, idOf, listGroups, removeGroup } from "../../../internal/nats/groups/admin.ts";
 import { requireStream } from "../../../internal/nats/stream/stream.ts";
 import { addNatsFlags } from "../flags.ts";
 import { withLink } from "../link.ts";
 import { headingRow, printTable } from "../output/table.ts";
 import { note, print, printJson, warn } from "../output/terminal.ts";
-
-/** Only the start of a consumer's name is shown, since anyone who knows the whole name can pull from it. */
-const ID_LENGTH = 8;
 
 export function define(command: Command): void {
   command.option("--remove <ID>", "remove the group with this id").option("--json", "print one JSON object a line");
@@ -23,10 +20,6 @@ export function define(command: Command): void {
       print(`Removed the group ${group.group} of ${group.workspace}. A member that still runs will make it again.`);
     }),
   );
-}
-
-function idOf({ consumer }: GroupSummary): string {
-  return consumer.slice(0, ID_LENGTH);
 }
 
 function show(groups: readonly GroupSummary[], json: boolean | undefined): void {
