@@ -78,6 +78,43 @@ describe.each(RELEASES)("what release %s stored", (version) => {
     expect(newBus.output.stdout + newBus.output.stderr).not.toMatch(/"level":"(warn|error)"/);
   });
 
+  test("keeps a group on a glob whole, whichever build's member or leader came first", async () => {
+    const { admin, namespace, servers, settings, manager } = await anInstallation();
+    const [oldEvents, newEvents] = await Promise.all(
+      [released, today].map(async (build) => (await build.connect({ servers })).workspaces(`*/${namespace}`).events),
+    );
+    const join = async (events, group: string) => {
+      const member = record(events, { group });
+      await member.subscription.synced;
+      return member;
+    };
+    const filtersOf = async (group: string) =>
+      (await manager.consumers.list(STREAM).next())
+        .filter(({ config }) => config.description?.includes(`"${group}"`))
+        .map(({ config }) => config.filter_subject);
+    const wide = ["contractbus.state.*.events.>"];
+
+    const oldBus = await released.serve(settings);
+    await (await join(oldEvents, "old-member")).subscription.close();
+    await (await join(newEvents, "old-leader")).subscription.close();
+    await oldBus.stop();
+    await admin.delete(anEvent("deleted"));
+    await today.serve(settings);
+    for (const group of ["old-member", "old-leader"]) {
+      const member = await join(newEvents, group);
+      expect(member.changes()).toMatchObject([{ name: "deleted", gone: true }]);
+      expect(member.story()).not.toContain("stale:repairing");
+      expect(await filtersOf(group)).toEqual(wide);
+    }
+
+    const newMember = await join(newEvents, "mixed");
+    expect(await filtersOf("mixed")).toEqual([expect.stringContaining(namespace)]);
+    await (await join(oldEvents, "mixed")).subscription.close();
+    await expect.poll(() => filtersOf("mixed")).toEqual(wide);
+    await admin.delete(anEvent("changed"));
+    await expect.poll(newMember.story).toContain("-changed");
+  });
+
   test("has one leader among replicas of both builds, through an upgrade and a rollback", async () => {
     const { workspace, servers, settings, lease, stored } = await anInstallation();
     let leader = await released.serve(settings);

@@ -1,0 +1,153 @@
+import { describe, expect, it } from "vitest";
+import { MAX_GLOB_MATCHES } from "../../api/status.ts";
+import { deferred } from "../../internal/async/deferred.ts";
+import { metadataOf } from "../../internal/nats/groups/consumer.ts";
+import { lapseGroup } from "../../internal/nats/groups/keeper.ts";
+import { connect } from "../../src/index.ts";
+import { record, startedBus, streamOf, subjects } from "../bus/harness.ts";
+import { accountWith } from "../jetstream/harness.ts";
+import { anEvent, closedAfter, eventually, privateNats, runCli, sharedCluster, uniqueName } from "../support/index.ts";
+import { groupsOn } from "./harness.ts";
+
+/** A bus whose workspaces `in-N` match the glob of the group `g`. Each of the first `matches` has the event `eN`. */
+async function aGlob(matches: number, config = "", options = {}) {
+  const [cluster, nats, stem] = [await sharedCluster(), await privateNats({ config }), uniqueName("glob")];
+  const addWorkspace = async (suffix: string, ...names: string[]) => {
+    const admin = await cluster.admin.createNamespace(`${stem}-${suffix}`);
+    await Promise.all(names.map((name) => admin.create(anEvent(name, "c"))));
+    return admin;
+  };
+  const admins = await Promise.all(Array.from({ length: matches }, (_, n) => addWorkspace(`in-${n}`, `e${n}`)));
+  const servers = { servers: nats.url };
+  const workspaces = [`shared/${stem}-*`];
+  await startedBus({ kubeconfig: cluster.kubeconfig, workspaces, topics: ["events"], nats: servers, ...options });
+  const { events } = closedAfter(await connect(servers)).workspaces(`shared/${stem}-in-*`);
+  const [stream, groups] = [await streamOf(nats), await groupsOn(nats)];
+  await eventually(
+    async () => (await stream.connection.request(subjects.sourceStatus("shared", "events"))).json().synced,
+  );
+  return {
+    nats,
+    stream,
+    groups,
+    admins,
+    events,
+    addWorkspace,
+    stem,
+    stored: (count: number) => eventually(async () => (await stream.subjects()).length === count),
+    consumers: async () => (await stream.manager.consumers.list(subjects.stream).next()).filter(metadataOf),
+    async join(options = {}) {
+      const member = record(events, { group: "g", ...options });
+      await closedAfter(member.subscription).synced;
+      return member;
+    },
+  };
+}
+
+const namesOf = (prefix: string, length: number) => Array.from({ length }, (_, index) => `${prefix}${index}`);
+const filtersOf = (consumers) => consumers.map(({ config }) => config.filter_subject);
+const WIDE = subjects.stateFilter({ topic: "events" });
+
+describe.concurrent("a group on a narrow glob", () => {
+  it("is delivered only what it matches, in new workspaces too", async () => {
+    const { addWorkspace, stored, join, consumers } = await aGlob(2);
+    await addWorkspace("out", ...namesOf("other", 20));
+    await stored(22);
+    const member = await join({ concurrency: 8 });
+    expect(member.names()).toEqual(["e0", "e1"]);
+    await addWorkspace("in-new", "new");
+    await eventually(() => member.names().includes("new"));
+    expect(member.story().slice(2)).toEqual(["synced", "+new"]);
+    expect((await consumers()).map(({ delivered }) => delivered.consumer_seq)).toEqual([1, 1, 1]);
+  });
+
+  it("works through every backlog with one slot before it is synced, and a busy member takes nothing", async () => {
+    const { admins, stored, join, events, groups } = await aGlob(4);
+    const addToEach = (prefix: string) =>
+      Promise.all(
+        admins.flatMap((admin, n) => namesOf(`${prefix}${n}-`, 3).map((name) => admin.create(anEvent(name)))),
+      );
+    await addToEach("early");
+    await stored(16);
+    const first = await join();
+    expect(first.names()).toHaveLength(16);
+    await first.subscription.close();
+
+    const [release, held] = [deferred<void>(), []];
+    const observer = ({ name }) => held.push(name) && release.promise;
+    await closedAfter(events.observe(observer, { group: "g", concurrency: 1 })).synced;
+    await addToEach("late");
+    await eventually(() => held.length === 1);
+    const other = await join();
+    await eventually(() => other.names().length === 11);
+    release.resolve();
+    await groups.idle("g");
+    expect([held.length, other.changes().length]).toEqual([1, 11]);
+  });
+
+  it("is replayed whole if one consumer has lapsed, and not again for a new workspace", async () => {
+    const { stored, join, consumers, groups, addWorkspace } = await aGlob(2);
+    await (await join()).subscription.close();
+    await lapseGroup(groups.link, (await consumers())[0]);
+    const told = await join({ concurrency: 8 });
+    expect(told.story().join()).toMatch(/^stale:repairing,\+e.,\+e.,synced$/);
+    await groups.idle("g");
+    await told.subscription.close();
+    await addWorkspace("in-new", "new");
+    await stored(3);
+    expect((await join()).story()).toEqual(["+new", "synced"]);
+  });
+
+  it("is told of a deletion that it missed in a workspace that has no message left", async () => {
+    const { admins, stored, join, groups } = await aGlob(2, "", { goneTtlMs: 1_000 });
+    await (await join()).subscription.close();
+    await admins[0].delete(anEvent("e0"));
+    await stored(1);
+    expect(await groups.named("g")).toMatchObject({ lapsed: true });
+    expect((await join()).story()).toEqual(["stale:repairing", "+e1", "synced"]);
+  });
+
+  it("is one row of `contractbus groups`, which removes all its consumers", async () => {
+    const { nats, admins, stored, join, consumers } = await aGlob(2);
+    await (await join()).subscription.close();
+    await Promise.all(admins.map((admin) => admin.create(anEvent("more"))));
+    await stored(4);
+    const run = (...args) => runCli(["groups", "--nats", nats.url, ...args]);
+    const group = JSON.parse((await run("--json")).stdout);
+    expect(group).toMatchObject({ group: "g", filter: WIDE, pending: 2 });
+    expect((await run("--remove", group.id)).code).toBe(0);
+    expect(await consumers()).toEqual([]);
+  });
+
+  it("changes to the wide consumer past the most matches, and keeps a deletion that was waiting", async () => {
+    const { admins, stored, join, consumers, addWorkspace } = await aGlob(MAX_GLOB_MATCHES);
+    await (await join({ concurrency: 8 })).subscription.close();
+    expect(await consumers()).toHaveLength(MAX_GLOB_MATCHES);
+    await admins[0].delete(anEvent("e0"));
+    await addWorkspace("in-new", "new");
+    await stored(MAX_GLOB_MATCHES + 1);
+    const member = await join();
+    expect(member.story()).toEqual(expect.arrayContaining(["stale:repairing", "-e0", "+new"]));
+    expect(filtersOf(await consumers())).toEqual([WIDE]);
+  });
+
+  it("uses the wide consumer if JetStream has no room for one in each workspace", async () => {
+    const { join, consumers } = await aGlob(4, accountWith("max_consumers: 3"));
+    expect((await join()).names()).toEqual(namesOf("e", 4));
+    expect(filtersOf(await consumers())).toEqual([WIDE]);
+  });
+
+  it("has its matches told on the source's subject alone", async () => {
+    const { stream, stem } = await aGlob(1);
+    const ask = async (subject: string, body: string) => (await stream.connection.request(subject, body)).json();
+    const [own, glob] = [`shared/${stem}-in-0`, JSON.stringify({ glob: "shared/*" })];
+    await eventually(async () =>
+      expect(await ask(subjects.sourceStatus("shared", "events"), glob)).toMatchObject({
+        synced: true,
+        matches: [own],
+      }),
+    );
+    for (const body of [glob, "{", '{"receipt": {"ranges": [[2, 1]]}}'])
+      expect(await ask(subjects.status(own, "events"), body)).toEqual({ synced: true, epoch: expect.any(String) });
+  });
+});
