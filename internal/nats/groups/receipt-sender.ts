@@ -6,7 +6,7 @@ import { Glob } from "../../../api/workspaces.ts";
 import { pause } from "../../async/index.ts";
 import type { Selector } from "../../runtime/feed.ts";
 import type { Link } from "../connection/link.ts";
-import { headersOf } from "../connection/requests.ts";
+import { headersOf } from "../connection/messages.ts";
 import type { Delivery } from "../stream/delivery.ts";
 import { mergeRanges } from "../stream/ranges.ts";
 import { askLeader, type LeaderStatuses } from "../subscribe/status-feed.ts";
@@ -110,8 +110,10 @@ export class ReceiptSender {
     const sequences = batch.map(({ sequence }) => sequence);
     const receipt = { consumer, epoch, ranges: [...mergeRanges(sequences, sequences)] };
     const leader = await askLeader(this.#link, this.#selector, source, { receipt }).catch(() => undefined);
-    for (const gone of batch) gone.term = leader?.term;
-    return leader?.term !== undefined;
+    // A leader also says `repairing` of a request that it had no room for, and so has not read.
+    const term = leader?.synced || leader?.reason !== "repairing" ? leader?.term : undefined;
+    for (const gone of batch) gone.term = term;
+    return term !== undefined;
   }
 }
 
