@@ -6,7 +6,7 @@ import { isJetStreamError, unless } from "../connection/jetstream-errors.ts";
 import { type Link, permissionViolation } from "../connection/link.ts";
 import { listConsumers, workspaceOf } from "../stream/consumer-list.ts";
 import type { LeaderStatuses } from "../subscribe/status-feed.ts";
-import { GroupConsumer, ID_LENGTH, metadataOf } from "./consumer.ts";
+import { type Checked, GroupConsumer, ID_LENGTH, metadataOf } from "./consumer.ts";
 import { lapseGroup } from "./keeper.ts";
 
 /** No leader names a workspace that has no message left, so only the list shows a consumer that was restored for it. */
@@ -101,18 +101,23 @@ export class ConsumerSet {
     const all = [...this.#byWorkspace.values()];
     const infos = new Map<GroupConsumer, ConsumerInfo>();
     const latest = (): number => Math.max(this.#listedReplays, ...all.map(({ replays }) => replays));
-    for (let due = all; due.length > 0; due = all.filter(({ replays }) => replays < latest())) {
-      const replays = latest();
-      const results = await Promise.allSettled(
-        due.map(async (consumer) => infos.set(consumer, await this.#ensure(consumer, epoch, stopPulling, replays))),
-      );
-      const failure = results.find((result) => result.status === "rejected");
-      if (!failure) continue;
-      if (!isJetStreamError(failure.reason, "too-many-consumers")) throw failure.reason;
+    // If a check fails, `ensure` below repeats it and reports the error.
+    const checks = all.map((consumer) => consumer.check(epoch, latest()).catch(() => undefined));
+    for (const [index, consumer] of all.entries()) {
+      const checked = await checks[index];
+      if (checked) infos.set(consumer, this.#note(checked));
+    }
+    const isDue = (consumer: GroupConsumer): boolean => !infos.has(consumer) || consumer.replays < latest();
+    try {
+      // The server scans the stream for each new consumer, so they are made one at a time.
+      for (let next = all.find(isDue); next; next = all.find(isDue))
+        infos.set(next, this.#note(await next.ensure(epoch, stopPulling, latest())));
+      return infos;
+    } catch (error) {
+      if (!isJetStreamError(error, "too-many-consumers")) throw error;
       this.#glob = undefined;
       return undefined;
     }
-    return infos;
   }
 
   /** The wide consumer begins at the start of the stream, so it gets each gone that the others had yet to get. */
@@ -124,18 +129,18 @@ export class ConsumerSet {
       this.#isReplayed = true;
     const wide = others.some((info) => metadataOf(info)?.lapsed) ? await this.#wide.find() : undefined;
     if (wide) await lapseGroup(this.#link, wide);
-    const info = await this.#ensure(this.#wide, epoch, stopPulling).catch(async (error: unknown) => {
+    const checked = await this.#wide.ensure(epoch, stopPulling).catch(async (error: unknown) => {
       if (!isJetStreamError(error, "too-many-consumers") || others.length === 0) throw error;
       await this.#remove(others);
-      return this.#ensure(this.#wide, epoch, stopPulling);
+      return this.#wide.ensure(epoch, stopPulling);
     });
+    const info = this.#note(checked);
     await this.#remove(others);
     this.#byWorkspace.clear();
     return new Map([[this.#wide, info]]);
   }
 
-  async #ensure(consumer: GroupConsumer, ...asked: Parameters<GroupConsumer["ensure"]>): Promise<ConsumerInfo> {
-    const { info, isReplayed } = await consumer.ensure(...asked);
+  #note({ info, isReplayed }: Checked): ConsumerInfo {
     if (isReplayed) this.#isReplayed = true;
     return info;
   }

@@ -57,6 +57,12 @@ interface ConsumerState {
   readonly deliveries: number;
 }
 
+export interface Checked {
+  readonly info: ConsumerInfo;
+  /** The group had to start over, in this call or through another member since the last call. */
+  readonly isReplayed: boolean;
+}
+
 /**
  * Creates and checks a group's durable consumer for one member. Members do not coordinate: if two of them replace the
  * consumer at once, the group is replayed twice, which at-least-once delivery allows.
@@ -81,12 +87,12 @@ export class GroupConsumer {
     this.name = match === undefined ? name : name.slice(0, ID_LENGTH) + hash(name, match);
   }
 
-  /** The epoch of the stream that the consumer followed at the last `ensure`, if a leader had given it. */
+  /** The epoch of the stream that the consumer followed at the last check, if a leader had given it. */
   get epoch(): string | undefined {
     return this.#last?.metadata.epoch;
   }
 
-  /** How often the consumer had been made again at the last `ensure`; -1 before the first. */
+  /** How often the consumer had been made again at the last check; -1 before the first. */
   get replays(): number {
     return this.#last?.metadata.replays ?? -1;
   }
@@ -95,33 +101,26 @@ export class GroupConsumer {
     return unless("no-consumer", (await this.#link.manager).consumers.info(this.#link.subjects.stream, this.name));
   }
 
+  /** Undefined before the first `ensure`, and if the consumer is absent, cannot be trusted, or has been replayed less often than `minReplays`. */
+  async check(epoch: string | undefined, minReplays: number): Promise<Checked | undefined> {
+    const last = this.#last;
+    return last && this.#accept(await this.find(), last, epoch, minReplays);
+  }
+
   /**
    * Creates the consumer if it is absent, and makes it again if its place in the stream cannot be trusted.
-   * `isReplayed` says that the group had to start over, in this call or through another member since the last call.
    * `stopPulling` is called before a new consumer is made, since its first records could arrive before the server's reply.
-   * A consumer that has been replayed less often than `minReplays` is made again too.
    */
-  async ensure(
-    epoch: string | undefined,
-    stopPulling: () => void,
-    minReplays = 0,
-  ): Promise<{ info: ConsumerInfo; isReplayed: boolean }> {
+  async ensure(epoch: string | undefined, stopPulling: () => void, minReplays = 0): Promise<Checked> {
     const { consumers } = await this.#link.manager;
     const { stream } = this.#link.subjects;
     const last = this.#last;
     if (!last) await this.#checkMayAcknowledge();
     const found = await this.find();
-    const metadata = found && metadataOf(found);
-    const isCurrent = found && metadata && metadata.replays >= minReplays;
-    if (isCurrent && isSound({ metadata, deliveries: found.delivered.consumer_seq }, last, epoch)) {
-      const dated = { ...metadata, epoch: metadata.epoch ?? epoch };
-      if (dated.epoch !== metadata.epoch) await writeMetadata(this.#link, found, dated);
-      this.#last = { metadata: dated, deliveries: found.delivered.consumer_seq };
-      const isReplayed =
-        last && (last.metadata.replays !== metadata.replays || differ(last.metadata.epoch, metadata.epoch));
-      return { info: found, isReplayed: isReplayed ?? false };
-    }
+    const accepted = await this.#accept(found, last, epoch, minReplays);
+    if (accepted) return accepted;
 
+    const metadata = found && metadataOf(found);
     const replays = Math.max((metadata?.replays ?? -1) + 1, this.replays + 1, minReplays);
     const fresh = { ...this.#identity, epoch, replays };
     stopPulling();
@@ -134,6 +133,24 @@ export class GroupConsumer {
   /** Counts deliveries between checks, so that a consumer that goes back by only a few deliveries is noticed too. */
   recordDelivery(number: number): void {
     if (this.#last && number > this.#last.deliveries) this.#last = { ...this.#last, deliveries: number };
+  }
+
+  async #accept(
+    info: ConsumerInfo | undefined,
+    last: ConsumerState | undefined,
+    epoch: string | undefined,
+    minReplays: number,
+  ): Promise<Checked | undefined> {
+    const metadata = info && metadataOf(info);
+    if (!info || !metadata || metadata.replays < minReplays) return undefined;
+    const deliveries = info.delivered.consumer_seq;
+    if (!isSound({ metadata, deliveries }, last, epoch)) return undefined;
+    const dated = { ...metadata, epoch: metadata.epoch ?? epoch };
+    if (dated.epoch !== metadata.epoch) await writeMetadata(this.#link, info, dated);
+    this.#last = { metadata: dated, deliveries };
+    const isReplayed =
+      last && (last.metadata.replays !== metadata.replays || differ(last.metadata.epoch, metadata.epoch));
+    return { info, isReplayed: isReplayed ?? false };
   }
 
   #config(metadata: GroupMetadata): Partial<ConsumerConfig> {

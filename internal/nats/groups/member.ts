@@ -110,7 +110,11 @@ class Member {
     poller.leaders = await askLeaders(link, selector, undefined, glob === undefined ? undefined : { glob });
     signal.throwIfAborted();
     const failedBefore = this.#failedPullsInARow;
-    const { infos, isReplayed } = await consumers.ensure(poller.leaders, () => this.#stopPulling());
+    const { infos, isReplayed } = await consumers.ensure(poller.leaders, () => {
+      // A member that has closed makes no further consumer.
+      signal.throwIfAborted();
+      this.#stopPulling();
+    });
     if (isReplayed) this.#startOver();
     this.#puller.follow(infos);
     const pending = this.#puller.waiting;
