@@ -107,6 +107,21 @@ describe.concurrent("a group on a narrow glob", () => {
     expect((await join()).story()).toEqual(["stale:repairing", "+e1", "synced"]);
   });
 
+  it("is made again by several members at once after a loss of the stream, and each is told", async () => {
+    const { stream, join, groups } = await aGlob(12);
+    const members = await Promise.all([join(), join(), join()]);
+    await groups.idle("g");
+    for (const { items } of members) items.length = 0;
+    await stream.manager.streams.delete(subjects.stream);
+    await eventually(() => {
+      for (const member of members) {
+        expect(member.story()).toContain("stale:repairing");
+        expect(member.subscription.status.type).toBe("synced");
+      }
+      expect(new Set(members.flatMap((member) => member.changes().map(({ name }) => name))).size).toBe(12);
+    });
+  });
+
   it("is one row of `contractbus groups`, which removes all its consumers", async () => {
     const { nats, admins, stored, join, consumers } = await aGlob(2);
     await (await join()).subscription.close();
