@@ -33,7 +33,13 @@ export class TimeSlice {
   }
 }
 
-/** Calls `work` for each item, and yields to the event loop after each time slice. It stops early once `signal` aborts. */
+/** The last of the loops that wait for a further slice. */
+let lastInLine: Promise<void> = Promise.resolve();
+
+/**
+ * Calls `work` for each item, and yields to the event loop after each time slice. However many such loops are under way,
+ * one of them goes on in each pass of the event loop. It stops early once `signal` aborts.
+ */
 export async function eachInSlices<Item>(
   items: Iterable<Item>,
   work: (item: Item) => void,
@@ -41,7 +47,11 @@ export async function eachInSlices<Item>(
 ): Promise<void> {
   const slice = new TimeSlice();
   for (const item of items) {
-    if (slice.isOver) await slice.next();
+    if (slice.isOver) {
+      lastInLine = lastInLine.then(() => yieldToEventLoop());
+      await lastInLine;
+      slice.restart();
+    }
     if (signal?.aborted) return;
     work(item);
   }

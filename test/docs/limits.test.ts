@@ -2,6 +2,7 @@
 import { expect, it } from "vitest";
 import { COMMAND_LIMITS } from "../../api/commands.ts";
 import { MAX_OBJECT_DEPTH } from "../../api/kubernetes.ts";
+import { MAX_GLOB_MATCHES, MAX_STATUS_REQUEST_BYTES } from "../../api/status.ts";
 import { MAX_WORKSPACE_TOKEN_LENGTH } from "../../api/subjects.ts";
 import { WATCH_LIMITS } from "../../api/watch.ts";
 import { MAX_REPLY_LENGTH } from "../../internal/kube/http/api-client.ts";
@@ -47,6 +48,8 @@ it("gives the figure of each limit", () => {
     "How long a gone waits for a consumer": [DEFAULTS.goneTtlMs],
     "Writes on their way to the stream": [WINDOW, UNACKNOWLEDGED_BYTES],
     "Status: requests that wait": waiting(STATUS_REQUESTS),
+    "Status: a request's JSON": [MAX_STATUS_REQUEST_BYTES],
+    "Groups: workspaces of a glob with a consumer each": [MAX_GLOB_MATCHES],
     "Status: rate": rate(STATUS_REQUESTS),
     "Status: replays of the stream that begin at once": [BATCH.turns, BATCH.turnsOfOneLane],
     "Writes: a request's JSON": [COMMAND_LIMITS.bytes, COMMAND_LIMITS.depth],

@@ -1,6 +1,6 @@
 // What one workspace's large objects and many records may cost the others, counted in work.
 import { expect, test } from "vitest";
-import { ByteWindow } from "../../internal/async/index.ts";
+import { ByteWindow, eachInSlices, TIME_SLICE_MS } from "../../internal/async/index.ts";
 import { ReconcileQueue } from "../../internal/runtime/reconcile-queue.ts";
 import { digestOf } from "../../internal/runtime/records.ts";
 import { aContract, anEvent, eventually } from "../support/index.ts";
@@ -58,4 +58,17 @@ test("a queue starts nothing while its window of bytes is full, and lanes then t
   }
   expect(started.slice(0, 4)).toEqual(["large", "large", "large", "quiet"]);
   expect(started.length).toBeLessThanOrEqual(5);
+});
+
+test("of many long loops, one goes on in each pass of the event loop", async () => {
+  const [passes, loops] = [[], 4];
+  let pass = 0;
+  const counting = setInterval(() => pass++, 0);
+  const work = (item) => {
+    if (item > 0) passes.push(pass);
+    Atomics.wait(new Int32Array(new SharedArrayBuffer(4)), 0, 0, TIME_SLICE_MS + 2);
+  };
+  await Promise.all(Array.from({ length: loops }, () => eachInSlices([0, 1, 2], work)));
+  clearInterval(counting);
+  expect(new Set(passes).size).toBe(2 * loops);
 });

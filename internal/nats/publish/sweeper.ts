@@ -8,7 +8,7 @@ import { type Link, natsProblem } from "../connection/link.ts";
 import { lapseGroup } from "../groups/keeper.ts";
 import type { Audit } from "../integrity/audit.ts";
 import type { Ledger, StoredMessage } from "../integrity/ledger.ts";
-import { sweepMark } from "../integrity/removals.ts";
+import { removeMessage } from "../integrity/removals.ts";
 import { listConsumers, UNANSWERED_ADVICE, workspaceOf } from "../stream/consumer-list.ts";
 import type { Range } from "../stream/ranges.ts";
 import type { ReceiptStore } from "./receipt-store.ts";
@@ -104,7 +104,5 @@ async function remove(link: Link, ledger: Ledger, gone: StoredMessage, epoch: st
   const stored = ledger.find(gone);
   if (stored?.sequence !== gone.sequence) return;
   ledger.remove(stored);
-  // If the request is held up and lands on another stream, its mark makes the leaders of that stream recount.
-  const body = { seq: gone.sequence, no_erase: true };
-  await unless("no-message", link.call(`STREAM.MSG.DELETE.${link.subjects.stream}`, body, sweepMark(epoch)));
+  await removeMessage(link, gone.sequence, epoch);
 }
