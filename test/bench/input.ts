@@ -1,4 +1,5 @@
 import { contractObject, eventObject, publishedContract, publishedEvent } from "./objects.ts";
+import type { ListPage } from "./playback.ts";
 
 /** The context's name, and so the first part of each workspace's. */
 export const SOURCE = "bench";
@@ -60,6 +61,15 @@ export class Input {
       contractevents: listingOf(this.events.map((event) => JSON.stringify(eventObject(event, event.contract.name)))),
     };
     this.listed = { version: this.#version, listings, writes: this.latest() };
+  }
+
+  /** A part of the cluster as it was before any change. */
+  page(plural: Plural, first: number, limit: number): ListPage {
+    const { bytes, offsets } = this.listed.listings[plural];
+    const count = offsets.length - 1;
+    const end = Math.min(first + limit, count);
+    const items = bytes.subarray(offsets[first], (offsets[end] ?? 0) - 1);
+    return { items, version: this.listed.version, remaining: count - end };
   }
 
   /** What the stream must hold once every step so far has been played. */
@@ -129,7 +139,7 @@ export function groupBy<Key, Value>(
   return groups;
 }
 
-function numbered(prefix: string, index: number): string {
+export function numbered(prefix: string, index: number): string {
   return `${prefix}-${String(index).padStart(6, "0")}`;
 }
 
@@ -143,7 +153,12 @@ function listingOf(items: readonly string[]): Listing {
   return { bytes: Buffer.from(items.join(",")), offsets };
 }
 
+/** One event of a watch, as an HTTP chunk. */
+export function watchChunk(type: "ADDED" | "MODIFIED" | "DELETED", objectJson: string): Buffer {
+  const line = `{"type":"${type}","object":${objectJson}}\n`;
+  return Buffer.from(`${Buffer.byteLength(line).toString(16)}\r\n${line}\r\n`);
+}
+
 function modified(object: object): Buffer {
-  const line = `${JSON.stringify({ type: "MODIFIED", object })}\n`;
-  return Buffer.from(`${line.length.toString(16)}\r\n${line}\r\n`);
+  return watchChunk("MODIFIED", JSON.stringify(object));
 }

@@ -1,12 +1,14 @@
 import { once } from "node:events";
 import { createServer, type IncomingMessage, type ServerResponse } from "node:http";
 import type { AddressInfo } from "node:net";
+import { text } from "node:stream/consumers";
 import { COMPUTE_CONTRACTS, CONTRACT_API_VERSION, CONTRACT_EVENTS } from "../../api/resources.ts";
 import { LOOPBACK } from "../../internal/local-servers/ports.ts";
-import { type Input, type Plural, SOURCE, type Step } from "./input.ts";
+import { type Plural, SOURCE, type Step } from "./input.ts";
 
 const RESOURCES = [COMPUTE_CONTRACTS, CONTRACT_EVENTS];
 const ROOT = `/apis/${CONTRACT_API_VERSION}`;
+const EVENT_PATH = new RegExp(`^${ROOT}/namespaces/([^/]+)/${CONTRACT_EVENTS.plural}(?:/([^/]+))?$`);
 const VERSION = { groupVersion: CONTRACT_API_VERSION, version: CONTRACT_EVENTS.version };
 
 const DOCUMENTS: Record<string, object> = {
@@ -35,20 +37,44 @@ const DOCUMENTS: Record<string, object> = {
   },
 };
 
+export interface ListPage {
+  /** Joined by commas. */
+  readonly items: Buffer | string;
+  readonly version: number;
+  /** How many items follow this page. */
+  readonly remaining: number;
+}
+
+/** A request for one event, or without a name for the events of a namespace. */
+export interface EventRequest {
+  readonly method: string;
+  readonly namespace: string;
+  readonly name: string | undefined;
+  readonly body: string;
+}
+
+/** The objects that a playback serves. */
+export interface Contents {
+  page(plural: Plural, first: number, limit: number): ListPage;
+  /** The chunks that a watch from this version has missed, or undefined if they are no longer kept. */
+  since?(plural: Plural, version: number): Buffer[] | undefined;
+  answer?(request: EventRequest): { readonly code: number; readonly body: object };
+}
+
 /** Stands in for kube-apiserver, which takes too few writes a second to load a bridge. It only copies ready bytes. */
 export class Playback {
   /** Leaves out each watch that has run until its timeout, so renewing one adds nothing. */
   requests = 0;
-  readonly #listed: Input["listed"];
+  readonly #contents: Contents;
   readonly #server = createServer({ noDelay: true }, (request, response) => this.#answer(request, response));
   readonly #watches = new Map<ServerResponse, Plural>();
 
-  private constructor(input: Input) {
-    this.#listed = input.listed;
+  private constructor(contents: Contents) {
+    this.#contents = contents;
   }
 
-  static async start(input: Input): Promise<Playback> {
-    const playback = new Playback(input);
+  static async start(contents: Contents): Promise<Playback> {
+    const playback = new Playback(contents);
     await once(playback.#server.listen(0, LOOPBACK), "listening");
     return playback;
   }
@@ -74,7 +100,7 @@ export class Playback {
     return new Set(this.#watches.values()).size === RESOURCES.length;
   }
 
-  play({ plural, chunks }: Step): void {
+  play({ plural, chunks }: Pick<Step, "plural" | "chunks">): void {
     for (const [response, watched] of this.#watches) if (watched === plural) response.socket?.write(chunks);
   }
 
@@ -88,19 +114,38 @@ export class Playback {
     const { pathname, searchParams: query } = new URL(request.url ?? "", "http://playback");
     const resource = RESOURCES.find(({ plural }) => pathname === `${ROOT}/${plural}`);
     response.setHeader("content-type", "application/json");
-    if (!resource) {
+    const [, namespace, name] = EVENT_PATH.exec(pathname) ?? [];
+    if (namespace && this.#contents.answer) {
+      this.#answerForEvent(request, { namespace, name }, response).catch(() => response.destroy());
+    } else if (!resource) {
       response.statusCode = pathname in DOCUMENTS ? 200 : 404;
       response.end(JSON.stringify(DOCUMENTS[pathname] ?? failure(404, "NotFound")));
     } else if (query.has("sendInitialEvents")) {
       // As the real server does when it cannot stream a list. client-go then lists in the usual way, at once.
-      response.end(`${JSON.stringify({ type: "ERROR", object: failure(500, "InternalError") })}\n`);
+      response.end(errorLine(500, "InternalError"));
     } else if (query.has("watch")) {
-      this.#watches.set(response, resource.plural as Plural);
-      response.on("close", () => this.#watches.delete(response)).flushHeaders();
-      if (query.has("timeoutSeconds")) this.#endAfter(Number(query.get("timeoutSeconds")), response);
+      this.#watch(resource.plural as Plural, query, response);
     } else {
       this.#list(resource.plural as Plural, resource.kind, query, response);
     }
+  }
+
+  async #answerForEvent(
+    request: IncomingMessage,
+    target: Pick<EventRequest, "namespace" | "name">,
+    response: ServerResponse,
+  ): Promise<void> {
+    const reply = this.#contents.answer?.({ ...target, method: request.method ?? "", body: await text(request) });
+    response.writeHead(reply?.code ?? 404).end(JSON.stringify(reply?.body));
+  }
+
+  #watch(plural: Plural, query: URLSearchParams, response: ServerResponse): void {
+    const missed = this.#contents.since ? this.#contents.since(plural, Number(query.get("resourceVersion"))) : [];
+    if (!missed) return void response.end(errorLine(410, "Expired"));
+    this.#watches.set(response, plural);
+    response.on("close", () => this.#watches.delete(response)).flushHeaders();
+    for (const chunks of missed) response.socket?.write(chunks);
+    if (query.has("timeoutSeconds")) this.#endAfter(Number(query.get("timeoutSeconds")), response);
   }
 
   /** As the real server does. A client takes a watch that outlasts its timeout for a dead connection. */
@@ -114,20 +159,22 @@ export class Playback {
   }
 
   #list(plural: Plural, kind: string, query: URLSearchParams, response: ServerResponse): void {
-    const { bytes, offsets } = this.#listed.listings[plural];
-    const count = offsets.length - 1;
     // The real server answers version 0 from its cache, whole, whatever the limit.
-    const limit = (query.get("resourceVersion") !== "0" && Number(query.get("limit"))) || count;
+    const limit = (query.get("resourceVersion") !== "0" && Number(query.get("limit"))) || Number.POSITIVE_INFINITY;
     const first = Number(query.get("continue"));
-    const end = Math.min(first + limit, count);
-    const more = end < count ? { continue: String(end), remainingItemCount: count - end } : { continue: "" };
-    const metadata = { ...more, resourceVersion: String(this.#listed.version) };
+    const { items, version, remaining } = this.#contents.page(plural, first, limit);
+    const more = remaining > 0 ? { continue: String(first + limit), remainingItemCount: remaining } : { continue: "" };
+    const metadata = { ...more, resourceVersion: String(version) };
     response.write(`{"apiVersion":"${CONTRACT_API_VERSION}","items":[`);
-    response.write(bytes.subarray(offsets[first], (offsets[end] ?? 0) - 1));
+    response.write(items);
     response.end(`],"kind":"${kind}List","metadata":${JSON.stringify(metadata)}}\n`);
   }
 }
 
-function failure(code: number, reason: string): object {
+function errorLine(code: number, reason: string): string {
+  return `${JSON.stringify({ type: "ERROR", object: failure(code, reason) })}\n`;
+}
+
+export function failure(code: number, reason: string): object {
   return { kind: "Status", apiVersion: "v1", metadata: {}, status: "Failure", message: reason, reason, code };
 }

@@ -7,13 +7,19 @@ import { type Cluster, kubeconfigFile } from "./kubernetes.ts";
 /** A throttled proxy may make up for so much idle time, since timers fire late. */
 const CATCH_UP_MS = 10;
 
+/** The rate that all connections share in one direction. */
+interface Pace {
+  bytesPerSecond: number;
+  busyUntil: number;
+}
+
 interface Link {
   readonly sockets: readonly [client: Socket, upstream: Socket];
   stalled: boolean;
   /** It ends halfway through the next bytes that it carries. */
   doomed?: boolean;
-  /** Set while the throttle holds back what the server sends. */
-  pacing?: NodeJS.Timeout;
+  /** The sockets whose bytes a throttle is holding back. */
+  readonly pacing: Map<Socket, NodeJS.Timeout>;
 }
 
 /** Stands between a client and a loopback port, and breaks the network in the ways that real ones do. */
@@ -22,7 +28,9 @@ export class TcpProxy {
   accepted = 0;
   /** Bytes passed on to clients so far. */
   bytesToClient = 0;
-  /** Is shown those bytes as they pass, and the client that they go to. */
+  /** Bytes passed on to the server so far. */
+  bytesToServer = 0;
+  /** Is shown the bytes for clients as they pass, and the client that they go to. */
   tap?: (bytes: Buffer, client: Socket) => void;
   readonly port: number;
   /** Where new connections go. */
@@ -30,8 +38,7 @@ export class TcpProxy {
   readonly #links = new Set<Link>();
   readonly #server = createServer({ noDelay: true }, (client) => this.#accept(client));
   #mode: "pass" | "stall" | "refuse" = "pass";
-  #bytesPerSecond = Number.POSITIVE_INFINITY;
-  #busyUntil = 0;
+  #paces = fullSpeed();
 
   private constructor(port: number, targetPort: number) {
     this.port = port;
@@ -77,19 +84,19 @@ export class TcpProxy {
     this.stallOpen();
   }
 
-  /** All connections share this rate towards their clients until `restore`. Up to 64 KiB pass at a time. */
-  throttle(bytesPerSecond: number): void {
-    this.#bytesPerSecond = bytesPerSecond;
+  /** All connections share this rate in one direction until `restore`. Up to 64 KiB pass at a time. */
+  throttle(bytesPerSecond: number, towards: "client" | "server" = "client"): void {
+    this.#paces[towards].bytesPerSecond = bytesPerSecond;
   }
 
   /** Ends every fault. What was held back is delivered. */
   restore(): void {
     this.#mode = "pass";
-    this.#bytesPerSecond = Number.POSITIVE_INFINITY;
-    this.#busyUntil = 0;
+    this.#paces = fullSpeed();
     for (const link of this.#links) {
       link.stalled = false;
-      stopPacing(link);
+      for (const timer of link.pacing.values()) clearTimeout(timer);
+      link.pacing.clear();
       for (const socket of link.sockets) socket.resume();
     }
   }
@@ -103,16 +110,20 @@ export class TcpProxy {
     this.accepted++;
     if (this.#mode === "refuse") return void client.resetAndDestroy();
     const upstream = connect({ host: LOOPBACK, port: this.targetPort, noDelay: true });
-    const link: Link = { sockets: [client, upstream], stalled: false };
+    const link: Link = { sockets: [client, upstream], stalled: false, pacing: new Map() };
     this.#links.add(link);
     for (const [from, to] of [link.sockets, link.sockets.toReversed()]) {
       from.on("data", (bytes) => {
         const passed = link.doomed ? bytes.subarray(0, bytes.length >> 1) : bytes;
         if (!to.write(passed)) from.pause();
-        if (to === client) this.#passedToClient(link, passed);
+        if (to === client) {
+          this.bytesToClient += passed.length;
+          this.tap?.(passed, client);
+        } else this.bytesToServer += passed.length;
+        holdBack(link, from, to, delayAfter(passed.length, this.#paces[to === client ? "client" : "server"]));
         if (link.doomed) from.destroy();
       });
-      to.on("drain", () => link.stalled || (to === client && link.pacing) || from.resume());
+      to.on("drain", () => link.stalled || link.pacing.has(from) || from.resume());
       from.on("error", () => {});
       from.on("close", () => {
         if (link.stalled && from === upstream) return void client.once("resume", () => client.destroySoon());
@@ -122,25 +133,28 @@ export class TcpProxy {
     }
     if (this.#mode === "stall") stallLink(link);
   }
-
-  #passedToClient(link: Link, bytes: Buffer): void {
-    const [client, upstream] = link.sockets;
-    this.bytesToClient += bytes.length;
-    this.tap?.(bytes, client);
-    const now = performance.now();
-    this.#busyUntil = Math.max(this.#busyUntil, now - CATCH_UP_MS) + (bytes.length * 1_000) / this.#bytesPerSecond;
-    if (this.#busyUntil <= now) return;
-    upstream.pause();
-    link.pacing = setTimeout(() => {
-      stopPacing(link);
-      if (!link.stalled && !client.writableNeedDrain) upstream.resume();
-    }, this.#busyUntil - now).unref();
-  }
 }
 
-function stopPacing(link: Link): void {
-  clearTimeout(link.pacing);
-  link.pacing = undefined;
+function fullSpeed(): Record<"client" | "server", Pace> {
+  const unlimited = (): Pace => ({ bytesPerSecond: Number.POSITIVE_INFINITY, busyUntil: 0 });
+  return { client: unlimited(), server: unlimited() };
+}
+
+/** Books the bytes, and gives the milliseconds until their direction is free again. */
+function delayAfter(bytes: number, pace: Pace): number {
+  const now = performance.now();
+  pace.busyUntil = Math.max(pace.busyUntil, now - CATCH_UP_MS) + (bytes * 1_000) / pace.bytesPerSecond;
+  return pace.busyUntil - now;
+}
+
+function holdBack(link: Link, from: Socket, to: Socket, ms: number): void {
+  if (ms <= 0) return;
+  from.pause();
+  const release = (): void => {
+    link.pacing.delete(from);
+    if (!link.stalled && !to.writableNeedDrain) from.resume();
+  };
+  link.pacing.set(from, setTimeout(release, ms).unref());
 }
 
 function stallLink(link: Link): void {
