@@ -1,0 +1,120 @@
+// Deletions that the leader must sweep, or that a subscriber must remember.
+import assert from "node:assert/strict";
+import type { Rig } from "../rig.ts";
+import { check, count, megabytes, type Scenario } from "../scenario.ts";
+import { Subscribers } from "../subscribers.ts";
+import { addTenant, contractName, eventName, NOISY, NOISY_NAMESPACE } from "../tenants.ts";
+
+const SWEPT = "contractbus_swept_gones_total";
+
+/** Waits until the leader has swept so many gones, and gives the number that it has swept. */
+async function swept(rig: Rig, gones: number, seconds: number): Promise<number> {
+  let latest = 0;
+  await rig.within(seconds, async () => {
+    latest = await rig.leader.metric(SWEPT);
+    return latest >= gones;
+  });
+  return latest;
+}
+
+function sweepBehindGroups(groups: number, gones: number): Scenario {
+  const goneTtlSeconds = 60;
+  const doomed = (index: number): string => eventName(groups + index);
+  return {
+    about: `${groups} groups with one requeued record each, and ${count(gones)} gones to sweep`,
+    flags: ["--gone-ttl", `${goneTtlSeconds}s`],
+    populate(cluster) {
+      addTenant(cluster, { contracts: groups, events: groups });
+      for (let index = 0; index < gones; index++) cluster.putEvent(NOISY_NAMESPACE, doomed(index), "finished");
+    },
+    async prepare(rig) {
+      const members = Array.from({ length: groups }, (_, index) => ({
+        workspace: NOISY,
+        group: "billing",
+        contract: contractName(index),
+        requeues: eventName(index),
+      }));
+      const { requeued } = await (await Subscribers.connect(rig)).follow(members, 60);
+      assert(requeued >= groups, `only ${requeued} of ${groups} groups requeued a record`);
+      const before = (await rig.broker.stream()).last_seq;
+      await rig.paced(gones, 20_000, (index) => rig.cluster.deleteEvent(NOISY_NAMESPACE, doomed(index)));
+      const areStored = async () => (await rig.broker.stream()).last_seq >= before + gones;
+      assert(await rig.within(60, areStored), "the gones were not stored in 60 s");
+    },
+    async *load(rig) {
+      await rig.leader.advanceClock(goneTtlSeconds * 1_000);
+      const total = await swept(rig, gones, 60);
+      yield check(total >= gones, `${count(total)} of ${count(gones)} gones swept`);
+      const left = (await rig.broker.stream()).messages - rig.cluster.size - 1;
+      yield check(left === 0, `${count(left)} left in the stream`);
+    },
+  };
+}
+
+function sweepPastRetry(gones: number, kept: number): Scenario {
+  /** Past the age at which a gone may be swept, and far from its time to live. */
+  const ageMs = 600_000;
+  const readLimitBytes = 100_000;
+  return {
+    about: `a group has handled ${count(gones)} gones, and keeps one older record requeued`,
+    populate: (cluster) => addTenant(cluster, { events: kept + gones }),
+    async *load(rig) {
+      const member = await Subscribers.connect(rig);
+      await member.follow([{ workspace: NOISY, group: "billing", concurrency: 64, requeues: eventName(0) }], 30);
+      await rig.paced(gones, 2_500, (index) => rig.cluster.deleteEvent(NOISY_NAMESPACE, eventName(kept + index)));
+      const seen = await member.until(30, (seen) => seen.gones >= gones);
+      yield check(seen.gones >= gones && seen.requeued > 0, `${count(seen.gones)} handled, ${seen.requeued} requeued`);
+
+      await rig.leader.advanceClock(ageMs);
+      // The leader sweeps once a minute.
+      const total = await swept(rig, gones, 70);
+      yield check(total >= gones, `${count(total)} swept`);
+
+      const reader = await Subscribers.connect(rig, rig.broker.login("stream-tenant"));
+      const { records } = await reader.follow([{ workspace: NOISY }], 20);
+      const { bytes } = await rig.broker.sentTo("stream-tenant");
+      yield check(
+        records === kept && bytes < readLimitBytes,
+        `${records} records of the stream cost ${megabytes(bytes)}`,
+      );
+    },
+  };
+}
+
+/** Growth is measured over the second half of the rounds, so a backlog that has a bound has reached it. */
+function failingObserver(rounds: number, perRound: number): Scenario {
+  const limitBytes = 100;
+  return {
+    about: `an observer that always throws, while ${count(rounds * perRound)} records come and go`,
+    populate: (cluster) => addTenant(cluster, { events: 0 }),
+    async *load(rig) {
+      const observer = await Subscribers.connect(rig);
+      await observer.follow([{ workspace: NOISY, throws: true }], 10);
+      const churn = async (round: number): Promise<void> => {
+        const name = (index: number): string => eventName(round * perRound + index);
+        await rig.paced(perRound, 4_000, (index) =>
+          rig.cluster.putEvent(NOISY_NAMESPACE, name(index), contractName(0)),
+        );
+        // An observer is told of a gone only if it has had the record.
+        await observer.until(5, ({ names }) => names >= (round + 1) * perRound);
+        await rig.paced(perRound, 4_000, (index) => rig.cluster.deleteEvent(NOISY_NAMESPACE, name(index)));
+      };
+      const heldAfter = async (from: number, to: number): Promise<number> => {
+        for (let round = from; round < to; round++) await churn(round);
+        await rig.sleep(1);
+        return observer.probe.call("heldBytes");
+      };
+      const halfway = await heldAfter(0, rounds / 2);
+      const growth = ((await heldAfter(rounds / 2, rounds)) - halfway) / ((rounds / 2) * perRound);
+      const { names, gones } = await observer.probe.call("seen");
+      yield check(names === rounds * perRound && gones > 0, `failed on ${count(names)} records`);
+      yield check(growth < limitBytes, `${count(growth)} bytes more for each deletion`);
+    },
+  };
+}
+
+export const GONES: Record<string, Scenario> = {
+  "sweep-many-groups": sweepBehindGroups(300, 100_000),
+  "sweep-past-retry": sweepPastRetry(10_000, 10),
+  "failing-observer": failingObserver(12, 2_000),
+};

@@ -1,0 +1,123 @@
+// Subscribers that are many, slow or narrow.
+import { availableParallelism } from "node:os";
+import { Child } from "../../bench/child.ts";
+import { numbered, workspaceOf } from "../../bench/input.ts";
+import type { User } from "../broker.ts";
+import type { Rig } from "../rig.ts";
+import { breakdown, bytesPerSecond, type Check, check, count, megabytes, type Scenario } from "../scenario.ts";
+import { Subscribers } from "../subscribers.ts";
+import { addTenant, contractName, eventName, NOISY } from "../tenants.ts";
+
+/** The library reads the watch where it may, and otherwise the stream. Each scenario of subscriptions tries both. */
+const READERS = { watch: "tenant", stream: "stream-tenant" } as const satisfies Record<string, User>;
+type Way = keyof typeof READERS;
+const WAYS = Object.keys(READERS) as Way[];
+
+/** With this padding, an event's record takes about `RECORD_BYTES`. */
+const PADDING = 3_400;
+const RECORD_BYTES = 5_000;
+/** A replay may take this many times the bytes of its records, and the time that those need on the link. */
+const SLACK = 1.5;
+
+function byContract(subscriptions: number, events: number): Scenario {
+  return {
+    about: `${subscriptions} subscriptions by contract in a workspace of ${count(events)} events`,
+    populate: (cluster) => addTenant(cluster, { contracts: events / 100, events }),
+    async *load(rig) {
+      const followings = Array.from({ length: subscriptions }, (_, index) => ({
+        workspace: NOISY,
+        contract: contractName(index),
+      }));
+      for (const way of WAYS) {
+        const subscribers = await Subscribers.connect(rig, rig.broker.login(READERS[way]));
+        const { synced, records, seconds } = await subscribers.follow(followings, 60);
+        const isWhole = synced === subscriptions && records === subscriptions * 100;
+        yield check(isWhole, `${way}: ${synced} synced with ${count(records)} records in ${seconds.toFixed(1)} s`);
+      }
+    },
+  };
+}
+
+interface SlowLink {
+  readonly subscriptions: number;
+  /** The size of the workspace, which each subscription replays. */
+  readonly bytesEach: number;
+  readonly megabits: number;
+}
+
+async function replayOver(rig: Rig, way: Way, { subscriptions, bytesEach, megabits }: SlowLink): Promise<Check> {
+  const proxy = await rig.proxy();
+  proxy.throttle(bytesPerSecond(megabits));
+  const subscribers = await Subscribers.connect(rig, rig.broker.login(READERS[way], proxy.port));
+  const idealSeconds = (subscriptions * bytesEach) / bytesPerSecond(megabits);
+  const followings = Array(subscriptions).fill({ workspace: NOISY });
+  const { synced, records, bytes, seconds } = await subscribers.follow(followings, idealSeconds * SLACK);
+  const isWhole = synced === subscriptions && records === (subscriptions * bytesEach) / RECORD_BYTES;
+  return check(
+    isWhole && proxy.bytesToClient < bytes * SLACK,
+    `${way}: ${synced} synced in ${count(seconds)} s where ${count(idealSeconds)} would do, ` +
+      `${megabytes(proxy.bytesToClient)} sent for ${megabytes(bytes)}`,
+  );
+}
+
+/** Each way has a link to itself, and they replay at the same time. */
+function slowLink(link: SlowLink): Scenario {
+  const { subscriptions, bytesEach, megabits } = link;
+  const who =
+    subscriptions === 1 ? "one subscription replays" : `${subscriptions} subscriptions on one connection replay`;
+  return {
+    about: `${who} ${megabytes(subscriptions * bytesEach)} over ${megabits} Mbit/s`,
+    populate: (cluster) => addTenant(cluster, { events: bytesEach / RECORD_BYTES, padding: PADDING }),
+    async *load(rig) {
+      yield* await Promise.all(WAYS.map((way) => replayOver(rig, way, link)));
+    },
+  };
+}
+
+function narrowGroup(matching: number, records: number): Scenario {
+  const limit = matching * 10;
+  return {
+    about: `a group on a glob that matches ${matching} records of ${count(records)}`,
+    populate(cluster) {
+      for (const namespace of ["narrow-a", "narrow-b"]) addTenant(cluster, { namespace, events: matching / 2 });
+      for (let index = 1; index < records / matching; index++) {
+        addTenant(cluster, { namespace: numbered("team", index), events: matching });
+      }
+    },
+    async *load(rig) {
+      const member = await Subscribers.connect(rig);
+      const seen = await member.follow([{ workspace: workspaceOf("narrow-*"), group: "billing" }], 30);
+      const { messages } = await rig.broker.sentTo("tenant");
+      const state = seen.synced ? "synced" : "not synced";
+      const isWhole = seen.synced === 1 && seen.records >= matching;
+      yield check(isWhole, `${state} with ${seen.records} records in ${seen.seconds.toFixed(1)} s`);
+      yield check(messages < limit, `${count(messages)} messages read`);
+    },
+  };
+}
+
+function manyGets(calls: number): Scenario {
+  return {
+    about: `${count(calls)} calls of get at once, while other processes keep every core busy`,
+    populate: (cluster) => addTenant(cluster, { events: calls }),
+    async *load(rig) {
+      const caller = await Subscribers.connect(rig);
+      for (let core = 0; core < availableParallelism(); core++) {
+        rig.adopt(new Child("a busy process", [process.execPath, "--eval", "while (true);"]));
+      }
+      const start = performance.now();
+      const names = Array.from({ length: calls }, (_, index) => eventName(index));
+      const endings = await caller.probe.call("get", NOISY, names);
+      const seconds = (performance.now() - start) / 1_000;
+      yield check(endings.found === calls, `${breakdown(endings)} in ${seconds.toFixed(1)} s`);
+    },
+  };
+}
+
+export const SUBSCRIBERS: Record<string, Scenario> = {
+  "by-contract": byContract(300, 100_000),
+  "shared-link": slowLink({ subscriptions: 200, bytesEach: 1_135_000, megabits: 100 }),
+  "thin-link": slowLink({ subscriptions: 1, bytesEach: 10_000_000, megabits: 2 }),
+  "narrow-group": narrowGroup(100, 100_000),
+  "many-gets": manyGets(5_000),
+};
