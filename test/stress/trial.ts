@@ -51,12 +51,14 @@ export async function runTrial(scenario: Scenario, programs: Programs): Promise<
     for await (const finding of scenario.load(rig)) if (!rig.signal.aborted) result.outcome.push(finding);
   };
 
+  let peakBefore: number | undefined;
   try {
     const subscriber = rig.probe<QuietCalls>("quiet");
     await rig.start(scenario);
     await unlessStopped(scenario.prepare?.(rig));
     await unlessStopped(subscriber.call("follow", rig.broker.login("quiet"), QUIET));
     const before = await leadership(rig);
+    peakBefore = rig.peakMebibytes;
     const loadStart = performance.now();
     const stopChanging = keepChanging(rig.cluster, subscriber, rig.signal);
     await unlessStopped(load()).catch(noteFailure);
@@ -68,8 +70,7 @@ export async function runTrial(scenario: Scenario, programs: Programs): Promise<
   } finally {
     await rig.close();
   }
-  if (rig.peakMebibytes > 0)
-    result.memory = check(rig.peakMebibytes < PEAK_MEBIBYTES, `${count(rig.peakMebibytes)} MiB`);
+  if (rig.peakMebibytes > 0) result.memory = memoryCheck(rig.peakMebibytes, peakBefore);
   result.seconds = (performance.now() - start) / 1_000;
   return result;
 }
@@ -90,6 +91,11 @@ function leaseCheck(before: Leadership | undefined, after: Leadership | undefine
   const terms = after.terms - before.terms;
   if (after.id !== before.id) return check(false, "lost");
   return terms === 0 ? check(true, "kept") : check(mayRepair, `kept, terms +${terms}`);
+}
+
+function memoryCheck(peak: number, beforeLoad: number | undefined): Check {
+  const rise = beforeLoad === undefined ? "" : ` (+${count(peak - beforeLoad)})`;
+  return check(peak < PEAK_MEBIBYTES, `${count(peak)} MiB${rise}`);
 }
 
 function quietChecks(report: QuietReport, loadMs: number): Pick<Result, "stale" | "slowest"> {

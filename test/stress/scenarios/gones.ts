@@ -1,20 +1,27 @@
 // Deletions that the leader must sweep, or that a subscriber must remember.
 import assert from "node:assert/strict";
 import type { Rig } from "../rig.ts";
-import { check, count, megabytes, type Scenario } from "../scenario.ts";
+import { type Check, check, count, megabytes, type Scenario } from "../scenario.ts";
 import { Subscribers } from "../subscribers.ts";
 import { addTenant, contractName, eventName, NOISY, NOISY_NAMESPACE } from "../tenants.ts";
 
-const SWEPT = "contractbus_swept_gones_total";
+/** The leader looks for gones to sweep at least once a minute. */
+const SWEEP_SECONDS = 75;
 
-/** Waits until the leader has swept so many gones, and gives the number that it has swept. */
-async function swept(rig: Rig, gones: number, seconds: number): Promise<number> {
-  let latest = 0;
-  await rig.within(seconds, async () => {
-    latest = await rig.leader.metric(SWEPT);
-    return latest >= gones;
-  });
-  return latest;
+/** Every message of the stream is a record, a gone or the epoch. */
+async function storedGones({ broker, cluster }: Rig): Promise<number> {
+  return (await broker.stream()).messages - cluster.size - 1;
+}
+
+/** Ages the stored gones, which must number `gones`, and waits for the leader to sweep them. */
+async function sweepCheck(rig: Rig, gones: number, ageMs: number): Promise<Check> {
+  const stored = await storedGones(rig);
+  const start = performance.now();
+  await rig.leader.advanceClock(ageMs);
+  await rig.within(SWEEP_SECONDS, async () => (await storedGones(rig)) === 0);
+  const swept = stored - (await storedGones(rig));
+  const seconds = (performance.now() - start) / 1_000;
+  return check(swept === gones, `${count(swept)} of ${count(gones)} gones swept in ${count(seconds)} s`);
 }
 
 function sweepBehindGroups(groups: number, gones: number): Scenario {
@@ -22,6 +29,7 @@ function sweepBehindGroups(groups: number, gones: number): Scenario {
   const doomed = (index: number): string => eventName(groups + index);
   return {
     about: `${groups} groups with one requeued record each, and ${count(gones)} gones to sweep`,
+    // Longer than the deletions take, so that all gones fall due in one sweep.
     flags: ["--gone-ttl", `${goneTtlSeconds}s`],
     populate(cluster) {
       addTenant(cluster, { contracts: groups, events: groups });
@@ -42,11 +50,7 @@ function sweepBehindGroups(groups: number, gones: number): Scenario {
       assert(await rig.within(60, areStored), "the gones were not stored in 60 s");
     },
     async *load(rig) {
-      await rig.leader.advanceClock(goneTtlSeconds * 1_000);
-      const total = await swept(rig, gones, 60);
-      yield check(total >= gones, `${count(total)} of ${count(gones)} gones swept`);
-      const left = (await rig.broker.stream()).messages - rig.cluster.size - 1;
-      yield check(left === 0, `${count(left)} left in the stream`);
+      yield await sweepCheck(rig, gones, goneTtlSeconds * 1_000);
     },
   };
 }
@@ -65,10 +69,7 @@ function sweepPastRetry(gones: number, kept: number): Scenario {
       const seen = await member.until(30, (seen) => seen.gones >= gones);
       yield check(seen.gones >= gones && seen.requeued > 0, `${count(seen.gones)} handled, ${seen.requeued} requeued`);
 
-      await rig.leader.advanceClock(ageMs);
-      // The leader sweeps once a minute.
-      const total = await swept(rig, gones, 70);
-      yield check(total >= gones, `${count(total)} swept`);
+      yield await sweepCheck(rig, gones, ageMs);
 
       const reader = await Subscribers.connect(rig, rig.broker.login("stream-tenant"));
       const { records } = await reader.follow([{ workspace: NOISY }], 20);

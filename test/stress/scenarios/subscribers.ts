@@ -8,13 +8,13 @@ import { breakdown, bytesPerSecond, type Check, check, count, megabytes, type Sc
 import { Subscribers } from "../subscribers.ts";
 import { addTenant, contractName, eventName, NOISY } from "../tenants.ts";
 
-/** The library reads the watch where it may, and otherwise the stream. Each scenario of subscriptions tries both. */
+/** The library reads the watch where it may, and otherwise the stream. */
 const READERS = { watch: "tenant", stream: "stream-tenant" } as const satisfies Record<string, User>;
 type Way = keyof typeof READERS;
 const WAYS = Object.keys(READERS) as Way[];
 
 /** With this padding, an event's record takes about `RECORD_BYTES`. */
-const PADDING = 3_400;
+const PADDING = 3_280;
 const RECORD_BYTES = 5_000;
 /** A replay may take this many times the bytes of its records, and the time that those need on the link. */
 const SLACK = 1.5;
@@ -61,15 +61,15 @@ async function replayOver(rig: Rig, way: Way, { subscriptions, bytesEach, megabi
 }
 
 /** Each way has a link to itself, and they replay at the same time. */
-function slowLink(link: SlowLink): Scenario {
+function slowLink(link: SlowLink, ways: readonly Way[]): Scenario {
   const { subscriptions, bytesEach, megabits } = link;
   const who =
     subscriptions === 1 ? "one subscription replays" : `${subscriptions} subscriptions on one connection replay`;
   return {
-    about: `${who} ${megabytes(subscriptions * bytesEach)} over ${megabits} Mbit/s`,
+    about: `${who} ${megabytes(subscriptions * bytesEach)} over ${megabits} Mbit/s, from the ${ways.join(" and the ")}`,
     populate: (cluster) => addTenant(cluster, { events: bytesEach / RECORD_BYTES, padding: PADDING }),
     async *load(rig) {
-      yield* await Promise.all(WAYS.map((way) => replayOver(rig, way, link)));
+      yield* await Promise.all(ways.map((way) => replayOver(rig, way, link)));
     },
   };
 }
@@ -114,10 +114,13 @@ function manyGets(calls: number): Scenario {
   };
 }
 
+const SHARED_LINK: SlowLink = { subscriptions: 200, bytesEach: 1_135_000, megabits: 100 };
+
 export const SUBSCRIBERS: Record<string, Scenario> = {
   "by-contract": byContract(300, 100_000),
-  "shared-link": slowLink({ subscriptions: 200, bytesEach: 1_135_000, megabits: 100 }),
-  "thin-link": slowLink({ subscriptions: 1, bytesEach: 10_000_000, megabits: 2 }),
+  "shared-link": slowLink(SHARED_LINK, ["watch"]),
+  "shared-link-stream": slowLink(SHARED_LINK, ["stream"]),
+  "thin-link": slowLink({ subscriptions: 1, bytesEach: 10_000_000, megabits: 2 }, WAYS),
   "narrow-group": narrowGroup(100, 100_000),
   "many-gets": manyGets(5_000),
 };
