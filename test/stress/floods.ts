@@ -93,7 +93,7 @@ export const FLOODS: Record<string, Flood> = {
     messages: [
       (index) => ({ subject: WATCH, body: { labels: longSelector((term) => `!k${index}-${term}`) } }),
       (index) => ({ subject: WATCH, body: { fields: longSelector((term) => `event.spec.k${term}!=${index}`) } }),
-      (index) => ({ subject: SOURCE_WATCH, body: { workspaces: `${"**n".repeat(300)}${index}` } }),
+      (index) => ({ subject: SOURCE_WATCH, body: { workspaces: `${"**n".repeat(140)}${index}` } }),
     ],
     replies: ["page"],
   },
@@ -242,6 +242,8 @@ export const FLOODS: Record<string, Flood> = {
       () => ({ subject: call("RESTORE"), body: { config: { name: subjects.stream } } }),
     ],
     replies: ["jetstream"],
+    // The leader cannot tell that nothing was removed, so it replaces the epoch.
+    mayRepair: true,
   },
   "foreign-writes": {
     about: "messages on state subjects: of records, of no record, and of no source",

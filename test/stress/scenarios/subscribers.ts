@@ -96,12 +96,12 @@ function narrowGroup(matching: number, records: number): Scenario {
   };
 }
 
-function manyGets(calls: number): Scenario {
+function manyGets(calls: number, way: Way): Scenario {
   return {
-    about: `${count(calls)} calls of get at once, while other processes keep every core busy`,
+    about: `${count(calls)} calls of get at once from the ${way}, while other processes keep every core busy`,
     populate: (cluster) => addTenant(cluster, { events: calls }),
     async *load(rig) {
-      const caller = await Subscribers.connect(rig);
+      const caller = await Subscribers.connect(rig, rig.broker.login(READERS[way]));
       for (let core = 0; core < availableParallelism(); core++) {
         rig.adopt(new Child("a busy process", [process.execPath, "--eval", "while (true);"]));
       }
@@ -122,5 +122,6 @@ export const SUBSCRIBERS: Record<string, Scenario> = {
   "shared-link-stream": slowLink(SHARED_LINK, ["stream"]),
   "thin-link": slowLink({ subscriptions: 1, bytesEach: 10_000_000, megabits: 2 }, WAYS),
   "narrow-group": narrowGroup(100, 100_000),
-  "many-gets": manyGets(5_000),
+  "many-gets": manyGets(5_000, "watch"),
+  "many-gets-stream": manyGets(5_000, "stream"),
 };
