@@ -1,7 +1,7 @@
 // Deletions that the leader must sweep, or that a subscriber must remember.
 import assert from "node:assert/strict";
 import type { Rig } from "../rig.ts";
-import { type Check, check, count, megabytes, type Scenario } from "../scenario.ts";
+import { type Check, check, count, type Scenario } from "../scenario.ts";
 import { Subscribers } from "../subscribers.ts";
 import { addTenant, contractName, eventName, NOISY, NOISY_NAMESPACE } from "../tenants.ts";
 
@@ -79,7 +79,7 @@ function sweepPastRetry(gones: number, kept: number): Scenario {
       const { bytes } = await rig.broker.sentTo("stream-tenant");
       yield check(
         records === kept && bytes < readLimitBytes,
-        `${records} records of the stream cost ${megabytes(bytes)}`,
+        `${records} records of the stream cost ${count(bytes / 1_000)} kB`,
       );
     },
   };

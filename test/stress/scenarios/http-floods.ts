@@ -6,6 +6,11 @@ const METRICS = "GET /metrics";
 const OTHER_REQUESTS = ["GET /readyz", "GET /healthz", "HEAD /readyz", "GET /absent", "POST /metrics"];
 const ROUTES = [METRICS, "GET /readyz", "GET /healthz"];
 
+/** A leader may drop a connection that pipelines, so some beside it ask in the ordinary way. */
+function ordinary(request: string, connections: number): Crowd {
+  return { request, connections, depth: 1, manner: "reads" };
+}
+
 function httpFlood(about: string, crowds: readonly Crowd[]): Scenario {
   return {
     about,
@@ -21,12 +26,16 @@ function httpFlood(about: string, crowds: readonly Crowd[]): Scenario {
 }
 
 export const HTTP_FLOODS: Record<string, Scenario> = {
-  "http-metrics": httpFlood("50 connections that each keep 200 requests for /metrics under way", [
+  "http-metrics": httpFlood("100 connections ask for /metrics without a pause, half of them 200 times at once", [
+    ordinary(METRICS, 50),
     { request: METRICS, connections: 50, depth: 200, manner: "reads" },
   ]),
   "http-probes": httpFlood(
-    "100 connections that each keep 1,000 requests under way, for the health checks and for no route",
-    OTHER_REQUESTS.map((request) => ({ request, connections: 20, depth: 1_000, manner: "reads" })),
+    "150 connections ask for the health checks and for no route, most of them 1,000 times at once",
+    OTHER_REQUESTS.flatMap((request) => [
+      ordinary(request, 10),
+      { request, connections: 20, depth: 1_000, manner: "reads" },
+    ]),
   ),
   "http-connections": httpFlood(
     "6,000 connections that never finish their headers, and 600 that come back for each request",
@@ -36,7 +45,7 @@ export const HTTP_FLOODS: Record<string, Scenario> = {
     ]),
   ),
   "http-slow-readers": httpFlood(
-    "300 connections that each send 2,000 requests, and stop reading",
-    ROUTES.map((request) => ({ request, connections: 100, depth: 2_000, manner: "stalls" })),
+    "600 connections that stop reading, half of them with 2,000 requests under way",
+    ROUTES.flatMap((request) => [1, 2_000].map((depth) => ({ request, connections: 100, depth, manner: "stalls" }))),
   ),
 };
