@@ -7,10 +7,24 @@ import { addTenant, contractName, eventName, NOISY, NOISY_NAMESPACE } from "../t
 
 /** The leader looks for gones to sweep at least once a minute. */
 const SWEEP_SECONDS = 75;
+/** Gones are made so many at a time, so that the leader's memory is that of the gones and not of live records. */
+const WAVE = 10_000;
 
 /** Every message of the stream is a record, a gone or the epoch. */
 async function storedGones({ broker, cluster }: Rig): Promise<number> {
   return (await broker.stream()).messages - cluster.size - 1;
+}
+
+/** Creates a wave of events from this number on, and deletes them once they are stored. */
+async function leaveGones(rig: Rig, first: number): Promise<void> {
+  const store = async (change: (name: string) => void): Promise<void> => {
+    const { last_seq: before } = await rig.broker.stream();
+    await rig.paced(WAVE, 20_000, (index) => change(eventName(first + index)));
+    const isStored = async () => (await rig.broker.stream()).last_seq >= before + WAVE;
+    assert(await rig.within(30, isStored), `${count(WAVE)} changes were not stored in 30 s`);
+  };
+  await store((name) => rig.cluster.putEvent(NOISY_NAMESPACE, name, "finished"));
+  await store((name) => rig.cluster.deleteEvent(NOISY_NAMESPACE, name));
 }
 
 /** Ages the stored gones, and waits for the leader to sweep them. Most of the `gones` must still be there at first. */
@@ -28,16 +42,12 @@ async function sweepCheck(rig: Rig, gones: number, ageMs: number): Promise<Check
 }
 
 function sweepBehindGroups(groups: number, gones: number): Scenario {
-  const goneTtlSeconds = 60;
-  const doomed = (index: number): string => eventName(groups + index);
+  const goneTtlSeconds = 120;
   return {
     about: `${groups} groups with one requeued record each, and ${count(gones)} gones to sweep`,
     // Long enough that the gones pile up while they are stored, and then fall due in one sweep.
     flags: ["--gone-ttl", `${goneTtlSeconds}s`],
-    populate(cluster) {
-      addTenant(cluster, { contracts: groups, events: groups });
-      for (let index = 0; index < gones; index++) cluster.putEvent(NOISY_NAMESPACE, doomed(index), "finished");
-    },
+    populate: (cluster) => addTenant(cluster, { contracts: groups, events: groups }),
     async prepare(rig) {
       const members = Array.from({ length: groups }, (_, index) => ({
         workspace: NOISY,
@@ -47,10 +57,7 @@ function sweepBehindGroups(groups: number, gones: number): Scenario {
       }));
       const { requeued } = await (await Subscribers.connect(rig)).follow(members, 60);
       assert(requeued >= groups, `only ${requeued} of ${groups} groups requeued a record`);
-      const before = (await rig.broker.stream()).last_seq;
-      await rig.paced(gones, 20_000, (index) => rig.cluster.deleteEvent(NOISY_NAMESPACE, doomed(index)));
-      const areStored = async () => (await rig.broker.stream()).last_seq >= before + gones;
-      assert(await rig.within(60, areStored), "the gones were not stored in 60 s");
+      for (let made = 0; made < gones; made += WAVE) await leaveGones(rig, groups + made);
     },
     async *load(rig) {
       yield await sweepCheck(rig, gones, goneTtlSeconds * 1_000);
