@@ -1,4 +1,4 @@
-import { expect, test } from "vitest";
+import { expect, test, vi } from "vitest";
 import { Turns } from "../../internal/nats/services/turns.ts";
 import { eventually } from "../support/eventually.ts";
 
@@ -48,4 +48,14 @@ test("workspaces that wait share each batch, however many of one came first", as
   await quiet;
   await eventually(() => given.length === 16);
   expect(given.slice(8)).toEqual(["a", "b", "c", "quiet", "a", "b", "c", "a"]);
+});
+
+test("where one scan takes long, a batch is one turn, and lasts longer than the scan", async () => {
+  const stopping = new AbortController();
+  const probe = vi.fn(async () => {});
+  const turns = new Turns(probe, () => 60_000, stopping.signal);
+  expect(await turns.take("a", NEVER)).toBe(true);
+  expect(await turns.take("b", performance.now() + 20)).toBe(false);
+  expect(probe).not.toHaveBeenCalled();
+  stopping.abort();
 });

@@ -29,6 +29,14 @@ export function checkServer(server: ServerInfo | undefined, replicas: number): v
   }
 }
 
+/**
+ * About how long a new consumer holds up a stream of so many messages. nats-server 2.9 looks at each message for it. It
+ * takes no write meanwhile, and reads nothing else from the connection of a writer that waits.
+ */
+export function scanMsOf({ connection }: Link, messages: number): number {
+  return isBefore(connection.info?.version ?? "", "2.10.0") ? messages * 0.0015 : 0;
+}
+
 function isBefore(version: string, other: string): boolean {
   return version.localeCompare(other, "en", { numeric: true }) < 0;
 }

@@ -49,6 +49,7 @@ export class Audit {
   #recounts = 0;
   #miscounts = 0;
   #consumers = 0;
+  #messages = 0;
   #scannedAt = performance.now();
   /** Something has happened that can remove messages from a sound stream. */
   #isLossExpected = false;
@@ -77,6 +78,11 @@ export class Audit {
   /** Why the stream cannot be checked, while it cannot. */
   get problem(): string | undefined {
     return this.#failureLog.cause;
+  }
+
+  /** How many messages the stream had at the last check. */
+  get messages(): number {
+    return this.#messages;
   }
 
   /** Whether the stream has as many consumers as it may, so that no further subscriber can read. */
@@ -167,6 +173,7 @@ export class Audit {
     this.nodes.hear(info);
     const { first_seq: first, last_seq: last, messages, consumer_count: consumers } = info.state;
     this.#consumers = consumers;
+    this.#messages = messages;
     if (last < highest) throw this.distrust("the stream was rewound");
     const stored = await readEpoch(this.#link);
     // A purge would have taken the older messages too.

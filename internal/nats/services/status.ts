@@ -7,6 +7,7 @@ import { childController, pause } from "../../async/index.ts";
 import type { ServedSource } from "../../runtime/served-source.ts";
 import type { Link } from "../connection/link.ts";
 import { headersOf } from "../connection/messages.ts";
+import { scanMsOf } from "../connection/server-version.ts";
 import type { Audit } from "../integrity/audit.ts";
 import type { Term } from "../publish/term.ts";
 import { type Answer, type Answerer, answerRequests } from "../requests/answer.ts";
@@ -26,7 +27,7 @@ type StatusAnswer = Answer & { readonly body: StatusReply };
 
 /** What the status service needs of a term. */
 interface Leader extends GroupFacts, Pick<Term, "number" | "signal" | "holdsLease" | "checkedStatus" | "fail"> {
-  readonly audit: Pick<Audit, "stream" | "sequences" | "nodes"> | undefined;
+  readonly audit: Pick<Audit, "stream" | "sequences" | "nodes" | "messages"> | undefined;
 }
 
 type Responder = (request: Msg, lane: string, workspace?: string) => Answer | Promise<Answer | undefined>;
@@ -34,7 +35,8 @@ type Responder = (request: Msg, lane: string, workspace?: string) => Answer | Pr
 /** Answers status requests for the source, for as long as the term lasts and its lease holds. */
 export function answerStatus(link: Link, served: ServedSource, term: Leader): void {
   const probe = (): Promise<unknown> => Promise.allSettled([findStream(link), pause(SHORTEST_BATCH_MS, term.signal)]);
-  const [replays, lookups] = [new Turns(probe), new Turns(probe)];
+  const scanMs = (): number => scanMsOf(link, term.audit?.messages ?? 0);
+  const [replays, lookups] = [new Turns(probe, scanMs, term.signal), new Turns(probe, scanMs, term.signal)];
   const respond: Responder = async (request, lane, workspace) => {
     const question = headersOf(request);
     const turn = question?.has(STATUS_HEADERS.turn) && replays.take(lane, performance.now() + PATIENCE_MS);

@@ -1,6 +1,7 @@
-import { headers, type MsgHdrs } from "@nats-io/transport-node";
+import { headers, type MsgHdrs, TimeoutError } from "@nats-io/transport-node";
 import { STATUS_HEADERS, type Status, type StatusRequest, statusReplySchema } from "../../../api/status.ts";
 import { Glob } from "../../../api/workspaces.ts";
+import { RateLimit } from "../../async/index.ts";
 import type { Selector } from "../../runtime/feed.ts";
 import { causeOf, TurnedAwayError } from "../connection/errors.ts";
 import { type Link, permissionViolation } from "../connection/link.ts";
@@ -34,6 +35,10 @@ interface Question {
 /** By source. A subscription to one workspace, or to a glob that reaches no source, has one status under `undefined`. */
 export type LeaderStatuses = ReadonlyMap<string | undefined, LeaderStatus>;
 
+/** A leader that answers too late may be waiting for a busy server, which replays without a turn would keep busy. */
+const REPLAYS_WITHOUT_TURN = { burst: 2, perSecond: 1 };
+const replaysWithoutTurn = new WeakMap<Link, RateLimit>();
+
 const UNANSWERED: LeaderStatus = { synced: false, reason: "unanswered" };
 
 /** Asks every leader that the selector reaches, once. A silent leader is `unanswered`. Rejects if NATS refuses a request. */
@@ -66,12 +71,13 @@ function headersOf({ filter, node, wantsTurn }: Question): MsgHdrs {
 
 /** Asks the leader of `source` if the selector has a glob, and otherwise the leader of the selector's workspace. */
 export async function askLeader(
-  { connection, subjects }: Link,
+  link: Link,
   { workspace, topic }: Selector,
   source: string | undefined,
   body?: StatusRequest,
   question?: MsgHdrs,
 ): Promise<LeaderStatus> {
+  const { connection, subjects } = link;
   const subject = workspace instanceof Glob ? subjects.sourceStatus(source, topic) : subjects.status(workspace, topic);
   try {
     const text = body ? JSON.stringify(body) : "";
@@ -85,6 +91,13 @@ export async function askLeader(
   } catch (error) {
     // When NATS refuses the subscription to the inbox, each request fails with that refusal as its cause.
     if (permissionViolation(error) || causeOf(error, TurnedAwayError)) throw error;
-    return UNANSWERED;
+    const mustWait = error instanceof TimeoutError && question?.has(STATUS_HEADERS.turn) && !mayReplayUnasked(link);
+    return mustWait ? { ...UNANSWERED, hasTurn: false } : UNANSWERED;
   }
+}
+
+function mayReplayUnasked(link: Link): boolean {
+  const rate = replaysWithoutTurn.get(link) ?? new RateLimit(REPLAYS_WITHOUT_TURN);
+  replaysWithoutTurn.set(link, rate);
+  return rate.admits("");
 }
