@@ -1,4 +1,3 @@
-import { setFlagsFromString } from "node:v8";
 import type { Command } from "commander";
 import { collectDefaultMetrics, Registry } from "prom-client";
 import { ContractBusError } from "../../../api/errors.ts";
@@ -7,21 +6,15 @@ import { type Probes, serveHttp } from "../../server/http.ts";
 import { busOptionsOf, mistypedVariables, readSettings } from "../../settings/read.ts";
 import { SETTINGS } from "../../settings/schema.ts";
 import { addServeFlags } from "../flags.ts";
+import { limitHeapGrowth } from "../heap-growth.ts";
 import { createLogger } from "../output/log.ts";
 import { interruption } from "../signals.ts";
 
 /** Well inside the 30 s that Kubernetes allows by default. */
 const DRAIN_LIMIT_MS = 20_000;
-const HEAP_GROWTH_PERCENT = 40;
 
 export function define(command: Command): void {
   addServeFlags(command).action(() => serve(command));
-}
-
-/** On a machine with much memory, V8 lets the heap grow to four times its live size between full collections. */
-function limitGarbage(): void {
-  const isSet = process.execArgv.some((flag) => /^--heap.growing.percent/.test(flag));
-  if (!isSet) setFlagsFromString(`--heap-growing-percent=${HEAP_GROWTH_PERCENT}`);
 }
 
 async function serve(command: Command): Promise<void> {
@@ -31,7 +24,7 @@ async function serve(command: Command): Promise<void> {
     logger.warn(variable, "ignoring a variable that is no setting");
 
   const stop = interruption();
-  limitGarbage();
+  limitHeapGrowth();
   // Loaded only now, so that help and wrong settings do not wait for the Kubernetes client.
   const { createBus } = await import("../../index.ts");
   const bus = createBus({ ...busOptionsOf(settings), logger });
