@@ -10,6 +10,7 @@ import type { Link } from "../connection/link.ts";
 import { listen, onDenied } from "../connection/messages.ts";
 import { sizeOf } from "../connection/nats-internals.ts";
 import { Delivery } from "./delivery.ts";
+import { PullSize } from "./pull-size.ts";
 
 /** A request that the server has lost holds up a group's member for the sum of these times. */
 const BATCH_TIMING = { expiresMs: 2_000, graceMs: 3_000 };
@@ -17,13 +18,13 @@ const READ_AHEAD_TIMING = { expiresMs: 20_000, graceMs: 2_000 };
 /** The wait after a failure that may pass, such as a change of the consumer's node. */
 const RETRY_MS = 500;
 const MIN_READ_AHEAD_BYTES = 4 * 2 ** 20;
-/** A connection's readers share this many messages in flight, since the server drops a connection that is 64 MB behind. */
-const MESSAGES = { shared: 4_096, atLeast: 100, atMost: 2_048 };
 const STATUS_EXPIRED = 408;
 
 const readers = new WeakMap<Link, number>();
 
 interface PullHandlers {
+  /** Called before `ended`, whereas `receive` is called after it, so that the next pull is on its way meanwhile. */
+  counted?(delivery: Delivery): void;
   receive(delivery: Delivery): void;
   /** The latest request is used up, has expired or was lost, or else has failed with `error`. */
   ended(error?: Error, hasDelivered?: boolean): void;
@@ -71,9 +72,11 @@ class PullRequests {
     const latest = this.#latest;
     const handlers = this.#handlers;
     if (message.reply) {
+      const delivery = new Delivery(message);
+      handlers.counted?.(delivery);
       latest.bytesLeft -= sizeOf(message);
       if (++latest.messages === latest.batch || latest.bytesLeft <= 0) handlers.ended();
-      handlers.receive(new Delivery(message));
+      handlers.receive(delivery);
     } else if (message.subject === latest.reply) {
       const { code, description = "" } = message.headers ?? {};
       if (description.startsWith("Exceeded Max")) {
@@ -114,28 +117,35 @@ export function pullBatch(
   });
 }
 
-/** Sends one large request after another until `signal` aborts. Each is bounded in both messages and bytes. */
+/** Sends one request after another until `signal` aborts. Each is bounded in both messages and bytes. */
 export function readAhead(
   link: Link,
   consumer: ConsumerInfo,
-  { receive, refused }: Omit<PullHandlers, "ended">,
+  { receive, refused }: Pick<PullHandlers, "receive" | "refused">,
   signal: AbortSignal,
 ): void {
   if (signal.aborted) return;
   const inbox = link.newInbox();
   const maxBytes = Math.max(MIN_READ_AHEAD_BYTES, 2 * link.maxPayload);
-  let sent = 0;
+  readers.set(link, (readers.get(link) ?? 0) + 1);
+  signal.addEventListener("abort", () => readers.set(link, (readers.get(link) ?? 1) - 1));
+  const size = new PullSize(readers.get(link) ?? 1);
+  let pending = consumer.num_pending;
+  let latest = { number: 0, sentAt: 0, messages: 0, isBacklog: false };
   const pull = (): void => {
     if (signal.aborted || !link.connected || link.connection.isClosed()) return;
-    const share = Math.floor(MESSAGES.shared / (readers.get(link) ?? 1));
-    const wanted = Math.min(Math.max(share, MESSAGES.atLeast), MESSAGES.atMost);
-    requests.send(`${inbox}.${++sent}`, READ_AHEAD_TIMING, wanted, maxBytes);
+    if (latest.isBacklog && latest.messages > 0) size.took(latest.messages, performance.now() - latest.sentAt);
+    const wanted = size.next(readers.get(link) ?? 1);
+    latest = { number: latest.number + 1, sentAt: performance.now(), messages: 0, isBacklog: pending >= wanted };
+    requests.send(`${inbox}.${latest.number}`, READ_AHEAD_TIMING, wanted, maxBytes);
   };
   const ended = (error?: Error, hasDelivered?: boolean): void =>
     error && !hasDelivered ? requests.endIn(RETRY_MS) : pull();
-  const requests: PullRequests = new PullRequests(link, consumer, { receive, ended, refused }, signal);
+  const counted = (delivery: Delivery): void => {
+    latest.messages++;
+    pending = delivery.pending;
+  };
+  const requests: PullRequests = new PullRequests(link, consumer, { counted, receive, ended, refused }, signal);
   listen(link, `${inbox}.*`, signal, (message) => requests.handle(message), refused);
-  readers.set(link, (readers.get(link) ?? 0) + 1);
-  signal.addEventListener("abort", () => readers.set(link, (readers.get(link) ?? 1) - 1));
   pull();
 }
