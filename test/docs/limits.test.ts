@@ -14,7 +14,7 @@ import { WINDOW } from "../../internal/nats/publish/publisher.ts";
 import { UNACKNOWLEDGED_BYTES } from "../../internal/nats/publish/writer.ts";
 import { REFUSALS } from "../../internal/nats/requests/endpoint.ts";
 import { ADMIN_REQUESTS, STATUS_REQUESTS, WRITE_REQUESTS } from "../../internal/nats/requests/limits.ts";
-import { LANES_AT_THEIR_LIMIT } from "../../internal/nats/requests/shares.ts";
+import { WORKSPACES_AT_THEIR_LIMIT } from "../../internal/nats/requests/shares.ts";
 import { BATCH } from "../../internal/nats/services/turns.ts";
 import { OVERLAP } from "../../internal/runtime/watch/view-set.ts";
 import { MAX_BODY_BYTES } from "../../src/server/admin-requests.ts";
@@ -59,7 +59,7 @@ it("gives the figure of each limit", () => {
     "`status`, `explain`, `forget`: a request's JSON": [MAX_BODY_BYTES],
     "`status`, `explain`, `forget`: requests that wait": waiting(ADMIN_REQUESTS),
     "`status`, `explain`, `forget`: rate": rate(ADMIN_REQUESTS),
-    "Requests of one kind that wait, in all workspaces together": [LANES_AT_THEIR_LIMIT],
+    "Requests of one kind that wait, in all workspaces together": [WORKSPACES_AT_THEIR_LIMIT],
     "Refusals of requests": rate(REFUSALS),
     "A message's headers": [MAX_HEADER_BYTES],
     "Replicas' announcements": [ANNOUNCEMENTS.perSecond, ANNOUNCEMENTS.bytes, ANNOUNCEMENTS.peers],

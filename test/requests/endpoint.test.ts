@@ -4,7 +4,7 @@ import { deferred } from "../../internal/async/index.ts";
 import { headersOf } from "../../internal/nats/connection/messages.ts";
 import { REFUSALS } from "../../internal/nats/requests/endpoint.ts";
 import { SHARED_LANES, workspaceLane } from "../../internal/nats/requests/lanes.ts";
-import { LANES_AT_THEIR_LIMIT, RESERVE } from "../../internal/nats/requests/shares.ts";
+import { RESERVE, WORKSPACES_AT_THEIR_LIMIT } from "../../internal/nats/requests/shares.ts";
 import { eventually } from "../support/eventually.ts";
 import { endpointWith, ROOMY } from "./harness.ts";
 
@@ -53,10 +53,18 @@ test("many busy workspaces together hold a bounded number, and a quiet one keeps
   const { hear, handled, sent } = endpointWith({ limits: { ...ROOMY, waiting } });
   times(10, (index) => times(waiting, () => hear(`busy ${index}`)));
   times(waiting * RESERVE, () => hear("quiet"));
-  const admitted = LANES_AT_THEIR_LIMIT * waiting + (11 - LANES_AT_THEIR_LIMIT) * waiting * RESERVE;
+  const admitted = WORKSPACES_AT_THEIR_LIMIT * waiting + (11 - WORKSPACES_AT_THEIR_LIMIT) * waiting * RESERVE;
   await eventually(() => handled.length === admitted);
   expect(sent).toHaveLength(10 * waiting + waiting * RESERVE - admitted);
   expect(sent.filter((refusal) => refusal.startsWith("quiet"))).toEqual([]);
+});
+
+test("a workspace at its limit does not use up that of another in the same lane", async () => {
+  const { hear, handled, sent } = endpointWith({ limits: { ...ROOMY, waiting: 3 }, laneOf: () => "shared" });
+  times(4, () => hear("bus.watch.busy.events"));
+  hear("bus.watch.quiet.events");
+  await eventually(() => handled.length === 4);
+  expect(sent).toEqual([expect.stringContaining("busy")]);
 });
 
 test("a workspace past its rate is refused, and far past it gets no reply", () => {

@@ -3,11 +3,11 @@ import { RateLimit } from "../../async/index.ts";
 import { type Link, natsProblem } from "../connection/link.ts";
 import { detach, sizeOf } from "../connection/nats-internals.ts";
 import { RequestQueue } from "./request-queue.ts";
-import type { RequestLimits, Shares } from "./shares.ts";
+import type { Requester, RequestLimits, Shares } from "./shares.ts";
 
 /** A longer reply subject could take our own line past the server's limit, which drops the connection. */
 const MAX_REPLY_LENGTH = 2_048;
-/** A reply of this size counts against its lane until NATS has it, so that replies cannot pile up on a slow link. */
+/** A reply of this size counts against its workspace until NATS has it, so that replies cannot pile up on a slow link. */
 const LARGE_REPLY_BYTES = 4_096;
 /** A refusal costs time too. A lane that is refused more often than this gets no reply. */
 export const REFUSALS = { burst: 20_000, perSecond: 1_000 };
@@ -17,7 +17,7 @@ export interface Reply {
   readonly headers?: MsgHdrs | undefined;
 }
 
-/** A request that has been admitted. It counts against its lane until `end` is called. */
+/** A request that has been admitted. It counts against its workspace until `end` is called. */
 export interface Request {
   readonly message: Msg;
   readonly lane: string;
@@ -63,8 +63,9 @@ export class Endpoint {
     this.#byReply.delete(reply);
     const lane = this.#service.laneOf(message);
     if (lane === undefined) return;
-    const cause = this.#shares.refusalOf(lane);
-    if (cause === undefined) this.#admit(message, reply, lane);
+    const requester = { lane, name: `${lane} ${message.subject.split(".", 3)[2]}` };
+    const cause = this.#shares.refusalOf(requester);
+    if (cause === undefined) this.#admit(message, reply, requester);
     else if (this.#refusals.admits(lane)) this.#send(reply, this.#service.refusal(cause, message));
   };
 
@@ -76,18 +77,20 @@ export class Endpoint {
     });
   }
 
-  #admit(message: Msg, subject: string, lane: string): void {
+  #admit(message: Msg, subject: string, requester: Requester): void {
+    const { lane } = requester;
     const bytes = sizeOf(message);
     detach(message);
-    this.#shares.add(lane, 1, bytes);
+    this.#shares.add(requester, { requests: 1, bytes });
     this.#unended++;
     if (isFromOtherAccount(subject)) this.#byReply.set(subject, message);
     const end = (reply?: Reply): void => {
-      this.#shares.add(lane, -1, -bytes);
+      this.#shares.add(requester, { requests: -1, bytes: -bytes });
       if (!isFromOtherAccount(subject) || this.#byReply.get(subject) === message) {
         this.#byReply.delete(subject);
         this.#send(subject, reply);
-        if (reply && reply.data.length >= LARGE_REPLY_BYTES) void this.#countUntilConfirmed(lane, reply.data.length);
+        if (reply && reply.data.length >= LARGE_REPLY_BYTES)
+          void this.#countUntilConfirmed(requester, reply.data.length);
       }
       if (--this.#unended === 0) this.#onIdle?.();
     };
@@ -102,10 +105,10 @@ export class Endpoint {
     }
   }
 
-  async #countUntilConfirmed(lane: string, bytes: number): Promise<void> {
-    this.#shares.add(lane, 0, bytes);
+  async #countUntilConfirmed(requester: Requester, bytes: number): Promise<void> {
+    this.#shares.add(requester, { requests: 0, bytes });
     await this.#queue.confirm();
-    this.#shares.add(lane, 0, -bytes);
+    this.#shares.add(requester, { requests: 0, bytes: -bytes });
   }
 }
 

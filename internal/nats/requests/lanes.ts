@@ -1,4 +1,4 @@
-// A lane is what requests are counted and queued by: a workspace, or a source for the requests of operators.
+// A lane is what requests take turns by: a workspace, or a source for the requests of operators.
 import { randomInt } from "node:crypto";
 import { crc32 } from "node:zlib";
 import type { Msg } from "@nats-io/transport-node";
