@@ -10,8 +10,8 @@ const CERTAIN_TURNS = 8;
 export interface FlushHost {
   /** The workspace's records change only while this is ready. */
   health(workspace: string): Health;
-  /** Does one turn of the work that must come before a flush, and says whether that is finished. */
-  prepare(workspace: WorkspaceState): boolean;
+  /** Does one turn of the work that must come before a flush, and says whether the flush may go on. */
+  prepare(workspace: WorkspaceState, isFlushing: boolean): boolean;
   readonly announce: RecordListener;
   /** The workspace has nothing left to flush. */
   flushed(workspace: WorkspaceState): void;
@@ -109,9 +109,11 @@ export class Flusher {
   #takeTurn(entry: Unflushed): boolean {
     const { workspace } = entry;
     workspace.compact();
-    if (!this.#host.prepare(workspace)) return true;
+    if (!this.#host.prepare(workspace, entry.pass !== undefined)) return true;
     const health = this.#host.health(workspace.name);
-    if (!health.ready) return this.#holdBack(entry, health);
+    // A workspace that is past its quota is measured to the end, since the last changes may bring it back within it.
+    if (!health.ready)
+      return this.#holdBack(entry, health) || (health.isQuota === true && !workspace.sizes?.isMeasured);
     entry.pass ??= { health, left: workspace.unflushed };
     entry.pass.left -= RECORDS_PER_TURN;
     workspace.flush(this.#host.announce, RECORDS_PER_TURN);

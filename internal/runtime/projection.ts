@@ -37,7 +37,10 @@ export type Tables<Values> = { readonly [Name in keyof Values]: ReadonlyMap<stri
 
 /** The pure join of one workspace. Ids are those of `recordId`. */
 export interface Join<Values> {
-  /** Told of each object once its table is up to date. Returns the ids of the records that may differ now. */
+  /**
+   * Told of each object once its table is up to date. Returns the ids of the records that may differ now. A Set that is
+   * returned again in one batch is not read again, so an id that is added to such a Set must be returned then too.
+   */
   readonly changed: {
     readonly [Name in keyof Values]: (
       name: string,

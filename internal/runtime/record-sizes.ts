@@ -7,6 +7,7 @@ export class RecordSizes {
   readonly #sizes = new Map<string, number>();
   readonly #unmeasured = new UniqueQueue<string>();
   #bytes = 0;
+  #leftInPass = 0;
 
   /** `sizeOf` gives undefined for an id that has no record. */
   constructor(sizeOf: (id: string) => number | undefined) {
@@ -17,8 +18,18 @@ export class RecordSizes {
     this.#unmeasured.add(id);
   }
 
-  /** Measures up to `limit` of the touched ids. Returns the usage once none is left. */
-  measure(limit: number): Usage | undefined {
+  /** As of the ids that have been measured. */
+  get usage(): Usage {
+    return { records: this.#sizes.size, bytes: this.#bytes };
+  }
+
+  get isMeasured(): boolean {
+    return this.#unmeasured.size === 0;
+  }
+
+  /** Measures up to `limit` of the touched ids. Says whether that ends a pass, which later changes do not put off. */
+  measure(limit: number): boolean {
+    this.#leftInPass = (this.#leftInPass > 0 ? this.#leftInPass : this.#unmeasured.size) - limit;
     for (let measured = 0; measured < limit; measured++) {
       const id = this.#unmeasured.shift();
       if (id === undefined) break;
@@ -27,7 +38,8 @@ export class RecordSizes {
       if (size === undefined) this.#sizes.delete(id);
       else this.#sizes.set(id, size);
     }
-    return this.#unmeasured.size === 0 ? { records: this.#sizes.size, bytes: this.#bytes } : undefined;
+    if (this.isMeasured) this.#leftInPass = 0;
+    return this.#leftInPass <= 0;
   }
 
   /** Forgets the ids that came and went without being measured. */

@@ -64,7 +64,7 @@ export class TopicState {
     this.#flusher = new Flusher(
       {
         health: (name) => this.#allowedHealth(name),
-        prepare: (workspace) => this.#measure(workspace),
+        prepare: (workspace, isFlushing) => this.#measure(workspace, isFlushing),
         announce: this.#announce,
         flushed: ({ name, isEmpty }) => isEmpty && this.#workspaces.delete(name),
         caughtUp: (names) => this.#tellOfHealth(names),
@@ -149,11 +149,12 @@ export class TopicState {
   #apply(input: string, batch: readonly ObjectChange[]): void {
     const touched = new Set<string>();
     const mended = new Set<string>();
+    const marked = new Set<Iterable<string>>();
     for (const change of batch) {
       const workspace = this.#touch(change.workspace);
       touched.add(workspace.name);
       const before = workspace.rejectionOf(input, change.name);
-      workspace.apply(input, change);
+      workspace.apply(input, change, marked);
       const after = workspace.rejectionOf(input, change.name);
       if (before?.uid === after?.uid) continue;
       if (before) mended.add(workspace.name);
@@ -210,12 +211,15 @@ export class TopicState {
     return workspace;
   }
 
-  /** The records are measured before they are flushed, so that nothing past a quota is ever passed on. */
-  #measure({ name, sizes }: WorkspaceState): boolean {
+  /**
+   * The records are measured before a flush begins, so that a change that is past the quota is not passed on. Changes that
+   * come during the flush are measured alongside it, or a workspace that keeps changing would never be flushed.
+   */
+  #measure({ name, sizes, unflushed }: WorkspaceState, isFlushing: boolean): boolean {
     if (!sizes || !this.#inputHealth(name).ready) return true;
-    const usage = sizes.measure(MEASURED_PER_TURN);
-    if (usage) this.#quota?.report(this.topic, name, usage);
-    return usage !== undefined;
+    const mayFlush = sizes.measure(unflushed > MEASURED_PER_TURN ? MEASURED_PER_TURN : Infinity) || isFlushing;
+    if (mayFlush) this.#quota?.report(this.topic, name, sizes.usage);
+    return mayFlush;
   }
 
   readonly #announce = (before: StateRecord | undefined, after: StateRecord | undefined): void => {

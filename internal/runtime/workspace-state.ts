@@ -111,7 +111,8 @@ export class WorkspaceState {
     return this.rejectionsOf(name).some((rejection) => rejection.uid === uid);
   }
 
-  apply(input: string, change: ObjectChange): void {
+  /** `marked` holds the sets of ids that this batch has marked, so that many edits of one joined object cost as one. */
+  apply(input: string, change: ObjectChange, marked: Set<Iterable<string>>): void {
     const table = this.#tables.get(input);
     if (!table) return;
     const { name, uid } = change;
@@ -121,7 +122,9 @@ export class WorkspaceState {
     else table.values.set(name, after);
     if (after === undefined && !table.rejections.has(name)) table.uids.delete(name);
     else table.uids.set(name, uid);
-    if (before !== after) this.#touch(this.#join.changed[input]?.(name, before, after));
+    const ids = before === after ? undefined : this.#join.changed[input]?.(name, before, after);
+    if (ids && !marked.has(ids)) this.#touch(ids);
+    if (ids instanceof Set) marked.add(ids);
     const kept = this.#kept.get(name);
     for (const [id, { uid }] of kept ?? []) if (!this.keepsStored(name, uid) && kept?.delete(id)) this.#touch([id]);
     if (kept?.size === 0) this.#kept.delete(name);

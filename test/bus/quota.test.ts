@@ -1,7 +1,8 @@
+import { setImmediate as yieldToEventLoop } from "node:timers/promises";
 import { describe, expect, it } from "vitest";
 import { Quota } from "../../internal/runtime/quota.ts";
 import { Telemetry } from "../../internal/runtime/telemetry.ts";
-import { drivenTopic } from "../runtime/driven-topic.ts";
+import { DOWN, drivenTopic, READY } from "../runtime/driven-topic.ts";
 import { aContract, anEvent, eventually, freshWorkspace, runCli } from "../support/index.ts";
 import { record, setUp } from "./harness.ts";
 
@@ -58,4 +59,25 @@ it("a quota of bytes counts a contract for each event, and a workspace past it a
   expect(announced).toBe(0);
   put(aContract("c"));
   await eventually(() => state.health("w").ready && announced === 100);
+});
+
+it.each([
+  ["within its quota is flushed", 1_000_000, true],
+  ["past its quota is found to be, and recovers at its last change", 1_999, false],
+])("a workspace whose contract never stops changing and that is %s", async (_, records, isWithin) => {
+  const quota = new Quota({ records, bytes: undefined }, new Telemetry().log);
+  const { put, remove, state, setHealth } = drivenTopic({ quota });
+  setHealth("ComputeContract", DOWN);
+  for (let index = 0; index < 2_000; index++) put(anEvent(`e${index}`, "c"));
+  setHealth("ComputeContract", READY);
+  let edits = 0;
+  while (!state.health().ready && ++edits < 1_000) {
+    put(aContract("c", { spec: { cpus: edits } }));
+    await yieldToEventLoop();
+  }
+  expect(edits).toBeLessThan(100);
+  expect([state.health("w").ready, state.size]).toEqual([isWithin, isWithin ? 2_000 : 0]);
+  put(aContract("c"));
+  remove(anEvent("e1999"));
+  await eventually(() => state.health("w").ready && state.size === 1_999);
 });

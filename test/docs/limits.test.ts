@@ -48,7 +48,7 @@ it("gives the figure of each limit", () => {
     "How long a gone waits for a consumer": [DEFAULTS.goneTtlMs],
     "Writes on their way to the stream": [WINDOW, UNACKNOWLEDGED_BYTES],
     "Status: requests that wait": waiting(STATUS_REQUESTS),
-    "Status: a request's JSON": [MAX_STATUS_REQUEST_BYTES],
+    "Status: a request's JSON": [MAX_STATUS_REQUEST_BYTES, expect.any(Number)],
     "Groups: workspaces of a glob with a consumer each": [MAX_GLOB_MATCHES],
     "Status: rate": rate(STATUS_REQUESTS),
     "Status: replays of the stream that begin at once": [BATCH.turns, BATCH.turnsOfOneLane],

@@ -40,8 +40,8 @@ test("without fencing, a leader that wakes with writes in hand is caught taking 
 test("a start-up diff that deletes nothing and rewrites everything is caught at both", () =>
   sabotaged(
     [
-      { file: "internal/nats/publish/publisher.js", find: "if (!records?.has(id))", replace: "if (false)" },
-      { file: "internal/nats/publish/publisher.js", find: "isLast && own.digest === content.digest", replace: "false" },
+      { file: "internal/nats/publish/publisher.js", find: "(id) => !records?.has(id)", replace: "() => false" },
+      { file: "internal/nats/publish/publisher.js", find: "isStored = isLast &&", replace: "isStored = false &&" },
     ],
     async (world) => {
       const key = keyOf(WORKSPACES[0], "events", "fixed-0");

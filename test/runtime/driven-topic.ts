@@ -27,18 +27,20 @@ export function drivenTopic(settings = {}) {
     return { ...real, record: (id) => ++work.joins && real.record(id) };
   };
   const state = new TopicState(source, { ...projection, join }, new Telemetry(), { sliceMs: 0, ...settings });
-  const send = (object, uid, exists) => {
-    const body = exists ? { ...object, metadata: { ...object.metadata, uid } } : undefined;
-    inputs
-      .get(object.kind)
-      .sink.changed([{ workspace: object.metadata.namespace ?? "w", name: object.metadata.name, uid, body }]);
+  const send = (objects, uid, exists) => {
+    const changes = objects.map(({ metadata, ...object }) => {
+      const body = exists ? { ...object, metadata: { ...metadata, uid } } : undefined;
+      return { workspace: metadata.namespace ?? "w", name: metadata.name, uid, body };
+    });
+    inputs.get(objects[0].kind).sink.changed(changes);
   };
   return {
     state,
     work,
     feed: localFeed([{ source, observe: () => state }]),
-    put: (object, uid = "uid") => send(object, uid, true),
-    remove: (object) => send(object, "uid", false),
+    put: (object, uid = "uid") => send([object], uid, true),
+    putBatch: (objects) => send(objects, "uid", true),
+    remove: (object) => send([object], "uid", false),
     field: (name, field) => JSON.parse(state.workspace("w").records.get(name).fields[field]),
     setHealth(kind, health) {
       inputs.get(kind).health = health;

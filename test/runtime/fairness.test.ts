@@ -1,8 +1,9 @@
 // What one workspace's large objects and many records may cost the others, counted in work.
-import { expect, test } from "vitest";
+import { expect, test, vi } from "vitest";
 import { ByteWindow, eachInSlices, TIME_SLICE_MS } from "../../internal/async/index.ts";
 import { ReconcileQueue } from "../../internal/runtime/reconcile-queue.ts";
 import { digestOf } from "../../internal/runtime/records.ts";
+import { UniqueQueue } from "../../internal/runtime/unique-queue.ts";
 import { aContract, anEvent, eventually } from "../support/index.ts";
 import { drivenTopic, heapUsed } from "./driven-topic.ts";
 
@@ -19,6 +20,17 @@ test("a quiet workspace's change is announced at once, while another's contract 
   expect(announced.at(-1)).toBe("quiet");
   expect(announced.length).toBeLessThan(500);
   await eventually(() => announced.length === 5_001);
+});
+
+test("a hundred edits of a contract that arrive together mark its events once", async () => {
+  const { put, putBatch, field } = drivenTopic();
+  for (let index = 0; index < 1_000; index++) put(anEvent(`e${index}`, "c"));
+  const marks = vi.spyOn(UniqueQueue.prototype, "add");
+  putBatch(Array.from({ length: 100 }, (_, cpus) => aContract("c", { spec: { cpus } })));
+  const { length } = marks.mock.calls;
+  marks.mockRestore();
+  expect(length).toBe(1_000);
+  await eventually(() => field("e999", "contract")?.spec.cpus === 99);
 });
 
 test("a large contract is held and hashed once for all its events, and still changes each digest", async () => {

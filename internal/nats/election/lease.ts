@@ -72,6 +72,10 @@ export class Lease {
     return !this.signal.aborted;
   }
 
+  renewSoon(): void {
+    this.#renewNow.fire();
+  }
+
   nameCluster(cluster: string): void {
     if (cluster === this.#record.cluster) return;
     this.#record = { ...this.#record, cluster };

@@ -46,6 +46,13 @@ export function storedBytes(dataBytes: number): number {
   return dataBytes + OVERHEAD.attributes + OVERHEAD.message;
 }
 
+/** Records that are known to be in memory go first. Gones go last, since only this leader could write those again. */
+const EVICTION_ORDER: readonly ((stored: StoredMessage) => boolean)[] = [
+  ({ record }) => record !== undefined,
+  ({ digest }) => !isGoneDigest(digest),
+  () => true,
+];
+
 const NO_MESSAGES: readonly StoredMessage[] = [];
 
 /** What the stream holds of one source. A record that has moved has a message on each of its subjects. */
@@ -94,10 +101,13 @@ export class Ledger {
   /** Takes messages of at least so many bytes as lost, if the workspace has as many. Returns the sequences that they had. */
   evict(workspace: string, bytes: number): number[] {
     const [sequences, goal] = [[] as number[], this.bytesOf(workspace) - bytes];
-    for (const workspaces of this.#topics.values()) {
-      for (const messages of workspaces.get(workspace)?.values() ?? []) {
-        if (this.bytesOf(workspace) <= goal) return sequences;
-        for (const stored of messages) if (stored.sequence > 0) sequences.push(this.#lose(stored));
+    for (const isChosen of EVICTION_ORDER) {
+      for (const workspaces of this.#topics.values()) {
+        for (const messages of workspaces.get(workspace)?.values() ?? []) {
+          if (this.bytesOf(workspace) <= goal) return sequences;
+          for (const stored of messages)
+            if (stored.sequence > 0 && isChosen(stored)) sequences.push(this.#lose(stored));
+        }
       }
     }
     return sequences;

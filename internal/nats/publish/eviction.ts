@@ -3,6 +3,7 @@ import { addUntil, type BackoffPolicy, backoffMs, pause, settledWithin } from ".
 import type { Metric, Telemetry } from "../../runtime/telemetry.ts";
 import { isStoreFull } from "../connection/jetstream-errors.ts";
 import { type Link, natsProblem } from "../connection/link.ts";
+import type { Lease } from "../election/lease.ts";
 import type { Audit } from "../integrity/audit.ts";
 import type { Ledger } from "../integrity/ledger.ts";
 import { removeMessage } from "../integrity/removals.ts";
@@ -28,6 +29,8 @@ const LEASE_FIRST_MS = 500;
 interface Leading {
   readonly ledger: Ledger;
   readonly audit: Pick<Audit, "stream" | "expectLoss">;
+  /** Its count of records tells the next leader that messages are missing. */
+  readonly lease: Pick<Lease, "renewSoon">;
 }
 
 interface Cap {
@@ -129,12 +132,13 @@ export class Eviction {
   }
 
   async #evictFromLargest(refusal: unknown): Promise<number> {
-    const [{ ledger, audit }, workspace] = [...this.#leading]
+    const [{ ledger, audit, lease }, workspace] = [...this.#leading]
       .map((leading) => [leading, ...leading.ledger.largestWorkspace()] as const)
       .reduce((largest, next) => (next[2] > largest[2] ? next : largest));
     const evicted = ledger.evict(workspace, STEP_BYTES);
     if (evicted.length > 0) this.#cap(workspace, ledger.bytesOf(workspace), refusal);
     await Promise.all(evicted.map((sequence) => removeMessage(this.#link, sequence, audit.stream.epoch)));
+    if (evicted.length > 0) lease.renewSoon();
     return evicted.length;
   }
 

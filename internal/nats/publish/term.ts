@@ -212,7 +212,7 @@ export class Term implements LeaderWork {
     }
     this.#lease.keepCount(() => ({ epoch, sequence: audit.sequences.through, live: this.ledger.live }));
     this.audit = audit;
-    this.#settings.eviction.include({ ledger: this.ledger, audit }, this.signal);
+    this.#settings.eviction.include({ ledger: this.ledger, audit, lease: this.#lease }, this.signal);
   }
 
   /** The term begins even if the cluster is away, so that its watches can say why. */

@@ -10,10 +10,14 @@ import { type Answer, answerRequests } from "../requests/answer.ts";
 import { sourceLane } from "../requests/lanes.ts";
 import { STATUS_REQUESTS } from "../requests/limits.ts";
 
+/** Room for the most names that may be asked about, at their longest. */
+const MAX_SCOPE_BYTES = 256 * 1024;
+
 export type ScopeFacts = Pick<Term, "serves" | "audit" | "ledger">;
 
 /** The workspaces that a request on a source's status subject asks about. Undefined if it asks for the status. */
 export function workspacesAskedAbout(request: Msg): string[] | undefined {
+  if (request.data.length > MAX_SCOPE_BYTES) return undefined;
   return readJson(scopeRequestSchema, request.string() || undefined)?.workspaces;
 }
 

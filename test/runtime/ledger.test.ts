@@ -1,0 +1,17 @@
+import { expect, test } from "vitest";
+import { GONE_DIGEST } from "../../api/messages.ts";
+import { Ledger } from "../../internal/nats/integrity/ledger.ts";
+
+test("an eviction takes records that can be written again first and gones last, of one workspace alone", () => {
+  const ledger = new Ledger({ name: "s", owns: () => true });
+  const put = (sequence: number, digest: string, workspace = "large") =>
+    ledger.put({ workspace, topic: "contracts", name: `c${sequence}` }, sequence, digest, "uid", 0, 1_000);
+  put(1, GONE_DIGEST);
+  put(2, "only in the stream");
+  put(3, "in memory too").record = {};
+  put(4, "another's", "small");
+  expect(ledger.largestWorkspace()).toEqual(["large", 3_000]);
+  expect([1, 2, 3, 4].map(() => ledger.evict("large", 1))).toEqual([[3], [2], [1], []]);
+  expect(ledger.largestWorkspace()).toEqual(["small", 1_000]);
+  expect(new Ledger({ name: "s" }).accountsFor({ sequence: 4, live: ledger.live })).toBe(false);
+});
