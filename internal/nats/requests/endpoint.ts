@@ -10,7 +10,7 @@ const MAX_REPLY_LENGTH = 2_048;
 /** A reply of this size counts against its workspace until NATS has it, so that replies cannot pile up on a slow link. */
 const LARGE_REPLY_BYTES = 4_096;
 /** A refusal costs time too. A lane that is refused more often than this gets no reply. */
-export const REFUSALS = { burst: 20_000, perSecond: 1_000 };
+export const REFUSALS = { burst: 2_000, perSecond: 1_000 };
 
 export interface Reply {
   readonly data: Uint8Array;

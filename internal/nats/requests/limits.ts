@@ -6,16 +6,16 @@ const MIB = 2 ** 20;
 export const STATUS_REQUESTS: RequestLimits = {
   waiting: 5_000,
   waitingBytes: 8 * MIB,
-  burst: 20_000,
-  perSecond: 10_000,
+  burst: 10_000,
+  perSecond: 5_000,
 };
 
 /** Writes have a lower rate of their own, which applies once they are known to be this leader's. */
 export const WRITE_REQUESTS: RequestLimits = {
   waiting: 2_000,
   waitingBytes: 32 * MIB,
-  burst: 20_000,
-  perSecond: 10_000,
+  burst: 5_000,
+  perSecond: 2_000,
 };
 
 /** `status`, `explain`, `forget` and service discovery, which people ask for. */
