@@ -16,8 +16,8 @@ const CODES = {
   "name-taken": [10058],
   "has-body": [10038],
   "store-failed": [10077],
-  "server-full": [10023],
-  "account-full": [10002],
+  /** The server's store, and the account's. */
+  "store-full": [10023, 10002],
   "wrong-stream": [10060],
   "subjects-taken": [10065],
   "no-message": [10037, 10043, 10057],
@@ -73,7 +73,7 @@ export function isJetStreamLimit(error: unknown): boolean {
 export function isStoreFull(error: unknown): boolean {
   const refusal = causeOf(error, JetStreamApiError);
   if (isJetStreamCode(refusal?.code, "store-failed")) return /maximum (bytes|messages)/.test(refusal?.message ?? "");
-  return isJetStreamCode(refusal?.code, "server-full") || isJetStreamCode(refusal?.code, "account-full");
+  return isJetStreamCode(refusal?.code, "store-full");
 }
 
 /** Says what JetStream refused, and the remedy. Returns undefined for any other error, such as a timeout. */

@@ -136,9 +136,10 @@ export class Eviction {
       .map((leading) => [leading, ...leading.ledger.largestWorkspace()] as const)
       .reduce((largest, next) => (next[2] > largest[2] ? next : largest));
     const evicted = ledger.evict(workspace, STEP_BYTES);
-    if (evicted.length > 0) this.#cap(workspace, ledger.bytesOf(workspace), refusal);
+    if (evicted.length === 0) return 0;
+    this.#cap(workspace, ledger.bytesOf(workspace), refusal);
     await Promise.all(evicted.map((sequence) => removeMessage(this.#link, sequence, audit.stream.epoch)));
-    if (evicted.length > 0) lease.renewSoon();
+    lease.renewSoon();
     return evicted.length;
   }
 

@@ -115,7 +115,7 @@ export class Publisher {
   /** Whether the stream holds a last good record that the keyed state lacks. It looks only at unreadable objects. */
   isRestoring(workspace: string): boolean {
     const held = this.#state.workspace(workspace);
-    if (!held || held.unreadable === 0) return false;
+    if (!held) return false;
     const { ledger } = this.#context;
     const { topic } = this.#state;
     const isLastGood = (stored: StoredMessage): boolean =>
