@@ -1,6 +1,7 @@
 import { expect, test } from "vitest";
 import { findProgram, tempDirectory } from "../support/index.ts";
-import { NODE_PEER, nodePeer, OURS } from "./contenders.ts";
+import { NODE_PEER, nodePeer, OURS, RELEASE } from "./contenders.ts";
+import { checkHandled } from "./handling.ts";
 import { checkHolding, hold } from "./holding.ts";
 import { dataOf, Input, writeOf } from "./input.ts";
 import { figuresOf, withFigures, withoutFigures } from "./page.ts";
@@ -50,6 +51,15 @@ test("a subscriber fails the run if it lacks an event, holds an old one or holds
   expect(() => checkHolding(holding, input.events)).toThrow(/out of date/);
 });
 
+test("a group's time ends when its last record is first handled, and a repeat does not stand in for a record", () => {
+  const handled = (name, at, gone = false) => ({ name, at, gone });
+  const handlings = [handled("b", 9), handled("a", 1), handled("a", 2), handled("b", 5)];
+  expect(checkHandled(handlings, ["a", "b"])).toEqual({ endedAt: 5, repeats: 2 });
+  expect(() => checkHandled(handlings, ["a", "b", "c"])).toThrow(/missed 1 records, such as c/);
+  expect(() => checkHandled(handlings, ["a"])).toThrow(/given b/);
+  expect(() => checkHandled([handled("a", 1, true)], ["a"])).toThrow(/a gone for a/);
+});
+
 test("records are counted once, however the bytes of two connections are split and mixed", () => {
   const page = Buffer.from('[{"gone":false},{"gone":true}]');
   for (let at = 0; at <= page.length; at++) {
@@ -81,6 +91,15 @@ test("a run changes only its own figures on the page", () => {
   expect(withoutFigures(page)).toBe(EMPTY_PAGE);
   expect(() => withFigures(page, aRun("2.15.3", {}, "4 cores"))).toThrow(/from 2 cores/);
   expect(() => withFigures(page, { ...aRun("2.15.3", {}), size: 0.1 })).toThrow(/full size/);
+});
+
+test("a run of the groups alone fills only their table, with a column for each build", () => {
+  const before = withFigures(EMPTY_PAGE, aRun("2.15.3", { sustained: [1_000], idleCpu: [0.5] }));
+  const run = { ...aRun("2.15.3", {}), samples: { groupOfFour: { [OURS]: [30], [RELEASE]: [20] } } };
+  const page = withFigures(`${before}\n<!-- groups -->\n<!-- end -->`, run);
+  expect(page.slice(0, before.length)).toBe(before);
+  expect(page).toMatch(/contractbus, nats-server 2.15.3 \| release 0.1.0, .*4 members.* \| 30 +\| 20 +\|/s);
+  expect(() => withFigures(before, run)).toThrow(/needs the lines <!-- groups -->/);
 });
 
 test("a stream that did not finish gives a lower bound, which can meet the target but not miss it", () => {

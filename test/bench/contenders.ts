@@ -1,4 +1,6 @@
 import { execFile } from "node:child_process";
+import { mkdir, symlink } from "node:fs/promises";
+import { join } from "node:path";
 import { promisify } from "node:util";
 import { isExecutable, onPath } from "../../internal/local-servers/commands.ts";
 import { pathOf } from "./child.ts";
@@ -7,6 +9,8 @@ export const OURS = "contractbus";
 export const NODE_PEER = "Node peer";
 export const GO_PEER = "Go peer";
 export const LIMIT = "limit";
+const RELEASE_VERSION = "0.1.0";
+export const RELEASE = `release ${RELEASE_VERSION}`;
 
 /** A program that follows a cluster and writes the stream. */
 export interface Bridge {
@@ -16,11 +20,30 @@ export interface Bridge {
   command(kubeconfig: string, natsUrl: string): string[];
 }
 
+/** A version of contractbus: its `serve`, and the package that holds its client. */
+export interface Build extends Bridge {
+  readonly directory: string;
+}
+
 /** `contractbus serve` as shipped. `nodeFlags` are for taking profiles. */
-export function contractbus(nodeFlags: readonly string[]): Bridge {
-  const serve = [process.execPath, ...nodeFlags, pathOf("../../dist/src/cli/main.js"), "serve"];
+export function contractbus(nodeFlags: readonly string[]): Build {
+  return buildIn(pathOf("../.."), OURS, nodeFlags);
+}
+
+/** The release that the upgrade tests keep, on today's dependencies. */
+export async function unpackRelease(parent: string): Promise<Build> {
+  const directory = join(parent, "release");
+  await mkdir(directory);
+  await promisify(execFile)("tar", ["-xzf", pathOf(`../upgrade/fixtures/${RELEASE_VERSION}.tar.gz`), "-C", directory]);
+  await symlink(pathOf("../../node_modules"), join(directory, "node_modules"));
+  return buildIn(directory, RELEASE, []);
+}
+
+function buildIn(directory: string, name: string, nodeFlags: readonly string[]): Build {
+  const serve = [process.execPath, ...nodeFlags, join(directory, "dist/src/cli/main.js"), "serve"];
   return {
-    name: OURS,
+    name,
+    directory,
     command: (kubeconfig, natsUrl) => [
       ...serve,
       "--kubeconfig",

@@ -4,9 +4,10 @@ import { resolve } from "node:path";
 import { Argument, Command, InvalidArgumentError } from "commander";
 import { temporaryDirectory } from "../../internal/local-servers/leftovers.ts";
 import { findProgram } from "../../internal/local-servers/programs.ts";
-import { buildGoPeer, contractbus, nodePeer } from "./contenders.ts";
+import { buildGoPeer, contractbus, nodePeer, unpackRelease } from "./contenders.ts";
 import { MEASURES, type Measure, type Results, type Samples, verdicts } from "./results.ts";
 import type { Bench, Scenario } from "./scenario.ts";
+import { groups } from "./scenarios/groups.ts";
 import { latency } from "./scenarios/latency.ts";
 import { growth, replay } from "./scenarios/reading.ts";
 import { idle, manySubscribers, resume, slowLink } from "./scenarios/subscribers.ts";
@@ -25,6 +26,7 @@ const SCENARIOS: Record<string, Scenario> = {
   growth,
   idle,
   "slow-link": slowLink,
+  groups,
 };
 
 const command = new Command("npm run bench --")
@@ -34,7 +36,7 @@ const command = new Command("npm run bench --")
   .option("--quick", "a tenth of the size, and one round")
   .option("--size <factor>", "multiply every count by this", positive)
   .option("--rounds <count>", "how often to run each contender (default: 3)", positive)
-  .option("--alone", "leave out the peers and the limit")
+  .option("--alone", "leave out the peers, the limit and the release")
   .option("--nats-server <path>", "the program to run in place of the default one")
   .option("--profile <directory>", "write a CPU profile of each `contractbus serve` there")
   .parse();
@@ -44,6 +46,7 @@ const { size = options.quick ? 0.1 : 1, rounds = options.quick ? 1 : 3 } = optio
 const directory = await temporaryDirectory("bench");
 const ours = contractbus(options.profile ? ["--cpu-prof", `--cpu-prof-dir=${resolve(options.profile)}`] : []);
 let goPeer: ReturnType<typeof buildGoPeer> | undefined;
+let release: ReturnType<typeof unpackRelease> | undefined;
 const samples: Samples = {};
 const bench: Bench = {
   rounds,
@@ -54,6 +57,11 @@ const bench: Bench = {
     if (options.alone) return [ours];
     goPeer ??= buildGoPeer();
     return [ours, nodePeer, await goPeer].filter((bridge) => bridge !== undefined);
+  },
+  async builds() {
+    if (options.alone) return [ours];
+    release ??= unpackRelease(directory.path);
+    return [ours, await release];
   },
   withLimit: !options.alone,
   sized: (count) => Math.ceil(count * size),

@@ -19,6 +19,10 @@ export function withFigures(page: string, run: Results): string {
   // The contenders are compared on one nats-server. A run on another one fills only its own columns.
   const isMain = nats === run.versions.nats;
   const tables = tablesOf(run);
+  for (const [name, { cells }] of Object.entries(tables)) {
+    const hasPlace = Object.keys(cells).length === 0 || page.includes(`<!-- ${name} -->\n`);
+    assert(hasPlace, `the page needs the lines <!-- ${name} --> and <!-- end --> for this run's figures`);
+  }
   return page.replace(SECTION, (_, name: keyof typeof tables, text: string) => {
     const cells = { ...readCells(text) };
     for (const [label, row] of Object.entries(name === "measures" && !isMain ? {} : tables[name].cells)) {

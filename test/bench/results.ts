@@ -43,7 +43,14 @@ export const GROWTH = {
   largeBareReplay: "A bare consumer of the stream, tenfold bus, ms",
 } as const;
 
-export const MEASURES = { ...COMPARED, ...SUBSCRIBERS, ...GROWTH };
+export const GROUPS = {
+  groupOfOne: "A group of 1 member, records a second",
+  groupOfFour: "A group of 4 members, records a second",
+  groupOfOneRepeats: "Repeats with 1 member",
+  groupOfFourRepeats: "Repeats with 4 members",
+} as const;
+
+export const MEASURES = { ...COMPARED, ...SUBSCRIBERS, ...GROWTH, ...GROUPS };
 export type Measure = keyof typeof MEASURES;
 
 /** Each round's value, by measure and contender. */

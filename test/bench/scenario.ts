@@ -1,4 +1,4 @@
-import type { Bridge } from "./contenders.ts";
+import type { Bridge, Build } from "./contenders.ts";
 import type { Block } from "./input.ts";
 import type { Measure } from "./results.ts";
 
@@ -15,6 +15,8 @@ export interface Bench {
   readonly ours: Bridge;
   /** contractbus, then the peers, which are built at the first call. */
   bridges(): Promise<readonly Bridge[]>;
+  /** Today's build, then the release, which is unpacked at the first call. */
+  builds(): Promise<readonly Build[]>;
   readonly withLimit: boolean;
   /** A count at this run's size. */
   sized(fullCount: number): number;

@@ -1,6 +1,7 @@
-import { GO_PEER, LIMIT, NODE_PEER, OURS } from "./contenders.ts";
+import { GO_PEER, LIMIT, NODE_PEER, OURS, RELEASE } from "./contenders.ts";
 import {
   COMPARED,
+  GROUPS,
   GROWTH,
   isLowerBound,
   type Measure,
@@ -29,7 +30,10 @@ export function setting({ machine, versions: { node, nats, go } }: Results): str
   return `${machine}; Node ${node}, nats-server ${nats}${go ? `, Go ${go}` : ""}.`;
 }
 
-/** `measures` has a column for each contender, and the others have one for the run's nats-server. */
+/**
+ * `measures` has a column for each contender, `groups` one for each build on the run's nats-server, and the others one
+ * for that server.
+ */
 export function tablesOf({ samples, versions }: Results) {
   const server = `nats-server ${versions.nats}`;
   const ofMeasures = (measures: object, row: (measure: Measure) => Record<string, string>): Table => ({
@@ -46,6 +50,13 @@ export function tablesOf({ samples, versions }: Results) {
   const byServer = (measure: Measure) => ({
     [server]: (isLowerBound(samples, measure) ? "over " : "") + spread(samples[measure]?.[OURS]),
   });
+  const byBuild = (measure: Measure) =>
+    Object.fromEntries(
+      [OURS, RELEASE].flatMap((build) => {
+        const values = samples[measure]?.[build];
+        return values ? [[`${build}, ${server}`, spread(values)]] : [];
+      }),
+    );
   const all = verdicts(samples);
   const judged = all.filter(({ isRun }) => isRun);
   const targets: Table = {
@@ -57,6 +68,7 @@ export function tablesOf({ samples, versions }: Results) {
     measures: ofMeasures(COMPARED, byContender),
     subscribers: ofMeasures(SUBSCRIBERS, byServer),
     growth: ofMeasures(GROWTH, byServer),
+    groups: ofMeasures(GROUPS, byBuild),
     targets,
   };
 }
