@@ -75,7 +75,8 @@ export function refusalOf(code: number, headers: IncomingHttpHeaders, text: stri
 
 /** `foreignRemedy` is given for a reply that is not a Status object, and so may have come from a proxy. */
 function errorOf(code: number, status: Status, headers: IncomingHttpHeaders = {}, foreignRemedy?: string): ApiError {
-  const { reason, message = "", details } = status;
+  const { reason, details } = status;
+  const message = withoutQuotedObject(status.message ?? "");
   if (code === 401) {
     return new ApiError("the API server does not accept the credentials", {
       status: code,
@@ -99,6 +100,11 @@ function errorOf(code: number, status: Status, headers: IncomingHttpHeaders = {}
     remedy,
     retryAfterMs: waitMs > 0 ? Math.min(waitMs, MAX_RETRY_AFTER_MS) : undefined,
   });
+}
+
+/** The refusal of a patch quotes the whole object before it names the unknown fields, which would be cut off. */
+function withoutQuotedObject(message: string): string {
+  return message.slice(Math.max(0, message.lastIndexOf("strict decoding error: ")));
 }
 
 /** The header holds a number of seconds or a date. Returns milliseconds. */

@@ -12,6 +12,8 @@ import { type Route, redirected } from "./redirects.ts";
 import { cutShort, isWebPage, refusalOf } from "./refusals.ts";
 
 const MAX_FAILURE_LENGTH = 64 * 1024;
+/** A 422 for a patch with an unknown field quotes the whole object twice. */
+const MAX_INVALID_LENGTH = 8 * 1024 * 1024;
 /** With zlib's default of 16 KiB, handing a chunk to the thread pool costs more than inflating the chunk. */
 const INFLATED_CHUNK_BYTES = 256 * 1024;
 
@@ -94,7 +96,7 @@ export class Transport {
     const reply = this.#read(exchange, response, deadline);
     const { statusCode: status = 0, headers } = response;
     if (status >= 200 && status < 300 && !isWebPage(headers)) return reply;
-    const text = await readWhole(reply, MAX_FAILURE_LENGTH).catch(() => "");
+    const text = await readWhole(reply, status === 422 ? MAX_INVALID_LENGTH : MAX_FAILURE_LENGTH).catch(() => "");
     const next = redirected(exchange, status, headers.location);
     if (next)
       return await this.#send(next, next.origin === exchange.origin ? credential : await this.#credential(next));
