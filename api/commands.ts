@@ -31,22 +31,49 @@ const eventRef = {
   name,
   uid: uid.optional().describe("With it, the write never lands on a later event of the same name."),
 };
+const ifVersion = z
+  .string()
+  .min(1)
+  .max(128)
+  .optional()
+  .describe("The event's resourceVersion. If the event has another by now, the write fails with conflict.");
+const versionedRef = { ...eventRef, ifVersion };
 const eventRefSchema = requestObject(eventRef);
+const versionedRefSchema = requestObject(versionedRef);
 const contractRefSchema = requestObject({ name, uid });
-const newEventSchema = requestObject({ name, labels: stringMapSchema.optional(), spec: contractEventSpecSchema });
+
+const newEvent = {
+  name,
+  labels: stringMapSchema.optional(),
+  annotations: stringMapSchema.optional(),
+  owner: contractRefSchema.optional().describe("A ComputeContract to add to the event's owners."),
+  spec: contractEventSpecSchema,
+};
+const createdEventSchema = requestObject({
+  ...newEvent,
+  status: contractEventStatusSchema.optional().describe("Subscribers first see the event with this status."),
+});
+const appliedEventSchema = requestObject({ ...newEvent, ifVersion });
 
 /** Names an event. With `uid`, a write never lands on a later event of the same name. */
 export type EventRef = z.infer<typeof eventRefSchema>;
+/** With `ifVersion`, a write fails with `conflict` unless that is the event's `resourceVersion`. */
+export type VersionedRef = z.infer<typeof versionedRefSchema>;
 export type ContractRef = z.infer<typeof contractRefSchema>;
-export type NewEvent = z.infer<typeof newEventSchema>;
+/** What both `create` and `apply` take. */
+export type NewEvent = z.infer<z.ZodObject<typeof newEvent>>;
+export type CreatedEvent = z.infer<typeof createdEventSchema>;
+export type AppliedEvent = z.infer<typeof appliedEventSchema>;
 
 /** The body of each verb's request. No other field is admitted: the subject alone says where a write goes. */
 export const COMMAND_SCHEMAS = {
-  create: newEventSchema.describe("Creates the event, unless its name is taken."),
-  apply: newEventSchema.describe("Creates the event, or replaces its spec and the labels that the bus set."),
-  delete: eventRefSchema.describe("Deletes the event. Succeeds if it is not there."),
+  create: createdEventSchema.describe("Creates the event, unless its name is taken."),
+  apply: appliedEventSchema.describe(
+    "Creates the event, or replaces its spec and the labels and annotations that the bus set.",
+  ),
+  delete: versionedRefSchema.describe("Deletes the event. Succeeds if it is not there."),
   "set-owner": requestObject({ ...eventRef, contract: contractRefSchema }).describe("Adds a contract to its owners."),
-  "set-status": requestObject({ ...eventRef, status: contractEventStatusSchema }).describe(
+  "set-status": requestObject({ ...versionedRef, status: contractEventStatusSchema }).describe(
     "Replaces its whole status.",
   ),
 };
@@ -85,6 +112,11 @@ export function encodeCommand({ body }: Command): Uint8Array {
 /** Throws a CommandError for a body that is malformed or past a limit. */
 export function decodeCommand(verb: Verb, payload: Uint8Array): Command {
   return { verb, body: decodeBody(payload, COMMAND_LIMITS, (body) => CHECKS.get(verb)?.(body)) } as Command;
+}
+
+/** The error of a write whose `ifVersion` does not hold. */
+export function otherVersion({ name, ifVersion }: VersionedRef): CommandError {
+  return new CommandError("conflict", `ContractEvent "${name}" is not at version ${JSON.stringify(ifVersion)}`);
 }
 
 export function errorReply(error: CommandError): CommandReply {

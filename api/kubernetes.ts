@@ -63,12 +63,17 @@ export function identityOf({ apiVersion, kind, metadata: { name, namespace, uid 
 
 const LAST_APPLIED = "kubectl.kubernetes.io/last-applied-configuration";
 
-/** Drops `managedFields`, which is bulk, and the last-applied annotation, which repeats the whole spec. */
+/** The annotation of an event that was created with a status. api/pending-status.ts says what it is for. */
+export const STATUS_FOLLOWS = "contractbus/status-follows";
+
+/** Drops `managedFields`, which is bulk, the last-applied annotation, which repeats the whole spec, and the bus's own. */
 export function withoutBookkeeping<T extends { metadata: ObjectMeta }>(object: T): T {
-  if ((object.metadata.managedFields ?? object.metadata.annotations?.[LAST_APPLIED]) === undefined) return object;
+  const held = object.metadata.annotations;
+  const hasAnnotation = (held?.[LAST_APPLIED] ?? held?.[STATUS_FOLLOWS]) !== undefined;
+  if (!hasAnnotation && object.metadata.managedFields === undefined) return object;
   const { managedFields: _, ...metadata } = object.metadata;
-  if (metadata.annotations?.[LAST_APPLIED] !== undefined) {
-    const { [LAST_APPLIED]: _, ...annotations } = metadata.annotations;
+  if (hasAnnotation) {
+    const { [LAST_APPLIED]: _applied, [STATUS_FOLLOWS]: _mark, ...annotations } = held ?? {};
     metadata.annotations = Object.keys(annotations).length > 0 ? annotations : undefined;
   }
   return { ...object, metadata };

@@ -552,7 +552,7 @@ operations:
         $ref: "#/channels/command-reply"
   apply:
     action: send
-    summary: Creates the event, or replaces its spec and the labels that the bus set.
+    summary: Creates the event, or replaces its spec and the labels and annotations that the bus set.
     channel:
       $ref: "#/channels/apply"
     reply:

@@ -15,6 +15,8 @@ export interface Input<Value> {
   readonly standalone?: boolean;
   /** Set where another topic reads the same objects, and counts and logs the unreadable ones. */
   readonly reportedElsewhere?: boolean;
+  /** For how long to keep an unfinished object from the join, unless it changes before then. It is 0 for any other. */
+  readonly heldForMs?: (body: unknown) => number;
   /**
    * Checks an object and keeps what the join needs; undefined to leave it out. Throws if it is unreadable.
    * `before` is what it kept of the object last time.

@@ -2,6 +2,7 @@ import type { Data, TopicName } from "../../api/topics.ts";
 import type { Glob } from "../../api/workspaces.ts";
 import { addUntil } from "../async/index.ts";
 import { Flusher } from "./flusher.ts";
+import { holdingBack } from "./hold-back.ts";
 import type { Input, Projection, RecordContent } from "./projection.ts";
 import type { Quota } from "./quota.ts";
 import type { StateRecord } from "./records.ts";
@@ -80,11 +81,12 @@ export class TopicState {
     this.#telemetry.gauge(UNREADABLE, () => this.#sum((workspace) => workspace.unreadable), signal);
     this.#telemetry.gauge(EXCLUDED, () => this.#exclusionSamples(), signal);
     this.#watches = Object.entries(projection.inputs).map(([name, input]) => {
-      const sink: WatchSink = {
+      const tables: WatchSink = {
         changed: (batch) => this.#apply(name, batch),
         healthChanged: () => this.#healthChanged(),
       };
-      const { from } = input;
+      const { from, heldForMs } = input;
+      const sink = heldForMs ? holdingBack(tables, heldForMs, signal) : tables;
       return { input, watch: typeof from === "function" ? from(source, sink) : source.watch(from, sink) };
     });
   }

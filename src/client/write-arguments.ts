@@ -1,6 +1,6 @@
 // Takes the fields of a write from what a program passes, which may be a whole object that the bus gave it.
 
-import type { ContractRef, EventRef } from "../../api/commands.ts";
+import type { ContractRef, EventRef, NewEvent, VersionedRef } from "../../api/commands.ts";
 import { UsageError } from "../../api/errors.ts";
 import { COMPUTE_CONTRACTS } from "../../api/resources.ts";
 import { unknownKey } from "../../api/unknown-keys.ts";
@@ -15,42 +15,44 @@ const OF_CHANGE = ["key", "gone", "truncated", "movedTo", "contractName", "event
 const OF_OWNER_REFERENCE = ["apiVersion", "kind", "controller", "blockOwnerDeletion"];
 
 /** An object that was not stored yet has these keys. A program may pass the same object to `create` and `delete`. */
-const OF_DRAFT = ["labels", "annotations", "spec"];
+const OF_DRAFT = ["labels", "annotations", "owner", "spec", "status"];
 
 /** Beside a `uid`, any of these keys shows that the object is a whole `metadata` or a change. */
 const MARKS_OF_STORED = ["resourceVersion", "creationTimestamp", "namespace", "gone"];
 
 type Members = Readonly<Record<string, unknown>>;
 
-/** Takes the argument of `create` and `apply`. */
-export function newEventOf<Event extends { name: string; labels?: unknown; spec: unknown }>(
+/** Takes the argument of `create` or `apply`. `own` is the one field that only that call has. */
+export function newEventOf<Event extends Omit<NewEvent, "spec"> & { spec: unknown }, Own extends keyof Event & string>(
   workspace: string,
   event: Event,
-): Pick<Event, "name" | "labels" | "spec"> {
-  return take("event", event, ["name", "labels", "spec"], (members) =>
-    "uid" in members && MARKS_OF_STORED.some((mark) => mark in members)
-      ? [...OF_METADATA, ...OF_CHANGE, "workspace"]
-      : ownPlace(workspace, members),
+  own: Own,
+): Pick<Event, keyof NewEvent | Own> {
+  const taken = take("event", event, ["name", "labels", "annotations", "owner", "spec", own], (members) =>
+    isStored(members) ? [...OF_METADATA, ...OF_CHANGE, "workspace"] : ownPlace(workspace, members),
   );
+  return taken.owner ? { ...taken, owner: ownerOf(workspace, "event.owner", taken.owner) } : taken;
 }
 
-export function referenceOf<Ref extends EventRef | ContractRef>(
-  workspace: string,
-  argument: "event" | "contract",
-  ref: Ref,
-): Pick<Ref, "name" | "uid"> {
-  return take(argument, ref, ["name", "uid"], (members) => [
-    ...OF_DRAFT,
-    ...ownPlace(workspace, members),
-    ...("uid" in members ? [...OF_METADATA, ...OF_CHANGE, ...OF_OWNER_REFERENCE] : []),
-  ]);
+/** Whether the argument was made from a whole `metadata` or a change. */
+export function isStored(argument: object): boolean {
+  return "uid" in argument && MARKS_OF_STORED.some((mark) => mark in argument);
 }
 
-/** Takes the owner for `setOwner`. A reference to another kind would be stored as naming a contract that does not exist. */
-export function ownerOf(workspace: string, contract: ContractRef): ContractRef {
-  const reference = referenceOf(workspace, "contract", contract);
+export function referenceOf(workspace: string, event: EventRef): EventRef {
+  return take("event", event, ["name", "uid"], besideReference(workspace));
+}
+
+/** A `resourceVersion` is only tolerated, so a whole `metadata` makes no write conditional. */
+export function versionedReferenceOf(workspace: string, event: VersionedRef): VersionedRef {
+  return take("event", event, ["name", "uid", "ifVersion"], besideReference(workspace));
+}
+
+/** A reference to another kind would be stored as naming a contract that does not exist. */
+export function ownerOf(workspace: string, argument: string, contract: ContractRef): ContractRef {
+  const reference = take(argument, contract, ["name", "uid"], besideReference(workspace));
   const { kind = COMPUTE_CONTRACTS.kind }: Members = { ...contract };
-  if (kind !== COMPUTE_CONTRACTS.kind) throw new UsageError(`contract.kind must be ${COMPUTE_CONTRACTS.kind}`);
+  if (kind !== COMPUTE_CONTRACTS.kind) throw new UsageError(`${argument}.kind must be ${COMPUTE_CONTRACTS.kind}`);
   return reference;
 }
 
@@ -58,6 +60,14 @@ export function ownerOf(workspace: string, contract: ContractRef): ContractRef {
 export function refuseOptions(rest: readonly unknown[]): void {
   const [key] = rest.filter(isObject).flatMap(Object.keys);
   if (key !== undefined) throw new UsageError(`a write takes no options, so ${JSON.stringify(key)} would be ignored`);
+}
+
+function besideReference(workspace: string): (members: Members) => string[] {
+  return (members) => [
+    ...OF_DRAFT,
+    ...ownPlace(workspace, members),
+    ...("uid" in members ? [...OF_METADATA, ...OF_CHANGE, ...OF_OWNER_REFERENCE] : []),
+  ];
 }
 
 /** A `namespace` or `workspace` key cannot redirect a write, so it is tolerated only if it names the write's workspace. */

@@ -144,12 +144,14 @@ export function selects({ resource, labelSelector = "" }: Query, { kind, metadat
   return kind === resource.kind && LabelSelector.parse(labelSelector).matches(metadata.labels);
 }
 
-/** A copy through JSON, without the empty labels that a server drops. A bigint becomes the string that a watch delivers. */
+/** A copy through JSON, without the empty metadata that a server drops. A bigint becomes the string that a watch delivers. */
 function asStored(draft: Draft): StoredObject {
   const object: StoredObject = JSON.parse(
     JSON.stringify(draft, (_, value) => (typeof value === "bigint" ? String(value) : value)),
   );
-  if (isDeepStrictEqual(object.metadata.labels, {})) delete object.metadata.labels;
+  for (const field of ["labels", "annotations", "ownerReferences"] as const) {
+    if (Object.keys(object.metadata[field] ?? {}).length === 0) delete object.metadata[field];
+  }
   return object;
 }
 

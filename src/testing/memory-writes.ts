@@ -1,8 +1,21 @@
-import { type Command, decodeCommand, type EventRef, encodeCommand, type NewEvent } from "../../api/commands.ts";
+import {
+  type Command,
+  type CreatedEvent,
+  decodeCommand,
+  type EventRef,
+  encodeCommand,
+  type NewEvent,
+  otherVersion,
+  type VersionedRef,
+} from "../../api/commands.ts";
 import { AlreadyExistsError, CommandError, type CommandErrorCode } from "../../api/errors.ts";
+import { appliedMetadata, type OwnKeys, withOwner } from "../../api/event-metadata.ts";
 import { isObjectName, withoutBookkeeping } from "../../api/kubernetes.ts";
-import { COMPUTE_CONTRACTS, CONTRACT_API_VERSION, CONTRACT_EVENTS, type ContractEvent } from "../../api/resources.ts";
+import { CONTRACT_API_VERSION, CONTRACT_EVENTS, type ContractEvent } from "../../api/resources.ts";
+import { type SchemaNode, unknownFields } from "./event-crd.ts";
 import type { MemorySource, OutageReason } from "./memory-source.ts";
+
+type StringMap = Readonly<Record<string, string>>;
 
 const KIND = CONTRACT_EVENTS.kind;
 
@@ -20,11 +33,14 @@ const LABEL_WORD = /^[A-Za-z0-9](?:[-\w.]{0,61}[A-Za-z0-9])?$/;
 /** The write calls, with the checks, results and errors that they have on a real server. */
 export class MemoryWrites {
   readonly #source: MemorySource;
-  /** The labels that these calls have set, by UID. `apply` removes no other labels. */
-  readonly #ownLabels = new Map<string, string[]>();
+  readonly #schema: SchemaNode | undefined;
+  /** The labels and annotations that these calls have set, by UID. `apply` removes no others. */
+  readonly #ownKeys = new Map<string, OwnKeys>();
 
-  constructor(source: MemorySource) {
+  /** Without a schema any field is kept, as with the CRDs in deploy/. */
+  constructor(source: MemorySource, schema?: SchemaNode) {
     this.#source = source;
+    this.#schema = schema;
   }
 
   async run(workspace: string, command: Command): Promise<ContractEvent | undefined> {
@@ -40,38 +56,67 @@ export class MemoryWrites {
     const current: ContractEvent | undefined = this.#source.get(workspace, KIND, body.name);
     switch (verb) {
       case "create":
+        this.#checkFields({ spec: body.spec, ...(hasFields(body.status) && { status: body.status }) });
+        checkMetadata(body);
+        if (current) throw new AlreadyExistsError(copyOf(current));
+        return this.#apply(workspace, undefined, body);
       case "apply":
-        checkLabels(body);
-        if (current && verb === "create") throw new AlreadyExistsError(copyOf(current));
+        checkVersion(current, body);
+        this.#checkFields({ spec: body.spec });
+        checkMetadata(body);
         return this.#apply(workspace, current, body);
       case "delete":
+        if (!current) return undefined;
+        checkVersion(isMeant(current, body) ? current : undefined, body);
         if (isMeant(current, body)) this.#source.delete(workspace, KIND, body.name);
         return undefined;
       case "set-owner": {
         const event = existing(current, body);
-        const owners = event.metadata.ownerReferences ?? [];
-        if (owners.some(({ uid }) => uid === body.contract.uid)) return event;
-        const contract = { apiVersion: CONTRACT_API_VERSION, kind: COMPUTE_CONTRACTS.kind, ...body.contract };
-        const metadata = { ...event.metadata, ownerReferences: [...owners, contract] };
-        return this.#source.put(workspace, { ...event, metadata });
+        const ownerReferences = withOwner(event.metadata.ownerReferences, body.contract);
+        return this.#source.put(workspace, { ...event, metadata: { ...event.metadata, ownerReferences } });
       }
       case "set-status": {
         const event = existing(current, body);
-        const isUnchanged = event.status === undefined && Object.keys(body.status).length === 0;
-        return isUnchanged ? event : this.#source.put(workspace, { ...event, status: body.status });
+        checkVersion(event, body);
+        if (event.status === undefined && !hasFields(body.status)) return event;
+        this.#checkFields({ status: body.status });
+        return this.#source.put(workspace, { ...event, status: body.status });
       }
     }
   }
 
-  #apply(workspace: string, current: ContractEvent | undefined, { name, labels = {}, spec }: NewEvent): ContractEvent {
-    const own = this.#ownLabels.get(current?.metadata.uid ?? "") ?? [];
-    const ofOthers = Object.entries(current?.metadata.labels ?? {}).filter(([key]) => !own.includes(key));
-    const metadata = { ...current?.metadata, name, labels: { ...Object.fromEntries(ofOthers), ...labels } };
+  #apply(workspace: string, current: ContractEvent | undefined, given: CreatedEvent): ContractEvent {
+    const { name, labels = {}, annotations = {}, spec, status } = given;
+    const own = this.#ownKeys.get(current?.metadata.uid ?? "");
+    const metadata = { ...current?.metadata, name, ...appliedMetadata(given, current?.metadata, own) };
     const draft = { apiVersion: CONTRACT_API_VERSION, kind: KIND, ...current, metadata, spec };
-    const event = this.#source.put(workspace, draft);
-    this.#ownLabels.set(event.metadata.uid, Object.keys(labels));
+    const event = this.#source.put(workspace, hasFields(status) ? { ...draft, status } : draft);
+    this.#ownKeys.set(event.metadata.uid, {
+      labels: keysOwned(labels, current?.metadata.labels, own?.labels),
+      annotations: keysOwned(annotations, current?.metadata.annotations, own?.annotations),
+    });
     return event;
   }
+
+  #checkFields(parts: Pick<ContractEvent, "spec" | "status">): void {
+    const unknown = this.#schema ? [...unknownFields(parts, this.#schema)].sort() : [];
+    if (unknown.length === 0) return;
+    const fields = unknown.map((path) => `unknown field ${JSON.stringify(path)}`);
+    throw new CommandError("invalid", `strict decoding error: ${fields.join(", ")}`);
+  }
+}
+
+/** As on an API server, a key stays another's if the write only repeats its value. */
+function keysOwned(given: StringMap, before: StringMap = {}, own: readonly string[] = []): string[] {
+  return Object.keys(given).filter((key) => own.includes(key) || given[key] !== before[key]);
+}
+
+function hasFields(status: object = {}): boolean {
+  return Object.keys(status).length > 0;
+}
+
+function checkVersion(event: ContractEvent | undefined, ref: VersionedRef): void {
+  if (ref.ifVersion !== undefined && ref.ifVersion !== event?.metadata.resourceVersion) throw otherVersion(ref);
 }
 
 function isMeant(event: ContractEvent | undefined, { uid }: EventRef): boolean {
@@ -84,13 +129,23 @@ function existing(event: ContractEvent | undefined, ref: EventRef): ContractEven
   return event;
 }
 
-function checkLabels({ labels = {} }: NewEvent): void {
+function checkMetadata({ labels = {}, annotations = {} }: NewEvent): void {
   for (const [key, value] of Object.entries(labels)) {
-    const { prefix, name = "" } = LABEL_KEY.exec(key)?.groups ?? {};
-    const isKeyLegal = LABEL_WORD.test(name) && (prefix === undefined || isObjectName(prefix));
-    if (isKeyLegal && (value === "" || LABEL_WORD.test(value))) continue;
-    throw new CommandError("invalid", `the label ${JSON.stringify(key)} has a key or value that Kubernetes refuses`);
+    if (isLegalKey(key) && (value === "" || LABEL_WORD.test(value))) continue;
+    throw new CommandError(
+      "invalid",
+      `metadata.labels: Kubernetes refuses the key or the value of ${JSON.stringify(key)}`,
+    );
   }
+  for (const key of Object.keys(annotations)) {
+    if (isLegalKey(key.toLowerCase())) continue;
+    throw new CommandError("invalid", `metadata.annotations: Kubernetes refuses the key ${JSON.stringify(key)}`);
+  }
+}
+
+function isLegalKey(key: string): boolean {
+  const { prefix, name = "" } = LABEL_KEY.exec(key)?.groups ?? {};
+  return LABEL_WORD.test(name) && (prefix === undefined || isObjectName(prefix));
 }
 
 function copyOf(event: ContractEvent): ContractEvent {

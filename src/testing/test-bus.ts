@@ -18,6 +18,7 @@ import { engineRules } from "../../internal/topics/engines/engine-pods.ts";
 import { enginesProjection } from "../../internal/topics/engines/projection.ts";
 import { workersProjection } from "../../internal/topics/workers/projection.ts";
 import { type BusClient, busClient, type Workspace } from "../client/workspaces.ts";
+import { eventSchemaOf } from "./event-crd.ts";
 import { MemoryGroup } from "./memory-group.ts";
 import { MemoryMooncake } from "./memory-mooncake.ts";
 import { MemorySource, type OutageReason, type StoredObject, selects, type TestObject } from "./memory-source.ts";
@@ -42,8 +43,10 @@ export interface TestBus extends BusClient {
   workspace(name: string): TestWorkspace;
 }
 
-/** Each option means the same as in `createBus`. */
+/** Each option but `eventCrd` means the same as in `createBus`. */
 export interface TestBusOptions {
+  /** Your cluster's CRD of ContractEvent, or kcp's APIResourceSchema. Writes then refuse a field that it would prune. */
+  eventCrd?: object | undefined;
   contractFields?: ContractFields | undefined;
   workersMode?: "pod" | "container" | undefined;
   logger?: Logger | undefined;
@@ -70,7 +73,7 @@ export function createTestBus(options: TestBusOptions = {}): TestBus {
   served.hold(closing.signal);
 
   const feed = feedOf(served);
-  const writes = new MemoryWrites(source);
+  const writes = new MemoryWrites(source, eventSchemaOf(options.eventCrd));
   const groups = new Map<string, MemoryGroup>();
   const client = busClient({
     feed,

@@ -64,6 +64,12 @@ describe("with schemaless CRDs that have no status subresource", () => {
     await expect(ws.events.setStatus(metadata, { phase: "Failed" })).rejects.toMatchObject({ code: "not-found" });
   });
 
+  test("create writes the status with the event itself", async () => {
+    const created = await ws.events.create({ name: "whole", spec: {}, status: { phase: "Received" } });
+    expect([created.status, created.metadata.generation]).toEqual([{ phase: "Received" }, 1]);
+    expect((await arrival("events", "whole")).event).toEqual(created);
+  });
+
   test("an unreadable event holds its name, and can be mended", async () => {
     const { metadata } = await admin.create({ ...anEvent("broken"), spec: { tag: 22 } });
     const mended = { name: "broken", spec: { tag: "22" } };

@@ -39,7 +39,11 @@ describe.each(["embedded", "remote", "in memory"])("a bus that is %s", (mode) =>
     ['"sginal": did you mean signal?', () => ws.workers.eventSources().watch({ sginal: 1 })],
     ['"ownerReferences"', () => ws.events.create({ name: "e", spec, ownerReferences: [] })],
     ['"lables": did you mean labels?', () => ws.events.apply({ name: "e", spec, lables: {} })],
-    ['"status"', () => ws.events.create({ name: "e", spec, status: {} })],
+    ['"status"', () => ws.events.apply({ name: "e", spec, status: {} })],
+    ['"ifVersion"', () => ws.events.create({ name: "e", spec, ifVersion: "1" })],
+    ['"ifVersion"', () => ws.events.setOwner({ name: "e", uid: "u", ifVersion: "1" }, { name: "c", uid: "u" })],
+    ['"ifVerison": did you mean ifVersion?', () => ws.events.delete({ name: "e", ifVerison: "1" })],
+    ['"UID": did you mean uid?', () => ws.events.create({ name: "e", spec, owner: { name: "c", UID: "u" } })],
     ['"uid"', () => ws.events.apply({ name: "e", spec, uid: "u" })],
     ['"uuid": did you mean uid?', () => ws.events.delete({ name: "e", uuid: "u" })],
     ['"namespace"', () => ws.events.delete({ name: "e", namespace: "other" })],
@@ -60,6 +64,10 @@ describe.each(["embedded", "remote", "in memory"])("a bus that is %s", (mode) =>
     ['"dryRun" would be ignored', () => ws.events.create({ name: "e", spec }, { dryRun: true })],
     ['"uid" would be ignored', () => ws.events.delete({ name: "e" }, { uid: "u" })],
     ["contract.kind must be", () => ws.events.setOwner({ name: "e" }, { kind: "ConfigMap", name: "c", uid: "u" })],
+    [
+      "event.owner.kind must be",
+      () => ws.events.apply({ name: "e", spec, owner: { kind: "Pod", name: "c", uid: "u" } }),
+    ],
     ["query.component must be text", () => ws.workers.endpoints({ component: ["a"] })],
   ])("says that %s", async (message, call) => {
     expect(await refusal(call)).toContain(message);

@@ -32,6 +32,19 @@ const SCRIPT = {
   "apply anew": (events) => events.apply({ name, spec: {} }),
   "delete with a finalizer": (events) => events.delete({ name: "theirs" }),
   "find it marked": (events) => events.create({ name: "theirs", spec: {} }),
+  "create with everything": (events) =>
+    events.create({
+      name: "full",
+      owner,
+      annotations: { "Example.com/a": "" },
+      spec: {},
+      status: { phase: "Pending" },
+    }),
+  "apply no annotations": (events) => events.apply({ name: "full", spec: {} }),
+  "create with an empty status": (events) => events.create({ name: "empty", annotations: {}, spec: {}, status: {} }),
+  "give the bus's own annotation": (events) =>
+    events.create({ name: "own", annotations: { "contractbus/status-follows": new Date().toISOString() }, spec: {} }),
+  "find it at once": async (events) => (await events.waitFor((change) => change.name === "own")).event,
   "a bad name": (events) => events.create({ name: "Key", spec: {} }),
   "a bad spec": (events) => events.create({ name: "bad", spec: { tag: 1 } }),
   "too much": (events) => events.create({ name: "big", spec: { ciphertext: "x".repeat(300_000) } }),

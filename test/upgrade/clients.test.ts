@@ -71,6 +71,33 @@ describe.each(RELEASES)("with the NATS permissions that release %s printed", (ve
         await expectStory(`+${first}`, "synced", `+${second}`, `+${second}`, `-${second}`);
       });
 
+      if (bus === "released" && version === "0.1.0") {
+        test("is refused each field of a write that the bus lacks, and may still pass a whole metadata", async () => {
+          const { events } = (await connectAs("tenant")).workspace(place.workspace);
+          const event = await place.admin.create(anEvent(uniqueName(), "c", { metadata: { annotations: { a: "1" } } }));
+          const { name, resourceVersion: ifVersion } = event.metadata;
+          const [spec, absent] = [{ tag: "new" }, uniqueName()];
+          const writes = [
+            ["status", () => events.create({ name: absent, spec, status: { phase: "Received" } })],
+            ["owner", () => events.create({ name: absent, spec, owner: { name: "c", uid: "u" } })],
+            ["annotations", () => events.apply({ name, spec, annotations: { b: "2" } })],
+            ["ifVersion", () => events.apply({ name, ifVersion, spec })],
+            ["ifVersion", () => events.apply({ ...event.metadata, ifVersion, spec })],
+            ["ifVersion", () => events.setStatus({ name, ifVersion }, { phase: "Received" })],
+            ["ifVersion", () => events.delete({ name, ifVersion })],
+          ];
+          for (const [field, write] of writes) {
+            await expect(write()).rejects.toMatchObject({ code: "invalid", message: expect.stringContaining(field) });
+          }
+          expect(await place.admin.get(event)).toEqual(event);
+          await expect(place.admin.get(anEvent(absent))).rejects.toMatchObject({ status: 404 });
+          expect(await events.apply({ ...event.metadata, spec })).toMatchObject({
+            metadata: { annotations: { a: "1" } },
+            spec,
+          });
+        });
+      }
+
       test("reads across workspaces, and runs `status`, as the operator", async () => {
         const { name } = (await place.admin.create(anEvent(uniqueName()))).metadata;
         const everywhere = (await connectAs("operator")).workspaces("**");

@@ -1,6 +1,6 @@
 import { expect, it } from "vitest";
 import { AlreadyExistsError, CommandError } from "../../src/client/index.ts";
-import { aContract, anEvent, uniqueName } from "../support/index.ts";
+import { aContract, anEvent, eventually, uniqueName } from "../support/index.ts";
 
 export const aSpec = (more = {}) => anEvent("any", "render", { spec: more }).spec;
 
@@ -52,6 +52,90 @@ export function behavesAsWrites(place: () => { ws; admin }) {
     ]);
     await events.apply(next);
     expect((await stored()).metadata.resourceVersion).toBe(metadata.resourceVersion);
+  });
+
+  it("creates an event with its owner, annotations and status, and shows it to a subscriber only so", async () => {
+    const { events, admin, name, stored } = fresh();
+    const { apiVersion, kind, metadata: owner } = await admin.create(aContract(uniqueName()));
+    const seen = [];
+    const subscription = events.observe((change) => void (change.name === name && seen.push(change.event)));
+    await subscription.synced;
+    const draft = {
+      name,
+      owner,
+      annotations: { "example.com/a": "b c" },
+      spec: aSpec(),
+      status: { phase: "Received" },
+    };
+    const results = await Promise.allSettled([1, 2, 3].map(() => events.create(draft)));
+    const [made, ...others] = results.flatMap(({ value }) => value ?? []);
+    expect(others).toEqual([]);
+    const ownerReferences = [{ apiVersion, kind, name: owner.name, uid: owner.uid }];
+    expect(made).toMatchObject({ metadata: { annotations: draft.annotations, ownerReferences }, status: draft.status });
+    expect(await stored()).toMatchObject(made);
+    expect(results.flatMap(({ reason }) => reason?.event ?? [])).toEqual([made, made]);
+
+    await eventually(() => seen.length > 0);
+    expect(await codeOf(events.create({ ...draft, status: { phase: "Failed" } }))).toBe("already-exists");
+    const last = await events.setStatus({ name }, { phase: "Submitted" });
+    await eventually(() => expect(seen).toEqual([made, last]));
+    await subscription.close();
+  });
+
+  it("applies its own annotations, leaves others', and only ever adds an owner", async () => {
+    const { events, admin, name } = fresh();
+    const [first, second] = await Promise.all(
+      [1, 2].map(async () => (await admin.create(aContract(uniqueName()))).metadata),
+    );
+    const made = await events.apply({ name, owner: first, annotations: { old: "1", kept: "1" }, spec: aSpec() });
+    const { old: _old, kept: _kept, ...ofServer } = made.metadata.annotations;
+    await admin.patch(made, { metadata: { annotations: { theirs: "1" } } });
+    const next = { name, owner: second, annotations: { kept: "2" }, spec: aSpec() };
+    const applied = await events.apply(next);
+    expect(applied.metadata.annotations).toEqual({ ...ofServer, kept: "2", theirs: "1" });
+    expect(applied.metadata.ownerReferences.map(({ uid }) => uid)).toEqual([first.uid, second.uid]);
+    expect(await events.apply(next)).toEqual(applied);
+
+    const whole = await events.apply({ ...applied.metadata, spec: aSpec({ tag: "b" }) });
+    expect(whole.metadata.annotations).toEqual(applied.metadata.annotations);
+    const { metadata } = await events.apply({ name, spec: aSpec() });
+    expect(metadata.annotations).toEqual({ ...ofServer, theirs: "1" });
+    expect(metadata.ownerReferences).toEqual(applied.metadata.ownerReferences);
+  });
+
+  it("writes with ifVersion only at that version, even what changes nothing, and with a whole metadata at any", async () => {
+    const { events, name, stored } = fresh();
+    const [spec, status] = [aSpec(), { phase: "Pending" }];
+    const at = ({ metadata }) => ({ name, ifVersion: metadata.resourceVersion });
+    const old = await events.create({ name, spec: aSpec({ tag: "old" }) });
+    const current = await events.setStatus(at(await events.apply({ ...at(old), spec })), status);
+    for (const stale of [at(old), { ...old.metadata, ...at(old) }, { name, ifVersion: "0" }]) {
+      const writes = [
+        events.apply({ ...stale, spec }),
+        events.apply({ ...stale, spec: old.spec }),
+        events.setStatus(stale, status),
+        events.setStatus(stale, {}),
+        events.delete(stale),
+      ];
+      expect(await Promise.all(writes.map(codeOf))).toEqual(writes.map(() => "conflict"));
+    }
+    expect(await events.apply({ ...at(current), spec })).toEqual(current);
+    expect(await events.setStatus(at(current), status)).toEqual(current);
+
+    const racers = await Promise.allSettled(
+      ["a", "b", "c"].map((message) => events.setStatus(at(current), { message })),
+    );
+    expect(racers.map(({ reason }) => reason?.code).sort()).toEqual(["conflict", "conflict", undefined]);
+    await events.apply({ ...old.metadata, spec: old.spec });
+    const last = at(await events.setStatus(old.metadata, status));
+    await events.delete(last);
+
+    await events.delete(last);
+    expect(await codeOf(events.setStatus(last, status))).toBe("not-found");
+    expect(await codeOf(events.apply({ ...last, spec }))).toBe("conflict");
+    await expect(stored()).rejects.toMatchObject({ status: 404 });
+    await events.create({ name, spec });
+    expect(await codeOf(events.delete({ ...last, uid: old.metadata.uid }))).toBe("conflict");
   });
 
   it("lets racers all apply an event that is not there yet", async () => {
@@ -113,6 +197,10 @@ export function behavesAsWrites(place: () => { ws; admin }) {
     expect(await codeOf(events.create({ name, spec: circular }))).toBe("invalid");
     expect(await codeOf(events.create({ name, spec: aSpec({ tag: 7 }) }))).toBe("invalid");
     expect(await codeOf(events.create({ name, spec: aSpec({ key: "k".repeat(2_000_000) }) }))).toBe("too-large");
+    expect(await codeOf(events.create({ name, spec: aSpec(), status: { phase: 7 } }))).toBe("invalid");
+    expect(await codeOf(events.create({ name, spec: aSpec(), owner: { name: "c" } }))).toBe("invalid");
+    expect(await codeOf(events.create({ name, spec: aSpec(), annotations: { "not a key": "x" } }))).toBe("invalid");
+    expect(await codeOf(events.delete({ name, ifVersion: "" }))).toBe("invalid");
     expect(await codeOf(events.delete(undefined))).toBe("invalid");
     expect(await codeOf(events.setOwner({ name }, null))).toBe("invalid");
     await expect(events.create({ name, labels: { "not a label": "x" }, spec: aSpec() })).rejects.toMatchObject({

@@ -1,12 +1,11 @@
 import { beforeAll, describe, expect, it } from "vitest";
 import { CONTRACT_EVENTS } from "../../api/resources.ts";
 import { ApiError } from "../../internal/kube/api-error.ts";
-import { writeEvent } from "../../internal/kube/writes.ts";
-import { Telemetry } from "../../internal/runtime/telemetry.ts";
-import { openSources } from "../../src/server/sources.ts";
+import { createTestBus } from "../../src/testing/index.ts";
 import { setUp } from "../bus/harness.ts";
 import { anEvent, captureLogs, closedAfter, freshWorkspace, serviceAccount, sharedCluster } from "../support/index.ts";
 import { aSpec, behavesAsWrites, codeOf } from "./behaviour.ts";
+import { beforePatch, meddledWriter } from "./meddling.ts";
 
 describe.each(["embedded", "remote"] as const)("%s writes", (mode) => {
   let place;
@@ -36,6 +35,21 @@ describe("writes of a cluster-scoped kind", () => {
   behavesAsWrites(() => place);
 });
 
+describe("writes in memory", () => {
+  behavesAsWrites(() => {
+    const ws = closedAfter(createTestBus()).workspace("eu-1/team-a");
+    const get = async ({ metadata }) =>
+      (await ws.events.get(metadata.name))?.event ?? Promise.reject(Object.assign(new Error(), { status: 404 }));
+    const merged = (a, b) =>
+      b?.constructor === Object
+        ? { ...a, ...Object.fromEntries(Object.keys(b).map((key) => [key, merged(a?.[key], b[key])])) }
+        : b;
+    const patch = async (event, changes) => ws.put(merged(await get(event), changes));
+    const patchStatus = (event, status) => patch(event, { status });
+    return { ws, admin: { get, patch, patchStatus, create: async (object) => ws.put(object) } };
+  });
+});
+
 it("needs the documented RBAC and no more, and shows a refusal's cause to the operator alone", async () => {
   const given = await freshWorkspace();
   const apiGroups = [CONTRACT_EVENTS.group];
@@ -60,7 +74,7 @@ it("needs the documented RBAC and no more, and shows a refusal's cause to the op
     { apiGroups, resources: ["contractevents"], verbs: ["get", "create", "patch", "delete"] },
     { apiGroups, resources: ["contractevents/status"], verbs: ["patch"] },
   ]);
-  await ws.events.create({ name: "a", spec: aSpec() });
+  await ws.events.create({ name: "a", spec: aSpec(), status: { phase: "Received" } });
   await ws.events.apply({ name: "a", spec: aSpec({ tag: "b" }) });
   await ws.events.setOwner({ name: "a" }, { name: "c", uid: "1" });
   await ws.events.setStatus({ name: "a" }, { phase: "Pending" });
@@ -71,16 +85,10 @@ describe("between a write's read and its patch", () => {
   /** A real source, on which `meddle` runs before each patch. */
   async function meddled(meddle) {
     const place = await freshWorkspace();
-    const source = closedAfter(openSources({ kubeconfig: place.kubeconfig }, new Telemetry())[0]);
-    const collection = await source.collection(place.workspace, CONTRACT_EVENTS);
-    const methods = [];
-    const request = async (asked) => {
-      methods.push(asked.method ?? "GET");
-      if (asked.method === "PATCH") await meddle(place.admin);
-      return collection.request(asked);
-    };
-    const write = (verb, body, signal = AbortSignal.timeout(30_000)) =>
-      writeEvent({ collection: async () => ({ request }) }, place.workspace, { verb, body }, signal);
+    const { write, methods } = await meddledWriter(
+      place,
+      beforePatch(() => meddle(place.admin)),
+    );
     return {
       ...place,
       write,
@@ -107,6 +115,29 @@ describe("between a write's read and its patch", () => {
     });
     expect(await codeOf(write(verb, { name: "e", uid: event.metadata.uid, ...change }))).toBe("conflict");
     expect(await admin.get(event)).toEqual(successor);
+  });
+
+  it.each([
+    ["apply", { spec: aSpec() }],
+    ["apply", { spec: anEvent("e", "c").spec }],
+    ["set-status", { status: { phase: "Failed" } }],
+    ["set-status", { status: { phase: "Pending" } }],
+  ])("another write makes a conditional %s a conflict, whether or not it changes anything", async (verb, change) => {
+    let changed;
+    const { write, admin, event } = await meddled(async (admin) => {
+      changed = await admin.patch(anEvent("e"), { metadata: { labels: { a: "1" } } });
+    });
+    expect(await codeOf(write(verb, { name: "e", ifVersion: event.metadata.resourceVersion, ...change }))).toBe(
+      "conflict",
+    );
+    expect(await admin.get(event)).toEqual(changed);
+  });
+
+  it("a deletion makes a conditional apply a conflict", async () => {
+    const { write, admin, event } = await meddled((admin) => admin.delete(anEvent("e")));
+    const body = { name: "e", ifVersion: event.metadata.resourceVersion, spec: aSpec() };
+    expect(await codeOf(write("apply", body))).toBe("conflict");
+    expect(await admin.list(event)).toEqual([]);
   });
 
   it("an unchanged status sends no patch", async () => {

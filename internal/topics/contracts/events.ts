@@ -1,6 +1,7 @@
 import { nullTolerantChecker } from "../../../api/check.ts";
 import { contractCategory } from "../../../api/contracts.ts";
 import { identityOf, objectIdentitySchema, withoutBookkeeping } from "../../../api/kubernetes.ts";
+import { statusDueInMs } from "../../../api/pending-status.ts";
 import { CONTRACT_EVENTS, contractEventSchema } from "../../../api/resources.ts";
 import { MultiMap } from "../../runtime/multi-map.ts";
 import { defineProjection, type Join, type Projection, type Tables } from "../../runtime/projection.ts";
@@ -27,7 +28,7 @@ export function eventsProjection(fields?: ContractFields, { besideContracts = fa
   return defineProjection<Values>({
     topic: "events",
     inputs: {
-      events: { from: { resource: CONTRACT_EVENTS }, read: readEvent },
+      events: { from: { resource: CONTRACT_EVENTS }, heldForMs: statusDueInMs, read: readEvent },
       contracts: {
         ...contractsInput(fields),
         reportedElsewhere: besideContracts,

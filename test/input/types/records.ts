@@ -37,3 +37,18 @@ export async function waitFor({ events, engines }: Workspace): Promise<unknown[]
   await events.waitFor(async (change) => change);
   return [inferred.event.spec, declared.event.spec, returned.event.spec, gone.unmatched, pod.engine.zmqPort, event];
 }
+
+export async function conditionalWrites(
+  { events }: Workspace,
+  { event, contract }: Extract<Present<"events">, { truncated?: false }>,
+): Promise<void> {
+  const at = { ...event.metadata, ifVersion: event.metadata.resourceVersion };
+  await events.create({ name: "e", owner: contract?.metadata, annotations: {}, spec: {}, status: event.status });
+  await events.apply({ ...at, spec: {} });
+  await events.setStatus(at, {});
+  await events.delete(at);
+  // @ts-expect-error Only `create` takes a status.
+  await events.apply({ name: "e", spec: {}, status: {} });
+  // @ts-expect-error A new event has no version.
+  await events.create({ name: "e", spec: {}, ifVersion: "1" });
+}
