@@ -15,6 +15,8 @@ import {
 const [workspace, submitUrl = "", group] = process.argv.slice(2);
 if (!workspace || !URL.canParse(submitUrl)) throw new Error("usage: requester.ts WORKSPACE SUBMIT_URL [GROUP]");
 
+const SUBMIT_TIMEOUT_MS = 10_000;
+
 const open = {
   /** Needs a NATS credential, and a bus that runs with --allow-writes. */
   remote: (): Promise<BusClient> => connect({ servers: process.env.CONTRACTBUS_NATS }),
@@ -29,9 +31,6 @@ const open = {
 const bus = await open.remote(); // The one line to change: open.embedded() runs the same worker in process.
 const { events } = bus.workspace(workspace);
 
-/** The last reply to a write, by record. Reads lag writes, and an older state must not undo a step. */
-const written = new Map<string, ContractEvent>();
-
 events.observe(reconcile, {
   group,
   onStatus: (status) => console.log(status.type === "synced" ? "synced" : `stale: ${status.reason}`),
@@ -39,37 +38,45 @@ events.observe(reconcile, {
 });
 for (const signal of ["SIGINT", "SIGTERM"]) process.once(signal, () => void bus.close());
 
-/** Takes one step. Each write comes back as a change, which brings the next step, here or in another member. */
+/**
+ * Takes one step. Each write comes back as a change, which brings the next step, here or in another member.
+ * Reads lag writes, so `event` may be outdated. A step names the version that it follows from, and fails if it is.
+ */
 async function reconcile(change: Change<"events">, { signal }: { signal: AbortSignal }) {
-  if (change.gone || change.truncated) return void written.delete(change.key);
-  const { key, contract } = change;
-  const event = furthest(change.event, written.get(key));
-  if (event.metadata.deletionTimestamp) return;
+  if (change.gone || change.truncated || change.event.metadata.deletionTimestamp) return;
+  const { event, contract } = change;
+  const { name, uid, generation, resourceVersion, ownerReferences = [] } = event.metadata;
+  const record = async (status: ContractEventStatus, ifVersion?: string): Promise<void> => {
+    await events.setStatus({ name, uid, ifVersion }, { ...status, observedGeneration: generation });
+    console.log(`${name}: ${status.phase}`);
+  };
   try {
-    if (contract && !event.metadata.ownerReferences?.some(({ uid }) => uid === contract.metadata.uid)) {
+    if (contract && !ownerReferences.some((owner) => owner.uid === contract.metadata.uid)) {
       return void (await events.setOwner(event.metadata, contract.metadata));
     }
-    if (event.spec?.direction === "inbound" || isFinished(event)) return void written.delete(key);
-    const requeueAfterMs = retryAt(statusOf(event)) - Date.now();
+    if (event.spec?.direction === "inbound" || isFinished(event)) return;
+    const requeueAfterMs = nextStepAt(event) - Date.now();
     if (requeueAfterMs > 0) return { requeueAfterMs };
-    const status = { ...(await nextStatus(event, contract, signal)), observedGeneration: event.metadata.generation };
-    written.set(key, await events.setStatus(event.metadata, status));
-    console.log(`${change.name}: ${status.phase}`);
+    const status = nextStatus(event, contract);
+    await record(status, resourceVersion);
+    // Only the one who has recorded an attempt makes it. Its outcome is unconditional, or a new label could undo it.
+    if (isSubmitting(status)) await record(await submit(name, status, signal));
   } catch (error) {
-    // The event was deleted or replaced meanwhile, and that change is on its way. Anything else is retried.
+    // The event was changed, deleted or replaced meanwhile, and that change is on its way. Anything else is retried.
     if (!(error instanceof CommandError && ["not-found", "conflict"].includes(error.code))) throw error;
   }
 }
 
-async function nextStatus(
-  event: ContractEvent,
-  contract: ComputeContract | null,
-  signal: AbortSignal,
-): Promise<ContractEventStatus> {
+function nextStatus(event: ContractEvent, contract: ComputeContract | null): ContractEventStatus {
   const status = statusOf(event);
+  const { record, submit } = status;
   const phase = contract?.status?.phase;
   if (phase === "Released" || phase === "Failed") return { ...status, phase: "Failed", message: `contract ${phase}` };
-  if (status.record) return contract ? submit(event, signal) : { ...status, phase: "Failed", message: "contract gone" };
+  if (record && !contract) return { ...status, phase: "Failed", message: "contract gone" };
+  if (record) {
+    const attempt = { attempts: (submit?.attempts ?? 0) + 1, lastAttemptAt: new Date().toISOString() };
+    return { phase: "Published", record, submit: attempt };
+  }
   if (phase !== "Held") return { phase: "Pending", message: "waiting for the contract to be Held" };
   return { phase: "Published", record: publish(event) };
 }
@@ -82,32 +89,40 @@ function publish({ metadata, spec }: ContractEvent): { uri: string; cid: string 
   };
 }
 
-/** A crash after the request repeats it, so the receiver should take each record's URI once. */
-async function submit(event: ContractEvent, signal: AbortSignal): Promise<ContractEventStatus> {
-  const { record, submit: before } = statusOf(event);
+/** An attempt whose outcome is never recorded, as after a crash, is repeated. So the receiver should take each URI once. */
+async function submit(name: string, attempt: ContractEventStatus, signal: AbortSignal): Promise<ContractEventStatus> {
   const answer = await fetch(submitUrl, {
     method: "POST",
     headers: { "content-type": "application/json" },
-    body: JSON.stringify({ name: event.metadata.name, record }),
-    signal: AbortSignal.any([signal, AbortSignal.timeout(10_000)]),
+    body: JSON.stringify({ name, record: attempt.record }),
+    signal: AbortSignal.any([signal, AbortSignal.timeout(SUBMIT_TIMEOUT_MS)]),
   }).then(
     async (response) => (await response.body?.cancel()) ?? response.status,
     (error: Error) => error.message,
   );
   signal.throwIfAborted();
   const now = new Date().toISOString();
-  const attempt = { attempts: (before?.attempts ?? 0) + 1, lastAttemptAt: now };
+  const ended = { ...attempt.submit, lastAttemptAt: now };
   if (typeof answer === "number" && answer < 300) {
-    return { phase: "Submitted", record, submit: { ...attempt, submittedAt: now } };
+    return { ...attempt, phase: "Submitted", submit: { ...ended, submittedAt: now } };
   }
   const isRefused = typeof answer === "number" && answer < 500 && answer !== 429;
-  return { phase: isRefused ? "Failed" : "Published", record, submit: { ...attempt, lastError: String(answer) } };
+  return { ...attempt, phase: isRefused ? "Failed" : "Published", submit: { ...ended, lastError: String(answer) } };
 }
 
-/** 2 s after the first failure, doubling to 60 s. It follows from the status, so it holds across restarts. */
-function retryAt({ submit }: ContractEventStatus): number {
-  if (!submit?.attempts || !submit.lastAttemptAt) return 0;
-  return Date.parse(submit.lastAttemptAt) + Math.min(60, 2 ** submit.attempts) * 1000;
+/** Whether an attempt is recorded, and its outcome is not. */
+function isSubmitting({ phase, submit }: ContractEventStatus = {}): boolean {
+  return phase === "Published" && submit !== undefined && submit.lastError === undefined;
+}
+
+/** It follows from the status, so it holds across restarts and members. */
+function nextStepAt(event: ContractEvent): number {
+  const lastAttemptAt = Date.parse(event.status?.submit?.lastAttemptAt ?? "") || 0;
+  // An attempt under way has the time to end and be recorded, even if the spec has been edited since.
+  if (isSubmitting(event.status)) return lastAttemptAt + SUBMIT_TIMEOUT_MS + 2_000;
+  // 2 s after the first failure, doubling to 60 s.
+  const attempts = statusOf(event).submit?.attempts;
+  return attempts ? lastAttemptAt + Math.min(60, 2 ** attempts) * 1000 : 0;
 }
 
 /** An edited spec starts again from nothing. */
@@ -117,13 +132,4 @@ function statusOf({ metadata, status }: ContractEvent): ContractEventStatus {
 
 function isFinished(event: ContractEvent): boolean {
   return ["Submitted", "Failed"].includes(statusOf(event).phase ?? "");
-}
-
-function furthest(seen: ContractEvent, own: ContractEvent | undefined): ContractEvent {
-  const steps = (event: ContractEvent): number => {
-    const { record, submit } = statusOf(event);
-    return isFinished(event) ? Number.POSITIVE_INFINITY : (record ? 1 : 0) + (submit?.attempts ?? 0);
-  };
-  const isSameSpec = own?.metadata.uid === seen.metadata.uid && own.metadata.generation === seen.metadata.generation;
-  return isSameSpec && steps(own) > steps(seen) ? own : seen;
 }

@@ -17,12 +17,14 @@ export async function startExample(name: string, args: string[], options = {}, e
 }
 
 /** Where a requester submits. `answer` gives the HTTP status, or nothing to leave the request hanging. */
-export async function submitEndpoint(answer: (name: string, attempt: number) => number | undefined = () => 200) {
+export async function submitEndpoint(
+  answer: (name: string, attempt: number) => number | undefined | Promise<number> = () => 200,
+) {
   const received: { name: string; url: string; record: { uri: string } }[] = [];
   const server = createServer(async (request, response) => {
     const body = await json(request);
     received.push({ ...body, url: request.url });
-    const status = answer(body.name, received.filter(({ name }) => name === body.name).length);
+    const status = await answer(body.name, received.filter(({ name }) => name === body.name).length);
     if (status) response.writeHead(status).end();
   });
   await once(server.listen(0, "127.0.0.1"), "listening");

@@ -82,3 +82,28 @@ it.concurrent.each(Object.keys(WAYS))("the requester takes events to Submitted %
   expect(workers).toHaveLength(1);
   expect(await workers[0].stop()).toMatchObject({ code: 0, stderr: "" });
 });
+
+it.concurrent("three members submit each event once, while a submit is slow and the contract keeps changing", async () => {
+  const { place, start } = await overNats([["billing"], ["billing"], ["billing"]]);
+  const { admin } = place;
+  const names = ["a", "b", "c", "d", "e", "f"];
+  let changes = 0;
+  // A submit outlasts many changes, and the 2 s after which a failed one would be repeated.
+  const endpoint = await submitEndpoint(async () => {
+    const [changesBefore, retryAt] = [changes, Date.now() + 2_500];
+    await eventually(() => changes >= changesBefore + 20 && Date.now() > retryAt);
+    return 200;
+  });
+  const workers = await start(endpoint.url);
+  await Promise.all(workers.map((worker) => worker.printed(/synced/)));
+  const contract = await admin.create(aContract("render", { status: { phase: "Held" } }));
+  for (const name of names) await admin.create(anEvent(name, "render"));
+
+  await eventually(async () => {
+    await admin.patch(contract, { spec: { cpus: ++changes } });
+    const statuses = (await admin.list(anEvent("any"))).map(({ status }) => status);
+    expect(statuses).toMatchObject(names.map(() => ({ phase: "Submitted", submit: { attempts: 1 } })));
+  }, 60_000);
+  for (const worker of workers) expect(await worker.stop()).toMatchObject({ code: 0, stderr: "" });
+  expect(endpoint.received.map(({ name }) => name).sort()).toEqual(names);
+});
