@@ -15,38 +15,8 @@ export type LeaderReason = (typeof LEADER_REASONS)[number];
 /** Why a subscriber's state may be out of date. */
 export type StaleReason = LeaderReason | "unanswered";
 
-/** The most workspaces for which a group on a glob has a consumer each. */
-export const MAX_GLOB_MATCHES = 64;
-export const MAX_RECEIPT_RANGES = 1_000;
-/** A longer body is ignored. */
-export const MAX_STATUS_REQUEST_BYTES = 64 * 1024;
-
-const sequence = z.int().positive();
-
-const receiptSchema = z.object({
-  epoch: z.string().max(64),
-  consumer: z.string().max(64),
-  ranges: z
-    .array(z.tuple([sequence, sequence]).refine(([first, last]) => first <= last))
-    .max(MAX_RECEIPT_RANGES)
-    .describe("The first and last stream sequence of each run of gones."),
-});
-export type Receipt = z.infer<typeof receiptSchema>;
-
-/** The body that a group's member may give a status request. A bus of release 0.1.0 ignores it. */
-export const statusRequestSchema = z.object({
-  receipt: receiptSchema.optional().describe("Gones that the member has acknowledged."),
-  glob: z.string().max(1_024).optional().describe("On a source's subject, asks for `matches`."),
-});
-export type StatusRequest = z.infer<typeof statusRequestSchema>;
-
-const matches = z
-  .array(z.string())
-  .optional()
-  .describe(`The workspaces that match the glob and have a stored message. The list ends at ${MAX_GLOB_MATCHES + 1}.`);
-
 export const statusReplySchema = z.discriminatedUnion("synced", [
-  z.object({ synced: z.literal(true), epoch: z.string(), matches }),
+  z.object({ synced: z.literal(true), epoch: z.string() }),
   z.object({
     synced: z.literal(false),
     reason: z.enum(LEADER_REASONS),
@@ -54,7 +24,6 @@ export const statusReplySchema = z.discriminatedUnion("synced", [
       .string()
       .optional()
       .describe("What NATS refuses the bus, or the quota that the workspace is past; and the remedy."),
-    matches,
   }),
 ]);
 export type StatusReply = z.infer<typeof statusReplySchema>;
@@ -84,6 +53,8 @@ export const STATUS_HEADERS = {
   node: "Contractbus-Node",
   /** In a request, `wanted`: the subscriber is about to replay. In the reply, `now` or `later`. */
   turn: "Contractbus-Turn",
+  /** In every reply but those of release 0.1.0: this bus hands out the work of groups. */
+  work: "Contractbus-Work",
 } as const;
 
 /** `source` is set on subscriptions across workspaces, where each source has a status of its own. */

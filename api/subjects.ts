@@ -96,8 +96,29 @@ export class Subjects {
     return `${this.bus}.sources.${tokenOrAny(source)}.watch.${topic ?? "*"}`;
   }
 
-  isWatch(subject: string): boolean {
-    return [this.watch(), this.sourceWatch()].some((filter) => matchesFilter(subject, filter));
+  work(workspace?: string, topic?: TopicName): string {
+    return `${this.bus}.work.${tokenOrAny(workspace)}.${topic ?? "*"}`;
+  }
+
+  /** The work of a group on a glob, from one source, for operators. */
+  sourceWork(source?: string, topic?: TopicName): string {
+    return `${this.bus}.sources.${tokenOrAny(source)}.work.${topic ?? "*"}`;
+  }
+
+  /** Whether a client that may not send this request reads the stream instead. */
+  hasFallback(subject: string): boolean {
+    const filters = [this.watch(), this.sourceWatch(), this.work(), this.sourceWork()];
+    return filters.some((filter) => matchesFilter(subject, filter));
+  }
+
+  /** A report on a workspace's groups. */
+  groups(workspace?: string): string {
+    return `${this.bus}.groups.${tokenOrAny(workspace)}`;
+  }
+
+  /** A report on all the groups that a source's leader serves, for operators. */
+  sourceGroups(source?: string): string {
+    return `${this.bus}.sources.${tokenOrAny(source)}.groups`;
   }
 
   /** Where `forget` announces, with an empty message, that it has removed a workspace's records. */

@@ -37,6 +37,20 @@ export const WATCH_LIMITS = {
   deletions: 10_000,
 } as const;
 
+/** The filters, which a group takes too. */
+export const selectionShape = {
+  contract: z.string().optional().describe("Only the events of this contract."),
+  name: z.string().optional().describe("Only the records of this name."),
+  labels: z.string().optional().describe("A Kubernetes label selector, on the record's main object."),
+  fields: z.string().optional().describe("A Kubernetes field selector, on any path of the record's data."),
+  shard: z.string().optional().describe("One of several disjoint shares, such as 2/5 for the third of five."),
+};
+export const workspacesSchema = z
+  .string()
+  .min(1)
+  .optional()
+  .describe("A glob; every workspace of the source by default.");
+
 const request = {
   cursor: z.string().optional().describe("From the last page. Leave it out at first."),
   waitMs: z
@@ -45,11 +59,7 @@ const request = {
     .max(MAX_WAIT_MS)
     .optional()
     .describe(`How long to hold the request while there is nothing to tell; ${DEFAULT_WAIT_MS} by default.`),
-  contract: z.string().optional().describe("Only the events of this contract."),
-  name: z.string().optional().describe("Only the records of this name."),
-  labels: z.string().optional().describe("A Kubernetes label selector, on the record's main object."),
-  fields: z.string().optional().describe("A Kubernetes field selector, on any path of the record's data."),
-  shard: z.string().optional().describe("One of several disjoint shares, such as 2/5 for the third of five."),
+  ...selectionShape,
   maxBytes: z.int().min(0).optional().describe("The most bytes of changes that the page may hold."),
 };
 
@@ -58,7 +68,7 @@ export const watchRequestSchema = requestObject(request);
 /** A request to a source, for operators. */
 export const sourceWatchRequestSchema = requestObject({
   ...request,
-  workspaces: z.string().min(1).optional().describe("A glob; every workspace of the source by default."),
+  workspaces: workspacesSchema,
   onePerWorkspace: z.boolean().optional().describe("One record of each workspace, which shows which hold any."),
 });
 export type WatchRequest = z.infer<typeof sourceWatchRequestSchema>;

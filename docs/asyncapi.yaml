@@ -145,6 +145,131 @@ channels:
       watch-cache-reply:
         payload:
           $ref: ./schemas/watch-cache-reply.json
+  work-events:
+    address: contractbus.work.{workspace}.events
+    parameters:
+      workspace:
+        description: The workspace's name, as a token.
+    messages:
+      work:
+        payload:
+          $ref: ./schemas/work.json
+  source-work-events:
+    address: contractbus.sources.{source}.work.events
+    parameters:
+      source:
+        description: The source's name, as a token.
+    messages:
+      source-work:
+        payload:
+          $ref: ./schemas/source-work.json
+  work-events-reply:
+    address: null
+    description: "The request's reply subject: one under _INBOX., or one that NATS makes for another account."
+    messages:
+      work-events-reply:
+        payload:
+          $ref: ./schemas/work-events-reply.json
+  work-contracts:
+    address: contractbus.work.{workspace}.contracts
+    parameters:
+      workspace:
+        description: The workspace's name, as a token.
+    messages:
+      work:
+        payload:
+          $ref: ./schemas/work.json
+  source-work-contracts:
+    address: contractbus.sources.{source}.work.contracts
+    parameters:
+      source:
+        description: The source's name, as a token.
+    messages:
+      source-work:
+        payload:
+          $ref: ./schemas/source-work.json
+  work-contracts-reply:
+    address: null
+    description: "The request's reply subject: one under _INBOX., or one that NATS makes for another account."
+    messages:
+      work-contracts-reply:
+        payload:
+          $ref: ./schemas/work-contracts-reply.json
+  work-workers:
+    address: contractbus.work.{workspace}.workers
+    parameters:
+      workspace:
+        description: The workspace's name, as a token.
+    messages:
+      work:
+        payload:
+          $ref: ./schemas/work.json
+  source-work-workers:
+    address: contractbus.sources.{source}.work.workers
+    parameters:
+      source:
+        description: The source's name, as a token.
+    messages:
+      source-work:
+        payload:
+          $ref: ./schemas/source-work.json
+  work-workers-reply:
+    address: null
+    description: "The request's reply subject: one under _INBOX., or one that NATS makes for another account."
+    messages:
+      work-workers-reply:
+        payload:
+          $ref: ./schemas/work-workers-reply.json
+  work-engines:
+    address: contractbus.work.{workspace}.engines
+    parameters:
+      workspace:
+        description: The workspace's name, as a token.
+    messages:
+      work:
+        payload:
+          $ref: ./schemas/work.json
+  source-work-engines:
+    address: contractbus.sources.{source}.work.engines
+    parameters:
+      source:
+        description: The source's name, as a token.
+    messages:
+      source-work:
+        payload:
+          $ref: ./schemas/source-work.json
+  work-engines-reply:
+    address: null
+    description: "The request's reply subject: one under _INBOX., or one that NATS makes for another account."
+    messages:
+      work-engines-reply:
+        payload:
+          $ref: ./schemas/work-engines-reply.json
+  work-cache:
+    address: contractbus.work.{workspace}.cache
+    parameters:
+      workspace:
+        description: The workspace's name, as a token.
+    messages:
+      work:
+        payload:
+          $ref: ./schemas/work.json
+  source-work-cache:
+    address: contractbus.sources.{source}.work.cache
+    parameters:
+      source:
+        description: The source's name, as a token.
+    messages:
+      source-work:
+        payload:
+          $ref: ./schemas/source-work.json
+  work-cache-reply:
+    address: null
+    description: "The request's reply subject: one under _INBOX., or one that NATS makes for another account."
+    messages:
+      work-cache-reply:
+        payload:
+          $ref: ./schemas/work-cache-reply.json
   forgotten:
     address: contractbus.forgotten.{workspace}.{topic}
     parameters:
@@ -272,10 +397,6 @@ channels:
               description: The subscriber is about to begin a replay.
               type: string
               const: wanted
-      member-status:
-        summary: A group's member may add a body.
-        payload:
-          $ref: ./schemas/status.json
   status-reply:
     address: null
     description: "The request's reply subject: one under _INBOX., or one that NATS makes for another account."
@@ -370,6 +491,24 @@ channels:
       explain:
         payload:
           $ref: ./schemas/explain.json
+  groups:
+    address: contractbus.groups.{workspace}
+    parameters:
+      workspace:
+        description: The workspace's name, as a token.
+    messages:
+      groups:
+        payload:
+          $ref: ./schemas/groups.json
+  source-groups:
+    address: contractbus.sources.{source}.groups
+    parameters:
+      source:
+        description: The source's name, as a token.
+    messages:
+      groups:
+        payload:
+          $ref: ./schemas/groups.json
   report:
     address: contractbus.sources.{source}.report
     parameters:
@@ -401,6 +540,13 @@ channels:
       explain-reply:
         payload:
           $ref: ./schemas/explain-reply.json
+  groups-reply:
+    address: null
+    description: "The request's reply subject: one under _INBOX., or one that NATS makes for another account."
+    messages:
+      groups-reply:
+        payload:
+          $ref: ./schemas/groups-reply.json
   report-reply:
     address: null
     description: "The request's reply subject: one under _INBOX., or one that NATS makes for another account."
@@ -418,7 +564,7 @@ channels:
 operations:
   watch-events:
     action: send
-    summary: Asks what has changed in a workspace's events since a cursor.
+    summary: "On a workspace's events: asks what has changed since a cursor."
     channel:
       $ref: "#/channels/watch-events"
     reply:
@@ -426,7 +572,7 @@ operations:
         $ref: "#/channels/watch-events-reply"
   source-watch-events:
     action: send
-    summary: "For operators: asks what has changed in a source's events since a cursor."
+    summary: "For operators, on a source's events: asks what has changed since a cursor."
     channel:
       $ref: "#/channels/source-watch-events"
     reply:
@@ -434,7 +580,7 @@ operations:
         $ref: "#/channels/watch-events-reply"
   watch-contracts:
     action: send
-    summary: Asks what has changed in a workspace's contracts since a cursor.
+    summary: "On a workspace's contracts: asks what has changed since a cursor."
     channel:
       $ref: "#/channels/watch-contracts"
     reply:
@@ -442,7 +588,7 @@ operations:
         $ref: "#/channels/watch-contracts-reply"
   source-watch-contracts:
     action: send
-    summary: "For operators: asks what has changed in a source's contracts since a cursor."
+    summary: "For operators, on a source's contracts: asks what has changed since a cursor."
     channel:
       $ref: "#/channels/source-watch-contracts"
     reply:
@@ -450,7 +596,7 @@ operations:
         $ref: "#/channels/watch-contracts-reply"
   watch-workers:
     action: send
-    summary: Asks what has changed in a workspace's workers since a cursor.
+    summary: "On a workspace's workers: asks what has changed since a cursor."
     channel:
       $ref: "#/channels/watch-workers"
     reply:
@@ -458,7 +604,7 @@ operations:
         $ref: "#/channels/watch-workers-reply"
   source-watch-workers:
     action: send
-    summary: "For operators: asks what has changed in a source's workers since a cursor."
+    summary: "For operators, on a source's workers: asks what has changed since a cursor."
     channel:
       $ref: "#/channels/source-watch-workers"
     reply:
@@ -466,7 +612,7 @@ operations:
         $ref: "#/channels/watch-workers-reply"
   watch-engines:
     action: send
-    summary: Asks what has changed in a workspace's engines since a cursor.
+    summary: "On a workspace's engines: asks what has changed since a cursor."
     channel:
       $ref: "#/channels/watch-engines"
     reply:
@@ -474,7 +620,7 @@ operations:
         $ref: "#/channels/watch-engines-reply"
   source-watch-engines:
     action: send
-    summary: "For operators: asks what has changed in a source's engines since a cursor."
+    summary: "For operators, on a source's engines: asks what has changed since a cursor."
     channel:
       $ref: "#/channels/source-watch-engines"
     reply:
@@ -482,7 +628,7 @@ operations:
         $ref: "#/channels/watch-engines-reply"
   watch-cache:
     action: send
-    summary: Asks what has changed in a workspace's cache since a cursor.
+    summary: "On a workspace's cache: asks what has changed since a cursor."
     channel:
       $ref: "#/channels/watch-cache"
     reply:
@@ -490,12 +636,92 @@ operations:
         $ref: "#/channels/watch-cache-reply"
   source-watch-cache:
     action: send
-    summary: "For operators: asks what has changed in a source's cache since a cursor."
+    summary: "For operators, on a source's cache: asks what has changed since a cursor."
     channel:
       $ref: "#/channels/source-watch-cache"
     reply:
       channel:
         $ref: "#/channels/watch-cache-reply"
+  work-events:
+    action: send
+    summary: "On a workspace's events: asks for a group's work, and reports what is finished."
+    channel:
+      $ref: "#/channels/work-events"
+    reply:
+      channel:
+        $ref: "#/channels/work-events-reply"
+  source-work-events:
+    action: send
+    summary: "For operators, on a source's events: asks for a group's work, and reports what is finished."
+    channel:
+      $ref: "#/channels/source-work-events"
+    reply:
+      channel:
+        $ref: "#/channels/work-events-reply"
+  work-contracts:
+    action: send
+    summary: "On a workspace's contracts: asks for a group's work, and reports what is finished."
+    channel:
+      $ref: "#/channels/work-contracts"
+    reply:
+      channel:
+        $ref: "#/channels/work-contracts-reply"
+  source-work-contracts:
+    action: send
+    summary: "For operators, on a source's contracts: asks for a group's work, and reports what is finished."
+    channel:
+      $ref: "#/channels/source-work-contracts"
+    reply:
+      channel:
+        $ref: "#/channels/work-contracts-reply"
+  work-workers:
+    action: send
+    summary: "On a workspace's workers: asks for a group's work, and reports what is finished."
+    channel:
+      $ref: "#/channels/work-workers"
+    reply:
+      channel:
+        $ref: "#/channels/work-workers-reply"
+  source-work-workers:
+    action: send
+    summary: "For operators, on a source's workers: asks for a group's work, and reports what is finished."
+    channel:
+      $ref: "#/channels/source-work-workers"
+    reply:
+      channel:
+        $ref: "#/channels/work-workers-reply"
+  work-engines:
+    action: send
+    summary: "On a workspace's engines: asks for a group's work, and reports what is finished."
+    channel:
+      $ref: "#/channels/work-engines"
+    reply:
+      channel:
+        $ref: "#/channels/work-engines-reply"
+  source-work-engines:
+    action: send
+    summary: "For operators, on a source's engines: asks for a group's work, and reports what is finished."
+    channel:
+      $ref: "#/channels/source-work-engines"
+    reply:
+      channel:
+        $ref: "#/channels/work-engines-reply"
+  work-cache:
+    action: send
+    summary: "On a workspace's cache: asks for a group's work, and reports what is finished."
+    channel:
+      $ref: "#/channels/work-cache"
+    reply:
+      channel:
+        $ref: "#/channels/work-cache-reply"
+  source-work-cache:
+    action: send
+    summary: "For operators, on a source's cache: asks for a group's work, and reports what is finished."
+    channel:
+      $ref: "#/channels/source-work-cache"
+    reply:
+      channel:
+        $ref: "#/channels/work-cache-reply"
   forgotten:
     action: receive
     summary: The records of a workspace that is no longer served have been removed.
@@ -590,6 +816,22 @@ operations:
     reply:
       channel:
         $ref: "#/channels/explain-reply"
+  groups:
+    action: send
+    summary: Asks who holds and who fails which records in a workspace's groups.
+    channel:
+      $ref: "#/channels/groups"
+    reply:
+      channel:
+        $ref: "#/channels/groups-reply"
+  source-groups:
+    action: send
+    summary: "For operators: the same for all of a source's groups."
+    channel:
+      $ref: "#/channels/source-groups"
+    reply:
+      channel:
+        $ref: "#/channels/groups-reply"
   report:
     action: send
     summary: "For operators: a source's leader, and the state and counts of its topics."

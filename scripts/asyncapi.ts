@@ -2,6 +2,7 @@
 import { z } from "zod";
 import { CACHE_CATEGORIES } from "../api/cache.ts";
 import { COMMAND_SCHEMAS, commandReplySchema, VERBS } from "../api/commands.ts";
+import { groupsReplySchema, groupsRequestSchema } from "../api/groups.ts";
 import { MESSAGE_HEADERS, messageSchema } from "../api/messages.ts";
 import {
   explainRequestSchema,
@@ -11,13 +12,7 @@ import {
   refusalSchema,
   sourceReportSchema,
 } from "../api/operations.ts";
-import {
-  STATUS_HEADERS,
-  scopeReplySchema,
-  scopeRequestSchema,
-  statusReplySchema,
-  statusRequestSchema,
-} from "../api/status.ts";
+import { STATUS_HEADERS, scopeReplySchema, scopeRequestSchema, statusReplySchema } from "../api/status.ts";
 import { DEFAULT_BUS } from "../api/subjects.ts";
 import { TOPIC_NAMES, type TopicName } from "../api/topics.ts";
 import {
@@ -27,24 +22,38 @@ import {
   watchErrorSchema,
   watchRequestSchema,
 } from "../api/watch.ts";
+import { sourceWorkRequestSchema, workChangeSchema, workHeadSchema, workRequestSchema } from "../api/work.ts";
 
 const CLOUDEVENTS_JSON = "application/cloudevents+json";
 
 /** The bus takes `null` for any field that may be left out. Subscribers send it for the first cursor. */
 const cursor = watchRequestSchema.shape.cursor.nullable();
 
-const watchReplyName = (topic: TopicName): string => `watch-${topic}-reply`;
+/** The two requests that a client repeats. */
+const POLLS = {
+  watch: { head: pageHeadSchema, change: pageChangeSchema, asks: "what has changed since a cursor" },
+  work: { head: workHeadSchema, change: workChangeSchema, asks: "for a group's work, and reports what is finished" },
+};
+type Poll = keyof typeof POLLS;
 
-function watchReplySchema(topic: TopicName): z.ZodType {
-  return z.union([pageHeadSchema.extend({ changes: z.array(pageChangeSchema(topic)) }), watchErrorSchema]);
+const replyName = (poll: Poll, topic: TopicName): string => `${poll}-${topic}-reply`;
+
+function replySchema(poll: Poll, topic: TopicName): z.ZodType {
+  const { head, change } = POLLS[poll];
+  return z.union([z.object({ ...head.shape, changes: z.array(change(topic)) }), watchErrorSchema]);
+}
+
+function eachPoll<Value>(make: (poll: Poll, topic: TopicName) => [string, Value][]): [string, Value][] {
+  return (["watch", "work"] as const).flatMap((poll) => TOPIC_NAMES.flatMap((topic) => make(poll, topic)));
 }
 
 const BODIES: Readonly<Record<string, z.ZodType>> = {
   watch: watchRequestSchema.extend({ cursor }),
   "source-watch": sourceWatchRequestSchema.extend({ cursor }),
-  ...Object.fromEntries(TOPIC_NAMES.map((topic) => [watchReplyName(topic), watchReplySchema(topic)])),
+  work: workRequestSchema.extend({ cursor }),
+  "source-work": sourceWorkRequestSchema.extend({ cursor }),
+  ...Object.fromEntries(eachPoll((poll, topic) => [[replyName(poll, topic), replySchema(poll, topic)]])),
   ...Object.fromEntries(TOPIC_NAMES.map((topic) => [topic, messageSchema(topic)])),
-  status: statusRequestSchema,
   "status-reply": statusReplySchema,
   scope: scopeRequestSchema,
   "scope-reply": scopeReplySchema,
@@ -52,6 +61,8 @@ const BODIES: Readonly<Record<string, z.ZodType>> = {
   "command-reply": commandReplySchema,
   explain: explainRequestSchema,
   "explain-reply": z.union([explanationSchema, refusalSchema]),
+  groups: groupsRequestSchema,
+  "groups-reply": z.union([groupsReplySchema, refusalSchema]),
   "report-reply": z.union([sourceReportSchema, refusalSchema]),
   forget: forgetRequestSchema,
   "forget-reply": z.union([forgottenSchema, refusalSchema]),
@@ -165,29 +176,29 @@ function request(channel: string, replies: string, summary: string | undefined):
 }
 
 /** Each topic has channels of its own, since its pages have their own schema. */
-function watchChannels(topic: TopicName): [string, object][] {
+function pollChannels(poll: Poll, topic: TopicName): [string, object][] {
   return Object.entries({
-    [`watch-${topic}`]: {
-      address: `${DEFAULT_BUS}.watch.{workspace}.${topic}`,
-      description: "An empty body is the same as {}.",
+    [`${poll}-${topic}`]: {
+      address: `${DEFAULT_BUS}.${poll}.{workspace}.${topic}`,
+      ...(poll === "watch" && { description: "An empty body is the same as {}." }),
       parameters: { workspace },
-      messages: { watch: { payload: payloadOf("watch") } },
+      messages: { [poll]: { payload: payloadOf(poll) } },
     },
-    [`source-watch-${topic}`]: {
-      address: `${DEFAULT_BUS}.sources.{source}.watch.${topic}`,
+    [`source-${poll}-${topic}`]: {
+      address: `${DEFAULT_BUS}.sources.{source}.${poll}.${topic}`,
       parameters: { source },
-      messages: { "source-watch": { payload: payloadOf("source-watch") } },
+      messages: { [`source-${poll}`]: { payload: payloadOf(`source-${poll}`) } },
     },
-    [watchReplyName(topic)]: replyChannel(watchReplyName(topic)),
+    [replyName(poll, topic)]: replyChannel(replyName(poll, topic)),
   });
 }
 
-function watchOperations(topic: TopicName): [string, object][] {
+function pollOperations(poll: Poll, topic: TopicName): [string, object][] {
   const summaries = {
-    [`watch-${topic}`]: `Asks what has changed in a workspace's ${topic} since a cursor.`,
-    [`source-watch-${topic}`]: `For operators: asks what has changed in a source's ${topic} since a cursor.`,
+    [`${poll}-${topic}`]: `On a workspace's ${topic}: asks ${POLLS[poll].asks}.`,
+    [`source-${poll}-${topic}`]: `For operators, on a source's ${topic}: asks ${POLLS[poll].asks}.`,
   };
-  return Object.entries(summaries).map(([name, summary]) => [name, request(name, watchReplyName(topic), summary)]);
+  return Object.entries(summaries).map(([name, summary]) => [name, request(name, replyName(poll, topic), summary)]);
 }
 
 function byName<Name extends string>(names: readonly Name[], make: (name: Name) => object): Record<string, object> {
@@ -210,7 +221,7 @@ export function asyncApiDocument(): object {
     defaultContentType: "application/json",
     servers: { local: { host: "127.0.0.1:4222", protocol: "nats", description: "A nats-server with JetStream." } },
     channels: {
-      ...Object.fromEntries(TOPIC_NAMES.flatMap(watchChannels)),
+      ...Object.fromEntries(eachPoll(pollChannels)),
       forgotten: {
         address: `${DEFAULT_BUS}.forgotten.{workspace}.{topic}`,
         parameters: { workspace, topic: { enum: TOPIC_NAMES } },
@@ -222,7 +233,6 @@ export function asyncApiDocument(): object {
         parameters: { workspace, topic: { enum: TOPIC_NAMES } },
         messages: {
           status: { summary: "The body is empty.", headers: toJsonSchema(statusRequestHeaders) },
-          "member-status": { summary: "A group's member may add a body.", payload: payloadOf("status") },
         },
       },
       "status-reply": replyChannel("status-reply", ref("#/components/schemas/status-headers")),
@@ -243,6 +253,16 @@ export function asyncApiDocument(): object {
         parameters: { workspace, topic: { enum: TOPIC_NAMES } },
         messages: { explain: { payload: payloadOf("explain") } },
       },
+      groups: {
+        address: `${DEFAULT_BUS}.groups.{workspace}`,
+        parameters: { workspace },
+        messages: { groups: { payload: payloadOf("groups") } },
+      },
+      "source-groups": {
+        address: `${DEFAULT_BUS}.sources.{source}.groups`,
+        parameters: { source },
+        messages: { groups: { payload: payloadOf("groups") } },
+      },
       report: {
         address: `${DEFAULT_BUS}.sources.{source}.report`,
         parameters: { source },
@@ -253,10 +273,12 @@ export function asyncApiDocument(): object {
         parameters: { source },
         messages: { forget: { payload: payloadOf("forget") } },
       },
-      ...byName(["scope-reply", "explain-reply", "report-reply", "forget-reply"], (reply) => replyChannel(reply)),
+      ...byName(["scope-reply", "explain-reply", "groups-reply", "report-reply", "forget-reply"], (reply) =>
+        replyChannel(reply),
+      ),
     },
     operations: {
-      ...Object.fromEntries(TOPIC_NAMES.flatMap(watchOperations)),
+      ...Object.fromEntries(eachPoll(pollOperations)),
       forgotten: {
         action: "receive",
         summary: "The records of a workspace that is no longer served have been removed.",
@@ -271,6 +293,12 @@ export function asyncApiDocument(): object {
       scope: request("scope", "scope-reply", "Asks which of some workspaces a source does not serve."),
       ...byName(VERBS, (verb) => request(verb, "command-reply", COMMAND_SCHEMAS[verb].description)),
       explain: request("explain", "explain-reply", "Follows one object from the cluster to the stream."),
+      groups: request("groups", "groups-reply", "Asks who holds and who fails which records in a workspace's groups."),
+      "source-groups": request(
+        "source-groups",
+        "groups-reply",
+        "For operators: the same for all of a source's groups.",
+      ),
       report: request(
         "report",
         "report-reply",

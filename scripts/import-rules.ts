@@ -15,6 +15,7 @@ const SERVER = [
   ...PUBLISHING,
   "internal/nats/requests",
   "internal/nats/services",
+  "internal/nats/dispatch",
   "internal/nats/admin",
   "src/server",
 ];
@@ -41,6 +42,7 @@ export const MAY_IMPORT: Readonly<Record<string, readonly string[]>> = {
   "internal/nats/integrity": LEADING,
   "internal/nats/publish": PUBLISHING,
   "internal/nats/services": [...PUBLISHING, "internal/nats/requests"],
+  "internal/nats/dispatch": [...PUBLISHING, "internal/nats/requests"],
   "internal/nats/admin": [...PUBLISHING, "internal/nats/services"],
   "internal/local-servers": ["internal/async"],
   "src/client": CLIENT,

@@ -1,5 +1,6 @@
 // The options that each reading call takes. A call refuses any other option, even if a similar call takes it.
 import { z } from "zod";
+import { MEMBER_TIMEOUT, NAME, NAME_RULE } from "../../api/work.ts";
 import { abortSignal, argumentCheck, callback } from "../input/arguments.ts";
 
 /** Unlike `z.number()`, this admits Infinity. */
@@ -7,7 +8,12 @@ function number(isRight: (value: number) => boolean, message: string): z.ZodType
   return z.custom<number>((value) => typeof value === "number" && isRight(value), message);
 }
 
-const GROUP_RULE = "must be a group's name: 1 to 128 characters, with no control character";
+function nameOf(what: string): z.ZodString {
+  const rule = `must be a ${what}'s name: ${NAME_RULE}`;
+  return z.string(rule).regex(NAME, rule);
+}
+
+const { leastMs, mostMs } = MEMBER_TIMEOUT;
 
 const signal = abortSignal;
 /** `topicReader` checks this option, since its valid values depend on the topic. */
@@ -27,7 +33,12 @@ export const checkRegistryOptions = argumentCheck("options", { timeoutMs, onStat
 
 export const checkObserveOptions = argumentCheck("options", {
   contract,
-  group: z.string(GROUP_RULE).regex(/^[^\p{Cc}]{1,128}$/u, GROUP_RULE),
+  group: nameOf("group"),
+  member: nameOf("member"),
+  memberTimeoutMs: number(
+    (ms) => Number.isInteger(ms) && ms >= leastMs && ms <= mostMs,
+    `must be a whole number of milliseconds, from ${leastMs} to ${mostMs}`,
+  ),
   concurrency: number((count) => Number.isInteger(count) && count >= 1, "must be a whole number, 1 or more"),
   onStatus: callback,
   onError: callback,

@@ -7,7 +7,13 @@ import { Glob } from "../../api/workspaces.ts";
 import { deferred, settledWithin } from "../async/index.ts";
 import type { Selector } from "../runtime/feed.ts";
 import { Filter, type FilterOptions } from "../runtime/filter.ts";
-import type { Observer, OpenSubscription, Subscription, SubscriptionOptions } from "../runtime/subscription.ts";
+import type {
+  MemberOptions,
+  Observer,
+  OpenSubscription,
+  Subscription,
+  SubscriptionOptions,
+} from "../runtime/subscription.ts";
 import { type AnyObserver, strictObserver } from "./observer-result.ts";
 import { checkListOptions, checkObserveOptions, checkWatchOptions } from "./options.ts";
 import type { Present } from "./present.ts";
@@ -30,8 +36,11 @@ export interface ListOptions extends WatchOptions {
   timeoutMs?: number | undefined;
 }
 
-export interface ObserveOptions<Topic extends TopicName = TopicName> extends WatchOptions, SubscriptionOptions<Topic> {
-  /** Shares the records among all observers that give this name, through a durable consumer. Needs NATS. Its only filter is `contract`. */
+export interface ObserveOptions<Topic extends TopicName = TopicName>
+  extends WatchOptions,
+    SubscriptionOptions<Topic>,
+    MemberOptions {
+  /** Shares the records among all observers that give this name and the same filters. One holds a record at a time. Needs NATS. */
   group?: string | undefined;
 }
 
@@ -76,8 +85,8 @@ export function topicReader<Topic extends TopicName>(
   const reader: TopicReader = {
     observe(observer, options = {}) {
       const selector = select(options, checkObserveOptions);
-      if (selector.filter && options.group !== undefined) {
-        throw new UsageError("a group takes no labels, fields or shard; its only filter is contract");
+      if (options.group === undefined && (options.member ?? options.memberTimeoutMs) !== undefined) {
+        throw new UsageError("member and memberTimeoutMs go with group");
       }
       return subscribe(selector, strictObserver(observer), options);
     },

@@ -28,6 +28,11 @@ export class FairLanes<Item extends { readonly lane: string }> {
     this.#size++;
   }
 
+  /** The item that `shift` would give. */
+  peek(): Item | undefined {
+    return this.#rotation.peek()?.peek();
+  }
+
   /** With `endsTurn`, the next item is another lane's, whatever the quantum. */
   shift(endsTurn = false): Item | undefined {
     const lane = this.#rotation.peek();

@@ -29,9 +29,10 @@ export interface Entry {
   read(): Change;
   /**
    * Set by a feed that keeps unfinished work itself, as a group does. It calls `run` once, and sees to any retry.
+   * The observer is given `signal` if there is one, which must abort no later than the feed's own.
    * Such a feed's gones reach the observer even if the observer has never seen the record.
    */
-  attempt?(run: () => Promise<Outcome>): Promise<void>;
+  attempt?(run: (signal?: AbortSignal) => Promise<Outcome>): Promise<void>;
 }
 
 /** `replaying`: the source is well, and its records are on their way. A new subscriber is not told of this state. */

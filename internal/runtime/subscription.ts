@@ -25,6 +25,14 @@ export interface SubscriptionOptions<Topic extends TopicName = TopicName> {
   signal?: AbortSignal | undefined;
 }
 
+/** The options that go with `group`. */
+export interface MemberOptions {
+  /** What `contractbus groups` and `explain` call this member. By default: the host's name, the process id and a number. */
+  member?: string | undefined;
+  /** How long the member may be silent before its records go to others; 10,000 by default, 1,000 to 600,000. */
+  memberTimeoutMs?: number | undefined;
+}
+
 export interface Subscription {
   /**
    * Resolves once the first attempt at each replayed record has settled, and rejects if closed before.
@@ -107,16 +115,16 @@ export class QueuedSubscription implements OpenSubscription {
   #deliver(key: string): Promise<Outcome> | undefined {
     const entry = this.#latest.get(key);
     if (!entry) return undefined;
-    if (entry.attempt) return entry.attempt(() => this.#run(entry));
+    if (entry.attempt) return entry.attempt((signal) => this.#run(entry, signal && { signal }));
     if (!entry.gone) this.#known.add(key);
     return this.#run(entry);
   }
 
-  async #run(entry: Entry): Promise<Outcome> {
+  async #run(entry: Entry, context = this.#context): Promise<Outcome> {
     try {
-      return await this.#observer(entry.read(), this.#context);
+      return await this.#observer(entry.read(), context);
     } catch (error) {
-      if (!this.signal.aborted) this.#failed(error, entry.read());
+      if (!context.signal.aborted) this.#failed(error, entry.read());
       throw error;
     }
   }

@@ -34,6 +34,11 @@ const ignore = (): void => {};
 const SILENT: Logger = { debug: ignore, info: ignore, warn: ignore, error: ignore, child: () => SILENT };
 const UNMETERED: Meter = { counter: () => ignore, histogram: () => ignore, collect: ignore };
 
+/** Whether nothing that is logged there can be seen, since no logger was given. */
+export function isSilent(log: Logger): boolean {
+  return log === SILENT;
+}
+
 /** Logs and metrics, under the labels of the part that holds it. */
 export class Telemetry {
   readonly log: Logger;

@@ -24,7 +24,10 @@ const COMMANDS: Readonly<Record<string, CommandEntry>> = {
   status: { summary: "show the bus's sources, leaders, counts and groups", load: () => import("./commands/status.ts") },
   explain: { summary: "follow one object from the cluster to the stream", load: () => import("./commands/explain.ts") },
   forget: { summary: "remove the records of what is no longer served", load: () => import("./commands/forget.ts") },
-  groups: { summary: "list the durable groups, or remove one", load: () => import("./commands/groups.ts") },
+  groups: {
+    summary: "list the groups and who is stuck in them, or remove one",
+    load: () => import("./commands/groups.ts"),
+  },
   permissions: {
     summary: "print the NATS permissions that a user needs",
     load: () => import("./commands/permissions.ts"),

@@ -2,7 +2,7 @@ import { checkOptions, logger } from "../../internal/input/option-rules.ts";
 import { remoteCommands } from "../../internal/nats/commands/client.ts";
 import { openConnection } from "../../internal/nats/connection/open.ts";
 import { NATS_RULES, type NatsOptions } from "../../internal/nats/connection/options.ts";
-import { joinGroup } from "../../internal/nats/groups/member.ts";
+import { joinGroup } from "../../internal/nats/groups/join.ts";
 import { watchFeed } from "../../internal/nats/subscribe/watch/watch-feed.ts";
 import { type Logger, Telemetry } from "../../internal/runtime/telemetry.ts";
 import { type BusClient, busClient } from "./workspaces.ts";

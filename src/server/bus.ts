@@ -6,8 +6,7 @@ import type { Link } from "../../internal/nats/connection/link.ts";
 import { checkNatsOptions, openConnection } from "../../internal/nats/connection/open.ts";
 import type { NatsOptions } from "../../internal/nats/connection/options.ts";
 import type { Campaign } from "../../internal/nats/election/campaign.ts";
-import { GroupKeeper } from "../../internal/nats/groups/keeper.ts";
-import { joinGroup } from "../../internal/nats/groups/member.ts";
+import { joinGroup } from "../../internal/nats/groups/join.ts";
 import type { Term } from "../../internal/nats/publish/term.ts";
 import { localFeed } from "../../internal/runtime/local-feed.ts";
 import { ServedSource } from "../../internal/runtime/served-source.ts";
@@ -186,7 +185,6 @@ class EmbeddedBus implements Bus {
     const link = await joinNats(nats, storage, { log: this.#telemetry.log, failureLog: this.#joinFailures }, signal);
     this.#link = link;
     void link.connection.closed().then((error) => error && this.#stop(error));
-    void new GroupKeeper(link).run(signal);
     this.#campaigns = startCampaigns(link, this.#sources, settings, this.#telemetry, signal, (served, term) =>
       this.#startTasks(served, term.signal, { link, term }),
     );

@@ -1,10 +1,12 @@
 import type { Wakeup } from "../../internal/async/index.ts";
 import type { Link } from "../../internal/nats/connection/link.ts";
+import { WorkService } from "../../internal/nats/dispatch/service.ts";
 import { Campaign } from "../../internal/nats/election/campaign.ts";
 import type { Lease } from "../../internal/nats/election/lease.ts";
 import { LeaseBucket } from "../../internal/nats/election/lease-bucket.ts";
 import { renewalsBeside } from "../../internal/nats/election/lease-connection.ts";
 import { Replicas } from "../../internal/nats/election/replicas.ts";
+import { GroupKeeper } from "../../internal/nats/groups/keeper.ts";
 import type { Audit } from "../../internal/nats/integrity/audit.ts";
 import { superviseAudits } from "../../internal/nats/integrity/supervisor.ts";
 import { Eviction } from "../../internal/nats/publish/eviction.ts";
@@ -28,6 +30,12 @@ interface Settings {
   connectAgain?(signal: AbortSignal): Promise<Link>;
 }
 
+/** These last as long as the lease, through any number of terms. */
+interface LeaseServices {
+  readonly watch: WatchService;
+  readonly work: WorkService;
+}
+
 /** Campaigns for each source until `stopping` aborts. `onTerm` is called whenever this process begins to lead one. */
 export function startCampaigns<Served extends ServedSource>(
   link: Link,
@@ -48,6 +56,8 @@ export function startCampaigns<Served extends ServedSource>(
     opened = { audit, writer: new Writer(link, audit.sequences, audit.signal, (refusal) => audit.end(refusal)) };
     return opened;
   }
+  const keeper = new GroupKeeper(link);
+  void keeper.run(stopping);
   const eviction = new Eviction(link, telemetry);
   const bucket = new LeaseBucket(link, eviction.withRoomForLease);
   const { connectAgain } = settings;
@@ -55,22 +65,31 @@ export function startCampaigns<Served extends ServedSource>(
   const shared = { ...settings, link, bucket, renewals, replicas, eviction, openStream };
 
   function campaignFor(served: Served): Campaign<Term> {
-    const watches = new WeakMap<Lease, WatchService>();
-    const startWatch = (lease: Lease): WatchService => {
-      const watch = new WatchService(link, served, lease);
-      watches.set(lease, watch);
-      answerScope(link, lease, () => watch.leader);
-      return watch;
+    const services = new WeakMap<Lease, LeaseServices>();
+    const startServices = (lease: Lease): LeaseServices => {
+      const started = {
+        watch: new WatchService(link, served, lease),
+        work: new WorkService(link, served, lease, keeper),
+      };
+      services.set(lease, started);
+      answerScope(link, lease, () => started.watch.leader);
+      return started;
     };
     const newTerm = (lease: Lease, isRepair: boolean): Term => {
-      const watch = watches.get(lease) ?? startWatch(lease);
-      const term = new Term(served, lease, { ...shared, onListing: (listing) => watch.serve(listing) }, isRepair);
+      const { watch, work } = services.get(lease) ?? startServices(lease);
+      const term = new Term(
+        served,
+        lease,
+        { ...shared, onListing: (listing) => watch.serve(listing), onStored: (address) => work.stored(address) },
+        isRepair,
+      );
       watch.leader = term;
+      work.begin(term);
       answerStatus(link, served, term);
       return term;
     };
     const onBlocked = answerWhileBlocked(link, served, stopping);
-    const serveWithoutStream = (lease: Lease): boolean => watches.get(lease)?.serveWithoutStream() ?? false;
+    const serveWithoutStream = (lease: Lease): boolean => services.get(lease)?.watch.serveWithoutStream() ?? false;
     const onBegin = (term: Term): void => onTerm(served, term);
     return new Campaign(served, { ...shared, newTerm, serveWithoutStream, onBlocked, onBegin }, stopping);
   }

@@ -14,7 +14,7 @@ let other;
 beforeAll(async () => {
   const given = await freshWorkspace();
   other = await freshWorkspace();
-  place = await setUp("stream", { leaseTtlMs: 120_000, workspaces: [given.workspace, other.workspace] }, given);
+  place = await setUp("remote", { leaseTtlMs: 120_000, workspaces: [given.workspace, other.workspace] }, given);
   stream = await streamOf(place.nats);
   groups = await groupsOn(place.nats);
 });
@@ -34,7 +34,7 @@ function aGroup() {
     },
     idle: () => groups.idle(group),
     async setAckWait(ms: number) {
-      const { consumer } = await groups.named(group);
+      const [{ name: consumer }] = await groups.consumers(group);
       await stream.manager.consumers.update(subjects.stream, consumer, { ack_wait: nanos(ms) });
     },
   };
@@ -233,7 +233,7 @@ describe("a group", () => {
       .split(/ +/);
     const filter = subjects.stateFilter({ topic: "events", workspace: place.workspace, category: group.contract });
     expect(cells).toEqual([group.group, place.workspace, filter, "1", "0"]);
-    expect(stdout).not.toContain((await groups.named(group.group)).consumer);
+    expect(stdout).not.toContain((await groups.consumers(group.group))[0].name);
     expect((await run("--remove", id)).code).toBe(0);
     expect(await groups.named(group.group)).toBeUndefined();
     expect((await run("--remove", id)).code).toBe(2);

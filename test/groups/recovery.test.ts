@@ -9,7 +9,7 @@ import { groupsOn } from "./harness.ts";
 
 /** A bus with two events, and a member of the group `g` that has finished with both. */
 async function settled(options = {}) {
-  const place = await setUp("stream", { leaseTtlMs: 3_000, ...options });
+  const place = await setUp("remote", { leaseTtlMs: 3_000, ...options });
   const events = await Promise.all(["a", "b"].map((name) => place.admin.create(anEvent(name, "c"))));
   const join = () => record(place.ws.events, { group: "g" });
   const member = join();
@@ -152,7 +152,7 @@ describe.concurrent("a group that is away", () => {
     await member.subscription.close();
     const retrying = ws.events.observe(({ name }) => (name === "b" ? { requeueAfterMs: 1e6 } : {}), { group: "there" });
     await retrying.synced;
-    const { consumer } = await groups.named("there");
+    const [{ name: consumer }] = await groups.consumers("there");
     await stream.manager.consumers.update(subjects.stream, consumer, { ack_wait: nanos(1_400) });
     await admin.delete(events[0]);
     await eventually(async () => (await groups.named("g")).lapsed && (await groups.named("g")).pending === 0);

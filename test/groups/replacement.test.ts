@@ -1,10 +1,10 @@
-// The order in which a member hears of a new consumer and pulls from it. Each test holds back the news.
+// The order in which a member that reads the stream hears of a new consumer and pulls from it. Each test holds back the news.
 import { expect, it, vi } from "vitest";
 import { deferred } from "../../internal/async/deferred.ts";
 import { removeGroup } from "../../internal/nats/groups/admin.ts";
-import { joinGroup } from "../../internal/nats/groups/member.ts";
 import { record, setUp, streamOf } from "../bus/harness.ts";
 import { anEvent, closedAfter, eventually } from "../support/index.ts";
+import { streamMember } from "../support/stream-client.ts";
 import { groupsOn } from "./harness.ts";
 
 /** A member of the group `g` on a link of its own. Its observer returns what `work` does. */
@@ -14,7 +14,7 @@ async function withMember(work = (_change) => undefined) {
   const [groups, { link }] = await Promise.all([groupsOn(place.nats), groupsOn(place.nats)]);
   const selector = { workspace: place.workspace, topic: "events" } as const;
   const observe = (observer, options) =>
-    closedAfter(joinGroup({ link }, "g", selector, (change) => observer(change) ?? work(change), options));
+    closedAfter(streamMember({ link }, "g", selector, (change) => observer(change) ?? work(change), options));
   const member = record({ observe });
   await member.until("synced");
   await groups.idle("g");

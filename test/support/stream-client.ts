@@ -1,18 +1,26 @@
 import { remoteCommands } from "../../internal/nats/commands/client.ts";
 import { openConnection } from "../../internal/nats/connection/open.ts";
-import { joinGroup } from "../../internal/nats/groups/member.ts";
+import { joinOnStream } from "../../internal/nats/groups/fallback/stream-member.ts";
 import { readStream } from "../../internal/nats/subscribe/mirror.ts";
+import { DEFAULT_CONCURRENCY, QueuedSubscription } from "../../internal/runtime/subscription.ts";
 import { Telemetry } from "../../internal/runtime/telemetry.ts";
 import { busClient } from "../../src/client/workspaces.ts";
 
-/** Like `connect`, but it always reads the stream, as a client does that has no watch to ask. */
+export function streamMember({ link, groupKey = undefined }, group, selector, observer, options) {
+  const slots = options.concurrency ?? DEFAULT_CONCURRENCY;
+  const feed = (_, sink, signal) =>
+    joinOnStream({ link, selector, sink, signal }, { group, selector, groupKey }, slots);
+  return new QueuedSubscription(feed, selector, observer, options, link.log);
+}
+
+/** Like `connect`, but it always reads the stream, as a client does that may not ask the leader. */
 export async function connectToStream({ logger, ...options }) {
   const { log } = new Telemetry(logger);
   const link = await openConnection(options, log);
   const client = busClient({
     feed: (selector, sink, signal) => readStream({ link, selector, sink, signal }),
     command: remoteCommands(link),
-    joinGroup: (...joining) => joinGroup({ link, groupKey: options.groupKey }, ...joining),
+    joinGroup: (...joining) => streamMember({ link, groupKey: options.groupKey }, ...joining),
     log,
   });
   return { ...client, close: () => client.close().then(() => link.close()) };

@@ -1,7 +1,7 @@
 import { expect, test, vi } from "vitest";
 import { WATCH_LIMITS } from "../../api/watch.ts";
 import { deferred } from "../../internal/async/index.ts";
-import { HeldRequests } from "../../internal/nats/services/held-requests.ts";
+import { HeldRequests } from "../../internal/nats/requests/held-requests.ts";
 import { eventually } from "../support/eventually.ts";
 
 const NOW = { waitMs: 0 };

@@ -12,6 +12,7 @@ import { unless } from "../connection/jetstream-errors.ts";
 import type { Link } from "../connection/link.ts";
 import { LEASE_TIMING, Lease, termAfter } from "../election/lease.ts";
 import { LeaseBucket, type LeaseEntry } from "../election/lease-bucket.ts";
+import { forgetSourceInGroups } from "../groups/admin.ts";
 import { Ledger, type StoredMessage, seenOf } from "../integrity/ledger.ts";
 import { Sequences } from "../integrity/sequences.ts";
 import { Encoder } from "../publish/encoder.ts";
@@ -88,6 +89,7 @@ export async function forget(
     await writeGones({ link, ledger, encoder, writer, isLeading: lease.isHeld.bind(lease) }, messages);
     await sweep(link, ledger, { goneTtlMs, epoch }, ending.signal);
     await lease.release();
+    if (isWhole) await forgetSourceInGroups(link, source);
     if (isWhole || !entry?.record) await freeName(bucket, lease);
     return countOf(messages);
   } finally {

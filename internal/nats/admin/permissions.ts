@@ -9,7 +9,7 @@ export interface Tenant {
   readonly workspace: string | readonly string[];
   readonly writes: boolean;
   readonly groups: boolean;
-  /** The tenant reads through the watch alone, and so cannot join a group. */
+  /** The tenant asks the leader for everything, and has no right on JetStream. */
   readonly noStream?: boolean;
 }
 
@@ -66,7 +66,7 @@ function subscriberGrants(subjects: Subjects, role: Subscriber): Grants {
   if (role.kind === "workspace" && role.noStream) return ofLeader;
   const ofStream = streamGrants(subjects, role);
   return {
-    publish: [...ofLeader.publish, ...ofStream.publish, ...(role.kind === "operator" ? overview(subjects) : [])],
+    publish: [...ofLeader.publish, ...ofStream.publish, ...(role.kind === "operator" ? overview(subjects, role) : [])],
     subscribe: [...ofLeader.subscribe, ...ofStream.subscribe],
   };
 }
@@ -83,6 +83,8 @@ export function leaderGrants(subjects: Subjects, role: Subscriber): Grants {
       subjects.watch(name),
       subjects.status(name),
       subjects.explain(name),
+      subjects.groups(name),
+      ...(role.groups ? [subjects.work(name)] : []),
       ...(role.writes ? [subjects.command(name)] : []),
     ]),
     subscribe: scopeOf(role).map((name) => subjects.forgotten(name)),
@@ -106,12 +108,14 @@ function acknowledgements(stream: string): string[] {
 }
 
 /** Each of these shows the names of all workspaces, or of all consumers. */
-function overview(subjects: Subjects): string[] {
+function overview(subjects: Subjects, { groups }: Subscriber): string[] {
   const leases = `KV_${subjects.leaseBucket}`;
   return [
     subjects.sourceWatch(),
     subjects.sourceStatus(),
     subjects.sourceReport(),
+    subjects.sourceGroups(),
+    ...(groups ? [subjects.sourceWork()] : []),
     "$JS.API.INFO",
     `$JS.API.STREAM.INFO.${subjects.stream}`,
     `$JS.API.CONSUMER.LIST.${subjects.stream}`,

@@ -27,7 +27,7 @@ const CODES = {
   "unfit-settings": [10074, 10113, 10120, 10122],
 };
 
-const NOT_ENABLED = "the bus's NATS account needs JetStream, and groups and globs work only in that account";
+const NOT_ENABLED = "the bus's NATS account needs JetStream, and globs work only in that account";
 
 const SMALLER_STREAM = "or give a smaller --stream-max-bytes";
 

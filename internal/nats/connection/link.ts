@@ -122,8 +122,8 @@ export class Link {
       if (status.type === "disconnect" || status.type === "reconnect") this.#setConnected(status.type === "reconnect");
       if (status.type !== "error") continue;
       const cause = natsProblem(status.error);
-      // A subscriber that may not use the watch reads the stream, and says so itself if that fails too.
-      const isExpected = this.subjects.isWatch(permissionViolation(status.error)?.subject ?? "");
+      // A subscriber that may not ask the leader reads the stream, and says so itself if that fails too.
+      const isExpected = this.subjects.hasFallback(permissionViolation(status.error)?.subject ?? "");
       if (!logged.has(cause) && !isExpected) this.log.warn({ cause }, "NATS reported an error");
       if (logged.size < 100) logged.add(cause);
       for (const listener of [...this.#refusalListeners]) listener(status.error);
@@ -162,8 +162,8 @@ function remedyFor({ operation, subject }: PermissionViolationError): string {
   if (subject.startsWith("_R_.")) {
     return "to answer tenants in other accounts, print this user's grants again, with `contractbus permissions --serve`";
   }
-  if (subject.startsWith("$JS.ACK.")) {
-    return "a group needs the grants of `contractbus permissions --groups`, which rules out --no-stream and --account";
+  if (/^(?:\$JS\.ACK|[^.]+(?:\.sources\.[^.]+)?\.work)\./.test(subject)) {
+    return "a group needs the grants of `contractbus permissions --groups`";
   }
   return operation === "subscription" && subject.startsWith("_INBOX.")
     ? "give the inbox prefix (--inbox-prefix) that `contractbus permissions` printed for this user"

@@ -50,6 +50,12 @@ export function detach(message: Msg): void {
   own._rdata = new Uint8Array(own._rdata);
 }
 
+/** Like `detach`, for a message that is kept only to be answered. */
+export function discardBody(message: Msg): void {
+  (message as MsgImpl)._rdata = Empty;
+  detach(message);
+}
+
 /** The JetStream domain of the connected server. */
 export function serverDomain({ info }: NatsConnection): string | undefined {
   return (info as { domain?: string } | undefined)?.domain;

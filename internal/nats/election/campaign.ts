@@ -210,8 +210,10 @@ export class Campaign<Term extends LeaderWork> implements Contender {
     if (won === undefined) return { type: "waiting", role, isRepair, failures };
     // A rival claim may have been stored meanwhile.
     if (isNewClaim) await checkClaim(bucket, record, () => bucket.delete(source, won));
+    const hadPredecessor = this.#observer.latest !== undefined;
     this.#observer.latest = record;
     const lease = new Lease(bucket, record, won, sentAt, this.#settings.renewals);
+    lease.hadPredecessor = hadPredecessor;
     return { type: "leading", lease, hasServed: false, term: newTerm(lease, isRepair), failures };
   }
 

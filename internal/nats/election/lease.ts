@@ -25,6 +25,8 @@ export type Renewals = () => LeaseBucket | undefined;
 
 /** The right to write one source's records and to answer for it. Once lost or lapsed, it never comes back. */
 export class Lease {
+  /** The source is known to have had a leader before. */
+  hadPredecessor = false;
   readonly #bucket: LeaseBucket;
   readonly #renewals: Renewals | undefined;
   readonly #ending = childController();

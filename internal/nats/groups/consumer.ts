@@ -1,133 +1,80 @@
 import { createHmac } from "node:crypto";
-import { setImmediate } from "node:timers/promises";
 import { AckPolicy, type ConsumerConfig, type ConsumerInfo, DeliverPolicy } from "@nats-io/jetstream";
 import { nanos } from "@nats-io/transport-node";
-import { z } from "zod";
-import { readJson } from "../../../api/check.ts";
-import { TOPIC_NAMES } from "../../../api/topics.ts";
 import { Glob } from "../../../api/workspaces.ts";
 import type { Selector } from "../../runtime/feed.ts";
 import { unless } from "../connection/jetstream-errors.ts";
-import { API_TIMEOUT_MS, type Link, permissionViolation } from "../connection/link.ts";
+import type { Link } from "../connection/link.ts";
 import { filterOf } from "../subscribe/status-poller.ts";
+import { type GroupMetadata, metadataOf, updateMetadata } from "./metadata.ts";
 
-/** How long the records of a member that has fallen silent wait before they go to another member. */
+/** How long JetStream waits for news of a delivered message before it delivers that message again. */
 export const ACK_WAIT_MS = 10_000;
 
 /** A group's id is this much of the start of its consumers' names. Anyone who knows a whole name can pull from it. */
 export const ID_LENGTH = 8;
 const HASH_LENGTH = 32;
+const SHOWN_SELECTORS_LENGTH = 200;
 
-/** A group's metadata is JSON in its consumer's description, since consumers on nats-server 2.9 have no metadata field. */
-const metadataSchema = z.object({
-  group: z.string(),
-  /** A name or a glob. */
-  workspace: z.string(),
-  topic: z.enum(TOPIC_NAMES),
-  /** The epoch of the stream that the consumer follows, once a leader has given it. */
-  epoch: z.string().optional(),
-  /** How often the consumer has been made again. */
-  replays: z.int(),
-  /** A gone message was swept before the group had received it. */
-  lapsed: z.boolean().optional(),
-});
-export type GroupMetadata = z.infer<typeof metadataSchema>;
-
-/** Undefined for a consumer that is not a group's. */
-export function metadataOf({ config }: ConsumerInfo): GroupMetadata | undefined {
-  return readJson(metadataSchema, config.description);
+/** What tells one group from another. */
+export interface GroupIdentity {
+  readonly group: string;
+  readonly selector: Selector;
+  readonly groupKey: string | undefined;
 }
 
-/** Whether this is the consumer of one of the workspaces that match its group's glob. */
-export function isOfOneMatch({ name }: ConsumerInfo): boolean {
-  return name.length === ID_LENGTH + HASH_LENGTH;
-}
-
-export async function writeMetadata(
-  link: Link,
-  { stream_name, name }: ConsumerInfo,
-  metadata: GroupMetadata,
-): Promise<void> {
-  await (await link.manager).consumers.update(stream_name, name, { description: JSON.stringify(metadata) });
-}
-
-/** What a member remembers of the consumer, in order to notice that it has gone back or been replaced. */
-interface ConsumerState {
-  readonly metadata: GroupMetadata;
+/** What is remembered of the consumer, in order to notice that it has gone back or been replaced. */
+export interface ConsumerState extends Pick<GroupMetadata, "epoch" | "replays"> {
   readonly deliveries: number;
 }
 
 export interface Checked {
   readonly info: ConsumerInfo;
-  /** The group had to start over, in this call or through another member since the last call. */
+  /** The group had to start over, in this call or through another reader since the last call. */
   readonly isReplayed: boolean;
 }
 
 /**
- * Creates and checks a group's durable consumer for one member. Members do not coordinate: if two of them replace the
- * consumer at once, the group is replayed twice, which at-least-once delivery allows.
+ * Creates and checks a group's durable consumer. Its readers do not coordinate: if two of them replace the consumer at
+ * once, the group is replayed twice, which at-least-once delivery allows.
  */
 export class GroupConsumer {
   /** Whoever knows the name can pull from the consumer, so the name cannot be worked out without the group key. */
   readonly name: string;
+  /** Members that read the stream know this name too, and need the messages' bodies. */
+  readonly isShared: boolean;
   readonly #link: Link;
   readonly #filter: string;
-  readonly #identity: Pick<GroupMetadata, "group" | "workspace" | "topic">;
+  readonly #identity: Pick<GroupMetadata, "group" | "workspace" | "topic" | "selectors" | "source">;
   #last: ConsumerState | undefined;
 
-  /** With `match`, it is the consumer of that one workspace among the matches of the selector's glob. */
-  constructor(link: Link, group: string, selector: Selector, groupKey = "", match?: string) {
-    const { workspace, topic } = selector;
-    this.#link = link;
-    this.#filter = filterOf(link, { ...selector, workspace: match ?? workspace });
-    this.#identity = { group, workspace: workspace instanceof Glob ? workspace.pattern : workspace, topic };
+  /** With `source`, it is the consumer that the leader of that source has to itself, for a group on a glob. */
+  constructor(link: Link, { group, selector, groupKey = "" }: GroupIdentity, source?: string) {
+    const { topic, filter } = selector;
+    const workspace = selector.workspace instanceof Glob ? selector.workspace.pattern : selector.workspace;
+    const selectors = filter && JSON.stringify(filter.options);
     const hash = (...parts: string[]): string =>
       createHmac("sha256", groupKey).update(parts.join("\n")).digest("hex").slice(0, HASH_LENGTH);
-    const name = hash(filterOf(link, selector), this.#identity.workspace, group);
-    this.name = match === undefined ? name : name.slice(0, ID_LENGTH) + hash(name, match);
+    this.#link = link;
+    this.#filter = filterOf(link, selector);
+    this.#identity = { group, workspace, topic, selectors: selectors?.slice(0, SHOWN_SELECTORS_LENGTH), source };
+    const name = hash(this.#filter, workspace, group, ...(selectors ? [selectors] : []));
+    this.name = source === undefined ? name : hash(name).slice(0, ID_LENGTH) + hash(name, source).slice(ID_LENGTH);
+    this.isShared = source === undefined && !filter;
   }
 
-  /** The epoch of the stream that the consumer followed at the last check, if a leader had given it. */
-  get epoch(): string | undefined {
-    return this.#last?.metadata.epoch;
-  }
-
-  /** How often the consumer had been made again at the last check; -1 before the first. */
-  get replays(): number {
-    return this.#last?.metadata.replays ?? -1;
+  /** Undefined before the first `ensure` or `recall`. */
+  get last(): ConsumerState | undefined {
+    return this.#last;
   }
 
   async find(): Promise<ConsumerInfo | undefined> {
     return unless("no-consumer", (await this.#link.manager).consumers.info(this.#link.subjects.stream, this.name));
   }
 
-  /** Undefined before the first `ensure`, and if the consumer is absent, cannot be trusted, or has been replayed less often than `minReplays`. */
-  async check(epoch: string | undefined, minReplays: number): Promise<Checked | undefined> {
-    const last = this.#last;
-    return last && this.#accept(await this.find(), last, epoch, minReplays);
-  }
-
-  /**
-   * Creates the consumer if it is absent, and makes it again if its place in the stream cannot be trusted.
-   * `stopPulling` is called before a new consumer is made, since its first records could arrive before the server's reply.
-   */
-  async ensure(epoch: string | undefined, stopPulling: () => void, minReplays = 0): Promise<Checked> {
-    const { consumers } = await this.#link.manager;
-    const { stream } = this.#link.subjects;
-    const last = this.#last;
-    if (!last) await this.#checkMayAcknowledge();
-    const found = await this.find();
-    const accepted = await this.#accept(found, last, epoch, minReplays);
-    if (accepted) return accepted;
-
-    const metadata = found && metadataOf(found);
-    const replays = Math.max((metadata?.replays ?? -1) + 1, this.replays + 1, minReplays);
-    const fresh = { ...this.#identity, epoch, replays };
-    stopPulling();
-    if (found) await unless("no-consumer", consumers.delete(stream, this.name));
-    const info = await consumers.add(stream, this.#config(fresh));
-    this.#last = { metadata: fresh, deliveries: info.delivered.consumer_seq };
-    return { info, isReplayed: found !== undefined || last !== undefined };
+  /** Takes in what an earlier reader saw, unless this one has looked for itself. */
+  recall(state: ConsumerState): void {
+    this.#last ??= state;
   }
 
   /** Counts deliveries between checks, so that a consumer that goes back by only a few deliveries is noticed too. */
@@ -135,60 +82,69 @@ export class GroupConsumer {
     if (this.#last && number > this.#last.deliveries) this.#last = { ...this.#last, deliveries: number };
   }
 
-  async #accept(
-    info: ConsumerInfo | undefined,
-    last: ConsumerState | undefined,
-    epoch: string | undefined,
-    minReplays: number,
-  ): Promise<Checked | undefined> {
-    const metadata = info && metadataOf(info);
-    if (!info || !metadata || metadata.replays < minReplays) return undefined;
-    const deliveries = info.delivered.consumer_seq;
-    if (!isSound({ metadata, deliveries }, last, epoch)) return undefined;
-    const dated = { ...metadata, epoch: metadata.epoch ?? epoch };
-    if (dated.epoch !== metadata.epoch) await writeMetadata(this.#link, info, dated);
-    this.#last = { metadata: dated, deliveries };
-    const isReplayed =
-      last && (last.metadata.replays !== metadata.replays || differ(last.metadata.epoch, metadata.epoch));
-    return { info, isReplayed: isReplayed ?? false };
+  /**
+   * Creates the consumer if it is absent, and makes it again if its place in the stream cannot be trusted.
+   * `beforeMaking` is called before a new consumer is made, since its first records could arrive before the server's reply.
+   */
+  async ensure(epoch: string | undefined, beforeMaking: () => void): Promise<Checked> {
+    const last = this.#last;
+    const found = await this.find();
+    const metadata = found && metadataOf(found);
+    if (found && metadata && isSound(found, metadata, last, epoch)) {
+      if (metadata.epoch === undefined && epoch !== undefined) await updateMetadata(this.#link, found, { epoch });
+      this.#last = { epoch: metadata.epoch ?? epoch, replays: metadata.replays, deliveries: deliveriesOf(found) };
+      const isReplayed = last && (last.replays !== metadata.replays || differ(last.epoch, metadata.epoch));
+      return { info: found, isReplayed: isReplayed ?? false };
+    }
+    const replays = Math.max(metadata?.replays ?? -1, last?.replays ?? -1) + 1;
+    beforeMaking();
+    if (found) await unless("no-consumer", (await this.#link.manager).consumers.delete(found.stream_name, this.name));
+    const info = await this.#add({ epoch, replays, members: metadata?.members });
+    this.#last = { epoch, replays, deliveries: deliveriesOf(info) };
+    return { info, isReplayed: found !== undefined || last !== undefined };
   }
 
-  #config(metadata: GroupMetadata): Partial<ConsumerConfig> {
-    return {
+  /** Creates the consumer so that it begins with the first message that another has not finished. */
+  async branchFrom(other: ConsumerInfo, { epoch, replays, lapsed }: GroupMetadata): Promise<void> {
+    const start = { deliver_policy: DeliverPolicy.StartSequence, opt_start_seq: finishedThrough(other) + 1 };
+    await this.#add({ epoch, replays, lapsed }, start);
+  }
+
+  async #add(state: Partial<GroupMetadata>, start?: Partial<ConsumerConfig>): Promise<ConsumerInfo> {
+    return (await this.#link.manager).consumers.add(this.#link.subjects.stream, {
       name: this.name,
       durable_name: this.name,
-      description: JSON.stringify(metadata),
+      description: JSON.stringify({ ...this.#identity, ...state }),
       filter_subject: this.#filter,
       deliver_policy: DeliverPolicy.All,
       ack_policy: AckPolicy.Explicit,
       ack_wait: nanos(ACK_WAIT_MS),
       // A delayed retry counts as unacknowledged, so retries alone would fill any limit.
       max_ack_pending: -1,
-    };
-  }
-
-  /** Acknowledgements get no answer, so a user who may not send them would handle every record for ever. */
-  async #checkMayAcknowledge(): Promise<void> {
-    const { connection, subjects } = this.#link;
-    const noMessage = `$JS.ACK.${subjects.stream}.${this.name}`;
-    let refusal: unknown;
-    const asked = connection.request(noMessage, "", { timeout: API_TIMEOUT_MS }).catch((error) => {
-      refusal = permissionViolation(error);
+      ...(!this.isShared && { headers_only: true }),
+      ...start,
     });
-    // The server sends a permission error before it answers the flush.
-    await Promise.race([asked, connection.flush().then(() => setImmediate())]);
-    if (refusal) throw refusal;
   }
 }
 
+/** The sequence up to which the consumer has had every message acknowledged. */
+export function finishedThrough({ num_ack_pending, ack_floor, delivered }: ConsumerInfo): number {
+  return (num_ack_pending > 0 ? ack_floor : delivered).stream_seq;
+}
+
+function deliveriesOf({ delivered }: ConsumerInfo): number {
+  return delivered.consumer_seq;
+}
+
 function isSound(
-  { metadata, deliveries }: ConsumerState,
+  info: ConsumerInfo,
+  metadata: GroupMetadata,
   last: ConsumerState | undefined,
   epoch: string | undefined,
 ): boolean {
   if (metadata.lapsed || differ(metadata.epoch, epoch)) return false;
-  if (!last || metadata.replays > last.metadata.replays) return true;
-  return metadata.replays === last.metadata.replays && deliveries >= last.deliveries;
+  if (!last || metadata.replays > last.replays) return true;
+  return metadata.replays === last.replays && deliveriesOf(info) >= last.deliveries;
 }
 
 function differ(a: string | undefined, b: string | undefined): boolean {

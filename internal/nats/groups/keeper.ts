@@ -1,28 +1,28 @@
 import type { ConsumerInfo } from "@nats-io/jetstream";
-import { eachInSlices, every, jitter } from "../../async/index.ts";
+import { addUntil, eachInSlices, every, jitter } from "../../async/index.ts";
 import { FailureLog } from "../../runtime/telemetry.ts";
 import { isJetStreamError, unless } from "../connection/jetstream-errors.ts";
 import { type Link, natsProblem } from "../connection/link.ts";
 import { listConsumers } from "../stream/consumer-list.ts";
 import { readEpoch } from "../stream/stream.ts";
-import { metadataOf, writeMetadata } from "./consumer.ts";
+import { lapseGroup, metadataOf } from "./metadata.ts";
 
 const CHECK_INTERVAL_MS = 10_000;
-
-/** Records that the group will never get a gone message, so that its members report that and start a replay. */
-export async function lapseGroup(link: Link, info: ConsumerInfo): Promise<void> {
-  const metadata = metadataOf(info);
-  if (metadata && !metadata.lapsed)
-    await unless("no-consumer", writeMetadata(link, info, { ...metadata, lapsed: true }));
-}
 
 /** Restores the groups that were lost with the stream, as lapsed. A group with no member running could not notice the loss. */
 export class GroupKeeper {
   readonly #link: Link;
+  readonly #listeners = new Set<(groups: readonly ConsumerInfo[]) => void>();
   #known: { readonly epoch: string; readonly groups: readonly ConsumerInfo[] } | undefined;
 
   constructor(link: Link) {
     this.#link = link;
+  }
+
+  /** Calls `listener` with the latest list of groups, and then with each new one, until `signal` aborts. */
+  onListed(listener: (groups: readonly ConsumerInfo[]) => void, signal: AbortSignal): void {
+    addUntil(signal, this.#listeners, listener);
+    if (this.#known) listener(this.#known.groups);
   }
 
   run(signal: AbortSignal): Promise<void> {
@@ -54,6 +54,7 @@ export class GroupKeeper {
       groups = await this.#groups();
     }
     this.#known = { epoch, groups };
+    for (const listener of this.#listeners) listener(groups);
   }
 
   /** A group that gives no answer has not been removed, so it stays as it was last seen. */

@@ -1,233 +1,115 @@
-import { millis } from "@nats-io/transport-node";
-import {
-  type BackoffPolicy,
-  backoffMs,
-  childController,
-  every,
-  pause,
-  SERVER_BACKOFF,
-  Wakeup,
-} from "../../async/index.ts";
-import { type Feed, type Selector, selectsWorkspace } from "../../runtime/feed.ts";
-import {
-  DEFAULT_CONCURRENCY,
-  type Observer,
-  type OpenSubscription,
-  QueuedSubscription,
-  type SubscriptionOptions,
-} from "../../runtime/subscription.ts";
-import { type Link, natsProblem } from "../connection/link.ts";
-import { DecodedMessage } from "../stream/decoder.ts";
-import type { Delivery } from "../stream/delivery.ts";
-import { Scope } from "../subscribe/scope.ts";
-import { askLeaders, type Staleness } from "../subscribe/status-feed.ts";
-import { allStale, feedStatus, type RemoteSubscription, StatusPoller } from "../subscribe/status-poller.ts";
-import { ACK_WAIT_MS, type GroupConsumer } from "./consumer.ts";
-import { ConsumerSet } from "./consumer-set.ts";
-import { InFlight } from "./in-flight.ts";
-import { Puller } from "./puller.ts";
-import { ReceiptSender } from "./receipt-sender.ts";
-import { isSuspect, type SourceEvent, type SourceState, step, UNKNOWN } from "./source-state.ts";
+import { Glob } from "../../../api/workspaces.ts";
+import { type BackoffPolicy, backoffMs, childController, every, Wakeup } from "../../async/index.ts";
+import { LeaseBucket } from "../election/lease-bucket.ts";
+import type { Staleness } from "../subscribe/status-feed.ts";
+import { feedStatus, StatusPoller } from "../subscribe/status-poller.ts";
+import { joinOnStream } from "./fallback/stream-member.ts";
+import { WorkLoop } from "./work-loop.ts";
+import { type Membership, requestWork } from "./work-request.ts";
 
-/** A deposed leader's message is redelivered at this pace, until the leader rewrites it or vouches for it. */
-const SUSPECT_BACKOFF: BackoffPolicy = { initialMs: 500, maxMs: 10_000 };
+/** NATS logs each denied request, so a member that reads the stream asks seldom whether it still has to. */
+const PROBES: BackoffPolicy = { initialMs: 2_000, maxMs: 30_000 };
 
-/** A record of a workspace that is not served is redelivered at this pace, since the workspace may be served again. */
-const UNSERVED_BACKOFF: BackoffPolicy = { initialMs: 500, maxMs: 60_000 };
-
-/** Opens a subscription that shares its records with all subscriptions of the same group, filter and group key. */
-export function joinGroup(
-  { link, groupKey }: { readonly link: Link; readonly groupKey?: string },
-  group: string,
-  selector: Selector,
-  observer: Observer,
-  options: SubscriptionOptions,
-): OpenSubscription {
-  const consumers = new ConsumerSet(link, group, selector, groupKey);
-  const slots = options.concurrency ?? DEFAULT_CONCURRENCY;
-  const feed: Feed = (_, sink, signal) => new Member({ link, consumers, selector, slots, sink, signal }).start();
-  return new QueuedSubscription(feed, selector, observer, options, link.log.child({ group }));
-}
-
-interface Membership extends RemoteSubscription {
-  readonly consumers: ConsumerSet;
-  /** How many records the member can work on at once. It never holds more. */
-  readonly slots: number;
-}
-
-class Member {
+/** One member of a group. It asks the leader of each source for work, and reads the stream only if it cannot. */
+export class Member {
   readonly #membership: Membership;
-  readonly #poller: StatusPoller;
-  readonly #inFlight: InFlight;
-  readonly #puller: Puller;
-  readonly #receipts: ReceiptSender;
-  readonly #ackWaitChanged = new Wakeup();
-  readonly #states = new Map<string | undefined, SourceState>();
-  readonly #scopes = new Map<string | undefined, Scope>();
-  /** Deliveries are taken in one by one, so that they keep their order while a leader is asked about a workspace. */
-  #intake: Promise<void> = Promise.resolve();
-  /** Why NATS refused the last pull, if it did. */
-  #refusal: Staleness | undefined;
-  /** Set while the consumers are known to exist. Aborting it stops the pulls. */
-  #pulling: AbortController | undefined;
-  #failedPullsInARow = 0;
-  #ackWaitMs = ACK_WAIT_MS;
-  /** The sources that have been synced since the group last started over. Undefined if it never has. */
-  #recovered: Set<string | undefined> | undefined;
+  /** By source. A member of a group on one workspace has one loop, under `undefined`. */
+  #loops = new Map<string | undefined, WorkLoop>();
+  /** The status of a glob for as long as it reaches no source. */
+  #sourceless: "replaying" | Staleness = "replaying";
 
   constructor(membership: Membership) {
     this.#membership = membership;
-    this.#poller = new StatusPoller(membership, "following a group");
-    this.#puller = new Puller(membership.link);
-    this.#receipts = new ReceiptSender(membership.link, membership.selector);
-    this.#inFlight = new InFlight(membership.signal, () => this.#puller.wakeup.fire());
+    queueMicrotask(() => membership.signal.aborted || this.#askLeaders());
   }
 
-  start(): void {
-    const interrupted = (): void => {
-      for (const source of this.#states.keys()) this.#step(source, { type: "interrupted" });
-      this.#stopPulling();
+  /** Once the member has closed: settles when each leader has answered its last request. */
+  left(): Promise<unknown> {
+    return Promise.all(Array.from(this.#loops.values(), (loop) => loop.lastRequest));
+  }
+
+  #askLeaders(): void {
+    const asking = childController(this.#membership.signal);
+    const { workspace } = this.#membership.selector;
+    this.#loops = new Map();
+    if (workspace instanceof Glob) this.#followSources(workspace, asking);
+    else this.#addLoop(undefined, asking);
+  }
+
+  #addLoop(source: string | undefined, asking: AbortController, cursor?: string): void {
+    const owner = {
+      room: (loop: WorkLoop) => this.#roomFor(loop),
+      freed: () => {
+        for (const loop of this.#loops.values()) loop.review();
+      },
+      changed: () => asking.signal.aborted || this.#report(),
+      cannotAsk: (cause: string) => this.#fallBack(cause, asking),
+    };
+    this.#loops.set(source, new WorkLoop({ ...this.#membership, signal: asking.signal }, source, owner, cursor));
+  }
+
+  /** With several sources, each may give one record more than there is room for, or a busy one would shut the others out. */
+  #roomFor(loop: WorkLoop): number {
+    let free = this.#membership.concurrency;
+    for (const { held } of this.#loops.values()) free -= held;
+    return Math.max(free, this.#loops.size > 1 && loop.isFlowing ? 1 : 0);
+  }
+
+  /** While the list of sources cannot be read, those that are known go on as they are. */
+  #followSources(glob: Glob, asking: AbortController): void {
+    const { link } = this.#membership;
+    const poller = new StatusPoller({ ...this.#membership, signal: asking.signal }, "listing the sources");
+    // If a source returns, its cursor shows whether the group has lost its place meanwhile.
+    const cursors = new Map<string, string | undefined>();
+    const failed = (): void => {
+      const status = poller.leaders.get(undefined);
+      if (status && !status.synced) this.#sourceless = status;
       this.#report();
     };
-    this.#poller.start({ poll: () => this.#poll(), failed: interrupted, disconnected: interrupted });
-    const inFlight = this.#inFlight;
-    const options = { signal: this.#membership.signal, wakeup: this.#ackWaitChanged };
-    const intervalMs = (): number => this.#ackWaitMs / 4;
-    void every(intervalMs, () => inFlight.keepAll(), options).then(() => inFlight.giveBackUnstarted());
-    this.#membership.signal.addEventListener("abort", () => this.#receipts.flush());
+    const poll = async (): Promise<boolean> => {
+      if (!link.connected) throw new Error("the connection to NATS was lost");
+      const leases = await new LeaseBucket(link).list();
+      asking.signal.throwIfAborted();
+      const listed = leases.filter(({ claim }) => glob.reaches(claim)).map(({ source }) => source);
+      for (const source of listed) if (!this.#loops.has(source)) this.#addLoop(source, asking, cursors.get(source));
+      for (const [source = "", loop] of this.#loops) {
+        if (listed.includes(source) || loop.status.type !== "stale" || loop.held > 0) continue;
+        cursors.set(source, loop.cursor);
+        loop.close();
+        this.#loops.delete(source);
+      }
+      this.#sourceless = { reason: "unanswered" };
+      this.#report();
+      poller.failureLog.clear();
+      return this.#loops.size > 0;
+    };
+    poller.start({ poll, failed, disconnected: failed });
   }
 
-  #step(source: string | undefined, event: SourceEvent): SourceState {
-    const state = step(this.#states.get(source) ?? UNKNOWN, event);
-    if (state !== UNKNOWN) this.#states.set(source, state);
-    return state;
+  #report(): void {
+    const statuses = Array.from(this.#loops.values(), ({ status }) => status);
+    this.#membership.sink.status(statuses.length > 0 ? statuses : [feedStatus(this.#sourceless, undefined)]);
   }
 
-  async #poll(): Promise<boolean> {
-    const { link, consumers, selector, signal } = this.#membership;
-    const poller = this.#poller;
-    const { glob } = consumers;
-    poller.leaders = await askLeaders(link, selector, undefined, glob === undefined ? undefined : { glob });
-    signal.throwIfAborted();
-    const failedBefore = this.#failedPullsInARow;
-    const { infos, isReplayed } = await consumers.ensure(poller.leaders, () => {
-      // A member that has closed makes no further consumer.
-      signal.throwIfAborted();
-      this.#stopPulling();
-    });
-    if (isReplayed) this.#startOver();
-    this.#puller.follow(infos);
-    const pending = this.#puller.waiting;
-    for (const [source, leader] of poller.leaders) {
-      this.#scope(source).hear(leader);
-      this.#step(source, { type: "polled", leader, pending });
-    }
-    this.#receipts.review([...infos.values()], poller.leaders);
-    void this.#receipts.send(signal);
-    if ([...this.#states.values()].some(({ type }) => type === "drained")) poller.wakeup.fire();
-    // An operator may have changed it on a consumer.
-    const ackWaits = Array.from(infos.values(), ({ config }) => millis(config.ack_wait ?? 0) || ACK_WAIT_MS);
-    const ackWaitMs = ackWaits.length > 0 ? Math.min(...ackWaits) : ACK_WAIT_MS;
-    if (ackWaitMs !== this.#ackWaitMs) this.#ackWaitChanged.fire();
-    this.#ackWaitMs = ackWaitMs;
-    if (this.#failedPullsInARow > failedBefore) poller.wakeup.fire();
-    else if (!this.#pulling) void this.#keepPulling();
-    await this.#intake;
-    if (!this.#refusal) poller.failureLog.clear();
-    return this.#report();
-  }
-
-  /** The subscriber hears `repairing` before the first record of the replay, whatever the leaders say. */
-  #startOver(): void {
-    const { link, selector } = this.#membership;
-    link.log.warn({ topic: selector.topic }, "a group lost its place and is replayed; it may have missed deletions");
-    this.#recovered = new Set();
-    this.#inFlight.abandonAll();
-    this.#states.clear();
-    this.#stopPulling();
-    this.#report(allStale(this.#poller.leaders, { reason: "repairing" }));
-  }
-
-  /** A failed pull may mean that the consumer is being replaced, so pulling then stops until a later poll has checked. */
-  async #keepPulling(): Promise<void> {
-    const { link, slots } = this.#membership;
-    this.#pulling = childController(this.#membership.signal);
-    const { signal } = this.#pulling;
-    try {
-      await this.#puller.run(
-        {
-          intake: () => this.#intake,
-          freeSlots: () => slots - this.#inFlight.size,
-          receive: (delivery, consumer) => this.#receive(delivery, consumer, signal),
-          succeeded: () => {
-            this.#failedPullsInARow = 0;
-            if (!signal.aborted) this.#refusal = undefined;
-          },
-        },
-        signal,
-      );
-    } catch (error) {
-      link.log.debug({ cause: natsProblem(error) }, "a group's pull failed");
-      const staleness = this.#poller.stalenessAfter(error);
-      this.#refusal = staleness?.detail === undefined ? undefined : staleness;
-      if (staleness?.detail !== undefined) this.#poller.failureLog.report(staleness.detail);
-      for (const source of this.#states.keys()) this.#step(source, { type: "pull-failed" });
-      await pause(backoffMs(SERVER_BACKOFF, ++this.#failedPullsInARow), signal);
-      if (!signal.aborted) this.#stopPulling();
-      this.#poller.wakeup.fire();
-    }
-  }
-
-  #stopPulling(): void {
-    this.#pulling?.abort();
-    this.#pulling = undefined;
-  }
-
-  #receive(delivery: Delivery, consumer: GroupConsumer, pulling: AbortSignal): void {
-    const { link, selector } = this.#membership;
-    if (!pulling.aborted) {
-      consumer.recordDelivery(delivery.number);
-      this.#receipts.track(delivery, consumer.name, consumer.epoch);
-    }
-    const address = link.subjects.parseState(delivery.message.subject);
-    const isSelected = address && selectsWorkspace(selector, address.workspace);
-    const message = isSelected ? DecodedMessage.from(address, delivery.message.string()) : undefined;
-    if (!message || (message.moved && selector.category === undefined)) delivery.ack();
-    else this.#intake = this.#intake.then(() => this.#take(message, delivery, consumer));
-  }
-
-  async #take(message: DecodedMessage, delivery: Delivery, consumer: GroupConsumer): Promise<void> {
-    const { sink, slots, signal } = this.#membership;
-    const { sequence, count } = delivery;
-    const source = this.#poller.sourceOf(message);
-    const isServed = message.gone || (await this.#scope(source).check(message.workspace));
-    if (signal.aborted) return delivery.nak();
-    if (!isServed) return delivery.nak(backoffMs(UNSERVED_BACKOFF, count));
-    const state = this.#step(source, { type: "message", term: message.term, sequence });
-    if (isSuspect(state, message, sequence)) return delivery.nak(backoffMs(SUSPECT_BACKOFF, count));
-    if (this.#inFlight.size >= slots && !this.#inFlight.holds(message.key)) {
-      this.#step(source, { type: "gave-back" });
-      return this.#puller.giveBack(delivery, consumer);
-    }
-    const entry = this.#inFlight.take(message, delivery);
-    if (entry) sink.put(entry);
-  }
-
-  #scope(source: string | undefined): Scope {
-    const scope = this.#scopes.get(source) ?? new Scope(this.#membership.link, this.#membership.selector, source);
-    this.#scopes.set(source, scope);
-    return scope;
-  }
-
-  /** After the group starts over, each source is `repairing` until it is `synced`, even a source that returns later. */
-  #report(leaders = this.#poller.leaders): boolean {
-    const statuses = Array.from(leaders, ([source, leader]) => {
-      if (!leader.synced) return feedStatus(leader, source);
-      if (this.#refusal) return feedStatus(this.#refusal, source);
-      if (this.#states.get(source)?.type === "synced") return feedStatus("synced", source);
-      return feedStatus(this.#recovered?.has(source) === false ? { reason: "repairing" } : "replaying", source);
-    });
-    for (const { type, source } of statuses) if (type === "synced") this.#recovered?.add(source);
-    return this.#poller.report(statuses);
+  /** Returns false if the group has filters that the stream cannot apply. */
+  #fallBack(cause: string, asking: AbortController): boolean {
+    const { link, selector, identity, concurrency, signal } = this.#membership;
+    if (selector.filter) return false;
+    if (asking.signal.aborted) return true;
+    asking.abort();
+    link.log.warn({ group: identity.group, cause }, "a member reads the stream, so another may hold the same record");
+    const [reading, wakeup] = [childController(signal), new Wakeup()];
+    joinOnStream({ ...this.#membership, signal: reading.signal }, identity, concurrency);
+    let probes = 0;
+    const probe = async (): Promise<void> => {
+      const answers = Array.from(this.#loops.keys(), (source) => requestWork(this.#membership, source, {}));
+      const isAnswered = await Promise.all(answers).then(Boolean, () => false);
+      if (!isAnswered || reading.signal.aborted) return;
+      reading.abort();
+      this.#askLeaders();
+    };
+    link.onConnectivity((connected) => connected && wakeup.fire(), reading.signal);
+    void every(() => backoffMs(PROBES, ++probes), probe, { signal: reading.signal, wakeup, waitFirst: true });
+    return true;
   }
 }

@@ -48,6 +48,8 @@ interface PublishingContext extends WriteContext {
   readonly since: number;
   /** Fired when a workspace's backlog has been stored, and when a write fails. */
   readonly progress: Wakeup;
+  /** Called once the stream and the ledger have a new state of a record. */
+  onStored(address: Address): void;
 }
 
 /** Reconciles the stream with one topic of one source, for one term. It writes only what differs. */
@@ -203,7 +205,10 @@ export class Publisher {
         if (isGoneDigest(stored.digest) || (record && stored.category === record.category)) continue;
         const isLastGood = !record && stored.digest !== FOREIGN_DIGEST && held?.keepsStored(stored.name, stored.uid);
         if (isLastGood) await this.#restore(stored);
-        else await this.#write(stored, this.#context.encoder.gone(stored, stored.uid, record?.category), key);
+        else {
+          await this.#write(stored, this.#context.encoder.gone(stored, stored.uid, record?.category), key);
+          this.#context.onStored(stored);
+        }
       }
     }
     if (this.#backlog.remove(workspace, key, generation)) this.#context.progress.fireSoon();
@@ -235,6 +240,7 @@ export class Publisher {
       isLast && (own.digest === content.digest || (!own.record && isWholeTextDigestOf(record, own.digest)));
     const stored = isStored ? own : await this.#write(record, content, record.key);
     if (isStored || stored.digest === content.digest) stored.record = record;
+    if (!isStored) this.#context.onStored(stored);
   }
 
   #write(address: Address, content: Content, key: string): Promise<StoredMessage> {

@@ -1,4 +1,3 @@
-import type { Receipt } from "../../../api/status.ts";
 import { eachInSlices } from "../../async/index.ts";
 import type { StoredMessage } from "../integrity/ledger.ts";
 import { countBelow, mergeRanges, type Range } from "../stream/ranges.ts";
@@ -7,7 +6,7 @@ const MAX_BYTES = 16 * 2 ** 20;
 /** One consumer's ranges are sorted without yielding. */
 const MAX_RANGES_PER_CONSUMER = 200_000;
 const RANGE_BYTES = 16;
-/** Covers the longest names of a workspace, a consumer and an epoch. */
+/** Covers the longest names of a workspace and a consumer. */
 const CONSUMER_BYTES = 2_048;
 
 interface Ranges {
@@ -17,16 +16,19 @@ interface Ranges {
 
 interface Share {
   bytes: number;
-  /** By epoch and consumer, the oldest first. */
+  /** By consumer, the oldest first. */
   readonly consumers: Map<string, Ranges>;
 }
 
 /**
- * The gones that groups' members say they have acknowledged. When it is full, the workspace that holds the most loses
- * its oldest consumer's receipts. A lost receipt only keeps a gone in the stream for longer.
+ * The gones that groups have finished with during one term. JetStream shows only the floor below which everything is
+ * acknowledged, and one record that is being retried holds that floor back. When the store is full, the workspace that
+ * holds the most loses its oldest consumer's receipts. A lost receipt only keeps a gone in the stream for longer.
  */
 export class ReceiptStore {
-  /** By the workspace on whose subject the receipts came. Those on the source's subject are under `undefined`. */
+  /** The consumers of the groups whose members have taken all that there is. */
+  readonly atWork = new Set<string>();
+  /** By the workspace in the consumer's filter. Those of globs are under `undefined`. */
   readonly #shares = new Map<string | undefined, Share>();
   readonly #maxBytes: number;
   #bytes = 0;
@@ -39,21 +41,18 @@ export class ReceiptStore {
     return this.#bytes;
   }
 
-  add(workspace: string | undefined, { epoch, consumer, ranges }: Receipt): void {
-    const key = keyOf(epoch, consumer);
-    const held = this.#take(workspace, key);
+  add(workspace: string | undefined, consumer: string, ranges: readonly Range[]): void {
+    const held = this.#take(workspace, consumer);
     for (const [first, last] of ranges.slice(0, MAX_RANGES_PER_CONSUMER - held.firsts.length)) {
       held.firsts.push(first);
       held.lasts.push(last);
     }
-    this.#put(workspace, key, held);
+    this.#put(workspace, consumer, held);
     while (this.#bytes > this.#maxBytes) this.#evict();
   }
 
-  /** `workspace` is the one in the consumer's filter. No other workspace's receipts count, but an operator's do. */
-  rangesOf(workspace: string | undefined, epoch: string, consumer: string): Iterable<Range> {
-    const key = keyOf(epoch, consumer);
-    const held = this.#shares.get(undefined)?.consumers.get(key) ?? this.#shares.get(workspace)?.consumers.get(key);
+  rangesOf(workspace: string | undefined, consumer: string): Iterable<Range> {
+    const held = this.#shares.get(workspace)?.consumers.get(consumer);
     return held ? mergeRanges(held.firsts, held.lasts) : [];
   }
 
@@ -108,10 +107,6 @@ export class ReceiptStore {
     share.bytes += bytesOf(held);
     this.#bytes += bytesOf(held);
   }
-}
-
-function keyOf(epoch: string, consumer: string): string {
-  return JSON.stringify([epoch, consumer]);
 }
 
 function bytesOf({ firsts }: Ranges): number {

@@ -13,8 +13,10 @@ interface Facts {
   /** The gones that are old enough to be swept. */
   readonly gones: readonly StoredMessage[];
   readonly consumers: readonly ConsumerInfo[];
-  /** What a group's members say they have acknowledged, in rising order. */
+  /** The gones that this leader has acknowledged for a group, in rising order. */
   receiptsOf(group: ConsumerInfo): Iterable<Range>;
+  /** Whether the group has members that would take a record. */
+  isAtWork(group: ConsumerInfo): boolean;
   /** A gone that was stored by this time has reached its time to live. */
   readonly expiredAt: number;
 }
@@ -41,7 +43,14 @@ interface Filter {
 }
 
 /** Takes time in proportion to the sum of the gones, the consumers and the receipts, and yields. */
-export async function planSweep({ subjects, gones, consumers, receiptsOf, expiredAt }: Facts): Promise<SweepPlan> {
+export async function planSweep({
+  subjects,
+  gones,
+  consumers,
+  receiptsOf,
+  isAtWork,
+  expiredAt,
+}: Facts): Promise<SweepPlan> {
   const index = new FilterIndex<Filter>();
   await eachInSlices(consumers, (consumer) => {
     const empty = { consumers: [], gones: [], sequences: [], expired: [], storedBy: [], steps: [] };
@@ -67,7 +76,7 @@ export async function planSweep({ subjects, gones, consumers, receiptsOf, expire
   await eachInSlices(flatten(matched, "consumers"), ([filter, consumer]) => {
     const lost = markAwaited(filter, awaitedBy(consumer, isGroup(consumer) ? receiptsOf(consumer) : []));
     if (lost && !isGroup(consumer)) plan.evicted.push(consumer);
-    else if (lost && misses(consumer, lost)) plan.lapsed.push(consumer);
+    else if (lost && misses(consumer, lost, isAtWork(consumer))) plan.lapsed.push(consumer);
   });
 
   const awaited = new Set<StoredMessage>();
@@ -122,8 +131,12 @@ function markAwaited({ sequences, steps, expired, storedBy }: Filter, ranges: It
  * members at work and there was time to pass it on from a dead member. A group that is newer than the gone never knew
  * the record.
  */
-function misses({ config, created, delivered, num_waiting }: ConsumerInfo, { sequence, storedAt }: Expired): boolean {
+function misses(
+  { config, created, delivered }: ConsumerInfo,
+  { sequence, storedAt }: Expired,
+  isAtWork: boolean,
+): boolean {
   const hadTime = Date.now() - storedAt > 2 * millis(config.ack_wait ?? 0);
-  const wasHad = delivered.stream_seq >= sequence && num_waiting > 0 && hadTime;
+  const wasHad = delivered.stream_seq >= sequence && isAtWork && hadTime;
   return Date.parse(created) < storedAt && !wasHad;
 }

@@ -5,7 +5,7 @@ import { eachInSlices, every, jitter, TimeSlice } from "../../async/index.ts";
 import type { FailureLog, Metric, Telemetry } from "../../runtime/telemetry.ts";
 import { unless } from "../connection/jetstream-errors.ts";
 import { type Link, natsProblem } from "../connection/link.ts";
-import { lapseGroup } from "../groups/keeper.ts";
+import { lapseGroup, metadataOf } from "../groups/metadata.ts";
 import type { Audit } from "../integrity/audit.ts";
 import type { Ledger, StoredMessage } from "../integrity/ledger.ts";
 import { removeMessage } from "../integrity/removals.ts";
@@ -27,12 +27,15 @@ interface SweepSettings {
   /** The epoch of the stream that the ledger describes. */
   readonly epoch: string;
   readonly receipts?: ReceiptStore;
+  /** The source of the ledger's messages. Other sources' consumers skip those, so they are not waited for. */
+  readonly source?: string;
 }
 
 interface Sweeping {
   readonly link: Link;
   readonly ledger: Ledger;
   readonly receipts: ReceiptStore;
+  readonly source: string;
   readonly audit: Pick<Audit, "stream" | "reviewClaims" | "unclaimed">;
   readonly goneTtlMs: number;
   readonly failureLog: FailureLog;
@@ -40,7 +43,7 @@ interface Sweeping {
 
 /** Removes a source's old gone messages, and those that belong to no source, until `signal` aborts. */
 export async function keepSweeping(
-  { link, ledger, receipts, audit, goneTtlMs, failureLog }: Sweeping,
+  { link, ledger, receipts, source, audit, goneTtlMs, failureLog }: Sweeping,
   telemetry: Telemetry,
   signal: AbortSignal,
 ): Promise<void> {
@@ -50,7 +53,7 @@ export async function keepSweeping(
     if (!link.connected) return;
     try {
       await receipts.prune(ledger.gones, signal);
-      countSwept(await sweep(link, ledger, { ...settings, receipts }, signal));
+      countSwept(await sweep(link, ledger, { ...settings, receipts, source }, signal));
       await audit.reviewClaims();
       countSwept(await sweep(link, audit.unclaimed, settings, signal));
       failureLog.clear();
@@ -69,7 +72,7 @@ export async function keepSweeping(
 export async function sweep(
   link: Link,
   ledger: Ledger,
-  { goneTtlMs, epoch, receipts, minAgeMs = Math.min(MIN_AGE_MS, goneTtlMs / 2) }: SweepSettings,
+  { goneTtlMs, epoch, receipts, source, minAgeMs = Math.min(MIN_AGE_MS, goneTtlMs / 2) }: SweepSettings,
   signal: AbortSignal,
 ): Promise<number> {
   const now = Date.now();
@@ -80,11 +83,16 @@ export async function sweep(
   });
   if (old.length === 0) return 0;
   const manager = await link.manager;
-  const { consumers, unanswered } = await listConsumers(link);
+  const { consumers: all, unanswered } = await listConsumers(link);
   if (unanswered.length > 0) throw new ContractBusError(`no gone can be swept while ${UNANSWERED_ADVICE}`);
+  const consumers: ConsumerInfo[] = [];
+  await eachInSlices(all, (info) => {
+    if (source === undefined || (metadataOf(info)?.source ?? source) === source) consumers.push(info);
+  });
   const receiptsOf = (group: ConsumerInfo): Iterable<Range> =>
-    receipts?.rangesOf(workspaceOf(link, group), epoch, group.name) ?? [];
-  const facts = { subjects: link.subjects, gones: old, consumers, receiptsOf, expiredAt: now - goneTtlMs };
+    receipts?.rangesOf(workspaceOf(link, group), group.name) ?? [];
+  const isAtWork = ({ num_waiting, name }: ConsumerInfo): boolean => num_waiting > 0 || !!receipts?.atWork.has(name);
+  const facts = { subjects: link.subjects, gones: old, consumers, receiptsOf, isAtWork, expiredAt: now - goneTtlMs };
   const { due, evicted, lapsed } = await planSweep(facts);
   if (signal.aborted) return 0;
 

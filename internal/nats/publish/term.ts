@@ -1,3 +1,4 @@
+import type { Address } from "../../../api/addresses.ts";
 import type { LeaderReason } from "../../../api/status.ts";
 import type { TopicName } from "../../../api/topics.ts";
 import { aborted, childController, onAbort, settledWithin, type Wakeup } from "../../async/index.ts";
@@ -30,6 +31,8 @@ export interface TermSettings {
   openStream(): Promise<{ readonly audit: Audit; readonly writer: Writer }>;
   /** Called once the cluster is known to be the right one. */
   onListing(listing: Listing): void;
+  /** Called once the stream and the ledger have a new state of a record. */
+  onStored(address: Address): void;
 }
 
 /** A source's keyed state, and the time by `performance.now()` after which a list must have begun to be trusted. */
@@ -167,7 +170,7 @@ export class Term implements LeaderWork {
 
   async #start(onBegin: () => void): Promise<void> {
     const { served, ledger, receipts, signal } = this;
-    const { link, goneTtlMs, progress, eviction, openStream } = this.#settings;
+    const { link, goneTtlMs, progress, eviction, openStream, onStored } = this.#settings;
     const { audit, writer } = await eviction.withRoom(openStream);
     await this.#loadLedger(audit);
     const lastGood = await readLastGood(link, ledger, served.projections, signal);
@@ -184,7 +187,7 @@ export class Term implements LeaderWork {
     for (const [topic, state] of this.#states) {
       this.#publishers.set(
         topic,
-        new Publisher(state, { ...this.writing, audit, eviction, since, progress }, served.telemetry, signal),
+        new Publisher(state, { ...this.writing, audit, eviction, since, progress, onStored }, served.telemetry, signal),
       );
     }
     ledger.onForeign = (address) => {
@@ -193,7 +196,7 @@ export class Term implements LeaderWork {
       publisher?.repair(address);
     };
     void keepSweeping(
-      { link, ledger, receipts, audit, goneTtlMs, failureLog: this.#sweepFailures },
+      { link, ledger, receipts, source: served.source.name, audit, goneTtlMs, failureLog: this.#sweepFailures },
       served.telemetry,
       signal,
     );

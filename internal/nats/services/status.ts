@@ -14,7 +14,6 @@ import { type Answer, type Answerer, answerRequests } from "../requests/answer.t
 import { ownWorkspaceLanes, sourceLane } from "../requests/lanes.ts";
 import { ADMIN_REQUESTS, STATUS_REQUESTS } from "../requests/limits.ts";
 import { findStream, lastSequence } from "../stream/stream.ts";
-import { type GroupFacts, hearMember } from "./groups.ts";
 import { workspacesAskedAbout } from "./scope.ts";
 import { Turns } from "./turns.ts";
 
@@ -26,7 +25,7 @@ const MAX_FILTER_LENGTH = 2_048;
 type StatusAnswer = Answer & { readonly body: StatusReply };
 
 /** What the status service needs of a term. */
-interface Leader extends GroupFacts, Pick<Term, "number" | "signal" | "holdsLease" | "checkedStatus" | "fail"> {
+interface Leader extends Pick<Term, "number" | "signal" | "holdsLease" | "checkedStatus" | "fail"> {
   readonly audit: Pick<Audit, "stream" | "sequences" | "nodes" | "messages"> | undefined;
 }
 
@@ -48,9 +47,7 @@ export function answerStatus(link: Link, served: ServedSource, term: Leader): vo
     const last = filter === undefined ? undefined : await lastOf(filter, lane);
     if (last !== undefined) answered.headers?.set(STATUS_HEADERS.last, String(last));
     if (turn) answered.headers?.set(STATUS_HEADERS.turn, (await turn) ? "now" : "later");
-    // The matches are read after the status, so that they include every workspace that `synced` vouches for.
-    const matches = await hearMember(term, request, workspace);
-    return term.holdsLease() ? { ...answered, body: { ...answered.body, matches } } : undefined;
+    return term.holdsLease() ? answered : undefined;
   };
   /** The sequence of the filter's last message, which the server scans the stream for. Undefined if it cannot be learnt now. */
   async function lastOf(filter: string, lane: string): Promise<number | undefined> {
@@ -138,6 +135,7 @@ async function answer(term: Leader, topic: string, workspace?: string): Promise<
 function reply(term: number, body: StatusReply, sequence?: number): StatusAnswer {
   const fence = headers();
   fence.set(STATUS_HEADERS.term, String(term));
+  fence.set(STATUS_HEADERS.work, "yes");
   if (sequence !== undefined) fence.set(STATUS_HEADERS.sequence, String(sequence));
   return { body, headers: fence };
 }

@@ -18,9 +18,9 @@ import { listen } from "../connection/messages.ts";
 import type { Lease } from "../election/lease.ts";
 import type { Listing, Term } from "../publish/term.ts";
 import { Endpoint, type Reply, type Request, type Service } from "../requests/endpoint.ts";
+import { type HeldRequest, HeldRequests } from "../requests/held-requests.ts";
 import { ownWorkspaceLanes, sourceLane } from "../requests/lanes.ts";
 import { RequestQueue } from "../requests/request-queue.ts";
-import { type HeldRequest, HeldRequests } from "./held-requests.ts";
 import type { ScopeFacts } from "./scope.ts";
 
 const WAITING: Metric = { name: "contractbus_watch_waiting", help: "Requests of the watch that are held now." };
@@ -52,7 +52,7 @@ export class WatchService {
   /** The lease's first term. Later terms under the same lease change nothing for a subscriber. */
   readonly #term: number;
   readonly #origin: string;
-  readonly #held: HeldRequests;
+  readonly #held: HeldRequests<Question, SelectedView>;
   readonly #sweepNow = new Wakeup();
   /** When a cursor of each later term was first seen. */
   readonly #laterTerms = new Map<number, number>();
@@ -74,7 +74,7 @@ export class WatchService {
     this.#term = lease.record.term;
     this.#versions = new Versions(this.#term, (term) => lease.reach(term));
     this.#origin = `${link.subjects.bus} ${source.name}`;
-    this.#held = new HeldRequests(
+    this.#held = new HeldRequests<Question, SelectedView>(
       {
         takeTurn: (request) => this.#takeTurn(request),
         // A request that cannot be given an offer is woken too, and is refused in its turn.
@@ -199,7 +199,7 @@ export class WatchService {
   }
 
   /** Returns the bytes that it has sent, or undefined if the request needs another turn. */
-  #takeTurn(held: HeldRequest): number | undefined {
+  #takeTurn(held: HeldRequest<Question>): number | undefined {
     if (!this.#lease.isHeld()) return this.#answer(held, this.#farewell);
     const { request, question, arrivedAt } = held;
     try {
@@ -216,7 +216,7 @@ export class WatchService {
     }
   }
 
-  #answer({ request, question }: Pick<HeldRequest, "request" | "question">, offer: Offer): number {
+  #answer({ request, question }: Pick<HeldRequest<Question>, "request" | "question">, offer: Offer): number {
     const { cursor, scope, maxBytes } = question;
     const page = nextPage(cursor, offer, { maxBytes, payloadBytes: this.#link.maxPayload });
     return this.#send(request, pageJson(page, scope, this.#id), page.reset ? "reset" : "page");

@@ -14,6 +14,7 @@ export class Delivery {
   readonly storedAt: number;
   /** The consumer's own count of the messages after this one. */
   readonly pending: number;
+  /** Called when it is acknowledged. */
   onAck: (() => void) | undefined;
 
   constructor(message: Msg) {

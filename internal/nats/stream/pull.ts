@@ -14,13 +14,24 @@ import { PullSize } from "./pull-size.ts";
 
 /** A request that the server has lost holds up a group's member for the sum of these times. */
 const BATCH_TIMING = { expiresMs: 2_000, graceMs: 3_000 };
+const AVAILABLE_GRACE_MS = 1_000;
 const READ_AHEAD_TIMING = { expiresMs: 20_000, graceMs: 2_000 };
 /** The wait after a failure that may pass, such as a change of the consumer's node. */
 const RETRY_MS = 500;
 const MIN_READ_AHEAD_BYTES = 4 * 2 ** 20;
+const STATUS_NO_MESSAGES = 404;
 const STATUS_EXPIRED = 408;
+/** Room for a message's subject and reply subject beside its payload. */
+const SUBJECTS_BYTES = 8 * 1024;
 
 const readers = new WeakMap<Link, number>();
+
+interface Timing {
+  readonly expiresMs: number;
+  readonly graceMs: number;
+  /** The request ends as soon as it has had what there is, and waits only while it has had nothing. */
+  readonly noWait?: boolean;
+}
 
 interface PullHandlers {
   /** Called before `ended`, whereas `receive` is called after it, so that the next pull is on its way meanwhile. */
@@ -28,6 +39,8 @@ interface PullHandlers {
   receive(delivery: Delivery): void;
   /** The latest request is used up, has expired or was lost, or else has failed with `error`. */
   ended(error?: Error, hasDelivered?: boolean): void;
+  /** Called before `ended` if the consumer had no more to give. */
+  exhausted?(): void;
   /** NATS or the consumer refuses the requests, so asking again will not help. */
   refused(refusal: Error): void;
 }
@@ -50,10 +63,10 @@ class PullRequests {
     signal.addEventListener("abort", () => clearTimeout(this.#timer));
   }
 
-  send(reply: string, { expiresMs, graceMs }: typeof BATCH_TIMING, wanted: number, maxBytes?: number): void {
+  send(reply: string, { expiresMs, graceMs, noWait }: Timing, wanted: number, maxBytes?: number): void {
     const batch = Math.min(wanted, this.#config.max_batch || wanted);
     const ms = Math.min(expiresMs, millis(this.#config.max_expires ?? 0) || expiresMs);
-    const request = JSON.stringify({ batch, max_bytes: maxBytes, expires: nanos(ms) });
+    const request = JSON.stringify({ batch, max_bytes: maxBytes, expires: nanos(ms), no_wait: noWait });
     this.#latest = { reply, batch, messages: 0, bytesLeft: maxBytes ?? Number.POSITIVE_INFINITY };
     this.#link.connection.publish(this.#subject, request, { reply });
     this.endIn(ms + graceMs);
@@ -82,38 +95,67 @@ class PullRequests {
       if (description.startsWith("Exceeded Max")) {
         const problem = `JetStream refused a pull (${description}): raise that limit of the consumer`;
         handlers.refused(new PullRefusedError(problem));
-      } else if (code === STATUS_EXPIRED) handlers.ended();
-      else handlers.ended(new ContractBusError(`a pull failed (${code} ${description})`), latest.messages > 0);
+      } else if (code === STATUS_EXPIRED || code === STATUS_NO_MESSAGES) {
+        handlers.exhausted?.();
+        handlers.ended();
+      } else handlers.ended(new ContractBusError(`a pull failed (${code} ${description})`), latest.messages > 0);
     }
   }
 }
 
 /** Asks once for up to `wanted` messages. Resolves once they have come, the request has expired or `signal` aborts. */
-export function pullBatch(
+export async function pullBatch(
   link: Link,
   consumer: ConsumerInfo,
   wanted: number,
   receive: PullHandlers["receive"],
   signal: AbortSignal,
 ): Promise<void> {
+  await pullOnce(link, consumer, { timing: BATCH_TIMING, wanted }, receive, signal);
+}
+
+/**
+ * Takes what the consumer has now, within `wanted` messages and the bytes of one large message. If it has nothing, this
+ * waits up to `waitMs` for a first message. Resolves with whether the consumer had no more.
+ */
+export function pullAvailable(
+  link: Link,
+  consumer: ConsumerInfo,
+  { wanted, waitMs }: { readonly wanted: number; readonly waitMs: number },
+  receive: PullHandlers["receive"],
+  signal: AbortSignal,
+): Promise<boolean> {
+  const timing = { expiresMs: waitMs, graceMs: AVAILABLE_GRACE_MS, noWait: true };
+  return pullOnce(link, consumer, { timing, wanted, maxBytes: link.maxPayload + SUBJECTS_BYTES }, receive, signal);
+}
+
+function pullOnce(
+  link: Link,
+  consumer: ConsumerInfo,
+  { timing, wanted, maxBytes }: { readonly timing: Timing; readonly wanted: number; readonly maxBytes?: number },
+  receive: PullHandlers["receive"],
+  signal: AbortSignal,
+): Promise<boolean> {
   return new Promise((resolve, reject) => {
     signal.throwIfAborted();
     const reply = link.newInbox();
     const open = childController(signal);
-    const end = (error?: Error): void => {
-      if (error) reject(error);
+    const end = (error?: Error, hasDelivered?: boolean): void => {
+      // A request that has reached its bytes ends with an error's status.
+      if (error && !(hasDelivered && maxBytes)) reject(error);
       open.abort("ended");
     };
-    const requests = new PullRequests(link, consumer, { receive, ended: end, refused: end }, open.signal);
+    const exhausted = (): void => resolve(true);
+    const requests = new PullRequests(link, consumer, { receive, exhausted, ended: end, refused: end }, open.signal);
     const callback = (error: Error | null, message: Msg): void => (error ? end(error) : requests.handle(message));
     const inbox = link.connection.subscribe(reply, { max: wanted, callback });
     open.signal.addEventListener("abort", () => {
       // A drain still receives the messages that are on their way, so that the member can give them back.
       if (link.connected && !inbox.isClosed() && !inbox.isDraining()) inbox.drain().catch(() => inbox.unsubscribe());
       else inbox.unsubscribe();
-      resolve();
+      resolve(false);
     });
-    requests.send(reply, BATCH_TIMING, wanted);
+    requests.send(reply, timing, wanted, maxBytes);
   });
 }
 

@@ -1,5 +1,5 @@
 import { headers, type MsgHdrs, TimeoutError } from "@nats-io/transport-node";
-import { STATUS_HEADERS, type Status, type StatusRequest, statusReplySchema } from "../../../api/status.ts";
+import { STATUS_HEADERS, type Status, statusReplySchema } from "../../../api/status.ts";
 import { Glob } from "../../../api/workspaces.ts";
 import { RateLimit } from "../../async/index.ts";
 import type { Selector } from "../../runtime/feed.ts";
@@ -20,8 +20,8 @@ export type LeaderStatus = (
   readonly last?: number;
   /** Whether a replay may begin now. Set if the subscriber asked, and a leader answered. */
   readonly hasTurn?: boolean;
-  /** The workspaces that match a glob. Set if the subscriber asked, and the leader could tell. */
-  readonly matches?: readonly string[];
+  /** Whether the leader hands out the work of groups. Set if a leader answered. */
+  readonly hasWork?: boolean;
 };
 
 /** What a subscriber may ask beside the status. */
@@ -42,17 +42,12 @@ const replaysWithoutTurn = new WeakMap<Link, RateLimit>();
 const UNANSWERED: LeaderStatus = { synced: false, reason: "unanswered" };
 
 /** Asks every leader that the selector reaches, once. A silent leader is `unanswered`. Rejects if NATS refuses a request. */
-export async function askLeaders(
-  link: Link,
-  selector: Selector,
-  extra?: Question,
-  body?: StatusRequest,
-): Promise<LeaderStatuses> {
+export async function askLeaders(link: Link, selector: Selector, extra?: Question): Promise<LeaderStatuses> {
   const { workspace } = selector;
   const question = extra && headersOf(extra);
   const ask = async (source?: string): Promise<[string | undefined, LeaderStatus]> => [
     source,
-    await askLeader(link, selector, source, body, question),
+    await askLeader(link, selector, source, question),
   ];
   if (!link.connected) throw new Error("the connection to NATS was lost");
   if (!(workspace instanceof Glob)) return new Map([await ask()]);
@@ -74,19 +69,18 @@ export async function askLeader(
   link: Link,
   { workspace, topic }: Selector,
   source: string | undefined,
-  body?: StatusRequest,
   question?: MsgHdrs,
 ): Promise<LeaderStatus> {
   const { connection, subjects } = link;
   const subject = workspace instanceof Glob ? subjects.sourceStatus(source, topic) : subjects.status(workspace, topic);
   try {
-    const text = body ? JSON.stringify(body) : "";
-    const reply = await connection.request(subject, text, { timeout: STATUS_TIMEOUT_MS, headers: question });
+    const reply = await connection.request(subject, "", { timeout: STATUS_TIMEOUT_MS, headers: question });
     const status = statusReplySchema.parse(reply.json());
     const term = Number(reply.headers?.get(STATUS_HEADERS.term));
     const last = reply.headers?.has(STATUS_HEADERS.last) ? Number(reply.headers.get(STATUS_HEADERS.last)) : undefined;
     const turn = reply.headers?.get(STATUS_HEADERS.turn);
-    const leader = { ...status, term, last, hasTurn: turn ? turn === "now" : undefined };
+    const hasWork = reply.headers?.has(STATUS_HEADERS.work) ?? false;
+    const leader = { ...status, term, last, hasWork, hasTurn: turn ? turn === "now" : undefined };
     return leader.synced ? { ...leader, sequence: Number(reply.headers?.get(STATUS_HEADERS.sequence)) } : leader;
   } catch (error) {
     // When NATS refuses the subscription to the inbox, each request fails with that refusal as its cause.

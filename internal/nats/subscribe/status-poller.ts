@@ -15,7 +15,7 @@ const OTHER_DOMAIN: Staleness = {
   reason: "repairing",
   detail:
     "the bus has a stream, but this connection's JetStream has none: behind a leaf node, give --js-domain; " +
-    "groups and globs work only in the bus's NATS account",
+    "globs work only in the bus's NATS account",
 };
 
 /** One subscription over NATS, whether plain or in a group. */

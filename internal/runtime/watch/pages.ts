@@ -1,14 +1,11 @@
 // Makes the page that follows a cursor. It is pure: all that is known of a subscriber is in its cursor.
-import { goneData } from "../../../api/addresses.ts";
-import { GONE_DIGEST, MOVED_DIGEST } from "../../../api/messages.ts";
 import { WATCH_LIMITS } from "../../../api/watch.ts";
-import { dataBytes, dataJson, digestOf, isLarge, TRUNCATED_SUFFIX, truncatedData } from "../records.ts";
+import { changeJson, linesJson } from "./changes.ts";
 import { type Cursor, encodeCursor, NO_CURSOR, type State } from "./cursor.ts";
 import type { Slot, View } from "./view.ts";
 
 /** More than a page takes without its changes. */
 const HEAD_BYTES = 256;
-const SEPARATOR = ",\n";
 
 /** What a leader has for one set of filters at this moment. */
 export interface Offer {
@@ -67,14 +64,12 @@ export function nextPage(given: Cursor, { term, state, detail, view }: Offer, ro
   return { cursor, reset: !resumed, changes, nextBytes, detail };
 }
 
-/** The head is on the first line and each change on a line of its own, so that a reader can parse them one by one. */
 export function pageJson({ cursor, reset, changes, nextBytes, detail }: Page, scope: string, leader: string): string {
   const { told } = cursor;
   const state = told === "synced" || told === "replaying" ? `"${told}"` : `"stale","reason":"${told}"`;
   const next = nextBytes === undefined ? "" : `,"nextBytes":${nextBytes}`;
   const position = `"cursor":"${encodeCursor(cursor, scope)}","reset":${reset}`;
-  const head = `{${position},"state":${state}${detailJson(detail)}${next},"leader":"${leader}","changes":[\n`;
-  return changes.length === 0 ? `${head}]}` : `${head}${changes.join(SEPARATOR)}\n]}`;
+  return linesJson(`${position},"state":${state}${detailJson(detail)}${next},"leader":"${leader}"`, changes);
 }
 
 function detailJson(detail: string | undefined): string {
@@ -102,7 +97,7 @@ function fill(slots: Iterable<Readonly<Slot>>, { since, after }: Cursor, { paylo
   for (const { content, addedAt } of slots) {
     // A replay's `reset` already drops whatever does not come again.
     if (since === 0 && "gone" in content) continue;
-    const [change, bytes] = changeJson(content, largest);
+    const [change, bytes] = changeJson(content, "version", String(content.version), largest);
     if (bytes > left && changes.length > 0) return { changes, after, isLast: false };
     if (bytes > (maxBytes ?? bytes)) return { changes, after, isLast: false, nextBytes: bytes };
     changes.push(change);
@@ -110,27 +105,4 @@ function fill(slots: Iterable<Readonly<Slot>>, { since, after }: Cursor, { paylo
     after = addedAt;
   }
   return { changes, after, isLast: true };
-}
-
-type Sized = [json: string, bytes: number];
-
-/** V8 joins text only when it is read, so a large record that does not fit the page costs nothing. */
-function changeJson(content: Slot["content"], largest: number): Sized {
-  const { key } = content;
-  const version = String(content.version);
-  if ("gone" in content) {
-    const digest = typeof content.departure === "object" ? MOVED_DIGEST : GONE_DIGEST;
-    return sized(JSON.stringify({ ...goneData(content, content.uid, content.departure), key, version, digest }));
-  }
-  const digest = digestOf(content);
-  const stamp = `,"key":${JSON.stringify(key)},"version":"${version}","digest":"${digest}"`;
-  const whole: Sized = isLarge(content)
-    ? [dataJson(content, stamp), dataBytes(content) + sized(stamp)[1]]
-    : sized(dataJson(content, stamp));
-  if (whole[1] <= largest) return whole;
-  return sized(JSON.stringify({ ...truncatedData(content), key, version, digest: digest + TRUNCATED_SUFFIX }));
-}
-
-function sized(json: string): Sized {
-  return [json, Buffer.byteLength(json) + SEPARATOR.length];
 }

@@ -45,27 +45,23 @@ export function readQuestion(addressee: Addressee, payload: Uint8Array): Questio
   const check = workspace === undefined ? checkSourceRequest : checkRequest;
   const request: WatchRequest = payload.length === 0 ? {} : decodeBody(payload, BODY_LIMITS, check);
   const { cursor = "", waitMs = DEFAULT_WAIT_MS, maxBytes } = request;
-  try {
-    const selector = selectorOf(addressee, request);
-    const { category, name, filter, onePerWorkspace } = selector;
-    const { labels, fields, shard } = filter?.options ?? {};
-    const glob = request.workspaces;
-    const scope = JSON.stringify([
-      origin,
-      workspace,
-      glob,
-      topic,
-      category,
-      name,
-      labels,
-      fields,
-      shard,
-      onePerWorkspace,
-    ]);
-    return { selector, scope, cursor: decodeCursor(cursor, scope), waitMs, maxBytes };
-  } catch (error) {
-    throw new CommandError(error instanceof SelectorError ? error.code : "invalid", messageOf(error));
-  }
+  const selector = selectorOf(addressee, request);
+  const { category, name, filter, onePerWorkspace } = selector;
+  const { labels, fields, shard } = filter?.options ?? {};
+  const glob = request.workspaces;
+  const scope = JSON.stringify([
+    origin,
+    workspace,
+    glob,
+    topic,
+    category,
+    name,
+    labels,
+    fields,
+    shard,
+    onePerWorkspace,
+  ]);
+  return { selector, scope, cursor: decodeCursor(cursor, scope), waitMs, maxBytes };
 }
 
 /** The body that asks for what the selector picks. */
@@ -74,7 +70,16 @@ export function requestFor({ workspace, category, name, filter, onePerWorkspace 
   return { contract: category, name, ...filter?.options, ...glob };
 }
 
-function selectorOf({ workspace, topic }: Addressee, request: WatchRequest): Selector {
+/** Throws a CommandError for a filter that is malformed or past a limit. */
+export function selectorOf(addressee: Omit<Addressee, "origin">, request: WatchRequest): Selector {
+  try {
+    return parseSelector(addressee, request);
+  } catch (error) {
+    throw new CommandError(error instanceof SelectorError ? error.code : "invalid", messageOf(error));
+  }
+}
+
+function parseSelector({ workspace, topic }: Omit<Addressee, "origin">, request: WatchRequest): Selector {
   const { contract, name, workspaces, onePerWorkspace } = request;
   if (!isTopicName(topic)) throw new TypeError(`the subject must end in a topic: ${TOPIC_NAMES.join(", ")}`);
   if (contract !== undefined && topic !== "events") throw new TypeError(`contract: only events have one, not ${topic}`);

@@ -1,16 +1,13 @@
-import type { Address, Departure } from "../../../api/addresses.ts";
+import type { Departure } from "../../../api/addresses.ts";
 import { digestOf, type StateRecord } from "../records.ts";
+import type { Gone } from "./changes.ts";
 
 /** A search for changes skips so many slots at a time where none of them has changed. */
 const BLOCK = 64;
 
 /** What is remembered of a record that has left the view. */
-export interface Tombstone extends Address {
-  readonly gone: true;
-  readonly key: string;
-  readonly uid: string;
+export interface Tombstone extends Gone {
   readonly version: bigint;
-  readonly departure: Departure | undefined;
 }
 
 /** A key's place in the view. It keeps that place through every change, until its tombstone is forgotten. */

@@ -3,34 +3,20 @@ import { ContractBusError, UsageError } from "../../../api/errors.ts";
 import { isObjectName } from "../../../api/kubernetes.ts";
 import { type Explanation, explanationSchema } from "../../../api/operations.ts";
 import { STALE_ADVICE } from "../../../api/status.ts";
-import { checkWorkspaceName, matchesFilter } from "../../../api/subjects.ts";
-import { Glob, isGlob } from "../../../api/workspaces.ts";
+import { checkWorkspaceName } from "../../../api/subjects.ts";
+import { isGlob } from "../../../api/workspaces.ts";
 import { askLeader } from "../../../internal/nats/admin/ask-leader.ts";
-import { type Link, permissionViolation } from "../../../internal/nats/connection/link.ts";
-import { type GroupSummary, listGroups } from "../../../internal/nats/groups/admin.ts";
-import { requireStream } from "../../../internal/nats/stream/stream.ts";
 import { readFlags } from "../../settings/read.ts";
 import { addFlags, addNatsFlags, JSON_FLAG, TOPIC_FLAG } from "../flags.ts";
+import { type GroupStanding, standingsOf, standingTexts } from "../group-standings.ts";
 import { withLink } from "../link.ts";
 import { printTable, type Row } from "../output/table.ts";
-import { printJson, type Span, styled, warn } from "../output/terminal.ts";
+import { printJson, type Span, styled } from "../output/terminal.ts";
 import { unknownWorkspaceText } from "../unknown-workspace.ts";
 
 const FLAGS = { ...TOPIC_FLAG, ...JSON_FLAG };
 
 type Message = Explanation["messages"][number];
-
-interface GroupStanding {
-  readonly group: string;
-  readonly sequence: number;
-  readonly standing: keyof typeof STANDINGS;
-}
-
-const STANDINGS = {
-  finished: "has finished it",
-  delivered: "was given it, and has yet to finish it or an earlier message",
-  waiting: "has not been given it yet",
-};
 
 const FORMS: Readonly<Record<Message["form"], string>> = {
   whole: "the whole record",
@@ -58,7 +44,7 @@ export function define(command: Command): void {
       const subject = link.subjects.explain(workspace, topic);
       const explanation = await askLeader(link, subject, explanationSchema, { body: { name } });
       if (!explanation) throw new ContractBusError(STALE_ADVICE.unanswered);
-      const groups = await standingsOf(link, workspace, explanation.messages);
+      const groups = await standingsOf(link, { workspace, name }, explanation.messages);
       if (json) printJson({ workspace, topic, name, ...explanation, groups });
       else
         printTable([
@@ -68,32 +54,6 @@ export function define(command: Command): void {
         ]);
     });
   });
-}
-
-/** Returns undefined for a tenant, who may not list consumers, or whose account does not hold the stream. */
-async function standingsOf(
-  link: Link,
-  workspace: string,
-  messages: readonly Message[],
-): Promise<GroupStanding[] | undefined> {
-  let groups: GroupSummary[];
-  try {
-    await requireStream(link);
-    groups = await listGroups(link, warn, workspace);
-  } catch (error) {
-    if (permissionViolation(error)) return undefined;
-    if (!(error instanceof ContractBusError)) throw error;
-    warn(`groups are left out, as they are for any user outside the bus's NATS account: ${error.message}`);
-    return undefined;
-  }
-  return groups.flatMap(
-    ({ group, workspace: pattern, filter, ackFloorSequence, deliveredSequence }): GroupStanding[] => {
-      const { sequence } = messages.findLast(({ subject }) => matchesFilter(subject, filter)) ?? {};
-      if (sequence === undefined || !new Glob(pattern).matches(workspace)) return [];
-      if (sequence <= ackFloorSequence) return [{ group, sequence, standing: "finished" }];
-      return [{ group, sequence, standing: sequence <= deliveredSequence ? "delivered" : "waiting" }];
-    },
-  );
 }
 
 function busRows(workspace: string, topic: string, explanation: Explanation): Row[] {
@@ -145,9 +105,9 @@ function streamRows({ messages, withheld }: Explanation): Row[] {
 
 function groupRows(groups: readonly GroupStanding[] | undefined, { messages }: Explanation): Row[] {
   if (messages.length === 0) return [];
-  if (!groups) return [row("Groups", styled("dim", "shown to operators only"))];
+  if (!groups) return [row("Groups", styled("dim", "not shown to this user; its grants are those of release 0.1.0"))];
   if (groups.length === 0) return [row("Groups", "none follows it")];
-  return groups.map(({ group, standing }) => row("Group", `${group} ${STANDINGS[standing]}`));
+  return groups.flatMap((group) => standingTexts(group).map((text, index) => row(index === 0 ? "Group" : "", text)));
 }
 
 function row(label: string, text: Span): Row {

@@ -87,11 +87,10 @@ function roleOf(flags: Flags): Role {
 }
 
 /** Throws if the other flags ask for something that needs the stream. */
-function isKeptFromStream({ stream, account, workspace, groups, jsDomain }: Flags): boolean {
+function isKeptFromStream({ stream, account, workspace, jsDomain }: Flags): boolean {
   if (stream && account === undefined) return false;
   const flag = account === undefined ? "--no-stream" : "--account";
   if (!workspace) throw new UsageError(`${flag} goes with --workspace: operators and the bus need the bus's JetStream`);
-  if (groups) throw new UsageError(`${flag} cannot go with --groups: a group reads the stream`);
   if (jsDomain !== undefined) warn(`--js-domain has no effect with ${flag}, which grants nothing of JetStream`);
   return true;
 }

@@ -1,10 +1,11 @@
 import type { Command } from "commander";
 import { messageOf } from "../../../api/errors.ts";
+import type { GroupSummary } from "../../../api/groups.ts";
 import type { SourceReport } from "../../../api/operations.ts";
 import { askReport } from "../../../internal/nats/admin/ask-leader.ts";
 import { type Link, permissionViolation } from "../../../internal/nats/connection/link.ts";
 import { LeaseBucket } from "../../../internal/nats/election/lease-bucket.ts";
-import { type GroupSummary, listGroups } from "../../../internal/nats/groups/admin.ts";
+import { listGroups } from "../../../internal/nats/groups/admin.ts";
 import { requireStream } from "../../../internal/nats/stream/stream.ts";
 import { addFlags, addNatsFlags, JSON_FLAG } from "../flags.ts";
 import { withLink } from "../link.ts";
@@ -22,8 +23,7 @@ interface BusStatus {
   readonly serverVersion: string | undefined;
   readonly stream: { name: string; messages: number; bytes: number; replicas: number; consumers: number };
   readonly sources: readonly SourceStatus[];
-  /** The consumer's name is left out, since anyone who knows it can pull from the group. */
-  readonly groups: readonly Omit<GroupSummary, "consumer">[];
+  readonly groups: readonly GroupSummary[];
   readonly unclaimed: SourceReport["unclaimed"];
 }
 
@@ -48,7 +48,7 @@ async function readStatus(link: Link): Promise<BusStatus> {
     serverVersion: link.connection.info?.version,
     stream: { name: info.config.name, messages, bytes, replicas: info.config.num_replicas, consumers },
     sources,
-    groups: (await listGroups(link, warn)).map(({ consumer: _, ...group }) => group),
+    groups: await listGroups(link, warn),
     unclaimed: reports.find((report) => report?.unclaimed)?.unclaimed,
   };
 }

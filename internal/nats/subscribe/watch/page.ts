@@ -25,13 +25,33 @@ export interface Page extends PageHead {
   readonly lines: readonly string[];
 }
 
-/** The first line holds the head, and each further line but the last holds a change. Throws a CommandError for a refusal. */
 export function readPage(data: Uint8Array): Page {
+  return readLines(data, checkHead);
+}
+
+/** The first line holds the head, and each further line but the last holds a change. Throws a CommandError for a refusal. */
+export function readLines<Head>(
+  data: Uint8Array,
+  check: (head: unknown) => Head,
+): Head & { readonly lines: readonly string[] } {
   const text = Buffer.from(data.buffer, data.byteOffset, data.byteLength).toString();
   const [head = "", ...lines] = text.split("\n");
   const refusal = lines.length === 0 ? readJson(watchErrorSchema, text)?.error : undefined;
   if (refusal) throw new CommandError(refusal.code, refusal.message);
-  return checked(() => ({ ...checkHead(JSON.parse(`${head}${lines.pop()}`)), lines }));
+  return checked(() => ({ ...check(JSON.parse(`${head}${lines.pop()}`)), lines }));
+}
+
+/** Parses one line of a reply, and checks it against its topic's schema and with `checkRest`. */
+export function readChange<Rest extends { key: string }>(
+  topic: TopicName,
+  line: string,
+  checkRest: (change: unknown) => Rest,
+): Change & Rest {
+  return checked(() => checkRest(CHECKS.get(topic)?.(JSON.parse(jsonOf(line)))) as Change & Rest);
+}
+
+function jsonOf(line: string): string {
+  return line.endsWith(",") ? line.slice(0, -1) : line;
 }
 
 /** Whether the leader has more to give at once. */
@@ -47,12 +67,12 @@ export class DecodedChange implements Entry {
   readonly address: Address;
   readonly uid: string;
   readonly digest: string;
-  readonly #json: string;
+  readonly #line: string;
   #unread: PageChange | undefined;
 
   constructor(topic: TopicName, line: string) {
-    this.#json = line.endsWith(",") ? line.slice(0, -1) : line;
-    const change = checked(() => checkStamp(CHECKS.get(topic)?.(JSON.parse(this.#json))) as PageChange);
+    this.#line = line;
+    const change = readChange(topic, line, checkStamp);
     const { key, workspace, name } = change;
     this.key = key;
     this.workspace = workspace;
@@ -65,7 +85,7 @@ export class DecodedChange implements Entry {
 
   /** An embedded subscriber gets neither a version nor a digest, so a remote subscriber does not either. */
   read(): Change {
-    const change: Change & { version?: string; digest?: string } = this.#unread ?? JSON.parse(this.#json);
+    const change: Change & { version?: string; digest?: string } = this.#unread ?? JSON.parse(jsonOf(this.#line));
     this.#unread = undefined;
     delete change.digest;
     delete change.version;

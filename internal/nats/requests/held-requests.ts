@@ -3,11 +3,9 @@ import { WATCH_LIMITS } from "../../../api/watch.ts";
 import { eachInSlices, sharedRun, TimeSlice } from "../../async/index.ts";
 import { FairLanes } from "../../runtime/fair-lanes.ts";
 import { MultiMap } from "../../runtime/multi-map.ts";
-import type { Question } from "../../runtime/watch/question.ts";
-import type { View } from "../../runtime/watch/view.ts";
-import type { Request } from "../requests/endpoint.ts";
+import type { Request } from "./endpoint.ts";
 
-export interface HeldRequest {
+export interface HeldRequest<Question> {
   readonly request: Request;
   readonly lane: string;
   readonly question: Question;
@@ -15,29 +13,32 @@ export interface HeldRequest {
   readonly arrivedAt: number;
 }
 
-interface Owner {
+interface Owner<Question> {
   /** Returns the bytes that it has sent, or undefined to be given the request again. */
-  takeTurn(request: HeldRequest): number | undefined;
-  hasNews(request: HeldRequest): boolean;
+  takeTurn(request: HeldRequest<Question>): number | undefined;
+  hasNews(request: HeldRequest<Question>): boolean;
   /** Settles once the server has all that was sent. */
   confirm(): Promise<unknown>;
 }
 
 /**
- * The requests of the watch that have no answer yet. Each waits until it has news or its time is up, and is then due.
- * Workspaces take turns at the due ones, one page each, so a workspace's crowd delays another's request by one page.
+ * Long polls that have no answer yet. Each waits until it has news or its time is up, and is then due.
+ * Workspaces take turns at the due ones, one reply each, so a workspace's crowd delays another's request by one reply.
  */
-export class HeldRequests {
-  readonly #owner: Owner;
+export class HeldRequests<Question extends { readonly waitMs: number }, Event extends object> {
+  readonly #owner: Owner<Question>;
   readonly #signal: AbortSignal;
-  readonly #waiting = new Map<HeldRequest, { readonly view: View | undefined; readonly timer: NodeJS.Timeout }>();
-  readonly #byView = new MultiMap<View | undefined, HeldRequest>();
+  readonly #waiting = new Map<
+    HeldRequest<Question>,
+    { readonly event: Event | undefined; readonly timer: NodeJS.Timeout }
+  >();
+  readonly #byEvent = new MultiMap<Event | undefined, HeldRequest<Question>>();
   readonly #slice = new TimeSlice();
-  #due = new FairLanes<HeldRequest>();
+  #due = new FairLanes<HeldRequest<Question>>();
   #isWorking = false;
   #unconfirmedBytes = 0;
 
-  constructor(owner: Owner, signal: AbortSignal) {
+  constructor(owner: Owner<Question>, signal: AbortSignal) {
     this.#owner = owner;
     this.#signal = signal;
   }
@@ -46,53 +47,53 @@ export class HeldRequests {
     return this.#waiting.size + this.#due.size;
   }
 
-  isWaitingOn(view: View): boolean {
-    return this.#byView.get(view).size > 0;
+  isWaitingOn(event: Event): boolean {
+    return this.#byEvent.get(event).size > 0;
   }
 
-  /** Unless it is due, the request waits for a change of the view, if it has one. */
-  add(admitted: Request, question: Question, view: View | undefined | "due"): void {
+  /** Unless it is due, the request waits until its event is given to `wake`, if it has one. */
+  add(admitted: Request, question: Question, event: Event | undefined | "due"): void {
     const request = { request: admitted, lane: admitted.lane, question, arrivedAt: performance.now() };
-    if (view === "due") {
+    if (event === "due") {
       this.#makeDue(request);
     } else {
-      this.#waiting.set(request, { view, timer: setTimeout(() => this.#makeDue(request), question.waitMs) });
-      this.#byView.add(view, request);
+      this.#waiting.set(request, { event, timer: setTimeout(() => this.#makeDue(request), question.waitMs) });
+      this.#byEvent.add(event, request);
     }
   }
 
-  wake(view: View): void {
-    for (const request of this.#byView.get(view)) this.#makeDue(request);
+  wake(event: Event): void {
+    for (const request of this.#byEvent.get(event)) this.#makeDue(request);
   }
 
   /** Makes each waiting request due that has news. All the calls that come during one review share the next. */
   readonly review = sharedRun(async () => {
     await yieldToEventLoop();
-    const wakeIfNews = (request: HeldRequest): void => {
+    const wakeIfNews = (request: HeldRequest<Question>): void => {
       if (this.#waiting.has(request) && this.#owner.hasNews(request)) this.#makeDue(request);
     };
     await eachInSlices([...this.#waiting.keys()], wakeIfNews, this.#signal);
   });
 
-  takeAll(): HeldRequest[] {
+  takeAll(): HeldRequest<Question>[] {
     for (const request of this.#waiting.keys()) this.#makeDue(request);
     const all = [...this.#due];
     this.#due = new FairLanes();
     return all;
   }
 
-  #makeDue(request: HeldRequest): void {
+  #makeDue(request: HeldRequest<Question>): void {
     const waiting = this.#waiting.get(request);
     if (waiting) {
       clearTimeout(waiting.timer);
       this.#waiting.delete(request);
-      this.#byView.delete(waiting.view, request);
+      this.#byEvent.delete(waiting.event, request);
     }
     this.#due.push(request);
     if (!this.#isWorking) void this.#work();
   }
 
-  /** The first turn waits for the changes that are being made now, so that they go out in one page. */
+  /** The first turn waits for the changes that are being made now, so that they go out in one reply. */
   async #work(): Promise<void> {
     this.#isWorking = true;
     while (this.#due.size > 0 && !this.#signal.aborted) {

@@ -1,8 +1,8 @@
-import { TerminalError } from "../../../api/errors.ts";
-import { backoffMs, RECORD_BACKOFF } from "../../async/index.ts";
-import type { Entry } from "../../runtime/feed.ts";
-import type { Outcome } from "../../runtime/reconcile-queue.ts";
-import type { Delivery } from "../stream/delivery.ts";
+import { TerminalError } from "../../../../api/errors.ts";
+import { backoffMs, RECORD_BACKOFF } from "../../../async/index.ts";
+import type { Entry } from "../../../runtime/feed.ts";
+import type { Outcome } from "../../../runtime/reconcile-queue.ts";
+import type { Delivery } from "../../stream/delivery.ts";
 
 /** The deliveries of one record that this member holds. A newer delivery waits until the running one is handled. */
 interface Slot {
@@ -28,10 +28,6 @@ export class InFlight {
     return this.#slots.size;
   }
 
-  holds(key: string): boolean {
-    return this.#slots.has(key);
-  }
-
   /** The entry to hand to the subscription, or undefined if the member already holds this state or a newer state. */
   take(entry: Entry, delivery: Delivery): Entry | undefined {
     const { key, workspace, gone } = entry;
@@ -49,7 +45,8 @@ export class InFlight {
       workspace,
       gone,
       read: () => entry.read(),
-      attempt: (run) => this.#attempt(key, slot, delivery, run),
+      attempt: (run) =>
+        this.#attempt(key, slot, delivery, async () => (this.#signal.aborted ? undefined : run(this.#signal))),
     };
   }
 

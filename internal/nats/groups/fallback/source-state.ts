@@ -1,5 +1,5 @@
 // What a group's member knows of one source, and what it decides from that. No I/O.
-import type { LeaderStatus } from "../subscribe/status-feed.ts";
+import type { LeaderStatus } from "../../subscribe/status-feed.ts";
 
 /** A message with a lower term than this, after this sequence, is a deposed leader's. */
 interface Watermark {
@@ -22,8 +22,6 @@ export type SourceState =
 export type SourceEvent =
   | { readonly type: "polled"; readonly leader: LeaderStatus; readonly pending: number }
   | { readonly type: "message"; readonly term: number; readonly sequence: number }
-  /** The member had no slot for a message, which therefore still waits. */
-  | { readonly type: "gave-back" }
   /** The member is `interrupted` by a failed poll or a lost connection. */
   | { readonly type: "pull-failed" | "interrupted" };
 
@@ -44,8 +42,6 @@ export function step(state: SourceState, event: SourceEvent): SourceState {
       const { term, sequence } = event;
       return term > mark.term && sequence > mark.sequence ? { type, mark: { ...mark, term, sequence } } : state;
     }
-    case "gave-back":
-      return type === "drained" ? { type: "behind", mark } : state;
     case "pull-failed":
       return { type, mark: { ...mark, isOfThisStream: false } };
     case "interrupted":

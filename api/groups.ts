@@ -1,0 +1,74 @@
+// The request behind `groups` and `explain`, which asks a leader how its groups are doing.
+import { z } from "zod";
+import { isObjectName } from "./kubernetes.ts";
+import { TOPIC_NAMES } from "./topics.ts";
+import { requestObject } from "./unknown-keys.ts";
+
+/** A report lists no more members, held records or failing records than this. It counts them all. */
+export const MAX_LISTED = 100;
+
+export const groupsRequestSchema = requestObject({
+  after: z.string().max(64).optional().describe("The `next` of the last reply."),
+  name: z
+    .string()
+    .refine(isObjectName, "Not an object's name")
+    .optional()
+    .describe("List only the records of this name as held or failing."),
+});
+export type GroupsRequest = z.infer<typeof groupsRequestSchema>;
+
+/** What JetStream knows of a group. */
+export const groupSummarySchema = z.object({
+  id: z.string(),
+  group: z.string().describe("The name that its members gave."),
+  workspace: z.string().describe("A name or a glob."),
+  topic: z.enum(TOPIC_NAMES),
+  filter: z.string().describe("The subjects that it reads."),
+  selectors: z.string().optional().describe("The start of its `labels`, `fields` and `shard`."),
+  pending: z.number().describe("Messages that have not been read for it yet."),
+  unacknowledged: z.number().describe("Messages that are being handled, or wait for a member or a retry."),
+  redelivered: z.number(),
+  idleMembers: z.number().describe("Members that wait for work at this moment."),
+  deliveredSequence: z.number(),
+  ackFloorSequence: z.number(),
+  lapsed: z.boolean().describe("It has missed a deletion, and is replayed once it has a member."),
+});
+export type GroupSummary = z.infer<typeof groupSummarySchema>;
+
+const record = { workspace: z.string(), name: z.string() };
+
+/** What the leader knows of a group. A member that reads the stream itself is not among `members`. */
+export const groupActivitySchema = z.object({
+  lag: z.number().describe("Records that are not finished, without those that wait for their `requeueAfterMs`."),
+  oldest: z
+    .object({ ...record, ageMs: z.number() })
+    .optional()
+    .describe("The one of those that has been unfinished for longest."),
+  members: z.array(z.object({ name: z.string(), holds: z.number(), silentMs: z.number() })),
+  held: z
+    .array(z.object({ ...record, member: z.string(), heldMs: z.number() }))
+    .describe("The one that has been held for longest comes first."),
+  failing: z
+    .array(
+      z.object({
+        ...record,
+        attempts: z.number().describe("Failed attempts in a row."),
+        error: z.string().describe("The start of the last error's text."),
+        member: z.string().describe("Who made the last attempt."),
+        terminal: z.boolean().describe("It ended in a TerminalError, and runs again only when it changes."),
+        retryInMs: z.number().optional(),
+      }),
+    )
+    .describe("Those that are retried come first, by their attempts."),
+  counts: z.object({ members: z.number(), held: z.number(), failing: z.number() }),
+});
+export type GroupActivity = z.infer<typeof groupActivitySchema>;
+
+export const groupReportSchema = groupSummarySchema.extend(groupActivitySchema.shape);
+export type GroupReport = z.infer<typeof groupReportSchema>;
+
+export const groupsReplySchema = z.object({
+  groups: z.array(groupReportSchema),
+  next: z.string().optional().describe("Set if more groups follow: send it as `after`."),
+});
+export type GroupsReply = z.infer<typeof groupsReplySchema>;

@@ -1,0 +1,122 @@
+import { isDeepStrictEqual } from "node:util";
+import { crc32 } from "node:zlib";
+import type { ConsumerInfo } from "@nats-io/jetstream";
+import { Glob } from "../../../api/workspaces.ts";
+import type { Group } from "../../runtime/work/group.ts";
+import { type Roster, UNKNOWN_ROSTER } from "../../runtime/work/roster.ts";
+import type { Link } from "../connection/link.ts";
+import { LeaseBucket } from "../election/lease-bucket.ts";
+import { GroupConsumer, type GroupIdentity } from "../groups/consumer.ts";
+import { metadataOf, updateMetadata } from "../groups/metadata.ts";
+
+export interface PlaceSettings {
+  readonly link: Link;
+  readonly source: string;
+  /** When the lease began, by `performance.now()`. */
+  readonly since: number;
+  hadPredecessor(): boolean;
+  /** Throws if the workspace may have no further group. */
+  admit(): void;
+}
+
+/** What is stored of a group: its place in the stream, which is a durable consumer, and its roster. */
+export class Place {
+  readonly #settings: PlaceSettings;
+  readonly #identity: GroupIdentity;
+  readonly #group: Group;
+  #consumer: GroupConsumer | undefined;
+  #stored: Roster | undefined;
+
+  constructor(settings: PlaceSettings, identity: GroupIdentity, group: Group) {
+    this.#settings = settings;
+    this.#identity = identity;
+    this.#group = group;
+  }
+
+  /** Undefined until the first `check` has chosen it. */
+  get consumer(): GroupConsumer | undefined {
+    return this.#consumer;
+  }
+
+  /** Whether a next leader would wait for somebody. */
+  get hasRoster(): boolean {
+    return this.#stored !== undefined;
+  }
+
+  /** Makes sure of the consumer, and has the group start over if its place cannot be trusted. */
+  async check(epoch: string, signal: AbortSignal): Promise<ConsumerInfo> {
+    const { link, source } = this.#settings;
+    const consumer = this.#consumer ?? (await this.#open(epoch));
+    this.#consumer = consumer;
+    const { info, isReplayed } = await consumer.ensure(epoch, () => {
+      signal.throwIfAborted();
+      // On a new consumer, an acknowledgement could apply to another delivery.
+      this.#group.queue.giveAllBack();
+    });
+    const metadata = metadataOf(info);
+    if (this.#identity.selector.workspace instanceof Glob && metadata?.source === undefined)
+      await updateMetadata(link, info, { source });
+    signal.throwIfAborted();
+    if (isReplayed)
+      link.log.warn(
+        { group: this.#identity.group },
+        "a group lost its place and is replayed; it may have missed deletions",
+      );
+    this.#stored = metadata?.members;
+    this.#group.begin(`${epochIdOf(epoch)}-${consumer.last?.replays}`, isReplayed);
+    return info;
+  }
+
+  async storeRoster(info: ConsumerInfo): Promise<void> {
+    const members = this.#group.roster();
+    if (!isDeepStrictEqual(members, this.#stored)) await updateMetadata(this.#settings.link, info, { members });
+    this.#stored = members;
+    this.#group.listed(members);
+  }
+
+  async #open(epoch: string): Promise<GroupConsumer> {
+    const { since, hadPredecessor, admit } = this.#settings;
+    const consumer = await this.#choose();
+    const found = await consumer.find();
+    if (!found) admit();
+    const metadata = found && metadataOf(found);
+    const cursors = this.#group.members.flatMap(({ report }) => report.cursor ?? []).filter((each) => each.generation);
+    // A roster that was lost, or restored from a copy, does not say who holds records now.
+    const isLost = !metadata || (metadata.epoch ?? epoch) !== epoch;
+    const timeoutMs = Math.max(UNKNOWN_ROSTER.timeoutMs, metadata?.members?.timeoutMs ?? 0, ...this.#timeouts());
+    this.#group.expect(isLost && (hadPredecessor() || cursors.length > 0) ? { timeoutMs } : metadata?.members, since);
+    for (const { generation, deliveries } of cursors) {
+      const [epochId, replays] = generation.split("-");
+      if (epochId === epochIdOf(epoch)) consumer.recall({ epoch, replays: Number(replays) || 0, deliveries });
+    }
+    return consumer;
+  }
+
+  #timeouts(): number[] {
+    return this.#group.members.map(({ report }) => report.timeoutMs);
+  }
+
+  /**
+   * A group on a glob has a consumer for each source, since each leader reads for itself. If members on the stream have
+   * made one for all sources, an only source takes that over and shares it with them. Several each go on from its place.
+   */
+  async #choose(): Promise<GroupConsumer> {
+    const { link, source } = this.#settings;
+    const { workspace } = this.#identity.selector;
+    const common = new GroupConsumer(link, this.#identity);
+    if (!(workspace instanceof Glob)) return common;
+    const own = new GroupConsumer(link, this.#identity, source);
+    const found = common.isShared && !(await own.find()) ? await common.find() : undefined;
+    const metadata = found && metadataOf(found);
+    if (!found || !metadata) return own;
+    if (metadata.source !== undefined) return metadata.source === source ? common : own;
+    const sources = await new LeaseBucket(link).list();
+    if (!sources.some((other) => other.source !== source && workspace.reaches(other.claim))) return common;
+    await own.branchFrom(found, metadata);
+    return own;
+  }
+}
+
+function epochIdOf(epoch: string): string {
+  return crc32(epoch).toString(36);
+}
