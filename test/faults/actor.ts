@@ -4,7 +4,8 @@ import { createInterface } from "node:readline";
 import { killAfterThisProcess } from "../../internal/local-servers/leftovers.ts";
 import type { TcpProxy } from "../support/proxy.ts";
 import type { Gateway } from "./gateway.ts";
-import { type History, now, type Subscriber, sightingOf } from "./history.ts";
+import { type History, now } from "./history.ts";
+import { Recorder } from "./recorder.ts";
 
 const VITALS = new URL("./programs/vitals.js", import.meta.url).href;
 
@@ -29,6 +30,13 @@ export interface Network {
   readonly gateway: Gateway;
 }
 
+interface Running {
+  readonly child: ChildProcess;
+  readonly recorder: Recorder;
+  readonly ended: Promise<unknown>;
+  isStopping: boolean;
+}
+
 /** A replica or a subscriber, in a process of its own. It puts what its subscriptions are told in the history. */
 export class Actor {
   readonly name: string;
@@ -38,7 +46,7 @@ export class Actor {
   present: string[] = [];
   readonly #command: readonly string[];
   readonly #history: History;
-  #running: { readonly child: ChildProcess; readonly ended: Promise<unknown>; isStopping: boolean } | undefined;
+  #running: Running | undefined;
   #lives = 0;
 
   constructor(name: string, command: readonly string[], network: Network, history: History) {
@@ -58,28 +66,19 @@ export class Actor {
     });
     const callOffKill = killAfterThisProcess(child.pid as number);
     const life = `${this.name}#${++this.#lives}`;
-    const subscribers = new Map<string, Subscriber>();
-    this.present = [];
+    const recorder = new Recorder(life, this.#history);
+    this.present = recorder.present;
     child.on("error", () => {});
-    child.on("message", ({ id, opened, passing, at, change, status }) => {
-      if (opened) {
-        const subscriber = { ...opened, name: `${life} ${id}`, told: [] };
-        subscribers.set(id, subscriber);
-        this.#history.subscribers.push(subscriber);
-        if (!passing) this.present.push(subscriber.name);
-      }
-      const subscriber = subscribers.get(id);
-      if (change) subscriber?.told.push(sightingOf(at, subscriber.topic, change));
-      if (status) subscriber?.told.push({ at, ...status });
-    });
+    child.on("message", (report) => recorder.take(report));
     createInterface(child.stderr).on("line", (line) => this.log.push({ ...parseLine(line), at: now() }));
     const ended = new Promise((resolve) => child.once("close", (code, signal) => resolve(code ?? signal))).then(
       (how) => {
         callOffKill();
+        recorder.ended();
         if (!running.isStopping) this.#history.crashes.push(`${life} (${how})`);
       },
     );
-    const running = { child, ended, isStopping: false };
+    const running = { child, recorder, ended, isStopping: false };
     this.#running = running;
   }
 
@@ -91,6 +90,7 @@ export class Actor {
   }
 
   signal(signal: NodeJS.Signals): void {
+    this.#running?.recorder.signalling(signal);
     this.#running?.child.kill(signal);
   }
 

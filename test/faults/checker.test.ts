@@ -1,6 +1,8 @@
 import { describe, expect, test } from "vitest";
 import { check } from "./checker.ts";
-import { emptyHistory } from "./history.ts";
+import { coverage } from "./coverage.ts";
+import { emptyHistory, now } from "./history.ts";
+import { Recorder } from "./recorder.ts";
 
 const EVENT = "east/a events e";
 const OTHER = "east/a events other";
@@ -86,7 +88,6 @@ test.each([
 
 describe("a group", () => {
   test.each([
-    ["has states out of order", [], [...START, event(22, 20), event(23, 3), gone(31)]],
     ["misses a deletion, is told and is replayed", [], [...START, stale(40, "repairing"), other(41), synced(42)]],
     ["misses a deletion in silence", ["group-missed-gone"], [...START, other(41)]],
     ["is told but not replayed", ["group-missed-gone"], [...START, stale(40, "repairing"), synced(42)]],
@@ -98,6 +99,104 @@ describe("a group", () => {
     ["never has a record", ["group-missed-state", "group-missed-state"], [...START.slice(1), gone(31)]],
   ])("that %s breaks the rules %j", (_, rules, told) => {
     expect(rulesBrokenBy(told, { group: "g" })).toEqual(rules);
+  });
+});
+
+const held = (given, at, by = "return") => ({ given, end: at && { at, by } });
+
+function member(name, attempts, settings = {}) {
+  const told = attempts.map(({ given }) => given);
+  return { name, group: "g", topic: "events", workspaces: ["east/a"], told, attempts, ...settings };
+}
+
+function rulesBrokenByMembers(...subscribers) {
+  return check({ ...emptyHistory(), writes: WRITES, subscribers }).map(({ rule }) => rule);
+}
+
+describe("two members", () => {
+  const TWO = ["group-two-holders"];
+  const BACKWARDS = ["group-backwards"];
+
+  test.each([
+    ["take turns", [], [held(event(5, 3), 22)], [held(event(22, 20), 25)]],
+    ["hold two records", [], [held(event(5, 3), 25)], [held(other(6), 25)]],
+    ["hold one state at once", TWO, [held(event(5, 3), 9)], [held(event(8, 3), 12)]],
+    ["hold two states at once", TWO, [held(event(5, 3), 25)], [held(event(22, 20), 23)]],
+    ["hold a state and its gone at once", TWO, [held(event(5, 3), 35)], [held(gone(31), 32)]],
+    ["overlap twice", [...TWO, ...TWO], [held(other(5), 25)], [held(other(6), 7), held(other(8), 9)]],
+    ["take turns at an abort", [], [held(other(5), 8, "abort")], [held(other(9), 12)]],
+    ["overlap until an abort", TWO, [held(other(5), 10, "abort")], [held(other(9), 12)]],
+    ["take turns at a kill", [], [held(other(5), 8, "death")], [held(other(9), 12)]],
+    ["overlap until a kill", TWO, [held(other(5), 10, "death")], [held(other(9), 12)]],
+    ["overlap in an attempt that is under way", TWO, [held(other(5)), held(event(10, 3), 11)], [held(other(9), 12)]],
+    ["may have taken turns, since one was not heard from", [], [held(other(5))], [held(other(9), 12)]],
+    ["get one state twice", [], [held(event(22, 20), 23)], [held(event(24, 20), 25)]],
+    ["get an older state", BACKWARDS, [held(event(22, 20), 23)], [held(event(24, 3), 25)]],
+    ["get an older contract", BACKWARDS, [held(event(22, 20, contract(21)), 23)], [held(event(24, 20), 25)]],
+    ["get a deleted object again", BACKWARDS, [held(gone(31), 32)], [held(event(33, 20), 34)]],
+  ])("that %s break the rules %j", (_, rules, first, second) => {
+    expect(rulesBrokenByMembers(member("a", first), member("b", second))).toEqual(rules);
+  });
+
+  test("of two groups may hold one record", () => {
+    const attempts = [held(other(5), 9)];
+    expect(rulesBrokenByMembers(member("a", attempts), member("b", attempts, { group: "h" }))).toEqual([]);
+  });
+
+  test.each([
+    ["aborts as it wakes", [], held(event(5, 3), 26, "abort"), 22],
+    ["is killed before it wakes", [], held(event(5, 3), 24, "death"), 22],
+    ["starts an attempt and aborts it as it wakes", [], held(event(25.5, 3), 26, "abort"), 22],
+    ["had lost the record before the freeze", TWO, held(event(5, 3), 26, "abort"), 20.5],
+    ["aborts after it is awake", TWO, held(event(5, 3), 28, "abort"), 22],
+    ["returns as it wakes, with no abort", TWO, held(event(5, 3), 26), 22],
+    ["starts an attempt as it wakes, and goes on", [...TWO, ...BACKWARDS], held(event(25.5, 3), 28), 22],
+  ])("of which one is frozen and %s break the rules %j", (_, rules, attempt, takenAt) => {
+    const frozen = member("a", [attempt], { freezes: [{ from: 21, thawedAt: 25, awakeAt: 27 }] });
+    expect(rulesBrokenByMembers(frozen, member("b", [held(event(takenAt, 20), 29)]))).toEqual(rules);
+  });
+});
+
+test("a member's attempts end at their reports or at the kill, and a waking ends only the freezes before it", () => {
+  const history = emptyHistory();
+  const recorder = new Recorder("reader#1", history);
+  const change = { workspace: "east/a", name: "e", uid: "e", gone: true };
+  recorder.take({ id: "m", opened: { topic: "events", group: "g" } });
+  for (const attempt of [1, 2]) recorder.take({ id: "m", at: attempt, attempt, change });
+  recorder.take({ id: "m", at: 3, attempt: 1, endedBy: "abort" });
+  for (const signal of ["SIGSTOP", "SIGCONT"]) recorder.signalling(signal);
+  const wokeAt = now();
+  recorder.signalling("SIGSTOP");
+  recorder.take({ at: wokeAt + 1, wokeAt });
+  recorder.signalling("SIGKILL");
+  const killedBy = now();
+  recorder.ended();
+
+  const [{ attempts, freezes }] = history.subscribers;
+  expect(attempts.map(({ end }) => end)).toMatchObject([{ at: 3, by: "abort" }, { by: "death" }]);
+  expect(attempts[1].end.at).toBeLessThanOrEqual(killedBy);
+  expect(freezes.map(({ awakeAt }) => awakeAt)).toEqual([wokeAt + 1, undefined]);
+});
+
+describe("a run of 30 faults", () => {
+  const turns = (from, length) => Array.from({ length: 15 }, (_, n) => held(event(from + n, 3), from + n + length));
+  const shortfallsOf = (subscribers, source = "east") => {
+    const history = { ...emptyHistory(), writes: WRITES, faults: Array(30).fill({}), subscribers };
+    return coverage(history, ["g"], [{ source, at: 20 }]).shortfalls;
+  };
+  const first = member("a#1", turns(10, 5));
+
+  test("is enough if processes take turns at records that change while they are held", () => {
+    expect(shortfallsOf([first, member("b#1", turns(10.5, 5))])).toEqual([]);
+  });
+
+  test.each([
+    [/had 15 attempts, and needs 30/, [first]],
+    [/had 0 records that passed/, [first, member("a#2", turns(10.5, 5))]],
+    [/had 0 attempts during which/, [member("a#1", turns(10.1, 0.1)), member("b#1", turns(10.5, 0.1))]],
+    [/no attempt spanned a takeover/, [first, member("b#1", turns(10.5, 5))], "west"],
+  ])("falls short with %s", (shortfall, subscribers, source = "east") => {
+    expect(shortfallsOf(subscribers, source)).toContainEqual(expect.stringMatching(shortfall));
   });
 });
 

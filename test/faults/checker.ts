@@ -20,6 +20,8 @@ export type Rule =
   | "stays-stale"
   | "group-missed-state"
   | "group-missed-gone"
+  | "group-two-holders"
+  | "group-backwards"
   | "needless-writes"
   | "crash";
 
@@ -34,14 +36,25 @@ export interface Violation {
 /** Each object's writes, in order. */
 type Timelines = ReadonlyMap<string, readonly Write[]>;
 
+/** The time for which an attempt counts as holding its record. */
+interface Hold {
+  readonly member: string;
+  readonly given: Sighting;
+  readonly to: number;
+}
+
 export function check(history: History): Violation[] {
   const timelines = timelinesOf(history);
+  const members = history.subscribers.filter(({ group }) => group);
   return [
     ...history.subscribers.flatMap((subscriber) => [
       ...checkTruthful(subscriber, timelines),
       ...checkVersions(subscriber),
       ...(subscriber.group ? [] : checkOrder(subscriber, timelines)),
       ...(subscriber.group ? [] : checkSynced(subscriber, history.rests, timelines)),
+    ]),
+    ...[...groupBy(members, ({ group }) => group).values()].flatMap((group) => [
+      ...checkHolds(group, history.rests, timelines),
     ]),
     ...history.rests.flatMap((rest) => checkRest(history, rest, timelines)),
     ...history.idleTakeovers
@@ -106,7 +119,9 @@ function* checkOrder(subscriber: Subscriber, timelines: Timelines): Iterable<Vio
       const place = places.get(`${key} ${of}`) ?? 0;
       const absence = () =>
         timelines.get(of)?.find((write) => write.step >= place && write.sentAt <= at && isAbsent(write))?.step;
-      const next = state?.step ?? (place === 0 ? 0 : absence());
+      // A group can get the gone of a record that it never had, which still comes after that record's states.
+      const mayBeUnborn = place === 0 && !(subscriber.group && of === key);
+      const next = state?.step ?? (mayBeUnborn ? 0 : absence());
       if (next === undefined) yield { ...about, rule: "false-gone", detail: `${of} has existed since step ${place}` };
       else if (next < place) yield { ...about, rule: "backwards", detail: `${of} went from step ${place} to ${next}` };
       else places.set(`${key} ${of}`, next);
@@ -194,6 +209,43 @@ function* checkGroup(members: Subscriber[], rest: Rest, before: Rest | undefined
     const detail = `deleted at step ${deletion.step}; ${wasTold ? "told but not replayed" : "not told"}`;
     yield { ...about, rule: "group-missed-gone", key, detail } satisfies Violation;
   }
+}
+
+/** One member holds a record at a time, and its states come in order, whichever members get them. */
+function* checkHolds(members: Subscriber[], rests: readonly Rest[], timelines: Timelines): Iterable<Violation> {
+  const who = `group ${members[0].group}`;
+  const holds = members.flatMap((member) => holdsOf(member, rests)).sort((a, b) => a.given.at - b.given.at);
+  const open = new Map<string, Hold[]>();
+  for (const hold of holds) {
+    const { key, at } = hold.given;
+    const earlier = (open.get(key) ?? []).filter(({ to }) => to > at);
+    const other = earlier.find(({ member }) => member !== hold.member);
+    if (other) {
+      const detail = `${hold.member} got it while ${other.member} held it, from ${other.given.at} to ${other.to}`;
+      yield { rule: "group-two-holders", who, key, at, detail };
+    }
+    open.set(key, [...earlier, hold]);
+  }
+  const asOne = { ...members[0], name: who, told: holds.map(({ given }) => given) };
+  for (const violation of checkOrder(asOne, timelines)) yield { ...violation, rule: "group-backwards" };
+}
+
+/**
+ * An attempt under way counts until its member was last heard from, since the report of its end may be on its way.
+ *
+ * A frozen member cannot abort. So an attempt counts only until the freeze if it aborted or died before the member was
+ * awake again, and one that both began and aborted in that time does not count. Any other counts in full.
+ */
+function holdsOf({ name, told, attempts = [], freezes = [] }: Subscriber, rests: readonly Rest[]): Hold[] {
+  const heardAt = Math.max(told.at(-1)?.at ?? 0, rests.findLast(({ present }) => present.includes(name))?.at ?? 0);
+  return attempts.flatMap(({ given, end }) => {
+    const to = end?.at ?? heardAt;
+    const freeze = freezes.find(({ from, awakeAt = Number.POSITIVE_INFINITY }) => from <= to && to <= awakeAt);
+    // Until its member is awake, an attempt under way may yet abort in time.
+    const isExcused = freeze && (end ? end.by !== "return" : freeze.awakeAt === undefined);
+    if (!isExcused) return [{ member: name, given, to }];
+    return given.at < freeze.from ? [{ member: name, given, to: freeze.from }] : [];
+  });
 }
 
 /** When the member's last spell from `repairing` to `synced` ended, or was last heard of. */

@@ -2,8 +2,10 @@ import { expect, test } from "vitest";
 import { z } from "zod";
 import { builtPackage } from "../support/index.ts";
 import { check } from "./checker.ts";
+import { coverage } from "./coverage.ts";
 import { Random } from "./random.ts";
 import { plan, playRound, restFully, SHORT_TIMING, takeOverIdly } from "./run.ts";
+import { SLOW_GROUPS } from "./subscriptions.ts";
 import { World } from "./world.ts";
 
 const {
@@ -33,11 +35,14 @@ test.each(seeds.split(","))(
   { timeout: 300_000 + count * 15_000 },
   async (seed) => {
     await builtPackage();
-    await World.with({ nodes, timing: SHORT_TIMING }, async (world) => {
+    await World.with({ nodes, timing: SHORT_TIMING, hasSlowGroups: true }, async (world) => {
       const { history, broker } = world;
       await play(world, new Random(seed));
       expect(check(history).slice(0, 10)).toEqual([]);
       expect(history.faults).toHaveLength(count);
+      const { counts, shortfalls } = coverage(history, SLOW_GROUPS, world.terms);
+      console.log(counts);
+      expect(shortfalls).toEqual([]);
       const told = history.subscribers.reduce((sum, { told }) => sum + told.length, 0);
       console.log(
         `seed ${seed}, nats-server ${broker.connection.info?.version}: ${count} faults, ${history.writes.length} writes, ` +

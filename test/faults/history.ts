@@ -35,6 +35,19 @@ export interface StatusReport {
   readonly source?: string;
 }
 
+/** One call of a group member's observer. It starts at `given.at`, and has no end while it is under way. */
+export interface Attempt {
+  readonly given: Sighting;
+  end?: { readonly at: number; readonly by: "return" | "abort" | "death" };
+}
+
+/** From just before SIGSTOP. The process is awake once it has had SIGCONT and has run the timers that were then due. */
+export interface Freeze {
+  readonly from: number;
+  thawedAt?: number;
+  awakeAt?: number;
+}
+
 /**
  * `library` is `connect`, which reads through the watch. `stream` is a client that reads only the stream. `loop` repeats
  * the watch's request on a stock NATS client.
@@ -52,6 +65,9 @@ export interface Subscriber {
   readonly tier?: string;
   readonly group?: string;
   readonly told: (Sighting | StatusReport)[];
+  /** Only a group's member has these two. */
+  readonly attempts?: Attempt[];
+  readonly freezes?: readonly Freeze[];
 }
 
 /** A moment with no fault and no write under way, after the bus has had time to settle. */

@@ -22,6 +22,23 @@ const GROUPS = {
   "narrow-group": { ...UNFILTERED["one-workspace"], group: "narrow" },
 };
 
+/** Less than a long freeze or pause, so that members lose their records. */
+const BRIEF = { isSlow: true, memberTimeoutMs: 2_000 };
+/** More than a takeover, so that members keep their records through one. */
+const PATIENT = { isSlow: true, memberTimeoutMs: 6_000 };
+/** They stand beside the quick groups, since a slow group outlasts gones, and being told so excuses a missed one. */
+const SLOW = {
+  "wide-brief": { ...UNFILTERED["all-events"], ...BRIEF },
+  "wide-patient": { ...UNFILTERED["all-events"], ...PATIENT },
+  "narrow-brief": { ...UNFILTERED["one-workspace"], ...BRIEF },
+  "narrow-patient": { ...UNFILTERED["one-workspace"], ...PATIENT },
+};
+
+export const SLOW_GROUPS = Object.keys(SLOW);
+export const SLOW_SUBSCRIPTIONS = ofKind(
+  "library",
+  Object.fromEntries(Object.entries(SLOW).map(([group, fields]) => [`${group}-group`, { ...fields, group }])),
+);
 export const EMBEDDED_SUBSCRIPTIONS = ofKind("embedded", { ...UNFILTERED, ...FILTERED });
 export const REMOTE_SUBSCRIPTIONS = {
   ...ofKind("library", { ...UNFILTERED, ...FILTERED, ...GROUPS }),

@@ -15,7 +15,7 @@ import { Broker } from "./broker.ts";
 import { checkRest } from "./checker.ts";
 import { Gateway } from "./gateway.ts";
 import { emptyHistory, now, type Rest, sourceOf } from "./history.ts";
-import { EMBEDDED_SUBSCRIPTIONS, REMOTE_SUBSCRIPTIONS } from "./subscriptions.ts";
+import { EMBEDDED_SUBSCRIPTIONS, REMOTE_SUBSCRIPTIONS, SLOW_SUBSCRIPTIONS } from "./subscriptions.ts";
 import { WORKSPACES, Writers } from "./writers.ts";
 
 export const SOURCES = [...new Set(WORKSPACES.map(sourceOf))];
@@ -39,6 +39,8 @@ export interface WorldOptions {
   readonly fixedEvents?: number;
   /** One `serve` in place of the three replicas, so that no lease is ever handed over. */
   readonly hasOneReplica?: boolean;
+  /** Adds groups whose attempts last, so that members would overlap if they could. */
+  readonly hasSlowGroups?: boolean;
   readonly patches?: readonly Patch[];
 }
 
@@ -82,6 +84,12 @@ export class World {
   /** Those with subscribers: the readers, and the replica that is embedded. */
   get observers(): Actor[] {
     return this.actors.filter(({ name }) => !name.startsWith("serve"));
+  }
+
+  /** Each time that a replica began to lead a source. */
+  get terms(): { source: string; at: number }[] {
+    const lines = this.replicas.flatMap(({ log }) => log.filter(({ msg }) => msg === "leading"));
+    return lines.map(({ source, at }) => ({ source: String(source), at }));
   }
 
   /** The replica that last began to lead the source, and when. */
@@ -206,7 +214,7 @@ export class World {
     const network = await this.#network();
     return this.#subscriber(name, network, {
       options: { servers: urlsOf(network) },
-      subscriptions: REMOTE_SUBSCRIPTIONS,
+      subscriptions: { ...REMOTE_SUBSCRIPTIONS, ...(this.options.hasSlowGroups && SLOW_SUBSCRIPTIONS) },
       visitEveryMs: 1_500,
     });
   }

@@ -2,7 +2,11 @@
 import { join } from "node:path";
 import { setTimeout as delay } from "node:timers/promises";
 import pino from "pino";
+import { attempt, now, reportWakings, workSlowly } from "./attempts.js";
 import { connectPlainly } from "./plain-loop.js";
+
+/** Enough to keep up with the writers, so that a member has room for a record that another holds. */
+const SLOW_CONCURRENCY = 32;
 
 const { dist, options, subscriptions, visitEveryMs } = JSON.parse(process.argv[2]);
 const logger = pino(pino.destination(2));
@@ -19,9 +23,11 @@ process.on("message", ({ stalled }) => {
 
 /** Resolves once the report is in the pipe, so that nothing is acknowledged that a kill could keep from the history. */
 function report(fields) {
-  const at = Number(process.hrtime.bigint() / 1_000n) / 1_000;
+  const at = now();
   return new Promise((sent) => process.send({ at, ...fields }, sent));
 }
+
+reportWakings(report);
 
 async function connectInTheEnd(connect, client) {
   for (;;) {
@@ -40,20 +46,37 @@ const OPENERS = {
 const kinds = new Set(Object.values(subscriptions).map(({ kind }) => kind));
 const clients = Object.fromEntries(await Promise.all([...kinds].map(async (kind) => [kind, await OPENERS[kind]()])));
 
-function subscribe(id, { glob, contractName, subject, ...opened }, passing = false) {
+function subscribe(id, { glob, contractName, subject, isSlow, memberTimeoutMs, ...opened }, passing = false) {
   void report({ id, opened, passing });
   const { kind, topic, workspaces, tier, group } = opened;
   const observer = async (change) => {
     await report({ id, change });
     await stall?.ended;
   };
+  const member = (change, { signal }) =>
+    attempt(
+      (fields) => report({ id, ...fields }),
+      change,
+      signal,
+      async () => {
+        if (isSlow) await workSlowly(change, signal);
+        await stall?.ended;
+      },
+    );
   const onStatus = (status) => report({ id, status });
   if (kind === "loop") {
     return clients.loop(subject, { fields: tier && `event.metadata.labels.tier=${tier}` }, observer, onStatus);
   }
   const scope = glob ? clients[kind].workspaces(glob) : clients[kind].workspace(workspaces[0]);
   const filter = tier && { labels: `tier=${tier}` };
-  return scope[topic].observe(observer, { contract: contractName, ...filter, group, onStatus });
+  const pace = isSlow && { concurrency: SLOW_CONCURRENCY, memberTimeoutMs };
+  return scope[topic].observe(group ? member : observer, {
+    contract: contractName,
+    ...filter,
+    ...pace,
+    group,
+    onStatus,
+  });
 }
 
 for (const [id, subscription] of Object.entries(subscriptions)) subscribe(id, subscription);

@@ -1,0 +1,68 @@
+// A history with few attempts breaks no rule about them. This tells whether a run gave the groups the chance to.
+import { type Attempt, type History, partsOf, type Subscriber } from "./history.ts";
+
+/** What each slow group must have, for each fault of the run. */
+const LEAST_A_FAULT = {
+  attempts: 1,
+  "attempts during which their record changed": 0.05,
+  "records that passed between processes": 0.1,
+};
+/** A run of this many has had each fault of the leader. */
+const FAULTS_WITH_TAKEOVERS = 30;
+
+export interface Takeover {
+  readonly source: string;
+  readonly at: number;
+}
+
+/** Gives the counts, and a line for each that is too low. */
+export function coverage({ subscribers, writes, faults }: History, groups: string[], takeovers: readonly Takeover[]) {
+  const counts: Record<string, Record<string, number>> = {};
+  const shortfalls: string[] = [];
+  let spanning = 0;
+  for (const group of groups) {
+    const attempts = attemptsOf(subscribers.filter((subscriber) => subscriber.group === group));
+    const contested = attempts.filter((each) =>
+      writes.some(({ key, sentAt }) => key === each.given.key && spans(each, sentAt)),
+    );
+    const overTakeover = attempts.filter((each) => {
+      const { source } = partsOf(each.given.key);
+      return takeovers.some((takeover) => takeover.source === source && spans(each, takeover.at));
+    });
+    spanning += overTakeover.length;
+    counts[group] = {
+      attempts: attempts.length,
+      "attempts during which their record changed": contested.length,
+      "records that passed between processes": passesIn(attempts),
+      "attempts that spanned a takeover": overTakeover.length,
+    };
+    for (const [what, share] of Object.entries(LEAST_A_FAULT)) {
+      const [count, least] = [counts[group][what], Math.floor(share * faults.length)];
+      if (count < least) shortfalls.push(`group ${group} had ${count} ${what}, and needs ${least}`);
+    }
+  }
+  if (spanning === 0 && faults.length >= FAULTS_WITH_TAKEOVERS) shortfalls.push("no attempt spanned a takeover");
+  return { counts, shortfalls };
+}
+
+function attemptsOf(members: readonly Subscriber[]) {
+  // A member's name begins with its actor's, which stays the same after a restart.
+  const all = members.flatMap(({ name, attempts = [] }) =>
+    attempts.map((attempt) => ({ ...attempt, actor: name.split("#")[0] })),
+  );
+  return all.sort((a, b) => a.given.at - b.given.at);
+}
+
+function spans({ given, end }: Attempt, at: number): boolean {
+  return end !== undefined && given.at < at && at < end.at;
+}
+
+function passesIn(attempts: ReturnType<typeof attemptsOf>): number {
+  const holders = new Map<string, string>();
+  let passes = 0;
+  for (const { given, actor } of attempts) {
+    if ((holders.get(given.key) ?? actor) !== actor) passes++;
+    holders.set(given.key, actor);
+  }
+  return passes;
+}
