@@ -7,6 +7,8 @@ import type { Assignment } from "./work-request.ts";
 
 /** A member gives up after this share of its timeout, which leaves its observers the rest to stop in. */
 const HOLD = 0.8;
+/** Attempts this quick take less time than a request, so a member that keeps making them asks for records ahead. */
+export const READ_AHEAD = { quickMs: 2, most: 64 };
 
 /** What a member has from one leader: the records that it holds, the results that it has yet to hand in, and for how long. */
 export class Holdings {
@@ -20,6 +22,7 @@ export class Holdings {
   /** It aborts, and is replaced, when the leader may have given the records to others. */
   #hold: AbortController;
   #deadline = 0;
+  #readAhead = 0;
   #timer: NodeJS.Timeout | undefined;
 
   /** `ended` is called after each attempt. */
@@ -42,8 +45,9 @@ export class Holdings {
     return this.#unstarted.size;
   }
 
-  get hasResults(): boolean {
-    return this.#results.size > 0;
+  /** It grows by one with each quick attempt, and halves with any other. */
+  get readAhead(): number {
+    return this.#readAhead;
   }
 
   /** A result for which there is no room is named as held, and follows in the next request. */
@@ -79,6 +83,7 @@ export class Holdings {
   giveBack(time: number): boolean {
     const before = this.#unstarted.size;
     for (const [ackId, arrivedAt] of this.#unstarted) if (arrivedAt < time) this.#unstarted.delete(ackId);
+    if (this.#unstarted.size < before) this.#readAhead = 0;
     return this.#unstarted.size < before;
   }
 
@@ -101,6 +106,7 @@ export class Holdings {
     this.#checkDeadline();
     if (!this.#unstarted.delete(ackId)) return;
     const { signal } = this.#hold;
+    const start = performance.now();
     this.#running.add(ackId);
     const result = await run(signal).then(
       (outcome) => resultOf(ackId, outcome),
@@ -111,6 +117,8 @@ export class Holdings {
       }),
     );
     this.#running.delete(ackId);
+    const isQuick = performance.now() - start < READ_AHEAD.quickMs;
+    this.#readAhead = isQuick ? Math.min(READ_AHEAD.most, this.#readAhead + 1) : this.#readAhead >> 1;
     // An observer that returns after its signal has aborted may have stopped halfway.
     if (!signal.aborted) this.#results.add(result);
     this.#ended();

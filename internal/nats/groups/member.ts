@@ -48,11 +48,16 @@ export class Member {
     this.#loops.set(source, new WorkLoop({ ...this.#membership, signal: asking.signal }, source, owner, cursor));
   }
 
-  /** With several sources, each may give one record more than there is room for, or a busy one would shut the others out. */
+  /**
+   * With several sources, each may give one record more than there is room for, so that an idle source has a request
+   * waiting. A source whose record had to be given back has the next free slot, so a busy one cannot shut it out.
+   */
   #roomFor(loop: WorkLoop): number {
-    let free = this.#membership.concurrency;
-    for (const { held } of this.#loops.values()) free -= held;
-    return Math.max(free, this.#loops.size > 1 && loop.isFlowing ? 1 : 0);
+    let [free, reserved] = [this.#membership.concurrency + loop.readAhead, 0];
+    for (const { held, isOwed } of this.#loops.values()) [free, reserved] = [free - held, reserved + Number(isOwed)];
+    if (loop.isOwed) return Math.max(free, 0);
+    if (reserved > 0) return Math.max(free - reserved - loop.readAhead, 0);
+    return Math.max(free, this.#loops.size > 1 && !loop.hasUnstarted ? 1 : 0);
   }
 
   /** While the list of sources cannot be read, those that are known go on as they are. */

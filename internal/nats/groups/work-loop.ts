@@ -16,7 +16,10 @@ import { type Membership, requestWork, type WorkReply } from "./work-request.ts"
 const WAIT = { longestMs: 2_000, ofTimeout: 1 / 5 };
 const RETRIES: BackoffPolicy = { initialMs: 50, maxMs: 1_000 };
 const DENIED_RETRIES: BackoffPolicy = { initialMs: 2_000, maxMs: 30_000 };
-/** A member that has no room waits this long for an attempt to end, so that one request can do for both. */
+/**
+ * A member that has no room waits this long for an attempt to end, so that one request can do for both. It then gives
+ * back each record that has not begun.
+ */
 const LINGER_MS = 50;
 /** About what an `ackId` takes of a request beside its record's key. */
 const ACK_ID_BYTES = 96;
@@ -26,7 +29,7 @@ const NO_SUBJECT = "the leader answers, but not on the work subject: print this 
 interface Owner {
   /** How many more records this loop may ask for. */
   room(loop: WorkLoop): number;
-  /** An attempt has ended. */
+  /** Another loop may have more room now. */
   freed(): void;
   /** The loop's status has changed. */
   changed(): void;
@@ -57,8 +60,7 @@ export class WorkLoop {
   #answeredAt = performance.now();
   /** The group has started over, and has not been synced since. */
   #isReset = false;
-  /** Records have had to be given back, and no attempt has ended since. */
-  #isStalled = false;
+  #isOwed = false;
   #longestKey = 0;
   #timer: NodeJS.Timeout | undefined;
   #soon: NodeJS.Immediate | undefined;
@@ -91,15 +93,23 @@ export class WorkLoop {
     return this.#holdings.size;
   }
 
-  /** Whether all that it was given has begun. */
-  get isFlowing(): boolean {
-    return !this.#isStalled && this.#holdings.unstarted === 0;
+  get hasUnstarted(): boolean {
+    return this.#holdings.unstarted > 0;
   }
 
-  /** A slot has become free, so it asks again if it last asked for nothing. */
+  get readAhead(): number {
+    return this.#holdings.readAhead;
+  }
+
+  /** It had to give records back for want of a slot, and has not asked for any since. */
+  get isOwed(): boolean {
+    return this.#isOwed && this.#failures === 0;
+  }
+
+  /** A slot may have become free, so it asks again if it last asked for nothing. */
   review(): void {
-    this.#isStalled = false;
-    if (this.#askedForRoom === 0 && this.#failures === 0 && this.#cursor !== undefined) this.#askSoon();
+    const mayAsk = this.#askedForRoom === 0 && this.#failures === 0 && this.#cursor !== undefined;
+    if (mayAsk && this.#owner.room(this) > 0) this.#askSoon();
   }
 
   close(): void {
@@ -136,14 +146,16 @@ export class WorkLoop {
   async #exchange(leaving: boolean): Promise<void> {
     const { link, timeoutMs } = this.#membership;
     const [number, sentAt, holdings] = [++this.#sent, performance.now(), this.#holdings];
-    if (holdings.giveBack(sentAt - this.#waitMs / 2)) this.#isStalled = true;
+    if (holdings.giveBack(sentAt - LINGER_MS)) this.#isOwed = true;
     // A request names each record that the member holds, and must fit into one message.
     const bytes = Math.min(WORK_LIMITS.requestBytes, link.maxPayload) / 3;
     const most = Math.min(WORK_LIMITS.concurrency, Math.ceil(bytes / (this.#longestKey + ACK_ID_BYTES)));
     const { finished, holding } = holdings.report(bytes);
     this.#askedForRoom = this.#owner.room(this);
     const concurrency = Math.min(most, holding.length + this.#askedForRoom);
-    const waitMs = this.#failures > 0 || holding.length > holdings.size ? 0 : this.#waitMs;
+    const collects = this.#isOwed && this.#askedForRoom > 0;
+    const waitMs = this.#failures > 0 || collects || holding.length > holdings.size ? 0 : this.#waitMs;
+    if (this.hasUnstarted) this.#askIn(LINGER_MS);
     const report = { cursor: this.#cursor, finished, holding, concurrency, waitMs, leaving: leaving || undefined };
     // On a slow link, a reply that is overdue may still bring work.
     const overdue = setTimeout(() => number === this.#sent && this.#failed(), waitMs + STATUS_TIMEOUT_MS).unref();
@@ -152,9 +164,13 @@ export class WorkLoop {
       if (number < this.#answered || this.#closing.signal.aborted) return;
       this.#answered = number;
       this.#receive(reply, holdings.confirm(sentAt, finished));
-      if (number < this.#sent) return;
-      if (reply.assignments.length > 0 && this.#owner.room(this) === 0) this.#askIn(LINGER_MS);
-      else this.#askSoon();
+      if (collects) {
+        this.#isOwed = false;
+        this.#owner.freed();
+      }
+      const isFull = reply.assignments.length > 0 && this.#owner.room(this) === 0;
+      if (number === this.#sent && !isFull) this.#askSoon();
+      else if (reply.assignments.length > 0) this.#askIn(LINGER_MS);
     } catch (error) {
       if (number === this.#sent && !this.#closing.signal.aborted) this.#failed(error);
     } finally {
