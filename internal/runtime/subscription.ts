@@ -5,7 +5,7 @@ import { childController, onAbort } from "../async/index.ts";
 import type { Entry, Feed, Selector } from "./feed.ts";
 import { type Outcome, ReconcileQueue } from "./reconcile-queue.ts";
 import { StatusBoard } from "./status-board.ts";
-import type { Logger } from "./telemetry.ts";
+import { type Logger, logThrow } from "./telemetry.ts";
 
 export const DEFAULT_CONCURRENCY = 2;
 
@@ -19,7 +19,7 @@ export interface SubscriptionOptions<Topic extends TopicName = TopicName> {
   /** How many records are handled at a time; 2 by default. One record never runs twice at once. */
   concurrency?: number | undefined;
   onStatus?(status: Status): void;
-  /** Told of each failed attempt. Without it, failures go to the logger. */
+  /** Told of each failed attempt. Without it, failures go to the logger, or else the first to a process warning. */
   onError?(error: unknown, change: Change<Topic>): void;
   /** Closes the subscription. */
   signal?: AbortSignal | undefined;
@@ -137,7 +137,9 @@ export class QueuedSubscription implements OpenSubscription {
   #failed(error: unknown, change: Change): void {
     if (this.#options.onError) this.#guard("onError", () => this.#options.onError?.(error, change));
     else
-      this.#log.warn(
+      logThrow(
+        this.#log,
+        "warn",
         { workspace: change.workspace, record: change.name, cause: messageOf(error) },
         "an observer failed",
       );
@@ -145,6 +147,8 @@ export class QueuedSubscription implements OpenSubscription {
 
   /** A callback that throws or rejects must not reach the feed, which other subscribers share. */
   #guard(callback: string, call: () => unknown): void {
-    (async () => call())().catch((error) => this.#log.error({ callback, cause: messageOf(error) }, "a callback threw"));
+    (async () => call())().catch((error) =>
+      logThrow(this.#log, "error", { callback, cause: messageOf(error) }, "a callback threw"),
+    );
   }
 }

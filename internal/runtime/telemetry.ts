@@ -1,3 +1,5 @@
+import { shortError } from "../../api/work.ts";
+
 type LogMethod = (fields: object, message: string) => void;
 
 /** The part of a pino logger that the library uses. Users' text goes in the fields, never in the message. */
@@ -31,12 +33,25 @@ export interface Meter {
 }
 
 const ignore = (): void => {};
-const SILENT: Logger = { debug: ignore, info: ignore, warn: ignore, error: ignore, child: () => SILENT };
+/** The loggers that stand for no logger at all, until each has given its one process warning. */
+const unwarned = new WeakSet<Logger>();
 const UNMETERED: Meter = { counter: () => ignore, histogram: () => ignore, collect: ignore };
 
-/** Whether nothing that is logged there can be seen, since no logger was given. */
-export function isSilent(log: Logger): boolean {
-  return log === SILENT;
+function silentLogger(): Logger {
+  const log: Logger = { debug: ignore, info: ignore, warn: ignore, error: ignore, child: () => log };
+  unwarned.add(log);
+  return log;
+}
+
+/** Logs that a user's function has thrown. Without a logger, a bus or connection gives one process warning for the first. */
+export function logThrow(log: Logger, level: "warn" | "error", fields: Record<string, string>, message: string): void {
+  log[level](fields, message);
+  if (!unwarned.delete(log)) return;
+  const quoted = Object.entries(fields).map(([name, text]) => `${name} ${JSON.stringify(shortError(text))}`);
+  process.emitWarning(`${message}: ${quoted.join(", ")}`, {
+    code: "CONTRACTBUS_OBSERVER_FAILED",
+    detail: "Give `onError` or `logger` to hear of every failure. This warning comes only once.",
+  });
 }
 
 /** Logs and metrics, under the labels of the part that holds it. */
@@ -45,7 +60,7 @@ export class Telemetry {
   readonly #meter: Meter;
   readonly #labels: Labels;
 
-  constructor(log: Logger = SILENT, meter: Meter = UNMETERED, labels: Labels = {}) {
+  constructor(log: Logger = silentLogger(), meter: Meter = UNMETERED, labels: Labels = {}) {
     this.log = log;
     this.#meter = meter;
     this.#labels = labels;

@@ -1,22 +1,14 @@
 import type { Command } from "../../api/commands.ts";
-import { ClosedError, messageOf } from "../../api/errors.ts";
+import { ClosedError } from "../../api/errors.ts";
 import type { ContractEvent } from "../../api/resources.ts";
 import { checkWorkspaceName } from "../../api/subjects.ts";
-import type { Change } from "../../api/topics.ts";
-import { shortError } from "../../api/work.ts";
 import { Glob } from "../../api/workspaces.ts";
 import { addUntil } from "../../internal/async/index.ts";
-import {
-  type ListOptions,
-  type ObserveOptions,
-  type Subscribe,
-  type TopicReader,
-  topicReader,
-} from "../../internal/reader/topic-reader.ts";
+import { type ListOptions, type Subscribe, type TopicReader, topicReader } from "../../internal/reader/topic-reader.ts";
 import { workspaceNames } from "../../internal/reader/workspace-names.ts";
 import type { Feed } from "../../internal/runtime/feed.ts";
 import { QueuedSubscription, type Subscription } from "../../internal/runtime/subscription.ts";
-import { isSilent, type Logger } from "../../internal/runtime/telemetry.ts";
+import type { Logger } from "../../internal/runtime/telemetry.ts";
 import { type EnginesReader, enginesReader } from "../../internal/topics/engines/views/reader.ts";
 import { type WorkersReader, workersReader } from "../../internal/topics/workers/views/reader.ts";
 import { type EventWriter, eventWriter } from "./event-writer.ts";
@@ -67,11 +59,8 @@ export function busClient(backend: Backend): BusClient {
   const checkOpen = (): void => {
     if (closed) throw new ClosedError("the bus is closed");
   };
-  const warnOnce = isSilent(backend.log) ? warningOnce() : undefined;
-  const subscribe: Subscribe = (selector, observer, given) => {
+  const subscribe: Subscribe = (selector, observer, options) => {
     checkOpen();
-    const options: ObserveOptions =
-      given.onError || !warnOnce ? given : Object.assign(Object.create(given), { onError: warnOnce });
     const subscription =
       options.group === undefined
         ? new QueuedSubscription(backend.feed, selector, observer, options, backend.log)
@@ -98,22 +87,6 @@ export function busClient(backend: Backend): BusClient {
       closed = true;
       await Promise.all([...open].map((subscription) => subscription.close()));
     },
-  };
-}
-
-/** With no `onError` and no logger, an observer could otherwise fail for ever without a sign. */
-function warningOnce(): (error: unknown, change: Change) => void {
-  let hasWarned = false;
-  return (error, { key }) => {
-    if (hasWarned) return;
-    hasWarned = true;
-    process.emitWarning(
-      `an observer failed on ${JSON.stringify(key)}: ${JSON.stringify(shortError(messageOf(error)))}`,
-      {
-        code: "CONTRACTBUS_OBSERVER_FAILED",
-        detail: "Give `onError` or `logger` to hear of every failure. This warning comes only once.",
-      },
-    );
   };
 }
 

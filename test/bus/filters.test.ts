@@ -159,7 +159,11 @@ describe.each(Object.keys(WAYS))("%s", (way) => {
     ["invalid", "labels: at position 3, expected a label's", () => client.workspaces("**").names({ labels: "a," })],
     ["too-large", "labels: it has 5000 characters", () => events.list({ labels: "a".repeat(5_000) })],
     [undefined, "options.labels must be a label selector", () => events.list({ labels: { tier: "gold" } })],
-    [undefined, "a group takes no labels", () => events.observe(() => {}, { group: "g", shard: "0/2" })],
+    [
+      "invalid",
+      "shard: at position 1, shares count from 0",
+      () => events.observe(() => {}, { group: "g", shard: "2/2" }),
+    ],
   ])("refuses with the code %s: %s", async (code, message, call) => {
     const error = await (async () => call())().catch((thrown) => thrown);
     expect(error).toBeInstanceOf(UsageError);

@@ -2,19 +2,21 @@
 import { expect, it } from "vitest";
 import { COMMAND_LIMITS } from "../../api/commands.ts";
 import { MAX_OBJECT_DEPTH } from "../../api/kubernetes.ts";
-import { MAX_GLOB_MATCHES, MAX_STATUS_REQUEST_BYTES } from "../../api/status.ts";
 import { MAX_WORKSPACE_TOKEN_LENGTH } from "../../api/subjects.ts";
 import { WATCH_LIMITS } from "../../api/watch.ts";
+import { WORK_LIMITS } from "../../api/work.ts";
 import { MAX_REPLY_LENGTH } from "../../internal/kube/http/api-client.ts";
 import { WRITES_PER_WORKSPACE } from "../../internal/nats/commands/service.ts";
 import { MAX_HEADER_BYTES } from "../../internal/nats/connection/messages.ts";
+import { JETSTREAM_CALLS } from "../../internal/nats/dispatch/led-groups.ts";
+import { MAX_MATCHED_KEYS } from "../../internal/nats/dispatch/stored-states.ts";
 import { LEASE_TIMING } from "../../internal/nats/election/lease.ts";
 import { ANNOUNCEMENTS } from "../../internal/nats/election/replicas.ts";
 import { WINDOW } from "../../internal/nats/publish/publisher.ts";
 import { UNACKNOWLEDGED_BYTES } from "../../internal/nats/publish/writer.ts";
 import { REFUSALS } from "../../internal/nats/requests/endpoint.ts";
 import { ADMIN_REQUESTS, STATUS_REQUESTS, WRITE_REQUESTS } from "../../internal/nats/requests/limits.ts";
-import { WORKSPACES_AT_THEIR_LIMIT } from "../../internal/nats/requests/shares.ts";
+import { RESERVE, WORKSPACES_AT_THEIR_LIMIT } from "../../internal/nats/requests/shares.ts";
 import { BATCH } from "../../internal/nats/services/turns.ts";
 import { OVERLAP } from "../../internal/runtime/watch/view-set.ts";
 import { MAX_BODY_BYTES } from "../../src/server/admin-requests.ts";
@@ -48,17 +50,25 @@ it("gives the figure of each limit", () => {
     "How long a gone waits for a consumer": [DEFAULTS.goneTtlMs],
     "Writes on their way to the stream": [WINDOW, UNACKNOWLEDGED_BYTES],
     "Status: requests that wait": waiting(STATUS_REQUESTS),
-    "Status: a request's JSON": [MAX_STATUS_REQUEST_BYTES, expect.any(Number)],
-    "Groups: workspaces of a glob with a consumer each": [MAX_GLOB_MATCHES],
+    Groups: [WORK_LIMITS.groups],
+    "Groups: members": [WORK_LIMITS.members, WORKSPACES_AT_THEIR_LIMIT, 1, 1 / RESERVE],
+    "Groups: records that are held": [WORK_LIMITS.concurrency, WORK_LIMITS.held],
+    "Groups: records whose attempts and last error are remembered": [WORK_LIMITS.remembered, WORK_LIMITS.errorLength],
+    "Groups: records that are known to match `labels` or `fields`": [MAX_MATCHED_KEYS],
+    "Groups: calls to JetStream at a time": [JETSTREAM_CALLS],
+    "Work: a request's JSON": [WORK_LIMITS.requestBytes],
+    "Work: requests that are held": waiting(WORK_LIMITS),
+    "Work: rate": rate(WORK_LIMITS),
     "Status: rate": rate(STATUS_REQUESTS),
     "Status: replays of the stream that begin at once": [BATCH.turns, BATCH.turnsOfOneLane],
     "Writes: a request's JSON": [COMMAND_LIMITS.bytes, COMMAND_LIMITS.depth],
     "Writes: requests that wait": [...waiting(WRITE_REQUESTS), WRITES_PER_WORKSPACE],
     "Writes: rate": rate(COMMAND_LIMITS),
+    "Writes: rate, with those that are refused": rate(WRITE_REQUESTS),
     "Writes: time for one": [COMMAND_LIMITS.deadlineMs, expect.any(Number)],
     "`status`, `explain`, `forget`: a request's JSON": [MAX_BODY_BYTES],
-    "`status`, `explain`, `forget`: requests that wait": waiting(ADMIN_REQUESTS),
-    "`status`, `explain`, `forget`: rate": rate(ADMIN_REQUESTS),
+    "`status`, `explain`, `groups`, `forget`: requests that wait": waiting(ADMIN_REQUESTS),
+    "`status`, `explain`, `groups`, `forget`: rate": rate(ADMIN_REQUESTS),
     "Requests of one kind that wait, in all workspaces together": [WORKSPACES_AT_THEIR_LIMIT],
     "Refusals of requests": rate(REFUSALS),
     "A message's headers": [MAX_HEADER_BYTES],

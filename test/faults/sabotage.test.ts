@@ -15,8 +15,8 @@ const ATTEMPTS = 8;
 vi.setConfig({ testTimeout: 600_000 });
 beforeAll(builtPackage);
 
-function sabotaged(patches: Patch[], use: (world: World) => Promise<void>): Promise<void> {
-  return World.with({ nodes: 1, timing: SHORT_TIMING, patches }, async (world) => {
+function sabotaged(patches: Patch[], use: (world: World) => Promise<void>, hasSlowGroups = false): Promise<void> {
+  return World.with({ nodes: 1, timing: SHORT_TIMING, patches, hasSlowGroups }, async (world) => {
     await world.rest();
     expect(check(world.history)).toEqual([]);
     await use(world);
@@ -97,3 +97,25 @@ test("a cursor that outlives a takeover though its records have changed is caugh
       );
     },
   ));
+
+test("a leader that hands out a record which a member holds is caught at giving it two holders", () => {
+  const file = "internal/runtime/work/work-queue.js";
+  return sabotaged(
+    [
+      { file, find: "isDue && !hold", replace: "isDue && (!hold || hold.attempt.sequence < state.sequence)" },
+      {
+        file,
+        find: "this.#ready.shift();\n        this.claim(",
+        replace:
+          "const job = this.#ready.shift(); job.hold?.holder.holdings.delete(job.key); job.hold = undefined; this.claim(",
+      },
+    ],
+    async (world) => {
+      const stopWriting = world.writers.churn(new Random("two holders"));
+      await patiently(() => check(world.history).some(({ rule }) => rule === "group-two-holders"));
+      await stopWriting();
+      expect(check(world.history)).toContainEqual(expect.objectContaining({ rule: "group-two-holders" }));
+    },
+    true,
+  );
+});

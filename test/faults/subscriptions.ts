@@ -20,6 +20,7 @@ const FILTERED = { "one-tier": { topic: "events", workspaces: [LAST], tier: TIER
 const GROUPS = {
   "wide-group": { ...UNFILTERED["all-events"], group: "wide" },
   "narrow-group": { ...UNFILTERED["one-workspace"], group: "narrow" },
+  "tier-group": { ...FILTERED["one-tier"], group: "tier" },
 };
 
 /** Less than a long freeze or pause, so that members lose their records. */

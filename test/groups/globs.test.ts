@@ -1,17 +1,15 @@
+import { setTimeout } from "node:timers/promises";
 import { describe, expect, it } from "vitest";
-import { MAX_GLOB_MATCHES } from "../../api/status.ts";
 import { deferred } from "../../internal/async/deferred.ts";
-import { metadataOf } from "../../internal/nats/groups/consumer.ts";
-import { lapseGroup } from "../../internal/nats/groups/keeper.ts";
+import { lapseGroup, metadataOf } from "../../internal/nats/groups/metadata.ts";
 import { connect } from "../../src/index.ts";
 import { record, startedBus, streamOf, subjects } from "../bus/harness.ts";
-import { accountWith } from "../jetstream/harness.ts";
 import { anEvent, closedAfter, eventually, privateNats, runCli, sharedCluster, uniqueName } from "../support/index.ts";
 import { groupsOn } from "./harness.ts";
 
 /** A bus whose workspaces `in-N` match the glob of the group `g`. Each of the first `matches` has the event `eN`. */
-async function aGlob(matches: number, config = "", options = {}) {
-  const [cluster, nats, stem] = [await sharedCluster(), await privateNats({ config }), uniqueName("glob")];
+async function aGlob(matches: number, options = {}) {
+  const [cluster, nats, stem] = [await sharedCluster(), await privateNats(), uniqueName("glob")];
   const addWorkspace = async (suffix: string, ...names: string[]) => {
     const admin = await cluster.admin.createNamespace(`${stem}-${suffix}`);
     await Promise.all(names.map((name) => admin.create(anEvent(name, "c"))));
@@ -20,8 +18,9 @@ async function aGlob(matches: number, config = "", options = {}) {
   const admins = await Promise.all(Array.from({ length: matches }, (_, n) => addWorkspace(`in-${n}`, `e${n}`)));
   const servers = { servers: nats.url };
   const workspaces = [`shared/${stem}-*`];
-  await startedBus({ kubeconfig: cluster.kubeconfig, workspaces, topics: ["events"], nats: servers, ...options });
-  const { events } = closedAfter(await connect(servers)).workspaces(`shared/${stem}-in-*`);
+  const settings = { kubeconfig: cluster.kubeconfig, topics: ["events"], nats: servers, ...options };
+  await startedBus({ ...settings, workspaces });
+  const { events } = closedAfter(await connect(servers)).workspaces(`*/${stem}-in-*`);
   const [stream, groups] = [await streamOf(nats), await groupsOn(nats)];
   await eventually(
     async () => (await stream.connection.request(subjects.sourceStatus("shared", "events"))).json().synced,
@@ -33,7 +32,8 @@ async function aGlob(matches: number, config = "", options = {}) {
     admins,
     events,
     addWorkspace,
-    stem,
+    /** The same cluster under another name. */
+    addSource: () => startedBus({ ...settings, clusterName: "other", workspaces: [`other/${stem}-*`] }),
     stored: (count: number) => eventually(async () => (await stream.subjects()).length === count),
     consumers: async () => (await stream.manager.consumers.list(subjects.stream).next()).filter(metadataOf),
     async join(options = {}) {
@@ -45,11 +45,10 @@ async function aGlob(matches: number, config = "", options = {}) {
 }
 
 const namesOf = (prefix: string, length: number) => Array.from({ length }, (_, index) => `${prefix}${index}`);
-const filtersOf = (consumers) => consumers.map(({ config }) => config.filter_subject);
 const WIDE = subjects.stateFilter({ topic: "events" });
 
 describe.concurrent("a group on a narrow glob", () => {
-  it("is delivered only what it matches, in new workspaces too", async () => {
+  it("is given only what it matches, in new workspaces too", async () => {
     const { addWorkspace, stored, join, consumers } = await aGlob(2);
     await addWorkspace("out", ...namesOf("other", 20));
     await stored(22);
@@ -58,7 +57,7 @@ describe.concurrent("a group on a narrow glob", () => {
     await addWorkspace("in-new", "new");
     await eventually(() => member.names().includes("new"));
     expect(member.story().slice(2)).toEqual(["synced", "+new"]);
-    expect((await consumers()).map(({ delivered }) => delivered.consumer_seq)).toEqual([1, 1, 1]);
+    expect((await consumers()).map(({ config }) => config.headers_only)).toEqual([true]);
   });
 
   it("works through every backlog with one slot before it is synced, and a busy member takes nothing", async () => {
@@ -85,7 +84,7 @@ describe.concurrent("a group on a narrow glob", () => {
     expect([held.length, other.changes().length]).toEqual([1, 11]);
   });
 
-  it("is replayed whole if one consumer has lapsed, and not again for a new workspace", async () => {
+  it("is replayed whole if it has lapsed, and not again for a new workspace", async () => {
     const { stored, join, consumers, groups, addWorkspace } = await aGlob(2);
     await (await join()).subscription.close();
     await lapseGroup(groups.link, (await consumers())[0]);
@@ -99,7 +98,7 @@ describe.concurrent("a group on a narrow glob", () => {
   });
 
   it("is told of a deletion that it missed in a workspace that has no message left", async () => {
-    const { admins, stored, join, groups } = await aGlob(2, "", { goneTtlMs: 1_000 });
+    const { admins, stored, join, groups } = await aGlob(2, { goneTtlMs: 1_000 });
     await (await join()).subscription.close();
     await admins[0].delete(anEvent("e0"));
     await stored(1);
@@ -107,7 +106,7 @@ describe.concurrent("a group on a narrow glob", () => {
     expect((await join()).story()).toEqual(["stale:repairing", "+e1", "synced"]);
   });
 
-  it("is made again by several members at once after a loss of the stream, and each is told", async () => {
+  it("is made again after a loss of the stream, and each member is told", async () => {
     const { stream, join, groups } = await aGlob(12);
     const members = await Promise.all([join(), join(), join()]);
     await groups.idle("g");
@@ -123,46 +122,49 @@ describe.concurrent("a group on a narrow glob", () => {
   });
 
   it("is one row of `contractbus groups`, which removes all its consumers", async () => {
-    const { nats, admins, stored, join, consumers } = await aGlob(2);
-    await (await join()).subscription.close();
-    await Promise.all(admins.map((admin) => admin.create(anEvent("more"))));
+    const { nats, admins, stored, join, consumers, addSource, groups } = await aGlob(1);
+    await addSource();
+    await stored(2);
+    const member = await join();
+    await groups.idle("g");
+    await member.subscription.close();
+    await admins[0].create(anEvent("more"));
     await stored(4);
+    expect(await consumers()).toHaveLength(2);
     const run = (...args) => runCli(["groups", "--nats", nats.url, ...args]);
     const group = JSON.parse((await run("--json")).stdout);
-    expect(group).toMatchObject({ group: "g", filter: WIDE, pending: 2 });
+    expect(group).toMatchObject({ group: "g", filter: WIDE, oldest: { name: "more" } });
     expect((await run("--remove", group.id)).code).toBe(0);
     expect(await consumers()).toEqual([]);
   });
 
-  it("changes to the wide consumer past the most matches, and keeps a deletion that was waiting", async () => {
-    const { admins, stored, join, consumers, addWorkspace } = await aGlob(MAX_GLOB_MATCHES);
-    await (await join({ concurrency: 8 })).subscription.close();
-    expect(await consumers()).toHaveLength(MAX_GLOB_MATCHES);
-    await admins[0].delete(anEvent("e0"));
-    await addWorkspace("in-new", "new");
-    await stored(MAX_GLOB_MATCHES + 1);
-    const member = await join();
-    expect(member.story()).toEqual(expect.arrayContaining(["stale:repairing", "-e0", "+new"]));
-    expect(filtersOf(await consumers())).toEqual([WIDE]);
+  it("gets a quiet workspace's change before another workspace's backlog", async () => {
+    const { admins, stored, events } = await aGlob(2);
+    await Promise.all(namesOf("busy", 80).map((name) => admins[0].create(anEvent(name))));
+    await stored(82);
+    const handled = [];
+    const observer = async ({ name }) => {
+      if (handled.push(name) !== 5) return;
+      await admins[1].create(anEvent("quiet"));
+      await stored(83);
+    };
+    await closedAfter(events.observe(observer, { group: "g", concurrency: 1 })).synced;
+    expect(handled.indexOf("quiet")).toBeLessThan(10);
+    expect(handled.filter((name) => name === "quiet")).toHaveLength(1);
   });
 
-  it("uses the wide consumer if JetStream has no room for one in each workspace", async () => {
-    const { join, consumers } = await aGlob(4, accountWith("max_consumers: 3"));
-    expect((await join()).names()).toEqual(namesOf("e", 4));
-    expect(filtersOf(await consumers())).toEqual([WIDE]);
-  });
-
-  it("has its matches told on the source's subject alone", async () => {
-    const { stream, stem } = await aGlob(1);
-    const ask = async (subject: string, body: string) => (await stream.connection.request(subject, body)).json();
-    const [own, glob] = [`shared/${stem}-in-0`, JSON.stringify({ glob: "shared/*" })];
-    await eventually(async () =>
-      expect(await ask(subjects.sourceStatus("shared", "events"), glob)).toMatchObject({
-        synced: true,
-        matches: [own],
-      }),
-    );
-    for (const body of [glob, "{", '{"receipt": {"ranges": [[2, 1]]}}'])
-      expect(await ask(subjects.status(own, "events"), body)).toEqual({ synced: true, epoch: expect.any(String) });
+  it("shares one slot between two sources, though the attempts are slow and both have a backlog", async () => {
+    const { admins, stored, events, addSource } = await aGlob(1);
+    await addSource();
+    await Promise.all(namesOf("more", 5).map((name) => admins[0].create(anEvent(name))));
+    await stored(12);
+    const sources = [];
+    const observer = async ({ workspace }) => {
+      sources.push(workspace.split("/")[0]);
+      await setTimeout(150);
+    };
+    closedAfter(events.observe(observer, { group: "g", concurrency: 1 }));
+    await eventually(() => sources.length === 12);
+    expect(new Set(sources.slice(0, 6))).toEqual(new Set(["shared", "other"]));
   });
 });

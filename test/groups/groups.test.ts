@@ -1,13 +1,11 @@
-import { nanos } from "@nats-io/transport-node";
 import { beforeAll, describe, expect, it } from "vitest";
 import { deferred } from "../../internal/async/deferred.ts";
 import { connect, createBus, TerminalError, UsageError } from "../../src/index.ts";
-import { record, setUp, streamOf, subjects } from "../bus/harness.ts";
-import { anEvent, closedAfter, eventually, freshWorkspace, proxiedNats, runCli, uniqueName } from "../support/index.ts";
+import { record, setUp, subjects } from "../bus/harness.ts";
+import { anEvent, closedAfter, eventually, freshWorkspace, runCli, uniqueName } from "../support/index.ts";
 import { groupsOn } from "./harness.ts";
 
 let place;
-let stream;
 let groups;
 let other;
 
@@ -15,7 +13,6 @@ beforeAll(async () => {
   const given = await freshWorkspace();
   other = await freshWorkspace();
   place = await setUp("remote", { leaseTtlMs: 120_000, workspaces: [given.workspace, other.workspace] }, given);
-  stream = await streamOf(place.nats);
   groups = await groupsOn(place.nats);
 });
 
@@ -33,10 +30,6 @@ function aGroup() {
       return { ...member, story: () => member.story().map((step) => step.replace(`${contract}-`, "")) };
     },
     idle: () => groups.idle(group),
-    async setAckWait(ms: number) {
-      const [{ name: consumer }] = await groups.consumers(group);
-      await stream.manager.consumers.update(subjects.stream, consumer, { ack_wait: nanos(ms) });
-    },
   };
 }
 
@@ -151,42 +144,15 @@ describe("a group", () => {
     expect(messages.at(-1)).toBe("3");
   });
 
-  it("keeps a long handler's claim, and passes on the claim of a member that is cut off", async () => {
-    const group = aGroup();
-    const opening = group.record();
-    await opening.subscription.synced;
-    await opening.subscription.close();
-    await group.setAckWait(2_400);
-    const { proxy, url } = await proxiedNats(place.nats);
-    const client = closedAfter(await connect({ servers: url }));
-    const release = deferred<void>();
-    const held = [];
-    await group.observe(({ name }) => held.push(name) && release.promise, {}, client.workspace(place.workspace)).synced;
-    let renewals = 0;
-    const tap = stream.connection.subscribe("$JS.ACK.>", {
-      callback: (_, message) => void (message.string() === "+WPI" && renewals++),
-    });
-    await group.add("a");
-    await expect.poll(() => held).toHaveLength(1);
-    const second = group.record();
-    await second.subscription.synced;
-    await eventually(() => renewals >= 5);
-    tap.unsubscribe();
-    expect([held.length, second.story()]).toEqual([1, ["synced"]]);
-    proxy.refuse();
-    await expect.poll(second.story).toEqual(["synced", "+a"]);
-    release.resolve();
-  });
-
   it("gives back at once what a member that closes has not finished", async () => {
     const group = aGroup();
     const held = [];
     const leaving = group.observe(
       ({ name }, { signal }) =>
         held.push(name) && new Promise((stop) => signal.addEventListener("abort", () => stop())),
+      { memberTimeoutMs: 600_000 },
     );
     await leaving.synced;
-    await group.setAckWait(3_600_000);
     await group.add("a");
     await expect.poll(() => held).toHaveLength(1);
     await leaving.close();
@@ -243,6 +209,10 @@ describe("a group", () => {
     for (const group of ["", "a\nb", "g".repeat(129), 7]) {
       expect(() => place.ws.events.observe(() => {}, { group })).toThrow(UsageError);
     }
+    for (const options of [{ member: "m" }, { memberTimeoutMs: 5_000 }])
+      expect(() => place.ws.events.observe(() => {}, options)).toThrow("go with group");
+    for (const options of [{ member: "" }, { memberTimeoutMs: 999 }, { memberTimeoutMs: Infinity }])
+      expect(() => place.ws.events.observe(() => {}, { group: "g", ...options })).toThrow(UsageError);
     const embedded = closedAfter(createBus({ kubeconfig: place.kubeconfig }));
     expect(() => embedded.workspace(place.workspace).events.observe(() => {}, { group: "g" })).toThrow("needs NATS");
   });

@@ -8,8 +8,8 @@ import { anEvent, eventually, tempDirectory } from "../support/index.ts";
 import { groupsOn } from "./harness.ts";
 
 /** A bus with two events, and a member of the group `g` that has finished with both. */
-async function settled(options = {}) {
-  const place = await setUp("remote", { leaseTtlMs: 3_000, ...options });
+async function settled(options = {}, way: "remote" | "stream" = "remote") {
+  const place = await setUp(way, { leaseTtlMs: 3_000, ...options });
   const events = await Promise.all(["a", "b"].map((name) => place.admin.create(anEvent(name, "c"))));
   const join = () => record(place.ws.events, { group: "g" });
   const member = join();
@@ -43,28 +43,33 @@ describe.concurrent("a group whose member is there", () => {
     await eventually(() => expect(place.member.names()).toEqual(["b"]));
   });
 
-  it("is told and replayed after a restore that no leader saw", async () => {
-    const { nats, bus, member, admin, groups, options } = await settled();
-    const backup = await tempDirectory();
-    await nats.process.stop();
-    await cp(nats.storeDirectory, backup, { recursive: true });
-    await nats.process.start();
-    await admin.create(anEvent("later", "c"));
-    await eventually(() => expect(member.names()).toContain("later"));
-    await groups.idle("g");
-    await member.until("synced");
-    await bus.close();
-    await member.until("stale");
-    await nats.process.stop();
-    await rm(nats.storeDirectory, { recursive: true });
-    await cp(backup, nats.storeDirectory, { recursive: true });
-    member.items.length = 0;
-    await nats.process.start();
-    await eventually(() => member.story().includes("+a"));
-    await startedBus(options);
-    await eventually(() => expect(member.story()).toEqual(expect.arrayContaining(["stale:repairing", "+later"])));
-    await member.until("synced");
-  });
+  it.each(["remote", "stream"] as const)(
+    "is told and replayed after a restore that no leader saw (%s)",
+    async (way) => {
+      const { nats, bus, member, admin, groups, options } = await settled({}, way);
+      const backup = await tempDirectory();
+      await nats.process.stop();
+      await cp(nats.storeDirectory, backup, { recursive: true });
+      await nats.process.start();
+      await admin.create(anEvent("later", "c"));
+      await eventually(() => expect(member.names()).toContain("later"));
+      await groups.idle("g");
+      await member.until("synced");
+      await bus.close();
+      await member.until("stale");
+      await nats.process.stop();
+      await rm(nats.storeDirectory, { recursive: true });
+      await cp(backup, nats.storeDirectory, { recursive: true });
+      member.items.length = 0;
+      await nats.process.start();
+      if (way === "stream") await eventually(() => member.story().includes("+a"));
+      await startedBus(options);
+      await eventually(() =>
+        expect(member.story()).toEqual(expect.arrayContaining(["stale:repairing", "+a", "+later"])),
+      );
+      await member.until("synced");
+    },
+  );
 
   it("across sources is told of each, even one that returns after the others are synced", async () => {
     const { client, options, namespace, stream } = await settled();
@@ -110,32 +115,32 @@ describe.concurrent("a group whose member is there", () => {
 
 describe.concurrent("a group that is away", () => {
   it("is told and replayed after a loss of the stream", async () => {
-    const { member, groups, stream, join, ws } = await settled();
+    const { member, groups, stream, join } = await settled();
     await member.subscription.close();
     const keeper = new GroupKeeper(groups.link);
     await keeper.check();
     await stream.manager.streams.delete(subjects.stream);
-    expect(await ws.events.list()).toHaveLength(2);
+    await eventually(async () => (await stream.subjects()).length === 2);
     await keeper.check();
     expect(await groups.named("g")).toMatchObject({ lapsed: true });
     await expectToldAndReplayed(join());
   });
 
   it("is told of a loss of the stream even if a new member makes it again before the bus does", async () => {
-    const { member, groups, stream, join, ws } = await settled();
+    const { member, groups, stream, join } = await settled();
     await member.subscription.close();
     const keeper = new GroupKeeper(groups.link);
     await keeper.check();
     await stream.manager.streams.delete(subjects.stream);
-    await ws.events.list();
+    await eventually(async () => (await stream.subjects()).length === 2);
     const newcomer = join();
     await newcomer.until("synced");
     await keeper.check();
     await expectToldAndReplayed(newcomer);
   });
 
-  it("is not given a gone of an old term by a member that has heard no leader", async () => {
-    const { member, bus, stream, join, workspace, groups } = await settled();
+  it("is not given a gone of an old term by a member on the stream that has heard no leader", async () => {
+    const { member, bus, stream, join, workspace, groups } = await settled({}, "stream");
     await member.subscription.close();
     await bus.close();
     const subject = subjects.state({ workspace, topic: "events", category: "c", name: "a" });

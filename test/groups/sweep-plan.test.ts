@@ -22,6 +22,8 @@ function aGroup(name: string, filter_subject: string, floor: number) {
   };
 }
 
+const isAtWork = ({ num_waiting }) => num_waiting > 0;
+
 describe("a sweep's plan", () => {
   it("reads each group a few times however many gones there are, and yields", async () => {
     let reads = 0;
@@ -38,7 +40,7 @@ describe("a sweep's plan", () => {
     // Each step of a loop reads the clock once, so a slice is 5,000 steps on any machine.
     const now = vi.spyOn(performance, "now").mockImplementation(() => ++clock / 1_000);
     const receiptsOf = ({ name }) => [[2, name === "g7" ? 60_001 : 100_001]];
-    const plan = await planSweep({ subjects, gones, consumers, receiptsOf, expiredAt: 0 }).finally(() => {
+    const plan = await planSweep({ subjects, gones, consumers, receiptsOf, isAtWork, expiredAt: 0 }).finally(() => {
       now.mockRestore();
       clearImmediate(next);
     });
@@ -60,7 +62,7 @@ describe("a sweep's plan", () => {
       const groups = Array.from({ length: below(5) }, (_, index) => {
         const group = aGroup(`g${index}`, `contractbus.state.${filters[below(filters.length)]}`, below(20));
         const ranges = Array.from({ length: below(8) }, () => 1 + below(30)).map((first) => [first, first + below(8)]);
-        store.add(undefined, { epoch: "e", consumer: group.name, ranges });
+        store.add(undefined, group.name, ranges);
         const awaits = (gone) =>
           matchesFilter(subjects.state(gone), group.config.filter_subject) &&
           gone.sequence > group.ack_floor.stream_seq &&
@@ -69,7 +71,7 @@ describe("a sweep's plan", () => {
       });
       const expiredAt = below(20);
       const receiptsOf = ({ name }) => store.rangesOf("w0", "e", name);
-      const { due, lapsed } = await planSweep({ subjects, gones, consumers: groups, receiptsOf, expiredAt });
+      const { due, lapsed } = await planSweep({ subjects, gones, consumers: groups, receiptsOf, isAtWork, expiredAt });
       const isExpired = ({ storedAt }) => storedAt <= expiredAt;
       expect(new Set(due)).toEqual(
         new Set(gones.filter((gone) => isExpired(gone) || !groups.some(({ awaits }) => awaits(gone)))),
@@ -80,32 +82,38 @@ describe("a sweep's plan", () => {
 });
 
 describe("the leader's receipts", () => {
-  const aReceipt = (consumer: string, ...ranges) => ({ epoch: "e", consumer, ranges });
-
-  it("count only for the epoch, and for consumers of the workspace, that they came with", () => {
+  it("count only for the workspace and the consumer that they came with", () => {
     const store = new ReceiptStore();
-    store.add("a", aReceipt("g", [4, 5], [1, 3], [9, 9]));
-    expect([...store.rangesOf("a", "e", "g")].flat()).toEqual([1, 5, 9, 9]);
-    expect([store.rangesOf("b", "e", "g"), store.rangesOf(undefined, "e", "g")]).toEqual([[], []]);
-    expect(store.rangesOf("a", "other", "g")).toEqual([]);
+    store.add("a", "g", [
+      [4, 5],
+      [1, 3],
+      [9, 9],
+    ]);
+    expect([...store.rangesOf("a", "g")].flat()).toEqual([1, 5, 9, 9]);
+    expect([store.rangesOf("b", "g"), store.rangesOf(undefined, "g")]).toEqual([[], []]);
+    expect(store.rangesOf("a", "other")).toEqual([]);
   });
 
   it("are bounded, at the cost of the workspace that holds the most", () => {
     const store = new ReceiptStore(100_000);
     const ranges = Array.from({ length: 1_000 }, (_, index) => [2 * index + 1, 2 * index + 1]);
-    store.add("early", aReceipt("g", [1, 2]));
-    for (let index = 0; index < 100; index++) store.add("busy", aReceipt(`g${index}`, ...ranges));
-    store.add("late", aReceipt("g", ...ranges));
+    store.add("early", "g", [[1, 2]]);
+    for (let index = 0; index < 100; index++) store.add("busy", `g${index}`, ranges);
+    store.add("late", "g", ranges);
     expect(store.bytes).toBeLessThanOrEqual(100_000);
-    expect([...store.rangesOf("early", "e", "g")]).toEqual([[1, 2]]);
-    expect([...store.rangesOf("late", "e", "g")]).toEqual(ranges);
+    expect([...store.rangesOf("early", "g")]).toEqual([[1, 2]]);
+    expect([...store.rangesOf("late", "g")]).toEqual(ranges);
   });
 
   it("go with their gones", async () => {
     const store = new ReceiptStore();
-    store.add("a", aReceipt("g", [1, 3], [5, 7], [9, 9]));
+    store.add("a", "g", [
+      [1, 3],
+      [5, 7],
+      [9, 9],
+    ]);
     await store.prune([aGone(4), aGone(7)], signal);
-    expect([...store.rangesOf("a", "e", "g")]).toEqual([[5, 7]]);
+    expect([...store.rangesOf("a", "g")]).toEqual([[5, 7]]);
     await store.prune([], signal);
     expect(store.bytes).toBe(0);
   });

@@ -1,5 +1,6 @@
 import { join } from "node:path";
 import { describe, expect, it } from "vitest";
+import { worksInAGroup } from "../protocol/member-behaviour.ts";
 import { behavesAsASubscriber } from "../protocol/subscriber-behaviour.ts";
 import { followsTheWatch } from "../protocol/watch-behaviour.ts";
 import { ROOT, startProgram, tempDirectory } from "../support/index.ts";
@@ -13,6 +14,10 @@ await mustRun(python, ["-m", "pip", "install", "-r", "requirements.txt"], { cwd 
 
 describe("the Python subscriber of the watch", () => {
   followsTheWatch((args, { env }) => startProgram(python, ["watch.py", ...args], { cwd, env }));
+});
+
+describe("the Python member of a group", () => {
+  worksInAGroup((args, { env }) => startProgram(python, ["member.py", ...args], { cwd, env }));
 });
 
 describe("the Python subscriber of the stream", () => {

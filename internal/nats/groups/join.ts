@@ -1,7 +1,7 @@
 import { hostname } from "node:os";
 import { MEMBER_TIMEOUT, WORK_LIMITS } from "../../../api/work.ts";
 import { settledWithin } from "../../async/index.ts";
-import type { Feed, Selector } from "../../runtime/feed.ts";
+import type { FeedSink, Selector } from "../../runtime/feed.ts";
 import {
   DEFAULT_CONCURRENCY,
   type MemberOptions,
@@ -10,6 +10,7 @@ import {
   QueuedSubscription,
   type SubscriptionOptions,
 } from "../../runtime/subscription.ts";
+import type { Logger } from "../../runtime/telemetry.ts";
 import type { Link } from "../connection/link.ts";
 import { Member } from "./member.ts";
 
@@ -32,15 +33,29 @@ export function joinGroup(
   if (concurrency > WORK_LIMITS.concurrency)
     log.warn({ concurrency }, `a member holds no more than ${WORK_LIMITS.concurrency} records of one source at a time`);
   const identity = { group, selector, groupKey };
-  let member: Member | undefined;
-  const feed: Feed = (_, sink, signal) => {
-    member = new Member({ link, selector, sink, signal, identity, name, concurrency, timeoutMs });
-  };
-  const subscription = new QueuedSubscription(feed, selector, observer, options, log);
-  const closeQueue = subscription.close.bind(subscription);
-  subscription.close = async () => {
-    await closeQueue();
-    if (member && link.connected) await settledWithin(LEAVE_MS, member.left());
-  };
-  return subscription;
+  const open = (sink: FeedSink, signal: AbortSignal): Member =>
+    new Member({ link, selector, sink, signal, identity, name, concurrency, timeoutMs });
+  return new MemberSubscription(open, selector, observer, options, log);
+}
+
+/** Its `close` also waits for the leader to confirm, so that a bus that stops next does not leave the member on its roster. */
+class MemberSubscription extends QueuedSubscription {
+  readonly #members: Member[];
+
+  constructor(
+    open: (sink: FeedSink, signal: AbortSignal) => Member,
+    selector: Selector,
+    observer: Observer,
+    options: SubscriptionOptions,
+    log: Logger,
+  ) {
+    const members: Member[] = [];
+    super((_, sink, signal) => members.push(open(sink, signal)), selector, observer, options, log);
+    this.#members = members;
+  }
+
+  override async close(): Promise<void> {
+    await super.close();
+    await settledWithin(LEAVE_MS, Promise.all(this.#members.map((member) => member.left())));
+  }
 }

@@ -25,6 +25,7 @@ export class Member {
 
   /** Once the member has closed: settles when each leader has answered its last request. */
   left(): Promise<unknown> {
+    if (!this.#membership.link.connected) return Promise.resolve();
     return Promise.all(Array.from(this.#loops.values(), (loop) => loop.lastRequest));
   }
 

@@ -157,8 +157,9 @@ export class WorkLoop {
     const waitMs = this.#failures > 0 || collects || holding.length > holdings.size ? 0 : this.#waitMs;
     if (this.hasUnstarted) this.#askIn(LINGER_MS);
     const report = { cursor: this.#cursor, finished, holding, concurrency, waitMs, leaving: leaving || undefined };
+    const isLatest = (): boolean => number === this.#sent && !this.#closing.signal.aborted;
     // On a slow link, a reply that is overdue may still bring work.
-    const overdue = setTimeout(() => number === this.#sent && this.#failed(), waitMs + STATUS_TIMEOUT_MS).unref();
+    const overdue = setTimeout(() => isLatest() && this.#failed(), waitMs + STATUS_TIMEOUT_MS).unref();
     try {
       const reply = await requestWork(this.#membership, this.#source, report, leaving ? STATUS_TIMEOUT_MS : timeoutMs);
       if (number < this.#answered || this.#closing.signal.aborted) return;
@@ -169,10 +170,10 @@ export class WorkLoop {
         this.#owner.freed();
       }
       const isFull = reply.assignments.length > 0 && this.#owner.room(this) === 0;
-      if (number === this.#sent && !isFull) this.#askSoon();
+      if (isLatest() && !isFull) this.#askSoon();
       else if (reply.assignments.length > 0) this.#askIn(LINGER_MS);
     } catch (error) {
-      if (number === this.#sent && !this.#closing.signal.aborted) this.#failed(error);
+      if (isLatest()) this.#failed(error);
     } finally {
       clearTimeout(overdue);
     }

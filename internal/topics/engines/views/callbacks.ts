@@ -2,7 +2,7 @@ import { isDeepStrictEqual } from "node:util";
 import { ClosedError, messageOf, TerminalError } from "../../../../api/errors.ts";
 import { deferred } from "../../../async/index.ts";
 import { ReconcileQueue } from "../../../runtime/reconcile-queue.ts";
-import type { Logger } from "../../../runtime/telemetry.ts";
+import { type Logger, logThrow } from "../../../runtime/telemetry.ts";
 import { type HeldMaster, type HeldPod, MASTER_SLOT } from "./table.ts";
 
 interface Seen {
@@ -102,14 +102,14 @@ export class CallbackRunner {
     try {
       if (!this.#closed) await callback();
     } catch (error) {
-      void this.#report(error).catch((own) => this.#log.error({ cause: messageOf(own) }, "onError threw"));
+      void this.#report(error).catch((own) => logThrow(this.#log, "error", { cause: messageOf(own) }, "onError threw"));
       if (!(error instanceof TerminalError)) throw error;
     }
   }
 
   async #report(error: unknown): Promise<void> {
     if (this.#callbacks.onError) return this.#callbacks.onError(error);
-    this.#log.warn({ cause: messageOf(error) }, "an engine callback failed");
+    logThrow(this.#log, "warn", { cause: messageOf(error) }, "an engine callback failed");
   }
 }
 
