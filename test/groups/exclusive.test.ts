@@ -1,6 +1,7 @@
 // One member for each record, with real servers.
 import { describe, expect, it } from "vitest";
 import { deferred } from "../../internal/async/index.ts";
+import { metadataOf } from "../../internal/nats/groups/metadata.ts";
 import { connect } from "../../src/index.ts";
 import { allStored, record, setUp, startedBus, streamOf, subjects } from "../bus/harness.ts";
 import { anEvent, closedAfter, eventually, proxiedNats } from "../support/index.ts";
@@ -87,6 +88,26 @@ describe.concurrent("a record that one member holds", () => {
     await startedBus(options);
     join(ws, "remote");
     await until("remote begins a");
+  });
+
+  it("keeps the next leader's members waiting while that member is silent, and they may leave meanwhile", async () => {
+    const { admin, ws, bus, options, workspace, nats } = await setUp("remote");
+    const { story, join, until } = members();
+    const { proxy, url } = await proxiedNats(nats);
+    const client = closedAfter(await connect({ servers: url }));
+    await join(client.workspace(workspace), "silent", { memberTimeoutMs: 600_000 }).synced;
+    await admin.create(anEvent("a"));
+    await until("silent begins a");
+    proxy.refuse();
+    await bus.close();
+    await startedBus(options);
+    const groups = await groupsOn(nats);
+    const onRoster = async () => metadataOf((await groups.consumers("g"))[0]).members.ids.length;
+    const other = join(ws, "other");
+    await eventually(async () => (await onRoster()) === 2);
+    await other.close();
+    await eventually(async () => (await onRoster()) === 1);
+    expect(story).toEqual(["silent begins a"]);
   });
 
   it("is not followed by others that a quick member had taken ahead, once that member hangs", async () => {

@@ -70,7 +70,7 @@ describe("a sweep's plan", () => {
         return { ...group, awaits };
       });
       const expiredAt = below(20);
-      const receiptsOf = ({ name }) => store.rangesOf("w0", "e", name);
+      const receiptsOf = ({ name }) => store.rangesOf(undefined, name);
       const { due, lapsed } = await planSweep({ subjects, gones, consumers: groups, receiptsOf, isAtWork, expiredAt });
       const isExpired = ({ storedAt }) => storedAt <= expiredAt;
       expect(new Set(due)).toEqual(

@@ -80,7 +80,7 @@ export class Reader {
           : "starting";
       group.setCondition({ state });
     });
-    const waitMs = (): number => this.#checkAt - performance.now();
+    const waitMs = (): number => Math.max(0, this.#checkAt - performance.now());
     queueMicrotask(() => every(waitMs, () => this.#step(), { signal: this.signal, wakeup: this.#wakeup }));
   }
 
@@ -103,13 +103,17 @@ export class Reader {
   /** Call it when the group may need something of the reader. */
   review(): void {
     const { group } = this.#reading;
-    if (group.isEmpty || (this.#info && (group.isRosterOutdated || this.#wanted() > 0))) this.#wakeup.fire();
+    if (this.#isDone || (this.#info && (group.isRosterOutdated || this.#wanted() > 0))) this.#wakeup.fire();
+  }
+
+  get #isDone(): boolean {
+    return this.#reading.group.isEmpty && !this.#reading.place.hasRoster;
   }
 
   async #step(): Promise<void> {
     const { group, place, pools, lane, link } = this.#reading;
     try {
-      if (group.isEmpty && !place.hasRoster) return this.#stop();
+      if (this.#isDone) return this.#stop();
       const isDue = performance.now() >= this.#checkAt;
       if (isDue) await this.#check();
       const info = this.#info;
