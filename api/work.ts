@@ -71,6 +71,7 @@ const request = {
     .max(MEMBER_TIMEOUT.mostMs)
     .optional()
     .describe(`How long the member may be silent before it loses its records; ${MEMBER_TIMEOUT.defaultMs} by default.`),
+  sequence: z.int().min(0).optional().describe("For a member whose requests overlap: a number that rises with each."),
   leaving: z.boolean().optional().describe("The member will take no more work, even from a reply that is on its way."),
   ...selectionShape,
 };

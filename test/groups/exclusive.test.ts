@@ -1,6 +1,7 @@
 // One member for each record, with real servers.
 import { describe, expect, it } from "vitest";
 import { deferred } from "../../internal/async/index.ts";
+import { LeaseBucket } from "../../internal/nats/election/lease-bucket.ts";
 import { metadataOf } from "../../internal/nats/groups/metadata.ts";
 import { connect } from "../../src/index.ts";
 import { allStored, record, setUp, startedBus, streamOf, subjects } from "../bus/harness.ts";
@@ -88,6 +89,7 @@ describe.concurrent("a record that one member holds", () => {
     await startedBus(options);
     join(ws, "remote");
     await until("remote begins a");
+    await closedAfter(ws.events.observe(() => {}, { group: "new", memberTimeoutMs: 600_000 })).synced;
   });
 
   it("keeps the next leader's members waiting while that member is silent, and they may leave meanwhile", async () => {
@@ -108,6 +110,25 @@ describe.concurrent("a record that one member holds", () => {
     await other.close();
     await eventually(async () => (await onRoster()) === 1);
     expect(story).toEqual(["silent begins a"]);
+  });
+
+  it("is waited for by a new leader that finds the stream lost, and its roster with it", async () => {
+    const { admin, ws, bus, options, workspace, nats } = await setUp("remote");
+    const { story, join, until } = members();
+    const { proxy, url } = await proxiedNats(nats);
+    const [client, stream] = [closedAfter(await connect({ servers: url })), await streamOf(nats)];
+    await join(client.workspace(workspace), "silent").synced;
+    await admin.create(anEvent("a"));
+    await until("silent begins a");
+    const bucket = new LeaseBucket((await groupsOn(nats)).link);
+    await eventually(async () => (await bucket.list())[0].rosterEpoch !== undefined);
+    proxy.refuse();
+    await bus.close();
+    await stream.manager.streams.delete(subjects.stream);
+    await startedBus(options);
+    join(ws, "new");
+    await until("new begins a");
+    expect(story).toEqual(["silent begins a", "silent aborts a", "new begins a"]);
   });
 
   it("is not followed by others that a quick member had taken ahead, once that member hangs", async () => {

@@ -4,18 +4,19 @@ import { WORK_LIMITS } from "../../api/work.ts";
 import { Group } from "../../internal/runtime/work/group.ts";
 import { reportOf } from "../../internal/runtime/work/request.ts";
 import { encodeAckId, encodeCursor } from "../../internal/runtime/work/tokens.ts";
+import { noCounts, Usage } from "../../internal/runtime/work/usage.ts";
 
 beforeEach(() => void vi.useFakeTimers().advanceTimersByTime(1));
 afterEach(() => void vi.useRealTimers());
 
 /** `roster` is what the last leader had stored. Members are listed as soon as they ask, unless `isListing` is false. */
 function aGroup({ roster = undefined, isListing = true } = {}) {
-  const usage = { held: 0, remembered: 0, members: 0 };
+  const usage = noCounts();
   const [woken, acks] = [[], []];
-  const owner = { leader: "new", usage, mayJoin: () => true, changed() {}, failed: vi.fn() };
+  const owner = { leader: "new", usage: new Usage("w", usage), mayJoin: () => true, changed() {}, failed: vi.fn() };
   const group = new Group({ ...owner, wake: ({ id }) => void woken.push(id) });
   group.expect(roster, performance.now());
-  group.begin("g", false);
+  group.begin("g-0", false);
   group.setCondition({ state: "synced" });
   let replies = 0;
 
@@ -27,9 +28,13 @@ function aGroup({ roster = undefined, isListing = true } = {}) {
   }
 
   function aMember(id: string, leader = "new") {
-    let cursor = { member: id, leader, reply: 0, generation: "g", deliveries: 0 };
+    let cursor = { member: id, leader, reply: 0, generation: "g-0", deliveries: 0 };
     const hear = (body = {}) => {
-      const report = reportOf({ group: "g", cursor: encodeCursor(cursor), ...body });
+      const report = reportOf({
+        group: "g",
+        cursor: encodeCursor({ ...cursor, timeoutMs: body.timeoutMs ?? 10_000 }),
+        ...body,
+      });
       const member = group.hear(id, report);
       if (isListing) group.listed(group.roster());
       return { member, report, waits: group.wait(member) };
@@ -48,7 +53,7 @@ const states = (changes) => changes.map(({ name, uid }) => `${name}@${uid}`);
 const done = (changes, result = {}) => ({ finished: changes.map(({ ackId }) => ({ ackId, ...result })) });
 const holding = (changes) => ({ holding: changes.map(({ ackId }) => ackId) });
 const oldAckId = (name: string, sequence: number) =>
-  encodeAckId({ leader: "old", reply: 7, generation: "g", sequence, key: `w ${name}` });
+  encodeAckId({ leader: "old", reply: 7, generation: "g-0", sequence, key: `w ${name}` });
 
 describe("a record", () => {
   it("that changes while it is held waits, and then runs once with its newest state", () => {
@@ -62,7 +67,7 @@ describe("a record", () => {
     const second = two.ask();
     expect([states(second), acks]).toEqual([["a@3"], ["ack 1", "ack 2"]]);
     expect(two.ask(done(second))).toEqual([]);
-    expect([acks.at(-1), group.queue.jobs.size, usage]).toEqual(["ack 3", 0, { held: 0, remembered: 0, members: 2 }]);
+    expect([acks.at(-1), group.queue.jobs.size, usage]).toEqual(["ack 3", 0, { ...noCounts(), members: 2 }]);
   });
 
   it("comes again after its delay or its backoff, and at once if it changes", () => {
@@ -160,10 +165,16 @@ describe("a member", () => {
     deliver("a", 1);
     group.listed({ ids: ["another"], timeoutMs: 10_000 });
     expect(member.ask()).toEqual([]);
+    group.listed({ timeoutMs: 9_999 });
+    expect(member.ask()).toEqual([]);
     group.listed(group.roster());
-    expect(member.ask({ timeoutMs: 20_000 })).toEqual([]);
-    group.listed(group.roster());
-    expect(states(member.ask({ timeoutMs: 20_000 }))).toEqual(["a@1"]);
+    expect(states(member.ask())).toEqual(["a@1"]);
+  });
+
+  it("has a request refused that a later one has overtaken", () => {
+    const member = aGroup().aMember("one");
+    member.ask({ sequence: 2 });
+    expect(() => member.ask({ sequence: 1 })).toThrow("a later request");
   });
 
   it("is woken in turn with the others, one for each record", () => {
@@ -184,7 +195,7 @@ describe("a member", () => {
     const [one, two] = [aMember("one"), aMember("two")];
     deliver("a", 5);
     const before = one.ask();
-    group.begin("h", true);
+    group.begin("g-1", true);
     deliver("a", 1);
     expect(two.answer(two.hear())).toMatchObject({ reset: true, changes: [] });
     expect(one.answer(one.hear(done(before)))).toMatchObject({ reset: true, changes: [{ uid: "1" }] });
@@ -206,6 +217,13 @@ describe("a new leader", () => {
     expect([states(fresh.ask({ concurrency: 9 })), acks]).toEqual([["free@4"], ["ack 3"]]);
   });
 
+  it("counts a failure under the last leader once, however often it is reported", () => {
+    const { aMember, group, owner } = aGroup({ roster });
+    const old = aMember("old", "old");
+    for (const _ of [1, 2, 3]) old.ask({ finished: [{ ackId: oldAckId("a", 1), error: "no" }] });
+    expect([group.queue.jobs.get("w a").result.failure.attempts, owner.failed.mock.calls.length]).toEqual([1, 1]);
+  });
+
   it.each([roster, { timeoutMs: 6_000 }])(
     "waits no longer than their timeout, and has the next one wait too: %j",
     (last) => {
@@ -219,4 +237,14 @@ describe("a new leader", () => {
       expect([states(member.ask()), group.roster().ids]).toEqual([["a@1"], ["fresh"]]);
     },
   );
+});
+
+it("a group that moves to its workspace's own lane takes its counts along", () => {
+  const [shared, own] = [noCounts(), noCounts()];
+  const [moving, staying] = [new Usage("shared", shared), new Usage("shared", shared)];
+  moving.add("held", 2);
+  staying.add("held", 5);
+  moving.moveTo("w", own);
+  moving.add("held", -1);
+  expect([shared.held, moving.totals.held, moving.lane]).toEqual([5, 1, "w"]);
 });

@@ -3,7 +3,8 @@ import { isGoneDigest, MOVED_DIGEST } from "../../../api/messages.ts";
 import { WORK_LIMITS } from "../../../api/work.ts";
 import { type BackoffPolicy, backoffMs } from "../../async/index.ts";
 import type { Selector } from "../../runtime/feed.ts";
-import type { Usage, WorkQueue } from "../../runtime/work/work-queue.ts";
+import type { Usage } from "../../runtime/work/usage.ts";
+import type { WorkQueue } from "../../runtime/work/work-queue.ts";
 import type { Link } from "../connection/link.ts";
 import { discardBody } from "../connection/nats-internals.ts";
 import type { Term } from "../publish/term.ts";
@@ -37,7 +38,7 @@ export class Intake {
   readonly #early = new Map<string, { readonly address: Address; readonly delivery: Delivery }>();
   #finishedGones: number[] = [];
 
-  constructor(link: Link, term: Stored, selector: Selector, queue: WorkQueue, usage: Usage & { matched: number }) {
+  constructor(link: Link, term: Stored, selector: Selector, queue: WorkQueue, usage: Usage) {
     this.#link = link;
     this.#term = term;
     this.#selector = selector;
@@ -72,7 +73,7 @@ export class Intake {
     const passes =
       mayPass &&
       this.#queue.ready(address.workspace) < MAX_AHEAD &&
-      this.#usage.remembered < WORK_LIMITS.remembered / 2;
+      this.#usage.totals.remembered < WORK_LIMITS.remembered / 2;
     const state = passes || this.#queue.jobs.has(key) ? this.states.latest(address) : undefined;
     if (typeof state === "object") this.#queue.add(state);
   }

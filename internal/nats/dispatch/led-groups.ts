@@ -1,7 +1,7 @@
 import type { ConsumerInfo } from "@nats-io/jetstream";
 import { type Address, keyOf } from "../../../api/addresses.ts";
 import { CommandError } from "../../../api/errors.ts";
-import { WORK_LIMITS } from "../../../api/work.ts";
+import { MEMBER_TIMEOUT, WORK_LIMITS } from "../../../api/work.ts";
 import { Glob } from "../../../api/workspaces.ts";
 import { eachInSlices, every } from "../../async/index.ts";
 import { FairPool } from "../../runtime/fair-pool.ts";
@@ -9,6 +9,7 @@ import { MultiMap } from "../../runtime/multi-map.ts";
 import type { ServedSource } from "../../runtime/served-source.ts";
 import type { Metric } from "../../runtime/telemetry.ts";
 import { Group, type Member } from "../../runtime/work/group.ts";
+import { type Counts, noCounts, Usage } from "../../runtime/work/usage.ts";
 import type { Link } from "../connection/link.ts";
 import type { Lease } from "../election/lease.ts";
 import type { GroupIdentity } from "../groups/consumer.ts";
@@ -39,19 +40,10 @@ export interface LedGroup {
   readonly identity: GroupIdentity;
   readonly group: Group;
   readonly place: Place;
-  readonly lane: string;
-  readonly usage: LaneUsage;
+  readonly usage: Usage;
   reader?: Reader;
   /** When it last had a reader, by `performance.now()`. */
   usedAt: number;
-}
-
-interface LaneUsage {
-  groups: number;
-  members: number;
-  held: number;
-  remembered: number;
-  matched: number;
 }
 
 /** The groups of one source, for as long as its lease is held, and the limits on them. */
@@ -60,11 +52,12 @@ export class LedGroups {
   readonly #served: ServedSource;
   readonly #lease: Lease;
   readonly #owner: { readonly leader: string; wake(member: Member): void };
+  readonly #lastEpoch: string | undefined;
   readonly #since = performance.now();
   readonly #pools = { jetStream: new FairPool(JETSTREAM_CALLS), scans: new FairPool(SCANS) };
   readonly #byKey = new Map<string, LedGroup>();
   readonly #byWorkspace = new MultiMap<string, LedGroup>();
-  readonly #usage = new Map<string, LaneUsage>();
+  readonly #totals = new Map<string, Counts>();
   readonly #countFailure: Record<"retried" | "terminal", () => void>;
   /** By lane: the groups that JetStream had at the last list, and those made since. */
   #stored = new Map<string, number>();
@@ -78,6 +71,7 @@ export class LedGroups {
     this.#link = link;
     this.#served = served;
     this.#lease = lease;
+    this.#lastEpoch = lease.record.rosterEpoch;
     this.#owner = owner;
     this.#countFailure = {
       retried: telemetry.counter(FAILURES, { kind: "retried" }),
@@ -122,16 +116,13 @@ export class LedGroups {
     const key = keyOfGroup(identity);
     const known = this.#byKey.get(key);
     if (known) return known;
-    const { workspace } = identity.selector;
-    const lane = this.#laneOf(workspace instanceof Glob ? undefined : workspace);
-    const usage = this.#usage.get(lane) ?? { groups: 0, members: 0, held: 0, remembered: 0, matched: 0 };
-    if (usage.groups >= WORK_LIMITS.groups) throw new CommandError("rate-limited", TOO_MANY_GROUPS);
-    this.#usage.set(lane, usage);
-    usage.groups++;
+    const usage = new Usage(...this.#laneAndTotalsOf(identity));
+    if (usage.totals.groups >= WORK_LIMITS.groups) throw new CommandError("rate-limited", TOO_MANY_GROUPS);
+    usage.add("groups", 1);
     const group = new Group({
       ...this.#owner,
       usage,
-      mayJoin: () => this.#admitMember(usage),
+      mayJoin: () => this.#admitMember(usage.totals),
       changed: () => this.#review(led),
       failed: (isTerminal) => this.#countFailure[isTerminal ? "terminal" : "retried"](),
     });
@@ -139,20 +130,27 @@ export class LedGroups {
       link: this.#link,
       source: this.#served.source.name,
       since: this.#since,
-      hadPredecessor: () => this.#lease.hadPredecessor,
-      admit: () => this.#admitStored(lane),
+      lastEpoch: this.#lastEpoch,
+      admit: () => this.#admitStored(usage.lane),
     };
-    const led: LedGroup = { identity, group, place: new Place(settings, identity, group), lane, usage, usedAt: 0 };
+    const led: LedGroup = { identity, group, place: new Place(settings, identity, group), usage, usedAt: 0 };
     this.#byKey.set(key, led);
     this.#byWorkspace.add(indexOf(identity), led);
     return led;
+  }
+
+  #laneAndTotalsOf({ selector: { workspace } }: GroupIdentity): [string, Counts] {
+    const lane = this.#laneOf(workspace instanceof Glob ? undefined : workspace);
+    const totals = this.#totals.get(lane) ?? noCounts();
+    this.#totals.set(lane, totals);
+    return [lane, totals];
   }
 
   #laneOf(workspace: string | undefined): string {
     return workspace === undefined ? GLOBS : workspaceLane(this.#served, workspace);
   }
 
-  #admitMember({ members }: LaneUsage): boolean {
+  #admitMember({ members }: Counts): boolean {
     const most = WORK_LIMITS.members;
     const hasRoom = members < most && (this.#members < most * WORKSPACES_AT_THEIR_LIMIT || members < most * RESERVE);
     if (hasRoom) this.#members++;
@@ -169,17 +167,17 @@ export class LedGroups {
   }
 
   #countMembers(): number {
-    this.#members = [...this.#usage.values()].reduce((sum, { members }) => sum + members, 0);
+    this.#members = [...this.#totals.values()].reduce((sum, { members }) => sum + members, 0);
     return this.#members;
   }
 
   #review(led: LedGroup): void {
-    const { group, place, identity, usage, lane } = led;
+    const { group, place, identity, usage } = led;
     const term = this.#term;
     if (led.reader?.signal.aborted === false) led.reader.review();
     else if (term && !term.signal.aborted && !this.#lease.signal.aborted && (!group.isEmpty || place.hasRoster)) {
       const { selector } = identity;
-      led.reader = new Reader({ link: this.#link, term, group, place, selector, usage, lane, pools: this.#pools });
+      led.reader = new Reader({ link: this.#link, term, group, place, selector, usage, pools: this.#pools });
     }
   }
 
@@ -188,14 +186,25 @@ export class LedGroups {
     this.#countMembers();
     await eachInSlices(this.#byKey, ([key, led]) => {
       const { group, reader, usage } = led;
+      usage.moveTo(...this.#laneAndTotalsOf(led.identity));
       if (!group.isEmpty || reader?.signal.aborted === false) led.usedAt = now;
-      const isOfUse = group.queue.jobs.size > 0 && usage.groups < WORK_LIMITS.groups / 2;
+      const isOfUse = group.queue.jobs.size > 0 && usage.totals.groups < WORK_LIMITS.groups / 2;
       if (led.usedAt === now || (isOfUse && now - led.usedAt < KEEP_FAILURES_MS)) return;
       group.close();
       this.#byKey.delete(key);
       this.#byWorkspace.delete(indexOf(led.identity), led);
-      if (--usage.groups === 0) this.#usage.delete(led.lane);
+      usage.add("groups", -1);
     });
+    for (const [lane, { groups }] of this.#totals) if (groups === 0) this.#totals.delete(lane);
+    this.#noteEpoch();
+  }
+
+  /** Tells the next leader, through the lease, once every member that may hold a record is on a roster in this stream. */
+  #noteEpoch(): void {
+    const epoch = this.#term?.audit?.stream.epoch;
+    if (epoch === undefined || epoch === this.#lease.record.rosterEpoch) return;
+    const isWaiting = this.#lastEpoch !== undefined && performance.now() < this.#since + MEMBER_TIMEOUT.defaultMs;
+    if (!isWaiting && [...this.all()].every(({ place }) => place.isStoredIn(epoch))) this.#lease.noteRosterEpoch(epoch);
   }
 }
 

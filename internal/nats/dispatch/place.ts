@@ -1,20 +1,21 @@
 import { isDeepStrictEqual } from "node:util";
-import { crc32 } from "node:zlib";
 import type { ConsumerInfo } from "@nats-io/jetstream";
 import { Glob } from "../../../api/workspaces.ts";
-import type { Group } from "../../runtime/work/group.ts";
+import type { Group, Member } from "../../runtime/work/group.ts";
 import { type Roster, UNKNOWN_ROSTER } from "../../runtime/work/roster.ts";
+import { generationOf, replaysIn } from "../../runtime/work/tokens.ts";
 import type { Link } from "../connection/link.ts";
 import { LeaseBucket } from "../election/lease-bucket.ts";
 import { GroupConsumer, type GroupIdentity } from "../groups/consumer.ts";
-import { metadataOf, updateMetadata } from "../groups/metadata.ts";
+import { type GroupMetadata, metadataOf, updateMetadata } from "../groups/metadata.ts";
 
 export interface PlaceSettings {
   readonly link: Link;
   readonly source: string;
   /** When the lease began, by `performance.now()`. */
   readonly since: number;
-  hadPredecessor(): boolean;
+  /** The epoch of the stream in which the last leader had stored its rosters, if it is known. */
+  readonly lastEpoch: string | undefined;
   /** Throws if the workspace may have no further group. */
   admit(): void;
 }
@@ -43,6 +44,12 @@ export class Place {
     return this.#stored !== undefined;
   }
 
+  /** Whether each member that may hold a record is on a roster in the stream of this epoch. */
+  isStoredIn(epoch: string): boolean {
+    const isCurrent = replaysIn(this.#group.queue.generation, epoch) !== undefined;
+    return this.#returning().every(({ isListed }) => isCurrent && isListed);
+  }
+
   /** Makes sure of the consumer, and has the group start over if its place cannot be trusted. */
   async check(epoch: string, signal: AbortSignal): Promise<ConsumerInfo> {
     const { link, source } = this.#settings;
@@ -63,7 +70,7 @@ export class Place {
         "a group lost its place and is replayed; it may have missed deletions",
       );
     this.#stored = metadata?.members;
-    this.#group.begin(`${epochIdOf(epoch)}-${consumer.last?.replays}`, isReplayed);
+    this.#group.begin(generationOf(epoch, consumer.last?.replays ?? 0), isReplayed);
     return info;
   }
 
@@ -75,25 +82,30 @@ export class Place {
   }
 
   async #open(epoch: string): Promise<GroupConsumer> {
-    const { since, hadPredecessor, admit } = this.#settings;
     const consumer = await this.#choose();
     const found = await consumer.find();
-    if (!found) admit();
-    const metadata = found && metadataOf(found);
-    const cursors = this.#group.members.flatMap(({ report }) => report.cursor ?? []).filter((each) => each.generation);
-    // A roster that was lost, or restored from a copy, does not say who holds records now.
-    const isLost = !metadata || (metadata.epoch ?? epoch) !== epoch;
-    const timeoutMs = Math.max(UNKNOWN_ROSTER.timeoutMs, metadata?.members?.timeoutMs ?? 0, ...this.#timeouts());
-    this.#group.expect(isLost && (hadPredecessor() || cursors.length > 0) ? { timeoutMs } : metadata?.members, since);
-    for (const { generation, deliveries } of cursors) {
-      const [epochId, replays] = generation.split("-");
-      if (epochId === epochIdOf(epoch)) consumer.recall({ epoch, replays: Number(replays) || 0, deliveries });
+    if (!found) this.#settings.admit();
+    this.#group.expect(this.#lastRoster(found && metadataOf(found), epoch), this.#settings.since);
+    for (const { generation, deliveries } of this.#returning().flatMap(({ report }) => report.cursor ?? [])) {
+      const replays = replaysIn(generation, epoch);
+      if (replays !== undefined) consumer.recall({ epoch, replays, deliveries });
     }
     return consumer;
   }
 
-  #timeouts(): number[] {
-    return this.#group.members.map(({ report }) => report.timeoutMs);
+  /** A roster that was lost with the stream, or restored from a copy, does not say who holds records now. */
+  #lastRoster(metadata: GroupMetadata | undefined, epoch: string): Roster | undefined {
+    const returning = this.#returning();
+    if (metadata && (metadata.epoch ?? epoch) === epoch) return metadata.members;
+    const isNewGroup = !metadata && returning.length === 0 && (this.#settings.lastEpoch ?? epoch) === epoch;
+    if (isNewGroup) return undefined;
+    const timeouts = returning.map(({ report }) => report.timeoutMs);
+    return { timeoutMs: Math.max(UNKNOWN_ROSTER.timeoutMs, metadata?.members?.timeoutMs ?? 0, ...timeouts) };
+  }
+
+  /** The members whose cursors show that the group has had a place. No other can hold a record. */
+  #returning(): Member[] {
+    return this.#group.members.filter(({ report, holdings }) => report.cursor?.generation || holdings.size > 0);
   }
 
   /**
@@ -115,8 +127,4 @@ export class Place {
     await own.branchFrom(found, metadata);
     return own;
   }
-}
-
-function epochIdOf(epoch: string): string {
-  return crc32(epoch).toString(36);
 }

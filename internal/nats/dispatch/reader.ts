@@ -7,7 +7,7 @@ import type { FairPool } from "../../runtime/fair-pool.ts";
 import type { Selector } from "../../runtime/feed.ts";
 import { FailureLog } from "../../runtime/telemetry.ts";
 import type { Condition, Group } from "../../runtime/work/group.ts";
-import type { Usage } from "../../runtime/work/work-queue.ts";
+import type { Usage } from "../../runtime/work/usage.ts";
 import { isJetStreamError, jetStreamRefusal } from "../connection/jetstream-errors.ts";
 import { type Link, natsProblem, permissionViolation } from "../connection/link.ts";
 import { finishedThrough } from "../groups/consumer.ts";
@@ -35,8 +35,7 @@ export interface Reading {
   readonly group: Group;
   readonly place: Place;
   readonly selector: Selector;
-  readonly usage: Usage & { matched: number };
-  readonly lane: string;
+  readonly usage: Usage;
   /** Workspaces take turns at JetStream, and at looking through their records. */
   readonly pools: { readonly jetStream: FairPool; readonly scans: FairPool };
 }
@@ -111,7 +110,7 @@ export class Reader {
   }
 
   async #step(): Promise<void> {
-    const { group, place, pools, lane, link } = this.#reading;
+    const { group, place, pools, usage, link } = this.#reading;
     try {
       if (this.#isDone) return this.#stop();
       const isDue = performance.now() >= this.#checkAt;
@@ -119,8 +118,8 @@ export class Reader {
       const info = this.#info;
       if (!info) return;
       if (isDue || group.isRosterOutdated)
-        await pools.jetStream.run(lane, () => this.#unlessEnded(() => place.storeRoster(info)));
-      if (this.#wanted() > 0) await pools.jetStream.run(lane, () => this.#unlessEnded(() => this.#pull(info)));
+        await pools.jetStream.run(usage.lane, () => this.#unlessEnded(() => place.storeRoster(info)));
+      if (this.#wanted() > 0) await pools.jetStream.run(usage.lane, () => this.#unlessEnded(() => this.#pull(info)));
       this.#failures = 0;
       this.#failureLog.clear();
       this.review();
@@ -150,7 +149,7 @@ export class Reader {
   }
 
   async #check(): Promise<void> {
-    const { term, group, place, selector, pools, lane } = this.#reading;
+    const { term, group, place, selector, pools, usage } = this.#reading;
     const { signal } = this;
     const workspace = selector.workspace instanceof Glob ? undefined : selector.workspace;
     this.#tidy();
@@ -164,13 +163,13 @@ export class Reader {
     const epoch = term.audit?.stream.epoch;
     if (!hasRecords || epoch === undefined) return this.#pause(condition);
 
-    const info = await pools.jetStream.run(lane, () => this.#unlessEnded(() => place.check(epoch, signal)));
+    const info = await pools.jetStream.run(usage.lane, () => this.#unlessEnded(() => place.check(epoch, signal)));
     if (group.queue.generation !== this.#loadedGeneration) {
       this.#info = undefined;
       const finished = info.delivered.consumer_seq > 0 ? finishedThrough(info) : undefined;
       this.#intake.close();
       if (selector.filter)
-        await pools.scans.run(lane, () => this.#unlessEnded(() => this.#intake.states.load(finished, signal)));
+        await pools.scans.run(usage.lane, () => this.#unlessEnded(() => this.#intake.states.load(finished, signal)));
       signal.throwIfAborted();
       this.#loadedGeneration = group.queue.generation;
     }
@@ -186,7 +185,7 @@ export class Reader {
     const name = place.consumer?.name;
     if (name === undefined) return;
     this.#intake.flush(name);
-    if (queue.giveBack(performance.now() - CHECKS.maxMs)) group.doubt();
+    if (queue.giveBack(performance.now() - CHECKS.maxMs)) group.drainAgain();
     queue.keepAlive();
     if (!group.isDrained) return void term.receipts.atWork.delete(name);
     if (!this.#isBehind && queue.ready() === 0) term.receipts.atWork.add(name);
@@ -217,7 +216,7 @@ export class Reader {
   async #pull(info: ConsumerInfo): Promise<void> {
     const { link, group, place } = this.#reading;
     const { signal } = this;
-    const [wanted, expected, doubts] = [Math.max(1, this.#wanted()), this.#expected, group.doubts];
+    const [wanted, expected, drainVersion] = [Math.max(1, this.#wanted()), this.#expected, group.drainVersion];
     const isAfterDeferred = performance.now() > this.#intake.deferredUntil;
     let received = 0;
     const receive = (delivery: Delivery): void => {
@@ -244,7 +243,7 @@ export class Reader {
     this.#mayHaveMore ||= !isExhausted || this.#expected > 0;
     if (!isExhausted && received === 0) this.#checkAt = 0;
     const isSettled = isAfterDeferred && performance.now() > this.#intake.deferredUntil && !this.#intake.hasEarly;
-    if (isExhausted && isSettled) group.drained(doubts);
+    if (isExhausted && isSettled) group.drained(drainVersion);
   }
 }
 

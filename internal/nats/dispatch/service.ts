@@ -98,7 +98,12 @@ export class WorkService {
       const report = reportOf(body);
       // A first request only gets its member an id, so that losing the reply leaves nothing behind.
       if (!report.cursor)
-        return void this.#send(request, NO_WORK, { member: newId(), generation: "", deliveries: 0 }, 0);
+        return void this.#send(
+          request,
+          NO_WORK,
+          { member: newId(), timeoutMs: report.timeoutMs, generation: "", deliveries: 0 },
+          0,
+        );
       const led = this.#groups.open({ group: body.group, groupKey: body.groupKey, selector });
       const member = led.group.hear(report.cursor.member, report);
       this.#held.add(request, { led, member, report, waitMs: report.waitMs }, led.group.wait(member) ? member : "due");
@@ -115,7 +120,12 @@ export class WorkService {
       const work = led.group.answer(member, report, reply, this.#link.maxPayload - HEAD_BYTES);
       const { generation } = led.group.queue;
       const seen = generation ? { generation, deliveries: led.place.consumer?.last?.deliveries ?? 0 } : report.cursor;
-      return this.#send(request, work, { generation: "", deliveries: 0, ...seen, member: member.id }, reply);
+      return this.#send(
+        request,
+        work,
+        { generation: "", deliveries: 0, ...seen, member: member.id, timeoutMs: report.timeoutMs },
+        reply,
+      );
     } catch (error) {
       return this.#refuse(request, error);
     }

@@ -5,6 +5,7 @@ import { eachInSlices } from "../../async/index.ts";
 import { type Selector, selectsWorkspace } from "../../runtime/feed.ts";
 import { selects } from "../../runtime/selection.ts";
 import { Shard } from "../../runtime/shard.ts";
+import type { Usage } from "../../runtime/work/usage.ts";
 import type { StoredState } from "../../runtime/work/work-queue.ts";
 import type { Ledger, StoredMessage } from "../integrity/ledger.ts";
 
@@ -19,11 +20,11 @@ export class StoredStates {
   readonly #ledger: Ledger;
   readonly #selector: Selector;
   readonly #shard: Shard | undefined;
-  readonly #usage: { matched: number };
+  readonly #usage: Usage;
   /** With `labels` or `fields`: the records that the group may have been given, and so is told the gone of. Undefined stands for all. */
   #matched: Set<string> | undefined;
 
-  constructor(ledger: Ledger, selector: Selector, usage: { matched: number }) {
+  constructor(ledger: Ledger, selector: Selector, usage: Usage) {
     const { shard } = selector.filter?.options ?? {};
     this.#ledger = ledger;
     this.#selector = selector;
@@ -50,7 +51,7 @@ export class StoredStates {
   }
 
   close(): void {
-    this.#usage.matched -= this.#matched?.size ?? 0;
+    this.#usage.add("matched", -(this.#matched?.size ?? 0));
     this.#matched = undefined;
   }
 
@@ -78,13 +79,14 @@ export class StoredStates {
   finished(address: Address, sequence: number): void {
     const state = this.#matched && this.latest(address);
     if (typeof state !== "object" || state.sequence !== sequence || !("gone" in state.content)) return;
-    if (this.#matched?.delete(state.content.key)) this.#usage.matched--;
+    if (this.#matched?.delete(state.content.key)) this.#usage.add("matched", -1);
   }
 
   #match(key: string): void {
     if (!this.#matched || this.#matched.has(key)) return;
     this.#matched.add(key);
-    if (++this.#usage.matched > MAX_MATCHED_KEYS) this.close();
+    this.#usage.add("matched", 1);
+    if (this.#usage.totals.matched > MAX_MATCHED_KEYS) this.close();
   }
 }
 

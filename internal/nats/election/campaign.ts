@@ -202,7 +202,9 @@ export class Campaign<Term extends LeaderWork> implements Contender {
     const { bucket, replicas, leaseTtlMs, newTerm } = this.#settings;
     const { name: source, claim } = this.#served.source;
     const term = termAfter(this.#observer.latest);
-    const record = { ...before, source, claim, holder: replicas.id, term, ttlMs: leaseTtlMs };
+    // The bucket may have been lost together with the stream, so this comes from the last lease that was seen.
+    const { rosterEpoch } = this.#observer.latest ?? {};
+    const record = { ...before, source, claim, holder: replicas.id, term, ttlMs: leaseTtlMs, rosterEpoch };
     const isNewClaim = JSON.stringify(before?.claim) !== JSON.stringify(claim);
     if (isNewClaim) await checkClaim(bucket, record);
     const sentAt = performance.now();
@@ -210,10 +212,8 @@ export class Campaign<Term extends LeaderWork> implements Contender {
     if (won === undefined) return { type: "waiting", role, isRepair, failures };
     // A rival claim may have been stored meanwhile.
     if (isNewClaim) await checkClaim(bucket, record, () => bucket.delete(source, won));
-    const hadPredecessor = this.#observer.latest !== undefined;
     this.#observer.latest = record;
     const lease = new Lease(bucket, record, won, sentAt, this.#settings.renewals);
-    lease.hadPredecessor = hadPredecessor;
     return { type: "leading", lease, hasServed: false, term: newTerm(lease, isRepair), failures };
   }
 

@@ -26,6 +26,8 @@ const leaseRecordSchema = z.object({
   ttlMs: z.number(),
   /** Lets the next leader notice messages that were removed while nobody led. */
   tally: recordCountSchema.optional(),
+  /** The epoch of the stream that holds the rosters of the groups. Under any other, a group that is absent may have been lost. */
+  rosterEpoch: z.string().optional(),
 });
 
 /** A source's lease. It outlasts its holders, so the bucket is also the list of the bus's sources. */

@@ -25,8 +25,6 @@ export type Renewals = () => LeaseBucket | undefined;
 
 /** The right to write one source's records and to answer for it. Once lost or lapsed, it never comes back. */
 export class Lease {
-  /** The source is known to have had a leader before. */
-  hadPredecessor = false;
   readonly #bucket: LeaseBucket;
   readonly #renewals: Renewals | undefined;
   readonly #ending = childController();
@@ -81,6 +79,11 @@ export class Lease {
   nameCluster(cluster: string): void {
     if (cluster === this.#record.cluster) return;
     this.#record = { ...this.#record, cluster };
+    this.#renewNow.fire();
+  }
+
+  noteRosterEpoch(rosterEpoch: string): void {
+    this.#record = { ...this.#record, rosterEpoch };
     this.#renewNow.fire();
   }
 

@@ -2,6 +2,7 @@
 import type { ConsumerInfo } from "@nats-io/jetstream";
 import { z } from "zod";
 import { readJson } from "../../../api/check.ts";
+import { ContractBusError } from "../../../api/errors.ts";
 import { TOPIC_NAMES } from "../../../api/topics.ts";
 import { rosterSchema } from "../../runtime/work/roster.ts";
 import { unless } from "../connection/jetstream-errors.ts";
@@ -42,8 +43,9 @@ export async function updateMetadata(
 ): Promise<void> {
   async function update(): Promise<void> {
     const { consumers } = await link.manager;
-    const description = JSON.stringify({ ...metadataOf(await consumers.info(stream, name)), ...change });
-    await consumers.update(stream, name, { description });
+    const latest = metadataOf(await consumers.info(stream, name));
+    if (!latest) throw new ContractBusError("the consumer is no longer a group's");
+    await consumers.update(stream, name, { description: JSON.stringify({ ...latest, ...change }) });
   }
   const updated = (updates.get(name) ?? Promise.resolve()).then(update, update);
   updates.set(name, updated);

@@ -26,6 +26,9 @@ const ACK_ID_BYTES = 96;
 const OLD_BUS = "the bus is of release 0.1.0, which hands out no work";
 const NO_SUBJECT = "the leader answers, but not on the work subject: print this user's grants again, with --groups";
 
+/** It is one count for all loops, since a loop may go on from the cursor of an earlier one. */
+let requests = 0;
+
 interface Owner {
   /** How many more records this loop may ask for. */
   room(loop: WorkLoop): number;
@@ -145,7 +148,8 @@ export class WorkLoop {
 
   async #exchange(leaving: boolean): Promise<void> {
     const { link, timeoutMs } = this.#membership;
-    const [number, sentAt, holdings] = [++this.#sent, performance.now(), this.#holdings];
+    const [number, sentAt, holdings] = [++requests, performance.now(), this.#holdings];
+    this.#sent = number;
     if (holdings.giveBack(sentAt - LINGER_MS)) this.#isOwed = true;
     // A request names each record that the member holds, and must fit into one message.
     const bytes = Math.min(WORK_LIMITS.requestBytes, link.maxPayload) / 3;
@@ -156,7 +160,15 @@ export class WorkLoop {
     const collects = this.#isOwed && this.#askedForRoom > 0;
     const waitMs = this.#failures > 0 || collects || holding.length > holdings.size ? 0 : this.#waitMs;
     if (this.hasUnstarted) this.#askIn(LINGER_MS);
-    const report = { cursor: this.#cursor, finished, holding, concurrency, waitMs, leaving: leaving || undefined };
+    const report = {
+      cursor: this.#cursor,
+      finished,
+      holding,
+      concurrency,
+      waitMs,
+      sequence: number,
+      leaving: leaving || undefined,
+    };
     const isLatest = (): boolean => number === this.#sent && !this.#closing.signal.aborted;
     // On a slow link, a reply that is overdue may still bring work.
     const overdue = setTimeout(() => isLatest() && this.#failed(), waitMs + STATUS_TIMEOUT_MS).unref();

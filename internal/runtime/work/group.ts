@@ -5,8 +5,9 @@ import type { WorkResult } from "../../../api/work.ts";
 import { changeJson } from "../watch/changes.ts";
 import type { MemberReport } from "./request.ts";
 import { Absentees, covers, type Roster, union } from "./roster.ts";
-import { type Attempt, encodeAckId } from "./tokens.ts";
-import { type Holder, type Usage, WorkQueue } from "./work-queue.ts";
+import { type Attempt, encodeAckId, isSameAttempt } from "./tokens.ts";
+import type { Usage } from "./usage.ts";
+import { type Holder, WorkQueue } from "./work-queue.ts";
 
 /** Whether the leader can give the group its records, and if not, why. It is `loading` until that is known. */
 export interface Condition {
@@ -43,7 +44,7 @@ export interface Work {
 export interface GroupOwner {
   /** The id in this leader's cursors. */
   readonly leader: string;
-  readonly usage: Usage & { members: number };
+  readonly usage: Usage;
   /** Whether there is room for another member. */
   mayJoin(): boolean;
   /** The member's waiting request, if it has one, should be answered. */
@@ -67,8 +68,8 @@ export class Group {
   /** Undefined until the last leader's roster has been read. */
   #absentees: Absentees | undefined;
   #hasStartedOver = false;
-  /** It rises whenever JetStream may have records that must come before someone's `synced`. */
-  #doubts = 0;
+  /** It rises whenever JetStream has to be read to its end again, before some member may be `synced`. */
+  #drainVersion = 0;
   #drainedAt = -1;
   #taken = 0;
   #isWaking = false;
@@ -96,12 +97,12 @@ export class Group {
     return this.#taken;
   }
 
-  get doubts(): number {
-    return this.#doubts;
+  get drainVersion(): number {
+    return this.#drainVersion;
   }
 
   get isDrained(): boolean {
-    return this.#drainedAt === this.#doubts;
+    return this.#drainedAt === this.#drainVersion;
   }
 
   get isRosterOutdated(): boolean {
@@ -123,15 +124,12 @@ export class Group {
     return room;
   }
 
-  /** Takes in a member's request. Throws a CommandError if it is a new member, and there is no room. */
+  /** Takes in a member's request. Throws a CommandError if it has been overtaken, or there is no room for a new member. */
   hear(id: string, report: MemberReport): Member {
     const member = this.#members.get(id) ?? this.#join(id, report);
+    if (report.sequence < member.report.sequence) throw new CommandError("conflict", "a later request has come first");
     this.#idle.delete(member);
     this.#owner.wake(member);
-    if (report.timeoutMs !== member.report.timeoutMs) {
-      member.isListed = false;
-      this.#isRosterOutdated = true;
-    }
     member.report = report;
     member.heardAt = performance.now();
     this.#renew(member);
@@ -219,14 +217,14 @@ export class Group {
     for (const leaver of this.#leavers) if (!roster?.ids?.includes(leaver.id)) this.#owner.wake(leaver);
   }
 
-  /** JetStream had nothing more for the group at some moment after `doubts` had this value. */
-  drained(doubts: number): void {
-    this.#drainedAt = doubts;
+  /** A pull that began at this `drainVersion` has found nothing more in JetStream. */
+  drained(drainVersion: number): void {
+    this.#drainedAt = drainVersion;
     this.#wakeNext();
   }
 
-  doubt(): void {
-    this.#doubts++;
+  drainAgain(): void {
+    this.#drainVersion++;
   }
 
   /** Drops every member and record. JetStream gives the unfinished records to the next leader. */
@@ -251,9 +249,9 @@ export class Group {
     };
     this.#members.set(id, member);
     this.#unsynced.add(member);
-    this.#owner.usage.members++;
+    this.#owner.usage.add("members", 1);
     this.#isRosterOutdated = true;
-    this.doubt();
+    this.drainAgain();
     return member;
   }
 
@@ -268,7 +266,7 @@ export class Group {
     this.#members.delete(member.id);
     this.#idle.delete(member);
     this.#unsynced.delete(member);
-    this.#owner.usage.members--;
+    this.#owner.usage.add("members", -1);
     this.#isRosterOutdated = true;
     for (const job of member.holdings.values()) this.queue.release(job);
     this.#owner.changed();
@@ -277,12 +275,12 @@ export class Group {
   /** A member repeats a result until it has a reply, so a result counts only once. That a state is done is true at any time. */
   #finish(member: Member, attempt: Attempt, result: WorkResult): void {
     const job = member.holdings.get(attempt.key);
-    const isHeld = job?.hold?.attempt.reply === attempt.reply && job.hold.attempt.leader === attempt.leader;
+    const isHeld = job !== undefined && isSameAttempt(attempt, job.hold?.attempt);
     const isInherited = attempt.leader !== this.#owner.leader && !job;
     const isDone = result.error === undefined && !((result.requeueAfterMs ?? 0) > 0);
     if (isHeld || isInherited || (isDone && this.queue.jobs.has(attempt.key))) {
-      this.queue.finish(attempt, result, member.name);
-      if (result.error !== undefined) this.#owner.failed(result.terminal ?? false);
+      const isNews = this.queue.finish(attempt, result, member.name);
+      if (isNews && result.error !== undefined) this.#owner.failed(result.terminal ?? false);
     }
     if (isHeld) this.queue.release(job);
   }
@@ -343,7 +341,7 @@ export class Group {
 
   #unsync(): void {
     for (const member of this.#members.values()) this.#unsynced.add(member);
-    this.doubt();
+    this.drainAgain();
   }
 
   #isReset({ cursor }: MemberReport): boolean {

@@ -26,6 +26,7 @@ export interface MemberReport {
   readonly waitMs: number;
   readonly timeoutMs: number;
   readonly isLeaving: boolean;
+  readonly sequence: number;
 }
 
 /** Throws a CommandError for a body that is malformed or past a limit. */
@@ -35,14 +36,16 @@ export function readWorkRequest(payload: Uint8Array, isToSource: boolean): WorkR
 
 /** Throws a CommandError if the request has a cursor or an `ackId` that no leader gave. */
 export function reportOf(request: WorkRequest): MemberReport {
-  const { member, cursor, finished = [], holding = [], concurrency = 1, leaving = false } = request;
+  const { member, cursor, finished = [], holding = [], concurrency = 1, leaving = false, sequence = 0 } = request;
   const { waitMs = DEFAULT_WAIT_MS, timeoutMs = MEMBER_TIMEOUT.defaultMs } = request;
   const attemptOf = (ackId: string): Attempt => decodeAckId(ackId) ?? refuse("an ackId is not one that a reply gave");
   if (!cursor && finished.length + holding.length > 0) refuse("cursor: send the one that came with the work");
   if (finished.some(({ terminal, error }) => terminal && error === undefined)) refuse("terminal: it needs an error");
+  const heard = cursor ? (decodeCursor(cursor) ?? refuse("cursor: it is not one that a reply gave")) : undefined;
+  if (heard && heard.timeoutMs !== timeoutMs) refuse("timeoutMs: it must stay as it was in the member's first request");
   return {
     name: member,
-    cursor: cursor ? (decodeCursor(cursor) ?? refuse("cursor: it is not one that a reply gave")) : undefined,
+    cursor: heard,
     finished: finished.map((result) => [attemptOf(result.ackId), result]),
     holding: holding.map(attemptOf),
     concurrency: leaving ? 0 : concurrency,
@@ -50,6 +53,7 @@ export function reportOf(request: WorkRequest): MemberReport {
     waitMs: Math.min(waitMs, timeoutMs / 2),
     timeoutMs,
     isLeaving: leaving,
+    sequence,
   };
 }
 

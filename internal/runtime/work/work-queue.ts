@@ -3,7 +3,8 @@ import { shortError, WORK_LIMITS, type WorkResult } from "../../../api/work.ts";
 import { backoffMs, MAX_TIMER_MS, RECORD_BACKOFF } from "../../async/index.ts";
 import { FairLanes } from "../fair-lanes.ts";
 import type { Content } from "../watch/changes.ts";
-import type { Attempt } from "./tokens.ts";
+import { type Attempt, isSameAttempt } from "./tokens.ts";
+import type { Usage } from "./usage.ts";
 
 /** The leader's own timer brings a retry. JetStream's comes this much later, in case the leader has gone. */
 const RETRY_SLACK_MS = 1_000;
@@ -32,15 +33,8 @@ export interface Holder {
   readonly holdings: Map<string, Job>;
 }
 
-/** What the groups of one workspace take together of the leader's memory. */
-export interface Usage {
-  held: number;
-  remembered: number;
-}
-
 /** The result of a record's last attempt. */
-interface Result {
-  readonly sequence: number;
+interface Result extends Attempt {
   readonly endedAt: number;
   /** Undefined if that state needs no further attempt. */
   readonly retryAt: number | undefined;
@@ -129,7 +123,7 @@ export class WorkQueue {
   /** The state that `take` would give. */
   peek(): StoredState | undefined {
     while (this.#ready.size > 0 && this.#ready.peek()?.readyAt === undefined) this.#ready.shift();
-    return this.#usage.held < WORK_LIMITS.held ? this.#ready.peek()?.state : undefined;
+    return this.#usage.totals.held < WORK_LIMITS.held ? this.#ready.peek()?.state : undefined;
   }
 
   /** Gives the holder the record that `peek` has just shown. */
@@ -140,11 +134,11 @@ export class WorkQueue {
 
   /** Lets the holder keep a record that it says it is working on, unless another has that record by now. */
   claim(holder: Holder, attempt: Attempt): void {
-    if (this.#jobs.get(attempt.key)?.hold || this.#usage.held >= WORK_LIMITS.held) return;
+    if (this.#jobs.get(attempt.key)?.hold || this.#usage.totals.held >= WORK_LIMITS.held) return;
     const job = this.#jobOf(attempt.key);
     job.hold = { holder, attempt, since: performance.now() };
     holder.holdings.set(job.key, job);
-    this.#usage.held++;
+    this.#usage.add("held", 1);
     this.#review(job);
   }
 
@@ -152,18 +146,20 @@ export class WorkQueue {
   release(job: Job): void {
     job.hold?.holder.holdings.delete(job.key);
     job.hold = undefined;
-    this.#usage.held--;
+    this.#usage.add("held", -1);
     this.#review(job);
   }
 
-  /** Notes how an attempt ended. It leaves the record with whoever holds it. */
-  finish({ key, sequence, generation }: Attempt, outcome: WorkResult, member: string): void {
+  /** Notes how an attempt ended, and returns whether that was news. It leaves the record with whoever holds it. */
+  finish(attempt: Attempt, outcome: WorkResult, member: string): boolean {
+    const { key, sequence, generation } = attempt;
     const known = this.#jobs.get(key);
-    if (generation !== (this.#generation || generation) || sequence < (known?.result?.sequence ?? 0)) return;
-    if (!known && this.#usage.remembered >= WORK_LIMITS.remembered) return;
+    if (generation !== (this.#generation || generation) || sequence < (known?.result?.sequence ?? 0)) return false;
+    if (isSameAttempt(attempt, known?.result)) return false;
+    if (!known && this.#usage.totals.remembered >= WORK_LIMITS.remembered) return false;
     const job = known ?? this.#jobOf(key);
     const { error, terminal = false, requeueAfterMs = 0 } = outcome;
-    const isForgetful = this.#usage.remembered >= WORK_LIMITS.remembered && !job.result;
+    const isForgetful = this.#usage.totals.remembered >= WORK_LIMITS.remembered && !job.result;
     const attempts = isForgetful ? (job.delivery?.count ?? 1) : (job.result?.failure?.attempts ?? 0) + 1;
     const failure = error === undefined ? undefined : { attempts, error: shortError(error), member, terminal };
     const delayMs = failure ? (terminal ? 0 : backoffMs(RECORD_BACKOFF, attempts)) : requeueAfterMs;
@@ -171,8 +167,9 @@ export class WorkQueue {
     const retryAt = delayMs > 0 ? endedAt + Math.min(delayMs, MAX_TIMER_MS) : undefined;
     job.generation = generation;
     if (!failure || terminal) job.unfinishedSince = undefined;
-    this.#setResult(job, { sequence, endedAt, retryAt, failure });
+    this.#setResult(job, { ...attempt, endedAt, retryAt, failure });
     this.#review(job);
+    return true;
   }
 
   /** Tells JetStream that each record in hand is still being worked on. */
@@ -240,7 +237,7 @@ export class WorkQueue {
       job.timer = setTimeout(() => this.#retry(job), waitMs);
     }
     // JetStream still brings the retry of a record that is forgotten here.
-    if (this.#usage.remembered > WORK_LIMITS.remembered) this.#forget(job);
+    if (this.#usage.totals.remembered > WORK_LIMITS.remembered) this.#forget(job);
   }
 
   #retry(job: Job): void {
@@ -274,7 +271,7 @@ export class WorkQueue {
   }
 
   #setResult(job: Job, result: Result | undefined): void {
-    this.#usage.remembered += Number(result !== undefined) - Number(job.result !== undefined);
+    this.#usage.add("remembered", Number(result !== undefined) - Number(job.result !== undefined));
     clearTimeout(job.timer);
     job.timer = undefined;
     job.result = result;
