@@ -105,8 +105,8 @@ export function workChangeSchema(topic: TopicName): z.ZodType<WorkChange, WorkCh
   return z.intersection(TOPIC_FORMATS[topic].schema, workStampSchema);
 }
 
-/** The cut never leaves half of a surrogate pair. */
+/** The cut never leaves half of a surrogate pair. It is copied, since a slice of a string keeps the whole in memory. */
 export function shortError(text: string): string {
   const most = WORK_LIMITS.errorLength;
-  return text.length <= most ? text : `${text.slice(0, most - 1).replace(/[\ud800-\udbff]$/, "")}…`;
+  return text.length <= most ? text : structuredClone(`${text.slice(0, most - 1).replace(/[\ud800-\udbff]$/, "")}…`);
 }

@@ -15,10 +15,13 @@ export interface Condition {
   readonly detail?: string | undefined;
 }
 
+type Terms = Omit<MemberReport, "finished" | "holding">;
+
 export interface Member extends Holder {
   readonly id: string;
-  /** Its latest request. */
-  report: MemberReport;
+  /** Its latest request, without the lists, which may be large and count against no limit once it is answered. */
+  report: Terms;
+  request: WeakRef<MemberReport>;
   heardAt: number;
   timer?: NodeJS.Timeout;
   /** It has sent a cursor of this leader's, so it has named all that it got from any earlier leader. */
@@ -130,7 +133,7 @@ export class Group {
     if (report.sequence < member.report.sequence) throw new CommandError("conflict", "a later request has come first");
     this.#idle.delete(member);
     this.#owner.wake(member);
-    member.report = report;
+    Object.assign(member, keptOf(report));
     member.heardAt = performance.now();
     this.#renew(member);
     for (const [attempt, result] of report.finished) this.#finish(member, attempt, result);
@@ -161,7 +164,7 @@ export class Group {
 
   /** The answer to a request. One that a later request has replaced gets no records. */
   answer(member: Member, report: MemberReport, reply: number, payloadBytes: number): Work {
-    const isLatest = report === member.report;
+    const isLatest = report === member.request.deref();
     if (isLatest) {
       this.#idle.delete(member);
       this.#leavers.delete(member);
@@ -240,7 +243,7 @@ export class Group {
       id,
       name: report.name ?? id,
       holdings: new Map(),
-      report,
+      ...keptOf(report),
       heardAt: 0,
       isPresent: false,
       isListed: false,
@@ -344,7 +347,7 @@ export class Group {
     this.drainAgain();
   }
 
-  #isReset({ cursor }: MemberReport): boolean {
+  #isReset({ cursor }: Terms): boolean {
     const { generation } = this.queue;
     return cursor?.generation ? generation !== "" && cursor.generation !== generation : this.#hasStartedOver;
   }
@@ -359,6 +362,11 @@ export class Group {
     }
     return this.#unsynced.has(member) ? "replaying" : "synced";
   }
+}
+
+function keptOf(request: MemberReport): Pick<Member, "report" | "request"> {
+  const { finished, holding, ...report } = request;
+  return { report, request: new WeakRef(request) };
 }
 
 function roomOf({ report, holdings, lost }: Member): number {
