@@ -4,16 +4,21 @@ import { isObjectName } from "./kubernetes.ts";
 import { TOPIC_NAMES } from "./topics.ts";
 import { requestObject } from "./unknown-keys.ts";
 
-/** A report lists no more members, held records or failing records than this. It counts them all. */
+/** A report lists no more members, held records or failing records than this, and fewer if they are long. It counts them all. */
 export const MAX_LISTED = 100;
+
+const namedRecordSchema = requestObject({
+  workspace: z.string(),
+  topic: z.enum(TOPIC_NAMES),
+  name: z.string().refine(isObjectName, "Not an object's name"),
+});
+export type NamedRecord = z.infer<typeof namedRecordSchema>;
 
 export const groupsRequestSchema = requestObject({
   after: z.string().max(64).optional().describe("The `next` of the last reply."),
-  name: z
-    .string()
-    .refine(isObjectName, "Not an object's name")
+  record: namedRecordSchema
     .optional()
-    .describe("List only the records of this name as held or failing."),
+    .describe("Report only the groups on this record's workspace and topic, and list no other as held or failing."),
 });
 export type GroupsRequest = z.infer<typeof groupsRequestSchema>;
 
@@ -60,11 +65,29 @@ export const groupActivitySchema = z.object({
       }),
     )
     .describe("Those that are retried come first, by their attempts."),
-  counts: z.object({ members: z.number(), held: z.number(), failing: z.number() }),
+  counts: z.object({
+    members: z.number(),
+    held: z.number(),
+    failing: z.number(),
+    terminal: z.number().describe("Those of the failing records that ended in a TerminalError."),
+    requeued: z.number().describe("Records that wait for their `requeueAfterMs`."),
+  }),
 });
 export type GroupActivity = z.infer<typeof groupActivitySchema>;
 
-export const groupReportSchema = groupSummarySchema.extend(groupActivitySchema.shape);
+const recordStandingSchema = z.object({
+  standing: z
+    .enum(["finished", "delivered", "waiting"])
+    .describe("`delivered` if the record is held, is to run again, or may be unfinished for all that is known."),
+  requeueInMs: z.number().optional().describe("Its last attempt succeeded, and asked for it again."),
+  unselected: z.boolean().optional().describe("The group's `labels`, `fields` or `shard` leave it out."),
+});
+export type RecordStanding = z.infer<typeof recordStandingSchema>;
+
+export const groupReportSchema = groupSummarySchema.extend({
+  ...groupActivitySchema.shape,
+  record: recordStandingSchema.optional().describe("Of the request's `record`, if this leader has stored it."),
+});
 export type GroupReport = z.infer<typeof groupReportSchema>;
 
 export const groupsReplySchema = z.object({

@@ -13,6 +13,9 @@ const GRID = { columns: 3, width: 8, height: 7 };
 
 const perSecond = (metric: string, by: string): string => `sum by (${by}) (rate(${metric}{}[$__rate_interval]))`;
 const perHour = (metric: string, by: string): string => `sum by (${by}) (increase(${metric}{}[1h]))`;
+const perGroup = (metric: string): Panel["queries"] => ({
+  "{{source}} {{group}} ({{id}})": `max by (source, group, id) (${metric}{})`,
+});
 const latency = (quantile: number): string =>
   `histogram_quantile(${quantile}, ${perSecond("contractbus_publish_latency_seconds_bucket", "le")})`;
 
@@ -43,6 +46,17 @@ const ROWS: Readonly<Record<string, readonly Panel[]>> = {
       unit: "bytes",
       queries: { "{{source}}": perSecond("contractbus_watch_sent_bytes_total", "source") },
     },
+  ],
+  Groups: [
+    { title: "Records that a group has not finished", queries: perGroup("contractbus_group_lag_records") },
+    { title: "Age of a group's oldest record", unit: "s", queries: perGroup("contractbus_group_oldest_seconds") },
+    { title: "Failing records", queries: perGroup("contractbus_group_failing_records") },
+    {
+      title: "Failed attempts",
+      unit: "ops",
+      queries: { "{{kind}}": perSecond("contractbus_group_failures_total", "kind") },
+    },
+    { title: "Members", queries: { "{{source}}": "sum by (source) (contractbus_group_members{})" } },
   ],
   Publishing: [
     {

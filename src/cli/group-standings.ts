@@ -1,6 +1,6 @@
 // How far each group has come with one record, for `explain`.
 import { ContractBusError } from "../../api/errors.ts";
-import type { GroupActivity } from "../../api/groups.ts";
+import type { GroupActivity, NamedRecord, RecordStanding } from "../../api/groups.ts";
 import type { Explanation } from "../../api/operations.ts";
 import { matchesFilter } from "../../api/subjects.ts";
 import { Glob } from "../../api/workspaces.ts";
@@ -8,73 +8,83 @@ import { type DescribedGroup, describeGroups, workspaceGroups } from "../../inte
 import { type Link, natsProblem, permissionViolation } from "../../internal/nats/connection/link.ts";
 import { listGroups } from "../../internal/nats/groups/admin.ts";
 import { requireStream } from "../../internal/nats/stream/stream.ts";
-import { elapsed, failureText, heldText } from "./output/groups.ts";
+import { elapsed, failureText, heldText, recordName, SHOWN } from "./output/groups.ts";
 import { counted, type Span, warn } from "./output/terminal.ts";
 
-const STANDINGS = {
+const STANDINGS: Readonly<Record<RecordStanding["standing"], string>> = {
   finished: "has finished it",
   delivered: "was given it, and has yet to finish it or an earlier message",
   waiting: "has not been given it yet",
 };
 
-export interface GroupStanding extends Partial<Pick<GroupActivity, "members" | "oldest">> {
+export interface GroupStanding extends RecordStanding, Partial<Pick<GroupActivity, "members" | "oldest" | "counts">> {
+  readonly id: string;
   readonly group: string;
   readonly sequence: number;
-  readonly standing: keyof typeof STANDINGS;
   readonly held?: GroupActivity["held"][number];
   readonly failing?: GroupActivity["failing"][number];
 }
 
-/** Returns undefined for a user who may neither list consumers nor ask the leader. */
+/** Returns undefined if this user may not list consumers, and no leader tells it either. */
 export async function standingsOf(
   link: Link,
-  { workspace, name }: { readonly workspace: string; readonly name: string },
+  record: NamedRecord,
   messages: Explanation["messages"],
 ): Promise<GroupStanding[] | undefined> {
   const sequenceIn = ({ filter, workspace: pattern }: DescribedGroup): number | undefined =>
-    new Glob(pattern).matches(workspace)
+    new Glob(pattern).matches(record.workspace)
       ? messages.findLast(({ subject }) => matchesFilter(subject, filter))?.sequence
       : undefined;
   const asOperator = async (): Promise<DescribedGroup[]> => {
     await requireStream(link);
-    return describeGroups(link, (await listGroups(link, warn)).filter(sequenceIn), warn, name);
+    return describeGroups(link, (await listGroups(link, warn)).filter(sequenceIn), warn, record);
   };
-  const asTenant = (): Promise<DescribedGroup[]> => workspaceGroups(link, workspace, name);
-  const groups = await asOperator().catch((error) => unlessRefused(error) ?? asTenant().catch(leftOut));
+  const groups =
+    (await asOperator().catch(
+      leftOut("groups on a glob are left out, as they are for any user outside the bus's NATS account"),
+    )) ?? (await workspaceGroups(link, record.workspace, record).catch(leftOut("groups are left out")));
   return groups?.flatMap((each): GroupStanding[] => {
-    const { group, members, oldest, ackFloorSequence, deliveredSequence } = each;
+    const { id, group, members, oldest, counts, held, failing, ackFloorSequence, deliveredSequence } = each;
     const sequence = sequenceIn(each);
     if (sequence === undefined) return [];
-    const held = each.held?.find((record) => record.workspace === workspace);
-    const failing = each.failing?.find((record) => record.workspace === workspace);
+    // Without the leader's word, all that is known is the point up to which every message is finished.
     const standing =
       sequence <= ackFloorSequence ? "finished" : sequence <= deliveredSequence ? "delivered" : "waiting";
-    return [{ group, sequence, standing, held, failing, members, oldest }];
+    const details = { held: held?.[0], failing: failing?.[0], members, oldest, counts };
+    return [{ id, group, sequence, standing, ...each.record, ...details }];
   });
 }
 
 /** One text for each thing that there is to say of the group. */
-export function standingTexts({ group, standing, held, failing, members, oldest }: GroupStanding): Span[] {
-  const texts: Span[] = [
-    held ? `${group}: ${heldText(held)}` : `${group} ${failing ? "has failed on it" : STANDINGS[standing]}`,
-  ];
+export function standingTexts(standing: GroupStanding, workspace: string): Span[] {
+  const { group, failing, members, oldest, counts } = standing;
+  const texts: Span[] = [`${group} ${verdictOf(standing)}`];
   if (failing) texts.push(failureText(failing));
-  if (members && standing !== "finished") {
-    const names = members.slice(0, 10).map(({ name, holds }) => `${name} holds ${holds}`);
-    texts.push([counted(members.length, "member"), names.join(", ") || []].flat().join(": "));
-    if (oldest) texts.push(`its oldest record is ${oldest.name}, unfinished for ${elapsed(oldest.ageMs)}`);
-  }
+  const isAtRest = standing.standing === "finished" || standing.unselected || standing.requeueInMs !== undefined;
+  if (!members || !counts || isAtRest) return texts;
+  const names = members.slice(0, SHOWN).map(({ name, holds }) => `${name} holds ${holds}`);
+  if (counts.members > names.length) names.push(`and ${counts.members - names.length} more`);
+  texts.push(
+    counts.members === 0 ? "no member asks for work" : `${counted(counts.members, "member")}: ${names.join(", ")}`,
+  );
+  if (oldest)
+    texts.push(`its oldest record is ${recordName(oldest, workspace)}, unfinished for ${elapsed(oldest.ageMs)}`);
   return texts;
 }
 
-/** Throws the error unless it only means that this user cannot know. */
-function unlessRefused(error: unknown): undefined {
-  if (!permissionViolation(error) && !(error instanceof ContractBusError)) throw error;
-  return undefined;
+function verdictOf({ standing, held, failing, requeueInMs, unselected }: GroupStanding): string {
+  if (held) return `is at work on it: ${heldText(held)}`;
+  if (failing) return failing.terminal ? "has given up on it, until it changes" : "has failed on it, and tries again";
+  if (requeueInMs !== undefined) return `has handled it, and asked to get it again; next in ${elapsed(requeueInMs)}`;
+  return unselected ? "does not select it: see the group's labels, fields and shard" : STANDINGS[standing];
 }
 
-function leftOut(error: unknown): undefined {
-  unlessRefused(error);
-  if (!permissionViolation(error)) warn(`groups are left out: ${natsProblem(error)}`);
-  return undefined;
+/** For an error that only means that this user cannot know. It throws any other. */
+function leftOut(remark: string): (error: unknown) => undefined {
+  return (error) => {
+    if (permissionViolation(error)) return undefined;
+    if (!(error instanceof ContractBusError)) throw error;
+    warn(`${remark}: ${natsProblem(error)}`);
+    return undefined;
+  };
 }

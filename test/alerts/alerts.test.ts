@@ -14,6 +14,9 @@ const SOURCE = 'instance="a", source="eu-1"';
 const TOPIC = `${SOURCE}, topic="events"`;
 const WATCH = `${SOURCE}, resource="pods"`;
 const PROMPT_SAMPLES = 'event_loop_delay_seconds_bucket{instance="a", le="0.5"}';
+const ofGroup = (metric: string, instance = "a") =>
+  `group_${metric}{instance="${instance}", source="eu-1", id="3fa85f64", group="billing", topic="events"}`;
+const OTHER_GROUPS = `group_oldest_seconds{${SOURCE}, id="others"}`;
 const [LEADER, STANDBY] = [`leader{${SOURCE}}`, 'leader{instance="b", source="eu-1"}'];
 
 /** A leader and a standby, with all that is no fault: conflicts, old counts, an absent optional CRD, and so on. */
@@ -39,6 +42,10 @@ const HEALTHY = {
   [`watch_silence_seconds{${SOURCE}, resource="cachetenants"}`]: always(9_000),
   [`mooncake_polls_total{${SOURCE}, outcome="ok"}`]: growingFrom(1),
   [`cache_scrape_failing{${SOURCE}, cause="refused"}`]: always(0),
+  [ofGroup("oldest_seconds")]: always(2),
+  [ofGroup("lag_records")]: always(5_000),
+  [ofGroup("failing_records")]: always(3),
+  [OTHER_GROUPS]: always(0),
 };
 
 const stale = (state: string) => `topic_state{${TOPIC}, state="${state}"}`;
@@ -74,6 +81,15 @@ const CASES: [string, Record<string, string>, string[]][] = [
   ["the process stalls each minute", { [PROMPT_SAMPLES]: "0+599x30" }, ["EventLoopStalls"]],
   ["a workspace has just gone past its quota", { [`workspaces_over_quota{${SOURCE}}`]: from(28, 1) }, []],
   ["a workspace stays past its quota", { [`workspaces_over_quota{${SOURCE}}`]: from(20, 1) }, ["WorkspaceOverQuota"]],
+  ["a group's record has waited 12 min", { [ofGroup("oldest_seconds")]: "0x17 0+60x12" }, []],
+  ["a group's record has waited 20 min", { [ofGroup("oldest_seconds")]: "0x9 0+60x20" }, ["GroupStuck"]],
+  ["a group gets an old record again, and finishes it", { [ofGroup("oldest_seconds")]: "0x28 86400x1" }, []],
+  [
+    "a group stays stuck under a new leader",
+    { [ofGroup("oldest_seconds")]: "0+60x27 stale", [ofGroup("oldest_seconds", "b")]: "_x28 1680+60x2" },
+    ["GroupStuck"],
+  ],
+  ["a group with no series of its own is stuck", { [OTHER_GROUPS]: "0+60x30" }, ["GroupStuck"]],
   ["an object has just turned unreadable", { [`unreadable_objects{${TOPIC}}`]: from(25, 1) }, []],
   ["an object stays unreadable", { [`unreadable_objects{${TOPIC}}`]: from(10, 1) }, ["UnreadableObjects"]],
   ["a record is truncated", { [`truncated_records_total{${TOPIC}}`]: from(10, 1) }, ["RecordsTruncated"]],

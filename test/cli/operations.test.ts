@@ -57,7 +57,8 @@ describe("status and explain", () => {
     const client = closedAfter(await connect({ ...nats.optionsOf("operator"), groupKey: "0123456789abcdef" }));
     const { events } = client.workspace(workspace);
     await events.observe(() => {}, { group: "quick", contract: "render-07" }).synced;
-    await events.observe(() => Promise.reject(new Error("no")), { group: "stuck", onError() {} }).synced;
+    await events.observe(() => Promise.reject(new Error("no")), { group: "stuck", member: "pod-1", onError() {} })
+      .synced;
     await own.admin.delete(deleted);
   });
 
@@ -75,19 +76,29 @@ describe("status and explain", () => {
     expect(stdout).toMatch(/^Contract +render-07, joined$/m);
     expect(stdout).toContain(`contractbus.state.${workspace}.events.render-07.key\n`);
     expect(stdout).toMatch(/^Message +sequence \d+, stored \S+Z: the whole record$/m);
-    expect(stdout).toMatch(/^Group +quick has finished it\nGroup +stuck was given it/m);
+    expect(stdout).toMatch(/^Group +quick has finished it\nGroup +stuck (has failed on it|is at work on it)/m);
+    expect(stdout).toMatch(/^ +\d+ failed attempts?, the last in pod-1.*: "no"\n +1 member: pod-1 holds \d$/m);
   });
 
-  it("a tenant may ask about its own workspace alone, and sees no group", async () => {
+  it("a tenant may ask about its own workspace alone, and about the groups on it", async () => {
     const flags = nats.flagsOf("tenant");
-    const [own, theirs, status] = await Promise.all([
+    const [own, groups, ...refusals] = await Promise.all([
       runCli(["explain", workspace, "orphan", "--json", ...flags]),
+      runCli(["groups", workspace, ...flags]),
+      runCli(["groups", neighbour, ...flags]),
+      runCli(["groups", ...flags]),
       runCli(["explain", neighbour, "theirs", ...flags]),
       runCli(["status", ...flags]),
     ]);
     expect(JSON.parse(own.stdout)).toMatchObject({ state: "synced", contract: { name: "absent", exists: false } });
-    expect(own.stdout.replaceAll(workspace, "")).not.toMatch(/shared|stuck/);
-    for (const refused of [theirs, status]) {
+    expect(own.stdout.replaceAll(workspace, "")).not.toMatch(/shared/);
+    expect(JSON.parse(own.stdout).groups).toMatchObject([{ group: "stuck", failing: { error: "no" } }]);
+    expect(groups.stdout).toMatch(/^ID +GROUP +WORKSPACE +FILTER +PENDING +UNFINISHED$/m);
+    expect(groups.stdout).toMatch(
+      /^stuck \(\w{8}\) on \S+: 1 member, \d records behind, \d failing\n +Member +pod-1 /m,
+    );
+    expect(groups.stdout).toMatch(/^ +Failing +orphan +\d+ failed attempts?, the last in pod-1.*: "no"$/m);
+    for (const refused of refusals) {
       expect(refused).toMatchObject({ code: 1, stdout: "", stderr: expect.stringContaining("NATS does not permit") });
     }
   });

@@ -106,6 +106,14 @@ groups:
         annotations:
           summary: Workspaces of {{ $labels.source }} are past their quota, so their changes are not sent.
 
+      # A record that waits for its requeueAfterMs, or that ended in a TerminalError, has no age.
+      - alert: ContractbusGroupStuck
+        expr: max by (namespace, job, source, id, group, topic) (contractbus_group_oldest_seconds) > 600
+        for: 5m
+        labels: { severity: warning }
+        annotations:
+          summary: A group on {{ $labels.source }} (id {{ $labels.id }}) has left a record unfinished for over 15 min.
+
       - alert: ContractbusUnreadableObjects
         expr: max by (namespace, job, source, topic) (contractbus_unreadable_objects) > 0
         for: 15m

@@ -1,7 +1,14 @@
 // Asks leaders how their groups are doing, for `groups` and `explain`.
 import { ContractBusError } from "../../../api/errors.ts";
-import { type GroupActivity, type GroupReport, type GroupSummary, groupsReplySchema } from "../../../api/groups.ts";
+import {
+  type GroupReport,
+  type GroupSummary,
+  groupsReplySchema,
+  MAX_LISTED,
+  type NamedRecord,
+} from "../../../api/groups.ts";
 import { STALE_ADVICE } from "../../../api/status.ts";
+import { ordered } from "../../runtime/work/activity.ts";
 import { type Link, natsProblem, permissionViolation } from "../connection/link.ts";
 import { LeaseBucket } from "../election/lease-bucket.ts";
 import { byWorkspaceAndName, keyOf } from "../groups/admin.ts";
@@ -10,11 +17,11 @@ import { askLeader } from "./ask-leader.ts";
 const TIMEOUT_MS = 10_000;
 
 /** A group, with what its leaders know of it if they have answered. */
-export type DescribedGroup = GroupSummary & Partial<GroupActivity>;
+export type DescribedGroup = GroupSummary & Partial<GroupReport>;
 
-/** The groups on that one workspace, as its tenant may see them. With `name`, only that record is listed as held or failing. */
-export async function workspaceGroups(link: Link, workspace: string, name?: string): Promise<GroupReport[]> {
-  const reports = await askAll(link, link.subjects.groups(workspace), name);
+/** The groups on that one workspace, as its tenant may see them. With `record`, no other is listed as held or failing. */
+export async function workspaceGroups(link: Link, workspace: string, record?: NamedRecord): Promise<GroupReport[]> {
+  const reports = await askAll(link, link.subjects.groups(workspace), record);
   if (!reports) throw new ContractBusError(STALE_ADVICE.unanswered);
   return reports.sort(byWorkspaceAndName);
 }
@@ -24,13 +31,13 @@ export async function describeGroups(
   link: Link,
   groups: readonly GroupSummary[],
   warn: (remark: string) => void,
-  name?: string,
+  record?: NamedRecord,
 ): Promise<DescribedGroup[]> {
   if (groups.length === 0) return [];
   const ask = async ({ source }: { source: string }): Promise<GroupReport[]> => {
     const leftOut = `members and failures are left out for the source ${JSON.stringify(source)}`;
     try {
-      const reports = await askAll(link, link.subjects.sourceGroups(source), name);
+      const reports = await askAll(link, link.subjects.sourceGroups(source), record);
       if (!reports) warn(`${leftOut}: it has no leader, or one of release 0.1.0`);
       return reports ?? [];
     } catch (error) {
@@ -51,11 +58,15 @@ export async function describeGroups(
 }
 
 /** Undefined if no leader answers. */
-async function askAll(link: Link, subject: string, name: string | undefined): Promise<GroupReport[] | undefined> {
+async function askAll(
+  link: Link,
+  subject: string,
+  record: NamedRecord | undefined,
+): Promise<GroupReport[] | undefined> {
   const reports: GroupReport[] = [];
   let after: string | undefined;
   do {
-    const page = await askLeader(link, subject, groupsReplySchema, { body: { after, name }, timeoutMs: TIMEOUT_MS });
+    const page = await askLeader(link, subject, groupsReplySchema, { body: { after, record }, timeoutMs: TIMEOUT_MS });
     if (!page) return undefined;
     reports.push(...page.groups);
     after = page.next;
@@ -65,21 +76,28 @@ async function askAll(link: Link, subject: string, name: string | undefined): Pr
 
 /** A member of a group on a glob asks every source's leader, so it is counted once. */
 function together(a: GroupReport, b: GroupReport): GroupReport {
-  const members = new Map(a.members.map((member) => [member.name, member]));
-  for (const member of b.members)
-    members.set(member.name, { ...member, holds: member.holds + (members.get(member.name)?.holds ?? 0) });
-  return {
+  const unmatched = [...b.members];
+  const members = a.members.map((member) => {
+    const index = unmatched.findIndex(({ name }) => name === member.name);
+    const [{ holds = 0, silentMs = 0 } = {}] = index < 0 ? [] : unmatched.splice(index, 1);
+    return { ...member, holds: member.holds + holds, silentMs: Math.max(member.silentMs, silentMs) };
+  });
+  const total = (count: keyof GroupReport["counts"]): number => a.counts[count] + b.counts[count];
+  return ordered({
     ...a,
     idleMembers: Math.max(a.idleMembers, b.idleMembers),
     lag: a.lag + b.lag,
     oldest: (a.oldest?.ageMs ?? -1) < (b.oldest?.ageMs ?? -1) ? b.oldest : a.oldest,
-    members: [...members.values()],
-    held: [...a.held, ...b.held].sort((one, other) => other.heldMs - one.heldMs),
+    members: [...members, ...unmatched],
+    held: [...a.held, ...b.held],
     failing: [...a.failing, ...b.failing],
     counts: {
-      members: Math.max(a.counts.members, b.counts.members),
-      held: a.counts.held + b.counts.held,
-      failing: a.counts.failing + b.counts.failing,
+      members: Math.max(a.counts.members, b.counts.members, Math.min(MAX_LISTED, members.length + unmatched.length)),
+      held: total("held"),
+      failing: total("failing"),
+      terminal: total("terminal"),
+      requeued: total("requeued"),
     },
-  };
+    record: a.record ?? b.record,
+  });
 }

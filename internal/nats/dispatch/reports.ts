@@ -1,63 +1,59 @@
 import type { ConsumerInfo } from "@nats-io/jetstream";
 import type { Msg } from "@nats-io/transport-node";
-import { keyOf } from "../../../api/addresses.ts";
 import { checker } from "../../../api/check.ts";
 import { messageOf } from "../../../api/errors.ts";
-import { type GroupReport, type GroupSummary, type GroupsReply, groupsRequestSchema } from "../../../api/groups.ts";
+import {
+  type GroupReport,
+  type GroupsReply,
+  type GroupsRequest,
+  groupsRequestSchema,
+  MAX_LISTED,
+} from "../../../api/groups.ts";
 import type { Refusal } from "../../../api/operations.ts";
 import { decodeBody } from "../../../api/request-body.ts";
-import { decodeToken } from "../../../api/subjects.ts";
-import { TOPIC_FORMATS } from "../../../api/topics.ts";
-import { Glob } from "../../../api/workspaces.ts";
-import { eachInSlices, pacedRun } from "../../async/index.ts";
+import { eachInSlices, pacedRun, TimeSlice } from "../../async/index.ts";
 import { FairPool } from "../../runtime/fair-pool.ts";
-import type { Selector } from "../../runtime/feed.ts";
 import type { ServedSource } from "../../runtime/served-source.ts";
-import type { Metric, Sample } from "../../runtime/telemetry.ts";
-import { activityOf } from "../../runtime/work/activity.ts";
+import { ordered } from "../../runtime/work/activity.ts";
 import { type Link, natsProblem } from "../connection/link.ts";
 import type { Lease } from "../election/lease.ts";
-import { summaryOf } from "../groups/admin.ts";
-import { finishedThrough, ID_LENGTH } from "../groups/consumer.ts";
+import { ID_LENGTH } from "../groups/consumer.ts";
 import { metadataOf } from "../groups/metadata.ts";
-import type { StoredMessage } from "../integrity/ledger.ts";
 import { answerRequests } from "../requests/answer.ts";
 import { ownWorkspaceLanes, sourceLane } from "../requests/lanes.ts";
 import { ADMIN_REQUESTS } from "../requests/limits.ts";
 import { listConsumers, workspaceOf } from "../stream/consumer-list.ts";
+import { GroupMetrics, type Measure } from "./group-metrics.ts";
+import { Inspector } from "./inspector.ts";
 import type { LedGroup, LedGroups } from "./led-groups.ts";
-import { firstAfter } from "./stored-states.ts";
 
-const LAG: Metric = { name: "contractbus_group_lag_records", help: "Records that a group has not finished." };
-const OLDEST: Metric = {
-  name: "contractbus_group_oldest_seconds",
-  help: "How long a group's oldest unfinished record has been unfinished.",
-};
-const FAILING: Metric = {
-  name: "contractbus_group_failing_records",
-  help: "Records whose last attempt in a group failed.",
-};
-
-/** Only so many groups have metrics, those that are furthest behind, so that no tenant can add series without bound. */
-export const METERED_GROUPS = 20;
-const BODY_LIMITS = { bytes: 4_096, depth: 2 };
+const BODY_LIMITS = { bytes: 4_096, depth: 3 };
+/** A page ends once it has this many bytes, and no one report has more. */
 const PAGE_BYTES = 128 * 1024;
+/** It also ends after this time, so that it comes before its requester gives up. */
+const PAGE_MS = 2_000;
 
 const checkRequest = checker(groupsRequestSchema);
+
+interface Listing {
+  /** By workspace, and with all of this source's under `undefined`. They are in the order of their names. */
+  readonly consumers: ReadonlyMap<string | undefined, readonly ConsumerInfo[]>;
+  /** By the name of its consumer. */
+  readonly led: ReadonlyMap<string | undefined, LedGroup>;
+}
 
 /** Tells how one source's groups are doing, to whoever asks and as metrics, for as long as the lease is held. */
 export class Reports {
   readonly #link: Link;
   readonly #served: ServedSource;
   readonly #groups: LedGroups;
-  /** By workspace, and with all of this source's under `undefined`. They are in the order of their names. */
-  readonly #list: () => Promise<Map<string | undefined, ConsumerInfo[]>>;
+  readonly #inspector: Inspector;
+  readonly #metrics: GroupMetrics;
+  readonly #list: () => Promise<Listing>;
   readonly #survey: () => Promise<void>;
   readonly #pool = new FairPool(1);
-  /** By consumer: its first unread message, which is looked for again only once it has been read or replaced. */
-  #unread = new Map<string, { readonly stored: StoredMessage; readonly sequence: number }>();
+  readonly #slice = new TimeSlice();
   #toSurvey: readonly ConsumerInfo[] = [];
-  #metered: readonly GroupReport[] = [];
 
   constructor(link: Link, served: ServedSource, lease: Lease, groups: LedGroups) {
     const { signal } = lease;
@@ -66,13 +62,10 @@ export class Reports {
     this.#link = link;
     this.#served = served;
     this.#groups = groups;
+    this.#inspector = new Inspector(link, () => groups.term?.ledger);
+    this.#metrics = new GroupMetrics(telemetry, signal);
     this.#list = pacedRun(async () => this.#sort((await listConsumers(link)).consumers), signal);
     this.#survey = pacedRun(() => this.#meter(signal), signal);
-    const gauge = (metric: Metric, read: (report: GroupReport) => number): void =>
-      telemetry.gauge(metric, () => this.#metered.map((each): Sample => [labelsOf(each), read(each)]), signal);
-    gauge(LAG, ({ lag }) => lag);
-    gauge(OLDEST, ({ oldest }) => (oldest?.ageMs ?? 0) / 1_000);
-    gauge(FAILING, ({ counts }) => counts.failing);
 
     const serve = (subject: string, laneOf: (request: Msg) => string | undefined, isOfSource: boolean): void =>
       answerRequests(link, subject, signal, {
@@ -94,94 +87,80 @@ export class Reports {
   }
 
   async #meter(signal: AbortSignal): Promise<void> {
-    const own = (await this.#sort(this.#toSurvey)).get(undefined) ?? [];
-    const [led, reports] = [this.#led(), [] as GroupReport[]];
+    const { consumers, led } = await this.#sort(this.#toSurvey);
+    const [own, measures] = [consumers.get(undefined) ?? [], [] as Measure[]];
     for (const info of own) {
-      const report = signal.aborted
-        ? undefined
-        : await this.#pool.run("", () => this.#reportOf(info, led.get(info.name)));
-      if (report) reports.push({ ...report, members: [], held: [], failing: [] });
+      if (signal.aborted) return;
+      const report = await this.#reportOf("", info, led.get(info.name));
+      if (!report) continue;
+      const { id, group, topic, lag, oldest, counts } = report;
+      const owner = workspaceOf(this.#link, info);
+      measures.push({ id, group, topic, owner, lag, ageMs: oldest?.ageMs ?? 0, failing: counts.failing });
     }
-    const age = ({ oldest }: GroupReport): number => oldest?.ageMs ?? 0;
-    this.#metered = reports
-      .sort((a, b) => age(b) - age(a) || b.counts.failing - a.counts.failing)
-      .slice(0, METERED_GROUPS);
-    const names = new Set(own.map(({ name }) => name));
-    this.#unread = new Map([...this.#unread].filter(([name]) => names.has(name)));
+    this.#metrics.set(measures);
+    this.#inspector.keepOnly(own);
   }
 
   async #page({ subject, data }: Msg, lane: string, isOfSource: boolean): Promise<GroupsReply> {
-    const { after = "", name } = data.length === 0 ? {} : decodeBody(data, BODY_LIMITS, checkRequest);
-    const consumers = (await this.#list()).get(isOfSource ? undefined : this.#link.subjects.addressee(subject)) ?? [];
-    const [led, groups] = [this.#led(), [] as GroupReport[]];
-    let left = Math.min(PAGE_BYTES, this.#link.maxPayload / 2);
-    for (const info of consumers) {
-      // The rest of a consumer's name is a secret, so a page ends only between ids.
-      const [id, last] = [info.name.slice(0, ID_LENGTH), groups.at(-1)?.id];
+    const { after = "", record } = data.length === 0 ? {} : decodeBody(data, BODY_LIMITS, checkRequest);
+    const { consumers, led } = await this.#list();
+    const most = Math.min(PAGE_BYTES, this.#link.maxPayload / 4);
+    const deadline = performance.now() + PAGE_MS;
+    const groups: GroupReport[] = [];
+    let bytes = 0;
+    let last: string | undefined;
+    for (const info of consumers.get(isOfSource ? undefined : this.#link.subjects.addressee(subject)) ?? []) {
+      const id = info.name.slice(0, ID_LENGTH);
       if (id <= after) continue;
-      if (left <= 0 && id !== last) return { groups, next: last };
-      const report = await this.#pool.run(lane, () => this.#reportOf(info, led.get(info.name), name));
-      if (report) groups.push(report);
-      left -= JSON.stringify(report ?? "").length;
+      // The rest of a consumer's name is a secret, so a page ends between ids, unless made-up names would overfill it.
+      const isFull = id === last ? bytes >= 2 * most : bytes >= most || performance.now() > deadline;
+      if (isFull && last !== undefined) return { groups, next: last };
+      last = id;
+      const report = await this.#reportOf(lane, info, led.get(info.name), record);
+      if (!report) continue;
+      const [fitted, size] = shortened(report, most);
+      groups.push(fitted);
+      bytes += size;
     }
     return { groups };
   }
 
-  async #sort(consumers: readonly ConsumerInfo[]): Promise<Map<string | undefined, ConsumerInfo[]>> {
+  /** Lanes take turns, and all of them together yield to the event loop after each time slice. */
+  #reportOf(
+    lane: string,
+    info: ConsumerInfo,
+    led: LedGroup | undefined,
+    record?: GroupsRequest["record"],
+  ): Promise<GroupReport | undefined> {
+    return this.#pool.run(lane, async () => {
+      if (this.#slice.isOver) await this.#slice.next();
+      return this.#inspector.reportOf(info, led, record);
+    });
+  }
+
+  async #sort(all: readonly ConsumerInfo[]): Promise<Listing> {
     const { source } = this.#served;
-    const sorted = new Map<string | undefined, ConsumerInfo[]>();
+    const consumers = new Map<string | undefined, ConsumerInfo[]>();
     await eachInSlices(
-      consumers.toSorted((a, b) => (a.name < b.name ? -1 : 1)),
+      all.toSorted((a, b) => (a.name < b.name ? -1 : 1)),
       (info) => {
         const [metadata, workspace] = [metadataOf(info), workspaceOf(this.#link, info)];
         if (!metadata || !(workspace === undefined ? metadata.source === source.name : source.owns(workspace))) return;
-        for (const key of new Set([workspace, undefined])) if (!sorted.get(key)?.push(info)) sorted.set(key, [info]);
+        for (const key of new Set([workspace, undefined]))
+          if (!consumers.get(key)?.push(info)) consumers.set(key, [info]);
       },
     );
-    return sorted;
-  }
-
-  /** By the name of its consumer. */
-  #led(): Map<string | undefined, LedGroup> {
-    return new Map(Array.from(this.#groups.all(), (led) => [led.place.consumer?.name, led]));
-  }
-
-  async #reportOf(info: ConsumerInfo, led: LedGroup | undefined, only?: string): Promise<GroupReport | undefined> {
-    const summary = summaryOf(info);
-    if (!summary) return undefined;
-    const isRead = led?.reader?.signal.aborted === false && led.group.isDrained;
-    const unfinished = summary.pending + summary.unacknowledged;
-    const through = isRead ? summary.deliveredSequence : finishedThrough(info);
-    const first =
-      unfinished > 0 ? await this.#firstUnread(info.name, this.#selectorOf(info, summary), through) : undefined;
-    const facts = {
-      jobs: led?.group.queue.jobs.values() ?? [],
-      members: led?.group.members ?? [],
-      unfinished,
-      unread: first && { key: keyOf(first), storedAt: first.storedAt },
-    };
-    return { ...summary, idleMembers: summary.idleMembers + (led?.group.idleMembers ?? 0), ...activityOf(facts, only) };
-  }
-
-  /** It is made from the consumer's filter, since whoever makes a consumer can put anything in its description. */
-  #selectorOf(info: ConsumerInfo, { workspace, topic, filter }: GroupSummary): Selector {
-    const tokens = filter.split(".").slice(4).map(decodeToken);
-    const [category, name] = TOPIC_FORMATS[topic].category ? tokens : [undefined, ...tokens];
-    return { workspace: workspaceOf(this.#link, info) ?? new Glob(workspace), topic, category, name };
-  }
-
-  async #firstUnread(consumer: string, selector: Selector, through: number): Promise<StoredMessage | undefined> {
-    const ledger = this.#groups.term?.ledger;
-    const { stored, sequence = 0 } = this.#unread.get(consumer) ?? {};
-    if (stored && sequence > through && ledger?.find(stored)?.sequence === sequence) return stored;
-    const first = ledger && (await firstAfter(ledger, selector, through));
-    if (first) this.#unread.set(consumer, { stored: first, sequence: first.sequence });
-    return first;
+    return { consumers, led: new Map(Array.from(this.#groups.all(), (led) => [led.place.consumer?.name, led])) };
   }
 }
 
-function labelsOf({ id, group, topic }: GroupReport): Sample[0] {
-  return { id, group: group.slice(0, 128), topic };
+/** Shortens the lists until the report has no more than so many bytes, and gives its size too. */
+function shortened(report: GroupReport, most: number): [GroupReport, bytes: number] {
+  for (let length = MAX_LISTED; ; length >>= 1) {
+    const fitted = ordered(report, length);
+    const bytes = Buffer.byteLength(JSON.stringify(fitted));
+    if (bytes <= most || length === 0) return [fitted, bytes];
+  }
 }
 
 function refusalOf(error: string): Refusal {

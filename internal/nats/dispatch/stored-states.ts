@@ -1,5 +1,5 @@
 import { type Address, type Departure, keyOf, recordId } from "../../../api/addresses.ts";
-import { GONE_DIGEST, isGoneDigest, MOVED_DIGEST } from "../../../api/messages.ts";
+import { isGoneDigest, MOVED_DIGEST } from "../../../api/messages.ts";
 import { Glob } from "../../../api/workspaces.ts";
 import { eachInSlices } from "../../async/index.ts";
 import { type Selector, selectsWorkspace } from "../../runtime/feed.ts";
@@ -90,22 +90,8 @@ export class StoredStates {
   }
 }
 
-/** The first message after `sequence` that the group would be given, as far as the message alone can tell. */
-export async function firstAfter(
-  ledger: Ledger,
-  selector: Selector,
-  sequence: number,
-): Promise<StoredMessage | undefined> {
-  let first: StoredMessage | undefined;
-  await eachInSlices(messagesOf(ledger, selector), (stored) => {
-    if (stored.sequence <= sequence || stored.sequence > (first?.sequence ?? stored.sequence)) return;
-    if (stored.record || stored.digest === GONE_DIGEST || (stored.digest === MOVED_DIGEST && selector.category))
-      first = stored;
-  });
-  return first;
-}
-
-function* messagesOf(ledger: Ledger, selector: Selector): Iterable<StoredMessage> {
+/** Every message on a subject that the selector picks. */
+export function* messagesOf(ledger: Ledger, selector: Selector): Iterable<StoredMessage> {
   const { workspace, topic, name } = selector;
   const workspaces = workspace instanceof Glob ? [...ledger.workspaces(topic)] : [workspace];
   for (const each of workspaces) {

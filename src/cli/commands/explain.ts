@@ -44,13 +44,13 @@ export function define(command: Command): void {
       const subject = link.subjects.explain(workspace, topic);
       const explanation = await askLeader(link, subject, explanationSchema, { body: { name } });
       if (!explanation) throw new ContractBusError(STALE_ADVICE.unanswered);
-      const groups = await standingsOf(link, { workspace, name }, explanation.messages);
+      const groups = await standingsOf(link, { workspace, topic, name }, explanation.messages);
       if (json) printJson({ workspace, topic, name, ...explanation, groups });
       else
         printTable([
           ...busRows(workspace, topic, explanation),
           ...streamRows(explanation),
-          ...groupRows(groups, explanation),
+          ...groupRows(workspace, groups, explanation),
         ]);
     });
   });
@@ -103,11 +103,14 @@ function streamRows({ messages, withheld }: Explanation): Row[] {
   ]);
 }
 
-function groupRows(groups: readonly GroupStanding[] | undefined, { messages }: Explanation): Row[] {
+function groupRows(workspace: string, groups: readonly GroupStanding[] | undefined, { messages }: Explanation): Row[] {
   if (messages.length === 0) return [];
-  if (!groups) return [row("Groups", styled("dim", "not shown to this user; its grants are those of release 0.1.0"))];
+  if (!groups)
+    return [row("Groups", styled("dim", "not shown: this user may not ask the leader for them, or it did not tell"))];
   if (groups.length === 0) return [row("Groups", "none follows it")];
-  return groups.flatMap((group) => standingTexts(group).map((text, index) => row(index === 0 ? "Group" : "", text)));
+  return groups.flatMap((group) =>
+    standingTexts(group, workspace).map((text, index) => row(index === 0 ? "Group" : "", text)),
+  );
 }
 
 function row(label: string, text: Span): Row {

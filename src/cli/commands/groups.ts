@@ -9,12 +9,9 @@ import { listGroups, removeGroup } from "../../../internal/nats/groups/admin.ts"
 import { requireStream } from "../../../internal/nats/stream/stream.ts";
 import { addNatsFlags } from "../flags.ts";
 import { withLink } from "../link.ts";
-import { elapsed, failureText, heldText } from "../output/groups.ts";
-import { headingRow, printTable, type Row } from "../output/table.ts";
-import { counted, note, print, printJson, styled, warn } from "../output/terminal.ts";
-
-/** The table shows so many of a group's members, held records and failing records. JSON has more. */
-const SHOWN = 10;
+import { activityRows, activitySummary } from "../output/groups.ts";
+import { headingRow, printTable } from "../output/table.ts";
+import { note, print, printJson, styled, warn } from "../output/terminal.ts";
 
 export function define(command: Command): void {
   command
@@ -67,33 +64,10 @@ function show(groups: readonly DescribedGroup[], json: boolean | undefined): voi
   }
 }
 
-function showActivity({ id, group, workspace, oldest, counts, ...lists }: DescribedGroup): void {
-  if (!counts || (counts.members + counts.failing === 0 && !oldest)) return;
-  const { members = [], held = [], failing = [] } = lists;
-  const nameOf = (record: { workspace: string; name: string }): string =>
-    record.workspace === workspace ? record.name : `${record.workspace} ${record.name}`;
-  const section = (label: string, total: number, rows: Row[]): Row[] => [
-    ...rows.slice(0, SHOWN).map((row) => [`  ${label}`, ...row]),
-    ...(total > SHOWN ? [[`  ${label}`, styled("dim", `and ${total - SHOWN} more`)]] : []),
-  ];
+function showActivity(group: DescribedGroup): void {
+  const rows = activityRows(group);
+  if (rows.length === 0) return;
   print();
-  print(styled("bold", group), ` (${id}) has ${counted(counts.members, "member")}`);
-  printTable([
-    ...section(
-      "Member",
-      counts.members,
-      members.map(({ name, holds }) => [name, `holds ${counted(holds, "record")}`]),
-    ),
-    ...section(
-      "Held",
-      counts.held,
-      held.map((each) => [nameOf(each), heldText(each)]),
-    ),
-    ...section("Oldest", 0, oldest ? [[nameOf(oldest), `unfinished for ${elapsed(oldest.ageMs)}`]] : []),
-    ...section(
-      "Failing",
-      counts.failing,
-      failing.map((each) => [nameOf(each), failureText(each)]),
-    ),
-  ]);
+  print(styled("bold", group.group), ` (${group.id}) on ${group.workspace}: ${activitySummary(group)}`);
+  printTable(rows);
 }

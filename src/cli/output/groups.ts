@@ -1,12 +1,55 @@
 // The words for who holds a group's records, and which of them fail.
 import type { GroupActivity } from "../../../api/groups.ts";
+import type { Row } from "./table.ts";
 import { counted, type Span, styled } from "./terminal.ts";
+
+/** Text shows so many of a group's members, held records and failing records. JSON has more. */
+export const SHOWN = 10;
 
 const UNITS = [
   ["d", 86_400_000],
   ["h", 3_600_000],
   ["min", 60_000],
 ] as const;
+
+type Described = Partial<GroupActivity> & { readonly workspace: string };
+
+/** Such as `2 members, 14 records behind, 1 failing`. */
+export function activitySummary({ lag = 0, counts }: Described): string {
+  const { members = 0, failing = 0, terminal = 0, requeued = 0 } = counts ?? {};
+  const extras = Object.entries({ failing: failing - terminal, "given up": terminal, requeued });
+  return [
+    members === 0 ? "no member asks for work" : counted(members, "member"),
+    lag === 0 ? "up to date" : `${counted(lag, "record")} behind`,
+    ...extras.flatMap(([label, count]) => (count > 0 ? `${count} ${label}` : [])),
+  ].join(", ");
+}
+
+/** There are none for a group with no member and nothing to do, or whose leader has not told. */
+export function activityRows({ workspace, oldest, counts, members = [], held = [], failing = [] }: Described): Row[] {
+  const section = <Item>(label: string, items: readonly Item[], total: number, cells: (item: Item) => Row): Row[] => {
+    const rows = items.slice(0, SHOWN).map(cells);
+    if (total > rows.length) rows.push([styled("dim", `and ${total - rows.length} more`)]);
+    return rows.map((row) => [`  ${label}`, ...row]);
+  };
+  const nameOf = (record: Named): string => recordName(record, workspace);
+  return [
+    ...section("Member", members, counts?.members ?? 0, ({ name, holds }) => [
+      name,
+      `holds ${counted(holds, "record")}`,
+    ]),
+    ...section("Held", held, counts?.held ?? 0, (each) => [nameOf(each), heldText(each)]),
+    ...section("Oldest", oldest ? [oldest] : [], 0, (each) => [nameOf(each), `unfinished for ${elapsed(each.ageMs)}`]),
+    ...section("Failing", failing, counts?.failing ?? 0, (each) => [nameOf(each), failureText(each)]),
+  ];
+}
+
+type Named = { readonly workspace: string; readonly name: string };
+
+/** With its workspace, if that is not the one that is being talked about. */
+export function recordName({ workspace, name }: Named, home: string): string {
+  return workspace === home ? name : `${workspace} ${name}`;
+}
 
 export function heldText({ member, heldMs }: GroupActivity["held"][number]): string {
   return `held by ${member} for ${elapsed(heldMs)}`;
