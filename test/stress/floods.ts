@@ -1,6 +1,8 @@
 // What is sent to each subject that a replica listens on. Message `index` of a flood is the same in every run.
 import { MAX_SCOPE_QUESTION, STATUS_HEADERS } from "../../api/status.ts";
 import { MAX_WAIT_MS, WATCH_LIMITS } from "../../api/watch.ts";
+import { MEMBER_TIMEOUT, WORK_LIMITS } from "../../api/work.ts";
+import { decodeCursor, encodeAckId, encodeCursor, type MemberCursor } from "../../internal/runtime/work/tokens.ts";
 import { SOURCE, workspaceOf } from "../bench/input.ts";
 import { subjects } from "./broker.ts";
 import { contractName, eventName, NOISY } from "./tenants.ts";
@@ -22,6 +24,10 @@ export interface Flood {
   readonly messages: readonly ((index: number, cursor?: string) => Message)[];
   /** A watch request that is sent first, and whose page gives the messages their cursor. */
   readonly cursorFrom?: Message;
+  /** Or the flooder first joins this group of the noisy workspace, and the messages get that member's cursor. */
+  readonly joins?: string;
+  /** So many groups of the noisy workspace, each with a member that is stuck, are there before the flood. */
+  readonly stuckGroups?: number;
   /** The kinds of reply that show that the leader took the messages as meant. With none, nothing asks for a reply. */
   readonly replies: readonly string[];
   readonly mayRepair?: boolean;
@@ -29,6 +35,10 @@ export interface Flood {
 
 const WATCH = subjects.watch(NOISY, "events");
 const SOURCE_WATCH = subjects.sourceWatch(SOURCE, "events");
+export const WORK = subjects.work(NOISY, "events");
+const SOURCE_WORK = subjects.sourceWork(SOURCE, "events");
+const GROUPS = subjects.groups(NOISY);
+const SOURCE_GROUPS = subjects.sourceGroups(SOURCE);
 const STATUS = subjects.status(NOISY, "events");
 const SOURCE_STATUS = subjects.sourceStatus(SOURCE, "events");
 const EXPLAIN = subjects.explain(NOISY, "events");
@@ -36,7 +46,20 @@ const FORGET = subjects.sourceForget(SOURCE);
 const CREATE = subjects.command(NOISY, "create");
 
 /** Every subject whose messages have a body that the leader reads. */
-const READ_SUBJECTS = [WATCH, SOURCE_WATCH, STATUS, SOURCE_STATUS, EXPLAIN, FORGET, CREATE, subjects.replicas];
+const READ_SUBJECTS = [
+  WATCH,
+  SOURCE_WATCH,
+  WORK,
+  SOURCE_WORK,
+  GROUPS,
+  SOURCE_GROUPS,
+  STATUS,
+  SOURCE_STATUS,
+  EXPLAIN,
+  FORGET,
+  CREATE,
+  subjects.replicas,
+];
 
 const MALFORMED = ["{", "null", "[]", "\u0000\uffff", '{"cursor":7,"name":{},"workspaces":3}', "[".repeat(2_000)];
 
@@ -61,6 +84,24 @@ function toEverySubject(bodies: readonly string[]): Flood["messages"] {
 function longSelector(requirement: (term: number) => string): string {
   const terms = Math.floor(WATCH_LIMITS.selectorLength / (requirement(999).length + 1));
   return Array.from({ length: terms }, (_, term) => requirement(term)).join(",");
+}
+
+const GROUP = "billing";
+const cursorOf = (text = ""): MemberCursor => decodeCursor(text) as MemberCursor;
+
+/** The request of a member that no leader has given an id, and that asks to be kept for as long as can be. */
+function madeUpMember(id: string, cursor: string | undefined, more: object, subject = WORK): Message {
+  const own = encodeCursor({ ...cursorOf(cursor), member: id, reply: 1e14 });
+  return { subject, body: { group: GROUP, cursor: own, timeoutMs: MEMBER_TIMEOUT.mostMs, waitMs: 0, ...more } };
+}
+
+/** Attempts at records that do not exist, as if an earlier leader had handed them out. */
+function madeUpAttempts(stem: string, cursor: string | undefined, count: number, keyLength: number): string[] {
+  const { generation } = cursorOf(cursor);
+  return Array.from({ length: count }, (_, index) => {
+    const key = `${NOISY} ${stem}-${index}-`.padEnd(keyLength, "x");
+    return encodeAckId({ leader: "earlier", reply: 1, generation, sequence: 1, key });
+  });
 }
 
 export const FLOODS: Record<string, Flood> = {
@@ -114,6 +155,80 @@ export const FLOODS: Record<string, Flood> = {
       (index) => ({ subject: `${WATCH}-${index}` }),
     ],
     replies: ["page", "invalid"],
+  },
+  "work-first": {
+    about: "first requests for work, of a workspace, of its source and of workspaces that do not exist",
+    perSecond: 20_000,
+    messages: [
+      (index) => ({ subject: WORK, body: { group: `g${index}` } }),
+      (index) => ({ subject: WORK, body: { group: GROUP, labels: `tier=t${index}` } }),
+      (index) => ({ subject: SOURCE_WORK, body: { group: GROUP, workspaces: `**/*${index}*` } }),
+      (index) => ({ subject: subjects.work(unknown(index), "events"), body: { group: GROUP } }),
+    ],
+    replies: ["work"],
+  },
+  "work-members": {
+    about: "requests for work from made-up members of one group, each different",
+    perSecond: 10_000,
+    messages: [(index, cursor) => madeUpMember(`m${index}`, cursor, { concurrency: WORK_LIMITS.concurrency })],
+    joins: GROUP,
+    replies: ["work", "rate-limited"],
+  },
+  "work-groups": {
+    about: "requests for work for made-up groups, each different: plain, filtered and on a glob",
+    perSecond: 5_000,
+    messages: [
+      (index, cursor) => madeUpMember("m", cursor, { group: `g${index}` }),
+      (index, cursor) => madeUpMember("m", cursor, { labels: `!k${index}` }),
+      (index, cursor) => madeUpMember("m", cursor, { group: `g${index}`, workspaces: "**" }, SOURCE_WORK),
+    ],
+    joins: GROUP,
+    replies: ["work", "rate-limited"],
+  },
+  "work-large-bodies": {
+    about: "requests for work of nearly the greatest size, with made-up records held and finished, and long errors",
+    perSecond: 150,
+    messages: [
+      (index, cursor) =>
+        madeUpMember(`a${index}`, cursor, {
+          holding: madeUpAttempts(`held-${index}`, cursor, WORK_LIMITS.concurrency, 200),
+          finished: madeUpAttempts(`done-${index}`, cursor, WORK_LIMITS.concurrency, 200).map((ackId) => ({ ackId })),
+        }),
+      (index, cursor) =>
+        madeUpMember(`b${index}`, cursor, { holding: madeUpAttempts(`long-${index}`, cursor, 330, 1_500) }),
+      (index, cursor) =>
+        madeUpMember(`c${index}`, cursor, {
+          finished: madeUpAttempts(`failed-${index}`, cursor, 1, 0).map((ackId) => ({
+            ackId,
+            error: "x".repeat(WORK_LIMITS.requestBytes - 1_000),
+          })),
+        }),
+    ],
+    joins: GROUP,
+    replies: ["work"],
+  },
+  "work-long-polls": {
+    about: "requests for work that have none to get, and ask to be held for as long as can be",
+    perSecond: 10_000,
+    messages: [
+      (index, cursor) => madeUpMember(`m${index}`, cursor, { concurrency: 0, waitMs: MAX_WAIT_MS }),
+      (_, cursor) => madeUpMember("same", cursor, { concurrency: 0, waitMs: MAX_WAIT_MS }),
+    ],
+    joins: GROUP,
+    replies: ["work", "rate-limited"],
+  },
+  groups: {
+    about: "requests for reports on 30 stuck groups, of a workspace, of its source and of one record",
+    perSecond: 10_000,
+    messages: [
+      () => ({ subject: GROUPS }),
+      (index) => ({ subject: SOURCE_GROUPS, body: { after: (index % 16).toString(16) } }),
+      (index) => ({ subject: GROUPS, body: { record: { workspace: NOISY, topic: "events", name: anEvent(index) } } }),
+      (index) => ({ subject: subjects.groups(unknown(index)) }),
+    ],
+    // On nats-server 2.9.10 the list of consumers stalls the leader's connection, for about 8 ms a group with this backlog.
+    stuckGroups: 30,
+    replies: ["groups", "refusal"],
   },
   "status-turns": {
     about: "status requests, each asking for a turn",

@@ -7,6 +7,7 @@ import { findProgram } from "../../internal/local-servers/programs.ts";
 import { pathOf } from "../bench/child.ts";
 import type { Scenario } from "./scenario.ts";
 import { GONES } from "./scenarios/gones.ts";
+import { GROUPS } from "./scenarios/groups.ts";
 import { HTTP_FLOODS } from "./scenarios/http-floods.ts";
 import { NATS_FLOODS } from "./scenarios/nats-floods.ts";
 import { SUBSCRIBERS } from "./scenarios/subscribers.ts";
@@ -14,7 +15,14 @@ import { WRITING } from "./scenarios/writing.ts";
 import { cellsOf, hasPassed, tableOf } from "./table.ts";
 import { type Result, runTrial } from "./trial.ts";
 
-const SCENARIOS: Record<string, Scenario> = { ...GONES, ...WRITING, ...SUBSCRIBERS, ...NATS_FLOODS, ...HTTP_FLOODS };
+const SCENARIOS: Record<string, Scenario> = {
+  ...GONES,
+  ...WRITING,
+  ...SUBSCRIBERS,
+  ...GROUPS,
+  ...NATS_FLOODS,
+  ...HTTP_FLOODS,
+};
 
 const command = new Command("npm run stress --")
   .description("Loads a leader in one way after another, and checks that a quiet tenant notices nothing. Needs Linux.")

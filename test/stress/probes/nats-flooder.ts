@@ -1,11 +1,12 @@
 // Sends one flood on a stock NATS client, and counts what comes back.
 import assert from "node:assert/strict";
-import { createInbox, headers, type Msg, type MsgHdrs } from "@nats-io/transport-node";
+import { createInbox, headers, type Msg, type MsgHdrs, type NatsConnection } from "@nats-io/transport-node";
 import type { PageHead } from "../../../api/watch.ts";
 import { pause, settledWithin } from "../../../internal/async/index.ts";
+import { decodeCursor } from "../../../internal/runtime/work/tokens.ts";
 import { offer } from "../../bench/child.ts";
 import { connectAs, type Login } from "../broker.ts";
-import { FLOODS, type Message } from "../floods.ts";
+import { FLOODS, type Message, WORK } from "../floods.ts";
 
 const TICK_MS = 10;
 /** A flooder that has fallen behind makes up for at most so much time in one go, which bounds its buffer. */
@@ -14,6 +15,8 @@ const LAST_REPLIES_MS = 500;
 
 /** The first that matches the start of a reply names its kind. */
 const KINDS = Object.entries({
+  work: /^\{"cursor":"[\w-]+\.[\w-]{8}\.\d+\.[\w-]*\.\d+"/,
+  groups: /^\{"groups"/,
   page: /^\{"cursor"/,
   status: /^\{"synced"/,
   scope: /^\{"unserved"/,
@@ -30,7 +33,7 @@ const KINDS = Object.entries({
 });
 
 function kindOf({ data }: Msg): string {
-  const start = Buffer.from(data.subarray(0, 64)).toString();
+  const start = Buffer.from(data.subarray(0, 128)).toString();
   return /^\{"error":\{"code":"([^"]+)"/.exec(start)?.[1] ?? KINDS.find(([, form]) => form.test(start))?.[0] ?? "other";
 }
 
@@ -50,15 +53,26 @@ function headersOf(message: Message): MsgHdrs | undefined {
   return all;
 }
 
+/** Gives a member's cursor, once it names the group's generation. */
+async function join(connection: NatsConnection, group: string): Promise<string> {
+  let cursor: string | undefined;
+  while (!cursor || !decodeCursor(cursor)?.generation) {
+    const body = JSON.stringify({ group, cursor, concurrency: 0, waitMs: TICK_MS });
+    ({ cursor } = (await connection.request(WORK, body, { timeout: 5_000 })).json<PageHead>());
+    assert(cursor, `could not join the group ${group}`);
+  }
+  return cursor;
+}
+
 const calls = {
   async flood(login: Login, name: string, seconds: number) {
     const flood = FLOODS[name];
     assert(flood, `there is no flood called ${name}`);
-    const { messages, perSecond, cursorFrom } = flood;
+    const { messages, perSecond, cursorFrom, joins } = flood;
     const connection = await connectAs(login);
     const first =
       cursorFrom && (await connection.request(cursorFrom.subject, payloadOf(cursorFrom), { timeout: 5_000 }));
-    const cursor = first?.json<PageHead>().cursor;
+    const cursor = joins ? await join(connection, joins) : first?.json<PageHead>().cursor;
 
     const replies: Record<string, number> = {};
     const inbox = createInbox();

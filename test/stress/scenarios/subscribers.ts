@@ -1,7 +1,6 @@
 // Subscribers that are many, slow or narrow.
 import { availableParallelism } from "node:os";
 import { Child } from "../../bench/child.ts";
-import { numbered, workspaceOf } from "../../bench/input.ts";
 import type { User } from "../broker.ts";
 import type { Rig } from "../rig.ts";
 import { breakdown, bytesPerSecond, type Check, check, count, megabytes, type Scenario } from "../scenario.ts";
@@ -74,28 +73,6 @@ function slowLink(link: SlowLink, ways: readonly Way[]): Scenario {
   };
 }
 
-function narrowGroup(matching: number, records: number): Scenario {
-  const limit = matching * 10;
-  return {
-    about: `a group on a glob that matches ${matching} records of ${count(records)}`,
-    populate(cluster) {
-      for (const namespace of ["narrow-a", "narrow-b"]) addTenant(cluster, { namespace, events: matching / 2 });
-      for (let index = 1; index < records / matching; index++) {
-        addTenant(cluster, { namespace: numbered("team", index), events: matching });
-      }
-    },
-    async *load(rig) {
-      const member = await Subscribers.connect(rig);
-      const seen = await member.follow([{ workspace: workspaceOf("narrow-*"), group: "billing" }], 30);
-      const { messages } = await rig.broker.sentTo("tenant");
-      const state = seen.synced ? "synced" : "not synced";
-      const isWhole = seen.synced === 1 && seen.records >= matching;
-      yield check(isWhole, `${state} with ${seen.records} records in ${seen.seconds.toFixed(1)} s`);
-      yield check(messages < limit, `${count(messages)} messages read`);
-    },
-  };
-}
-
 function manyGets(calls: number, way: Way): Scenario {
   return {
     about: `${count(calls)} calls of get at once from the ${way}, while other processes keep every core busy`,
@@ -123,7 +100,6 @@ export const SUBSCRIBERS: Record<string, Scenario> = {
   "shared-link": slowLink(SHARED_LINK, ["watch"]),
   "shared-link-stream": slowLink(SHARED_LINK, ["stream"]),
   "thin-link": slowLink({ subscriptions: 1, bytesEach: 10_000_000, megabits: 2 }, WAYS),
-  "narrow-group": narrowGroup(100, 100_000),
   "many-gets": manyGets(5_000, "watch"),
   "many-gets-stream": manyGets(5_000, "stream"),
 };
