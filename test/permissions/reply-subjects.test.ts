@@ -25,3 +25,14 @@ it("a request that is being held gets no answer then either", async () => {
   for (const { lane, end } of handled) end({ data: Buffer.from(lane) });
   expect(sent).toEqual(["later"]);
 });
+
+it("that holds across a process's endpoints, though those of several sources hear each request", async () => {
+  const { hear: hearWork, beside, handled, sent } = endpointWith();
+  const [watch, ofAnotherSource] = [beside({}), beside({ laneOf: () => undefined })];
+  hearWork("earlier", { reply: "_R_.server.twice" });
+  watch.hear("later", { reply: "_R_.server.twice" });
+  ofAnotherSource.hear("later", { reply: "_R_.server.twice" });
+  await expect.poll(() => handled.length).toBe(2);
+  for (const { lane, end } of handled) end({ data: Buffer.from(lane) });
+  expect(sent).toEqual(["later"]);
+});

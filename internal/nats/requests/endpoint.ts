@@ -43,8 +43,6 @@ export class Endpoint {
   readonly #queue: RequestQueue;
   readonly #shares: Shares;
   readonly #refusals = new RateLimit(REFUSALS);
-  /** The requests from other accounts whose reply subjects still lead to them. */
-  readonly #byReply = new Map<string, Msg>();
   #unended = 0;
   #onIdle: (() => void) | undefined;
 
@@ -60,7 +58,10 @@ export class Endpoint {
     if (!isReplySubject(reply)) return;
     // NATS draws the reply subject of a request from another account out of 62^6, and does not check that it is free.
     // If it is not, it now leads to the new requester, who may be another tenant, so the earlier request gets no answer.
-    this.#byReply.delete(reply);
+    // Another source's endpoint on the same subject may only have heard this very request first.
+    const { byReply } = this.#queue;
+    for (const earlier of byReply.get(reply))
+      if (earlier.endpoint === this || earlier.subject !== message.subject) byReply.delete(reply, earlier);
     const lane = this.#service.laneOf(message);
     if (lane === undefined) return;
     const requester = { lane, name: `${lane} ${message.subject.split(".", 3)[2]}` };
@@ -83,11 +84,13 @@ export class Endpoint {
     detach(message);
     this.#shares.add(requester, { requests: 1, bytes });
     this.#unended++;
-    if (isFromOtherAccount(subject)) this.#byReply.set(subject, message);
+    const { byReply } = this.#queue;
+    const foreign = isFromOtherAccount(subject) ? { endpoint: this, subject: message.subject } : undefined;
+    if (foreign) byReply.add(subject, foreign);
     const end = (reply?: Reply): void => {
       this.#shares.add(requester, { requests: -1, bytes: -bytes });
-      if (!isFromOtherAccount(subject) || this.#byReply.get(subject) === message) {
-        this.#byReply.delete(subject);
+      if (!foreign || byReply.get(subject).has(foreign)) {
+        if (foreign) byReply.delete(subject, foreign);
         this.#send(subject, reply);
         if (reply && reply.data.length >= LARGE_REPLY_BYTES)
           void this.#countUntilConfirmed(requester, reply.data.length);

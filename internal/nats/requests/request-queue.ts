@@ -1,5 +1,6 @@
 import { sharedRun, TimeSlice } from "../../async/index.ts";
 import { FairLanes } from "../../runtime/fair-lanes.ts";
+import { MultiMap } from "../../runtime/multi-map.ts";
 import type { Link } from "../connection/link.ts";
 import { type RequestLimits, Shares } from "./shares.ts";
 
@@ -17,6 +18,8 @@ export class RequestQueue {
   static readonly #ofLink = new WeakMap<Pick<Link, "connection">, RequestQueue>();
   /** Settles once NATS has all that was sent before the call. */
   readonly confirm: () => Promise<unknown>;
+  /** The requests from other accounts whose reply subjects still lead to them, whichever endpoint has admitted them. */
+  readonly byReply = new MultiMap<string, { readonly endpoint: object; readonly subject: string }>();
   readonly #jobs = new FairLanes<Job>();
   readonly #shares = new Map<RequestLimits, Shares>();
   readonly #slice = new TimeSlice();
