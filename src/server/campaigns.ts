@@ -66,10 +66,11 @@ export function startCampaigns<Served extends ServedSource>(
 
   function campaignFor(served: Served): Campaign<Term> {
     const services = new WeakMap<Lease, LeaseServices>();
+    let blockedBy: string | undefined;
     const startServices = (lease: Lease): LeaseServices => {
       const started = {
         watch: new WatchService(link, served, lease),
-        work: new WorkService(link, served, lease, keeper),
+        work: new WorkService(link, served, lease, keeper, () => blockedBy),
       };
       services.set(lease, started);
       answerScope(link, lease, () => started.watch.leader);
@@ -88,7 +89,11 @@ export function startCampaigns<Served extends ServedSource>(
       answerStatus(link, served, term);
       return term;
     };
-    const onBlocked = answerWhileBlocked(link, served, stopping);
+    const answerBlocked = answerWhileBlocked(link, served, stopping);
+    const onBlocked = (cause: string | undefined, lastTerm: number): void => {
+      blockedBy = cause;
+      answerBlocked(cause, lastTerm);
+    };
     const serveWithoutStream = (lease: Lease): boolean => services.get(lease)?.watch.serveWithoutStream() ?? false;
     const onBegin = (term: Term): void => onTerm(served, term);
     return new Campaign(served, { ...shared, newTerm, serveWithoutStream, onBlocked, onBegin }, stopping);

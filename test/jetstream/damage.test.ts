@@ -42,13 +42,15 @@ async function damagedUntil(cure: string, garble) {
   const bus = place.newBus();
   await bus.start();
   const events = await place.reader({ servers: nats.url });
-  const [seen, member] = [record(events), record(events, { group: "g" })];
-  await Promise.all([seen.subscription.synced, member.subscription.synced]);
+  const seen = record(events);
+  const led = record(await place.remote({ servers: nats.url }), { group: "led" });
+  const watchers = [seen, led, record(events, { group: "streamed" })];
+  await Promise.all(watchers.map(({ subscription }) => subscription.synced));
   isDamaged = true;
   await place.admin.patchStatus(place.a, { phase: "Received" });
   const mended = () =>
-    eventually(() => [seen, member].every((one) => one.get("a").event.status?.phase === "Received"), 100_000);
-  return { ...place, nats, bus, seen, mended };
+    eventually(() => watchers.every((one) => one.get("a").event.status?.phase === "Received"), 100_000);
+  return { ...place, nats, bus, seen, led, mended };
 }
 
 describe.concurrent("repair escalates", () => {
@@ -72,10 +74,11 @@ describe.concurrent("repair escalates", () => {
   });
 
   it("and then waits and says so, where nothing helps", { timeout: 120_000 }, async () => {
-    const { bus, seen } = await damagedUntil("no cure", hidesRecord);
+    const { bus, seen, led } = await damagedUntil("no cure", hidesRecord);
     const advice = /damaged again after the bus made it anew.*upgrade nats-server/;
     await eventually(() => expect(bus.readiness().sources[0].detail).toMatch(advice), 100_000);
-    await eventually(() => expect(seen.subscription.status.detail).toMatch(advice));
+    for (const { subscription } of [seen, led])
+      await eventually(() => expect(subscription.status.detail).toMatch(advice));
     expect(seen.names()).toEqual(["a"]);
   });
 });

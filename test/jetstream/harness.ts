@@ -3,7 +3,7 @@ import { connect as connectNats } from "@nats-io/transport-node";
 import { openConnection } from "../../internal/nats/connection/open.ts";
 import { Telemetry } from "../../internal/runtime/telemetry.ts";
 import { examine } from "../../src/doctor/examine.ts";
-import { createBus } from "../../src/index.ts";
+import { connect, createBus } from "../../src/index.ts";
 import { anEvent, captureLogs, closedAfter, freshWorkspace, privateNats, tempDirectory } from "../support/index.ts";
 import { connectToStream } from "../support/stream-client.ts";
 
@@ -36,6 +36,10 @@ export async function placeOn(nats, overrides = {}) {
     logs,
     options,
     newBus: (more = {}) => closedAfter(createBus({ ...options, logger: logs.logger, ...more })),
+    /** It reads the watch, and its groups ask the leader. */
+    remote: async (more = {}) =>
+      closedAfter(await connect({ ...options.nats, ...more })).workspace(place.workspace).events,
+    /** It reads the stream, and so do its groups. */
     reader: async (more = {}) =>
       closedAfter(await connectToStream({ ...options.nats, ...more })).workspace(place.workspace).events,
     /** What `doctor` has to say, as lines such as `failed storage: …`. */

@@ -46,14 +46,23 @@ export class WorkService {
   readonly #id = newId();
   readonly #held: HeldRequests<Question, Member>;
   readonly #groups: LedGroups;
+  readonly #blockedBy: () => string | undefined;
   #replies = 0;
 
-  constructor(link: Link, served: ServedSource, lease: Lease, keeper: GroupKeeper) {
+  /** `blockedBy` says why JetStream lets no term begin, for as long as that is so. */
+  constructor(
+    link: Link,
+    served: ServedSource,
+    lease: Lease,
+    keeper: GroupKeeper,
+    blockedBy: () => string | undefined,
+  ) {
     const { signal } = lease;
     const { name } = served.source;
     this.#link = link;
     this.#served = served;
     this.#lease = lease;
+    this.#blockedBy = blockedBy;
     const { confirm } = RequestQueue.of(link);
     this.#held = new HeldRequests({ takeTurn: (held) => this.#answer(held), hasNews: () => true, confirm }, signal);
     this.#groups = new LedGroups(link, served, lease, { leader: this.#id, wake: (member) => this.#held.wake(member) });
@@ -132,7 +141,9 @@ export class WorkService {
   }
 
   #send(request: Request, work: Work, cursor: Omit<MemberCursor, "leader" | "reply">, reply: number): number {
-    const { reset, state, detail, changes } = work;
+    const { reset, changes } = work;
+    const cause = this.#blockedBy();
+    const { state, detail } = cause === undefined ? work : { state: "repairing", detail: cause };
     const isStale = state !== "synced" && state !== "replaying";
     const head = {
       cursor: encodeCursor({ ...cursor, leader: this.#id, reply }),
