@@ -1,16 +1,15 @@
 import { expect, test } from "vitest";
 import { record, streamOf, subjects } from "../bus/harness.ts";
 import { placeOn } from "../jetstream/harness.ts";
-import { closedAfter, eventually, privateNatsCluster, runCli } from "../support/index.ts";
-import { connectToStream } from "../support/stream-client.ts";
+import { eventually, privateNatsCluster, runCli } from "../support/index.ts";
 
 test("no gone is swept while a group's node is away, and the group has its deletion after", async () => {
   const { nodes, urls } = await privateNatsCluster();
   const nats = { servers: urls };
-  const { admin, a, newBus, workspace } = await placeOn({}, { nats, streamReplicas: 3, goneTtlMs: 10_000 });
+  const { admin, a, newBus, remote, workspace } = await placeOn({}, { nats, streamReplicas: 3, goneTtlMs: 10_000 });
   const bus = newBus();
   await bus.start();
-  const { events } = closedAfter(await connectToStream(nats)).workspace(workspace);
+  const events = await remote();
   const founder = record(events, { group: "g" });
   await founder.subscription.synced;
   await founder.subscription.close();

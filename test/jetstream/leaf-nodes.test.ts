@@ -31,7 +31,7 @@ describe.concurrent("behind a leaf node", () => {
   ])("%s, the bus, its subscribers, groups and commands use the hub's stream", async (_, leafDomain) => {
     const { hub, leaf, throughLeaf } = await hubAndLeaf(leafDomain);
     const place = await placeOn(leaf, { nats: throughLeaf, allowWrites: true, goneTtlMs: 1_000 });
-    const { admin, a, newBus, reader, doctor, workspace } = place;
+    const { admin, a, newBus, reader, remote, doctor, workspace } = place;
     expect(await doctor()).toEqual([]);
     const onLeaf = newBus();
     await onLeaf.start();
@@ -42,7 +42,14 @@ describe.concurrent("behind a leaf node", () => {
 
     const events = await reader();
     const across = closedAfter(await connect(throughLeaf)).workspaces("**").events;
-    const watchers = [record(events), record(events, { group: "g" }), record(across)];
+    const watchers = [
+      record(events),
+      record(across),
+      record(events, { group: "streamed" }),
+      record(across, { group: "across" }),
+      // A member that asks one workspace's leader needs no domain.
+      record(await remote({ jsDomain: undefined }), { group: "g" }),
+    ];
     await Promise.all(watchers.map(({ subscription }) => subscription.synced));
     await events.create({ name: "b", spec: {} });
     await admin.delete(a);
@@ -72,12 +79,17 @@ describe.concurrent("behind a leaf node", () => {
     await eventually(() => expect(logs.text()).toContain("deny_exports"));
   });
 
-  it("with no --js-domain, each command that needs the stream names that flag", async () => {
+  it("with no --js-domain, each command that needs the stream names that flag, and the others ask the leader", async () => {
     const { leaf, throughLeaf } = await hubAndLeaf("edge");
-    const { newBus, workspace } = await placeOn(leaf, { nats: throughLeaf });
+    const { newBus, remote, workspace } = await placeOn(leaf, { nats: throughLeaf });
     await newBus().start();
-    for (const line of ["status", "groups", "forget other", `explain ${workspace} a`]) {
+    for (const line of ["status", "groups", "forget other"]) {
       expect((await runCli([...line.split(" "), "--nats", leaf.url])).stderr, line).toContain("--js-domain");
+    }
+    await record(await remote(), { group: "billing" }).subscription.synced;
+    for (const line of [`explain ${workspace} a`, `groups ${workspace}`]) {
+      const run = await runCli([...line.split(" "), "--nats", leaf.url]);
+      expect(run, line).toMatchObject({ code: 0, stderr: "", stdout: expect.stringContaining("billing") });
     }
   });
 
@@ -95,12 +107,13 @@ describe.concurrent("behind a leaf node", () => {
       `authorization { users: ${JSON.stringify(users)} }\nno_auth_user: free`,
     );
     const as = (user, { inboxPrefix }) => ({ ...throughLeaf, user, password: "p", inboxPrefix });
-    const { newBus, reader, doctor, logs } = await placeOn(leaf, { nats: as("bus", bus) });
+    const { newBus, reader, remote, doctor, logs } = await placeOn(leaf, { nats: as("bus", bus) });
     expect(await doctor()).toEqual([]);
     await newBus().start();
     expect(await doctor()).toEqual([]);
     const events = await reader(as("operator", operator));
-    for (const watcher of [record(events), record(events, { group: "g" })])
+    const led = record(await remote(as("operator", operator)), { group: "led" });
+    for (const watcher of [record(events), record(events, { group: "g" }), led])
       await eventually(() => watcher.names().length === 1);
     expect(logs.text()).not.toContain("does not permit");
   });

@@ -11,21 +11,23 @@ const names = (changes) => changes.map(({ name }) => name);
 
 describe.concurrent("the bus fits", () => {
   it("a server's limit on the size of a pull", async () => {
-    const { admin, newBus, reader, doctor } = await placeOn(await natsWith("limits { max_request_batch: 2 }"));
+    const { admin, newBus, reader, remote, doctor } = await placeOn(await natsWith("limits { max_request_batch: 2 }"));
     for (const name of ["b", "c", "d", "e"]) await admin.create(anEvent(name));
     await newBus().start();
     const events = await reader();
     expect(names(await events.list({ timeoutMs: 10_000 }))).toEqual(["a", "b", "c", "d", "e"]);
-    const member = record(events, { group: "g", concurrency: 8 });
-    await member.subscription.synced;
-    expect(member.names()).toEqual(["a", "b", "c", "d", "e"]);
+    for (const [group, topic] of Object.entries({ led: await remote(), streamed: events })) {
+      const member = record(topic, { group, concurrency: 8 });
+      await member.subscription.synced;
+      expect(member.names()).toEqual(["a", "b", "c", "d", "e"]);
+    }
     expect(await doctor()).toEqual([]);
   });
 
   it("an account that requires a size of each stream, once it is given one", async () => {
     const limits = "max_file: 64MB, max_mem: 0, max_streams: 2, max_ack_pending: 10, max_bytes_required: true";
     const nats = await privateNats({ config: accountWith(limits) });
-    const { newBus, reader, doctor } = await placeOn(nats);
+    const { newBus, reader, remote, doctor } = await placeOn(nats);
     expect(await doctor()).toEqual([expect.stringMatching(/^failed storage: .*give --stream-max-bytes/)]);
     await expect(newBus().start()).rejects.toThrow("give --stream-max-bytes");
     // The lease bucket needs room beside the stream.
@@ -35,34 +37,37 @@ describe.concurrent("the bus fits", () => {
     await newBus({ streamMaxBytes: 32 * MiB }).start();
     const events = await reader();
     expect(names(await events.list())).toEqual(["a"]);
-    const member = record(events, { group: "g" });
-    await eventually(() => member.names().length === 1);
+    for (const member of [record(await remote(), { group: "led" }), record(events, { group: "streamed" })])
+      await eventually(() => member.names().length === 1);
     const { manager, info } = await streamOf(nats);
     expect((await info()).config.max_bytes).toBe(32 * MiB);
     expect((await manager.streams.info(`KV_${subjects.leaseBucket}`)).config.max_bytes).toBe(MiB);
     expect(await doctor()).toEqual([]);
   });
 
-  it("a limit on consumers that subscribers have used up before a leader takes over", async () => {
-    const nats = await privateNats({ config: accountWith("max_consumers: 2") });
-    const { admin, newBus, reader } = await placeOn(nats);
-    const first = newBus();
-    await first.start();
-    const events = await reader();
-    const [member, plain] = [record(events, { group: "g" }), record(events)];
-    await Promise.all([member.subscription.synced, plain.subscription.synced]);
-    await first.close();
+  it.each(["remote", "reader"])(
+    "a limit on consumers that are used up before a leader takes over (%s)",
+    async (mode) => {
+      const nats = await privateNats({ config: accountWith("max_consumers: 2") });
+      const { admin, newBus, reader, [mode]: joining } = await placeOn(nats);
+      const first = newBus();
+      await first.start();
+      const events = await reader();
+      const [member, plain] = [record(await joining(), { group: "g" }), record(events)];
+      await Promise.all([member.subscription.synced, plain.subscription.synced]);
+      await first.close();
 
-    await admin.create(anEvent("b"));
-    await newBus().start();
-    await eventually(() =>
-      expect([member.names(), plain.names()]).toEqual([
-        ["a", "b"],
-        ["a", "b"],
-      ]),
-    );
-    await plain.until("synced");
-  });
+      await admin.create(anEvent("b"));
+      await newBus().start();
+      await eventually(() =>
+        expect([member.names(), plain.names()]).toEqual([
+          ["a", "b"],
+          ["a", "b"],
+        ]),
+      );
+      await plain.until("synced");
+    },
+  );
 
   it("an account's limit on a message's size", async () => {
     const config = "accounts { a { jetstream: on, limits { max_payload: 4000 }, users: [{ user: u, password: p }] } }";
@@ -81,12 +86,12 @@ describe.concurrent("a refusal is named by the log, readiness, doctor, status an
     ["account's", () => privateNats({ config: accountWith("max_file: 4MB") }), /account's JetStream store is full/],
   ])("when another stream fills the %s store", async (store, start, cause) => {
     const nats = await start();
-    const { admin, newBus, reader, doctor, logs } = await placeOn(nats, { leaseTtlMs: 2_000 });
+    const { admin, newBus, reader, remote, doctor, logs } = await placeOn(nats, { leaseTtlMs: 2_000 });
     const [first, second] = [newBus(), newBus()];
     await Promise.all([first.start(), second.start()]);
     const events = await reader();
-    const seen = record(events);
-    await seen.subscription.synced;
+    const [seen, member] = [record(events), record(await remote(), { group: "g" })];
+    await Promise.all([seen.subscription.synced, member.subscription.synced]);
 
     const free = await fillStore(nats);
     await admin.create(anEvent("b"));
@@ -94,9 +99,11 @@ describe.concurrent("a refusal is named by the log, readiness, doctor, status an
     const isTold = (bus) => !bus.readiness().ready && cause.test(JSON.stringify(bus.readiness()));
     await eventually(() => [first, second].filter(isTold).length >= (store === "server's" ? 2 : 1));
     expect(logs.text()).toMatch(cause);
-    await eventually(() =>
-      expect(seen.subscription.status).toMatchObject({ reason: "repairing", detail: expect.stringMatching(cause) }),
-    );
+    for (const { subscription } of [seen, member]) {
+      await eventually(() =>
+        expect(subscription.status).toMatchObject({ reason: "repairing", detail: expect.stringMatching(cause) }),
+      );
+    }
     // In a full account the lease can come and go, and between two leaders nobody answers.
     await eventually(() => expect(events.list({ timeoutMs: 500 })).rejects.toThrow(cause));
     await eventually(async () => expect(await doctor()).toEqual([expect.stringMatching(cause)]));
@@ -107,8 +114,10 @@ describe.concurrent("a refusal is named by the log, readiness, doctor, status an
     });
 
     await free();
-    await eventually(() => expect(seen.names()).toEqual(["a", "b"]));
-    await seen.until("synced");
+    for (const watcher of [seen, member]) {
+      await eventually(() => expect(watcher.names()).toEqual(["a", "b"]));
+      await watcher.until("synced");
+    }
     expect(logs.matching(/purging it/)).toEqual([]);
   });
 
@@ -164,8 +173,13 @@ describe.concurrent("a refusal is named by the log, readiness, doctor, status an
     await expect(newBus().start()).rejects.toThrow(/already holds \d+ bytes: raise --stream-max-bytes/);
   });
 
-  it("when the consumers are used up, and a subscriber gets in once one is free", async () => {
-    const { newBus, reader, doctor } = await placeOn(await privateNats({ config: accountWith("max_consumers: 2") }));
+  it.each(["remote", "reader"])("when the consumers are used up, until one is free (%s)", async (mode) => {
+    const {
+      newBus,
+      reader,
+      doctor,
+      [mode]: joining,
+    } = await placeOn(await privateNats({ config: accountWith("max_consumers: 2") }));
     const bus = newBus();
     await bus.start();
     expect(await doctor()).toEqual([expect.stringMatching(/^warning consumers: .* of at most 2 consumers/)]);
@@ -173,7 +187,7 @@ describe.concurrent("a refusal is named by the log, readiness, doctor, status an
     const [first, second] = [record(events), record(events)];
     await Promise.all([first.subscription.synced, second.subscription.synced]);
 
-    const [late, member] = [record(events), record(events, { group: "g" })];
+    const [late, member] = [record(events), record(await joining(), { group: "g" })];
     for (const { subscription } of [late, member]) {
       await eventually(() => expect(subscription.status.detail).toMatch(/raise max_consumers/));
     }
@@ -183,7 +197,7 @@ describe.concurrent("a refusal is named by the log, readiness, doctor, status an
     await Promise.all([late.subscription.synced, member.subscription.synced]);
   });
 
-  it("when a group has more idle members than its consumer allows", async () => {
+  it("when a group has more idle members on the stream than its consumer allows", async () => {
     const nats = await privateNats();
     const { newBus, reader } = await placeOn(nats);
     await newBus().start();
@@ -192,10 +206,7 @@ describe.concurrent("a refusal is named by the log, readiness, doctor, status an
     await founder.subscription.synced;
     await founder.subscription.close();
     const { manager } = await streamOf(nats);
-    const { config } = await manager.consumers.info(
-      subjects.stream,
-      (await (await groupsOn(nats)).named("g")).consumer,
-    );
+    const [{ config }] = await (await groupsOn(nats)).consumers("g");
     await manager.consumers.delete(subjects.stream, config.name);
     await manager.consumers.add(subjects.stream, { ...config, max_waiting: 1, max_expires: nanos(1_000) });
 

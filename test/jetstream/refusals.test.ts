@@ -37,6 +37,18 @@ describe.concurrent("a subscriber", () => {
     await eventually(() => expect(member.subscription.status.detail).toContain("NATS does not permit"));
   });
 
+  it.each([
+    ["publish", "contractbus.>"],
+    ["subscribe", "_INBOX.>"],
+  ])("that may not %s %s is told so when it asks the leader for a group's work", async (action, subject) => {
+    const { nats, held } = await natsDenying(action, subject);
+    const { newBus, remote } = await placeOn(nats);
+    await newBus().start();
+    const member = record(await remote(held), { group: "g" });
+    await member.until("stale", "forbidden");
+    expect(member.subscription.status.detail).toContain("NATS does not permit");
+  });
+
   it("on the command line says the same", async () => {
     const { nats } = await natsDenying("publish", "contractbus.>");
     const login = ["--nats", nats.url, "--user", "held", "--password", "p"];

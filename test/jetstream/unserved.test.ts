@@ -37,7 +37,12 @@ describe.concurrent("a record that another program stores", () => {
       const place = await served("stream");
       const { admin, all, nats, newBus, bus } = place;
       const watched = closedAfter(await CLIENTS.remote({ servers: nats.url })).workspaces("**").events;
-      const early = [record(all), record(watched), record(all, { group: "early" })];
+      const early = [
+        record(all),
+        record(watched),
+        record(all, { group: "early" }),
+        record(watched, { group: "early-led" }),
+      ];
       await Promise.all(early.map(({ subscription }) => subscription.synced));
       await plant(place, elsewhere, hasHeaders);
       await admin.create(anEvent("marker"));
@@ -48,7 +53,8 @@ describe.concurrent("a record that another program stores", () => {
 
       await bus.close();
       await newBus().start();
-      for (const watcher of [...early, record(all), record(all, { group: "late" })]) {
+      const late = [record(all), record(all, { group: "late" }), record(watched, { group: "late-led" })];
+      for (const watcher of [...early, ...late]) {
         await eventually(() => watcher.names().includes("marker") && watcher.subscription.status.type === "synced");
         expect(watcher.story()).not.toContain("+planted");
       }
@@ -73,7 +79,10 @@ describe.concurrent("a record that another program stores", () => {
         readers.some(({ num_redelivered }) => num_redelivered > 0)
       );
     });
-    for (const watcher of watchers) expect(watcher.story()).toEqual(["stale:not-served"]);
+    const remote = closedAfter(await CLIENTS.remote({ servers: place.nats.url }));
+    const led = record(remote.workspace("shared/elsewhere").events, { group: "led" });
+    await eventually(() => led.story().length > 0);
+    for (const watcher of [...watchers, led]) expect(watcher.story()).toEqual(["stale:not-served"]);
   });
 });
 

@@ -26,23 +26,26 @@ const newBus = () =>
   });
 
 // `a` has the printed permissions. `openA` and `b` have none, so only their accounts limit them. That of `b` has JetStream.
+// The grants of `plainA` and `plainC`, and the imports of `b`, are without --groups.
 beforeAll(async () => {
   for (const name of ["a", "second", "b", "c"]) {
     places[name] = await freshWorkspace();
     await places[name].admin.create(anEvent(`of-${name}`));
   }
   const of = (...names) => names.flatMap((name) => ["--workspace", places[name].workspace]);
-  const [serve, a, b, c] = await Promise.all([
+  const [serve, a, b, c, plainA, plainC] = await Promise.all([
     printedUser("bus", "--serve"),
-    printedUser("a", ...of("a", "second"), "--writes", "--account", "team-a"),
+    printedUser("a", ...of("a", "second"), "--writes", "--groups", "--account", "team-a"),
     printedUser("b", ...of("b"), "--writes", "--account", "équipe.b"),
-    printedUser("c", ...of("c"), "--writes", "--no-stream"),
+    printedUser("c", ...of("c"), "--writes", "--groups", "--no-stream"),
+    printedUser("plainA", ...of("a"), "--account", "team-a"),
+    printedUser("plainC", ...of("c"), "--no-stream"),
   ]);
   const open = (user: string) => ({ login: { user, password: user }, entry: `{ user: ${user}, password: ${user} }` });
-  Object.assign(users, { bus: serve, a, openA: open("openA"), b: open("b"), c });
+  Object.assign(users, { bus: serve, a, openA: open("openA"), b: open("b"), c, plainA, plainC });
   config = ({ importsOfB = b.imports } = {}) => `accounts {
-    CONTRACTBUS: { jetstream: enabled, users: [${serve.entry}, ${c.entry}], exports: [${a.exports}${b.exports}] }
-    team-a: { users: [${a.entry}, ${users.openA.entry}], imports: [${a.imports}] }
+    CONTRACTBUS: { jetstream: enabled, users: [${serve.entry}, ${c.entry}, ${plainC.entry}], exports: [${a.exports}${b.exports}] }
+    team-a: { users: [${a.entry}, ${users.openA.entry}, ${plainA.entry}], imports: [${a.imports}] }
     "équipe.b": { jetstream: enabled, users: [${users.b.entry}], imports: [${importsOfB}] }
   }`;
   nats = await privateNats({ config: config() });
@@ -117,6 +120,31 @@ it.each(["a", "b"])("%s runs explain from its own account", async (user) => {
   expect([code, stdout]).toEqual([0, expect.stringContaining("seen, and stored")]);
 });
 
+it.each(TENANTS.filter(([user]) => user !== "b"))("%s has a group in the workspace %s", async (user, place) => {
+  const { admin, workspace } = places[place];
+  const [events, group] = [eventsOf(user, place), `billing-${user}`];
+  const event = await admin.create(anEvent("missed"));
+  await events.waitFor(({ name }) => name === "missed");
+  const first = record(events, { group, member: "first" });
+  await first.subscription.synced;
+  await expect.poll(first.names).toEqual(["missed", `of-${place}`]);
+
+  const listed = await cli(user, "groups", workspace);
+  expect(listed).toMatchObject({ code: 0, stderr: "", stdout: expect.stringMatching(/Member +first/) });
+  const explained = await cli(user, "explain", workspace, `of-${place}`, "--json");
+  expect(explained).toMatchObject({ code: 0, stderr: "" });
+  expect(JSON.parse(explained.stdout).groups).toContainEqual(
+    expect.objectContaining({ group, members: [expect.objectContaining({ name: "first" })] }),
+  );
+
+  await first.subscription.close();
+  await admin.delete(event);
+  const second = record(events, { group });
+  await expect.poll(() => second.story().toSorted()).toEqual(["-missed", "synced"]);
+  await second.subscription.close();
+  expect(users[user].logs.lines.filter(({ level }) => level !== "debug")).toEqual([]);
+});
+
 describe("a tenant in an account of its own", () => {
   it("reaches nothing of another's workspace, or of the bus's own", async () => {
     const { workspace } = places.a;
@@ -126,6 +154,10 @@ describe("a tenant in an account of its own", () => {
       subjects.status(workspace, "events"),
       subjects.explain(workspace, "events"),
       subjects.command(workspace, "delete"),
+      subjects.work(workspace, "events"),
+      subjects.groups(workspace),
+      subjects.sourceWork("shared", "events"),
+      subjects.sourceGroups("shared"),
       subjects.sourceWatch("shared", "events"),
       subjects.sourceReport("shared"),
       subjects.state({ workspace, topic: "contracts", name: "forged" }),
@@ -188,10 +220,9 @@ it("a tenant with --no-stream may use no subject of JetStream, and hear no state
 
 describe("a tenant is told why it cannot", () => {
   it.each([
-    ["a", "a", /a group needs .*--groups`, which rules out --no-stream and --account/],
-    ["c", "c", /a group needs .*--groups`, which rules out --no-stream and --account/],
-    ["openA", "a", /groups and globs work only in that account/],
-    ["b", "b", /groups and globs work only in the bus's NATS account/],
+    ["plainA", "a", /a group needs the grants of `contractbus permissions --groups`/],
+    ["plainC", "c", /a group needs the grants of `contractbus permissions --groups`/],
+    ["b", "b", /not on the work subject: print this user's grants again, with --groups/],
   ])("join a group, as %s", async (user, place, detail) => {
     const member = record(eventsOf(user, place), { group: "billing" });
     await expect.poll(() => member.subscription.status.detail).toMatch(detail);
@@ -203,6 +234,10 @@ describe("a tenant is told why it cannot", () => {
     const events = eventsOf(user, "b");
     await expect(events.list()).rejects.toThrow(new RegExp(`NATS does not permit .*${places.b.workspace}`));
     expect(await codeOf(events.delete({ name: "of-b" }))).toBe("forbidden");
+    const member = record(events, { group: "billing" });
+    await member.until("stale", "forbidden");
+    await member.subscription.close();
+    expect(member.changes()).toEqual([]);
   });
 
   it.each(["openA", "b"])("read or write a workspace that is not imported, as %s", async (user) => {

@@ -15,29 +15,37 @@ it("prints JSON for another bus, with a workspace's name as one token", async ()
   });
 });
 
-it("grants and exports only the leader's subjects, with --no-stream and --account", async () => {
-  const [noStream, account] = await Promise.all([
-    printed("--workspace w --no-stream"),
-    printed("--workspace w --account team --bus-account BUS"),
-  ]);
-  const services = ["watch", "status", "explain"].map((kind) => `contractbus.${kind}.w.*`);
-  const stream = "contractbus.forgotten.w.*";
-  const inboxPrefix = "_INBOX.contractbus.workspace.w";
-  const permissions = { publish: { allow: services }, subscribe: { allow: [`${inboxPrefix}.>`, stream] } };
-  expect(noStream).toEqual({ inboxPrefix, permissions });
-  expect(account).toEqual({
-    ...noStream,
-    exports: [
-      ...services.map((service) => ({ service, accounts: ["team"], response_threshold: "60s" })),
-      { stream, accounts: ["team"] },
-    ],
-    imports: [
-      ...services.map((subject) => ({ service: { account: "BUS", subject } })),
-      { stream: { account: "BUS", subject: stream } },
-    ],
-  });
-  expect(Number.parseInt(account.exports[0].response_threshold, 10) * 1000).toBeGreaterThan(MAX_WAIT_MS);
-});
+it.each(["", "--groups"])(
+  "grants and exports only the leader's subjects, with --no-stream and --account %s",
+  async (groups) => {
+    const [noStream, account] = await Promise.all([
+      printed(`--workspace w --no-stream ${groups}`),
+      printed(`--workspace w --account team --bus-account BUS ${groups}`),
+    ]);
+    const services = [
+      ...["watch", "status", "explain"].map((kind) => `contractbus.${kind}.w.*`),
+      "contractbus.groups.w",
+      ...(groups ? ["contractbus.work.w.*"] : []),
+    ];
+    const stream = "contractbus.forgotten.w.*";
+    const inboxPrefix = "_INBOX.contractbus.workspace.w";
+    const permissions = { publish: { allow: services }, subscribe: { allow: [`${inboxPrefix}.>`, stream] } };
+    const user = { inboxPrefix, permissions, ...(groups && { groupKey: expect.stringMatching(/^[0-9a-f]{32}$/) }) };
+    expect(noStream).toEqual(user);
+    expect(account).toEqual({
+      ...user,
+      exports: [
+        ...services.map((service) => ({ service, accounts: ["team"], response_threshold: "60s" })),
+        { stream, accounts: ["team"] },
+      ],
+      imports: [
+        ...services.map((subject) => ({ service: { account: "BUS", subject } })),
+        { stream: { account: "BUS", subject: stream } },
+      ],
+    });
+    expect(Number.parseInt(account.exports[0].response_threshold, 10) * 1000).toBeGreaterThan(MAX_WAIT_MS);
+  },
+);
 
 it.each([
   ["", "say whose permissions"],
@@ -46,8 +54,6 @@ it.each([
   ["--operator --inbox-prefix _INBOX", "everyone's replies"],
   ["--operator --no-stream", "--no-stream goes with --workspace"],
   ["--serve --account a", "--account goes with --workspace"],
-  ["--workspace w --no-stream --groups", "--no-stream cannot go with --groups"],
-  ["--workspace w --account a --groups", "--account cannot go with --groups"],
   ["--workspace w --bus-account a", "--bus-account goes with --account"],
   ["--workspace w --account CONTRACTBUS", "the bus's own account"],
   ['--workspace w --account a"]\nusers:', "must be an account's name"],

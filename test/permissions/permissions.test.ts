@@ -17,6 +17,7 @@ import {
   privateNats,
   runCli,
 } from "../support/index.ts";
+import { connectToStream } from "../support/stream-client.ts";
 import { aSpec, codeOf } from "../writes/behaviour.ts";
 import { printedUser } from "./printed.ts";
 
@@ -65,7 +66,8 @@ beforeAll(async () => {
   });
   for (const user of Object.values(users)) {
     const { user: name, password: pass, inboxPrefix } = user.login;
-    user.client = closedAfter(await connect({ servers: nats.url, ...user.login }));
+    user.logs = captureLogs();
+    user.client = closedAfter(await connect({ servers: nats.url, ...user.login, logger: user.logs.logger }));
     user.raw = closedAfter(await connectNats({ servers: nats.url, user: name, pass, inboxPrefix }));
   }
   groups = await groupsOn(nats, users.bus.login);
@@ -99,7 +101,12 @@ describe.each([
 
   it("write, and see it live, in a group and on a plain subscription", async () => {
     const { events } = ws();
-    const watchers = [record(events, { contract: user }), record(events, { contract: user, group: `work-${user}` })];
+    const onStream = closedAfter(await connectToStream({ servers: nats.url, ...users[user].login }));
+    const watchers = [
+      record(events, { contract: user }),
+      record(events, { contract: user, group: `work-${user}` }),
+      record(onStream.workspace(place().workspace).events, { contract: user, group: `stream-${user}` }),
+    ];
     const tap = users[user].raw.subscribe(`${stateOf(place())}.events.${user}.>`);
     await Promise.all([users[user].raw.flush(), ...watchers.map(({ subscription }) => subscription.synced)]);
     const spec = aSpec({ contractRef: { name: user } });
@@ -110,7 +117,8 @@ describe.each([
     for (const { get } of watchers) await expect.poll(() => get("written")?.event.status).toEqual({ phase: "Pending" });
     await events.delete(metadata);
     for (const { names } of watchers) await expect.poll(names).toEqual([]);
-    await groups.idle(`work-${user}`);
+    for (const group of [`work-${user}`, `stream-${user}`]) await groups.idle(group);
+    expect(users[user].logs.matching(/reads the stream/)).toEqual([]);
     expect(tap.getReceived()).toBeGreaterThan(0);
     for (const { subscription } of watchers) await subscription.close();
   });
@@ -147,6 +155,10 @@ describe("a tenant is refused when it tries to", () => {
     ["answer a tenant in another account", () => "_R_.server.request"],
     ["ask for the other's status", () => subjects.status(b.workspace, "events")],
     ["ask about the other's records", () => subjects.explain(b.workspace, "events")],
+    ["ask for the other's work", () => subjects.work(b.workspace, "events")],
+    ["ask for a whole source's work", () => subjects.sourceWork("shared", "events")],
+    ["ask about the other's groups", () => subjects.groups(b.workspace)],
+    ["ask about a whole source's groups", () => subjects.sourceGroups("shared")],
     ["ask for a source's report", () => subjects.sourceReport("shared")],
     ["send the other's commands", () => subjects.command(b.workspace, "delete")],
     ["list services", () => "$SRV.STATS"],
@@ -164,6 +176,7 @@ describe("a tenant is refused when it tries to", () => {
     ["the bus's inbox", () => `${users.bus.login.inboxPrefix}.>`],
     ["commands, in the bus's place", () => subjects.command(a.workspace)],
     ["requests of the watch", () => subjects.watch(a.workspace)],
+    ["requests for work, which hold group keys", () => subjects.work(a.workspace)],
     ["what is forgotten of the other", () => subjects.forgotten(b.workspace)],
     ["replies to other accounts", () => "_R_.>"],
     ["status requests", () => subjects.status()],
@@ -187,12 +200,22 @@ describe("a tenant is refused when it tries to", () => {
 
   it("find the other's group by its name and filter", async () => {
     const { consumers } = await jetstreamManager(users.a.raw, { checkAPI: false });
-    const nameWith = (key) =>
-      new GroupConsumer(groups.link, "billing", { topic: "events", workspace: b.workspace }, key).name;
-    expect(nameWith(users.b.login.groupKey)).toBe((await groups.named("billing")).consumer);
+    const nameWith = (groupKey) =>
+      new GroupConsumer(groups.link, {
+        group: "billing",
+        selector: { topic: "events", workspace: b.workspace },
+        groupKey,
+      }).name;
+    expect(await groups.consumers("billing")).toMatchObject([{ name: nameWith(users.b.login.groupKey) }]);
     for (const key of [undefined, users.a.login.groupKey]) {
       await expect(consumers.info(STREAM, nameWith(key))).rejects.toThrow("consumer not found");
     }
+  });
+
+  it("name the other's workspace in a request for its own work", async () => {
+    const body = JSON.stringify({ group: "billing", workspaces: b.workspace });
+    const reply = await users.a.raw.request(subjects.work(a.workspace, "events"), body, { timeout: 30_000 });
+    expect(reply.json()).toEqual({ error: { code: "invalid", message: expect.stringContaining("workspaces") } });
   });
 
   it("use the client on the other's workspace, or on a glob", async () => {
@@ -202,6 +225,7 @@ describe("a tenant is refused when it tries to", () => {
       record(events),
       record(events, { group: "billing" }),
       record(client.workspaces("**").events),
+      record(client.workspaces("**").events, { group: "billing" }),
     ]) {
       await watcher.until("stale", "forbidden");
       await watcher.subscription.close();
@@ -219,6 +243,8 @@ describe("a tenant is refused when it tries to", () => {
       subjects.watch(a.workspace, "events"),
       subjects.status(a.workspace, "events"),
       subjects.command(a.workspace, "delete"),
+      subjects.work(a.workspace, "events"),
+      subjects.groups(a.workspace),
     ]) {
       users.a.raw.publish(subject, "{}", { reply: target });
       await users.a.raw.request(subject, "{}", { timeout: 30_000 });
@@ -233,8 +259,94 @@ describe("a tenant is refused when it tries to", () => {
     expect(await codeOf(events.delete({ name: "of-a" }))).toBe("forbidden");
     const member = record(events, { group: "unentitled" });
     await member.until("stale", "forbidden");
+    expect(member.subscription.status.detail).toContain("`contractbus permissions --groups`");
     await member.subscription.close();
     expect([member.changes(), await groups.named("unentitled")]).toEqual([[], undefined]);
+  });
+});
+
+describe("while the groups of both tenants and of the operator fail on a record", () => {
+  /** Each group, its one member and its error have the same name. */
+  async function failing() {
+    const readers = {
+      "own-of-a": users.a.client.workspace(a.workspace),
+      "own-of-b": users.b.client.workspace(b.workspace),
+      "operator-on-a": users.operator.client.workspace(a.workspace),
+      "operator-on-all": users.operator.client.workspaces("**"),
+      "operator-on-a-glob": users.operator.client.workspaces(`${a.workspace}*`),
+    };
+    for (const [name, { contracts }] of Object.entries(readers)) {
+      closedAfter(contracts.observe(() => Promise.reject(new Error(name)), { group: name, member: name }));
+    }
+    await eventually(async () => {
+      const failed = rowsOf(await cli("operator", "groups", "--json")).filter(({ counts }) => counts.failing > 0);
+      expect(failed.map(({ group }) => group).sort()).toEqual(Object.keys(readers).sort());
+    });
+  }
+  const rowsOf = ({ stdout }) => stdout.match(/.+/g).map((line) => JSON.parse(line));
+
+  it.each(["a", "reader"])("%s sees those on exactly its workspace, and no others", async (user) => {
+    await failing();
+    const lines = [
+      ["groups", a.workspace],
+      ["explain", a.workspace, "of-a", "--topic", "contracts"],
+    ];
+    const runs = await Promise.all(lines.flatMap((args) => [cli(user, ...args), cli(user, ...args, "--json")]));
+    for (const { code, stdout, stderr } of runs) {
+      expect({ code, stderr }).toEqual({ code: 0, stderr: "" });
+      expect(stdout).toContain("own-of-a");
+      expect(stdout).not.toMatch(new RegExp(`of-b|billing|operator-on-all|operator-on-a-glob|${b.workspace}`));
+    }
+    const [listed, explained] = [rowsOf(runs[1]), rowsOf(runs[3])[0].groups];
+    for (const name of ["own-of-a", "operator-on-a"]) {
+      const [members, failure] = [[{ name }], { name: "of-a", member: name, error: expect.stringContaining(name) }];
+      expect(listed.find(({ group }) => group === name)).toMatchObject({ members, failing: [failure] });
+      expect(explained.find(({ group }) => group === name)).toMatchObject({ members, failing: failure });
+    }
+
+    const [others, all] = await Promise.all([cli(user, "groups", b.workspace), cli(user, "groups")]);
+    expect(others).toMatchObject({ code: 1, stdout: "", stderr: expect.stringContaining("NATS does not permit") });
+    expect(all).toMatchObject({
+      code: 1,
+      stdout: "",
+      stderr: expect.stringContaining("`contractbus groups WORKSPACE`"),
+    });
+  });
+
+  it("no log, report or refusal has a group key, or a consumer's whole name", async () => {
+    await failing();
+    const { groupKey } = users.a.login;
+    const malformed = [
+      `{"group":"g","groupKey":${groupKey}}`,
+      `{"group":"g","groupKey":x${groupKey}}`,
+      `{"group":"g","groupKey":"${groupKey}"`,
+      ...[{ group: "" }, { key: groupKey }, { groupKey: [groupKey] }, { groupKey: groupKey.repeat(40) }].map((fault) =>
+        JSON.stringify({ group: "g", groupKey, ...fault }),
+      ),
+    ];
+    const refusals = [];
+    for (const body of malformed) {
+      const reply = await users.a.raw.request(subjects.work(a.workspace, "events"), body, { timeout: 30_000 });
+      expect(reply.json().error.code).toBe("invalid");
+      refusals.push(reply.string());
+    }
+    const runs = await Promise.all([
+      cli("a", "groups", a.workspace, "--json"),
+      cli("operator", "groups", "--json"),
+      cli("operator", "status", "--json"),
+      cli("operator", "explain", a.workspace, "of-a", "--topic", "contracts", "--json"),
+    ]);
+    for (const run of runs) expect(run).toMatchObject({ code: 0, stdout: expect.stringContaining("own-of-a") });
+    const consumers = await (await groups.link.manager).consumers.list(STREAM).next();
+    const said = [
+      ...[logs, ...Object.values(users).map((user) => user.logs)].map(({ text }) => text()),
+      ...runs.flatMap(({ stdout, stderr }) => [stdout, stderr]),
+      ...consumers.map(({ config }) => config.description),
+      ...refusals,
+      await bus.metrics(),
+    ].join("\n");
+    for (const user of ["a", "b", "operator"]) expect(said).not.toContain(users[user].login.groupKey.slice(0, 8));
+    for (const { name } of consumers) expect(said).not.toContain(name);
   });
 });
 

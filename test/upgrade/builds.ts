@@ -36,19 +36,23 @@ export async function releasedBuild(version: string): Promise<Build> {
 function buildIn(directory: string) {
   const start = (...args: string[]) =>
     startProgram(process.execPath, [join(directory, "dist/src/cli/main.js"), ...args]);
+  /** Runs a command that must succeed, and gives what it prints. */
+  async function run(...args: string[]): Promise<string> {
+    const finished = await start(...args).finished;
+    expect(finished).toMatchObject({ code: 0 });
+    return finished.stdout;
+  }
   return {
+    run,
     /** Resolves once the replica is ready, as a leader or as a standby. */
     async serve(settingsFile: string) {
       const replica = start("serve", "--config", settingsFile);
       await replica.printed(/"msg":"ready"/);
       return replica;
     },
-    /** Runs a command that must succeed, and parses what it prints. */
-    async json(...args: string[]) {
-      const finished = await start(...args, "--json").finished;
-      expect(finished).toMatchObject({ code: 0 });
-      return JSON.parse(finished.stdout);
-    },
+    json: async (...args: string[]) => JSON.parse(await run(...args, "--json")),
+    jsonLines: async (...args: string[]) =>
+      (await run(...args, "--json")).match(/.+/g)?.map((line) => JSON.parse(line)) ?? [],
     async connect(options: object) {
       const { connect } = await import(join(directory, "dist/src/client/index.js"));
       return closedAfter(await connect(options));
@@ -57,7 +61,10 @@ function buildIn(directory: string) {
 }
 
 /** A settings file that every release accepts. It uses each kind of value, and both spellings of a key. */
-export function settingsFile({ kubeconfig, namespace, workspace }, nats, login: object = {}): Promise<string> {
+export function settingsFile(places, nats, login: object = {}): Promise<string> {
+  const sourceLines = places.map(
+    ({ kubeconfig, namespace }) => `  - { kubeconfig: ${JSON.stringify(kubeconfig)}, namespaces: [${namespace}] }`,
+  );
   const loginLines = Object.entries(login).map(([key, value]) => `${key}: ${value}`);
   return tempFile(
     "contractbus.yaml",
@@ -65,8 +72,8 @@ export function settingsFile({ kubeconfig, namespace, workspace }, nats, login: 
 nats: ${nats.url}
 ${loginLines.join("\n")}
 sources:
-  - { kubeconfig: ${JSON.stringify(kubeconfig)}, namespaces: [${namespace}] }
-workspaces: [${workspace}]
+${sourceLines.join("\n")}
+workspaces: [${places.map(({ workspace }) => workspace)}]
 topics: events,contracts
 contractFields:
   - status.contract.vmAddress

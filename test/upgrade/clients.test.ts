@@ -21,10 +21,11 @@ describe.each(RELEASES)("with the NATS permissions that release %s printed", (ve
       todaysBuild(),
       freshWorkspace(),
     ]);
-    [users.serve, users.tenant, users.operator] = await Promise.all([
+    [users.serve, users.tenant, users.operator, users.renewed] = await Promise.all([
       aUser(builds.released, "serve", "--serve"),
       aUser(builds.released, "tenant", "--workspace", place.workspace, "--writes", "--groups"),
       aUser(builds.released, "operator", "--operator", "--writes", "--groups"),
+      aUser(builds.current, "renewed", "--workspace", place.workspace, "--writes", "--groups"),
     ]);
   });
 
@@ -37,39 +38,64 @@ describe.each(RELEASES)("with the NATS permissions that release %s printed", (ve
     beforeAll(async () => {
       const entries = Object.values(users).map(({ entry }) => entry);
       nats = await privateNats({ config: `authorization { users: ${JSON.stringify(entries)} }` });
-      await builds[bus].serve(await settingsFile(place, nats, users.serve.login));
+      await builds[bus].serve(await settingsFile([place], nats, users.serve.login));
     });
+
+    function loginOf(name: string): string[] {
+      const { user, password, inboxPrefix } = users[name].login;
+      return ["--nats", nats.url, "--user", user, "--password", password, "--inbox-prefix", inboxPrefix];
+    }
 
     describe.each(clients)("the %s client", (client) => {
       const connectAs = (user: string) => builds[client].connect({ servers: nats.url, ...users[user].login });
 
-      test.each(["tenant", "operator"])("lists, observes, joins a group and writes as the %s", async (user) => {
-        const { events, contracts } = (await connectAs(user)).workspace(place.workspace);
-        const contract = uniqueName("contract");
-        const [first, second] = [`${contract}-first`, `${contract}-second`];
-        await place.admin.create(aContract(contract, { status: { phase: "Held" } }));
-        await place.admin.create(anEvent(first, contract));
-        await events.waitFor((change) => change.contract?.status?.phase === "Held", { contract });
-        await contracts.waitFor((change) => change.name === contract && change.contract.status?.phase === "Held");
+      test.each(["tenant", "operator", "renewed"])(
+        "lists, observes, joins a group and writes as the %s user",
+        async (user) => {
+          const { events, contracts } = (await connectAs(user)).workspace(place.workspace);
+          const contract = uniqueName("contract");
+          const [first, second] = [`${contract}-first`, `${contract}-second`];
+          await place.admin.create(aContract(contract, { status: { phase: "Held" } }));
+          await place.admin.create(anEvent(first, contract));
+          await events.waitFor((change) => change.contract?.status?.phase === "Held", { contract });
+          await contracts.waitFor((change) => change.name === contract && change.contract.status?.phase === "Held");
 
-        expect(await events.list({ contract })).toMatchObject([{ name: first, contract: { spec: { cpus: 2 } } }]);
-        expect(await contracts.get(contract)).toMatchObject({ workspace: place.workspace, name: contract });
+          expect(await events.list({ contract })).toMatchObject([{ name: first, contract: { spec: { cpus: 2 } } }]);
+          expect(await contracts.get(contract)).toMatchObject({ workspace: place.workspace, name: contract });
 
-        const observers = [record(events, { contract }), record(events, { contract, group: contract })];
-        const expectStory = (...story: string[]) =>
-          expect.poll(() => observers.map((observer) => observer.story())).toEqual([story, story]);
-        await expectStory(`+${first}`, "synced");
+          const observers = [record(events, { contract }), record(events, { contract, group: contract })];
+          const expectStory = (...story: string[]) =>
+            expect.poll(() => observers.map((observer) => observer.story())).toEqual([story, story]);
+          await expectStory(`+${first}`, "synced");
 
-        const created = { name: second, spec: anEvent(second, contract).spec };
-        const { uid } = (await events.create(created)).metadata;
-        await expect(events.create(created)).rejects.toMatchObject({ code: "already-exists" });
-        await expectStory(`+${first}`, "synced", `+${second}`);
-        await events.setStatus({ name: second, uid }, { phase: "Received" });
-        await expectStory(`+${first}`, "synced", `+${second}`, `+${second}`);
-        expect(observers[0].get(second).event.status).toEqual({ phase: "Received" });
-        await events.delete({ name: second, uid });
-        await expectStory(`+${first}`, "synced", `+${second}`, `+${second}`, `-${second}`);
-      });
+          const created = { name: second, spec: anEvent(second, contract).spec };
+          const { uid } = (await events.create(created)).metadata;
+          await expect(events.create(created)).rejects.toMatchObject({ code: "already-exists" });
+          await expectStory(`+${first}`, "synced", `+${second}`);
+          await events.setStatus({ name: second, uid }, { phase: "Received" });
+          await expectStory(`+${first}`, "synced", `+${second}`, `+${second}`);
+          expect(observers[0].get(second).event.status).toEqual({ phase: "Received" });
+          await events.delete({ name: second, uid });
+          await expectStory(`+${first}`, "synced", `+${second}`, `+${second}`, `-${second}`);
+        },
+      );
+
+      if (bus === "current" && client === "current" && version === "0.1.0") {
+        test("is a member that the leader knows of, and may filter a group, only with renewed grants", async () => {
+          const group = uniqueName();
+          const join = async (user: string, options = {}) =>
+            record((await connectAs(user)).workspace(place.workspace).events, { group, member: user, ...options });
+          for (const user of ["tenant", "renewed"]) await (await join(user)).subscription.synced;
+          const rows = await builds.current.jsonLines("groups", place.workspace, ...loginOf("renewed"));
+          const members = rows.filter((row) => row.group === group).flatMap((row) => row.members);
+          expect(members).toMatchObject([{ name: "renewed" }]);
+
+          await (await join("renewed", { labels: "tier=gold" })).subscription.synced;
+          const refused = await join("tenant", { labels: "tier=gold" });
+          await refused.until("stale", "forbidden");
+          expect(refused.subscription.status.detail).toContain("`contractbus permissions --groups`");
+        });
+      }
 
       if (bus === "released" && version === "0.1.0") {
         test("is refused each field of a write that the bus lacks, and may still pass a whole metadata", async () => {
@@ -104,9 +130,7 @@ describe.each(RELEASES)("with the NATS permissions that release %s printed", (ve
         await everywhere.events.waitFor((change) => change.name === name);
         expect(await everywhere.names()).toEqual([place.workspace]);
 
-        const { user, password, inboxPrefix } = users.operator.login;
-        const login = ["--nats", nats.url, "--user", user, "--password", password, "--inbox-prefix", inboxPrefix];
-        const { sources } = await builds[client].json("status", ...login);
+        const { sources } = await builds[client].json("status", ...loginOf("operator"));
         expect(sources).toMatchObject([{ name: place.cluster.name, leader: expect.any(String) }]);
       });
     });

@@ -19,7 +19,7 @@ async function anInstallation() {
     ...place,
     manager,
     servers: nats.url,
-    settings: await settingsFile(place, nats),
+    settings: await settingsFile([place], nats),
     lease: async () => (await message(LEASES, `$KV.CONTRACTBUS_LEASES.source.${place.cluster.name}`)).json(),
     /** This differs once a message is written or removed, or the stream or the bucket is made again. */
     async stored() {
@@ -76,43 +76,6 @@ describe.each(RELEASES)("what release %s stored", (version) => {
     expect(newMember.get("changed").event.spec.tag).toBe("new");
     expect((await manager.consumers.info(STREAM, group.name)).created).toBe(group.created);
     expect(newBus.output.stdout + newBus.output.stderr).not.toMatch(/"level":"(warn|error)"/);
-  });
-
-  test("keeps a group on a glob whole, whichever build's member or leader came first", async () => {
-    const { admin, namespace, servers, settings, manager } = await anInstallation();
-    const [oldEvents, newEvents] = await Promise.all(
-      [released, today].map(async (build) => (await build.connect({ servers })).workspaces(`*/${namespace}`).events),
-    );
-    const join = async (events, group: string) => {
-      const member = record(events, { group });
-      await member.subscription.synced;
-      return member;
-    };
-    const filtersOf = async (group: string) =>
-      (await manager.consumers.list(STREAM).next())
-        .filter(({ config }) => config.description?.includes(`"${group}"`))
-        .map(({ config }) => config.filter_subject);
-    const wide = ["contractbus.state.*.events.>"];
-
-    const oldBus = await released.serve(settings);
-    await (await join(oldEvents, "old-member")).subscription.close();
-    await (await join(newEvents, "old-leader")).subscription.close();
-    await oldBus.stop();
-    await admin.delete(anEvent("deleted"));
-    await today.serve(settings);
-    for (const group of ["old-member", "old-leader"]) {
-      const member = await join(newEvents, group);
-      expect(member.changes()).toMatchObject([{ name: "deleted", gone: true }]);
-      expect(member.story()).not.toContain("stale:repairing");
-      expect(await filtersOf(group)).toEqual(wide);
-    }
-
-    const newMember = await join(newEvents, "mixed");
-    expect(await filtersOf("mixed")).toEqual([expect.stringContaining(namespace)]);
-    await (await join(oldEvents, "mixed")).subscription.close();
-    await expect.poll(() => filtersOf("mixed")).toEqual(wide);
-    await admin.delete(anEvent("changed"));
-    await expect.poll(newMember.story).toContain("-changed");
   });
 
   test("has one leader among replicas of both builds, through an upgrade and a rollback", async () => {
