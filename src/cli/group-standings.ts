@@ -35,14 +35,14 @@ export async function standingsOf(
     new Glob(pattern).matches(record.workspace)
       ? messages.findLast(({ subject }) => matchesFilter(subject, filter))?.sequence
       : undefined;
-  const asOperator = async (): Promise<DescribedGroup[]> => {
-    await requireStream(link);
+  const asOperator = async (): Promise<DescribedGroup[] | undefined> => {
+    // A user with no stream in reach is a tenant, as one in another account is.
+    if (!(await requireStream(link).catch(() => undefined))) return undefined;
     return describeGroups(link, (await listGroups(link, warn)).filter(sequenceIn), warn, record);
   };
   const groups =
-    (await asOperator().catch(
-      leftOut("groups on a glob are left out, as they are for any user outside the bus's NATS account"),
-    )) ?? (await workspaceGroups(link, record.workspace, record).catch(leftOut("groups are left out")));
+    (await asOperator().catch(leftOut("groups on a glob are left out"))) ??
+    (await workspaceGroups(link, record.workspace, record).catch(leftOut("groups are left out")));
   return groups?.flatMap((each): GroupStanding[] => {
     const { id, group, members, oldest, counts, held, failing, ackFloorSequence, deliveredSequence } = each;
     const sequence = sequenceIn(each);
