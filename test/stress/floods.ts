@@ -91,8 +91,9 @@ const cursorOf = (text = ""): MemberCursor => decodeCursor(text) as MemberCursor
 
 /** The request of a member that no leader has given an id, and that asks to be kept for as long as can be. */
 function madeUpMember(id: string, cursor: string | undefined, more: object, subject = WORK): Message {
-  const own = encodeCursor({ ...cursorOf(cursor), member: id, reply: 1e14 });
-  return { subject, body: { group: GROUP, cursor: own, timeoutMs: MEMBER_TIMEOUT.mostMs, waitMs: 0, ...more } };
+  const timeoutMs = MEMBER_TIMEOUT.mostMs;
+  const own = encodeCursor({ ...cursorOf(cursor), member: id, timeoutMs, reply: 1e14 });
+  return { subject, body: { group: GROUP, cursor: own, timeoutMs, waitMs: 0, ...more } };
 }
 
 /** Attempts at records that do not exist, as if an earlier leader had handed them out. */

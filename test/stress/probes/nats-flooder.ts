@@ -15,7 +15,6 @@ const LAST_REPLIES_MS = 500;
 
 /** The first that matches the start of a reply names its kind. */
 const KINDS = Object.entries({
-  work: /^\{"cursor":"[\w-]+\.[\w-]{8}\.\d+\.[\w-]*\.\d+"/,
   groups: /^\{"groups"/,
   page: /^\{"cursor"/,
   status: /^\{"synced"/,
@@ -34,6 +33,7 @@ const KINDS = Object.entries({
 
 function kindOf({ data }: Msg): string {
   const start = Buffer.from(data.subarray(0, 128)).toString();
+  if (decodeCursor(/^\{"cursor":"([^"]*)"/.exec(start)?.[1] ?? "")) return "work";
   return /^\{"error":\{"code":"([^"]+)"/.exec(start)?.[1] ?? KINDS.find(([, form]) => form.test(start))?.[0] ?? "other";
 }
 
