@@ -3,7 +3,7 @@ import { type Address, keyOf } from "../../../api/addresses.ts";
 import { CommandError } from "../../../api/errors.ts";
 import { MEMBER_TIMEOUT, WORK_LIMITS } from "../../../api/work.ts";
 import { Glob } from "../../../api/workspaces.ts";
-import { eachInSlices, every } from "../../async/index.ts";
+import { eachInSlices, every, type Rate, RateLimit } from "../../async/index.ts";
 import { FairPool } from "../../runtime/fair-pool.ts";
 import { MultiMap } from "../../runtime/multi-map.ts";
 import type { ServedSource } from "../../runtime/served-source.ts";
@@ -28,6 +28,11 @@ const FAILURES: Metric = {
 
 /** Each pull is bounded by about `max_payload`, so this also bounds the bytes on their way to the leader. */
 export const JETSTREAM_CALLS = 16;
+/**
+ * How often all groups together may ask about consumers that seem sound. On nats-server 2.9 each answer takes a scan of
+ * the stream, during which the leader's writes wait.
+ */
+const ROUTINE_CHECKS: Rate = { burst: 40, perSecond: 10 };
 const SCANS = 2;
 const SWEEP_MS = 1_000;
 /** A group with no member is kept this long, for the failures that it can tell of. */
@@ -55,6 +60,7 @@ export class LedGroups {
   readonly #lastEpoch: string | undefined;
   readonly #since = performance.now();
   readonly #pools = { jetStream: new FairPool(JETSTREAM_CALLS), scans: new FairPool(SCANS) };
+  readonly #routineChecks = new RateLimit(ROUTINE_CHECKS);
   readonly #byKey = new Map<string, LedGroup>();
   readonly #byWorkspace = new MultiMap<string, LedGroup>();
   readonly #totals = new Map<string, Counts>();
@@ -177,7 +183,8 @@ export class LedGroups {
     if (led.reader?.signal.aborted === false) led.reader.review();
     else if (term && !term.signal.aborted && !this.#lease.signal.aborted && (!group.isEmpty || place.hasRoster)) {
       const { selector } = identity;
-      led.reader = new Reader({ link: this.#link, term, group, place, selector, usage, pools: this.#pools });
+      const mayAsk = (): boolean => this.#routineChecks.admits("");
+      led.reader = new Reader({ link: this.#link, term, group, place, selector, usage, pools: this.#pools, mayAsk });
     }
   }
 

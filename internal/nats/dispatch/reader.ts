@@ -38,6 +38,8 @@ export interface Reading {
   readonly usage: Usage;
   /** Workspaces take turns at JetStream, and at looking through their records. */
   readonly pools: { readonly jetStream: FairPool; readonly scans: FairPool };
+  /** Whether a check that finds nothing amiss may still ask JetStream about the consumer. */
+  mayAsk(): boolean;
 }
 
 /**
@@ -91,8 +93,10 @@ export class Reader {
   stored(address: Address, key: string): void {
     const { selector, place, term } = this.#reading;
     if (!this.#info || this.signal.aborted) return;
-    this.#mayHaveMore = true;
-    if (!isAddressed(selector, address)) return;
+    const isWanted = isAddressed(selector, address);
+    // The consumer of a glob is given every workspace's messages.
+    this.#mayHaveMore ||= isWanted || selector.workspace instanceof Glob;
+    if (!isWanted) return;
     this.#expected = term.ledger.find(address)?.sequence ?? 0;
     const isAlone = selector.workspace instanceof Glob && !place.consumer?.isShared;
     this.#intake.stored(address, key, isAlone && this.#isBehind);
@@ -149,7 +153,7 @@ export class Reader {
   }
 
   async #check(): Promise<void> {
-    const { term, group, place, selector, pools, usage } = this.#reading;
+    const { term, group, place, selector, mayAsk } = this.#reading;
     const { signal } = this;
     const workspace = selector.workspace instanceof Glob ? undefined : selector.workspace;
     this.#tidy();
@@ -163,6 +167,16 @@ export class Reader {
     const epoch = term.audit?.stream.epoch;
     if (!hasRecords || epoch === undefined) return this.#pause(condition);
 
+    const isRoutine = this.#info !== undefined && place.consumer?.last?.epoch === epoch && this.#checkAt > 0;
+    if (!isRoutine || mayAsk()) await this.#ask(epoch);
+    this.#mayHaveMore = true;
+    this.#checkAt = performance.now() + Math.min(jitter(CHECKS.maxMs), group.absenceMs || CHECKS.maxMs);
+    group.setCondition(condition);
+  }
+
+  async #ask(epoch: string): Promise<void> {
+    const { group, place, selector, pools, usage } = this.#reading;
+    const { signal } = this;
     const info = await pools.jetStream.run(usage.lane, () => this.#unlessEnded(() => place.check(epoch, signal)));
     if (group.queue.generation !== this.#loadedGeneration) {
       this.#info = undefined;
@@ -174,9 +188,6 @@ export class Reader {
       this.#loadedGeneration = group.queue.generation;
     }
     this.#info = info;
-    this.#mayHaveMore = true;
-    this.#checkAt = performance.now() + Math.min(jitter(CHECKS.maxMs), group.absenceMs || CHECKS.maxMs);
-    group.setCondition(condition);
   }
 
   #tidy(): void {
@@ -230,13 +241,9 @@ export class Reader {
       this.#intake.receive(delivery);
     };
     this.#mayHaveMore = false;
-    const isExhausted = await pullAvailable(
-      link,
-      info,
-      { wanted, waitMs: expected > 0 ? EXPECTED_WITHIN_MS : 0 },
-      receive,
-      signal,
-    );
+    const isIdle = expected === 0 && group.isDrained && !this.#isBehind;
+    const waitMs = expected > 0 ? EXPECTED_WITHIN_MS : 0;
+    const isExhausted = await pullAvailable(link, info, { wanted, waitMs, isIdle }, receive, signal);
     // A member on the stream may have taken the message that was expected.
     if (received === 0 && this.#expected === expected) this.#expected = 0;
     this.#isBehind = !isExhausted;

@@ -15,6 +15,11 @@ import { PullSize } from "./pull-size.ts";
 /** A request that the server has lost holds up a group's member for the sum of these times. */
 const BATCH_TIMING = { expiresMs: 2_000, graceMs: 3_000 };
 const AVAILABLE_GRACE_MS = 1_000;
+/**
+ * For a consumer that is unlikely to have anything. With `no_wait`, nats-server 2.9 would scan the stream while the whole
+ * connection waits, and would not move the consumer past other subjects' messages, so each scan would be longer than the last.
+ */
+const IDLE_TIMING = { expiresMs: 5, graceMs: AVAILABLE_GRACE_MS };
 const READ_AHEAD_TIMING = { expiresMs: 20_000, graceMs: 2_000 };
 /** The wait after a failure that may pass, such as a change of the consumer's node. */
 const RETRY_MS = 500;
@@ -121,11 +126,11 @@ export async function pullBatch(
 export function pullAvailable(
   link: Link,
   consumer: ConsumerInfo,
-  { wanted, waitMs }: { readonly wanted: number; readonly waitMs: number },
+  { wanted, waitMs, isIdle }: { readonly wanted: number; readonly waitMs: number; readonly isIdle: boolean },
   receive: PullHandlers["receive"],
   signal: AbortSignal,
 ): Promise<boolean> {
-  const timing = { expiresMs: waitMs, graceMs: AVAILABLE_GRACE_MS, noWait: true };
+  const timing = isIdle ? IDLE_TIMING : { expiresMs: waitMs, graceMs: AVAILABLE_GRACE_MS, noWait: true };
   return pullOnce(link, consumer, { timing, wanted, maxBytes: link.maxPayload + SUBJECTS_BYTES }, receive, signal);
 }
 
