@@ -8,7 +8,7 @@ import { WORK_LIMITS } from "../../api/work.ts";
 import { MAX_REPLY_LENGTH } from "../../internal/kube/http/api-client.ts";
 import { WRITES_PER_WORKSPACE } from "../../internal/nats/commands/service.ts";
 import { MAX_HEADER_BYTES } from "../../internal/nats/connection/messages.ts";
-import { JETSTREAM_CALLS } from "../../internal/nats/dispatch/led-groups.ts";
+import { CREATIONS, JETSTREAM_CALLS, ROUTINE_CHECKS } from "../../internal/nats/dispatch/led-groups.ts";
 import { MAX_MATCHED_KEYS } from "../../internal/nats/dispatch/stored-states.ts";
 import { LEASE_TIMING } from "../../internal/nats/election/lease.ts";
 import { ANNOUNCEMENTS } from "../../internal/nats/election/replicas.ts";
@@ -55,7 +55,8 @@ it("gives the figure of each limit", () => {
     "Groups: records that are held": [WORK_LIMITS.concurrency, WORK_LIMITS.held],
     "Groups: records whose attempts and last error are remembered": [WORK_LIMITS.remembered, WORK_LIMITS.errorLength],
     "Groups: records that are known to match `labels` or `fields`": [MAX_MATCHED_KEYS],
-    "Groups: calls to JetStream at a time": [JETSTREAM_CALLS],
+    "Groups: calls to JetStream at a time": [JETSTREAM_CALLS, CREATIONS],
+    "Groups: checks of consumers that seem sound": rate(ROUTINE_CHECKS),
     "Work: a request's JSON": [WORK_LIMITS.requestBytes],
     "Work: requests that are held": waiting(WORK_LIMITS),
     "Work: rate": rate(WORK_LIMITS),

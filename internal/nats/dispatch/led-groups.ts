@@ -17,7 +17,7 @@ import type { Term } from "../publish/term.ts";
 import { workspaceLane } from "../requests/lanes.ts";
 import { RESERVE, WORKSPACES_AT_THEIR_LIMIT } from "../requests/shares.ts";
 import { workspaceOf } from "../stream/consumer-list.ts";
-import { Place } from "./place.ts";
+import { Place, type PlaceSettings } from "./place.ts";
 import { Reader } from "./reader.ts";
 
 const MEMBERS: Metric = { name: "contractbus_group_members", help: "Members that ask this leader for work." };
@@ -32,7 +32,9 @@ export const JETSTREAM_CALLS = 16;
  * How often all groups together may ask about consumers that seem sound. On nats-server 2.9 each answer takes a scan of
  * the stream, during which the leader's writes wait.
  */
-const ROUTINE_CHECKS: Rate = { burst: 40, perSecond: 10 };
+export const ROUTINE_CHECKS: Rate = { burst: 40, perSecond: 10 };
+/** NATS may make the leader's writes wait while it creates a consumer. */
+export const CREATIONS = 1;
 const SCANS = 2;
 const SWEEP_MS = 1_000;
 /** A group with no member is kept this long, for the failures that it can tell of. */
@@ -60,6 +62,7 @@ export class LedGroups {
   readonly #lastEpoch: string | undefined;
   readonly #since = performance.now();
   readonly #pools = { jetStream: new FairPool(JETSTREAM_CALLS), scans: new FairPool(SCANS) };
+  readonly #creations = new FairPool(CREATIONS);
   readonly #routineChecks = new RateLimit(ROUTINE_CHECKS);
   readonly #byKey = new Map<string, LedGroup>();
   readonly #byWorkspace = new MultiMap<string, LedGroup>();
@@ -132,12 +135,13 @@ export class LedGroups {
       changed: () => this.#review(led),
       failed: (isTerminal) => this.#countFailure[isTerminal ? "terminal" : "retried"](),
     });
-    const settings = {
+    const settings: PlaceSettings = {
       link: this.#link,
       source: this.#served.source.name,
       since: this.#since,
       lastEpoch: this.#lastEpoch,
       admit: () => this.#admitStored(usage.lane),
+      inTurn: (make) => this.#creations.run(usage.lane, make),
     };
     const led: LedGroup = { identity, group, place: new Place(settings, identity, group), usage, usedAt: 0 };
     this.#byKey.set(key, led);

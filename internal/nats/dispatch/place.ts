@@ -6,7 +6,7 @@ import { type Roster, UNKNOWN_ROSTER } from "../../runtime/work/roster.ts";
 import { generationOf, replaysIn } from "../../runtime/work/tokens.ts";
 import type { Link } from "../connection/link.ts";
 import { LeaseBucket } from "../election/lease-bucket.ts";
-import { GroupConsumer, type GroupIdentity } from "../groups/consumer.ts";
+import { type Checked, GroupConsumer, type GroupIdentity } from "../groups/consumer.ts";
 import { type GroupMetadata, metadataOf, updateMetadata } from "../groups/metadata.ts";
 
 export interface PlaceSettings {
@@ -18,6 +18,8 @@ export interface PlaceSettings {
   readonly lastEpoch: string | undefined;
   /** Throws if the workspace may have no further group. */
   admit(): void;
+  /** Runs the making of a new group's consumer when its workspace's turn has come. */
+  inTurn<Result>(make: () => Promise<Result>): Promise<Result>;
 }
 
 /** What is stored of a group: its place in the stream, which is a durable consumer, and its roster. */
@@ -27,6 +29,7 @@ export class Place {
   readonly #group: Group;
   #consumer: GroupConsumer | undefined;
   #stored: Roster | undefined;
+  #isNew = false;
 
   constructor(settings: PlaceSettings, identity: GroupIdentity, group: Group) {
     this.#settings = settings;
@@ -52,14 +55,17 @@ export class Place {
 
   /** Makes sure of the consumer, and has the group start over if its place cannot be trusted. */
   async check(epoch: string, signal: AbortSignal): Promise<ConsumerInfo> {
-    const { link, source } = this.#settings;
+    const { link, source, inTurn } = this.#settings;
     const consumer = this.#consumer ?? (await this.#open(epoch));
     this.#consumer = consumer;
-    const { info, isReplayed } = await consumer.ensure(epoch, () => {
-      signal.throwIfAborted();
-      // On a new consumer, an acknowledgement could apply to another delivery.
-      this.#group.queue.giveAllBack();
-    });
+    const ensure = (): Promise<Checked> =>
+      consumer.ensure(epoch, () => {
+        signal.throwIfAborted();
+        // On a new consumer, an acknowledgement could apply to another delivery.
+        this.#group.queue.giveAllBack();
+      });
+    const { info, isReplayed } = await (this.#isNew ? inTurn(ensure) : ensure());
+    this.#isNew = false;
     const metadata = metadataOf(info);
     if (this.#identity.selector.workspace instanceof Glob && metadata?.source === undefined)
       await updateMetadata(link, info, { source });
@@ -84,7 +90,8 @@ export class Place {
   async #open(epoch: string): Promise<GroupConsumer> {
     const consumer = await this.#choose();
     const found = await consumer.find();
-    if (!found) this.#settings.admit();
+    this.#isNew = !found;
+    if (this.#isNew) this.#settings.admit();
     this.#group.expect(this.#lastRoster(found && metadataOf(found), epoch), this.#settings.since);
     for (const { generation, deliveries } of this.#returning().flatMap(({ report }) => report.cursor ?? [])) {
       const replays = replaysIn(generation, epoch);

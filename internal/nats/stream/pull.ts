@@ -121,7 +121,8 @@ export async function pullBatch(
 
 /**
  * Takes what the consumer has now, within `wanted` messages and the bytes of one large message. If it has nothing, this
- * waits up to `waitMs` for a first message. Resolves with whether the consumer had no more.
+ * waits up to `waitMs` for a first message. Resolves with whether the consumer had no more. With `isIdle`, a busy server
+ * may say so too soon.
  */
 export function pullAvailable(
   link: Link,
