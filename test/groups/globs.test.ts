@@ -2,9 +2,19 @@ import { setTimeout } from "node:timers/promises";
 import { describe, expect, it } from "vitest";
 import { deferred } from "../../internal/async/deferred.ts";
 import { lapseGroup, metadataOf } from "../../internal/nats/groups/metadata.ts";
-import { connect } from "../../src/index.ts";
+import { connect, createBus } from "../../src/index.ts";
 import { record, startedBus, streamOf, subjects } from "../bus/harness.ts";
-import { anEvent, closedAfter, eventually, privateNats, runCli, sharedCluster, uniqueName } from "../support/index.ts";
+import {
+  anEvent,
+  closedAfter,
+  eventually,
+  freshWorkspace,
+  privateNats,
+  runCli,
+  serviceAccount,
+  sharedCluster,
+  uniqueName,
+} from "../support/index.ts";
 import { groupsOn } from "./harness.ts";
 
 /** A bus whose workspaces `in-N` match the glob of the group `g`. Each of the first `matches` has the event `eN`. */
@@ -46,6 +56,36 @@ async function aGlob(matches: number, options = {}) {
 
 const namesOf = (prefix: string, length: number) => Array.from({ length }, (_, index) => `${prefix}${index}`);
 const WIDE = subjects.stateFilter({ topic: "events" });
+
+it("a group on a glob gets no stored gone until the leader has seen that the object is still gone", async () => {
+  const [{ cluster, admin, namespace, workspace }, nats] = await Promise.all([freshWorkspace(), privateNats()]);
+  const rules = [{ apiGroups: ["socialweb.computer"], resources: ["*"], verbs: ["list", "watch"] }];
+  const [account, groups] = await Promise.all([serviceAccount(cluster, rules), groupsOn(nats)]);
+  const options = { kubeconfig: account.kubeconfig, namespaces: [namespace], nats: { servers: nats.url } };
+  const first = await startedBus(options);
+  const { events } = closedAfter(await connect(options.nats)).workspaces(`${workspace}*`);
+  const early = record(events, { group: "g" });
+  await early.subscription.synced;
+  await early.subscription.close();
+  for (const change of [() => admin.create(anEvent("back")), () => admin.delete(anEvent("back"))]) {
+    const before = await (await streamOf(nats)).lastSequence();
+    await change();
+    await eventually(async () => (await (await streamOf(nats)).lastSequence()) > before);
+  }
+  await first.close();
+
+  // As after a restore of the stream: it has the gone, and the object has been made again since.
+  await admin.create(anEvent("back"));
+  await account.setRules([]);
+  const second = closedAfter(createBus(options));
+  const started = second.start();
+  const member = record(events, { group: "g" });
+  await eventually(async () => (await groups.consumers("g"))[0].delivered.consumer_seq > 0);
+  await account.setRules(rules);
+  await started;
+  await eventually(() => member.names().includes("back"));
+  expect(member.story()).not.toContain("-back");
+});
 
 describe.concurrent("a group on a narrow glob", () => {
   it("is given only what it matches, in new workspaces too", async () => {

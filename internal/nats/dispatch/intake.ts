@@ -20,7 +20,7 @@ const UNSERVED_BACKOFF: BackoffPolicy = { initialMs: 500, maxMs: 60_000 };
 const MAX_AHEAD = 16;
 const MAX_EARLY = 1_024;
 
-export type Stored = Pick<Term, "ledger" | "receipts" | "served" | "serves">;
+export type Stored = Pick<Term, "ledger" | "receipts" | "served" | "serves" | "vouchesForGones">;
 
 /** Turns a group's deliveries, and the leader's own writes, into records in the group's queue. */
 export class Intake {
@@ -44,7 +44,7 @@ export class Intake {
     this.#selector = selector;
     this.#queue = queue;
     this.#usage = usage;
-    this.states = new StoredStates(term.ledger, selector, usage);
+    this.states = new StoredStates(term, selector, usage);
   }
 
   get hasEarly(): boolean {

@@ -8,6 +8,9 @@ import { Shard } from "../../runtime/shard.ts";
 import type { Usage } from "../../runtime/work/usage.ts";
 import type { StoredState } from "../../runtime/work/work-queue.ts";
 import type { Ledger, StoredMessage } from "../integrity/ledger.ts";
+import type { Term } from "../publish/term.ts";
+
+type Vouching = Pick<Term, "ledger" | "vouchesForGones">;
 
 /** For all the filtered groups of one workspace together. */
 export const MAX_MATCHED_KEYS = 1_000_000;
@@ -17,6 +20,7 @@ export const MAX_MATCHED_KEYS = 1_000_000;
  * group is given nothing that a deposed leader or another program has written.
  */
 export class StoredStates {
+  readonly #term: Vouching;
   readonly #ledger: Ledger;
   readonly #selector: Selector;
   readonly #shard: Shard | undefined;
@@ -24,9 +28,10 @@ export class StoredStates {
   /** With `labels` or `fields`: the records that the group may have been given, and so is told the gone of. Undefined stands for all. */
   #matched: Set<string> | undefined;
 
-  constructor(ledger: Ledger, selector: Selector, usage: Usage) {
+  constructor(term: Vouching, selector: Selector, usage: Usage) {
     const { shard } = selector.filter?.options ?? {};
-    this.#ledger = ledger;
+    this.#term = term;
+    this.#ledger = term.ledger;
     this.#selector = selector;
     this.#shard = shard === undefined ? undefined : Shard.parse(shard);
     this.#usage = usage;
@@ -65,6 +70,7 @@ export class StoredStates {
     const stored = selector.category === undefined ? newest : this.#ledger.find(address);
     if (!stored || !(stored.record || isGoneDigest(stored.digest))) return undefined;
     const { sequence, storedAt, record, workspace, topic, category, name, uid, digest } = stored;
+    if (!record && !this.#term.vouchesForGones(topic, workspace)) return undefined;
     if (record && selects(selector, record)) {
       this.#match(key);
       return { sequence, storedAt, content: record };

@@ -63,6 +63,8 @@ export class Publisher {
   readonly #backlog = new Backlog();
   /** Workspaces that were compared in full when they last became ready, and have been followed since. */
   readonly #followed = new Set<string>();
+  /** Workspaces whose comparison has run to its end at some time in this term. */
+  readonly #compared = new Set<string>();
   /** By workspace: the ids that its comparison has yet to queue. */
   readonly #comparisons = new Map<string, Iterator<string>>();
   readonly #truncationLogRate = new RateLimit({ burst: 10, perSecond: 1 / 60 });
@@ -107,6 +109,11 @@ export class Publisher {
   /** Whether the stream holds all that it must before anyone is told `synced`. Later changes may still be on their way. */
   isStored(workspace?: string): boolean {
     return this.#isListed(workspace) && this.#backlog.isEmpty(workspace);
+  }
+
+  /** Whether each message that an earlier term left in the workspace has been found true, or replaced. */
+  hasCompared(workspace: string): boolean {
+    return this.#compared.has(workspace) || this.isStored(workspace);
   }
 
   /** Whether nothing but writes under way keeps the workspace from `isStored`. */
@@ -159,7 +166,8 @@ export class Publisher {
   #forgetEmptyWorkspaces(): Set<string> {
     const held = Array.from(this.#state.workspaces(), ({ name }) => name);
     const workspaces = new Set([...held, ...this.#context.ledger.workspaces(this.#state.topic)]);
-    for (const workspace of this.#followed) if (!workspaces.has(workspace)) this.#followed.delete(workspace);
+    for (const known of [this.#followed, this.#compared])
+      for (const workspace of known) if (!workspaces.has(workspace)) known.delete(workspace);
     return workspaces;
   }
 
@@ -211,7 +219,10 @@ export class Publisher {
         }
       }
     }
-    if (this.#backlog.remove(workspace, key, generation)) this.#context.progress.fireSoon();
+    if (this.#backlog.remove(workspace, key, generation)) {
+      if (this.#followed.has(workspace)) this.#compared.add(workspace);
+      this.#context.progress.fireSoon();
+    }
     if (this.#backlog.isEmpty()) this.#failureLog.clear();
   }
 

@@ -136,6 +136,11 @@ export class Term implements LeaderWork {
     return this.served.source.serves(workspace) && this.status(topic, workspace).state !== "not-served";
   }
 
+  /** In a stream that was restored from a copy, a gone may be older than a state that a group has had. */
+  vouchesForGones(topic: TopicName, workspace: string): boolean {
+    return this.#publishers.get(topic)?.hasCompared(workspace) || !this.serves(topic, workspace);
+  }
+
   isRestoring(topic: TopicName, workspace: string): boolean {
     return this.#publishers.get(topic)?.isRestoring(workspace) ?? false;
   }
