@@ -100,6 +100,19 @@ describe("a group", () => {
   ])("that %s breaks the rules %j", (_, rules, told) => {
     expect(rulesBrokenBy(told, { group: "g" })).toEqual(rules);
   });
+
+  test("on a glob must be replayed in the source that lost a deletion, and need not be in another", () => {
+    const far = { ...other(5), key: "west/a events far" };
+    const writes = [...WRITES, { key: far.key, step: 2, sentAt: 2, uid: "o", gone: false }];
+    const rests = RESTS.map((rest) => ({ ...rest, cluster: { ...rest.cluster, [far.key]: far } }));
+    const rulesWith = (replayed) => {
+      const told = [far, ...START, { ...stale(40, "repairing"), source: "east" }, replayed, synced(42)];
+      const subscribers = [{ name: "s", group: "g", topic: "events", workspaces: ["east/a", "west/a"], told }];
+      return check({ ...emptyHistory(), writes, rests, subscribers }).map(({ rule }) => rule);
+    };
+    expect(rulesWith(other(41))).toEqual([]);
+    expect(rulesWith({ ...far, at: 41 })).toEqual(["group-missed-gone"]);
+  });
 });
 
 const held = (given, at, by = "return") => ({ given, end: at && { at, by } });

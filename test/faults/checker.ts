@@ -186,7 +186,7 @@ function* checkEqual(subscriber: Subscriber, rest: Rest): Iterable<Violation> {
 
 /**
  * Some member has had each record's latest state, and the deletion of each record that the group knew. A deletion may
- * be missing only if the group was told so and has been replayed.
+ * be missing only if the group was told so and has been replayed. It has a place of its own in each source.
  */
 function* checkGroup(members: Subscriber[], rest: Rest, before: Rest | undefined, timelines: Timelines) {
   const about = { who: `group ${members[0].group}`, at: rest.at };
@@ -198,14 +198,16 @@ function* checkGroup(members: Subscriber[], rest: Rest, before: Rest | undefined
     yield { ...about, rule: "group-missed-state", key, detail: show(state) } satisfies Violation;
   }
 
-  const wasReplayed = [...wanted.keys()].every((key) => had.get(key)?.some(({ at }) => at > since));
+  const wasReplayed = (source: string): boolean =>
+    [...wanted.keys()].every((key) => partsOf(key).source !== source || had.get(key)?.some(({ at }) => at > since));
   for (const [key, sightings] of had) {
     const known = Math.max(...sightings.map((sighting) => (sighting.type === "live" ? sighting.step : 0)));
     const deletion = timelines.get(key)?.find((write) => write.step > known && !admits(members[0], write));
     if (wanted.has(key) || known === 0 || !deletion || deletion.sentAt < since) continue;
     if (sightings.some(({ type, at }) => type === "gone" && at >= deletion.sentAt)) continue;
-    const wasTold = members.some((member) => repairedUntil(member, partsOf(key).source) >= deletion.sentAt);
-    if (wasTold && wasReplayed) continue;
+    const { source } = partsOf(key);
+    const wasTold = members.some((member) => repairedUntil(member, source) >= deletion.sentAt);
+    if (wasTold && wasReplayed(source)) continue;
     const detail = `deleted at step ${deletion.step}; ${wasTold ? "told but not replayed" : "not told"}`;
     yield { ...about, rule: "group-missed-gone", key, detail } satisfies Violation;
   }
