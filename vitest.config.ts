@@ -3,6 +3,7 @@ import { defineConfig } from "vitest/config";
 /** Folders of test/ that need more time or other programs. Each runs only when named: `vitest run test/kcp`. */
 const EXTRA_SUITES = [
   "kcp",
+  "any-kind",
   "faults",
   "jetstream",
   "permissions",

@@ -1,18 +1,30 @@
 import { contractOfCategory } from "./contracts.ts";
-import { type Data, TOPIC_FORMATS, type TopicName } from "./topics.ts";
+import { type AnyData, formatOf } from "./topics.ts";
 
 /** Where a record lives: its subject, as plain text. */
 export interface Address {
   readonly workspace: string;
-  readonly topic: TopicName;
+  readonly topic: string;
   /** An event's contract, or the kind of an engine or cache object. */
   readonly category?: string;
   readonly name: string;
 }
 
-/** Identifies a record within its workspace and topic: by `name`, or by `category/name` if the topic's names can repeat. */
+/**
+ * Identifies a record within its workspace and topic: by `name`, or by `category/name` if the topic's names can repeat.
+ * A space is written as `%20`, which no name can hold.
+ */
 export function recordId({ topic, category, name }: Omit<Address, "workspace">): string {
-  return TOPIC_FORMATS[topic].category?.identifies ? `${category}/${name}` : name;
+  return formatOf(topic).category?.identifies ? `${category}/${name}` : idOfName(name);
+}
+
+export function idOfName(name: string): string {
+  return name.includes(" ") ? name.replaceAll(" ", "%20") : name;
+}
+
+export function nameOfId(id: string): string {
+  const name = id.slice(id.lastIndexOf("/") + 1);
+  return name.includes("%") ? name.replaceAll("%20", " ") : name;
 }
 
 /** Identifies a record within its topic. No id holds a space, so the last space ends the workspace. */
@@ -33,8 +45,8 @@ export function keyOf(address: Address): string {
 export type Departure = { readonly movedToCategory: string } | "unmatched";
 
 /** The `data` that says a record is gone. It needs only the address and the UID, so the record's body may be lost. */
-export function goneData({ workspace, topic, category, name }: Address, uid: string, departure?: Departure): Data {
-  const label = category === undefined ? undefined : TOPIC_FORMATS[topic].category?.label(category);
+export function goneData({ workspace, topic, category, name }: Address, uid: string, departure?: Departure): AnyData {
+  const label = category === undefined ? undefined : formatOf(topic).category?.label(category);
   const gone = { workspace, name, uid, gone: true, ...label } as const;
   if (departure === "unmatched") return { ...gone, unmatched: true };
   return departure ? { ...gone, movedTo: contractOfCategory(departure.movedToCategory) } : gone;

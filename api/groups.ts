@@ -1,7 +1,7 @@
 // The request behind `groups` and `explain`, which asks a leader how its groups are doing.
 import { z } from "zod";
-import { isObjectName } from "./kubernetes.ts";
-import { TOPIC_NAMES } from "./topics.ts";
+import { isAnyName } from "./subjects.ts";
+import { topicSchema } from "./topics.ts";
 import { requestObject } from "./unknown-keys.ts";
 
 /** A report lists no more members, held records or failing records than this, and fewer if they are long. It counts them all. */
@@ -9,8 +9,8 @@ export const MAX_LISTED = 100;
 
 const namedRecordSchema = requestObject({
   workspace: z.string(),
-  topic: z.enum(TOPIC_NAMES),
-  name: z.string().refine(isObjectName, "Not an object's name"),
+  topic: topicSchema,
+  name: z.string().refine(isAnyName, "Not an object's name"),
 });
 export type NamedRecord = z.infer<typeof namedRecordSchema>;
 
@@ -27,7 +27,7 @@ export const groupSummarySchema = z.object({
   id: z.string(),
   group: z.string().describe("The name that its members gave."),
   workspace: z.string().describe("A name or a glob."),
-  topic: z.enum(TOPIC_NAMES),
+  topic: topicSchema,
   filter: z.string().describe("The subjects that it reads."),
   selectors: z.string().optional().describe("The start of its `labels`, `fields` and `shard`."),
   pending: z.number().describe("Messages that have not been read for it yet."),

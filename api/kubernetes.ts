@@ -8,6 +8,10 @@ export interface Resource {
   readonly kind: string;
 }
 
+export function apiVersionOf({ group, version }: Resource): string {
+  return group === "" ? version : `${group}/${version}`;
+}
+
 /** The API server accepts 10,000 levels, but JSON.stringify overflows on those, and many subscribers' parsers stop at 128. */
 export const MAX_OBJECT_DEPTH = 100;
 

@@ -1,6 +1,7 @@
 import { z } from "zod";
+import type { TopicFormat } from "./changes.ts";
 import { decodeToken, encodeToken } from "./subjects.ts";
-import { type Data, TOPIC_FORMATS, type TopicName } from "./topics.ts";
+import type { AnyData } from "./topics.ts";
 
 /** What a leader needs in order to compare the stream with the cluster, without reading any body. */
 export const MESSAGE_HEADERS = {
@@ -18,7 +19,7 @@ export function isGoneDigest(digest: string): boolean {
   return digest === GONE_DIGEST || digest === MOVED_DIGEST;
 }
 
-export function messageType(topic: TopicName, gone: boolean): string {
+export function messageType(topic: string, gone: boolean): string {
   return `contractbus.${topic}.${gone ? "gone" : "changed"}.v1`;
 }
 
@@ -43,12 +44,12 @@ const envelope = {
 };
 
 /** A CloudEvents 1.0 document in structured JSON. */
-export type Message = z.infer<z.ZodObject<typeof envelope>> & { type: string; data: Data };
+export type Message = z.infer<z.ZodObject<typeof envelope>> & { type: string; data: AnyData };
 
-export function messageSchema(topic: TopicName): z.ZodType<Message, Message> {
-  return z.object({
-    ...envelope,
-    type: z.enum([messageType(topic, false), messageType(topic, true)]),
-    data: TOPIC_FORMATS[topic].schema,
-  });
+/** `type` holds the topic's name, so whoever knows the topic checks it with `messageType`. */
+export function messageSchema(
+  { schema }: TopicFormat<AnyData>,
+  type: z.ZodType<string, string> = z.string(),
+): z.ZodType<Message, Message> {
+  return z.object({ ...envelope, type, data: schema });
 }

@@ -1,32 +1,44 @@
-// The requests behind `status`, `explain` and `forget`. Each is answered by the leader of one source.
+// The requests behind `topics`, `status`, `explain` and `forget`. Each is answered by the leader of one source.
 import { z } from "zod";
-import { isObjectName } from "./kubernetes.ts";
 import { LEADER_REASONS } from "./status.ts";
-import { TOPIC_NAMES } from "./topics.ts";
+import { isAnyName } from "./subjects.ts";
+import { BUILT_IN_TOPICS, topicSchema } from "./topics.ts";
 import { requestObject } from "./unknown-keys.ts";
 
-const topic = z.enum(TOPIC_NAMES);
 const state = z.enum(["synced", ...LEADER_REASONS]);
 
 /** The reply to any of these requests that cannot be met. */
 export const refusalSchema = z.object({ error: z.string() });
 export type Refusal = z.infer<typeof refusalSchema>;
 
+const topicInfoSchema = z.object({
+  name: topicSchema,
+  state: state.describe("In the workspace that was asked about, or in the whole source."),
+  kinds: z.array(z.string()).describe("What its objects are, such as apps/v1/Deployment."),
+  joins: z.record(z.string(), z.array(z.string())).describe("The kinds of each join, by the join's name."),
+});
+/** One topic that a bus serves. */
+export type TopicInfo = z.infer<typeof topicInfoSchema>;
+
+export const topicsReplySchema = z.object({ topics: z.array(topicInfoSchema) });
+
+const topicReportSchema = z.object({
+  topic: topicSchema,
+  state,
+  detail: z.string().optional(),
+  workspaces: z.number().describe("Workspaces that have a stored record."),
+  records: z.number().describe("Stored records that exist."),
+  unserved: z.number().describe("Those of them that are no longer served, and wait for `forget`."),
+  unservedWorkspaces: z.array(z.string()).optional().describe("The first few workspaces that those are in."),
+  unreadable: z.number().describe("Objects that the bus cannot read."),
+});
+export type TopicReport = z.infer<typeof topicReportSchema>;
+
 export const sourceReportSchema = z.object({
   leader: z.string(),
   term: z.number(),
-  topics: z.array(
-    z.object({
-      topic,
-      state,
-      detail: z.string().optional(),
-      workspaces: z.number().describe("Workspaces that have a stored record."),
-      records: z.number().describe("Stored records that exist."),
-      unserved: z.number().describe("Those of them that are no longer served, and wait for `forget`."),
-      unservedWorkspaces: z.array(z.string()).optional().describe("The first few workspaces that those are in."),
-      unreadable: z.number().describe("Objects that the bus cannot read."),
-    }),
-  ),
+  topics: z.array(topicReportSchema.extend({ topic: z.enum(BUILT_IN_TOPICS) })).describe("The built-in topics."),
+  declared: z.array(topicReportSchema).optional().describe("The declared topics, if there are any."),
   problems: z
     .record(z.string(), z.string())
     .describe("Problems that leave the topics as a whole as they are, by what they concern."),
@@ -37,7 +49,7 @@ export const sourceReportSchema = z.object({
 });
 export type SourceReport = z.infer<typeof sourceReportSchema>;
 
-export const explainRequestSchema = requestObject({ name: z.string().refine(isObjectName, "Not an object's name") });
+export const explainRequestSchema = requestObject({ name: z.string().refine(isAnyName, "Not an object's name") });
 
 /** Tenants get this, so it holds nothing from outside the workspace: not even the source's name. */
 export const explanationSchema = z.object({
@@ -58,6 +70,10 @@ export const explanationSchema = z.object({
   unreadable: z.array(z.object({ input: z.string(), uid: z.string(), problem: z.string() })),
   excluded: z.array(z.string()).describe("Why an object of this name has no record."),
   contract: z.object({ name: z.string(), exists: z.boolean(), problem: z.string().optional() }).optional(),
+  joins: z
+    .array(z.object({ join: z.string(), name: z.string().optional(), exists: z.boolean() }))
+    .optional()
+    .describe("For a declared topic: the first few objects that each join refers to. With no name, it refers to none."),
   withheld: z.array(z.string()).optional().describe("The contract's paths that the allow-list leaves out, if any."),
   quota: z
     .object({ problem: z.string(), records: z.number(), bytes: z.number() })
@@ -72,7 +88,7 @@ export type Explanation = z.infer<typeof explanationSchema>;
 
 /** A request without `topics` and `workspaces` covers every topic and workspace. */
 export const forgetRequestSchema = requestObject({
-  topics: z.array(topic).optional(),
+  topics: z.array(topicSchema).optional(),
   workspaces: z.array(z.string().max(1_024)).max(1_000).optional().describe("Globs."),
   dryRun: z.boolean().optional(),
 });

@@ -1,13 +1,14 @@
 import type { Address } from "./addresses.ts";
 import { orUndefined, UsageError } from "./errors.ts";
 import { isObjectName } from "./kubernetes.ts";
-import { isTopicName, TOPIC_FORMATS, type TopicName } from "./topics.ts";
+import { formatOf, isBuiltIn, TOPIC_NAME } from "./topics.ts";
 
 export const DEFAULT_BUS = "contractbus";
 export const BUS_NAME = /^[a-z][a-z0-9-]{0,31}$/;
 
-/** With two object names at their longest, a subject then stays well inside the server's 4,096-byte line. */
+/** With the rest at its longest, a subject then stays well inside the server's 4,096-byte line. */
 export const MAX_WORKSPACE_TOKEN_LENGTH = 1024;
+export const MAX_NAME_TOKEN_LENGTH = 1024;
 
 const UNSAFE = /[^A-Za-z0-9_:/-]/;
 const UNSAFE_RUN = new RegExp(`${UNSAFE.source}+`, "g");
@@ -31,6 +32,15 @@ export function isWorkspaceName(text: string): boolean {
 export function checkWorkspaceName(text: string): string {
   if (typeof text === "string" && isWorkspaceName(text)) return text;
   throw new UsageError(`a workspace's name must be 1 to ${MAX_WORKSPACE_TOKEN_LENGTH} characters long, once encoded`);
+}
+
+/** Some kinds, such as roles, take any name that is safe as a segment of a URL's path. */
+export function isAnyName(text: string): boolean {
+  return !/^\.{0,2}$|[/%\p{Cs}]/u.test(text) && encodeToken(text).length <= MAX_NAME_TOKEN_LENGTH;
+}
+
+export function isRecordName(topic: string, text: string): boolean {
+  return isObjectName(text) || (!isBuiltIn(topic) && isAnyName(text));
 }
 
 /** Every name that one bus uses on NATS. In a filter, a part that is left out matches anything. */
@@ -67,47 +77,47 @@ export class Subjects {
     return `${this.bus}.state.${encodeToken(workspace)}.${topic}.${categoryToken}${encodeToken(name)}`;
   }
 
-  stateFilter({ workspace, topic, category, name }: Partial<Address> & { topic: TopicName }): string {
+  stateFilter({ workspace, topic, category, name }: Partial<Address> & { topic: string }): string {
     const prefix = `${this.bus}.state.${tokenOrAny(workspace)}.${topic}`;
     if (category === undefined && name === undefined) return `${prefix}.>`;
-    return [prefix, ...(TOPIC_FORMATS[topic].category ? [tokenOrAny(category)] : []), tokenOrAny(name)].join(".");
+    return [prefix, ...(formatOf(topic).category ? [tokenOrAny(category)] : []), tokenOrAny(name)].join(".");
   }
 
   /** Undefined for a subject that the bus could not have written. */
   parseState(subject: string): Address | undefined {
     const [, , workspaceToken = "", topic = "", ...rest] = subject.split(".");
-    if (!isTopicName(topic)) return undefined;
-    const categories = TOPIC_FORMATS[topic].category;
+    if (!TOPIC_NAME.test(topic)) return undefined;
+    const categories = formatOf(topic).category;
     const workspace = decodeToken(workspaceToken);
     const name = decodeToken(rest.pop() ?? "");
-    if (workspace === undefined || name === undefined || !isObjectName(name)) return undefined;
+    if (workspace === undefined || name === undefined || !isRecordName(topic, name)) return undefined;
     if (rest.length !== (categories ? 1 : 0)) return undefined;
     if (!categories) return { workspace, topic, name };
     const category = decodeToken(rest[0] ?? "");
     return category !== undefined && categories.label(category) ? { workspace, topic, category, name } : undefined;
   }
 
-  watch(workspace?: string, topic?: TopicName): string {
+  watch(workspace?: string, topic?: string): string {
     return `${this.bus}.watch.${tokenOrAny(workspace)}.${topic ?? "*"}`;
   }
 
   /** The watch of many workspaces of one source, for operators. */
-  sourceWatch(source?: string, topic?: TopicName): string {
+  sourceWatch(source?: string, topic?: string): string {
     return `${this.bus}.sources.${tokenOrAny(source)}.watch.${topic ?? "*"}`;
   }
 
-  work(workspace?: string, topic?: TopicName): string {
+  work(workspace?: string, topic?: string): string {
     return `${this.bus}.work.${tokenOrAny(workspace)}.${topic ?? "*"}`;
   }
 
   /** The work of a group on a glob, from one source, for operators. */
-  sourceWork(source?: string, topic?: TopicName): string {
+  sourceWork(source?: string, topic?: string): string {
     return `${this.bus}.sources.${tokenOrAny(source)}.work.${topic ?? "*"}`;
   }
 
-  /** Whether a client that may not send this request reads the stream instead. */
+  /** Whether a client that may not send this request does as release 0.1.0 did, which reads the stream. */
   hasFallback(subject: string): boolean {
-    const filters = [this.watch(), this.sourceWatch(), this.work(), this.sourceWork()];
+    const filters = [this.watch(), this.sourceWatch(), this.work(), this.sourceWork(), this.sourceTopics()];
     return filters.some((filter) => matchesFilter(subject, filter));
   }
 
@@ -121,17 +131,27 @@ export class Subjects {
     return `${this.bus}.sources.${tokenOrAny(source)}.groups`;
   }
 
+  /** Which topics the workspace's source serves. */
+  topics(workspace?: string): string {
+    return `${this.bus}.topics.${tokenOrAny(workspace)}`;
+  }
+
+  /** The same by the source's name, for operators. */
+  sourceTopics(source?: string): string {
+    return `${this.bus}.sources.${tokenOrAny(source)}.topics`;
+  }
+
   /** Where `forget` announces, with an empty message, that it has removed a workspace's records. */
-  forgotten(workspace?: string, topic?: TopicName): string {
+  forgotten(workspace?: string, topic?: string): string {
     return `${this.bus}.forgotten.${tokenOrAny(workspace)}.${topic ?? "*"}`;
   }
 
-  status(workspace?: string, topic?: TopicName): string {
+  status(workspace?: string, topic?: string): string {
     return `${this.bus}.status.${tokenOrAny(workspace)}.${topic ?? "*"}`;
   }
 
   /** The status of all of a source's workspaces at once, for operators. */
-  sourceStatus(source?: string, topic?: TopicName): string {
+  sourceStatus(source?: string, topic?: string): string {
     return `${this.bus}.sources.${tokenOrAny(source)}.status.${topic ?? "*"}`;
   }
 
@@ -150,7 +170,7 @@ export class Subjects {
     return `${this.bus}.sources.${encodeToken(source)}.writes`;
   }
 
-  explain(workspace?: string, topic?: TopicName): string {
+  explain(workspace?: string, topic?: string): string {
     return `${this.bus}.explain.${tokenOrAny(workspace)}.${topic ?? "*"}`;
   }
 

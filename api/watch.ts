@@ -2,7 +2,7 @@
 import { z } from "zod";
 import { COMMAND_ERROR_CODES } from "./errors.ts";
 import { LEADER_REASONS } from "./status.ts";
-import { type Change, TOPIC_FORMATS, type TopicName } from "./topics.ts";
+import { type AnyChange, formatOf } from "./topics.ts";
 import { requestObject } from "./unknown-keys.ts";
 
 export const DEFAULT_WAIT_MS = 5_000;
@@ -96,8 +96,8 @@ export const stampSchema = z.object({
 });
 
 /** One change of a page. */
-export type PageChange = Change & z.infer<typeof stampSchema>;
+export type PageChange = AnyChange & z.infer<typeof stampSchema>;
 
-export function pageChangeSchema(topic: TopicName): z.ZodType<PageChange, PageChange> {
-  return z.intersection(TOPIC_FORMATS[topic].schema, stampSchema);
+export function pageChangeSchema(topic: string): z.ZodType<PageChange, PageChange> {
+  return z.intersection(formatOf(topic).schema, stampSchema);
 }

@@ -1,7 +1,7 @@
 // Work: one repeated request, in which a group's member reports what it has finished and asks the leader for more.
 import { z } from "zod";
 import { LEADER_REASONS } from "./status.ts";
-import { type Change, TOPIC_FORMATS, type TopicName } from "./topics.ts";
+import { type AnyChange, formatOf } from "./topics.ts";
 import { requestObject } from "./unknown-keys.ts";
 import { DEFAULT_WAIT_MS, MAX_WAIT_MS, selectionShape, workspacesSchema } from "./watch.ts";
 
@@ -99,10 +99,10 @@ export const workStampSchema = z.object({
 });
 
 /** One change of a reply. */
-export type WorkChange = Change & z.infer<typeof workStampSchema>;
+export type WorkChange = AnyChange & z.infer<typeof workStampSchema>;
 
-export function workChangeSchema(topic: TopicName): z.ZodType<WorkChange, WorkChange> {
-  return z.intersection(TOPIC_FORMATS[topic].schema, workStampSchema);
+export function workChangeSchema(topic: string): z.ZodType<WorkChange, WorkChange> {
+  return z.intersection(formatOf(topic).schema, workStampSchema);
 }
 
 /** The cut never leaves half of a surrogate pair. It is copied, since a slice of a string keeps the whole in memory. */

@@ -145,6 +145,36 @@ channels:
       watch-cache-reply:
         payload:
           $ref: ./schemas/watch-cache-reply.json
+  watch-declared:
+    address: contractbus.watch.{workspace}.{topic}
+    description: An empty body is the same as {}.
+    parameters:
+      workspace:
+        description: The workspace's name, as a token.
+      topic:
+        description: The declared topic's name.
+    messages:
+      watch:
+        payload:
+          $ref: ./schemas/watch.json
+  source-watch-declared:
+    address: contractbus.sources.{source}.watch.{topic}
+    parameters:
+      source:
+        description: The source's name, as a token.
+      topic:
+        description: The declared topic's name.
+    messages:
+      source-watch:
+        payload:
+          $ref: ./schemas/source-watch.json
+  watch-declared-reply:
+    address: null
+    description: "The request's reply subject: one under _INBOX., or one that NATS makes for another account."
+    messages:
+      watch-declared-reply:
+        payload:
+          $ref: ./schemas/watch-declared-reply.json
   work-events:
     address: contractbus.work.{workspace}.events
     parameters:
@@ -270,18 +300,42 @@ channels:
       work-cache-reply:
         payload:
           $ref: ./schemas/work-cache-reply.json
+  work-declared:
+    address: contractbus.work.{workspace}.{topic}
+    parameters:
+      workspace:
+        description: The workspace's name, as a token.
+      topic:
+        description: The declared topic's name.
+    messages:
+      work:
+        payload:
+          $ref: ./schemas/work.json
+  source-work-declared:
+    address: contractbus.sources.{source}.work.{topic}
+    parameters:
+      source:
+        description: The source's name, as a token.
+      topic:
+        description: The declared topic's name.
+    messages:
+      source-work:
+        payload:
+          $ref: ./schemas/source-work.json
+  work-declared-reply:
+    address: null
+    description: "The request's reply subject: one under _INBOX., or one that NATS makes for another account."
+    messages:
+      work-declared-reply:
+        payload:
+          $ref: ./schemas/work-declared-reply.json
   forgotten:
     address: contractbus.forgotten.{workspace}.{topic}
     parameters:
       workspace:
         description: The workspace's name, as a token.
       topic:
-        enum:
-          - events
-          - contracts
-          - workers
-          - engines
-          - cache
+        description: The name of a built-in or a declared topic.
     messages:
       forgotten:
         summary: The body is empty.
@@ -368,18 +422,29 @@ channels:
           $ref: "#/components/schemas/state-headers"
         payload:
           $ref: ./schemas/cache.json
+  declared:
+    address: contractbus.state.{workspace}.{topic}.{name}
+    parameters:
+      workspace:
+        description: The workspace's name, as a token.
+      topic:
+        description: The declared topic's name.
+      name:
+        description: The record's name, as a token.
+    messages:
+      declared:
+        contentType: application/cloudevents+json
+        headers:
+          $ref: "#/components/schemas/state-headers"
+        payload:
+          $ref: ./schemas/declared.json
   status:
     address: contractbus.status.{workspace}.{topic}
     parameters:
       workspace:
         description: The workspace's name, as a token.
       topic:
-        enum:
-          - events
-          - contracts
-          - workers
-          - engines
-          - cache
+        description: The name of a built-in or a declared topic.
     messages:
       status:
         summary: The body is empty.
@@ -413,12 +478,7 @@ channels:
       source:
         description: The source's name, as a token.
       topic:
-        enum:
-          - events
-          - contracts
-          - workers
-          - engines
-          - cache
+        description: The name of a built-in or a declared topic.
     messages:
       scope:
         payload:
@@ -481,12 +541,7 @@ channels:
       workspace:
         description: The workspace's name, as a token.
       topic:
-        enum:
-          - events
-          - contracts
-          - workers
-          - engines
-          - cache
+        description: The name of a built-in or a declared topic.
     messages:
       explain:
         payload:
@@ -509,6 +564,22 @@ channels:
       groups:
         payload:
           $ref: ./schemas/groups.json
+  topics:
+    address: contractbus.topics.{workspace}
+    parameters:
+      workspace:
+        description: The workspace's name, as a token.
+    messages:
+      topics:
+        summary: The body is empty.
+  source-topics:
+    address: contractbus.sources.{source}.topics
+    parameters:
+      source:
+        description: The source's name, as a token.
+    messages:
+      topics:
+        summary: The body is empty.
   report:
     address: contractbus.sources.{source}.report
     parameters:
@@ -547,6 +618,13 @@ channels:
       groups-reply:
         payload:
           $ref: ./schemas/groups-reply.json
+  topics-reply:
+    address: null
+    description: "The request's reply subject: one under _INBOX., or one that NATS makes for another account."
+    messages:
+      topics-reply:
+        payload:
+          $ref: ./schemas/topics-reply.json
   report-reply:
     address: null
     description: "The request's reply subject: one under _INBOX., or one that NATS makes for another account."
@@ -642,6 +720,22 @@ operations:
     reply:
       channel:
         $ref: "#/channels/watch-cache-reply"
+  watch-declared:
+    action: send
+    summary: "On a workspace's declared: asks what has changed since a cursor."
+    channel:
+      $ref: "#/channels/watch-declared"
+    reply:
+      channel:
+        $ref: "#/channels/watch-declared-reply"
+  source-watch-declared:
+    action: send
+    summary: "For operators, on a source's declared: asks what has changed since a cursor."
+    channel:
+      $ref: "#/channels/source-watch-declared"
+    reply:
+      channel:
+        $ref: "#/channels/watch-declared-reply"
   work-events:
     action: send
     summary: "On a workspace's events: asks for a group's work, and reports what is finished."
@@ -722,6 +816,22 @@ operations:
     reply:
       channel:
         $ref: "#/channels/work-cache-reply"
+  work-declared:
+    action: send
+    summary: "On a workspace's declared: asks for a group's work, and reports what is finished."
+    channel:
+      $ref: "#/channels/work-declared"
+    reply:
+      channel:
+        $ref: "#/channels/work-declared-reply"
+  source-work-declared:
+    action: send
+    summary: "For operators, on a source's declared: asks for a group's work, and reports what is finished."
+    channel:
+      $ref: "#/channels/source-work-declared"
+    reply:
+      channel:
+        $ref: "#/channels/work-declared-reply"
   forgotten:
     action: receive
     summary: The records of a workspace that is no longer served have been removed.
@@ -752,6 +862,11 @@ operations:
     summary: The status of inference-cache's index, backends and tenants.
     channel:
       $ref: "#/channels/cache"
+  declared:
+    action: receive
+    summary: Each object of a declared topic's kind, with the objects that are joined to it.
+    channel:
+      $ref: "#/channels/declared"
   status:
     action: send
     summary: Asks whether the stream holds the topic's current state.
@@ -832,6 +947,22 @@ operations:
     reply:
       channel:
         $ref: "#/channels/groups-reply"
+  topics:
+    action: send
+    summary: Asks which topics the workspace's source serves.
+    channel:
+      $ref: "#/channels/topics"
+    reply:
+      channel:
+        $ref: "#/channels/topics-reply"
+  source-topics:
+    action: send
+    summary: "For operators: the same, by the source's name."
+    channel:
+      $ref: "#/channels/source-topics"
+    reply:
+      channel:
+        $ref: "#/channels/topics-reply"
   report:
     action: send
     summary: "For operators: a source's leader, and the state and counts of its topics."

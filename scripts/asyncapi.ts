@@ -3,7 +3,7 @@ import { z } from "zod";
 import { CACHE_CATEGORIES } from "../api/cache.ts";
 import { COMMAND_SCHEMAS, commandReplySchema, VERBS } from "../api/commands.ts";
 import { groupsReplySchema, groupsRequestSchema } from "../api/groups.ts";
-import { MESSAGE_HEADERS, messageSchema } from "../api/messages.ts";
+import { MESSAGE_HEADERS, messageSchema, messageType } from "../api/messages.ts";
 import {
   explainRequestSchema,
   explanationSchema,
@@ -11,10 +11,11 @@ import {
   forgottenSchema,
   refusalSchema,
   sourceReportSchema,
+  topicsReplySchema,
 } from "../api/operations.ts";
 import { STATUS_HEADERS, scopeReplySchema, scopeRequestSchema, statusReplySchema } from "../api/status.ts";
 import { DEFAULT_BUS } from "../api/subjects.ts";
-import { TOPIC_NAMES, type TopicName } from "../api/topics.ts";
+import { BUILT_IN_TOPICS, formatOf, isBuiltIn, type TopicName } from "../api/topics.ts";
 import {
   pageChangeSchema,
   pageHeadSchema,
@@ -26,6 +27,17 @@ import { sourceWorkRequestSchema, workChangeSchema, workHeadSchema, workRequestS
 
 const CLOUDEVENTS_JSON = "application/cloudevents+json";
 
+/** All declared topics have one format, so they are documented as one. */
+type Documented = TopicName | "declared";
+const DOCUMENTED: readonly Documented[] = [...BUILT_IN_TOPICS, "declared"];
+
+const tokenOf = (topic: Documented): string => (isBuiltIn(topic) ? topic : "{topic}");
+const parameterOf = (topic: Documented): object | undefined =>
+  isBuiltIn(topic) ? undefined : { topic: { description: "The declared topic's name." } };
+const typesOf = (topic: string): string[] => [messageType(topic, false), messageType(topic, true)];
+const typeOf = (topic: Documented): z.ZodType<string, string> =>
+  isBuiltIn(topic) ? z.enum(typesOf(topic)) : z.string().describe(typesOf("<topic>").join(" or "));
+
 /** The bus takes `null` for any field that may be left out. Subscribers send it for the first cursor. */
 const cursor = watchRequestSchema.shape.cursor.nullable();
 
@@ -36,15 +48,15 @@ const POLLS = {
 };
 type Poll = keyof typeof POLLS;
 
-const replyName = (poll: Poll, topic: TopicName): string => `${poll}-${topic}-reply`;
+const replyName = (poll: Poll, topic: Documented): string => `${poll}-${topic}-reply`;
 
-function replySchema(poll: Poll, topic: TopicName): z.ZodType {
+function replySchema(poll: Poll, topic: Documented): z.ZodType {
   const { head, change } = POLLS[poll];
   return z.union([z.object({ ...head.shape, changes: z.array(change(topic)) }), watchErrorSchema]);
 }
 
-function eachPoll<Value>(make: (poll: Poll, topic: TopicName) => [string, Value][]): [string, Value][] {
-  return (["watch", "work"] as const).flatMap((poll) => TOPIC_NAMES.flatMap((topic) => make(poll, topic)));
+function eachPoll<Value>(make: (poll: Poll, topic: Documented) => [string, Value][]): [string, Value][] {
+  return (["watch", "work"] as const).flatMap((poll) => DOCUMENTED.flatMap((topic) => make(poll, topic)));
 }
 
 const BODIES: Readonly<Record<string, z.ZodType>> = {
@@ -53,7 +65,7 @@ const BODIES: Readonly<Record<string, z.ZodType>> = {
   work: workRequestSchema.extend({ cursor }),
   "source-work": sourceWorkRequestSchema.extend({ cursor }),
   ...Object.fromEntries(eachPoll((poll, topic) => [[replyName(poll, topic), replySchema(poll, topic)]])),
-  ...Object.fromEntries(TOPIC_NAMES.map((topic) => [topic, messageSchema(topic)])),
+  ...Object.fromEntries(DOCUMENTED.map((topic) => [topic, messageSchema(formatOf(topic), typeOf(topic))])),
   "status-reply": statusReplySchema,
   scope: scopeRequestSchema,
   "scope-reply": scopeReplySchema,
@@ -63,6 +75,7 @@ const BODIES: Readonly<Record<string, z.ZodType>> = {
   "explain-reply": z.union([explanationSchema, refusalSchema]),
   groups: groupsRequestSchema,
   "groups-reply": z.union([groupsReplySchema, refusalSchema]),
+  "topics-reply": z.union([topicsReplySchema, refusalSchema]),
   "report-reply": z.union([sourceReportSchema, refusalSchema]),
   forget: forgetRequestSchema,
   "forget-reply": z.union([forgottenSchema, refusalSchema]),
@@ -94,10 +107,11 @@ interface Parameter {
 
 const workspace: Parameter = { description: "The workspace's name, as a token." };
 const source: Parameter = { description: "The source's name, as a token." };
+const topic: Parameter = { description: "The name of a built-in or a declared topic." };
 const name: Parameter = { description: "The record's name, as a token." };
 
 /** Each topic's summary, and the token that stands between the topic and the name. */
-const TOPICS: Readonly<Record<TopicName, { summary: string; category?: Record<string, Parameter> }>> = {
+const TOPICS: Readonly<Record<Documented, { summary: string; category?: Record<string, Parameter> }>> = {
   events: {
     summary: "Each ContractEvent, joined with the ComputeContract that it names.",
     category: { contract: { description: "The contract's name as a token, or _ if the event names none." } },
@@ -112,6 +126,7 @@ const TOPICS: Readonly<Record<TopicName, { summary: string; category?: Record<st
     summary: "The status of inference-cache's index, backends and tenants.",
     category: { kind: { description: "The kind of object.", enum: Object.keys(CACHE_CATEGORIES) } },
   },
+  declared: { summary: "Each object of a declared topic's kind, with the objects that are joined to it." },
 };
 
 const stateHeaders = z.object({
@@ -141,12 +156,12 @@ const statusRequestHeaders = z.object({
 const ref = (path: string): { $ref: string } => ({ $ref: path });
 const payloadOf = (schemaName: string): object => ref(`./${schemaPath(schemaName)}`);
 
-function stateChannel(topic: TopicName): object {
+function stateChannel(topic: Documented): object {
   const parameters = { ...TOPICS[topic].category, name };
   const tokens = Object.keys(parameters).map((parameter) => `{${parameter}}`);
   return {
-    address: [DEFAULT_BUS, "state", "{workspace}", topic, ...tokens].join("."),
-    parameters: { workspace, ...parameters },
+    address: [DEFAULT_BUS, "state", "{workspace}", tokenOf(topic), ...tokens].join("."),
+    parameters: { workspace, ...parameterOf(topic), ...parameters },
     messages: {
       [topic]: {
         contentType: CLOUDEVENTS_JSON,
@@ -176,24 +191,24 @@ function request(channel: string, replies: string, summary: string | undefined):
 }
 
 /** Each topic has channels of its own, since its pages have their own schema. */
-function pollChannels(poll: Poll, topic: TopicName): [string, object][] {
+function pollChannels(poll: Poll, topic: Documented): [string, object][] {
   return Object.entries({
     [`${poll}-${topic}`]: {
-      address: `${DEFAULT_BUS}.${poll}.{workspace}.${topic}`,
+      address: `${DEFAULT_BUS}.${poll}.{workspace}.${tokenOf(topic)}`,
       ...(poll === "watch" && { description: "An empty body is the same as {}." }),
-      parameters: { workspace },
+      parameters: { workspace, ...parameterOf(topic) },
       messages: { [poll]: { payload: payloadOf(poll) } },
     },
     [`source-${poll}-${topic}`]: {
-      address: `${DEFAULT_BUS}.sources.{source}.${poll}.${topic}`,
-      parameters: { source },
+      address: `${DEFAULT_BUS}.sources.{source}.${poll}.${tokenOf(topic)}`,
+      parameters: { source, ...parameterOf(topic) },
       messages: { [`source-${poll}`]: { payload: payloadOf(`source-${poll}`) } },
     },
     [replyName(poll, topic)]: replyChannel(replyName(poll, topic)),
   });
 }
 
-function pollOperations(poll: Poll, topic: TopicName): [string, object][] {
+function pollOperations(poll: Poll, topic: Documented): [string, object][] {
   const summaries = {
     [`${poll}-${topic}`]: `On a workspace's ${topic}: asks ${POLLS[poll].asks}.`,
     [`source-${poll}-${topic}`]: `For operators, on a source's ${topic}: asks ${POLLS[poll].asks}.`,
@@ -224,13 +239,13 @@ export function asyncApiDocument(): object {
       ...Object.fromEntries(eachPoll(pollChannels)),
       forgotten: {
         address: `${DEFAULT_BUS}.forgotten.{workspace}.{topic}`,
-        parameters: { workspace, topic: { enum: TOPIC_NAMES } },
+        parameters: { workspace, topic },
         messages: { forgotten: { summary: "The body is empty." } },
       },
-      ...byName(TOPIC_NAMES, stateChannel),
+      ...byName(DOCUMENTED, stateChannel),
       status: {
         address: `${DEFAULT_BUS}.status.{workspace}.{topic}`,
-        parameters: { workspace, topic: { enum: TOPIC_NAMES } },
+        parameters: { workspace, topic },
         messages: {
           status: { summary: "The body is empty.", headers: toJsonSchema(statusRequestHeaders) },
         },
@@ -239,7 +254,7 @@ export function asyncApiDocument(): object {
       scope: {
         address: `${DEFAULT_BUS}.sources.{source}.status.{topic}`,
         description: "Without `workspaces` in its body, this is the status request for a whole source.",
-        parameters: { source, topic: { enum: TOPIC_NAMES } },
+        parameters: { source, topic },
         messages: { scope: { payload: payloadOf("scope") } },
       },
       ...byName(VERBS, (verb) => ({
@@ -250,7 +265,7 @@ export function asyncApiDocument(): object {
       "command-reply": replyChannel("command-reply"),
       explain: {
         address: `${DEFAULT_BUS}.explain.{workspace}.{topic}`,
-        parameters: { workspace, topic: { enum: TOPIC_NAMES } },
+        parameters: { workspace, topic },
         messages: { explain: { payload: payloadOf("explain") } },
       },
       groups: {
@@ -263,6 +278,16 @@ export function asyncApiDocument(): object {
         parameters: { source },
         messages: { groups: { payload: payloadOf("groups") } },
       },
+      topics: {
+        address: `${DEFAULT_BUS}.topics.{workspace}`,
+        parameters: { workspace },
+        messages: { topics: { summary: "The body is empty." } },
+      },
+      "source-topics": {
+        address: `${DEFAULT_BUS}.sources.{source}.topics`,
+        parameters: { source },
+        messages: { topics: { summary: "The body is empty." } },
+      },
       report: {
         address: `${DEFAULT_BUS}.sources.{source}.report`,
         parameters: { source },
@@ -273,8 +298,9 @@ export function asyncApiDocument(): object {
         parameters: { source },
         messages: { forget: { payload: payloadOf("forget") } },
       },
-      ...byName(["scope-reply", "explain-reply", "groups-reply", "report-reply", "forget-reply"], (reply) =>
-        replyChannel(reply),
+      ...byName(
+        ["scope-reply", "explain-reply", "groups-reply", "topics-reply", "report-reply", "forget-reply"],
+        (reply) => replyChannel(reply),
       ),
     },
     operations: {
@@ -284,7 +310,7 @@ export function asyncApiDocument(): object {
         summary: "The records of a workspace that is no longer served have been removed.",
         channel: ref("#/channels/forgotten"),
       },
-      ...byName(TOPIC_NAMES, (topic) => ({
+      ...byName(DOCUMENTED, (topic) => ({
         action: "receive",
         summary: TOPICS[topic].summary,
         channel: ref(`#/channels/${topic}`),
@@ -299,6 +325,8 @@ export function asyncApiDocument(): object {
         "groups-reply",
         "For operators: the same for all of a source's groups.",
       ),
+      topics: request("topics", "topics-reply", "Asks which topics the workspace's source serves."),
+      "source-topics": request("source-topics", "topics-reply", "For operators: the same, by the source's name."),
       report: request(
         "report",
         "report-reply",

@@ -2,8 +2,9 @@
 // The templates refuse a required value that is empty, since they can say why it is needed.
 import { z } from "zod";
 import { BUS_NAME } from "../api/subjects.ts";
-import { TOPIC_NAMES } from "../api/topics.ts";
+import { BUILT_IN_TOPICS, TOPIC_NAME } from "../api/topics.ts";
 import { mapping } from "../internal/input/option-rules.ts";
+import { BUILT_IN_KINDS } from "../internal/kinds/kind-name.ts";
 import { NATS_SETTINGS, SETTINGS } from "../src/settings/schema.ts";
 import { MIB } from "../src/settings/sizes.ts";
 
@@ -11,7 +12,7 @@ import { MIB } from "../src/settings/sizes.ts";
 const SET_BY_THE_CHART: readonly string[] = [
   ...Object.keys(NATS_SETTINGS),
   ...["kubeconfig", "context", "allContexts", "kcpExport", "sources", "clusterName", "namespaces"],
-  ...["topics", "allowWrites", "workersMode", "streamReplicas", "streamMaxBytes"],
+  ...["kind", "declare", "topics", "allowWrites", "workersMode", "streamReplicas", "streamMaxBytes"],
   ...["cacheSnapshotUrl", "cacheTokenFile", "http"],
 ];
 
@@ -24,6 +25,16 @@ const part = z.looseObject({});
 const parts = z.array(part);
 const loginMethod = z.enum(["creds", "nkey", "token", "password"]);
 const namespaces = z.array(text.regex(/^[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?$/)).meta({ uniqueItems: true });
+
+const fields = z.array(name);
+const join = z
+  .strictObject({ from: z.union([name, z.array(name)]), name, ref: name, owner: toggle, fields, optional: toggle })
+  .partial()
+  .required({ from: true });
+const topic = z
+  .strictObject({ from: name, labels: name, where: name, fields, join: z.record(text, join) })
+  .partial()
+  .required({ from: true });
 
 const otherSettings = Object.keys(SETTINGS)
   .filter((key) => !SET_BY_THE_CHART.includes(key))
@@ -46,7 +57,9 @@ const values = mapping({
       .partial()
       .required({ secretName: true }),
   ),
-  topics: z.array(z.enum(TOPIC_NAMES)).min(1),
+  kinds: z.array(name),
+  declare: z.record(text.regex(TOPIC_NAME), topic),
+  topics: z.array(z.enum(BUILT_IN_TOPICS)),
   allowWrites: toggle,
   workersMode: z.enum(["pod", "container"]),
   namespaces,
@@ -91,4 +104,14 @@ const values = mapping({
 
 export function chartSchema(): object {
   return z.toJSONSchema(values, { target: "draft-7" });
+}
+
+/** For the chart's RBAC: the kinds of Kubernetes that each lower-case name can mean, the likeliest first. */
+export function kindsByName(): object {
+  const kinds: Record<string, object[]> = {};
+  for (const { group, plural, kind, aliases, isNamespaced } of BUILT_IN_KINDS) {
+    for (const each of new Set([kind.toLowerCase(), plural, ...aliases]))
+      kinds[each] = [...(kinds[each] ?? []), { group, plural, isClusterScoped: !isNamespaced }];
+  }
+  return kinds;
 }

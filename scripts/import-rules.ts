@@ -1,5 +1,5 @@
 // Which part of the source may import which. Biome enforces it, from the file that `npm run generate` makes of this.
-const BASE = ["api", "internal/async", "internal/input", "internal/runtime"];
+const BASE = ["api", "internal/async", "internal/input", "internal/kinds", "internal/runtime"];
 const NATS = [...BASE, "@nats-io", "internal/nats/connection", "internal/nats/stream"];
 const READING = [...NATS, "internal/nats/election/lease-bucket.ts", "internal/nats/subscribe"];
 const LEADING = [...NATS, "internal/nats/election", "internal/nats/election/lease-bucket.ts"];
@@ -25,6 +25,7 @@ export const MAY_IMPORT: Readonly<Record<string, readonly string[]>> = {
   api: [],
   "internal/async": [],
   "internal/input": ["api", "internal/async"],
+  "internal/kinds": ["api"],
   "internal/runtime": BASE,
   "internal/reader": BASE,
   "internal/kube": [...BASE, "@kubernetes"],

@@ -1,4 +1,12 @@
-import { flagOf, SETTING_SECTIONS, type Setting, SOURCE_KEYS, variableOf } from "../src/settings/schema.ts";
+import {
+  flagOf,
+  JOIN_KEYS,
+  SETTING_SECTIONS,
+  type Setting,
+  SOURCE_KEYS,
+  TOPIC_KEYS,
+  variableOf,
+} from "../src/settings/schema.ts";
 
 const INTRODUCTION = `<!-- Generated from src/settings/options.ts by \`npm run generate\`. -->
 # Settings
@@ -30,6 +38,10 @@ A key may also be spelt like its flag (\`lease-ttl\`). An empty key or variable 
 error. An unknown variable is ignored, with a warning if it is close to a right one, and those that Kubernetes adds for
 Services, such as \`CONTRACTBUS_PORT\`, are never read.
 
+Editors can complete and check the file with [its JSON Schema](settings.schema.json), which knows each key in the
+spelling of these tables. Name it in a \`$schema\` key, or in a \`# yaml-language-server: $schema=…\` comment. A running
+\`serve\` [reads \`kind\` and \`declare\` again](topics.md#changing-topics) when the file changes.
+
 A file may be UTF-8 or UTF-16, and JSON may have comments. A comment may also be in a legacy code page, but a key or
 value in one is refused.
 
@@ -42,8 +54,15 @@ export function settingsPage(): string {
   const sections = Object.entries(SETTING_SECTIONS).map(([heading, settings]) =>
     section(heading, ["Flag", "Variable", "Key", "Default", "Meaning"], Object.entries(settings).map(settingRow)),
   );
-  const sourceRows = Object.entries(SOURCE_KEYS).map(([key, { help }]) => [code(key), help]);
-  return `${[INTRODUCTION, ...sections, section("Keys of each of `sources`", ["Key", "Meaning"], sourceRows)].join("\n\n")}\n`;
+  const nested = { "each of `sources`": SOURCE_KEYS, "each topic in `declare`": TOPIC_KEYS, "each join": JOIN_KEYS };
+  const keys = Object.entries(nested).map(([what, table]) =>
+    section(
+      `Keys of ${what}`,
+      ["Key", "Meaning"],
+      Object.entries(table).map(([key, { help }]) => [code(key), help]),
+    ),
+  );
+  return `${[INTRODUCTION, ...sections, ...keys].join("\n\n")}\n`;
 }
 
 function settingRow([key, { placeholder, repeats, fileOnly, byDefault, help }]: [string, Setting]): string[] {

@@ -1,3 +1,4 @@
+export type { TopicDeclaration } from "../internal/topics/declared/declaration.ts";
 export * from "./client/index.ts";
 export { type Bus, createBus } from "./server/bus.ts";
 export type { Readiness } from "./server/readiness.ts";

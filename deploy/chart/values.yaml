@@ -17,8 +17,12 @@ serveOwnCluster: true
 #   - { secretName: kcp-kubeconfig, kcpExport: computecontracts }
 sources: []
 
-# RBAC follows these four, and cachePoller.
-topics: [events, contracts]
+# RBAC follows these six, and cachePoller. A change of the first two needs no restart: see docs/topics.md.
+# Such as [deployments, certificates.cert-manager.io]. A custom kind needs its group.
+kinds: []
+declare: {}
+# The built-in topics. By default events and contracts, or none if a topic is declared.
+topics: []
 allowWrites: false
 workersMode: pod
 # Watch these namespaces only, with a Role in each. They must exist.

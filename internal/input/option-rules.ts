@@ -1,7 +1,7 @@
 // Declares options, and has the parts that their rules are made of. No message quotes a value that could be a secret.
 import { z } from "zod";
 import { mostTelling } from "../../api/check.ts";
-import { UsageError } from "../../api/errors.ts";
+import { messageOf, UsageError } from "../../api/errors.ts";
 import { didYouMean } from "../../api/nearest.ts";
 import { quoteName, unknownKey } from "../../api/unknown-keys.ts";
 
@@ -10,7 +10,7 @@ import { quoteName, unknownKey } from "../../api/unknown-keys.ts";
  * the kind has none of its own, the placeholder that the help shows.
  */
 export type Form =
-  | ("toggle" | "duration" | "size" | "file" | "seedOrFile" | "mappings")
+  | ("toggle" | "duration" | "size" | "file" | "seedOrFile" | "mappings" | "named")
   | `${"word" | "secret" | "selector" | "choice" | "count" | "list" | "repeated"} ${string}`;
 
 /** What must be turned on for an option to have an effect. src/settings/idle-options.ts has the conditions. */
@@ -27,7 +27,7 @@ export interface Option<Value = unknown, Default = unknown> {
   readonly key?: string;
   /** Replaces `rule` for the flag, the variable and the file, if they take less than the library does. */
   readonly settingRule?: z.ZodType<Value>;
-  /** The options within this one. Each is a setting of its own, or with the form `mappings` a key of each item. */
+  /** The options within this one. Each is a setting of its own, or with the form `mappings` or `named` a key of each item. */
   readonly parts?: Options;
 }
 
@@ -79,6 +79,39 @@ export function mapping<Shape extends z.ZodRawShape>(shape: Shape): z.ZodType<Pa
 
 export function listOf<Item>(item: z.ZodType<Item>): z.ZodArray<z.ZodType<Item>> {
   return z.array(item, "must be a list");
+}
+
+/** A mapping from names that the user chooses. `problemWith` says what is wrong with a name, if anything is. */
+export function named<Item>(
+  item: z.ZodType<Item>,
+  { most, what }: { readonly most: number; readonly what: string },
+  problemWith: (name: string) => string | undefined,
+): z.ZodType<Readonly<Record<string, Item>>> {
+  return z.custom<Record<string, Item>>().superRefine((value, context) => {
+    if (Object.prototype.toString.call(value) !== "[object Object]")
+      return context.addIssue(`must be a mapping of names to ${what}`);
+    if (Object.keys(value).length > most) return context.addIssue(`may have ${most} ${what}`);
+    for (const [name, each] of Object.entries(value)) {
+      const problem = problemWith(name);
+      if (problem !== undefined) context.addIssue({ code: "custom", message: `is wrong: ${problem}`, path: [name] });
+      for (const issue of item.safeParse(each).error?.issues ?? [])
+        context.addIssue({ ...issue, path: [name, ...issue.path] });
+    }
+  });
+}
+
+/** Text that `parse` takes. It is parsed while the options are checked, so that a refusal names the flag, variable or key. */
+export function parsedBy(parse: (text: string) => unknown, notText = "must be text"): z.ZodType<string> {
+  return z
+    .string(notText)
+    .min(1, { error: "must not be empty", abort: true })
+    .superRefine((value, context) => {
+      try {
+        parse(value);
+      } catch (error) {
+        context.addIssue({ code: "custom", message: `is wrong: ${messageOf(error)}` });
+      }
+    });
 }
 
 /** Checks a value by one of two rules. Unlike a union, it reports only the problems of the rule that `isFirst` picks. */

@@ -1,16 +1,26 @@
 import { z } from "zod";
 import type { Resource } from "../../api/kubernetes.ts";
+import type { ServedKind } from "../kinds/kind-name.ts";
 import { ApiError, statusOf } from "./api-error.ts";
 import { printable } from "./failures.ts";
 import type { ApiClient } from "./http/api-client.ts";
 import { isFailureStatus, refusal } from "./http/refusals.ts";
-import { groupPath } from "./paths.ts";
+import { type GroupVersion, groupPath } from "./paths.ts";
 
 export type Scope = "cluster" | "namespaced";
 
+const resourceSchema = z.object({
+  name: z.string(),
+  namespaced: z.boolean(),
+  kind: z.string().default(""),
+  singularName: z.string().nullish(),
+  shortNames: z.array(z.string()).nullish(),
+  verbs: z.array(z.string()).nullish(),
+});
+
 const resourceListSchema = z.object({
   kind: z.literal("APIResourceList"),
-  resources: z.array(z.object({ name: z.string(), namespaced: z.boolean() })).nullish(),
+  resources: z.array(resourceSchema).nullish(),
 });
 
 const groupListSchema = z.object({
@@ -18,6 +28,12 @@ const groupListSchema = z.object({
   groups: z.array(z.object({ name: z.string(), versions: z.array(z.object({ version: z.string() })) })).nullish(),
 });
 type Resources = NonNullable<z.infer<typeof resourceListSchema>["resources"]>;
+
+export interface ApiGroup {
+  readonly name: string;
+  /** The preferred one comes first. */
+  readonly versions: readonly string[];
+}
 
 /** How a kind is served. */
 export interface Served {
@@ -39,38 +55,47 @@ export class Discovery {
   }
 
   /** Undefined if the server does not list the kind in this version. */
-  async scopeOf(resource: Resource, prefix = ""): Promise<Scope | undefined> {
-    return scopeIn(await this.#resources(prefix + groupPath(resource)), resource);
+  async scopeOf(resource: Resource): Promise<Scope | undefined> {
+    return scopeIn(await this.#resources(resource), resource);
   }
 
   /** Unlike `scopeOf`, this checks a 404 against the list of API groups, since a proxy or a wrong path gives a 404 too. */
   async find(resource: Resource): Promise<Served> {
-    const resources = await this.#resources(groupPath(resource));
+    const resources = await this.#resources(resource);
     const scope = scopeIn(resources, resource);
     if (scope) return { scope, otherVersions: [] };
     const otherVersions: string[] = [];
-    for (const version of await this.#versionsOf(resource.group)) {
-      const path = groupPath({ ...resource, version: encodeURIComponent(version) });
-      const listed = version === resource.version ? resources : await this.#resources(path);
-      if (listed.length === 0) {
-        // The two lists disagree for a moment whenever a CRD comes or goes, so this counts as a failure that may pass.
-        const remedy = "check `kubectl get apiservices`, and any proxy in between";
-        throw new ApiError(`the API server lists ${printable(path)}, but no kind in it`, { status: 503, remedy });
-      }
-      if (scopeIn(listed, resource)) otherVersions.push(version);
+    for (const version of (await this.groups()).find(({ name }) => name === resource.group)?.versions ?? []) {
+      const other = { ...resource, version };
+      const listed = version === resource.version ? resources : await this.#resources(other);
+      if (scopeIn(notEmpty(listed, other), resource)) otherVersions.push(version);
     }
     return { scope, otherVersions };
   }
 
-  async #resources(path: string): Promise<Resources> {
-    return (await this.#read(resourceListSchema, path))?.resources ?? [];
-  }
-
-  async #versionsOf(group: string): Promise<string[]> {
+  /** The core group comes first. */
+  async groups(): Promise<ApiGroup[]> {
     const list = await this.#read(groupListSchema, "/apis");
     if (!list) throw this.#notAnApiServer();
-    const versions = list.groups?.find(({ name }) => name === group)?.versions ?? [];
-    return versions.map(({ version }) => version);
+    const named = (list.groups ?? []).map(({ name, versions }) => ({
+      name,
+      versions: versions.map(({ version }) => version),
+    }));
+    return [{ name: "", versions: ["v1"] }, ...named];
+  }
+
+  /** Those that can be watched. There are none if the version is not served. */
+  async kindsIn(group: string, version: string): Promise<ServedKind[]> {
+    return watchable(await this.#resources({ group, version }), group, version);
+  }
+
+  /** The same, for a version that `groups` has just given. */
+  async listedKindsIn(group: string, version: string): Promise<ServedKind[]> {
+    return watchable(notEmpty(await this.#resources({ group, version }), { group, version }), group, version);
+  }
+
+  async #resources(groupVersion: GroupVersion): Promise<Resources> {
+    return (await this.#read(resourceListSchema, groupPath(groupVersion)))?.resources ?? [];
   }
 
   /** Undefined for a 404. */
@@ -98,6 +123,26 @@ export class Discovery {
     }
     return answer;
   }
+}
+
+/** The two lists disagree for a moment whenever a CRD comes or goes, so this counts as a failure that may pass. */
+function notEmpty(resources: Resources, listed: GroupVersion): Resources {
+  // kcp serves the core group of an export only if the export claims some kind of it.
+  if (resources.length > 0 || listed.group === "") return resources;
+  const remedy = "check `kubectl get apiservices`, and any proxy in between";
+  throw new ApiError(`the API server lists ${printable(groupPath(listed))}, but no kind in it`, {
+    status: 503,
+    remedy,
+  });
+}
+
+function watchable(resources: Resources, group: string, version: string): ServedKind[] {
+  return resources
+    .filter(({ name, verbs }) => /^[-a-z0-9]+$/.test(name) && (verbs?.includes("watch") ?? true))
+    .map(({ name: plural, kind, namespaced: isNamespaced, singularName, shortNames }) => {
+      const aliases = [...(singularName ? [singularName] : []), ...(shortNames ?? [])];
+      return { group, version, plural, kind, isNamespaced, aliases };
+    });
 }
 
 function scopeIn(resources: Resources, { plural }: Resource): Scope | undefined {

@@ -8,6 +8,8 @@ import type { Reflectors } from "./watch/reflectors.ts";
 export interface KubeSource extends Source {
   /** Gives undefined if the workspace is unknown, is out of scope or cannot hold this kind. Rejects if the source cannot tell. */
   collection(workspace: string, resource: Resource): Promise<Collection | undefined>;
+  /** Says which paths the kind's OpenAPI schema lacks. Rejects if that cannot be read. kcp serves none for an export. */
+  pathProblems?(resource: Resource, paths: readonly (readonly string[])[]): Promise<string[]>;
 }
 
 /** Every kind of source is made from these parts. The source closes the client and the reflectors. */

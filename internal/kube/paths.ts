@@ -1,7 +1,10 @@
 import type { Resource } from "../../api/kubernetes.ts";
 
-export function groupPath({ group, version }: Resource): string {
-  return group === "" ? `/api/${version}` : `/apis/${group}/${version}`;
+export type GroupVersion = Pick<Resource, "group" | "version">;
+
+/** The names may be a server's, so they are escaped. */
+export function groupPath({ group, version }: GroupVersion): string {
+  return `${group === "" ? "/api" : `/apis/${encodeURIComponent(group)}`}/${encodeURIComponent(version)}`;
 }
 
 /** Without a namespace, the path covers the objects of every namespace. */

@@ -1,7 +1,7 @@
 // Checks what an observer returns. An arrow function such as `(change) => map.set(…)` returns a value by accident.
 
 import { UsageError } from "../../api/errors.ts";
-import type { TopicName } from "../../api/topics.ts";
+import type { TopicName, TopicType } from "../../api/topics.ts";
 import { unknownKey } from "../../api/unknown-keys.ts";
 import { isObject, isPlain } from "../input/arguments.ts";
 import type { Outcome } from "../runtime/reconcile-queue.ts";
@@ -18,7 +18,7 @@ type Incidental =
   | (object & { readonly requeueAfterMs?: undefined; readonly then?: undefined });
 
 /** An observer that may return any value. Only `requeueAfterMs` has a meaning. */
-export type AnyObserver<Topic extends TopicName = TopicName> = (
+export type AnyObserver<Topic extends TopicType = TopicName> = (
   ...call: Parameters<Observer<Topic>>
 ) => Outcome | Incidental | PromiseLike<Outcome | Incidental>;
 

@@ -1,8 +1,8 @@
 import { categoryToFollow } from "../../api/contracts.ts";
 import { StaleError, UsageError } from "../../api/errors.ts";
-import { isObjectName } from "../../api/kubernetes.ts";
 import { STALE_ADVICE, type Status } from "../../api/status.ts";
-import type { Change, TopicName } from "../../api/topics.ts";
+import { isRecordName } from "../../api/subjects.ts";
+import type { Change, TopicName, TopicType } from "../../api/topics.ts";
 import { Glob } from "../../api/workspaces.ts";
 import { deferred, settledWithin } from "../async/index.ts";
 import type { Selector } from "../runtime/feed.ts";
@@ -36,7 +36,7 @@ export interface ListOptions extends WatchOptions {
   timeoutMs?: number | undefined;
 }
 
-export interface ObserveOptions<Topic extends TopicName = TopicName>
+export interface ObserveOptions<Topic extends TopicType = TopicName>
   extends WatchOptions,
     SubscriptionOptions<Topic>,
     MemberOptions {
@@ -45,7 +45,7 @@ export interface ObserveOptions<Topic extends TopicName = TopicName>
 }
 
 /** The read side of one topic. Each call is a subscription of its own, with its own replay. */
-export interface TopicReader<Topic extends TopicName = TopicName> {
+export interface TopicReader<Topic extends TopicType = TopicName> {
   /** Runs `observer` for each record that exists, and then for every change. */
   observe(observer: AnyObserver<Topic>, options?: ObserveOptions<Topic>): Subscription;
   /** Like `observe`, as an iterator. A slow reader skips to each record's latest state. Ends with `signal` or the bus. */
@@ -69,10 +69,10 @@ export interface TopicReader<Topic extends TopicName = TopicName> {
 
 export type Subscribe = (selector: Selector, observer: Observer, options: ObserveOptions) => OpenSubscription;
 
-export function topicReader<Topic extends TopicName>(
+export function topicReader<Topic extends TopicType>(
   subscribe: Subscribe,
   workspace: string | Glob,
-  topic: Topic,
+  topic: string,
 ): TopicReader<Topic> {
   const select = (options: WatchOptions, check: (options: unknown) => void): Selector => {
     check(options);
@@ -99,7 +99,7 @@ export function topicReader<Topic extends TopicName>(
     async get(name, options = {}) {
       if (typeof name !== "string") throw new UsageError("get takes a record's name, as text");
       const selector = select(options, checkListOptions);
-      return isObjectName(name) ? (await list(subscribe, { ...selector, name }, options))[0] : undefined;
+      return isRecordName(topic, name) ? (await list(subscribe, { ...selector, name }, options))[0] : undefined;
     },
     waitFor: async (matches: (change: Change) => boolean, options: WatchOptions = {}) =>
       waitFor(subscribe, select(options, checkWatchOptions), matches, options),

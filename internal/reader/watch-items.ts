@@ -1,9 +1,9 @@
 import type { Status } from "../../api/status.ts";
-import type { Change, TopicName } from "../../api/topics.ts";
+import type { Change, TopicName, TopicType } from "../../api/topics.ts";
 import type { Observer, OpenSubscription } from "../runtime/subscription.ts";
 import { derive } from "./derive.ts";
 
-export type WatchItem<Topic extends TopicName = TopicName> =
+export type WatchItem<Topic extends TopicType = TopicName> =
   { readonly type: "change"; readonly change: Change<Topic> } | Status;
 
 /** Up to this many statuses wait for a stalled reader. Beyond that, only each source's latest status is kept. */

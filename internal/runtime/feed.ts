@@ -1,13 +1,13 @@
 import { type Address, type Departure, goneData } from "../../api/addresses.ts";
 import type { Status } from "../../api/status.ts";
-import type { Change, TopicName } from "../../api/topics.ts";
+import type { AnyChange } from "../../api/topics.ts";
 import { Glob } from "../../api/workspaces.ts";
 import type { Filter } from "./filter.ts";
 import type { Outcome } from "./reconcile-queue.ts";
 
 /** Which records a subscription is about. */
 export interface Selector {
-  readonly topic: TopicName;
+  readonly topic: string;
   readonly workspace: string | Glob;
   /** Only this category. A record that moves out of it then arrives as gone. */
   readonly category?: string;
@@ -26,7 +26,7 @@ export interface Entry {
   readonly workspace: string;
   readonly gone: boolean;
   /** Each call gives a copy that nobody else holds. */
-  read(): Change;
+  read(): AnyChange;
   /**
    * Set by a feed that keeps unfinished work itself, as a group does. It calls `run` once, and sees to any retry.
    * The observer is given `signal` if there is one, which must abort no later than the feed's own.
@@ -54,6 +54,6 @@ export function selectsWorkspace({ workspace }: Selector, name: string): boolean
 /** The address may be a whole record. Only its names are kept, since a failing observer holds the entry for long. */
 export function goneEntry(key: string, address: Address, uid: string, departure?: Departure): Entry {
   const { workspace, topic, category, name } = address;
-  const read = (): Change => ({ ...goneData({ workspace, topic, category, name }, uid, departure), key });
+  const read = (): AnyChange => ({ ...goneData({ workspace, topic, category, name }, uid, departure), key });
   return { key, workspace, gone: true, read };
 }

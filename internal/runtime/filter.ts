@@ -1,5 +1,5 @@
 import { SelectorError } from "../../api/errors.ts";
-import { TOPIC_FORMATS, type TopicName } from "../../api/topics.ts";
+import { formatOf } from "../../api/topics.ts";
 import { WATCH_LIMITS } from "../../api/watch.ts";
 import { type FieldReader, FieldSelector, valueAt } from "./field-selector.ts";
 import { LabelSelector, LEGAL_LABELS } from "./label-selector.ts";
@@ -22,11 +22,11 @@ type FilterName = keyof FilterOptions;
 type Test = (key: string, read: FieldReader) => boolean;
 
 /** Each gives no test for a text that selects everything. */
-const PARSERS: Readonly<Record<FilterName, (text: string, topic: TopicName) => Test | undefined>> = {
+const PARSERS: Readonly<Record<FilterName, (text: string, topic: string) => Test | undefined>> = {
   labels(text, topic) {
     const selector = LabelSelector.parse(text, LEGAL_LABELS);
     if (selector.selectsAll) return undefined;
-    const path = TOPIC_FORMATS[topic].labels;
+    const path = formatOf(topic).labels;
     if (!path) throw new SelectorError("invalid", `a record of ${topic} has no labels; select it by its fields`);
     return (_, read) => selector.matches(Object(valueAt(read, path)));
   },
@@ -47,11 +47,11 @@ const TEST_ORDER: readonly FilterName[] = ["shard", "labels", "fields"];
 export class Filter {
   /** As they were written, without those that select everything. */
   readonly options: FilterOptions;
-  readonly #topic: TopicName;
+  readonly #topic: string;
   /** Parsed, a selector takes many times the memory of its text, and most filters that are held are never applied. */
   #tests: readonly Test[] | undefined;
 
-  private constructor(topic: TopicName, options: FilterOptions) {
+  private constructor(topic: string, options: FilterOptions) {
     this.#topic = topic;
     this.options = options;
   }
@@ -60,7 +60,7 @@ export class Filter {
    * Undefined if the options select every record. Throws a SelectorError if one is malformed or too long. Its message
    * begins with the option's name, or with what `shownAs` calls it.
    */
-  static parse(topic: TopicName, options: FilterOptions, shownAs: FilterOptions = {}): Filter | undefined {
+  static parse(topic: string, options: FilterOptions, shownAs: FilterOptions = {}): Filter | undefined {
     const used: FilterOptions = {};
     for (const name of TEST_ORDER) if (parseOne(name, options[name], topic, shownAs[name])) used[name] = options[name];
     return Object.keys(used).length > 0 ? new Filter(topic, used) : undefined;
@@ -77,12 +77,7 @@ export class Filter {
   }
 }
 
-function parseOne(
-  name: FilterName,
-  text: string | undefined,
-  topic: TopicName,
-  shown: string = name,
-): Test | undefined {
+function parseOne(name: FilterName, text: string | undefined, topic: string, shown: string = name): Test | undefined {
   if (text === undefined) return undefined;
   const most = WATCH_LIMITS.selectorLength;
   if (text.length > most) {

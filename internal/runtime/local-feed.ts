@@ -1,6 +1,6 @@
 import { recordId } from "../../api/addresses.ts";
 import type { Status } from "../../api/status.ts";
-import type { Change, TopicName } from "../../api/topics.ts";
+import type { AnyChange } from "../../api/topics.ts";
 import { Glob } from "../../api/workspaces.ts";
 import { eachInSlices } from "../async/index.ts";
 import { type Entry, type Feed, type FeedSink, goneEntry, type Selector } from "./feed.ts";
@@ -13,7 +13,9 @@ import type { WorkspaceState } from "./workspace-state.ts";
 export interface LocalSource {
   readonly source: Source;
   /** Starts the source's watches if need be. Undefined if the topic is off. */
-  observe(topic: TopicName): TopicState | undefined;
+  observe(topic: string): TopicState | undefined;
+  /** Set if topics can come and go. One that comes has no records yet. */
+  eachTopic?(signal: AbortSignal, begin: (state: TopicState, until: AbortSignal) => void): void;
 }
 
 /** Feeds subscriptions from keyed state in this process. */
@@ -30,7 +32,7 @@ async function open(
   const { workspace, topic } = selector;
   const reached = sources
     .filter(({ source }) => (workspace instanceof Glob ? workspace.reaches(source.claim) : source.owns(workspace)))
-    .map((local) => ({ name: local.source.name, state: local.observe(topic) }));
+    .map((local) => ({ local, name: local.source.name, state: local.observe(topic) }));
   const states = reached.flatMap(({ state }) => state ?? []);
   let isReplayed = false;
   const report = (): void => {
@@ -49,6 +51,18 @@ async function open(
   };
 
   for (const state of states) state.listen({ changed, healthChanged: report }, signal);
+  for (const each of reached) {
+    each.local.eachTopic?.(signal, (state, until) => {
+      if (state.topic !== topic) return;
+      if (state !== each.state) state.listen({ changed, healthChanged: report }, signal);
+      each.state = state;
+      until.addEventListener("abort", () => {
+        each.state = undefined;
+        if (!signal.aborted) report();
+      });
+      report();
+    });
+  }
   const existing = states
     .flatMap((state) => workspacesOf(state, selector))
     .map((held) => ({ held, records: [...held.candidates(selector)] }));
@@ -72,5 +86,5 @@ function statusOf(health: Health | undefined): Status {
 
 function liveEntry(record: StateRecord): Entry {
   const { key, workspace } = record;
-  return { key, workspace, gone: false, read: (): Change => Object.assign(JSON.parse(dataJson(record)), { key }) };
+  return { key, workspace, gone: false, read: (): AnyChange => Object.assign(JSON.parse(dataJson(record)), { key }) };
 }

@@ -1,4 +1,3 @@
-import type { TopicName } from "../../api/topics.ts";
 import type { Glob } from "../../api/workspaces.ts";
 import { addUntil } from "../async/index.ts";
 import type { Health } from "./source.ts";
@@ -20,7 +19,7 @@ const MEASURES = ["records", "bytes"] as const;
 export class Quota {
   readonly #limits: QuotaLimits;
   readonly #log: Logger;
-  readonly #usages = new Map<string, Map<TopicName, Usage>>();
+  readonly #usages = new Map<string, Map<string, Usage>>();
   readonly #breaches = new Map<string, Health & { readonly detail: string }>();
   readonly #listeners = new Set<(workspace: string) => void>();
 
@@ -66,13 +65,18 @@ export class Quota {
   }
 
   /** `usage` is what the topic's records will take once they are flushed. */
-  report(topic: TopicName, workspace: string, usage: Usage): void {
-    const usages = this.#usages.get(workspace) ?? new Map<TopicName, Usage>();
+  report(topic: string, workspace: string, usage: Usage): void {
+    const usages = this.#usages.get(workspace) ?? new Map<string, Usage>();
     if (usage.records > 0) usages.set(topic, usage);
     else usages.delete(topic);
     if (usages.size > 0) this.#usages.set(workspace, usages);
     else this.#usages.delete(workspace);
     this.#review(workspace);
+  }
+
+  /** Stops counting a topic that is no longer served. */
+  drop(topic: string): void {
+    for (const workspace of [...this.#usages.keys()]) this.report(topic, workspace, { records: 0, bytes: 0 });
   }
 
   #review(workspace: string): void {

@@ -1,6 +1,6 @@
 import { z } from "zod";
 import { didYouMean } from "../../api/nearest.ts";
-import { TOPIC_FORMATS, type TopicName } from "../../api/topics.ts";
+import { formatOf } from "../../api/topics.ts";
 import type { PathCheck } from "./field-selector.ts";
 import { quoted } from "./selector-text.ts";
 
@@ -8,8 +8,8 @@ import { quoted } from "./selector-text.ts";
 const NEVER_SEEN = ["truncated", "movedTo", "unmatched"];
 
 /** Refuses a path that begins with a field that the topic's records never have. Objects may hold any field below that. */
-export function pathCheckOf(topic: TopicName): PathCheck {
-  const fields = fieldsOf(TOPIC_FORMATS[topic].schema).filter(([name]) => !NEVER_SEEN.includes(name));
+export function pathCheckOf(topic: string): PathCheck {
+  const fields = fieldsOf(formatOf(topic).schema).filter(([name]) => !NEVER_SEEN.includes(name));
   const names = [...new Set(fields.map(([name]) => name))];
   return ([first = ""]) => {
     if (names.includes(first)) return undefined;

@@ -1,9 +1,9 @@
 import { hash } from "node:crypto";
 import type { Address } from "../../api/addresses.ts";
 import type { Whole } from "../../api/changes.ts";
-import { type Data, TOPIC_FORMATS } from "../../api/topics.ts";
+import { type AnyData, formatOf } from "../../api/topics.ts";
 import type { RecordContent } from "./projection.ts";
-import { isSameJson, type Json, shared } from "./shared-json.ts";
+import { isSameJson, lazy, parsed } from "./shared-json.ts";
 
 /** A longer field enters the record's digest by its own hash, so that a joined object is hashed once for all its records. */
 const LARGE_FIELD_LENGTH = 64 * 1024;
@@ -32,13 +32,13 @@ export function isSameContent(a: RecordContent, b: RecordContent): boolean {
 
 /** The record as the JSON of a message's `data`. `more` is further members, each after a comma. */
 export function dataJson({ workspace, name, uid, fields }: RecordData, more = ""): string {
-  let json = `{"workspace":${JSON.stringify(workspace)},"name":"${name}","uid":${JSON.stringify(uid)},"gone":false`;
+  let json = `{"workspace":${JSON.stringify(workspace)},"name":${JSON.stringify(name)},"uid":${JSON.stringify(uid)},"gone":false`;
   for (const field in fields) json += `,"${field}":${fields[field]}`;
   return `${json}${more}}`;
 }
 
 /** The record whose `data` this is. */
-export function contentOf(data: Data, category: string | undefined): RecordContent {
+export function contentOf(data: AnyData, category: string | undefined): RecordContent {
   const { workspace: _, gone: __, name, uid, ...rest } = data;
   const fields = Object.fromEntries(Object.entries(rest).map(([field, value]) => [field, JSON.stringify(value)]));
   return { category, name, uid, fields };
@@ -47,7 +47,7 @@ export function contentOf(data: Data, category: string | undefined): RecordConte
 /** The size of `dataJson` in UTF-8, without making it. */
 export function dataBytes(record: RecordData): number {
   let bytes = Buffer.byteLength(dataJson({ ...record, fields: {} }));
-  for (const [field, json] of Object.entries(record.fields)) bytes += `,"${field}":`.length + shared(json).bytes;
+  for (const [field, json] of Object.entries(record.fields)) bytes += `,"${field}":`.length + lazy(json).bytes;
   return bytes;
 }
 
@@ -75,19 +75,14 @@ function digestOfText(text: string | Uint8Array, length = DIGEST_LENGTH.ofWholeT
 function digestOfLarge(record: StateRecord): string {
   const fields = Object.entries(record.fields).map(([field, json]) => [
     field,
-    json.length > LARGE_FIELD_LENGTH ? `#${shared(json).digest}` : json,
+    json.length > LARGE_FIELD_LENGTH ? `#${lazy(json).digest}` : json,
   ]);
   return digestOfText(dataJson({ ...record, fields: Object.fromEntries(fields) }), DIGEST_LENGTH.ofLargeRecord);
 }
 
-/** The value of one of a record's fields. It is read-only, since other records may share it. */
-export function parsed(json: Json): unknown {
-  return typeof json === "string" ? JSON.parse(json) : json.value;
-}
-
 /** What is sent in place of a record that is too large. */
 export function truncatedData(record: StateRecord): object {
-  const whole: Whole<Data> = JSON.parse(dataJson({ ...record, fields: {} }));
+  const whole: Whole<AnyData> = JSON.parse(dataJson({ ...record, fields: {} }));
   for (const [field, json] of Object.entries(record.fields)) Reflect.set(whole, field, parsed(json));
-  return { ...whole, truncated: true, ...TOPIC_FORMATS[record.topic].truncate(whole) };
+  return { ...whole, truncated: true, ...formatOf(record.topic).truncate(whole) };
 }

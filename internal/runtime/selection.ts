@@ -3,7 +3,8 @@ import type { Departure } from "../../api/addresses.ts";
 import { Glob } from "../../api/workspaces.ts";
 import { type Selector, selectsWorkspace } from "./feed.ts";
 import type { FieldReader } from "./filter.ts";
-import { parsed, type StateRecord } from "./records.ts";
+import type { StateRecord } from "./records.ts";
+import { parsed } from "./shared-json.ts";
 import type { TopicState } from "./topic-state.ts";
 import type { WorkspaceState } from "./workspace-state.ts";
 

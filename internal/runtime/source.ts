@@ -1,11 +1,16 @@
 import type { Resource } from "../../api/kubernetes.ts";
 import type { LeaderReason } from "../../api/status.ts";
 import type { Claim } from "../../api/workspaces.ts";
+import type { KindName, ServedKind } from "../kinds/kind-name.ts";
 
-/** Says which objects to follow. Equal queries on one source may share a watch. */
+/** Says which objects to follow. The queries of one kind on one source share a watch. */
 export interface Query {
   readonly resource: Resource;
-  readonly labelSelector?: string;
+  /** With it, discovery decides which resource is followed, and `resource` is only the one that is expected. */
+  readonly kind?: KindName | undefined;
+  /** If the kind is cluster-scoped, every namespace needs its objects, even if the cluster's own workspace is out of scope. */
+  readonly isInherited?: boolean;
+  readonly labelSelector?: string | undefined;
   /** Delivers each integer past 2^53 as a decimal string, where JSON.parse would round it. */
   readonly exactIntegers?: boolean;
   /** Without it, bodies may lack `metadata.managedFields`. */
@@ -39,6 +44,8 @@ export interface WatchSink {
   changed(batch: readonly ObjectChange[]): void;
   /** Some workspace's health, or its `listedAt`, may differ. Called after the changes that the new health vouches for. */
   healthChanged(): void;
+  /** Told what discovery says of the query's `kind`, before each list. */
+  found?(kind: ServedKind): void;
 }
 
 export interface Watch {

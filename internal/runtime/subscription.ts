@@ -1,6 +1,6 @@
 import { ClosedError, messageOf } from "../../api/errors.ts";
 import type { Status } from "../../api/status.ts";
-import type { Change, TopicName } from "../../api/topics.ts";
+import type { Change, TopicName, TopicType } from "../../api/topics.ts";
 import { childController, onAbort } from "../async/index.ts";
 import type { Entry, Feed, Selector } from "./feed.ts";
 import { type Outcome, ReconcileQueue } from "./reconcile-queue.ts";
@@ -10,12 +10,12 @@ import { type Logger, logThrow } from "./telemetry.ts";
 export const DEFAULT_CONCURRENCY = 2;
 
 /** Return nothing when done, or `requeueAfterMs` to run again. A throw retries with backoff; a TerminalError does not. */
-export type Observer<Topic extends TopicName = TopicName> = (
+export type Observer<Topic extends TopicType = TopicName> = (
   change: Change<Topic>,
   context: { readonly signal: AbortSignal },
 ) => Outcome | Promise<Outcome>;
 
-export interface SubscriptionOptions<Topic extends TopicName = TopicName> {
+export interface SubscriptionOptions<Topic extends TopicType = TopicName> {
   /** How many records are handled at a time; 2 by default. One record never runs twice at once. */
   concurrency?: number | undefined;
   onStatus?(status: Status): void;
@@ -121,10 +121,12 @@ export class QueuedSubscription implements OpenSubscription {
   }
 
   async #run(entry: Entry, context = this.#context): Promise<Outcome> {
+    // The observer was made for the selector's topic, whichever that is.
+    const read = (): Change => entry.read() as Change;
     try {
-      return await this.#observer(entry.read(), context);
+      return await this.#observer(read(), context);
     } catch (error) {
-      if (!context.signal.aborted) this.#failed(error, entry.read());
+      if (!context.signal.aborted) this.#failed(error, read());
       throw error;
     }
   }

@@ -1,12 +1,14 @@
-import type { Data, TopicName } from "../../api/topics.ts";
+import type { AnyData } from "../../api/topics.ts";
 import type { Glob } from "../../api/workspaces.ts";
-import { addUntil } from "../async/index.ts";
+import { addUntil, childController, RateLimit } from "../async/index.ts";
+import type { ServedKind } from "../kinds/kind-name.ts";
 import { Flusher } from "./flusher.ts";
-import { holdingBack } from "./hold-back.ts";
-import type { Input, Projection, RecordContent } from "./projection.ts";
+import { Inheritance } from "./inheritance.ts";
+import { InputWatches } from "./input-watches.ts";
+import type { Projection, RecordContent } from "./projection.ts";
 import type { Quota } from "./quota.ts";
 import type { StateRecord } from "./records.ts";
-import { type Health, type ObjectChange, type Source, type Watch, type WatchSink, worstHealth } from "./source.ts";
+import { type Health, type ObjectChange, type Source, worstHealth } from "./source.ts";
 import { FailureLog, type Metric, type Sample, type Telemetry } from "./telemetry.ts";
 import { type RecordListener, WorkspaceState } from "./workspace-state.ts";
 
@@ -18,11 +20,8 @@ const EXCLUDED: Metric = { name: "contractbus_excluded", help: "Candidates that 
 /** Measuring a record is far less work than flushing it, so a turn measures this many. */
 const MEASURED_PER_TURN = 256;
 
-const MIXED_SCOPES = {
-  ready: false,
-  reason: "not-served",
-  detail: "one of its kinds is namespaced and another is not, so no workspace holds both; give their CRDs one scope",
-} as const satisfies Health;
+/** A mistake in a declaration can make every object unreadable at once. */
+const REJECTION_LOG_RATE = { burst: 100, perSecond: 1 };
 
 export interface TopicListener {
   readonly changed?: RecordListener;
@@ -43,20 +42,24 @@ export interface TopicSettings {
  * so nobody sees a join of half a list.
  */
 export class TopicState {
-  readonly topic: TopicName;
-  readonly #projection: Projection;
+  readonly topic: string;
+  readonly #source: Source;
   readonly #telemetry: Telemetry;
   readonly #joining: FailureLog;
   readonly #countRejection: () => void;
-  readonly #stopping = new AbortController();
-  readonly #watches: { readonly input: Input<unknown>; readonly watch: Watch }[];
+  readonly #rejectionLogRate = new RateLimit(REJECTION_LOG_RATE);
+  readonly #stopping = childController();
   readonly #workspaces = new Map<string, WorkspaceState>();
   readonly #quota: Quota | undefined;
   readonly #flusher: Flusher;
   readonly #listeners = new Set<TopicListener>();
+  #projection: Projection;
+  #inheritance: Inheritance;
+  #watches: InputWatches;
 
   constructor(source: Source, projection: Projection, telemetry: Telemetry, { quota, sliceMs }: TopicSettings = {}) {
     this.topic = projection.topic;
+    this.#source = source;
     this.#projection = projection;
     this.#telemetry = telemetry.with({ topic: this.topic });
     this.#joining = new FailureLog(this.#telemetry.log, "joining");
@@ -80,15 +83,18 @@ export class TopicState {
     this.#telemetry.gauge(RECORDS, () => this.size, signal);
     this.#telemetry.gauge(UNREADABLE, () => this.#sum((workspace) => workspace.unreadable), signal);
     this.#telemetry.gauge(EXCLUDED, () => this.#exclusionSamples(), signal);
-    this.#watches = Object.entries(projection.inputs).map(([name, input]) => {
-      const tables: WatchSink = {
-        changed: (batch) => this.#apply(name, batch),
-        healthChanged: () => this.#healthChanged(),
-      };
-      const { from, heldForMs } = input;
-      const sink = heldForMs ? holdingBack(tables, heldForMs, signal) : tables;
-      return { input, watch: typeof from === "function" ? from(source, sink) : source.watch(from, sink) };
-    });
+    this.#inheritance = this.#newInheritance();
+    this.#watches = this.#watch();
+  }
+
+  /** Aborts once the topic is stopped. */
+  get signal(): AbortSignal {
+    return this.#stopping.signal;
+  }
+
+  /** The kinds that discovery has found, by input. */
+  get found(): ReadonlyMap<string, ServedKind> {
+    return this.#watches.found;
   }
 
   get size(): number {
@@ -112,7 +118,7 @@ export class TopicState {
       const health = this.#allowedHealth(workspace);
       return (health.ready && this.#flusher.healthOf(workspace)) || health;
     }
-    let whole = this.#inputHealth();
+    let whole = this.#watches.health();
     if (whole.ready && workspace) whole = this.#quota?.breach(workspace) ?? whole;
     for (const [name, health] of this.#flusher.healths()) {
       if (!whole.ready) break;
@@ -126,7 +132,7 @@ export class TopicState {
   }
 
   /** Offers stored records to the joins as last good values. */
-  restore(stored: Iterable<Data>): void {
+  restore(stored: Iterable<AnyData>): void {
     for (const data of stored) this.#touch(data.workspace).restore(data);
   }
 
@@ -137,15 +143,47 @@ export class TopicState {
     this.#tellOfHealth([workspace]);
   }
 
+  /** Goes on under other rules. The topic is `starting` until they are listed, and listeners hear only of the difference. */
+  reproject(projection: Projection): void {
+    this.#watches.stop();
+    this.#projection = projection;
+    this.#inheritance = this.#newInheritance();
+    this.#watches = this.#watch();
+    for (const workspace of this.#workspaces.values()) {
+      this.#flusher.touch(workspace);
+      workspace.reproject(projection, this.#inheritance.clusterObjectsOf(workspace.name));
+    }
+    this.#healthChanged();
+  }
+
   relist(): void {
-    for (const { watch } of this.#watches) watch.relist();
+    this.#watches.relist();
   }
 
   stop(): void {
-    for (const { watch } of this.#watches) watch.stop();
+    this.#watches.stop();
     this.#stopping.abort();
     this.#listeners.clear();
     this.#flusher.stop();
+  }
+
+  #watch(): InputWatches {
+    return new InputWatches(this.#source, this.#projection, {
+      changed: (input, batch) => this.#apply(input, batch),
+      healthChanged: () => this.#healthChanged(),
+    });
+  }
+
+  #newInheritance(): Inheritance {
+    const inherited = Object.entries(this.#projection.inputs).filter(
+      ([, { from }]) => "isInherited" in from && from.isInherited,
+    );
+    const heldOf = (workspace: string, input: string, name: string): unknown =>
+      this.workspace(workspace)?.heldOf(input, name);
+    return new Inheritance(
+      inherited.map(([input]) => input),
+      heldOf,
+    );
   }
 
   #apply(input: string, batch: readonly ObjectChange[]): void {
@@ -156,12 +194,18 @@ export class TopicState {
       const workspace = this.#touch(change.workspace);
       touched.add(workspace.name);
       const before = workspace.rejectionOf(input, change.name);
+      const held = workspace.heldOf(input, change.name);
       workspace.apply(input, change, marked);
+      for (const follower of this.#followersToTell(workspace, input, change.name, held)) {
+        touched.add(follower);
+        this.#touch(follower).tellJoin(input, change.name, held, workspace.heldOf(input, change.name), marked);
+      }
       const after = workspace.rejectionOf(input, change.name);
       if (before?.uid === after?.uid) continue;
       if (before) mended.add(workspace.name);
       if (after && !this.#projection.inputs[input]?.reportedElsewhere) {
         this.#countRejection();
+        if (!this.#rejectionLogRate.admits(input)) continue;
         this.#telemetry.log.warn({ workspace: workspace.name, ...after }, "cannot read an object; the rest flow on");
       }
     }
@@ -169,32 +213,24 @@ export class TopicState {
     for (const name of mended) for (const listener of this.#listeners) listener.rejectionEnded?.(name);
   }
 
+  /** None if what is held of the object is as it was `before`. */
+  #followersToTell(workspace: WorkspaceState, input: string, name: string, before: unknown): Iterable<string> {
+    return workspace.heldOf(input, name) === before ? [] : this.#inheritance.followersOf(workspace.name, input, name);
+  }
+
   #allowedHealth(workspace: string): Health {
-    const health = this.#inputHealth(workspace);
+    const health = this.#watches.health(workspace);
     return (health.ready && this.#quota?.breach(workspace)) || health;
   }
 
-  #inputHealth(workspace?: string): Health {
-    if (workspace === undefined && this.#hasMixedScopes()) return MIXED_SCOPES;
-    const needed: Health[] = [];
-    let elsewhere: Health | undefined;
-    for (const { input, watch } of this.#watches) {
-      const health = watch.health(workspace);
-      if (!health.ready && health.reason === "not-installed" && input.optional) continue;
-      if (!health.ready && health.reason === "not-served" && input.standalone) elsewhere = health;
-      else needed.push(health);
-    }
-    return elsewhere && needed.length === 0 ? elsewhere : worstHealth(needed);
-  }
-
-  #hasMixedScopes(): boolean {
-    const scopes = this.#watches.map(({ input, watch }) => (input.standalone ? undefined : watch.isNamespaced?.()));
-    return scopes.includes(true) && scopes.includes(false);
-  }
-
   #healthChanged(): void {
-    if (this.#hasMixedScopes()) this.#joining.report(MIXED_SCOPES.detail);
-    else this.#joining.clear();
+    if (this.#watches.hasLostKind()) {
+      this.reproject(this.#projection);
+      return;
+    }
+    const { scopeProblem } = this.#watches;
+    if (scopeProblem === undefined) this.#joining.clear();
+    else this.#joining.report(scopeProblem);
     this.#flusher.review();
     this.#tellOfHealth();
   }
@@ -206,7 +242,8 @@ export class TopicState {
   #touch(name: string): WorkspaceState {
     let workspace = this.#workspaces.get(name);
     if (!workspace) {
-      workspace = new WorkspaceState(name, this.#projection, this.#quota !== undefined);
+      const cluster = this.#inheritance.clusterObjectsOf(name);
+      workspace = new WorkspaceState(name, this.#projection, this.#quota !== undefined, cluster);
       this.#workspaces.set(name, workspace);
     }
     this.#flusher.touch(workspace);
@@ -218,7 +255,7 @@ export class TopicState {
    * come during the flush are measured alongside it, or a workspace that keeps changing would never be flushed.
    */
   #measure({ name, sizes, unflushed }: WorkspaceState, isFlushing: boolean): boolean {
-    if (!sizes || !this.#inputHealth(name).ready) return true;
+    if (!sizes || !this.#watches.health(name).ready) return true;
     const mayFlush = sizes.measure(unflushed > MEASURED_PER_TURN ? MEASURED_PER_TURN : Infinity) || isFlushing;
     if (mayFlush) this.#quota?.report(this.topic, name, sizes.usage);
     return mayFlush;

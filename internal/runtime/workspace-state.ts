@@ -1,11 +1,10 @@
-import { recordId, recordKey } from "../../api/addresses.ts";
+import { idOfName, nameOfId, recordId, recordKey } from "../../api/addresses.ts";
 import { messageOf } from "../../api/errors.ts";
-import { isObjectName } from "../../api/kubernetes.ts";
-import { isWorkspaceName } from "../../api/subjects.ts";
-import { type Data, TOPIC_FORMATS } from "../../api/topics.ts";
+import { isRecordName, isWorkspaceName } from "../../api/subjects.ts";
+import { type AnyData, formatOf } from "../../api/topics.ts";
 import type { Selector } from "./feed.ts";
 import { MultiMap } from "./multi-map.ts";
-import type { Input, Join, Projection, RecordContent } from "./projection.ts";
+import type { ClusterObjects, Input, Join, JoinedReference, Projection, RecordContent } from "./projection.ts";
 import { RecordSizes } from "./record-sizes.ts";
 import { dataBytes, isSameContent, type StateRecord } from "./records.ts";
 import type { ObjectChange } from "./source.ts";
@@ -34,9 +33,9 @@ export class WorkspaceState {
   readonly records = new Map<string, StateRecord>();
   /** Set where workspaces have a quota. */
   readonly sizes: RecordSizes | undefined;
-  readonly #projection: Projection;
+  #projection: Projection;
   readonly #tables = new Map<string, Table>();
-  readonly #join: Join<Record<string, unknown>>;
+  #join: Join<Record<string, unknown>>;
   readonly #addressable: boolean;
   readonly #dirty = new UniqueQueue<string>();
   /** By name and then id: the last good records of objects that were unreadable before this process saw them. */
@@ -44,15 +43,20 @@ export class WorkspaceState {
   /** The ids of each category's records. It is built when a subscriber first needs it. */
   #categories: MultiMap<string | undefined, string> | undefined;
 
-  constructor(name: string, projection: Projection, hasQuota: boolean) {
+  constructor(name: string, projection: Projection, hasQuota: boolean, cluster?: ClusterObjects) {
     this.name = name;
     this.sizes = hasQuota ? new RecordSizes((id) => this.#sizeOf(id)) : undefined;
     this.#projection = projection;
     this.#addressable = isWorkspaceName(name);
-    for (const [inputName, input] of Object.entries(projection.inputs)) {
-      this.#tables.set(inputName, { input, values: new Map(), uids: new Map(), rejections: new Map() });
-    }
-    this.#join = projection.join(Object.fromEntries([...this.#tables].map(([key, table]) => [key, table.values])));
+    this.#join = this.#newJoin(cluster);
+  }
+
+  /** Forgets every object. The records stay until the next flush, which then tells only of those that differ. */
+  reproject(projection: Projection, cluster: ClusterObjects | undefined): void {
+    this.#projection = projection;
+    this.#join = this.#newJoin(cluster);
+    this.#kept.clear();
+    this.#touch(this.records.keys());
   }
 
   get isEmpty(): boolean {
@@ -91,6 +95,11 @@ export class WorkspaceState {
     return this.#tables.get(input)?.values.get(name);
   }
 
+  /** The objects that the record's joins refer to, and whether each is joined. */
+  referencesOf(name: string): readonly JoinedReference[] {
+    return this.#join.references?.(name) ?? [];
+  }
+
   /** Whether the record may be missing or outdated only because it has yet to be flushed. */
   isUnflushed(id: string): boolean {
     return this.#dirty.has(id);
@@ -122,12 +131,20 @@ export class WorkspaceState {
     else table.values.set(name, after);
     if (after === undefined && !table.rejections.has(name)) table.uids.delete(name);
     else table.uids.set(name, uid);
-    const ids = before === after ? undefined : this.#join.changed[input]?.(name, before, after);
-    if (ids && !marked.has(ids)) this.#touch(ids);
-    if (ids instanceof Set) marked.add(ids);
+    this.tellJoin(input, name, before, after, marked);
+    // An object that a new projection cannot read still has the record that the last projection made.
+    const last = after === undefined && table.rejections.has(name) ? this.records.get(idOfName(name)) : undefined;
+    if (last) this.keep(last);
     const kept = this.#kept.get(name);
     for (const [id, { uid }] of kept ?? []) if (!this.keepsStored(name, uid) && kept?.delete(id)) this.#touch([id]);
     if (kept?.size === 0) this.#kept.delete(name);
+  }
+
+  /** Marks the records that may differ after a change to an object of this workspace, or to one that it inherits. */
+  tellJoin(input: string, name: string, before: unknown, after: unknown, marked: Set<Iterable<string>>): void {
+    const ids = before === after ? undefined : this.#join.changed[input]?.(name, before, after);
+    if (ids && !marked.has(ids)) this.#touch(ids);
+    if (ids instanceof Set) marked.add(ids);
   }
 
   /** Takes a stored record back as the last good one, for as long as `keepsStored` says so. */
@@ -135,11 +152,11 @@ export class WorkspaceState {
     const { name, uid } = content;
     if (!this.keepsStored(name, uid)) return;
     const id = recordId({ ...content, topic: this.#projection.topic });
-    this.#kept.set(name, new Map(this.#kept.get(name)).set(id, content));
+    this.#kept.set(name, new Map(this.#kept.get(name)).set(id, this.#projection.redact?.(content) ?? content));
     this.#touch([id]);
   }
 
-  restore(data: Data): void {
+  restore(data: AnyData): void {
     this.#touch(this.#join.restore?.(data));
   }
 
@@ -178,19 +195,28 @@ export class WorkspaceState {
     this.sizes?.compact(exists);
   }
 
+  #newJoin(cluster: ClusterObjects | undefined): Join<Record<string, unknown>> {
+    this.#tables.clear();
+    for (const [name, input] of Object.entries(this.#projection.inputs)) {
+      this.#tables.set(name, { input, values: new Map(), uids: new Map(), rejections: new Map() });
+    }
+    const tables = Object.fromEntries(Array.from(this.#tables, ([name, { values }]) => [name, values]));
+    return this.#projection.join(tables, cluster);
+  }
+
   #sizeOf(id: string): number | undefined {
     const content = this.#contentOf(id);
     return content && dataBytes({ ...content, workspace: this.name });
   }
 
   #contentOf(id: string): RecordContent | undefined {
-    return this.#join.record(id) ?? this.#kept.get(id.slice(id.indexOf("/") + 1))?.get(id);
+    return this.#join.record(id) ?? this.#kept.get(nameOfId(id))?.get(id);
   }
 
   #idsOf(category: string | undefined, name: string | undefined): Iterable<string> {
     const { topic } = this.#projection;
     if (name === undefined) return category === undefined ? this.records.keys() : this.#byCategory().get(category);
-    if (!TOPIC_FORMATS[topic].category?.identifies) return [name];
+    if (!formatOf(topic).category?.identifies) return [idOfName(name)];
     return Array.from(this.#byCategory().keys(), (category) => recordId({ topic, category, name }));
   }
 
@@ -212,7 +238,7 @@ export class WorkspaceState {
   #read(input: string, table: Table, { name, uid, body }: ObjectChange): unknown {
     table.rejections.delete(name);
     if (body === undefined) return undefined;
-    if (!this.#addressable || !isObjectName(name)) {
+    if (!this.#addressable || !isRecordName(this.#projection.topic, name)) {
       table.rejections.set(name, { input, name, uid, problem: "its name, or its workspace's, does not fit a subject" });
       return undefined;
     }

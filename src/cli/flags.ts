@@ -1,6 +1,6 @@
 import { type Command, Option } from "commander";
-import { TOPIC_NAMES } from "../../api/topics.ts";
-import { oneOf, yesOrNo } from "../../internal/input/option-rules.ts";
+import { topicSchema } from "../../api/topics.ts";
+import { yesOrNo } from "../../internal/input/option-rules.ts";
 import type { NatsOptions } from "../../internal/nats/connection/options.ts";
 import { natsOptionsOf, readSettings } from "../settings/read.ts";
 import { flagOf, NATS_SETTINGS, SETTING_SECTIONS, type Settings, setting } from "../settings/schema.ts";
@@ -8,7 +8,7 @@ import { flagOf, NATS_SETTINGS, SETTING_SECTIONS, type Settings, setting } from 
 export const JSON_FLAG = { json: setting(yesOrNo, "toggle", "one JSON object a line, for programs") };
 
 export const TOPIC_FLAG = {
-  topic: setting(oneOf(TOPIC_NAMES), "choice NAME", `one of ${TOPIC_NAMES.join(", ")}`, "events"),
+  topic: setting(topicSchema, "choice NAME", "a topic that `contractbus topics` lists", "events"),
 };
 
 /** Gives a command a flag for each setting of the table. Their text is checked later, by `readSettings` or `readFlags`. */

@@ -16,6 +16,7 @@ const COMMANDS: Readonly<Record<string, CommandEntry>> = {
   serve: { summary: "watch clusters, and publish their state to NATS", load: () => import("./commands/serve.ts") },
   watch: { summary: "print a workspace's state, then every change", load: () => import("./commands/watch.ts") },
   get: { summary: "print a workspace's current state", load: () => import("./commands/get.ts") },
+  topics: { summary: "list the topics that the bus serves", load: () => import("./commands/topics.ts") },
   demo: {
     summary: "run a local cluster, NATS and the bus, and show them at work",
     load: () => import("./commands/demo/command.ts"),
@@ -28,6 +29,7 @@ const COMMANDS: Readonly<Record<string, CommandEntry>> = {
     summary: "list the groups and who is stuck in them, or remove one",
     load: () => import("./commands/groups.ts"),
   },
+  rbac: { summary: "print the least Kubernetes role for the settings", load: () => import("./commands/rbac.ts") },
   permissions: {
     summary: "print the NATS permissions that a user needs",
     load: () => import("./commands/permissions.ts"),

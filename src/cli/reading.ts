@@ -3,7 +3,7 @@ import type { Command } from "commander";
 import { z } from "zod";
 import { UsageError } from "../../api/errors.ts";
 import { checkWorkspaceName } from "../../api/subjects.ts";
-import type { TopicName } from "../../api/topics.ts";
+import type { AnyTopic } from "../../api/topics.ts";
 import { isGlob } from "../../api/workspaces.ts";
 import { natsProblem } from "../../internal/nats/connection/link.ts";
 import type { TopicReader, WatchOptions } from "../../internal/reader/topic-reader.ts";
@@ -14,6 +14,7 @@ import { type Settings, setting } from "../settings/schema.ts";
 import { addFlags, addNatsFlags, JSON_FLAG, natsOptions, TOPIC_FLAG } from "./flags.ts";
 import { createLogger } from "./output/log.ts";
 import { warn } from "./output/terminal.ts";
+import { checkTopic, otherTopicsText } from "./unknown-topic.ts";
 import { askIfUnknown, type UnknownWorkspace, unknownWorkspaceText } from "./unknown-workspace.ts";
 
 const READING_FLAGS = {
@@ -31,14 +32,16 @@ const READING_FLAGS = {
 const FILTER_FLAGS = { labels: "--selector", fields: "--field-selector", shard: "--shard" };
 
 export interface Reading {
-  readonly reader: TopicReader;
-  readonly topic: TopicName;
+  readonly reader: TopicReader<AnyTopic>;
+  readonly topic: string;
   readonly filters: Omit<WatchOptions, "signal">;
   readonly json: boolean;
   /** Whether a glob was given, so that each row must name its workspace. */
   readonly workspaces: boolean;
   /** Call this if no record was found. It warns if the bus knows no such workspace, and returns the reason. */
   warnIfUnknown(): Promise<UnknownWorkspace | undefined>;
+  /** Call this if the topic is not served. It says which topics are, if that helps. */
+  otherTopics(): Promise<string | undefined>;
 }
 
 export function addReadingFlags(command: Command, more: Settings = {}): Command {
@@ -73,8 +76,12 @@ export async function whileReading(command: Command, use: (reading: Reading) => 
   };
   const bus = await connect({ ...options, logger: createLogger("warn", "text") });
   try {
-    const reader = (workspaces ? bus.workspaces(name) : bus.workspace(name))[topic] as TopicReader;
-    await use({ reader, topic, filters: { contract, ...filter?.options }, json, workspaces, warnIfUnknown });
+    const where = workspaces ? bus.workspaces(name) : bus.workspace(name);
+    await checkTopic(topic, where.topics);
+    const reader = where.topic(topic) as TopicReader<AnyTopic>;
+    const otherTopics = (): Promise<string | undefined> => otherTopicsText(topic, where.topics);
+    const filters = { contract, ...filter?.options };
+    await use({ reader, topic, filters, json, workspaces, warnIfUnknown, otherTopics });
   } finally {
     await bus.close();
   }

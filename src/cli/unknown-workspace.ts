@@ -1,6 +1,5 @@
 import { type Explanation, explanationSchema } from "../../api/operations.ts";
-import type { TopicName } from "../../api/topics.ts";
-import { askLeader } from "../../internal/nats/admin/ask-leader.ts";
+import { askLeader } from "../../internal/nats/connection/ask-leader.ts";
 import { openConnection } from "../../internal/nats/connection/open.ts";
 import type { NatsOptions } from "../../internal/nats/connection/options.ts";
 import { Telemetry } from "../../internal/runtime/telemetry.ts";
@@ -20,7 +19,7 @@ export function unknownWorkspaceText(workspace: string, cause: UnknownWorkspace)
 export async function askIfUnknown(
   options: NatsOptions,
   workspace: string,
-  topic: TopicName,
+  topic: string,
 ): Promise<UnknownWorkspace | undefined> {
   const link = await openConnection(options, new Telemetry().log);
   try {

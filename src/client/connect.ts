@@ -3,6 +3,7 @@ import { remoteCommands } from "../../internal/nats/commands/client.ts";
 import { openConnection } from "../../internal/nats/connection/open.ts";
 import { NATS_RULES, type NatsOptions } from "../../internal/nats/connection/options.ts";
 import { joinGroup } from "../../internal/nats/groups/join.ts";
+import { remoteTopics } from "../../internal/nats/subscribe/topics.ts";
 import { watchFeed } from "../../internal/nats/subscribe/watch/watch-feed.ts";
 import { type Logger, Telemetry } from "../../internal/runtime/telemetry.ts";
 import { type BusClient, busClient } from "./workspaces.ts";
@@ -22,6 +23,7 @@ export async function connect(options: ConnectOptions = {}): Promise<BusClient> 
   const link = await openConnection(options, log);
   const client = busClient({
     feed: watchFeed(link),
+    topics: (workspace) => remoteTopics(link, workspace),
     command: remoteCommands(link),
     joinGroup: (...joining) => joinGroup({ link, groupKey: options.groupKey }, ...joining),
     log,

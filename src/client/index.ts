@@ -1,5 +1,6 @@
 export type { CacheBackend, CacheIndex, CacheTenant } from "../../api/cache.ts";
 export type { ContractRef, EventRef, NewEvent } from "../../api/commands.ts";
+export type { Declared } from "../../api/declared.ts";
 export type { MooncakeResolution } from "../../api/engines.ts";
 export {
   AlreadyExistsError,
@@ -12,6 +13,7 @@ export {
   TerminalError,
   UsageError,
 } from "../../api/errors.ts";
+export type { TopicInfo } from "../../api/operations.ts";
 export type { ComputeContract, ContractEvent, ContractEventSpec, ContractEventStatus } from "../../api/resources.ts";
 export type { StaleReason, Status } from "../../api/status.ts";
 export type { Change, TopicName } from "../../api/topics.ts";

@@ -1,9 +1,13 @@
 import type { Command } from "../../api/commands.ts";
+import type { Declared } from "../../api/declared.ts";
 import { ClosedError } from "../../api/errors.ts";
+import type { TopicInfo } from "../../api/operations.ts";
 import type { ContractEvent } from "../../api/resources.ts";
 import { checkWorkspaceName } from "../../api/subjects.ts";
+import { type TopicName, topicSchema } from "../../api/topics.ts";
 import { Glob } from "../../api/workspaces.ts";
 import { addUntil } from "../../internal/async/index.ts";
+import { checkValue } from "../../internal/input/option-rules.ts";
 import { type ListOptions, type Subscribe, type TopicReader, topicReader } from "../../internal/reader/topic-reader.ts";
 import { workspaceNames } from "../../internal/reader/workspace-names.ts";
 import type { Feed } from "../../internal/runtime/feed.ts";
@@ -19,6 +23,12 @@ interface Topics {
   readonly workers: WorkersReader;
   readonly engines: TopicReader<"engines">;
   readonly cache: TopicReader<"cache">;
+  /** A topic by its name. A built-in one has its own types. */
+  topic<Name extends TopicName>(name: Name): TopicReader<Name>;
+  /** A declared topic. `Main` is the type of each record's `object`, and `Joined` that of its `joined`; neither is checked. */
+  topic<Main = Declared["object"], Joined = Declared["joined"]>(name: string): TopicReader<Declared<Main, Joined>>;
+  /** The topics that the bus serves, sorted. Over NATS, it throws a StaleError if a leader does not answer. */
+  topics(): Promise<TopicInfo[]>;
 }
 
 /** One workspace, the same in process and over NATS. */
@@ -46,6 +56,7 @@ export interface BusClient {
 /** All that differs between a workspace in this process and one over NATS. */
 export interface Backend {
   readonly feed: Feed;
+  topics(workspace: string | Glob): Promise<TopicInfo[]>;
   /** Resolves with the event as written, or with nothing after a delete. Rejects with a CommandError. */
   command(workspace: string, command: Command): Promise<ContractEvent | undefined>;
   joinGroup(group: string, ...subscription: Parameters<Subscribe>): ReturnType<Subscribe>;
@@ -68,10 +79,14 @@ export function busClient(backend: Backend): BusClient {
     addUntil(subscription.signal, open, subscription);
     return subscription;
   };
+  const listTopics: Backend["topics"] = async (workspace) => {
+    checkOpen();
+    return backend.topics(workspace);
+  };
 
   return {
     workspace(name) {
-      const topics = topicsOf(subscribe, checkWorkspaceName(name));
+      const topics = topicsOf(subscribe, listTopics, checkWorkspaceName(name));
       const writer = eventWriter(name, (command) => {
         checkOpen();
         return backend.command(name, command);
@@ -81,7 +96,8 @@ export function busClient(backend: Backend): BusClient {
     },
     workspaces(pattern) {
       const glob = new Glob(checkWorkspaceName(pattern));
-      return { ...topicsOf(subscribe, glob), names: (options) => workspaceNames(subscribe, glob, options) };
+      const bus = { subscribe, topics: listTopics, log: backend.log };
+      return { ...topicsOf(subscribe, listTopics, glob), names: (options) => workspaceNames(bus, glob, options) };
     },
     async close() {
       closed = true;
@@ -90,12 +106,17 @@ export function busClient(backend: Backend): BusClient {
   };
 }
 
-function topicsOf(subscribe: Subscribe, workspace: string | Glob): Topics {
+function topicsOf(subscribe: Subscribe, listTopics: Backend["topics"], workspace: string | Glob): Topics {
   return {
     events: topicReader(subscribe, workspace, "events"),
     contracts: topicReader(subscribe, workspace, "contracts"),
     workers: workersReader(subscribe, workspace),
     engines: topicReader(subscribe, workspace, "engines"),
     cache: topicReader(subscribe, workspace, "cache"),
+    topic(name: string) {
+      checkValue("name", topicSchema, name);
+      return topicReader<never>(subscribe, workspace, name);
+    },
+    topics: () => listTopics(workspace),
   };
 }

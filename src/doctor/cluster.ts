@@ -6,8 +6,9 @@ import { CONTRACT_EVENTS } from "../../api/resources.ts";
 import { settledWithin } from "../../internal/async/index.ts";
 import { ApiError } from "../../internal/kube/api-error.ts";
 import { Discovery, type Scope } from "../../internal/kube/discovery.ts";
-import { healthAfter, listNotFound, notInstalled } from "../../internal/kube/failures.ts";
+import { healthAfter, listNotFound, notInstalled, Unready } from "../../internal/kube/failures.ts";
 import type { ApiClient } from "../../internal/kube/http/api-client.ts";
+import { KindFinder } from "../../internal/kube/kind-finder.ts";
 import { collectionPath, resourceName } from "../../internal/kube/paths.ts";
 import { HELD_WATCH_MS, HELD_WATCH_WARNING, ListWatch } from "../../internal/kube/watch/list-watch.ts";
 import { DEFAULTS } from "../settings/options.ts";
@@ -31,23 +32,27 @@ export async function examineCluster(
 ): Promise<void> {
   for (const warning of client.warnings) findings.add("warning", "kubeconfig", warning);
   const discovery = new Discovery(client);
+  const finder = new KindFinder(discovery);
   const contractScopes = new Set<Scope>();
-  for (const need of needs) {
-    const { resource, optional, standalone } = need;
+  for (const expected of needs) {
+    const need = await resolved(expected, finder, findings);
+    if (!need) continue;
+    const { resource, optional, standalone, isOnlyInherited } = need;
     const name = `${resourceName(resource)} ${resource.version}`;
     const served = await findings.attempt("kind", () => discovery.find(resource));
     if (!served) continue;
     const { scope, otherVersions } = served;
     if (scope === undefined) {
       findings.add(optional ? "warning" : "failed", "kind", await whyUnserved(client, need, otherVersions));
-    } else if (scope === "cluster" && namespaces) {
+    } else if (scope === "cluster" && namespaces && !isOnlyInherited) {
       const detail = `${name} is cluster-scoped, so no namespace holds any: drop --namespaces to serve it`;
       findings.add(standalone ? "warning" : "failed", "kind", detail);
     } else {
-      if (resource.group === CONTRACT_EVENTS.group) contractScopes.add(scope);
+      if (resource.group === CONTRACT_EVENTS.group && !need.kind) contractScopes.add(scope);
       findings.add("ok", "kind", `${name}, ${scope === "cluster" ? "cluster-scoped" : scope}`);
-      if ((await mayBeGranted(client, need, namespaces, findings)) && need.verbs.includes("list")) {
-        await checkReading(client, resource, namespaces, findings);
+      const where = scope === "cluster" ? undefined : namespaces;
+      if ((await mayBeGranted(client, need, where, findings)) && need.verbs.includes("list")) {
+        await checkReading(client, resource, where, findings);
       }
     }
   }
@@ -55,6 +60,16 @@ export async function examineCluster(
     const detail =
       "events and contracts differ in scope, so no workspace holds both: install both from one file of deploy/crds";
     findings.add("failed", "kind", detail);
+  }
+}
+
+/** Gives the need with the resource that its kind is in this cluster, or reports that there is none. */
+async function resolved(need: Need, finder: KindFinder, findings: Findings): Promise<Need | undefined> {
+  try {
+    return need.kind ? { ...need, resource: await finder.find(need.kind) } : need;
+  } catch (error) {
+    findings.add(need.optional && error instanceof Unready ? "warning" : "failed", "kind", messageOf(error));
+    return undefined;
   }
 }
 

@@ -2,11 +2,13 @@ import { messageOf } from "../../api/errors.ts";
 import { natsProblem } from "../../internal/nats/connection/link.ts";
 import { Telemetry } from "../../internal/runtime/telemetry.ts";
 import { checkSnapshotUrls } from "../../internal/topics/cache/options.ts";
+import { declaredProjections } from "../../internal/topics/declared/projection.ts";
 import { type OpenedSource, openSourcesWithClients, UNREACHED_WARNING, unreachedSources } from "../server/sources.ts";
 import { idleOptions } from "../settings/idle-options.ts";
 import type { BusOptions } from "../settings/options.ts";
 import { examineCluster } from "./cluster.ts";
 import { examineContractFields } from "./contract-fields.ts";
+import { examineDeclared } from "./declared.ts";
 import { type Finding, Findings } from "./findings.ts";
 import { examineKcp } from "./kcp.ts";
 import { type ExaminedSource, examineNats } from "./nats.ts";
@@ -47,9 +49,10 @@ async function examineSource(opened: OpenedSource, options: BusOptions): Promise
   });
   if (!needs || !isReached) return { name, claim, cluster: undefined, findings: findings.all };
 
-  if (kcpExport === undefined)
+  if (kcpExport === undefined) {
     await examineCluster(client, namespaces?.length ? namespaces : undefined, needs, findings);
-  else await examineKcp(opened, kcpExport, needs, findings);
+    await examineDeclared(opened, declaredProjections(options), findings);
+  } else await examineKcp(opened, kcpExport, needs, findings);
   await examineContractFields(client, options.contractFields, findings);
   const cluster = await source.identify(new AbortController().signal).catch(() => undefined);
   return { name, claim, cluster, findings: findings.all };

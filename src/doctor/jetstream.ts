@@ -1,7 +1,9 @@
 // Checks what JetStream lets the bus and its subscribers do. Most of its limits cannot be read, so they are tried.
+
 import type { StreamInfo } from "@nats-io/jetstream";
 import { ContractBusError } from "../../api/errors.ts";
-import { askReport } from "../../internal/nats/admin/ask-leader.ts";
+import { allTopicsOf } from "../../api/topics.ts";
+import { askReport } from "../../internal/nats/connection/ask-leader.ts";
 import type { Link } from "../../internal/nats/connection/link.ts";
 import { LeaseBucket } from "../../internal/nats/election/lease-bucket.ts";
 import { checkNoStreamElsewhere } from "../../internal/nats/stream/domains.ts";
@@ -72,7 +74,8 @@ async function checkRoom(link: Link, { storage }: StorageSettings): Promise<stri
 async function checkLeaders(link: Link): Promise<void> {
   const sources = await new LeaseBucket(link).list();
   for (const report of await Promise.all(sources.map(({ source }) => askReport(link, source)))) {
-    const { detail } = report?.topics.find(({ state, detail }) => state === "repairing" && detail) ?? {};
+    const { detail } =
+      (report ? allTopicsOf(report) : []).find(({ state, detail }) => state === "repairing" && detail) ?? {};
     if (detail) throw new ContractBusError(`${report?.leader} cannot use the stream: ${detail}`);
   }
 }

@@ -1,5 +1,5 @@
 import { z } from "zod";
-import { ContractBusError } from "../../api/errors.ts";
+import { ContractBusError, messageOf } from "../../api/errors.ts";
 import type { Resource } from "../../api/kubernetes.ts";
 import { CONTRACT_EVENTS } from "../../api/resources.ts";
 import { deferred, settledWithin } from "../../internal/async/index.ts";
@@ -8,7 +8,7 @@ import { printable } from "../../internal/kube/failures.ts";
 import type { ApiClient } from "../../internal/kube/http/api-client.ts";
 import { ENDPOINT_SLICES } from "../../internal/kube/kcp/kcp-api.ts";
 import { collectionPath, resourceName } from "../../internal/kube/paths.ts";
-import type { Source } from "../../internal/runtime/source.ts";
+import type { Query, Source } from "../../internal/runtime/source.ts";
 import { checkAccess } from "./access.ts";
 import type { Findings } from "./findings.ts";
 import type { Need } from "./needs.ts";
@@ -31,7 +31,7 @@ export async function examineKcp(
   });
   if (!isKcp) return;
 
-  const served = needs.filter(({ resource }) => resource.group === CONTRACT_EVENTS.group);
+  const served = needs.filter(({ resource, kind }) => kind || resource.group === CONTRACT_EVENTS.group);
   const contentVerbs = new Set(["get", ...served.flatMap(({ verbs }) => verbs)]);
   const { group } = ENDPOINT_SLICES;
   const wanted = [
@@ -50,12 +50,17 @@ export async function examineKcp(
   const endpoints = status.endpoints?.length ?? 0;
   if (endpoints === 0) {
     // A slice that kcp finds invalid has no endpoints either. In that case the watch fails, and says why.
-    if (!(await findings.attempt("slice", () => tryListing(source, CONTRACT_EVENTS)))) return;
+    if (!(await findings.attempt("slice", () => tryListing(source, { resource: CONTRACT_EVENTS })))) return;
     findings.add("warning", "slice", `${name} lists no endpoint, so nothing is served: bind the export in a workspace`);
     return;
   }
   findings.add("ok", "slice", `${name} lists ${endpoints} endpoint${endpoints === 1 ? "" : "s"}`);
-  for (const { resource } of served) await findings.check("kind", () => tryListing(source, resource));
+  for (const { resource, kind, optional } of served) {
+    await tryListing(source, { resource, kind }).then(
+      (detail) => findings.add("ok", "kind", detail),
+      (error) => findings.add(optional ? "warning" : "failed", "kind", messageOf(error)),
+    );
+  }
 }
 
 async function readSliceStatus(client: ApiClient, name: string): Promise<z.infer<typeof statusSchema>> {
@@ -67,13 +72,17 @@ async function readSliceStatus(client: ApiClient, name: string): Promise<z.infer
   );
 }
 
-async function tryListing(source: Source, resource: Resource): Promise<string> {
+async function tryListing(source: Source, query: Query): Promise<string> {
+  let { resource } = query;
   const decided = deferred<void>();
   const healthChanged = (): void => {
     const health = watch.health();
     if (health.ready || health.reason !== "starting") decided.resolve();
   };
-  const watch = source.watch({ resource }, { changed: () => {}, healthChanged });
+  const found = (kind: Resource): void => {
+    resource = kind;
+  };
+  const watch = source.watch(query, { changed: () => {}, healthChanged, found });
   await settledWithin(LIST_TIMEOUT_MS, decided.promise);
   const health = watch.health();
   watch.stop();

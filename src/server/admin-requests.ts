@@ -4,8 +4,8 @@ import { firstProblem } from "../../api/check.ts";
 import { ContractBusError, messageOf, orUndefined } from "../../api/errors.ts";
 import { explainRequestSchema, forgetRequestSchema, type Refusal } from "../../api/operations.ts";
 import { MAX_MESSAGE_LENGTH } from "../../api/request-body.ts";
-import { lastToken } from "../../api/subjects.ts";
-import { isTopicName } from "../../api/topics.ts";
+import { isRecordName, lastToken } from "../../api/subjects.ts";
+import { TOPIC_NAME } from "../../api/topics.ts";
 import { sharedRun } from "../../internal/async/index.ts";
 import { forgetAsLeader } from "../../internal/nats/admin/forget.ts";
 import { type Answerer, answerRequests } from "../../internal/nats/requests/answer.ts";
@@ -35,14 +35,16 @@ export function answerAdminRequests({ source, telemetry, signal, problems, nats 
     const report = await freshReport();
     return {
       ...report,
-      problems: { ...report.problems, ...term.served.quota?.problems, ...Object.fromEntries(problems) },
+      problems: { ...report.problems, ...term.served.problems, ...Object.fromEntries(problems) },
     };
   });
 
   answer(subjects.explain(), ownWorkspaceLanes(link, term.served), async (request) => {
     const [workspace = "", topic] = [subjects.addressee(request.subject), lastToken(request.subject)];
-    if (!isTopicName(topic)) throw new ContractBusError("there is no such topic");
-    return explanationOf(term, subjects, { workspace, topic, ...bodyOf(request, explainRequestSchema) });
+    if (!TOPIC_NAME.test(topic)) throw new ContractBusError("there is no such topic");
+    const { name } = bodyOf(request, explainRequestSchema);
+    if (!isRecordName(topic, name)) throw new ContractBusError("the request is wrong: name: Not an object's name");
+    return explanationOf(term, subjects, { workspace, topic, name });
   });
 
   let isForgetting = false;

@@ -11,12 +11,15 @@ import type { Term } from "../../internal/nats/publish/term.ts";
 import { localFeed } from "../../internal/runtime/local-feed.ts";
 import { ServedSource } from "../../internal/runtime/served-source.ts";
 import { FailureLog, type Metric, Telemetry } from "../../internal/runtime/telemetry.ts";
+import { localTopics } from "../../internal/runtime/topic-info.ts";
 import { checkSnapshotUrls } from "../../internal/topics/cache/options.ts";
 import { pollCacheSnapshot } from "../../internal/topics/cache/poller/poller.ts";
+import { declaredTopics } from "../../internal/topics/declared/declaration.ts";
 import { type BusClient, busClient, type Workspace, type Workspaces } from "../client/workspaces.ts";
 import { type BusOptions, DEFAULTS, OPTION_RULES } from "../settings/options.ts";
 import { answerAdminRequests } from "./admin-requests.ts";
 import { startCampaigns } from "./campaigns.ts";
+import { DeclaredTopics } from "./declared-topics.ts";
 import { meterEventLoopDelay } from "./event-loop-delay.ts";
 import { joinNats } from "./join-nats.ts";
 import type { LeaderContext } from "./leader-context.ts";
@@ -31,6 +34,10 @@ import { localCommands, serveCommands } from "./writes.ts";
 /** A few causes of not being ready end without any event, as when NATS stops refusing a subscription. */
 const READY_RECHECK_MS = 1_000;
 const CONNECTED: Metric = { name: "contractbus_nats_connected", help: "1 while the connection to NATS is up." };
+const SETTINGS_REFUSED: Metric = {
+  name: "contractbus_settings_refused",
+  help: "1 while the settings file has changed, and cannot be used.",
+};
 /** What a source's leader does beside publishing. A task may return a promise of its end. */
 const LEADER_TASKS = [serveCommands, answerAdminRequests, pollCacheSnapshot];
 /** How long a closing bus works on the writes that it has taken. */
@@ -57,12 +64,14 @@ export function createBus(options: BusOptions = {}): Bus {
 
 type Served = ServedSource<KubeSource>;
 
-class EmbeddedBus implements Bus {
+/** Beyond `Bus`, it has what `serve` needs in order to reload its settings. */
+export class EmbeddedBus implements Bus {
   readonly #options: BusOptions;
   readonly #meter = new PrometheusMeter();
   readonly #telemetry: Telemetry;
   readonly #joinFailures: FailureLog;
   readonly #sources: readonly Served[];
+  readonly #declared: readonly DeclaredTopics[];
   readonly #client: BusClient;
   readonly #stopping = childController();
   readonly #closed = deferred<void>();
@@ -72,12 +81,14 @@ class EmbeddedBus implements Bus {
   #link: Link | undefined;
   #tasksEnded = Promise.resolve();
   #hasStarted = false;
+  #areSettingsRefused = false;
   #started: Promise<void> | undefined;
   #stopped: Promise<void> | undefined;
 
   constructor(options: BusOptions) {
     checkOptions(OPTION_RULES, options);
     if (options.nats) checkNatsOptions(options.nats);
+    declaredTopics(options);
     this.#options = options;
     this.#telemetry = new Telemetry(options.logger, this.#meter);
     this.#joinFailures = new FailureLog(this.#telemetry.log, "connecting to NATS");
@@ -88,8 +99,11 @@ class EmbeddedBus implements Bus {
       const telemetry = this.#telemetry.with({ source: source.name });
       return new ServedSource(source, projectionsOf(options, telemetry), telemetry, { quota });
     });
+    this.#declared = this.#sources.map((served) => new DeclaredTopics(served));
+    this.redeclare(options);
     this.#client = busClient({
       feed: localFeed(this.#sources),
+      topics: async (workspace) => localTopics(this.#sources, workspace),
       command: localCommands(sources),
       joinGroup: (...joining) => {
         if (this.#link) return joinGroup({ link: this.#link, groupKey: options.nats?.groupKey }, ...joining);
@@ -98,6 +112,7 @@ class EmbeddedBus implements Bus {
       log: this.#telemetry.log,
     });
     meterReadiness(this.#telemetry, () => this.readiness());
+    this.#telemetry.gauge(SETTINGS_REFUSED, () => Number(this.#areSettingsRefused));
   }
 
   get closed(): Promise<void> {
@@ -132,7 +147,7 @@ class EmbeddedBus implements Bus {
       const own = hasNats ? campaignReadiness(served, this.#campaigns.get(served)) : localReadiness(served);
       const problems = {
         ...own.problems,
-        ...served.quota?.problems,
+        ...served.problems,
         ...Object.fromEntries(this.#problems.get(served) ?? []),
       };
       return { name: served.source.name, ...own, problems };
@@ -144,6 +159,20 @@ class EmbeddedBus implements Bus {
 
   metrics(): Promise<string> {
     return this.#meter.text();
+  }
+
+  /** Serves the declared topics of these checked options from now on. If it throws, nothing has changed. */
+  redeclare(options: BusOptions): void {
+    const { kinds, declare } = options;
+    for (const each of this.#declared) each.check(options);
+    for (const each of this.#declared) each.declare(structuredClone({ kinds, declare }));
+    this.refuseSettings(undefined);
+  }
+
+  /** Shows why the settings file was refused, until the next `redeclare`. */
+  refuseSettings(cause: string | undefined): void {
+    this.#areSettingsRefused = cause !== undefined;
+    for (const served of this.#sources) served.report("the settings file", cause);
   }
 
   async #start(): Promise<void> {

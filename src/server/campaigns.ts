@@ -14,6 +14,7 @@ import { Term } from "../../internal/nats/publish/term.ts";
 import { Writer } from "../../internal/nats/publish/writer.ts";
 import { answerScope } from "../../internal/nats/services/scope.ts";
 import { answerStatus, answerWhileBlocked } from "../../internal/nats/services/status.ts";
+import { answerTopics } from "../../internal/nats/services/topics.ts";
 import { WatchService } from "../../internal/nats/services/watch.ts";
 import type { StorageSettings } from "../../internal/nats/stream/stream.ts";
 import type { ServedSource } from "../../internal/runtime/served-source.ts";
@@ -74,6 +75,7 @@ export function startCampaigns<Served extends ServedSource>(
       };
       services.set(lease, started);
       answerScope(link, lease, () => started.watch.leader);
+      answerTopics(link, served, lease, () => started.watch.leader);
       return started;
     };
     const newTerm = (lease: Lease, isRepair: boolean): Term => {

@@ -2,19 +2,22 @@ import { isGoneDigest, MOVED_DIGEST } from "../../api/messages.ts";
 import type { Explanation } from "../../api/operations.ts";
 import { CONTRACT_EVENTS } from "../../api/resources.ts";
 import type { Subjects } from "../../api/subjects.ts";
-import type { TopicName } from "../../api/topics.ts";
+import { isBuiltIn } from "../../api/topics.ts";
 import { locate } from "../../internal/kube/kcp/workspace-names.ts";
 import type { KubeSource } from "../../internal/kube/kube-source.ts";
 import { FOREIGN_DIGEST } from "../../internal/nats/integrity/ledger.ts";
 import { isTruncatedDigest } from "../../internal/nats/publish/encoder.ts";
 import type { Term } from "../../internal/nats/publish/term.ts";
+import type { JoinedReference } from "../../internal/runtime/projection.ts";
 import type { StateRecord } from "../../internal/runtime/records.ts";
 import type { WorkspaceState } from "../../internal/runtime/workspace-state.ts";
 import type { HeldContract } from "../../internal/topics/contracts/contracts.ts";
 
+const REFERENCES_PER_JOIN = 10;
+
 interface Question {
   readonly workspace: string;
-  readonly topic: TopicName;
+  readonly topic: string;
   readonly name: string;
 }
 
@@ -50,10 +53,21 @@ export async function explanationOf(
     unreadable: rejections.map(({ input, uid, problem }) => ({ input, uid, problem })),
     excluded: [...(held?.exclusions ?? [])].flatMap(([candidate, reason]) => (candidate === name ? [reason] : [])),
     contract,
+    joins: isBuiltIn(topic) ? undefined : firstFewOf(held?.referencesOf(name) ?? []),
     withheld: withheldOf(held, topic === "contracts" ? name : contract?.name),
     quota: isQuota && served.quota && { problem: detail, ...served.quota.usageOf(workspace) },
     unknownWorkspace: state === "synced" ? await whyUnknown(served, workspace) : undefined,
   };
+}
+
+/** A reference is free text, and a join may have a thousand, which could make the answer too large to send. */
+function firstFewOf(references: readonly JoinedReference[]): Explanation["joins"] {
+  const counts = new Map<string, number>();
+  const isAmongFirst = ({ join }: JoinedReference): boolean =>
+    (counts.set(join, (counts.get(join) ?? 0) + 1).get(join) ?? 0) <= REFERENCES_PER_JOIN;
+  const missingFirst = references.toSorted((a, b) => Number(a.exists) - Number(b.exists));
+  const shown = new Set(missingFirst.filter(isAmongFirst));
+  return references.filter((each) => shown.has(each)).map((each) => ({ ...each, name: each.name?.slice(0, 254) }));
 }
 
 function withheldOf(held: WorkspaceState | undefined, contractName = ""): string[] | undefined {

@@ -1,3 +1,4 @@
+import { allTopicsOf } from "../../api/topics.ts";
 import type { Metric, Sample, Telemetry } from "../../internal/runtime/telemetry.ts";
 import type { Readiness } from "./readiness.ts";
 
@@ -14,8 +15,8 @@ export function meterReadiness(telemetry: Telemetry, readiness: () => Readiness)
 
 /** The `synced` series is always there, so that one query follows a topic through every reason. */
 function* topicStates({ sources }: Readiness): Iterable<Sample> {
-  for (const { name: source, topics } of sources) {
-    for (const { topic, state } of topics) {
+  for (const { name: source, ...lists } of sources) {
+    for (const { topic, state } of allTopicsOf(lists)) {
       yield [{ source, topic, state }, 1];
       if (state !== "synced") yield [{ source, topic, state: "synced" }, 0];
     }

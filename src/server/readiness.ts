@@ -1,9 +1,9 @@
 // Public types. Nothing here may import from internal/nats, or users' compilers would have to check the NATS client's.
 import type { LeaderReason } from "../../api/status.ts";
-import type { TopicName } from "../../api/topics.ts";
+import { allTopicsOf, type TopicName } from "../../api/topics.ts";
 
-export interface TopicReadiness {
-  readonly topic: TopicName;
+export interface TopicReadiness<Name extends string = TopicName> {
+  readonly topic: Name;
   readonly state: "synced" | LeaderReason;
   /** The cause, and the remedy. */
   readonly detail?: string;
@@ -17,8 +17,10 @@ export interface SourceReadiness {
   readonly role: "leader" | "standby" | "candidate" | "refused";
   /** Why a source is refused, or is still a candidate. */
   readonly detail?: string;
-  /** Empty unless this process leads the source. */
+  /** The built-in topics. Empty unless this process leads the source. */
   readonly topics: readonly TopicReadiness[];
+  /** The same for the declared topics, if there are any. */
+  readonly declared?: readonly TopicReadiness<string>[];
   /** Problems that leave the topics as they are, such as a failing scrape, by name. */
   readonly problems: Readonly<Record<string, string>>;
 }
@@ -33,13 +35,14 @@ export interface Readiness {
 }
 
 export function isReady(nats: Readiness["nats"], sources: readonly SourceReadiness[]): boolean {
-  const isUndecided = ({ role, detail, topics }: SourceReadiness): boolean =>
-    (role === "candidate" && detail === undefined) || topics.some(({ state }) => state === "starting");
+  const isUndecided = (source: SourceReadiness): boolean =>
+    (source.role === "candidate" && source.detail === undefined) ||
+    allTopicsOf(source).some(({ state }) => state === "starting");
   // A topic with no records is synced even while NATS refuses every write.
-  const isRefused = ({ topics }: SourceReadiness): boolean =>
-    topics.some(({ state, detail }) => state === "repairing" && detail !== undefined);
+  const isRefused = (source: SourceReadiness): boolean =>
+    allTopicsOf(source).some(({ state, detail }) => state === "repairing" && detail !== undefined);
   const isServed = (source: SourceReadiness): boolean =>
     source.role === "standby" ||
-    (!isRefused(source) && source.topics.some(({ state, partly }) => state === "synced" || partly));
+    (!isRefused(source) && allTopicsOf(source).some(({ state, partly }) => state === "synced" || partly));
   return nats !== "disconnected" && !sources.some(isUndecided) && sources.some(isServed);
 }

@@ -1,10 +1,11 @@
-import type { TopicName } from "../../api/topics.ts";
+import { splitDeclared } from "../../api/topics.ts";
 import type { Campaign } from "../../internal/nats/election/campaign.ts";
 import type { Term, TopicStatus } from "../../internal/nats/publish/term.ts";
 import type { ServedSource } from "../../internal/runtime/served-source.ts";
 import type { SourceReadiness, TopicReadiness } from "./readiness.ts";
 
-type Readiness = Pick<SourceReadiness, "role" | "detail" | "topics"> & Partial<Pick<SourceReadiness, "problems">>;
+type Readiness = Pick<SourceReadiness, "role" | "detail" | "topics" | "declared"> &
+  Partial<Pick<SourceReadiness, "problems">>;
 
 export function localReadiness(served: ServedSource): Readiness {
   return leading(served, (topic, workspace) => {
@@ -13,8 +14,8 @@ export function localReadiness(served: ServedSource): Readiness {
   });
 }
 
-function leading(served: ServedSource, status: (topic: TopicName, workspace?: string) => TopicStatus): Readiness {
-  const topics = served.topics.map((topic): TopicReadiness => {
+function leading(served: ServedSource, status: (topic: string, workspace?: string) => TopicStatus): Readiness {
+  const topics = served.topics.map((topic): TopicReadiness<string> => {
     const whole = status(topic);
     const workspaces =
       whole.state === "synced" || whole.state === "starting"
@@ -23,7 +24,7 @@ function leading(served: ServedSource, status: (topic: TopicName, workspace?: st
     const isPartly = workspaces.some(({ name }) => status(topic, name).state === "synced");
     return { topic, ...whole, ...(isPartly && { partly: true }) };
   });
-  return { role: "leader", topics };
+  return { role: "leader", ...splitDeclared(topics) };
 }
 
 export function campaignReadiness(served: ServedSource, campaign: Campaign<Term> | undefined): Readiness {

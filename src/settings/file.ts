@@ -2,6 +2,7 @@ import { closeSync, openSync, readSync } from "node:fs";
 import { type Document, isCollection, isMap, isScalar, parseDocument, visit, type YAMLError } from "yaml";
 import { codeOf, UsageError } from "../../api/errors.ts";
 import { fold } from "../../api/nearest.ts";
+import { quoteName } from "../../api/unknown-keys.ts";
 import { decodeText, findUndecoded, lineAt, NOT_UNICODE } from "../../internal/input/text.ts";
 import { checkTokens, excessIn, FILE_LIMITS, type Refuse } from "./file-limits.ts";
 import { withoutJsonComments } from "./json-comments.ts";
@@ -17,7 +18,7 @@ const READ_PROBLEMS: Readonly<Record<string, string>> = {
 const SYNTAX_PROBLEMS: Readonly<Partial<Record<YAMLError["code"], string>>> = {
   TAB_AS_INDENT: "a tab is used to indent; use spaces",
   MULTIPLE_DOCS: "a second document starts; keep one",
-  MISSING_CHAR: "a quote, bracket, comma or colon is missing",
+  MISSING_CHAR: "a quote, bracket, comma or colon is missing, or a value that has brackets needs quotes",
   BAD_DQ_ESCAPE: "a backslash stands in double quotes; double it, or use single quotes",
   BAD_INDENT: "the indentation is uneven, or a bracket is not closed",
   MULTILINE_IMPLICIT_KEY: 'this is not a line of the form "key: value"',
@@ -30,8 +31,15 @@ interface SettingsFile {
   lineOf(path: readonly PropertyKey[]): number | undefined;
 }
 
-/** Reads YAML or JSON. A key that differs from one of `keys` only in case, `-` or `_` is taken as that key. */
-export function readSettingsFile(path: string, keys: readonly string[]): SettingsFile {
+export interface FileKeys {
+  /** A key that differs from one of these only in case, `-` or `_` is taken as that one. */
+  readonly known: readonly string[];
+  /** Under each of these is a mapping of the user's own names, which stay as they are written. */
+  readonly ofNames: readonly string[];
+}
+
+/** Reads YAML or JSON. */
+export function readSettingsFile(path: string, keys: FileKeys): SettingsFile {
   const refuseIn =
     (text: string): Refuse =>
     (offset = 0, problem) => {
@@ -85,19 +93,30 @@ function checkSyntax(document: Document, refuse: Refuse): void {
   });
 }
 
-/** Gives each known key its usual spelling, refuses a repeated key, and drops a key that has no value. */
-function tidyKeys(document: Document, keys: readonly string[], refuse: Refuse): void {
-  const spellings = new Map(keys.map((key) => [fold(key), key]));
+/**
+ * Gives each known key its usual spelling, refuses a repeated key, and drops a key that has no value. Under a user's
+ * name it refuses such a key, since a topic without its `fields` or `where` would publish more.
+ */
+function tidyKeys(document: Document, { known, ofNames }: FileKeys, refuse: Refuse): void {
+  const spellings = new Map(known.map((key) => [fold(key), key]));
+  const mapsOfNames = new Set<unknown>();
   visit(document, {
-    Map(_, map) {
+    Map(_, map, parents) {
+      const isUnderName = parents.some((parent) => mapsOfNames.has(parent));
       const seen = new Set<string>();
       map.items = map.items.filter(({ key, value }) => {
-        const name = isScalar(key) && spellings.get(fold(String(key.value)));
+        if (!isScalar(key)) return true;
+        const isName = mapsOfNames.has(map);
+        const name = isName ? quoteName(String(key.value)) : spellings.get(fold(String(key.value)));
         if (!name) return true;
         if (seen.has(name)) refuse(key.range?.[0], `${name} is given twice; keep one`);
         seen.add(name);
+        if (isName) return true;
         key.value = name;
-        return isScalar(value) ? Boolean(value.value) : value !== null;
+        if (ofNames.includes(name)) mapsOfNames.add(value);
+        const hasValue = isScalar(value) ? Boolean(value.value) : value !== null;
+        if (!hasValue && isUnderName) refuse(key.range?.[0], `${name} has no value; give it one, or remove the key`);
+        return hasValue;
       });
     },
   });

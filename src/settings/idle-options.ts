@@ -1,5 +1,6 @@
 import type { TopicName } from "../../api/topics.ts";
 import type { Option, Prerequisite } from "../../internal/input/option-rules.ts";
+import { builtInTopicsOf } from "./built-in-topics.ts";
 import { type BusOptions, DEFAULTS, OPTIONS } from "./options.ts";
 import { flagOf, keyOf } from "./schema.ts";
 
@@ -11,7 +12,7 @@ interface Condition {
 
 function topic(...names: TopicName[]): Condition {
   return {
-    isMet: ({ topics = DEFAULTS.topics }) => names.some((name) => topics.includes(name)),
+    isMet: (options) => names.some((name) => builtInTopicsOf(options).includes(name)),
     text: `--topics has ${names.join(" or ")}`,
   };
 }

@@ -71,6 +71,8 @@ const KINDS: Readonly<Record<KindName<Form>, Kind>> = {
   /** An item may hold a comma: a repeated flag, or a list in a file, keeps each item whole. */
   repeated: { repeats: true, read: ifText(atCommas) },
   mappings: { fileOnly: true },
+  /** A mapping from names that the user chooses. */
+  named: { fileOnly: true },
 };
 
 type KindName<Text> = Text extends `${infer Name} ${string}` ? Name : Text;

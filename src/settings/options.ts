@@ -1,7 +1,7 @@
 // Declares each option of `createBus` once. Its type, its check, its default, its flag, its variable, its key in a
 // file and its line in docs/settings.md all follow from its entry. An editor shows the entry's doc comment.
 import type { z } from "zod";
-import { TOPIC_NAMES } from "../../api/topics.ts";
+import { BUILT_IN_TOPICS } from "../../api/topics.ts";
 import { kubeconfigRule } from "../../internal/input/kubeconfig-option.ts";
 import {
   listOf,
@@ -19,6 +19,7 @@ import { NATS_RULES, type NatsOptions } from "../../internal/nats/connection/opt
 import type { Logger } from "../../internal/runtime/telemetry.ts";
 import { CACHE_DEFAULTS } from "../../internal/topics/cache/options.ts";
 import { contractFieldsRule } from "../../internal/topics/contracts/contract-fields.ts";
+import { declareRule, kindsRule, TOPIC_OPTIONS } from "../../internal/topics/declared/declaration.ts";
 import { DISCOVERY_DEFAULTS } from "../../internal/topics/discovery-options.ts";
 import { DAY, MINUTE, SECOND } from "./durations.ts";
 import {
@@ -83,10 +84,23 @@ export const WATCH_OPTIONS = {
   workspaceMaxRecords: option(quotaRecords, "count N", "a workspace with more records is stale until it has fewer"),
   /** The same, for the bytes of those records. A contract counts once for each of its events. Off by default. */
   workspaceMaxBytes: option(quotaBytes, "size", "a workspace whose records take more is stale until they take less"),
-  /** The topics to serve; `events` and `contracts` by default. */
-  topics: option(topics, "list LIST", `which of ${TOPIC_NAMES.join(", ")} to serve`, {
-    byDefault: ["events", "contracts"],
+  /** Kinds to serve, each as a topic that is named by its plural. Write `apps/v1/Deployment`, or what kubectl takes. */
+  kinds: option(kindsRule, "list KIND", "serve this kind as a topic: deployments, or apps/v1/Deployment", {
+    key: "kind",
   }),
+  /** Topics by name. Each is a kind, perhaps filtered, cut to some fields and joined to other kinds. */
+  declare: option(declareRule, "named", "topics by name: each a kind, with filters, fields and joins", {
+    parts: TOPIC_OPTIONS,
+  }),
+  /** The built-in topics to serve. By default `events` and `contracts`, or none if `kinds` or `declare` gives a topic. */
+  topics: option(
+    topics,
+    "list LIST",
+    `which of ${BUILT_IN_TOPICS.join(", ")} to serve; none by default once a topic is declared`,
+    {
+      byDefault: ["events", "contracts"],
+    },
+  ),
   /** Paths to add to the contracts' allow-list. `requester` adds what a requester reads, and `all` lifts the list. */
   contractFields: option(
     contractFieldsRule,

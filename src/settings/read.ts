@@ -9,12 +9,14 @@ import { absolute } from "./kinds.ts";
 import { type BusOptions, OPTIONS } from "./options.ts";
 import {
   flagOf,
+  JOIN_KEYS,
   keyOf,
   located,
   SETTINGS,
   type Settings,
   SOURCE_KEYS,
   schemaOf,
+  TOPIC_KEYS,
   type Values,
   variableOf,
 } from "./schema.ts";
@@ -38,8 +40,8 @@ const REPLACES: Readonly<Record<string, readonly string[]>> = {
 
 /** Reads each setting of `table` from its flag, or else its variable, or else the file that `--config` names. */
 export function readSettings<Table extends Settings>(table: Table, flags: Flags, env: Environment): Values<Table> {
-  const config = flags.config ?? variable(env, variableOf("config"));
-  const inFile = config === undefined ? {} : readFile(absolute(String(config), "."));
+  const path = settingsPathOf(flags, env);
+  const inFile = path === undefined ? {} : readFile(path);
   const variables = pick(table, (key) => (table[key]?.fileOnly ? undefined : variable(env, variableOf(key))));
   const byVariable = check(table, variables, ".", ([key]) => variableOf(String(key)));
   const byFlag = readFlags(table, flags);
@@ -47,6 +49,11 @@ export function readSettings<Table extends Settings>(table: Table, flags: Flags,
   const hasLoginFlag = ["token", "user", "password"].some((key) => key in byFlag);
   const byFile = pick(table, (key) => (key === "creds" && hasLoginFlag ? undefined : inFile[key]));
   return [byFile, byVariable, byFlag].reduce(overlay) as Values<Table>;
+}
+
+export function settingsPathOf(flags: Flags, env: Environment): string | undefined {
+  const config = flags.config ?? variable(env, variableOf("config"));
+  return config === undefined ? undefined : absolute(String(config), ".");
 }
 
 function overlay(weaker: Flags, stronger: Flags): Flags {
@@ -88,10 +95,14 @@ function optionsOf<Table extends Options>(table: Table, values: Flags): OptionsO
 }
 
 function readFile(path: string): Flags {
-  const file = readSettingsFile(path, Object.keys({ ...SETTINGS, ...SOURCE_KEYS }));
-  if (Object(file.content).kind === "Config") {
+  const known = Object.keys({ ...SETTINGS, ...SOURCE_KEYS, ...TOPIC_KEYS, ...JOIN_KEYS });
+  const file = readSettingsFile(path, { known, ofNames: ["declare", "join"] });
+  const { kind, apiVersion, clusters } = Object(file.content);
+  if (kind === "Config" && (apiVersion ?? clusters) !== undefined) {
     throw new UsageError(`${path} is a kubeconfig, not a settings file; give it with --kubeconfig`);
   }
+  // An editor finds the file's JSON Schema by this key.
+  Reflect.deleteProperty(Object(file.content), "$schema");
   return check(SETTINGS, file.content, dirname(path), (at, unknownKey) => {
     const line = file.lineOf(unknownKey === undefined ? at : [...at, unknownKey]);
     const place = line === undefined ? path : `${path}, line ${line}`;

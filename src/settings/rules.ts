@@ -1,9 +1,8 @@
 // The rules that the entries of options.ts refer to.
 import { z } from "zod";
-import { messageOf } from "../../api/errors.ts";
 import { isWorkspaceName } from "../../api/subjects.ts";
-import { TOPIC_NAMES } from "../../api/topics.ts";
-import { either, listOf, oneOf, text } from "../../internal/input/option-rules.ts";
+import { BUILT_IN_TOPICS } from "../../api/topics.ts";
+import { either, listOf, oneOf, parsedBy, text } from "../../internal/input/option-rules.ts";
 import { LabelSelector } from "../../internal/runtime/label-selector.ts";
 import { formatDuration } from "./durations.ts";
 import { MIB } from "./sizes.ts";
@@ -24,7 +23,7 @@ export const quotaRecords = z.int("must be a whole number").min(1, "must be at l
 export const quotaBytes = z
   .int("must be a whole number of bytes, under 8 PiB")
   .min(1024, "must be at least 1 KiB; give a unit, as in 100MiB, or leave it out for no quota");
-export const topics = listOf(oneOf(TOPIC_NAMES)).min(1, "must name a topic");
+export const topics = listOf(oneOf(BUILT_IN_TOPICS)).min(1, "must name a topic");
 export const alias = text.refine(isWorkspaceName, "is too long for a subject");
 
 const predicate = z.custom<(workspace: string) => boolean>();
@@ -37,11 +36,4 @@ export const namespaces = listOf(
   ),
 );
 
-/** Parses the selector while the options are checked, so that a refusal names the flag, variable or key. */
-export const selector = text.superRefine((value, context) => {
-  try {
-    LabelSelector.parse(value);
-  } catch (error) {
-    context.addIssue({ code: "custom", message: `is wrong: ${messageOf(error)}` });
-  }
-});
+export const selector = parsedBy(LabelSelector.parse);

@@ -2,6 +2,7 @@
 import { z } from "zod";
 import { type Form, mapping, type Option, type Options, oneOf, text } from "../../internal/input/option-rules.ts";
 import { NATS_OPTIONS } from "../../internal/nats/connection/options.ts";
+import { JOIN_OPTIONS, TOPIC_OPTIONS } from "../../internal/topics/declared/declaration.ts";
 import { formatDuration } from "./durations.ts";
 import { type Kind, kindOf } from "./kinds.ts";
 import {
@@ -41,6 +42,10 @@ function settingsOf(options: Options): Settings {
   const entries = Object.entries(options).flatMap(([name, option]): [string, Setting][] => {
     const own = settingOf(option, option.byDefault ?? Reflect.get(DEFAULTS, name));
     const parts = settingsOf(option.parts ?? {});
+    if (option.form === "named") {
+      const read = namedReader(parts);
+      return [[keyOf(name, option), { ...own, read, schema: z.preprocess(read, option.rule) }]];
+    }
     if (option.form !== "mappings") return [[keyOf(name, option), own], ...Object.entries(parts)];
     const schema = z.array(schemaOf(parts), "must be a list");
     const locate: Kind["locate"] = (list, directory) =>
@@ -48,6 +53,18 @@ function settingsOf(options: Options): Settings {
     return [[keyOf(name, option), { ...own, schema, locate }]];
   });
   return Object.fromEntries(entries);
+}
+
+/** Converts the text in each item of a mapping of names. It leaves whatever has another shape to the rule. */
+function namedReader(parts: Settings): NonNullable<Kind["read"]> {
+  const readers = new Map(Object.entries(parts).map(([key, { read }]) => [key, read]));
+  return (written, context) =>
+    mapValues(written, (item) => mapValues(item, (value, key) => readers.get(key)?.(value, context) ?? value));
+}
+
+function mapValues(given: unknown, convert: (value: unknown, key: string) => unknown): unknown {
+  if (typeof given !== "object" || given === null || Array.isArray(given)) return given;
+  return Object.fromEntries(Object.entries(given).map(([key, value]) => [key, convert(value, key)]));
 }
 
 export interface HttpAddress {
@@ -82,6 +99,8 @@ const PROCESS_SETTINGS = {
 
 export const NATS_SETTINGS = settingsOf(NATS_OPTIONS);
 export const SOURCE_KEYS = settingsOf(SOURCE_OPTIONS);
+export const TOPIC_KEYS = settingsOf(TOPIC_OPTIONS);
+export const JOIN_KEYS = settingsOf(JOIN_OPTIONS);
 
 /** The settings of `serve`, under their headings in the help and in docs/settings.md. */
 export const SETTING_SECTIONS: Readonly<Record<string, Settings>> = {

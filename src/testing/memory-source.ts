@@ -2,9 +2,11 @@ import { randomUUID } from "node:crypto";
 import { isDeepStrictEqual } from "node:util";
 import type { ObjectMeta } from "../../api/kubernetes.ts";
 import type { Claim } from "../../api/workspaces.ts";
+import { isNamedBy, usualPlural } from "../../internal/kinds/kind-name.ts";
 import { LabelSelector } from "../../internal/runtime/label-selector.ts";
 import type { Health, Query, Source, Watch, WatchSink } from "../../internal/runtime/source.ts";
 import { formatTime } from "../../internal/topics/cache/status/go-text.ts";
+import { groupOf } from "../../internal/topics/declared/references.ts";
 
 /** A manifest of any kind that a topic reads. `apiVersion` may be left out. */
 export interface TestObject {
@@ -140,8 +142,17 @@ export class MemorySource implements Source {
   }
 }
 
-export function selects({ resource, labelSelector = "" }: Query, { kind, metadata }: StoredObject): boolean {
-  return kind === resource.kind && LabelSelector.parse(labelSelector).matches(metadata.labels);
+export function selects(query: Query, object: StoredObject): boolean {
+  return isOfKind(query, object) && LabelSelector.parse(query.labelSelector ?? "").matches(object.metadata.labels);
+}
+
+/** With no discovery to ask, a declared kind is known by its name or its usual plural, or by a short name of Kubernetes' own. */
+export function isOfKind(query: Query, { kind, apiVersion }: Pick<TestObject, "kind" | "apiVersion">): boolean {
+  if (!query.kind) return kind === query.resource.kind;
+  const { group: expected, version } = query.resource;
+  const group = apiVersion === undefined ? expected : groupOf(apiVersion);
+  const aliases = kind === query.resource.kind ? [query.kind.name] : [];
+  return isNamedBy(query.kind, { group, version, kind, plural: usualPlural(kind), aliases });
 }
 
 /** A copy through JSON, without the empty metadata that a server drops. A bigint becomes the string that a watch delivers. */

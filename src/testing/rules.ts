@@ -4,6 +4,7 @@ import { CONTRACT_EVENTS } from "../../api/resources.ts";
 import { LEADER_REASONS } from "../../api/status.ts";
 import { listOf, logger, oneOf, text } from "../../internal/input/option-rules.ts";
 import { contractFieldsRule } from "../../internal/topics/contracts/contract-fields.ts";
+import { declareRule, kindsRule } from "../../internal/topics/declared/declaration.ts";
 import { eventSchemaOf } from "./event-crd.ts";
 
 const eventCrd = z.custom(
@@ -14,6 +15,8 @@ const eventCrd = z.custom(
 export const TEST_BUS_RULES = {
   eventCrd,
   contractFields: contractFieldsRule,
+  kinds: kindsRule,
+  declare: declareRule,
   workersMode: oneOf(["pod", "container"]),
   logger,
 };

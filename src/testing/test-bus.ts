@@ -1,27 +1,28 @@
-import { messageOf, UsageError } from "../../api/errors.ts";
-import { isObjectName, type Resource } from "../../api/kubernetes.ts";
 import { Glob } from "../../api/workspaces.ts";
 import { childController } from "../../internal/async/index.ts";
 import { checkOptions, checkValue, text } from "../../internal/input/option-rules.ts";
 import type { Feed } from "../../internal/runtime/feed.ts";
 import { localFeed } from "../../internal/runtime/local-feed.ts";
-import type { Input, Projection } from "../../internal/runtime/projection.ts";
 import { ServedSource } from "../../internal/runtime/served-source.ts";
 import { DEFAULT_CONCURRENCY, QueuedSubscription } from "../../internal/runtime/subscription.ts";
 import { type Logger, Telemetry } from "../../internal/runtime/telemetry.ts";
+import { localState, mergeTopics, topicsOf } from "../../internal/runtime/topic-info.ts";
 import { cacheProjection } from "../../internal/topics/cache/projection.ts";
 import type { ContractFields } from "../../internal/topics/contracts/contract-fields.ts";
 import { contractsProjection } from "../../internal/topics/contracts/contracts.ts";
 import { eventsProjection } from "../../internal/topics/contracts/events.ts";
+import type { TopicDeclaration } from "../../internal/topics/declared/declaration.ts";
+import { declaredProjections } from "../../internal/topics/declared/projection.ts";
 import { sharedPods } from "../../internal/topics/discovery-options.ts";
 import { engineRules } from "../../internal/topics/engines/engine-pods.ts";
 import { enginesProjection } from "../../internal/topics/engines/projection.ts";
 import { workersProjection } from "../../internal/topics/workers/projection.ts";
 import { type BusClient, busClient, type Workspace } from "../client/workspaces.ts";
 import { eventSchemaOf } from "./event-crd.ts";
+import { Kinds } from "./kinds.ts";
 import { MemoryGroup } from "./memory-group.ts";
 import { MemoryMooncake } from "./memory-mooncake.ts";
-import { MemorySource, type OutageReason, type StoredObject, selects, type TestObject } from "./memory-source.ts";
+import { MemorySource, type OutageReason, type StoredObject, type TestObject } from "./memory-source.ts";
 import { MemoryWrites } from "./memory-writes.ts";
 import { manifest, outageReason, segmentNames, TEST_BUS_RULES } from "./rules.ts";
 
@@ -48,11 +49,13 @@ export interface TestBusOptions {
   /** Your cluster's CRD of ContractEvent, or kcp's APIResourceSchema. Writes then refuse a field that it would prune. */
   eventCrd?: object | undefined;
   contractFields?: ContractFields | undefined;
+  kinds?: readonly string[] | undefined;
+  declare?: Readonly<Record<string, TopicDeclaration>> | undefined;
   workersMode?: "pod" | "container" | undefined;
   logger?: Logger | undefined;
 }
 
-/** Creates a bus with every topic on. It needs no server and opens no connection. */
+/** Creates a bus with every built-in topic on. It needs no server and opens no connection. */
 export function createTestBus(options: TestBusOptions = {}): TestBus {
   checkOptions(TEST_BUS_RULES, options);
   const { contractFields, workersMode, logger } = options;
@@ -64,6 +67,7 @@ export function createTestBus(options: TestBusOptions = {}): TestBus {
     workersProjection(discovery),
     enginesProjection(engineRules(discovery), sharedPods(discovery), mooncake.input),
     cacheProjection(),
+    ...declaredProjections(options),
   ];
   const kinds = new Kinds(projections);
   const source = new MemorySource();
@@ -77,6 +81,7 @@ export function createTestBus(options: TestBusOptions = {}): TestBus {
   const groups = new Map<string, MemoryGroup>();
   const client = busClient({
     feed,
+    topics: async (workspace) => mergeTopics(topicsOf(served, (topic) => localState(served, topic, workspace))),
     command: (workspace, command) => writes.run(workspace, command),
     joinGroup(name, selector, observer, options) {
       const key = JSON.stringify([name, selector]);
@@ -94,11 +99,11 @@ export function createTestBus(options: TestBusOptions = {}): TestBus {
       ...client.workspace(name),
       put(object) {
         checkValue("object", manifest, object);
-        const draft = { apiVersion: kinds.apiVersionOf(object.kind), ...object };
+        const draft = { apiVersion: kinds.apiVersionOf(object), ...object };
         return structuredClone(source.put(name, draft, (stored) => kinds.check(stored)));
       },
       delete(kind, objectName) {
-        kinds.apiVersionOf(kind);
+        kinds.apiVersionOf({ kind });
         checkValue("name", text, objectName);
         source.delete(name, kind, objectName);
       },
@@ -127,32 +132,4 @@ function feedOf(served: ServedSource): Feed {
     const source = Object.assign(new MemorySource(), { claim });
     localFeed([{ source, observe: (topic) => served.observe(topic) }])(selector, sink, signal);
   };
-}
-
-/** The kinds that the topics read. A real bus would log a bad object and go on; a test bus throws, to show the typo. */
-class Kinds {
-  readonly #inputs: readonly Input<unknown>[];
-  readonly #resources = new Map<string, Resource>();
-
-  constructor(projections: readonly Projection[]) {
-    this.#inputs = projections.flatMap(({ inputs }) => Object.values(inputs));
-    for (const { from } of this.#inputs) if ("resource" in from) this.#resources.set(from.resource.kind, from.resource);
-  }
-
-  apiVersionOf(kind: string): string {
-    const resource = this.#resources.get(kind);
-    if (resource) return resource.group === "" ? resource.version : `${resource.group}/${resource.version}`;
-    const known = [...this.#resources.keys()].sort().join(", ");
-    throw new UsageError(`no topic reads the kind ${JSON.stringify(kind)}; the kinds are ${known}`);
-  }
-
-  check(object: StoredObject): void {
-    const { kind, metadata } = object;
-    try {
-      if (!isObjectName(metadata.name)) throw new TypeError("a name has lower-case letters, digits, - and . only");
-      for (const input of this.#inputs) if ("resource" in input.from && selects(input.from, object)) input.read(object);
-    } catch (error) {
-      throw new UsageError(`cannot put ${kind} ${JSON.stringify(metadata.name)}: ${messageOf(error)}`);
-    }
-  }
 }

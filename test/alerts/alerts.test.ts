@@ -90,6 +90,8 @@ const CASES: [string, Record<string, string>, string[]][] = [
     ["GroupStuck"],
   ],
   ["a group with no series of its own is stuck", { [OTHER_GROUPS]: "0+60x30" }, ["GroupStuck"]],
+  ["the settings file has just been refused", { "settings_refused{}": from(27, 1) }, []],
+  ["the settings file stays refused", { "settings_refused{}": from(10, 1) }, ["SettingsRefused"]],
   ["an object has just turned unreadable", { [`unreadable_objects{${TOPIC}}`]: from(25, 1) }, []],
   ["an object stays unreadable", { [`unreadable_objects{${TOPIC}}`]: from(10, 1) }, ["UnreadableObjects"]],
   ["a record is truncated", { [`truncated_records_total{${TOPIC}}`]: from(10, 1) }, ["RecordsTruncated"]],

@@ -8,6 +8,7 @@ import { pathOf } from "./child.ts";
 export const OURS = "contractbus";
 export const NODE_PEER = "Node peer";
 export const GO_PEER = "Go peer";
+export const INFORMERS = "client-node's informers";
 export const LIMIT = "limit";
 const RELEASE_VERSION = "0.1.0";
 export const RELEASE = `release ${RELEASE_VERSION}`;

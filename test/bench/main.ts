@@ -8,6 +8,7 @@ import { buildGoPeer, contractbus, nodePeer, unpackRelease } from "./contenders.
 import { MEASURES, type Measure, type Results, type Samples, verdicts } from "./results.ts";
 import type { Bench, Scenario } from "./scenario.ts";
 import { groups } from "./scenarios/groups.ts";
+import { podsWithNodes } from "./scenarios/join.ts";
 import { latency } from "./scenarios/latency.ts";
 import { growth, replay } from "./scenarios/reading.ts";
 import { idle, manySubscribers, resume, slowLink } from "./scenarios/subscribers.ts";
@@ -27,6 +28,7 @@ const SCENARIOS: Record<string, Scenario> = {
   idle,
   "slow-link": slowLink,
   groups,
+  join: podsWithNodes,
 };
 
 const command = new Command("npm run bench --")

@@ -2,40 +2,42 @@ import { once } from "node:events";
 import { createServer, type IncomingMessage, type ServerResponse } from "node:http";
 import type { AddressInfo } from "node:net";
 import { text } from "node:stream/consumers";
-import { COMPUTE_CONTRACTS, CONTRACT_API_VERSION, CONTRACT_EVENTS } from "../../api/resources.ts";
+import { apiVersionOf, type Resource } from "../../api/kubernetes.ts";
+import { COMPUTE_CONTRACTS, CONTRACT_EVENTS } from "../../api/resources.ts";
+import { groupPath } from "../../internal/kube/paths.ts";
 import { LOOPBACK } from "../../internal/local-servers/ports.ts";
-import { type Plural, SOURCE, type Step } from "./input.ts";
+import { SOURCE } from "./input.ts";
 
-const RESOURCES = [COMPUTE_CONTRACTS, CONTRACT_EVENTS];
-const ROOT = `/apis/${CONTRACT_API_VERSION}`;
-const EVENT_PATH = new RegExp(`^${ROOT}/namespaces/([^/]+)/${CONTRACT_EVENTS.plural}(?:/([^/]+))?$`);
-const VERSION = { groupVersion: CONTRACT_API_VERSION, version: CONTRACT_EVENTS.version };
+export type Served = Resource & { readonly isNamespaced: boolean };
 
-const DOCUMENTS: Record<string, object> = {
-  "/api": { kind: "APIVersions", versions: ["v1"] },
-  "/apis": {
-    kind: "APIGroupList",
-    apiVersion: "v1",
-    groups: [{ name: CONTRACT_EVENTS.group, versions: [VERSION], preferredVersion: VERSION }],
-  },
-  [ROOT]: {
-    kind: "APIResourceList",
-    apiVersion: "v1",
-    groupVersion: CONTRACT_API_VERSION,
-    resources: RESOURCES.map(({ plural, kind }) => ({
-      name: plural,
-      singularName: kind.toLowerCase(),
-      namespaced: true,
-      kind,
-      verbs: ["get", "list", "watch"],
-    })),
-  },
-  "/api/v1/namespaces/kube-system": {
-    kind: "Namespace",
-    apiVersion: "v1",
-    metadata: { name: "kube-system", uid: "b5497aa8-29e7-4f2e-8e51-36f9f6a32a3a" },
-  },
-};
+const CONTRACT_KINDS = [COMPUTE_CONTRACTS, CONTRACT_EVENTS].map((resource) => ({ ...resource, isNamespaced: true }));
+const EVENT_PATH = new RegExp(
+  `^${groupPath(CONTRACT_EVENTS)}/namespaces/([^/]+)/${CONTRACT_EVENTS.plural}(?:/([^/]+))?$`,
+);
+
+/** By path. The kinds must all be of one group and version. */
+function documentsOf(kinds: readonly Served[]): Record<string, object> {
+  const [first] = kinds as [Served];
+  const version = { groupVersion: apiVersionOf(first), version: first.version };
+  const groups = first.group ? [{ name: first.group, versions: [version], preferredVersion: version }] : [];
+  const resources = kinds.map(({ plural, kind, isNamespaced }) => ({
+    name: plural,
+    singularName: kind.toLowerCase(),
+    namespaced: isNamespaced,
+    kind,
+    verbs: ["get", "list", "watch"],
+  }));
+  return {
+    "/api": { kind: "APIVersions", versions: ["v1"] },
+    "/apis": { kind: "APIGroupList", apiVersion: "v1", groups },
+    [groupPath(first)]: { kind: "APIResourceList", apiVersion: "v1", groupVersion: version.groupVersion, resources },
+    "/api/v1/namespaces/kube-system": {
+      kind: "Namespace",
+      apiVersion: "v1",
+      metadata: { name: "kube-system", uid: "b5497aa8-29e7-4f2e-8e51-36f9f6a32a3a" },
+    },
+  };
+}
 
 export interface ListPage {
   /** Joined by commas. */
@@ -55,9 +57,9 @@ export interface EventRequest {
 
 /** The objects that a playback serves. */
 export interface Contents {
-  page(plural: Plural, first: number, limit: number): ListPage;
+  page(plural: string, first: number, limit: number): ListPage;
   /** The chunks that a watch from this version has missed, or undefined if they are no longer kept. */
-  since?(plural: Plural, version: number): Buffer[] | undefined;
+  since?(plural: string, version: number): Buffer[] | undefined;
   answer?(request: EventRequest): { readonly code: number; readonly body: object };
 }
 
@@ -67,14 +69,19 @@ export class Playback {
   requests = 0;
   readonly #contents: Contents;
   readonly #server = createServer({ noDelay: true }, (request, response) => this.#answer(request, response));
-  readonly #watches = new Map<ServerResponse, Plural>();
+  readonly #watches = new Map<ServerResponse, string>();
 
-  private constructor(contents: Contents) {
+  readonly #kinds: readonly Served[];
+  readonly #documents: Record<string, object>;
+
+  private constructor(contents: Contents, kinds: readonly Served[]) {
+    this.#kinds = kinds;
+    this.#documents = documentsOf(kinds);
     this.#contents = contents;
   }
 
-  static async start(contents: Contents): Promise<Playback> {
-    const playback = new Playback(contents);
+  static async start(contents: Contents, kinds: readonly Served[] = CONTRACT_KINDS): Promise<Playback> {
+    const playback = new Playback(contents, kinds);
     await once(playback.#server.listen(0, LOOPBACK), "listening");
     return playback;
   }
@@ -97,10 +104,10 @@ export class Playback {
   }
 
   get isWatched(): boolean {
-    return new Set(this.#watches.values()).size === RESOURCES.length;
+    return new Set(this.#watches.values()).size === this.#kinds.length;
   }
 
-  play({ plural, chunks }: Pick<Step, "plural" | "chunks">): void {
+  play({ plural, chunks }: { plural: string; chunks: Buffer }): void {
     for (const [response, watched] of this.#watches) if (watched === plural) response.socket?.write(chunks);
   }
 
@@ -112,21 +119,21 @@ export class Playback {
   #answer(request: IncomingMessage, response: ServerResponse): void {
     this.requests++;
     const { pathname, searchParams: query } = new URL(request.url ?? "", "http://playback");
-    const resource = RESOURCES.find(({ plural }) => pathname === `${ROOT}/${plural}`);
+    const resource = this.#kinds.find((kind) => pathname === `${groupPath(kind)}/${kind.plural}`);
     response.setHeader("content-type", "application/json");
     const [, namespace, name] = EVENT_PATH.exec(pathname) ?? [];
     if (namespace && this.#contents.answer) {
       this.#answerForEvent(request, { namespace, name }, response).catch(() => response.destroy());
     } else if (!resource) {
-      response.statusCode = pathname in DOCUMENTS ? 200 : 404;
-      response.end(JSON.stringify(DOCUMENTS[pathname] ?? failure(404, "NotFound")));
+      response.statusCode = pathname in this.#documents ? 200 : 404;
+      response.end(JSON.stringify(this.#documents[pathname] ?? failure(404, "NotFound")));
     } else if (query.has("sendInitialEvents")) {
       // As the real server does when it cannot stream a list. client-go then lists in the usual way, at once.
       response.end(errorLine(500, "InternalError"));
     } else if (query.has("watch")) {
-      this.#watch(resource.plural as Plural, query, response);
+      this.#watch(resource.plural, query, response);
     } else {
-      this.#list(resource.plural as Plural, resource.kind, query, response);
+      this.#list(resource, query, response);
     }
   }
 
@@ -139,7 +146,7 @@ export class Playback {
     response.writeHead(reply?.code ?? 404).end(JSON.stringify(reply?.body));
   }
 
-  #watch(plural: Plural, query: URLSearchParams, response: ServerResponse): void {
+  #watch(plural: string, query: URLSearchParams, response: ServerResponse): void {
     const missed = this.#contents.since ? this.#contents.since(plural, Number(query.get("resourceVersion"))) : [];
     if (!missed) return void response.end(errorLine(410, "Expired"));
     this.#watches.set(response, plural);
@@ -158,14 +165,15 @@ export class Playback {
     watch.on("close", () => clearTimeout(timer));
   }
 
-  #list(plural: Plural, kind: string, query: URLSearchParams, response: ServerResponse): void {
+  #list(resource: Resource, query: URLSearchParams, response: ServerResponse): void {
+    const { plural, kind } = resource;
     // The real server answers version 0 from its cache, whole, whatever the limit.
     const limit = (query.get("resourceVersion") !== "0" && Number(query.get("limit"))) || Number.POSITIVE_INFINITY;
     const first = Number(query.get("continue"));
     const { items, version, remaining } = this.#contents.page(plural, first, limit);
     const more = remaining > 0 ? { continue: String(first + limit), remainingItemCount: remaining } : { continue: "" };
     const metadata = { ...more, resourceVersion: String(version) };
-    response.write(`{"apiVersion":"${CONTRACT_API_VERSION}","items":[`);
+    response.write(`{"apiVersion":"${apiVersionOf(resource)}","items":[`);
     response.write(items);
     response.end(`],"kind":"${kind}List","metadata":${JSON.stringify(metadata)}}\n`);
   }

@@ -1,4 +1,4 @@
-import { GO_PEER, LIMIT, NODE_PEER, OURS } from "./contenders.ts";
+import { GO_PEER, INFORMERS, LIMIT, NODE_PEER, OURS } from "./contenders.ts";
 
 /** What is measured of each contender, in the order of its table. The counts are those of the full size. */
 export const COMPARED = {
@@ -50,7 +50,14 @@ export const GROUPS = {
   groupOfFourRepeats: "Repeats with 4 members",
 } as const;
 
-export const MEASURES = { ...COMPARED, ...SUBSCRIBERS, ...GROWTH, ...GROUPS };
+export const JOIN = {
+  joinStart: "Cold start with 100,000 pods and 2,000 nodes, s",
+  joinMemory: "Peak memory with them, MiB",
+  heartbeats: "Nodes' heartbeats, a second",
+  heartbeatWrites: "Records that heartbeats publish",
+} as const;
+
+export const MEASURES = { ...COMPARED, ...SUBSCRIBERS, ...GROWTH, ...GROUPS, ...JOIN };
 export type Measure = keyof typeof MEASURES;
 
 /** Each round's value, by measure and contender. */
@@ -112,6 +119,8 @@ const TARGETS: readonly Target[] = [
     of: [["slowLinkBytes"], ["slowLinkRecordBytes"]],
     bound: ["at most", 1.2],
   },
+  { work: "Memory of a join of pods, to informers'", of: against("joinMemory", INFORMERS), bound: ["at most", 0.25] },
+  { work: JOIN.heartbeatWrites, of: [["heartbeatWrites"]], bound: ["at most", 0] },
 ];
 
 export interface Verdict {

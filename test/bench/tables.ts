@@ -1,9 +1,10 @@
-import { GO_PEER, LIMIT, NODE_PEER, OURS, RELEASE } from "./contenders.ts";
+import { GO_PEER, INFORMERS, LIMIT, NODE_PEER, OURS, RELEASE } from "./contenders.ts";
 import {
   COMPARED,
   GROUPS,
   GROWTH,
   isLowerBound,
+  JOIN,
   type Measure,
   median,
   type Results,
@@ -69,6 +70,7 @@ export function tablesOf({ samples, versions }: Results) {
     subscribers: ofMeasures(SUBSCRIBERS, byServer),
     growth: ofMeasures(GROWTH, byServer),
     groups: ofMeasures(GROUPS, byBuild),
+    join: ofMeasures(JOIN, (measure) => ({ ...byBuild(measure), [INFORMERS]: spread(samples[measure]?.[INFORMERS]) })),
     targets,
   };
 }

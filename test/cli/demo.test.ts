@@ -37,6 +37,12 @@ test.concurrent("--once tells the story, ends, and leaves nothing behind", async
     expect.stringMatching(/^demo\/inference decode-0 \d+$/),
     "demo/inference prefill-0 gone",
   ]);
+  expect(linesOf("balancer", stdout)).toEqual([
+    "synced",
+    "demo/shop web-1 node-a zone=a",
+    "demo/shop web-2 node-b zone=b",
+    "demo/shop web-1 node-a draining=true,zone=a",
+  ]);
 });
 
 test.concurrent("the lines that it prints work as printed, until Ctrl-C stops the servers", async () => {

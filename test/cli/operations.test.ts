@@ -1,7 +1,7 @@
 import { beforeAll, describe, expect, it } from "vitest";
 import { explanationSchema } from "../../api/operations.ts";
-import { askLeader } from "../../internal/nats/admin/ask-leader.ts";
 import { forget } from "../../internal/nats/admin/forget.ts";
+import { askLeader } from "../../internal/nats/connection/ask-leader.ts";
 import { openConnection } from "../../internal/nats/connection/open.ts";
 import { LeaseBucket } from "../../internal/nats/election/lease-bucket.ts";
 import { findStream } from "../../internal/nats/stream/stream.ts";

@@ -1,6 +1,6 @@
 import fc from "fast-check";
 import { describe, expect, it } from "vitest";
-import { TOPIC_FORMATS } from "../../api/topics.ts";
+import { formatOf } from "../../api/topics.ts";
 import { headingsOf, rowOf } from "../../src/cli/output/rows.ts";
 import { Columns } from "../../src/cli/output/table.ts";
 import { printable, render, styled, usesColour } from "../../src/cli/output/terminal.ts";
@@ -106,7 +106,7 @@ describe("a record's row", () => {
       "n|CacheTenant|entries=3 tenant=t",
     ],
   ])("shows what matters of %s (%#)", (topic, fields, expected) => {
-    const data = TOPIC_FORMATS[topic].schema.parse({ workspace: "w", name: "n", uid: "u", gone: false, ...fields });
+    const data = formatOf(topic).schema.parse({ workspace: "w", name: "n", uid: "u", gone: false, ...fields });
     const row = rowOf(topic, data, true);
     expect(row.map((cell) => render([cell], false)).join("|")).toBe(`w|${expected}`);
     expect(row.length).toBeLessThanOrEqual(headingsOf(topic, true).length);

@@ -2,10 +2,12 @@ import { readFile } from "node:fs/promises";
 import { join } from "node:path";
 import { describe, expect, test } from "vitest";
 import { parse } from "yaml";
-import { TOPIC_NAMES } from "../../api/topics.ts";
+import { BUILT_IN_TOPICS } from "../../api/topics.ts";
 import { needsOf } from "../../src/doctor/needs.ts";
+import { rolesOf } from "../../src/doctor/roles.ts";
 import { busOptionsOf, readSettings } from "../../src/settings/read.ts";
 import { SETTINGS } from "../../src/settings/schema.ts";
+import { CERTIFICATES, PODS } from "../declared/example.ts";
 import { ROOT, tempFile } from "../support/index.ts";
 import { CHART, grantsOf, helm, REQUIRED, render } from "./chart.ts";
 
@@ -45,7 +47,7 @@ test("by default there are two locked-down replicas, a disruption budget, and no
 
 describe("RBAC", () => {
   test.each([
-    ...TOPIC_NAMES.map((topic) => ({ topics: [topic] })),
+    ...BUILT_IN_TOPICS.map((topic) => ({ topics: [topic] })),
     { topics: ["workers"], workersMode: "container" },
     { topics: ["contracts"], allowWrites: true },
     { topics: ["contracts"], cachePoller },
@@ -54,8 +56,43 @@ describe("RBAC", () => {
     expect(grantsOf(one("ClusterRole").rules)).toEqual([...(await neededBy(settings)), IDENTITY].sort());
   });
 
+  const declared = {
+    kinds: [
+      "deploy",
+      "NetworkPolicy",
+      "v1/Endpoints",
+      "core/v1/Secret",
+      "zoo.example/v1/Fox",
+      "Proxy.v1.zoo.example",
+      "mice.zoo.example",
+      "zoo.example/Monkey",
+      "ns",
+      "nodes",
+    ],
+    declare: { pods: PODS, certificates: CERTIFICATES, happenings: { from: "ev.events.k8s.io" } },
+  };
+  test.each([declared, { ...declared, topics: ["events"] }, { ...declared, namespaces: ["team-a"] }])(
+    "for declared topics is what `contractbus rbac` prints: %#",
+    async (values) => {
+      const { objects, settings } = await render(values);
+      const options = await optionsOf(settings);
+      expect(options).toMatchObject({ kinds: values.kinds, declare: { pods: { where: PODS.where } } });
+      const summary = (roles) => roles.map(({ kind, rules }) => [kind, grantsOf(rules)]).sort();
+      const roles = objects.filter(({ kind }) => kind.endsWith("Role"));
+      expect(summary(roles)).toEqual(summary(rolesOf(options, "any", () => {})));
+      expect(roles.flatMap(({ rules }) => grantsOf(rules))).toEqual(
+        expect.arrayContaining([
+          "list zoo.example/foxes",
+          "list zoo.example/proxies",
+          "list zoo.example/monkeys",
+          "list /nodes",
+        ]),
+      );
+    },
+  );
+
   test("with a list of namespaces is a Role in each, and cluster-wide only for the identity", async () => {
-    const values = { topics: TOPIC_NAMES, allowWrites: true, cachePoller, namespaces: ["team-a", "123"] };
+    const values = { topics: BUILT_IN_TOPICS, allowWrites: true, cachePoller, namespaces: ["team-a", "123"] };
     const { objects, one, settings } = await render(values);
     const needed = (await neededBy(settings)).filter((grant) => !grant.includes("cacheindices"));
     const roles = objects.filter(({ kind }) => kind === "Role");
@@ -114,6 +151,12 @@ test.each(["128Mi", 134_217_728])("a size of %j, a domain and TLS-first reach th
   expect(await optionsOf(settings)).toMatchObject({ streamMaxBytes: 134_217_728, nats });
 });
 
+test("a change of the declared topics restarts no pod", async () => {
+  const [one, other] = await Promise.all([render({ kinds: ["pods"] }), render({ declare: { pods: PODS } })]);
+  expect(one.settings).not.toBe(other.settings);
+  expect(one.one("Deployment")).toEqual(other.one("Deployment"));
+});
+
 test("a network policy that names no scraper admits none", async () => {
   const { spec } = (await render({ networkPolicy: { enabled: true } })).one("NetworkPolicy");
   expect([spec.policyTypes, spec.ingress]).toEqual([["Ingress"], undefined]);
@@ -126,6 +169,8 @@ test.each([
   [{ nats: { ...REQUIRED.nats, login: { secretName: "a", method: ["creds", "nkey"] } } }, /only one of creds/],
   [{ serveOwnCluster: false }, /sources is required/],
   [{ topics: ["event"] }, /topics/],
+  [{ kinds: ["certificates"] }, /RBAC needs its group/],
+  [{ declare: { pods: { form: "pods" } } }, /form/],
   [{ replicaCount: 3 }, /replicaCount/],
   [{ settings: { allowWrites: true } }, /allowWrites/],
   [{ settings: { password: "secret" } }, /password/],

@@ -3,7 +3,7 @@ import { readdir, readFile } from "node:fs/promises";
 import { join } from "node:path";
 import { beforeAll, describe, expect, test } from "vitest";
 import { parse } from "yaml";
-import { TOPIC_NAMES } from "../../api/topics.ts";
+import { BUILT_IN_TOPICS } from "../../api/topics.ts";
 import { connect } from "../../src/client/index.ts";
 import { backend, replica, tenant } from "../cache/builders.ts";
 import { cacheCrd, INDEX, snapshotServer } from "../cache/setup.ts";
@@ -117,7 +117,7 @@ async function installEverything() {
   const peers = [{ namespaceSelector: {} }];
   return install("bus", {
     ...REQUIRED,
-    topics: TOPIC_NAMES,
+    topics: BUILT_IN_TOPICS,
     allowWrites: true,
     cachePoller: { snapshotUrl: snapshots.url },
     sources: [{ secretName: "kcp", kcpExport: EXPORT_NAME }],
@@ -322,7 +322,7 @@ test("a release limited to a namespace serves it with Roles alone, and doctor in
   const open = await privateNats();
   const values = {
     ...REQUIRED,
-    topics: TOPIC_NAMES,
+    topics: BUILT_IN_TOPICS,
     allowWrites: true,
     cachePoller: { snapshotUrl: snapshots.url },
     namespaces: ["team-a"],
@@ -332,7 +332,7 @@ test("a release limited to a namespace serves it with Roles alone, and doctor in
   const pod = await startPod(cluster, await install("narrow", values));
   await pod.printed(/"msg":"ready"/);
   const narrow = closedAfter(await connect({ servers: open.url })).workspace("eu-1/team-a");
-  for (const topic of TOPIC_NAMES) expect(await narrow[topic].list()).not.toEqual([]);
+  for (const topic of BUILT_IN_TOPICS) expect(await narrow[topic].list()).not.toEqual([]);
   const { code, stdout } = await pod.exec(["doctor"]);
   expect(code, stdout).toBe(0);
 });

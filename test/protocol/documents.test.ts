@@ -7,11 +7,12 @@ import { Ajv } from "ajv";
 import { HTTP } from "cloudevents";
 import { beforeAll, describe, expect, it } from "vitest";
 import { parse } from "yaml";
+import { z } from "zod";
 import { VERBS } from "../../api/commands.ts";
-import { messageSchema } from "../../api/messages.ts";
+import { messageSchema, messageType } from "../../api/messages.ts";
 import { LEADER_REASONS, statusReplySchema } from "../../api/status.ts";
 import { lastToken } from "../../api/subjects.ts";
-import { TOPIC_NAMES } from "../../api/topics.ts";
+import { BUILT_IN_TOPICS, formatOf } from "../../api/topics.ts";
 import {
   DEFAULT_WAIT_MS,
   MAX_WAIT_MS,
@@ -76,7 +77,12 @@ function problems(channel, { headers, body }) {
 function operationOn(subject: string) {
   const fitting = Object.values(document.operations).filter(({ channel }) => {
     const { address, parameters } = resolve(channel);
-    const choices = (_, name) => `(${parameters[name].enum?.join("|") ?? "[^.]+"})`;
+    // AsyncAPI cannot say that a parameter is anything but a built-in topic's name.
+    const token = (name) =>
+      name === "topic" && channel.$ref.endsWith("declared")
+        ? `(?!(?:${BUILT_IN_TOPICS.join("|")})(?:\\.|$))[^.]+`
+        : "[^.]+";
+    const choices = (_, name) => `(${parameters[name].enum?.join("|") ?? token(name)})`;
     return new RegExp(`^${address.replaceAll(".", "\\.").replace(/\{(\w+)\}/g, choices)}$`).test(subject);
   });
   expect(fitting).toHaveLength(1);
@@ -134,7 +140,7 @@ describe("docs/protocol.md", () => {
     expect((await watch(events, { shard })).changes).toContainEqual(expect.objectContaining({ key }));
   });
 
-  it.each(TOPIC_NAMES)("has schemas for the pages of %s, whose changes are the stream's records", async (topic) => {
+  it.each(BUILT_IN_TOPICS)("has schemas for the pages of %s, whose changes are the stream's records", async (topic) => {
     const stored = bus.messages.filter(({ subject, body }) => subject.split(".")[3] === topic && !body.data.gone);
     const records = stored.map(({ body }) => expect.objectContaining({ ...body.data, digest: body.digest }));
     for (const subject of [subjects.watch(WORKSPACE, topic), subjects.sourceWatch("eu-1", topic)]) {
@@ -198,14 +204,18 @@ describe("docs/stream.md", () => {
   it("shows each topic, a gone, a move and a truncated record", () => {
     const formOf = ({ data }) => (data.movedTo ? "move" : data.gone ? "gone" : data.truncated && "truncated");
     expect(examples.map(({ topic, body }) => formOf(body) ?? topic)).toEqual([
-      ...TOPIC_NAMES,
+      ...BUILT_IN_TOPICS,
       ...["gone", "move", "truncated"],
     ]);
   });
 
   it.each(examples)("shows a valid CloudEvent on $subject, with the fields of the real one", (example) => {
     const real = bus.messages.find(({ subject }) => subject === example.subject);
-    expect(messageSchema(example.topic).parse(example.body)).toEqual(example.body);
+    expect(
+      messageSchema(formatOf(example.topic), z.literal(messageType(example.topic, example.body.data.gone))).parse(
+        example.body,
+      ),
+    ).toEqual(example.body);
     expectCloudEvent({ "content-type": "application/cloudevents+json" }, example.body);
     expect(shapeOf(example.body)).toEqual(shapeOf(real.body));
     expect(example.body).toMatchObject({ type: real.body.type, source: real.body.source });
@@ -243,7 +253,7 @@ describe("docs/stream.md", () => {
     expect(replyOn("MSG.NEXT").data.workspace).toBe(WORKSPACE);
     expect(replyOn(".explain.").contract).toEqual({ name: "render-07", exists: true });
     expect(replyOn("sources.eu-1.status")).toEqual({ unserved: [], stored: [] });
-    expect(replyOn(".report").topics).toHaveLength(TOPIC_NAMES.length);
+    expect(replyOn(".report").topics).toHaveLength(BUILT_IN_TOPICS.length);
     expect(replyOn(".forget")).toEqual({ records: 0, workspaces: 0 });
     expect(replyOn("set-status").event.status).toEqual({ phase: "Received" });
   });

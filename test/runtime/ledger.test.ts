@@ -13,5 +13,5 @@ test("an eviction takes records that can be written again first and gones last, 
   expect(ledger.largestWorkspace()).toEqual(["large", 3_000]);
   expect([1, 2, 3, 4].map(() => ledger.evict("large", 1))).toEqual([[3], [2], [1], []]);
   expect(ledger.largestWorkspace()).toEqual(["small", 1_000]);
-  expect(new Ledger({ name: "s" }).accountsFor({ sequence: 4, live: ledger.live })).toBe(false);
+  expect(new Ledger({ name: "s" }).accountsFor({ sequence: 4, ...ledger.counts })).toBe(false);
 });

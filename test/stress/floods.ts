@@ -231,6 +231,16 @@ export const FLOODS: Record<string, Flood> = {
     stuckGroups: 30,
     replies: ["groups", "refusal"],
   },
+  topics: {
+    about: "questions about the topics, of a workspace, of its source and of workspaces that do not exist",
+    perSecond: 20_000,
+    messages: [
+      () => ({ subject: subjects.topics(NOISY) }),
+      () => ({ subject: subjects.sourceTopics(SOURCE) }),
+      (index) => ({ subject: subjects.topics(unknown(index)) }),
+    ],
+    replies: ["topics"],
+  },
   "status-turns": {
     about: "status requests, each asking for a turn",
     perSecond: 30_000,

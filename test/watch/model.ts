@@ -34,10 +34,12 @@ export class ModelLeader {
     };
     const state = new TopicState({ name: "s", owns: () => true, watch }, eventsProjection(), new Telemetry());
     for (const event of events) this.put(event);
+    let lastViewId = 0;
     const settings = {
       term,
       versions: new Versions(term, () => {}),
       since: 0,
+      nextViewId: () => ++lastViewId,
       isRestoring: () => false,
       isWaitedOn: () => false,
       changed: (view) => view && this.woken.add(view),

@@ -114,6 +114,13 @@ groups:
         annotations:
           summary: A group on {{ $labels.source }} (id {{ $labels.id }}) has left a record unfinished for over 15 min.
 
+      - alert: ContractbusSettingsRefused
+        expr: max by (namespace, job) (contractbus_settings_refused) > 0
+        for: 5m
+        labels: { severity: warning }
+        annotations:
+          summary: The changed settings file is wrong. The old topics carry on, but a replica that restarts will fail.
+
       - alert: ContractbusUnreadableObjects
         expr: max by (namespace, job, source, topic) (contractbus_unreadable_objects) > 0
         for: 15m

@@ -1,6 +1,6 @@
 {{/* What the topics, the writes and the cache poller need. A CacheIndex is cluster-scoped, so no Role can grant it. */}}
 {{- define "contractbus.rules" -}}
-{{- $topics := .Values.topics -}}
+{{- $topics := include "contractbus.topics" . | fromJsonArray -}}
 {{- $workers := has "workers" $topics -}}
 {{- $polls := .Values.cachePoller.snapshotUrl -}}
 {{- $wholeCluster := not .Values.namespaces -}}
@@ -38,6 +38,7 @@
 - { apiGroups: [inferencecache.io], resources: [cacheindices], verbs: [get, create] }
 - { apiGroups: [inferencecache.io], resources: [cacheindices/status], verbs: [patch] }
 {{- end }}
+{{ include "contractbus.declaredRules" (dict "root" .) }}
 {{- end -}}
 
 {{/* A role with these `rules`, and its binding: in `namespace`, or without one, for the whole cluster. */}}

@@ -1,9 +1,21 @@
-{{/* The settings file of `contractbus serve`. It holds no secret. */}}
+{{/* The part of the settings file that `contractbus serve` reads again when it changes. */}}
+{{- define "contractbus.declared" -}}
+{{- with .Values.kinds }}
+kind: {{ toJson . }}
+{{- end }}
+{{- with .Values.declare }}
+{{ dict "declare" . | toYaml }}
+{{- end }}
+{{- end -}}
+
+{{/* The rest of that file. It holds no secret. */}}
 {{- define "contractbus.settings" -}}
 {{- $nats := .Values.nats -}}
 {{- if not $nats.servers }}{{ fail "nats.servers is required, such as {nats://nats.nats:4222}" }}{{ end -}}
 http: ":9464"
-topics: {{ toJson .Values.topics }}
+{{- with include "contractbus.topics" . | fromJsonArray }}
+topics: {{ toJson . }}
+{{- end }}
 allowWrites: {{ .Values.allowWrites }}
 workersMode: {{ .Values.workersMode }}
 

@@ -5,3 +5,4 @@ metadata:
 data:
   settings.yaml: |
     {{- include "contractbus.settings" . | nindent 4 }}
+    {{- with include "contractbus.declared" . | trim }}{{ nindent 4 . }}{{ end }}

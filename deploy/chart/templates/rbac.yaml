@@ -4,7 +4,7 @@
 {{- include "contractbus.grant" (dict "root" $ "rules" $rules "namespace" .) }}
 {{- end }}
 
-{{- $clusterRules := ternary $rules "" (empty .Values.namespaces) }}
+{{- $clusterRules := ternary $rules (include "contractbus.declaredRules" (dict "root" . "everywhere" true)) (empty .Values.namespaces) }}
 {{- if .Values.rbac.clusterIdentity }}
 {{- $identity := `- { apiGroups: [""], resources: [namespaces], resourceNames: [kube-system], verbs: [get] }` }}
 {{- $clusterRules = printf "%s\n%s" $clusterRules $identity }}

@@ -1,16 +1,18 @@
 import { z } from "zod";
 import type { Resource } from "../../../api/kubernetes.ts";
-import { type Claim, claimCovers, namespaceWorkspace } from "../../../api/workspaces.ts";
-import { type Query, type Watch, type WatchSink, worstHealth } from "../../runtime/source.ts";
+import { type Claim, claimCovers } from "../../../api/workspaces.ts";
+import type { Query, Watch, WatchSink } from "../../runtime/source.ts";
 import { ApiError, statusOf } from "../api-error.ts";
 import { Discovery, type Scope, type Served } from "../discovery.ts";
-import { listNotFound, notInstalled, type Unhealthy, Unready, unhealthy } from "../failures.ts";
+import { notInstalled } from "../failures.ts";
 import type { Collection } from "../http/api-client.ts";
+import { KindFinder } from "../kind-finder.ts";
 import type { KubeSource, SourceParts } from "../kube-source.ts";
-import { collectionPath, isNamespaceName, resourceName } from "../paths.ts";
-import type { KeyedChange } from "../watch/inventory.ts";
-import { type Metadata, promptReplyMs } from "../watch/list-watch.ts";
-import { SharedWatches } from "../watch/shared-watches.ts";
+import { pathProblems } from "../openapi.ts";
+import { collectionPath, isNamespaceName } from "../paths.ts";
+import { promptReplyMs } from "../watch/list-watch.ts";
+import { type KindWatch, SharedWatches } from "../watch/shared-watches.ts";
+import { type Cluster, ClusterWatch } from "./cluster-watch.ts";
 
 /** How long a kind's scope is relied on for single requests. Every list asks afresh. */
 const SCOPE_TTL_MS = 5_000;
@@ -24,6 +26,7 @@ export class ClusterSource implements KubeSource {
   readonly #parts: SourceParts;
   readonly #namespaces: ReadonlySet<string> | undefined;
   readonly #discovery: Discovery;
+  readonly #finder: KindFinder;
   readonly #scopes = new Map<string, Served & { readonly learntAt: number }>();
   readonly #watches = new SharedWatches((query, sink) => this.#startWatch(query, sink));
 
@@ -34,6 +37,7 @@ export class ClusterSource implements KubeSource {
     this.#parts = parts;
     this.#namespaces = namespaces && new Set(namespaces);
     this.#discovery = new Discovery(parts.client, promptReplyMs(parts.reflectors.timing.watchTimeoutMs));
+    this.#finder = new KindFinder(this.#discovery);
   }
 
   owns(workspace: string): boolean {
@@ -66,59 +70,29 @@ export class ClusterSource implements KubeSource {
       : undefined;
   }
 
+  pathProblems(resource: Resource, paths: readonly (readonly string[])[]): Promise<string[]> {
+    return pathProblems(this.#parts.client, resource, paths);
+  }
+
   close(): void {
     this.#parts.reflectors.close();
     this.#parts.client.close();
   }
 
-  #startWatch(query: Query, sink: WatchSink): Watch {
-    const { client, reflectors } = this.#parts;
-    const { resource } = query;
-    let scope: Scope | undefined;
-    const prepare = async (): Promise<void> => {
-      const { scope: learnt, otherVersions } = await this.#discover(resource);
-      const hasChanged = scope !== undefined && learnt !== scope;
-      scope = learnt;
-      if (scope === undefined) throw notInstalled(resource, otherVersions);
-      // If the health stayed ready, workspaces that have never been listed would count as synced.
-      if (hasChanged) throw new Unready("starting", `${resourceName(resource)} has been installed with another scope`);
-      if (scope === "namespaced" || !this.#namespaces) return;
-      throw new Unready("not-served", `${resourceName(resource)} is cluster-scoped; drop the list of namespaces`);
-    };
-    // Discovery has just found the kind, so a 404 for its list does not show that it is absent.
-    const reword = (health: Unhealthy, during: string): Unhealthy =>
-      health.reason === "not-installed" && during === "listing" && scope ? listNotFound(resource) : health;
-    const follow = (namespace: string | undefined) =>
-      reflectors.start({
-        client,
-        path: collectionPath(resource, namespace),
-        query,
-        prepare,
-        reword,
-        keyOf: this.#keyOf,
-        sink: { changed: (batch) => sink.changed(batch.map(this.#locate)), healthChanged: () => sink.healthChanged() },
-      });
-    const byNamespace = new Map(
-      [...(this.#namespaces ?? [undefined])].map((namespace) => [namespace, follow(namespace)]),
-    );
-    const otherScope = unhealthy("not-served", `${resourceName(resource)} has another scope than this workspace`);
-
-    return {
-      health: (workspace) => {
-        if (workspace === undefined) return worstHealth(Array.from(byNamespace.values(), ({ health }) => health));
-        if (!this.serves(workspace)) return OUT_OF_SCOPE;
-        const namespace = this.#namespaceOf(workspace);
-        if (scope !== undefined && scope !== scopeOf(namespace)) return otherScope;
-        return byNamespace.get(this.#namespaces && namespace)?.health ?? OUT_OF_SCOPE;
-      },
-      isNamespaced: () => scope && scope === "namespaced",
-      relist: () => {
-        for (const reflector of byNamespace.values()) reflector.relist();
-      },
-      stop: () => {
-        for (const reflector of byNamespace.values()) reflector.stop();
+  #startWatch(query: Query, sink: WatchSink): KindWatch {
+    const cluster: Cluster = {
+      ...this.#parts,
+      namespaces: this.#namespaces,
+      serves: (workspace) => this.serves(workspace),
+      namespaceOf: (workspace) => this.#namespaceOf(workspace),
+      discover: async ({ kind, resource }) => {
+        if (kind) return this.#finder.find(kind);
+        const { scope, otherVersions } = await this.#discover(resource);
+        if (scope === undefined) throw notInstalled(resource, otherVersions);
+        return { ...resource, isNamespaced: scope === "namespaced", aliases: [] };
       },
     };
+    return new ClusterWatch(cluster, query, sink);
   }
 
   async #discover(resource: Resource): Promise<Served> {
@@ -137,23 +111,7 @@ export class ClusterSource implements KubeSource {
   #namespaceOf(workspace: string): string | undefined {
     return workspace === this.name ? undefined : workspace.slice(this.name.length + 1);
   }
-
-  readonly #keyOf = ({ name, namespace }: Metadata): string | undefined => {
-    if (!this.#parts.inScope(namespaceWorkspace(this.name, namespace))) return undefined;
-    return namespace ? `${namespace}/${name}` : name;
-  };
-
-  readonly #locate = ({ key, uid, body }: KeyedChange) => {
-    const slash = key.indexOf("/");
-    const workspace = namespaceWorkspace(this.name, body ? body.metadata.namespace : key.slice(0, Math.max(slash, 0)));
-    return { workspace, name: body?.metadata.name ?? key.slice(slash + 1), uid, body };
-  };
 }
-
-const OUT_OF_SCOPE = unhealthy(
-  "not-served",
-  "the workspace is out of scope; check --workspaces and the list of namespaces",
-);
 
 function scopeOf(namespace: string | undefined): Scope {
   return namespace === undefined ? "cluster" : "namespaced";

@@ -131,7 +131,9 @@ export class Transport {
         },
       });
       let response: IncomingMessage | undefined;
+      let isEnded = false;
       const end = (why: string) => {
+        isEnded = true;
         const error = new Error(why);
         reject(error);
         (response ?? request).destroy(error);
@@ -154,7 +156,7 @@ export class Transport {
       request.on("error", (error: NodeJS.ErrnoException) => {
         // The server closed a pooled connection just as it was taken. Only a read is sure to be safe to repeat.
         const raced = !response && request.reusedSocket && error.code === "ECONNRESET" && method === "GET";
-        if (raced) resolve(this.#begin(exchange, credential));
+        if (raced && !isEnded) resolve(this.#begin(exchange, credential));
         else reject(error);
       });
       // The body goes as a Buffer, since Node would otherwise encode the headers as UTF-8 along with it.

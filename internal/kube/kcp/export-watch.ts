@@ -1,8 +1,9 @@
-import { type Health, type Query, type Watch, type WatchSink, worstHealth } from "../../runtime/source.ts";
+import { type Health, type Query, type WatchSink, worstHealth } from "../../runtime/source.ts";
 import type { Scope } from "../discovery.ts";
 import { unhealthy } from "../failures.ts";
 import type { SourceParts } from "../kube-source.ts";
 import { resourceName } from "../paths.ts";
+import type { KindWatch } from "../watch/shared-watches.ts";
 import type { Directory, Reassignment } from "./directory.ts";
 import type { Shard } from "./shard.ts";
 import { ShardWatch } from "./shard-watch.ts";
@@ -12,7 +13,7 @@ const CHANGING = unhealthy("starting", "workspaces are changing hands");
 const OUT_OF_SCOPE = unhealthy("not-served", "the workspace is out of scope; check --workspaces");
 
 /** Watches one kind on every shard of an export. */
-export class ExportWatch implements Watch {
+export class ExportWatch implements KindWatch {
   readonly #parts: SourceParts;
   readonly #directory: Directory;
   readonly #query: Query;
@@ -31,12 +32,13 @@ export class ExportWatch implements Watch {
   }
 
   /** A known workspace depends on its own shard alone. An unknown workspace could be on any shard, so it needs all. */
-  health(workspace?: string): Health {
+  health(workspace: string | undefined, isInherited: boolean): Health {
     if (this.#directory.isChanging) return CHANGING;
     if (workspace === undefined) return this.#exportHealth();
     if (!this.#parts.inScope(workspace)) return OUT_OF_SCOPE;
     const scope = this.#scope();
-    const names = scope === undefined ? tenantNames(workspace) : [locate(workspace, scope)?.tenant];
+    const isEither = scope === undefined || (scope === "cluster" && isInherited);
+    const names = isEither ? tenantNames(workspace) : [locate(workspace, scope)?.tenant];
     for (const name of names) {
       if (name === undefined) return unhealthy("not-served", `${resourceName(this.#query.resource)} has another scope`);
       const tenant = this.#directory.tenantOf(name);
@@ -50,6 +52,16 @@ export class ExportWatch implements Watch {
   relist(): void {
     this.#directory.relist();
     for (const watch of this.#shards.values()) watch.relist();
+  }
+
+  resend(): void {
+    this.#directory.relist();
+    for (const watch of this.#shards.values()) watch.resend();
+  }
+
+  isNamespaced(): boolean | undefined {
+    const scope = this.#scope();
+    return scope && scope === "namespaced";
   }
 
   stop(): void {

@@ -8,13 +8,14 @@ import { notInstalled, unhealthy } from "../failures.ts";
 import type { Collection } from "../http/api-client.ts";
 import type { KubeSource, SourceParts } from "../kube-source.ts";
 import { collectionPath, resourceName } from "../paths.ts";
-import { SharedWatches } from "../watch/shared-watches.ts";
+import { type KindWatch, SharedWatches } from "../watch/shared-watches.ts";
 import { Directory, type KcpExport } from "./directory.ts";
 import { exportMark } from "./endpoint-slice.ts";
 import { ExportWatch } from "./export-watch.ts";
 import type { Tenant } from "./shard.ts";
 import { locate, tenantNames } from "./workspace-names.ts";
 
+/** Of the built-in topics' kinds. The others are about pods, which kcp does not have. */
 const SERVED_KINDS = [CONTRACT_EVENTS, COMPUTE_CONTRACTS].map(resourceName);
 
 /** How long a single request waits for the first list of workspaces. */
@@ -73,10 +74,10 @@ export class KcpSource implements KubeSource {
   }
 
   watch(query: Query, sink: WatchSink): Watch {
-    if (this.#servesKind(query.resource)) return this.#watches.watch(query, sink);
+    if (query.kind ? !this.#closed : this.#servesKind(query.resource)) return this.#watches.watch(query, sink);
     const health = unhealthy(
       "not-served",
-      `a kcp source serves events and contracts only, not ${resourceName(query.resource)}`,
+      `a kcp source serves events, contracts and declared topics only, not ${resourceName(query.resource)}`,
     );
     return { health: () => health, relist: () => {}, stop: () => {} };
   }
@@ -107,14 +108,16 @@ export class KcpSource implements KubeSource {
     return !this.#closed && SERVED_KINDS.includes(resourceName(resource));
   }
 
-  #startWatch(query: Query, sink: WatchSink): Watch {
+  #startWatch(query: Query, sink: WatchSink): KindWatch {
     // A new watch must rest on lists that begin after this call, and the directory's lists are among those.
     this.#directory?.relist();
     const user = {};
     const watch = new ExportWatch(this.#parts, this.#use(user), query, sink);
     return {
-      health: (workspace) => watch.health(workspace),
+      health: (workspace, isInherited) => watch.health(workspace, isInherited),
+      isNamespaced: () => watch.isNamespaced(),
       relist: () => watch.relist(),
+      resend: () => watch.resend(),
       stop: () => {
         watch.stop();
         this.#release(user);

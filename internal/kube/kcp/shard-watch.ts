@@ -6,7 +6,7 @@ import type { SourceParts } from "../kube-source.ts";
 import { collectionPath } from "../paths.ts";
 import type { KeyedChange } from "../watch/inventory.ts";
 import type { KubeObject, Metadata } from "../watch/list-watch.ts";
-import type { Reflector } from "../watch/reflector.ts";
+import type { Location, Reflector } from "../watch/reflector.ts";
 import { ALL_CLUSTERS, clusterOf, withRbacRemedy } from "./kcp-api.ts";
 import { isNamedById, type Shard, type Tenant } from "./shard.ts";
 
@@ -67,9 +67,7 @@ export class ShardWatch {
       client: this.#shard.client,
       path: ALL_CLUSTERS + collectionPath(resource),
       query: this.#query,
-      prepare: async () => {
-        this.#scope = (await this.#shard.learnScope(resource)) ?? this.#scope;
-      },
+      prepare: () => this.#prepare(),
       keyOf: (metadata) => this.#keyOf(metadata),
       sink: { changed: (batch) => this.#receive(batch), healthChanged: () => this.#sink.healthChanged() },
     });
@@ -133,9 +131,23 @@ export class ShardWatch {
     this.#reflector?.relist();
   }
 
+  resend(): void {
+    this.#reflector?.resend();
+  }
+
   stop(): void {
     this.#reflector?.stop();
     clearTimeout(this.#bindingTimer);
+  }
+
+  async #prepare(): Promise<Location> {
+    const { kind: name, resource: fixed } = this.#query;
+    const kind = name && (await this.#shard.finder.find(name));
+    if (kind) this.#scope = kind.isNamespaced ? "namespaced" : "cluster";
+    else this.#scope = (await this.#shard.learnScope(fixed)) ?? this.#scope;
+    if (kind) this.#sink.found?.(kind);
+    const resource = kind ?? fixed;
+    return { resource, path: ALL_CLUSTERS + collectionPath(resource) };
   }
 
   #listHealth(): Health {
@@ -155,14 +167,16 @@ export class ShardWatch {
   #isOutOfScope(cluster: string, { namespace }: Metadata): boolean {
     const tenant = this.#shard.tenants.get(cluster);
     if (tenant?.workspace === undefined || isNamedById(tenant)) return false;
-    return !this.#parts.inScope(namespaceWorkspace(tenant.workspace, namespace));
+    return !this.#isWanted(tenant.workspace, namespace);
   }
 
   #receive(batch: readonly KeyedChange[]): void {
     const changes: ObjectChange[] = [];
     let affectsHealth = false;
     for (const { key, uid, body } of batch) {
-      const [generation, cluster = "", id = ""] = key.split(" ");
+      // An object's name may hold spaces.
+      const [generation, cluster = "", ...words] = key.split(" ");
+      const id = words.join(" ");
       const objects = this.#clusters.get(cluster) ?? (body && this.#addCluster(cluster));
       if (!objects || objects.generation !== Number(generation)) continue;
       if (body) objects.uids.set(id, uid);
@@ -213,8 +227,13 @@ export class ShardWatch {
   /** Undefined if the object is out of scope. */
   #locate(tenant: string, id: string, uid: string, body: KubeObject | undefined): ObjectChange | undefined {
     const slash = id.indexOf("/");
-    const workspace = namespaceWorkspace(tenant, id.slice(0, slash));
-    return this.#parts.inScope(workspace) ? { workspace, name: id.slice(slash + 1), uid, body } : undefined;
+    const namespace = id.slice(0, slash);
+    if (!this.#isWanted(tenant, namespace)) return undefined;
+    return { workspace: namespaceWorkspace(tenant, namespace), name: id.slice(slash + 1), uid, body };
+  }
+
+  #isWanted(tenant: string, namespace: string | undefined): boolean {
+    return (!namespace && this.#query.isInherited) || this.#parts.inScope(namespaceWorkspace(tenant, namespace));
   }
 }
 

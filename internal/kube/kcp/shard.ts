@@ -3,6 +3,7 @@ import type { Resource } from "../../../api/kubernetes.ts";
 import type { Health } from "../../runtime/source.ts";
 import { Discovery, type Scope } from "../discovery.ts";
 import type { ApiClient } from "../http/api-client.ts";
+import { KindFinder } from "../kind-finder.ts";
 import type { SourceParts } from "../kube-source.ts";
 import { collectionPath } from "../paths.ts";
 import type { KeyedChange } from "../watch/inventory.ts";
@@ -46,6 +47,7 @@ export class Shard {
   readonly client: ApiClient;
   /** The key is the logical cluster's id. */
   readonly tenants = new Map<string, Tenant>();
+  readonly finder: KindFinder;
   readonly #discovery: Discovery;
   readonly #scopes = new Map<string, Scope | undefined>();
   readonly #bindings: Reflector;
@@ -53,7 +55,11 @@ export class Shard {
 
   constructor({ client, reflectors }: SourceParts, url: string, listener: ShardListener) {
     this.client = client.at(url);
-    this.#discovery = new Discovery(this.client, promptReplyMs(reflectors.timing.watchTimeoutMs));
+    this.#discovery = new Discovery(
+      client.at(this.client.server + ALL_CLUSTERS),
+      promptReplyMs(reflectors.timing.watchTimeoutMs),
+    );
+    this.finder = new KindFinder(this.#discovery);
     this.#bindings = reflectors.start({
       client: this.client,
       path: ALL_CLUSTERS + collectionPath(API_BINDINGS),
@@ -94,7 +100,7 @@ export class Shard {
 
   /** Undefined if the export lacks the kind. */
   async learnScope(resource: Resource): Promise<Scope | undefined> {
-    const scope = await this.#discovery.scopeOf(resource, ALL_CLUSTERS);
+    const scope = await this.#discovery.scopeOf(resource);
     this.#scopes.set(collectionPath(resource), scope);
     return scope;
   }

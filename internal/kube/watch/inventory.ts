@@ -31,15 +31,15 @@ export class Inventory {
     this.#list += 1;
   }
 
-  /** Adds to `changes` each object of a page that differs from what is held. */
-  comparePage(objects: readonly KubeObject[], changes: KeyedChange[]): void {
+  /** Adds to `changes` each object of a page that differs from what is held, and to `unchanged` each other one. */
+  comparePage(objects: readonly KubeObject[], changes: KeyedChange[], unchanged?: KeyedChange[]): void {
     for (const body of objects) {
       const { metadata } = body;
       const key = this.#keyOf(metadata);
       if (key === undefined) continue;
       const entry = this.#entries.get(key);
       if (entry) entry.list = this.#list;
-      if (!isCurrent(entry, metadata)) changes.push({ key, uid: metadata.uid, body });
+      (isCurrent(entry, metadata) ? unchanged : changes)?.push({ key, uid: metadata.uid, body });
     }
   }
 

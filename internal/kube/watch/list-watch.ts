@@ -2,6 +2,7 @@ import { setImmediate as yieldToEventLoop } from "node:timers/promises";
 import { z } from "zod";
 import { checker } from "../../../api/check.ts";
 import { messageOf } from "../../../api/errors.ts";
+import { apiVersionOf } from "../../../api/kubernetes.ts";
 import { deferred, settledWithin } from "../../async/index.ts";
 import type { Query } from "../../runtime/source.ts";
 import { ApiError, statusOf } from "../api-error.ts";
@@ -98,8 +99,8 @@ export class ListWatch {
 
   /** A consistent list. The server prepares each page while the caller handles the one before. */
   async *list(signal: AbortSignal, retry: Retry = (request) => request()): AsyncIterable<Page> {
-    const { group, version, kind } = this.#selection.query.resource;
-    const apiVersion = group === "" ? version : `${group}/${version}`;
+    const { resource } = this.#selection.query;
+    const [apiVersion, kind] = [apiVersionOf(resource), resource.kind];
     const tokens = new Set<string>();
     let token: string | undefined;
     let ahead: Promise<PageReply> | undefined;

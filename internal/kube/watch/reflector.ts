@@ -1,4 +1,6 @@
 import { setImmediate as yieldToEventLoop } from "node:timers/promises";
+import { isDeepStrictEqual } from "node:util";
+import type { Resource } from "../../../api/kubernetes.ts";
 import { backoffMs, childController, jitter, MAX_TIMER_MS, pause, SERVER_BACKOFF } from "../../async/index.ts";
 import type { Health } from "../../runtime/source.ts";
 import type { Metric, Telemetry } from "../../runtime/telemetry.ts";
@@ -26,10 +28,17 @@ const HEALTHY_WATCH_MS = 900;
 /** A list may differ in any number of objects. They are passed on so many at a time, with other work in between. */
 const BATCH_SIZE = 500;
 
+/** Where a kind's objects are served. */
+export interface Location {
+  readonly resource: Resource;
+  readonly path: string;
+}
+
+/** The query is read afresh for each list. */
 export interface ReflectorOptions extends Selection {
   readonly keyOf: KeyOf;
-  /** Runs before each list, and fails it by throwing an ApiError or an Unready. */
-  prepare?(signal: AbortSignal): Promise<void>;
+  /** Runs before each list, and fails it by throwing an ApiError or an Unready. It may say where to list from now on. */
+  prepare?(signal: AbortSignal): Promise<Location | undefined>;
   /** Rewords a failure whose usual remedy does not fit, before it is logged. */
   reword?(health: Unhealthy, during: Activity["type"]): Unhealthy;
   readonly sink: {
@@ -64,10 +73,13 @@ export class Reflector {
   readonly #telemetry: Telemetry;
   readonly #health: ReflectorHealth;
   readonly #countDrift: (amount: number) => void;
-  readonly #requests: ListWatch;
   readonly #inventory: Inventory;
   readonly #stopped = new AbortController();
+  #selection: Selection;
+  #requests: ListWatch;
   #version = "";
+  /** When `resend` was last called, until a list that began later is complete. */
+  #resendAfter: number | undefined;
   /** When the latest complete list began. */
   #listedAt: number | undefined;
   #heardAt = performance.now();
@@ -85,7 +97,8 @@ export class Reflector {
     this.#timing = timing;
     this.#telemetry = telemetry.with({ resource: this.resource });
     this.#countDrift = this.#telemetry.counter(DRIFT);
-    this.#requests = new ListWatch(options, timing.watchTimeoutMs);
+    this.#selection = { ...options, query: { ...options.query } };
+    this.#requests = new ListWatch(this.#selection, timing.watchTimeoutMs);
     this.#inventory = new Inventory(options.keyOf);
     const starting = unhealthy("starting", `listing ${this.resource}`);
     this.#health = new ReflectorHealth(starting, this.#telemetry.log, () => options.sink.healthChanged(), this.signal);
@@ -109,6 +122,12 @@ export class Reflector {
   /** Ensures that a list begins after this call. */
   relist(): void {
     this.#wantList("requested");
+  }
+
+  /** Like `relist`, and that list passes on every object, changed or not. */
+  resend(): void {
+    this.#resendAfter = performance.now();
+    this.relist();
   }
 
   stop(): void {
@@ -142,7 +161,7 @@ export class Reflector {
   /** The first list is passed on page by page, since nobody relies on it yet. A later list is passed on once it is complete. */
   async #list(cause: ListCause): Promise<State> {
     const retry: Retry = (request) => this.#retrying("listing", request);
-    await retry(async () => this.#options.prepare?.(this.signal));
+    this.#select(await retry(async () => this.#options.prepare?.(this.signal)));
     const startedAt = performance.now();
     this.#wantedList = undefined;
     this.#inventory.beginList();
@@ -154,7 +173,10 @@ export class Reflector {
       // A server that was restored from a backup reuses its versions for other content.
       if (listed === undefined && isOlder(version, this.#version)) this.#inventory.invalidate();
       listed ??= version;
-      this.#inventory.comparePage(objects, changes);
+      const unchanged = this.#resendAfter === undefined ? undefined : [];
+      this.#inventory.comparePage(objects, changes, unchanged);
+      // These need not wait for the end of the list, which would take memory for every body.
+      if (unchanged) await this.#commit(unchanged);
       if (this.#listedAt !== undefined) continue;
       await this.#commit(changes);
       changes = [];
@@ -164,11 +186,23 @@ export class Reflector {
     if (cause === "periodic" && changes.length > 0 && this.#version !== "") this.#reportDrift(changes);
     this.#version = listed ?? "";
     this.#listedAt = startedAt;
+    if (startedAt >= (this.#resendAfter ?? 0)) this.#resendAfter = undefined;
     this.#telemetry.counter(LISTS, { cause })();
     clearTimeout(this.#relistTimer);
     const intervalMs = jitter(Math.min(this.#timing.relistIntervalMs, MAX_TIMER_MS));
     this.#relistTimer = setTimeout(() => this.#wantList("periodic"), intervalMs);
     return { type: "watching" };
+  }
+
+  /** A list and the watches that follow it ask for the same objects. */
+  #select(location: Location | undefined): void {
+    const { path, resource } = location ?? { path: this.#selection.path, resource: this.#selection.query.resource };
+    const [before, query] = [this.#selection, { ...this.#options.query, resource }];
+    // In another version, an object has other content under the same resourceVersion.
+    if (path !== before.path) this.#inventory.invalidate();
+    if (path === before.path && isDeepStrictEqual(query, before.query)) return;
+    this.#selection = { ...before, path, query };
+    this.#requests = new ListWatch(this.#selection, this.#timing.watchTimeoutMs);
   }
 
   async #watch(): Promise<State> {
@@ -266,7 +300,7 @@ export class Reflector {
   }
 
   #healthAfter(error: unknown, during: Activity["type"]): Unhealthy {
-    const usual = healthAfter(error, during === "watching" ? "watch" : "list", this.#options.query.resource);
+    const usual = healthAfter(error, during === "watching" ? "watch" : "list", this.#selection.query.resource);
     return this.#options.reword?.(usual, during) ?? usual;
   }
 

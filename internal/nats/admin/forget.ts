@@ -8,6 +8,7 @@ import { isGoneDigest } from "../../../api/messages.ts";
 import { type ForgetRequest, type Forgotten, forgottenSchema } from "../../../api/operations.ts";
 import { type Claim, claimCovers, Glob } from "../../../api/workspaces.ts";
 import { childController, eachInSlices, pause } from "../../async/index.ts";
+import { askLeader, askReport } from "../connection/ask-leader.ts";
 import { unless } from "../connection/jetstream-errors.ts";
 import type { Link } from "../connection/link.ts";
 import { LEASE_TIMING, Lease, termAfter } from "../election/lease.ts";
@@ -23,7 +24,6 @@ import { Writer } from "../publish/writer.ts";
 import type { Delivery } from "../stream/delivery.ts";
 import { findStream, readEpoch } from "../stream/stream.ts";
 import { Tail } from "../stream/tail.ts";
-import { askLeader, askReport } from "./ask-leader.ts";
 
 const LEADER_TIMEOUT_MS = 120_000;
 const LEASE_TTL_MS = 10_000;

@@ -9,10 +9,10 @@ import {
 } from "../../../api/groups.ts";
 import { STALE_ADVICE } from "../../../api/status.ts";
 import { ordered } from "../../runtime/work/activity.ts";
+import { askLeader } from "../connection/ask-leader.ts";
 import { type Link, natsProblem, permissionViolation } from "../connection/link.ts";
 import { LeaseBucket } from "../election/lease-bucket.ts";
 import { byWorkspaceAndName, keyOf } from "../groups/admin.ts";
-import { askLeader } from "./ask-leader.ts";
 
 const TIMEOUT_MS = 10_000;
 

@@ -4,7 +4,7 @@ import { orUndefined } from "../../../api/errors.ts";
 import type { GroupReport, GroupSummary, GroupsRequest } from "../../../api/groups.ts";
 import { GONE_DIGEST, MOVED_DIGEST } from "../../../api/messages.ts";
 import { decodeToken } from "../../../api/subjects.ts";
-import { TOPIC_FORMATS } from "../../../api/topics.ts";
+import { formatOf } from "../../../api/topics.ts";
 import { Glob } from "../../../api/workspaces.ts";
 import { eachInSlices } from "../../async/index.ts";
 import { type Selector, selectsWorkspace } from "../../runtime/feed.ts";
@@ -99,7 +99,7 @@ export class Inspector {
   /** It goes by the consumer's filter, since whoever makes a consumer can put anything in its description. */
   #selectorOf(info: ConsumerInfo, { workspace, topic, filter, selectors }: GroupSummary): Selector {
     const tokens = filter.split(".").slice(4).map(decodeToken);
-    const [category, name] = TOPIC_FORMATS[topic].category ? tokens : [undefined, ...tokens];
+    const [category, name] = formatOf(topic).category ? tokens : [undefined, ...tokens];
     return {
       workspace: workspaceOf(this.#link, info) ?? new Glob(workspace),
       topic,

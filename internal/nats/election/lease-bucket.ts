@@ -8,7 +8,13 @@ import type { Link } from "../connection/link.ts";
 import { type StorageSettings, storageType } from "../stream/stream.ts";
 
 /** How many of a source's subjects held a record, when the stream of this epoch had reached this sequence. */
-const recordCountSchema = z.object({ epoch: z.string(), sequence: z.number(), live: z.number() });
+const recordCountSchema = z.object({
+  epoch: z.string(),
+  sequence: z.number(),
+  live: z.number(),
+  /** Declared topics are counted apart, since release 0.1.0 cannot see their records and would take them for lost. */
+  declared: z.number().optional(),
+});
 export type RecordCount = z.infer<typeof recordCountSchema>;
 
 const leaseRecordSchema = z.object({

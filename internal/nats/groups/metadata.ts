@@ -3,7 +3,7 @@ import type { ConsumerInfo } from "@nats-io/jetstream";
 import { z } from "zod";
 import { readJson } from "../../../api/check.ts";
 import { ContractBusError } from "../../../api/errors.ts";
-import { TOPIC_NAMES } from "../../../api/topics.ts";
+import { topicSchema } from "../../../api/topics.ts";
 import { rosterSchema } from "../../runtime/work/roster.ts";
 import { unless } from "../connection/jetstream-errors.ts";
 import type { Link } from "../connection/link.ts";
@@ -12,7 +12,7 @@ const metadataSchema = z.object({
   group: z.string(),
   /** A name or a glob. */
   workspace: z.string(),
-  topic: z.enum(TOPIC_NAMES),
+  topic: topicSchema,
   /** The start of the group's `labels`, `fields` and `shard`, for people to read. */
   selectors: z.string().optional(),
   /** For a group on a glob: the source whose leader reads this consumer, and skips the other sources' messages. */

@@ -1,6 +1,6 @@
 // Sends one request for work, and reads its reply.
 import { checker } from "../../../api/check.ts";
-import type { Change, TopicName } from "../../../api/topics.ts";
+import type { AnyChange } from "../../../api/topics.ts";
 import { type WorkHead, type WorkRequest, workHeadSchema, workStampSchema } from "../../../api/work.ts";
 import { requestFor } from "../../runtime/watch/question.ts";
 import { STATUS_TIMEOUT_MS } from "../subscribe/status-feed.ts";
@@ -25,7 +25,7 @@ export interface Assignment {
   readonly workspace: string;
   readonly gone: boolean;
   /** Each call gives a copy that nobody else holds. */
-  read(): Change;
+  read(): AnyChange;
 }
 
 export interface WorkReply extends WorkHead {
@@ -49,11 +49,11 @@ export async function requestWork(
   return { ...head, assignments: lines.map((line) => assignmentOf(topic, line)) };
 }
 
-function assignmentOf(topic: TopicName, line: string): Assignment {
-  const parse = (): Change & { ackId?: string; digest?: string } => readChange(topic, line, checkStamp);
+function assignmentOf(topic: string, line: string): Assignment {
+  const parse = (): AnyChange & { ackId?: string; digest?: string } => readChange(topic, line, checkStamp);
   let unread: ReturnType<typeof parse> | undefined = parse();
   const { ackId = "", key, workspace, gone } = unread;
-  const read = (): Change => {
+  const read = (): AnyChange => {
     const change = unread ?? parse();
     unread = undefined;
     delete change.digest;

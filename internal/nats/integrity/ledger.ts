@@ -1,8 +1,8 @@
 import type { MsgHdrs } from "@nats-io/transport-node";
-import { type Address, recordId } from "../../../api/addresses.ts";
+import { type Address, idOfName, recordId } from "../../../api/addresses.ts";
 import { isGoneDigest, MESSAGE_HEADERS } from "../../../api/messages.ts";
 import { decodeToken, encodeToken } from "../../../api/subjects.ts";
-import { TOPIC_NAMES, type TopicName } from "../../../api/topics.ts";
+import { formatOf, isBuiltIn } from "../../../api/topics.ts";
 import { MultiMap } from "../../runtime/multi-map.ts";
 import type { StateRecord } from "../../runtime/records.ts";
 import type { Source } from "../../runtime/source.ts";
@@ -64,12 +64,14 @@ export class Ledger {
   onForeign: (address: Address) => void = () => {};
   readonly #source: Pick<Source, "name" | "owns">;
   readonly #sourceToken: string;
-  readonly #topics = new Map(TOPIC_NAMES.map((topic) => [topic, new Map<string, Map<string, StoredMessage[]>>()]));
+  /** By topic, workspace and id. */
+  readonly #topics = new Map<string, Map<string, Map<string, StoredMessage[]>>>();
   /** The categories that each topic has had, where those are part of an id. */
-  readonly #kinds = new MultiMap<TopicName, string | undefined>();
+  readonly #kinds = new MultiMap<string, string | undefined>();
   readonly #bytes = new Map<string, number>();
   /** Their subjects are empty, and no write has made up for that yet. */
   readonly #evicted = new Set<StoredMessage>();
+  readonly #live = { live: 0, declared: 0 };
   #size = 0;
 
   constructor(source: Pick<Source, "name" | "owns">) {
@@ -83,11 +85,12 @@ export class Ledger {
   }
 
   /**
-   * The number of subjects that hold a record, not a gone. The next leader cannot know what was evicted, so meanwhile
-   * this is more than it can account for, and it replaces the epoch.
+   * The numbers of subjects that hold a record, not a gone. The next leader cannot know what was evicted, so meanwhile
+   * `live` is more than it can account for, and it replaces the epoch.
    */
-  get live(): number {
-    return this.#evicted.size > 0 ? Number.MAX_SAFE_INTEGER : this.#size - this.gones.size;
+  get counts(): Pick<RecordCount, "live" | "declared"> {
+    const { live, declared } = this.#live;
+    return { live: this.#evicted.size > 0 ? Number.MAX_SAFE_INTEGER : live, ...(declared > 0 && { declared }) };
   }
 
   bytesOf(workspace: string): number {
@@ -117,6 +120,7 @@ export class Ledger {
   #lose(stored: StoredMessage): number {
     const { sequence } = stored;
     if (sequence > 0) this.#size--;
+    this.#tally(stored, -1);
     stored.sequence = 0;
     this.#evicted.add(this.put(stored, 0, FOREIGN_DIGEST, stored.uid, stored.storedAt));
     this.onForeign(stored);
@@ -124,30 +128,34 @@ export class Ledger {
   }
 
   /** Whether there are enough records, and newer gones, to explain the count that an earlier leader stored. */
-  accountsFor({ sequence, live }: RecordCount): boolean {
-    return this.live + [...this.gones].filter((gone) => gone.sequence > sequence).length >= live;
+  accountsFor({ sequence, live, declared = 0 }: RecordCount): boolean {
+    const found = { declared: 0, ...this.counts };
+    for (const gone of this.gones) if (gone.sequence > sequence) found[tallyOf(gone.topic)]++;
+    return found.live >= live && found.declared >= declared;
   }
 
-  workspaces(topic: TopicName): Iterable<string> {
+  workspaces(topic: string): Iterable<string> {
     return this.#topics.get(topic)?.keys() ?? [];
   }
 
-  ids(topic: TopicName, workspace: string): Iterable<string> {
+  ids(topic: string, workspace: string): Iterable<string> {
     return this.#topics.get(topic)?.get(workspace)?.keys() ?? [];
   }
 
   /** The ids that a record of this name may have. Where a kind is part of the id, several records can share a name. */
-  idsNamed(topic: TopicName, name: string): string[] {
+  idsNamed(topic: string, name: string): string[] {
     const categories = this.#kinds.get(topic);
-    return categories.size === 0 ? [name] : Array.from(categories, (category) => recordId({ topic, category, name }));
+    return categories.size === 0
+      ? [idOfName(name)]
+      : Array.from(categories, (category) => recordId({ topic, category, name }));
   }
 
-  messages(topic: TopicName, workspace: string, id: string): readonly StoredMessage[] {
+  messages(topic: string, workspace: string, id: string): readonly StoredMessage[] {
     return this.#topics.get(topic)?.get(workspace)?.get(id) ?? NO_MESSAGES;
   }
 
   /** Other programs' messages do not count. */
-  hasRecords(topic: TopicName, workspace: string): boolean {
+  hasRecords(topic: string, workspace: string): boolean {
     for (const id of this.ids(topic, workspace)) if (this.messages(topic, workspace, id).some(isRecord)) return true;
     return false;
   }
@@ -210,11 +218,13 @@ export class Ledger {
     const stored = this.find(address) ?? this.#add(address);
     if (sequence < stored.sequence) return stored;
     if (stored.sequence === 0 && sequence > 0) this.#size++;
+    this.#tally(stored, -1);
     stored.sequence = sequence;
     stored.digest = digest;
     stored.uid = uid;
     stored.storedAt = storedAt;
     stored.record = undefined;
+    this.#tally(stored, 1);
     this.#resize(stored, sequence > 0 ? bytes : 0);
     if (sequence > 0 && this.#evicted.size > 0) this.#evicted.delete(stored);
     if (isGoneDigest(digest)) this.gones.add(stored);
@@ -232,10 +242,16 @@ export class Ledger {
     if (others.length > 0) records.set(id, others);
     else records.delete(id);
     if (records.size === 0) workspaces?.delete(stored.workspace);
+    if (workspaces?.size === 0) this.#topics.delete(stored.topic);
+    this.#tally(stored, -1);
     this.gones.delete(stored);
     this.#evicted.delete(stored);
     this.#resize(stored, 0);
     if (stored.sequence > 0) this.#size--;
+  }
+
+  #tally({ topic, sequence, digest }: StoredMessage, amount: number): void {
+    if (sequence > 0 && !isGoneDigest(digest)) this.#live[tallyOf(topic)] += amount;
   }
 
   #resize(stored: StoredMessage, bytes: number): void {
@@ -259,14 +275,18 @@ export class Ledger {
       record: undefined,
       scan: 0,
     };
-    const workspaces = this.#topics.get(topic);
-    const records = workspaces?.get(workspace) ?? new Map<string, StoredMessage[]>();
-    workspaces?.set(workspace, records);
+    const workspaces = this.#topics.get(topic) ?? new Map<string, Map<string, StoredMessage[]>>();
+    const records = workspaces.get(workspace) ?? new Map<string, StoredMessage[]>();
+    this.#topics.set(topic, workspaces.set(workspace, records));
     const id = recordId(stored);
-    if (id !== name) this.#kinds.add(topic, category);
+    if (formatOf(topic).category?.identifies) this.#kinds.add(topic, category);
     records.set(id, records.get(id)?.concat(stored) ?? [stored]);
     return stored;
   }
+}
+
+function tallyOf(topic: string): "live" | "declared" {
+  return isBuiltIn(topic) ? "live" : "declared";
 }
 
 /** Whether the message is a record that the bus wrote, and neither a gone nor another program's. */

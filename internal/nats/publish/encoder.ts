@@ -1,7 +1,6 @@
 import { type Address, goneData } from "../../../api/addresses.ts";
 import { GONE_DIGEST, MESSAGE_HEADERS, MOVED_DIGEST, messageType, sourceUri } from "../../../api/messages.ts";
 import { encodeToken } from "../../../api/subjects.ts";
-import type { TopicName } from "../../../api/topics.ts";
 import {
   dataBytes,
   dataJson,
@@ -26,7 +25,7 @@ interface Stamp {
 
 /** A message's `data`, before it is known whether it needs writing. */
 export interface Content {
-  readonly topic: TopicName;
+  readonly topic: string;
   readonly uid: string;
   readonly gone: boolean;
   readonly digest: string;

@@ -1,5 +1,6 @@
-import type { Data, TopicName } from "../../../api/topics.ts";
+import type { AnyData } from "../../../api/topics.ts";
 import type { Projection } from "../../runtime/projection.ts";
+import type { ServedSource } from "../../runtime/served-source.ts";
 import type { Takeover } from "../../runtime/source.ts";
 import type { Link } from "../connection/link.ts";
 import type { Lease } from "../election/lease.ts";
@@ -8,11 +9,11 @@ import { DecodedMessage } from "../stream/decoder.ts";
 import type { Delivery } from "../stream/delivery.ts";
 import { Tail } from "../stream/tail.ts";
 
-/** Tells a source what earlier leaders stored of these topics. Other programs' messages do not count. */
-export function takeoverOf(ledger: Ledger, lease: Lease, topics: readonly TopicName[]): Takeover {
-  const hasRecords = (workspace: string): boolean => topics.some((topic) => ledger.hasRecords(topic, workspace));
+/** Tells a source what earlier leaders stored of the topics that are served. Other programs' messages do not count. */
+export function takeoverOf(ledger: Ledger, lease: Lease, served: Pick<ServedSource, "topics">): Takeover {
+  const hasRecords = (workspace: string): boolean => served.topics.some((topic) => ledger.hasRecords(topic, workspace));
   return {
-    workspaces: [...new Set(topics.flatMap((topic) => [...ledger.workspaces(topic)]))].filter(hasRecords),
+    workspaces: [...new Set(served.topics.flatMap((topic) => [...ledger.workspaces(topic)]))].filter(hasRecords),
     hasRecords,
     endpoints: lease.record.endpoints,
     storeEndpoints: (endpoints) => lease.storeEndpoints(endpoints),
@@ -25,8 +26,8 @@ export async function readLastGood(
   ledger: Ledger,
   projections: readonly Projection[],
   signal: AbortSignal,
-): Promise<Map<TopicName, Data[]>> {
-  const lastGood = new Map(projections.filter(({ restores }) => restores).map(({ topic }) => [topic, [] as Data[]]));
+): Promise<Map<string, AnyData[]>> {
+  const lastGood = new Map(projections.filter(({ restores }) => restores).map(({ topic }) => [topic, [] as AnyData[]]));
   for (const [topic, records] of lastGood) {
     const receive = ({ message }: Delivery): void => {
       const address = link.subjects.parseState(message.subject);

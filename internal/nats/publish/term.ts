@@ -1,6 +1,5 @@
 import type { Address } from "../../../api/addresses.ts";
 import type { LeaderReason } from "../../../api/status.ts";
-import type { TopicName } from "../../../api/topics.ts";
 import { aborted, childController, onAbort, settledWithin, type Wakeup } from "../../async/index.ts";
 import type { ServedSource, TopicStates } from "../../runtime/served-source.ts";
 import { FailureLog } from "../../runtime/telemetry.ts";
@@ -35,9 +34,8 @@ export interface TermSettings {
   onStored(address: Address): void;
 }
 
-/** A source's keyed state, and the time by `performance.now()` after which a list must have begun to be trusted. */
 export interface Listing {
-  readonly states: TopicStates;
+  /** By `performance.now()`. A list that began earlier cannot be trusted. */
   readonly since: number;
 }
 
@@ -67,7 +65,7 @@ export class Term implements LeaderWork {
   readonly #lease: Lease;
   readonly #settings: TermSettings;
   readonly #ending: AbortController;
-  readonly #publishers = new Map<TopicName, Publisher>();
+  readonly #publishers = new Map<string, Publisher>();
   readonly #sweepFailures: FailureLog;
   #states: TopicStates | undefined;
   /** What to call a topic whose records are not all stored yet. */
@@ -132,23 +130,23 @@ export class Term implements LeaderWork {
   }
 
   /** Whether the leader keeps the workspace's topic up to date, or will once it can. */
-  serves(topic: TopicName, workspace: string): boolean {
+  serves(topic: string, workspace: string): boolean {
     return this.served.source.serves(workspace) && this.status(topic, workspace).state !== "not-served";
   }
 
   /** In a stream that was restored from a copy, a gone may be older than a state that a group has had. */
-  vouchesForGones(topic: TopicName, workspace: string): boolean {
+  vouchesForGones(topic: string, workspace: string): boolean {
     return this.#publishers.get(topic)?.hasCompared(workspace) || !this.serves(topic, workspace);
   }
 
-  isRestoring(topic: TopicName, workspace: string): boolean {
+  isRestoring(topic: string, workspace: string): boolean {
     return this.#publishers.get(topic)?.isRestoring(workspace) ?? false;
   }
 
   /** The status as far as this process knows, without asking the stream. With no workspace, of the whole source. */
-  status(topic: TopicName, workspace?: string): TopicStatus {
+  status(topic: string, workspace?: string): TopicStatus {
     const isOutOfScope = !this.#states && workspace !== undefined && !this.served.source.serves(workspace);
-    if (!this.served.topics.includes(topic) || isOutOfScope) return { state: "not-served" };
+    if (!this.served.serves(topic) || isOutOfScope) return { state: "not-served" };
     const health = this.#states?.get(topic)?.health(workspace);
     if (health && !health.ready && health.reason !== "starting") {
       return { state: health.reason, detail: health.detail, ...(health.isQuota && { isQuota: true }) };
@@ -163,7 +161,7 @@ export class Term implements LeaderWork {
    * Like `status`, but it says `synced` only after a check of the stream that began after this call. If nothing but
    * writes under way keeps the topic from `synced`, it waits up to `patienceMs` for them.
    */
-  async checkedStatus(topic: TopicName, workspace: string | undefined, patienceMs: number): Promise<TopicStatus> {
+  async checkedStatus(topic: string, workspace: string | undefined, patienceMs: number): Promise<TopicStatus> {
     const { audit } = this;
     const isStoring = (): boolean => this.#publishers.get(topic)?.isStoring(workspace) ?? false;
     const before = this.status(topic, workspace);
@@ -181,7 +179,7 @@ export class Term implements LeaderWork {
     const lastGood = await readLastGood(link, ledger, served.projections, signal);
 
     const since = performance.now();
-    served.source.takeOver?.(takeoverOf(ledger, this.#lease, served.topics), signal);
+    served.source.takeOver?.(takeoverOf(ledger, this.#lease, served), signal);
     this.#states = served.hold(signal, progress);
     for (const [topic, data] of lastGood) this.#states.get(topic)?.restore(data);
 
@@ -189,12 +187,11 @@ export class Term implements LeaderWork {
     this.#lease.nameCluster(stamp.cluster);
     const encoder = new Encoder(stamp, audit.stream.maxMessageBytes);
     this.writing = { link, ledger, writer, encoder, isLeading: () => this.holdsLease() && !signal.aborted };
-    for (const [topic, state] of this.#states) {
-      this.#publishers.set(
-        topic,
-        new Publisher(state, { ...this.writing, audit, eviction, since, progress, onStored }, served.telemetry, signal),
-      );
-    }
+    const context = { ...this.writing, audit, eviction, since, progress, onStored };
+    served.eachTopic(signal, (state, until) => {
+      this.#publishers.set(state.topic, new Publisher(state, context, served.telemetry, until));
+      onAbort(state.signal, () => this.#publishers.delete(state.topic), signal);
+    });
     ledger.onForeign = (address) => {
       const publisher = this.#publishers.get(address.topic);
       if (publisher?.isStored()) this.#unstored = "repairing";
@@ -205,7 +202,7 @@ export class Term implements LeaderWork {
       served.telemetry,
       signal,
     );
-    this.#settings.onListing({ states: this.#states, since });
+    this.#settings.onListing({ since });
     progress.fireSoon();
   }
 
@@ -218,7 +215,7 @@ export class Term implements LeaderWork {
     if (counted?.epoch === epoch && !this.ledger.accountsFor(counted)) {
       throw audit.distrust("messages were removed from the stream while the source had no leader");
     }
-    this.#lease.keepCount(() => ({ epoch, sequence: audit.sequences.through, live: this.ledger.live }));
+    this.#lease.keepCount(() => ({ epoch, sequence: audit.sequences.through, ...this.ledger.counts }));
     this.audit = audit;
     this.#settings.eviction.include({ ledger: this.ledger, audit, lease: this.#lease }, this.signal);
   }

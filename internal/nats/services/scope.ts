@@ -2,7 +2,7 @@ import type { Msg } from "@nats-io/transport-node";
 import { readJson } from "../../../api/check.ts";
 import { scopeRequestSchema } from "../../../api/status.ts";
 import { lastToken } from "../../../api/subjects.ts";
-import { isTopicName } from "../../../api/topics.ts";
+import { TOPIC_NAME } from "../../../api/topics.ts";
 import type { Link } from "../connection/link.ts";
 import type { Lease } from "../election/lease.ts";
 import type { Term } from "../publish/term.ts";
@@ -30,7 +30,7 @@ export function answerScope(link: Link, lease: Lease, latest: () => ScopeFacts |
   const answer = (request: Msg): Answer | undefined => {
     const [workspaces, topic, term] = [workspacesAskedAbout(request), lastToken(request.subject), latest()];
     if (!workspaces || !term || !lease.isHeld()) return undefined;
-    if (!isTopicName(topic)) return { body: { unserved: workspaces, stored: [] } };
+    if (!TOPIC_NAME.test(topic)) return { body: { unserved: workspaces, stored: [] } };
     const unserved = [...new Set(workspaces)].filter((name) => !term.serves(topic, name));
     // Until the stream has been read, any of them may have records.
     const stored = unserved.filter((name) => !term.audit || term.ledger.hasRecords(topic, name));

@@ -1,7 +1,7 @@
 import { recordId } from "../../../api/addresses.ts";
 import { isGoneDigest } from "../../../api/messages.ts";
-import type { SourceReport } from "../../../api/operations.ts";
-import { TOPIC_NAMES, type TopicName } from "../../../api/topics.ts";
+import type { SourceReport, TopicReport } from "../../../api/operations.ts";
+import { BUILT_IN_TOPICS, splitDeclared } from "../../../api/topics.ts";
 import { eachInSlices, settledWithin } from "../../async/index.ts";
 import type { Audit } from "../integrity/audit.ts";
 import type { Ledger } from "../integrity/ledger.ts";
@@ -21,11 +21,9 @@ export async function reportOf(term: Leader): Promise<SourceReport> {
   const { audit, served } = term;
   if (audit) await settledWithin(PATIENCE_MS, Promise.all([audit.holds(), audit.reviewClaims()]));
   const stored = await countRecords(term.ledger);
-  const topics = TOPIC_NAMES.map((topic) => ({
-    topic,
-    ...term.status(topic),
-    ...countsOf(term, topic, stored.get(topic)),
-  }));
+  const reports = [...new Set([...BUILT_IN_TOPICS, ...served.topics, ...stored.keys()])]
+    .filter((topic) => served.serves(topic) || stored.has(topic))
+    .map((topic) => ({ topic, ...term.status(topic), ...countsOf(term, topic, stored.get(topic)) }));
   const strays = audit ? [...(await countRecords(audit.unclaimed)).values()] : [];
   const unclaimed = {
     records: sum(strays.flatMap((counts) => [...counts.values()])),
@@ -34,7 +32,7 @@ export async function reportOf(term: Leader): Promise<SourceReport> {
   return {
     leader: term.leader,
     term: term.number,
-    topics: topics.filter(({ topic, records }) => served.topics.includes(topic) || records > 0),
+    ...splitDeclared(reports),
     problems: term.problems,
     ...(unclaimed.records > 0 && { unclaimed }),
   };
@@ -43,23 +41,20 @@ export async function reportOf(term: Leader): Promise<SourceReport> {
 /** By workspace. One that has no record is left out. */
 type RecordCounts = Map<string, number>;
 
-async function countRecords(ledger: Ledger): Promise<Map<TopicName, RecordCounts>> {
-  const topics = new Map(TOPIC_NAMES.map((topic): [TopicName, RecordCounts] => [topic, new Map()]));
+async function countRecords(ledger: Ledger): Promise<Map<string, RecordCounts>> {
+  const topics = new Map<string, RecordCounts>();
   await eachInSlices(ledger.all(), (stored) => {
     const { topic, workspace } = stored;
     // A record that is moving has two messages.
     const first = ledger.messages(topic, workspace, recordId(stored)).find(({ digest }) => !isGoneDigest(digest));
-    const counts = topics.get(topic);
-    if (stored === first) counts?.set(workspace, (counts.get(workspace) ?? 0) + 1);
+    if (stored !== first) return;
+    const counts = topics.get(topic) ?? new Map<string, number>();
+    topics.set(topic, counts.set(workspace, (counts.get(workspace) ?? 0) + 1));
   });
   return topics;
 }
 
-function countsOf(
-  term: Leader,
-  topic: TopicName,
-  stored: RecordCounts = new Map(),
-): Omit<SourceReport["topics"][number], "topic" | "state"> {
+function countsOf(term: Leader, topic: string, stored: RecordCounts = new Map()): Omit<TopicReport, "topic" | "state"> {
   const unserved = [...stored.keys()].filter((workspace) => !term.serves(topic, workspace));
   return {
     workspaces: stored.size,

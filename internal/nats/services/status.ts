@@ -2,7 +2,7 @@ import { headers, type Msg } from "@nats-io/transport-node";
 import type { Refusal } from "../../../api/operations.ts";
 import { STATUS_HEADERS, type StatusReply } from "../../../api/status.ts";
 import { encodeToken, lastToken } from "../../../api/subjects.ts";
-import { isTopicName } from "../../../api/topics.ts";
+import { TOPIC_NAME } from "../../../api/topics.ts";
 import { childController, pause } from "../../async/index.ts";
 import type { ServedSource } from "../../runtime/served-source.ts";
 import type { Link } from "../connection/link.ts";
@@ -122,7 +122,7 @@ function ownFilter({ subjects }: Link, filter = "", workspace?: string): string 
 }
 
 async function answer(term: Leader, topic: string, workspace?: string): Promise<StatusAnswer> {
-  if (!isTopicName(topic)) return reply(term.number, { synced: false, reason: "not-served" });
+  if (!TOPIC_NAME.test(topic)) return reply(term.number, { synced: false, reason: "not-served" });
   const { state, detail, isQuota } = await term.checkedStatus(topic, workspace, PATIENCE_MS);
   if (state === "synced" && term.audit) {
     return reply(term.number, { synced: true, epoch: term.audit.stream.epoch }, term.audit.sequences.through);

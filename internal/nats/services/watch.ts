@@ -2,10 +2,9 @@ import { randomBytes } from "node:crypto";
 import { errorReply } from "../../../api/commands.ts";
 import { CommandError, orUndefined } from "../../../api/errors.ts";
 import { lastToken } from "../../../api/subjects.ts";
-import type { TopicName } from "../../../api/topics.ts";
 import { WATCH_LIMITS } from "../../../api/watch.ts";
 import { Glob } from "../../../api/workspaces.ts";
-import { every, TimeSlice, Wakeup } from "../../async/index.ts";
+import { childController, every, onAbort, TimeSlice, Wakeup } from "../../async/index.ts";
 import type { ServedSource } from "../../runtime/served-source.ts";
 import type { Metric } from "../../runtime/telemetry.ts";
 import { hasNews, nextPage, type Offer, pageJson } from "../../runtime/watch/pages.ts";
@@ -59,7 +58,10 @@ export class WatchService {
   readonly #counters = new Map<Result, () => void>();
   readonly #countBytes: (bytes: number) => void;
   readonly #versions: Versions;
-  readonly #topics = new Map<TopicName, TopicViews>();
+  readonly #topics = new Map<string, TopicViews>();
+  /** Ends the following of the source's topics that the last term began. */
+  #following: AbortController | undefined;
+  #lastViewId = 0;
   #isStreamRead = false;
   #grownBytes = 0;
   /** It changes at a reconnect too, since the replies of that moment may have been lost. */
@@ -112,7 +114,7 @@ export class WatchService {
   /** Begins to give the records of each topic that it does not give yet. The stream has been read. */
   serve(listing: Listing): void {
     this.#isStreamRead = true;
-    this.#serve(listing);
+    this.#serve(listing, () => true);
   }
 
   /**
@@ -124,28 +126,39 @@ export class WatchService {
     const topics = source.takeOver ? [] : projections.filter(({ restores }) => !restores).map(({ topic }) => topic);
     if (topics.length === 0) return false;
     const since = performance.now();
-    const states = [...this.#served.hold(this.#lease.signal)].filter(([topic]) => topics.includes(topic));
-    this.#serve({ states: new Map(states), since });
+    this.#served.hold(this.#lease.signal);
+    this.#serve({ since }, (topic) => topics.includes(topic));
     return true;
   }
 
-  #serve({ states, since }: Listing): void {
+  #serve({ since }: Listing, isKnown: (topic: string) => boolean): void {
     const { signal } = this.#lease;
     const shared = {
       term: this.#term,
       versions: this.#versions,
       since,
+      nextViewId: () => ++this.#lastViewId,
       isWaitedOn: (view: SelectedView) => this.#held.isWaitingOn(view),
       changed: (view?: SelectedView) => (view ? this.#held.wake(view) : void this.#held.review()),
     };
     if (this.#topics.size === 0) this.#served.keep(signal);
-    for (const [topic, state] of states) {
+    this.#following?.abort();
+    this.#following = childController(signal);
+    this.#served.eachTopic(this.#following.signal, (state) => {
+      const { topic } = state;
+      if (this.#topics.has(topic) || !isKnown(topic)) return;
       const isRestoring = (workspace: string): boolean =>
         this.#isStreamRead
           ? (this.leader?.isRestoring(topic, workspace) ?? false)
           : (state.workspace(workspace)?.unreadable ?? 0) > 0;
-      if (!this.#topics.has(topic)) this.#topics.set(topic, new TopicViews(state, { ...shared, isRestoring }, signal));
-    }
+      this.#topics.set(topic, new TopicViews(state, { ...shared, isRestoring }, signal));
+      onAbort(state.signal, () => this.#drop(topic), signal);
+    });
+  }
+
+  #drop(topic: string): void {
+    this.#topics.delete(topic);
+    void this.#held.review();
   }
 
   #receive(request: Request, workspace: string | undefined): void {

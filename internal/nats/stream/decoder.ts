@@ -1,11 +1,11 @@
 import { type Address, keyOf } from "../../../api/addresses.ts";
 import { checker } from "../../../api/check.ts";
 import { orUndefined } from "../../../api/errors.ts";
-import { type Message, messageSchema } from "../../../api/messages.ts";
-import { type Change, TOPIC_NAMES } from "../../../api/topics.ts";
+import { type Message, messageSchema, messageType } from "../../../api/messages.ts";
+import { type AnyChange, forEachFormat } from "../../../api/topics.ts";
 import type { Entry } from "../../runtime/feed.ts";
 
-const CHECKS = new Map(TOPIC_NAMES.map((topic) => [topic, checker(messageSchema(topic))]));
+const checkOf = forEachFormat((format) => checker(messageSchema(format)));
 
 /** A message that has been checked against its topic's schema and its own subject. */
 export class DecodedMessage implements Entry {
@@ -39,12 +39,13 @@ export class DecodedMessage implements Entry {
 
   /** Returns undefined for any text that the bus could not have written to this address. */
   static from(address: Address, text: string): DecodedMessage | undefined {
-    const message = orUndefined(() => CHECKS.get(address.topic)?.(JSON.parse(text)));
+    const message = orUndefined(() => checkOf(address.topic)(JSON.parse(text)));
     const fits = message?.data.workspace === address.workspace && message.data.name === address.name;
-    return fits ? new DecodedMessage(address, text, message) : undefined;
+    const isOfTopic = fits && [false, true].some((gone) => message.type === messageType(address.topic, gone));
+    return isOfTopic ? new DecodedMessage(address, text, message) : undefined;
   }
 
-  read(): Change {
+  read(): AnyChange {
     const message: Message = this.#unread ?? JSON.parse(this.#text);
     this.#unread = undefined;
     return Object.assign(message.data, { key: this.key });

@@ -2,7 +2,6 @@
 // Nobody keeps such records up to date, so they are not passed on.
 import { MAX_SCOPE_QUESTION, scopeReplySchema } from "../../../api/status.ts";
 import { isWorkspaceName } from "../../../api/subjects.ts";
-import type { TopicName } from "../../../api/topics.ts";
 import { sharedRun } from "../../async/index.ts";
 import type { Entry, Selector } from "../../runtime/feed.ts";
 import type { Link } from "../connection/link.ts";
@@ -69,7 +68,7 @@ export class Scope {
 export async function askScope(
   { connection, subjects }: Link,
   source: string | undefined,
-  topic: TopicName,
+  topic: string,
   all: readonly string[],
 ): Promise<{ unserved: Set<string>; stored: Set<string> }> {
   const scope = { unserved: new Set<string>(), stored: new Set<string>() };

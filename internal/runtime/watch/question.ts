@@ -3,7 +3,7 @@ import { categoryToFollow } from "../../../api/contracts.ts";
 import { CommandError, messageOf, SelectorError } from "../../../api/errors.ts";
 import { decodeBody } from "../../../api/request-body.ts";
 import { isWorkspaceName } from "../../../api/subjects.ts";
-import { isTopicName, TOPIC_NAMES } from "../../../api/topics.ts";
+import { TOPIC_NAME, TOPIC_NAME_RULE } from "../../../api/topics.ts";
 import {
   DEFAULT_WAIT_MS,
   sourceWatchRequestSchema,
@@ -81,7 +81,7 @@ export function selectorOf(addressee: Omit<Addressee, "origin">, request: WatchR
 
 function parseSelector({ workspace, topic }: Omit<Addressee, "origin">, request: WatchRequest): Selector {
   const { contract, name, workspaces, onePerWorkspace } = request;
-  if (!isTopicName(topic)) throw new TypeError(`the subject must end in a topic: ${TOPIC_NAMES.join(", ")}`);
+  if (!TOPIC_NAME.test(topic)) throw new TypeError(`the subject must end in a topic's name: ${TOPIC_NAME_RULE}`);
   if (contract !== undefined && topic !== "events") throw new TypeError(`contract: only events have one, not ${topic}`);
   if (workspaces !== undefined && !isWorkspaceName(workspaces))
     throw new TypeError("workspaces: the glob is longer than a workspace's name may be");

@@ -21,6 +21,8 @@ export interface ViewSettings {
   readonly since: number;
   /** Whether an unreadable object's last good record has yet to be read from the stream. Until then it would look deleted. */
   isRestoring(workspace: string): boolean;
+  /** No id comes twice under one lease, even if a topic is dropped and declared again. */
+  nextViewId(): number;
   isWaitedOn(view: SelectedView): boolean;
   /** The offer has changed for those who ask for this view; with no view, it may have changed for anyone. */
   changed(view?: SelectedView): void;
@@ -33,7 +35,6 @@ export class TopicViews {
   readonly #sets = new Map<string, ViewSet>();
   /** The workspaces that have been listed under this lease, until all have. */
   #listed: Set<string> | "all" = new Set();
-  #lastId = 0;
   #sweptAt = Number.NEGATIVE_INFINITY;
 
   constructor(state: TopicState, settings: ViewSettings, signal: AbortSignal) {
@@ -76,7 +77,7 @@ export class TopicViews {
     const set = this.#sets.get(workspace) ?? new ViewSet(this.#settings.isWaitedOn);
     let view = set.get(scope);
     if (!view) {
-      view = new SelectedView(++this.#lastId, selector, this.#settings.versions.first);
+      view = new SelectedView(this.#settings.nextViewId(), selector, this.#settings.versions.first);
       for (const held of workspacesOf(this.#state, selector)) if (this.#isListed(held.name)) view.include(held);
       set.add(scope, view, now);
       this.#sets.set(workspace, set);

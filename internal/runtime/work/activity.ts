@@ -1,5 +1,5 @@
 // Says who is stuck in a group, from what its leader holds. No I/O.
-import { splitRecordKey } from "../../../api/addresses.ts";
+import { nameOfId, splitRecordKey } from "../../../api/addresses.ts";
 import { type GroupActivity, MAX_LISTED, type RecordStanding } from "../../../api/groups.ts";
 import type { Holder, Job } from "./work-queue.ts";
 
@@ -157,6 +157,6 @@ function timeUntil(time: number | undefined): number | undefined {
 
 function recordOf(key: string): { workspace: string; name: string } {
   const [workspace, id] = splitRecordKey(key);
-  const name = id.slice(id.lastIndexOf("/") + 1);
+  const name = nameOfId(id);
   return { workspace: workspace.slice(0, MAX_NAME_LENGTH), name: name.slice(0, MAX_NAME_LENGTH) };
 }

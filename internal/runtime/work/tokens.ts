@@ -24,7 +24,7 @@ export interface Attempt extends Pick<MemberCursor, "leader" | "reply" | "genera
 }
 
 const CURSOR = /^([\w-]{1,16})\.(\d{1,6})\.([\w-]{1,16})\.(\d{1,15})\.((?:\w{1,8}-\d{1,9})?)\.(\d{1,15})$/;
-const ACK_ID = /^([\w-]{1,16})\.(\d{1,15})\.([\w-]{1,32})\.(\d{1,15})\.(.{3,1500})$/s;
+const ACK_ID = /^([\w-]{1,16})\.(\d{1,15})\.([\w-]{1,32})\.(\d{1,15})\.(.{3,2100})$/s;
 
 export function encodeCursor({ member, timeoutMs, leader, reply, generation, deliveries }: MemberCursor): string {
   return `${member}.${timeoutMs}.${leader}.${reply}.${generation}.${deliveries}`;

@@ -2,6 +2,7 @@ import { z } from "zod";
 import { messageOf, UsageError } from "../../../api/errors.ts";
 import { didYouMean } from "../../../api/nearest.ts";
 import { either, listOf, text } from "../../input/option-rules.ts";
+import { fieldTreeOf, pick } from "../field-tree.ts";
 
 const PRESETS = ["all", "requester"] as const;
 
@@ -41,8 +42,6 @@ const MAX_WITHHELD = { paths: 100, length: 200 };
 /** No object that the bus reads nests more deeply than this. */
 const FIELD_PATH = /^(metadata|spec|status)(\.[^.\s[\]*]+){0,100}$/;
 
-type FieldTree = Map<string, FieldTree | "whole">;
-
 export const contractFieldsRule: z.ZodType<ContractFields> = either(
   (value) => typeof value === "string",
   z.enum(PRESETS, "must be a list of paths, or all, or requester"),
@@ -69,9 +68,13 @@ export function addedPaths(extra: ContractFields = []): string[] | undefined {
 export function contractFilter(extra?: ContractFields): (contract: object, withheld?: Set<string>) => unknown {
   const added = addedPaths(extra);
   if (!added) return (contract) => contract;
-  const tree: FieldTree = new Map();
-  for (const path of [...DEFAULT_FIELDS, ...added]) allow(tree, path.split("."));
-  return (contract, withheld = new Set()) => pick(contract, tree, "", withheld);
+  const tree = fieldTreeOf([...DEFAULT_FIELDS, ...added].map((path) => path.split(".")));
+  return (contract, withheld = new Set()) =>
+    pick(
+      contract,
+      tree,
+      (path) => withheld.size < MAX_WITHHELD.paths && withheld.add(path.slice(0, MAX_WITHHELD.length)),
+    );
 }
 
 function checkPath(given: string): string {
@@ -81,28 +84,4 @@ function checkPath(given: string): string {
     "give a dotted path under metadata, spec or status, such as status.contract.vmAddress, or requester, or all";
   const remedy = path.includes(".") ? advice : didYouMean(path, ["requester"], advice);
   throw new UsageError(`${JSON.stringify(given.slice(0, 200))} is not a contract field: ${remedy}`);
-}
-
-function allow(tree: FieldTree, [field = "", ...rest]: string[]): void {
-  const branch = rest.length === 0 ? "whole" : (tree.get(field) ?? new Map());
-  tree.set(field, branch);
-  if (branch !== "whole") allow(branch, rest);
-}
-
-/** A parent with no allowed field is left out, so that the first write of a hidden field changes nothing. */
-function pick(value: unknown, tree: FieldTree, prefix: string, withheld: Set<string>): unknown {
-  if (Array.isArray(value)) return value.map((item) => pick(item, tree, prefix, withheld) ?? {});
-  if (typeof value !== "object" || value === null) return undefined;
-  let picked: Record<string, unknown> | undefined;
-  for (const field in value) {
-    const branch = tree.get(field);
-    const child: unknown = value[field as keyof object];
-    if (child === undefined) continue;
-    if (!branch && withheld.size < MAX_WITHHELD.paths) withheld.add((prefix + field).slice(0, MAX_WITHHELD.length));
-    const kept = branch === "whole" ? child : branch && pick(child, branch, `${prefix}${field}.`, withheld);
-    if (kept === undefined) continue;
-    picked ??= {};
-    picked[field] = kept;
-  }
-  return picked;
 }

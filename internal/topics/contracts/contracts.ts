@@ -3,9 +3,10 @@ import { z } from "zod";
 import { checker, nullTolerantChecker } from "../../../api/check.ts";
 import { anyObjectSchema, withoutBookkeeping } from "../../../api/kubernetes.ts";
 import { COMPUTE_CONTRACTS, computeContractSchema } from "../../../api/resources.ts";
-import { defineProjection, type Input, type Projection } from "../../runtime/projection.ts";
+import type { Input, Projection } from "../../runtime/projection.ts";
 import { SharedJson } from "../../runtime/shared-json.ts";
 import { jsonText } from "../json-text.ts";
+import { referenceJoin } from "../reference-join.ts";
 import { type ContractFields, contractFilter } from "./contract-fields.ts";
 
 const section = z.object({}).nullish();
@@ -42,15 +43,12 @@ export function contractsInput(fields?: ContractFields): Input<HeldContract> {
 
 /** One record for each ComputeContract. */
 export function contractsProjection(fields?: ContractFields): Projection {
-  return defineProjection<{ contracts: HeldContract }>({
+  return {
     topic: "contracts",
     inputs: { contracts: contractsInput(fields) },
-    join: ({ contracts }) => ({
-      changed: { contracts: (name) => [name] },
-      record(name) {
-        const contract = contracts.get(name);
-        return contract && { name, uid: contract.uid, fields: { contract: contract.json } };
-      },
+    join: referenceJoin<HeldContract, never>({
+      main: "contracts",
+      recordOf: (name, { uid, json }) => ({ name, uid, fields: { contract: json } }),
     }),
-  });
+  };
 }

@@ -1,20 +1,25 @@
 import type { Command } from "commander";
 import { ContractBusError, UsageError } from "../../../api/errors.ts";
-import { isObjectName } from "../../../api/kubernetes.ts";
 import { type Explanation, explanationSchema } from "../../../api/operations.ts";
 import { STALE_ADVICE } from "../../../api/status.ts";
-import { checkWorkspaceName } from "../../../api/subjects.ts";
+import { checkWorkspaceName, isRecordName } from "../../../api/subjects.ts";
+import { isBuiltIn } from "../../../api/topics.ts";
 import { isGlob } from "../../../api/workspaces.ts";
-import { askLeader } from "../../../internal/nats/admin/ask-leader.ts";
+import { askLeader } from "../../../internal/nats/connection/ask-leader.ts";
+import { remoteTopics } from "../../../internal/nats/subscribe/topics.ts";
 import { readFlags } from "../../settings/read.ts";
 import { addFlags, addNatsFlags, JSON_FLAG, TOPIC_FLAG } from "../flags.ts";
 import { type GroupStanding, standingsOf, standingTexts } from "../group-standings.ts";
 import { withLink } from "../link.ts";
 import { printTable, type Row } from "../output/table.ts";
 import { printJson, type Span, styled } from "../output/terminal.ts";
+import { checkTopic } from "../unknown-topic.ts";
 import { unknownWorkspaceText } from "../unknown-workspace.ts";
 
 const FLAGS = { ...TOPIC_FLAG, ...JSON_FLAG };
+
+const NAME_RULE = "an object's name is lower-case letters, digits, hyphens and dots";
+const ANY_NAME_RULE = "an object's name has no / or %, and is at most 1,024 characters long once encoded";
 
 type Message = Explanation["messages"][number];
 
@@ -32,6 +37,7 @@ const EXCLUSIONS = new Map([
   ["no-metadata", "its pod is ready, but has written no DynamoWorkerMetadata"],
   ["stale-owner", "its DynamoWorkerMetadata is not owned by the pod that is ready now"],
   ["spare-master", "another Mooncake master was chosen"],
+  ["where", "the topic's `where` is false for it"],
 ]);
 
 export function define(command: Command): void {
@@ -39,8 +45,9 @@ export function define(command: Command): void {
   addNatsFlags(addFlags(command, FLAGS)).action(async (workspace: string, name: string) => {
     const { topic = "events", json } = readFlags(FLAGS, command.opts());
     if (isGlob(checkWorkspaceName(workspace))) throw new UsageError("explain takes one workspace's name, not a glob");
-    if (!isObjectName(name)) throw new UsageError("an object's name is lower-case letters, digits, hyphens and dots");
+    if (!isRecordName(topic, name)) throw new UsageError(isBuiltIn(topic) ? NAME_RULE : ANY_NAME_RULE);
     await withLink(command, async (link) => {
+      await checkTopic(topic, () => remoteTopics(link, workspace));
       const subject = link.subjects.explain(workspace, topic);
       const explanation = await askLeader(link, subject, explanationSchema, { body: { name } });
       if (!explanation) throw new ContractBusError(STALE_ADVICE.unanswered);
@@ -82,6 +89,7 @@ function busRows(workspace: string, topic: string, explanation: Explanation): Ro
   if (quota) rows.push(row("Usage", `${quota.records} records, ${quota.bytes} bytes`));
   if (unknownWorkspace) rows.push(row("Workspace", warning(unknownWorkspaceText(workspace, unknownWorkspace))));
   if (contract) rows.push(row("Contract", contractText(contract)));
+  for (const join of explanation.joins ?? []) rows.push(row("Join", joinText(join)));
   if (withheld)
     rows.push(row("Withheld", warning(`${withheld.join(", ")}; --contract-fields adds a path to the allow-list`)));
   return rows;
@@ -92,6 +100,13 @@ function contractText({ name, exists, problem }: NonNullable<Explanation["contra
   if (problem !== undefined)
     return styled("red", `${name} is unreadable, so an older or bare form is joined: ${problem}`);
   return exists ? `${name}, joined` : warning(`${name} does not exist in this workspace`);
+}
+
+function joinText({ join, name, exists }: NonNullable<Explanation["joins"]>[number]): Span {
+  if (name === undefined) return `${join}: the object refers to none`;
+  return exists
+    ? `${join}: ${name}, joined`
+    : warning(`${join}: ${name} does not exist, or is not the one that is meant`);
 }
 
 function streamRows({ messages, withheld }: Explanation): Row[] {

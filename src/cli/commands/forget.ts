@@ -1,4 +1,5 @@
 import type { Command } from "commander";
+import { topicSchema } from "../../../api/topics.ts";
 import { text, yesOrNo } from "../../../internal/input/option-rules.ts";
 import { forget } from "../../../internal/nats/admin/forget.ts";
 import { DEFAULTS, OPTIONS } from "../../settings/options.ts";
@@ -9,7 +10,7 @@ import { withLink } from "../link.ts";
 import { counted, print } from "../output/terminal.ts";
 
 const FLAGS = {
-  topic: setting(OPTIONS.topics.rule, "list NAME", "only this topic"),
+  topic: setting(topicSchema.array().min(1, "must name a topic"), "list NAME", "only this topic"),
   workspace: setting(text.array(), "list GLOB", "only the workspaces that match"),
   dryRun: setting(yesOrNo, "toggle", "say how much would go, and change nothing"),
 };

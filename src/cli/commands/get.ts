@@ -1,4 +1,5 @@
 import type { Command } from "commander";
+import { ContractBusError, messageOf, StaleError } from "../../../api/errors.ts";
 import { DAY } from "../../settings/durations.ts";
 import { readFlags } from "../../settings/read.ts";
 import { milliseconds } from "../../settings/rules.ts";
@@ -21,7 +22,10 @@ export function define(command: Command): void {
 
 async function get(reading: Reading, timeoutMs?: number): Promise<void> {
   const { reader, topic, filters, json, workspaces } = reading;
-  const changes = await reader.list({ ...filters, timeoutMs });
+  const changes = await reader.list({ ...filters, timeoutMs }).catch(async (error: unknown) => {
+    const others = error instanceof StaleError && error.reason === "not-served" && (await reading.otherTopics());
+    throw others ? new ContractBusError(`${messageOf(error)}\n${others}`) : error;
+  });
   if (changes.length === 0) await sayNone(reading);
   else if (json) for (const change of changes) printJson({ type: "change", change });
   else printTable([headingsOf(topic, workspaces), ...changes.map((change) => rowOf(topic, change, workspaces))]);

@@ -3,11 +3,12 @@ import { collectDefaultMetrics, Registry } from "prom-client";
 import { ContractBusError } from "../../../api/errors.ts";
 import { aborted, settledWithin } from "../../../internal/async/index.ts";
 import { type Probes, serveHttp } from "../../server/http.ts";
-import { busOptionsOf, mistypedVariables, readSettings } from "../../settings/read.ts";
-import { SETTINGS } from "../../settings/schema.ts";
+import { busOptionsOf, mistypedVariables, readSettings, settingsPathOf } from "../../settings/read.ts";
+import { SETTINGS, type Values } from "../../settings/schema.ts";
 import { addServeFlags } from "../flags.ts";
 import { limitHeapGrowth } from "../heap-growth.ts";
 import { createLogger } from "../output/log.ts";
+import { reloadOnChange } from "../reloading.ts";
 import { interruption } from "../signals.ts";
 
 /** Well inside the 30 s that Kubernetes allows by default. */
@@ -18,7 +19,8 @@ export function define(command: Command): void {
 }
 
 async function serve(command: Command): Promise<void> {
-  const settings = readSettings(SETTINGS, command.opts(), process.env);
+  const read = (): Values<typeof SETTINGS> => readSettings(SETTINGS, command.opts(), process.env);
+  const settings = read();
   const logger = createLogger(settings.logLevel, settings.logFormat);
   for (const variable of mistypedVariables(process.env))
     logger.warn(variable, "ignoring a variable that is no setting");
@@ -26,8 +28,10 @@ async function serve(command: Command): Promise<void> {
   const stop = interruption();
   limitHeapGrowth();
   // Loaded only now, so that help and wrong settings do not wait for the Kubernetes client.
-  const { createBus } = await import("../../index.ts");
-  const bus = createBus({ ...busOptionsOf(settings), logger });
+  const { EmbeddedBus } = await import("../../server/bus.ts");
+  const bus = new EmbeddedBus({ ...busOptionsOf(settings), logger });
+  const path = settingsPathOf(command.opts(), process.env);
+  if (path !== undefined) reloadOnChange({ path, settings, read, bus, logger }, stop);
 
   const processMetrics = new Registry();
   collectDefaultMetrics({ register: processMetrics });

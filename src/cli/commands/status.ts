@@ -2,7 +2,8 @@ import type { Command } from "commander";
 import { messageOf } from "../../../api/errors.ts";
 import type { GroupSummary } from "../../../api/groups.ts";
 import type { SourceReport } from "../../../api/operations.ts";
-import { askReport } from "../../../internal/nats/admin/ask-leader.ts";
+import { allTopicsOf } from "../../../api/topics.ts";
+import { askReport } from "../../../internal/nats/connection/ask-leader.ts";
 import { type Link, permissionViolation } from "../../../internal/nats/connection/link.ts";
 import { LeaseBucket } from "../../../internal/nats/election/lease-bucket.ts";
 import { listGroups } from "../../../internal/nats/groups/admin.ts";
@@ -12,7 +13,7 @@ import { withLink } from "../link.ts";
 import { headingRow, printTable, type Row } from "../output/table.ts";
 import { counted, print, printJson, styled, warn } from "../output/terminal.ts";
 
-interface SourceStatus extends Pick<SourceReport, "topics" | "problems"> {
+interface SourceStatus extends Pick<SourceReport, "topics" | "declared" | "problems"> {
   readonly name: string;
   readonly kind: string;
   /** Null if no leader answers. */
@@ -40,8 +41,8 @@ async function readStatus(link: Link): Promise<BusStatus> {
   const leases = await new LeaseBucket(link).list();
   const reports = await Promise.all(leases.map(({ source }) => reportOrProblem(link, source)));
   const sources = leases.map(({ source, claim }, index): SourceStatus => {
-    const { leader = null, topics = [], problems = {} } = reports[index] ?? {};
-    return { name: source, kind: claim.kind, leader, topics, problems };
+    const { leader = null, topics = [], declared, problems = {} } = reports[index] ?? {};
+    return { name: source, kind: claim.kind, leader, topics, declared, problems };
   });
   const { messages, bytes, consumer_count: consumers } = info.state;
   return {
@@ -82,9 +83,9 @@ function section(headings: readonly string[], rows: readonly Row[]): void {
   printTable([headingRow(headings), ...rows]);
 }
 
-function sourceRows({ name, kind, leader, topics }: SourceStatus): Row[] {
+function sourceRows({ name, kind, leader, ...lists }: SourceStatus): Row[] {
   if (leader === null) return [[styled("cyan", name), kind, styled("red", "none")]];
-  return topics.map(({ topic, state, workspaces, records }) => [
+  return allTopicsOf(lists).map(({ topic, state, workspaces, records }) => [
     styled("cyan", name),
     kind,
     leader,
@@ -112,10 +113,10 @@ function within(workspaces: readonly string[] | undefined): string {
   return workspaces ? ` (in ${workspaces.join(", ")})` : "";
 }
 
-function remarksOn({ leader, topics, problems }: SourceStatus): string[] {
+function remarksOn({ leader, problems, ...lists }: SourceStatus): string[] {
   if (leader === null && Object.keys(problems).length === 0)
     return ["no leader answers; start `contractbus serve` for it, or remove it with `contractbus forget`"];
-  const ofTopics = topics.flatMap(({ topic, detail, unserved, unservedWorkspaces, unreadable }) =>
+  const ofTopics = allTopicsOf(lists).flatMap(({ topic, detail, unserved, unservedWorkspaces, unreadable }) =>
     [
       detail,
       unserved > 0 &&

@@ -1,5 +1,5 @@
 import { STALE_ADVICE, type Status } from "../../../api/status.ts";
-import type { TopicName } from "../../../api/topics.ts";
+import type { AnyTopic } from "../../../api/topics.ts";
 import type { WatchItem } from "../../../internal/reader/watch-items.ts";
 import { headingsOf, rowOf } from "./rows.ts";
 import { Columns, printTable, type Row } from "./table.ts";
@@ -10,7 +10,7 @@ const GATHER_MS = 100;
 const MAX_GATHERED = 500;
 
 /** Makes a function that prints `watch()` items for people. With `workspaces`, each row names its workspace. */
-export function itemPrinter(topic: TopicName, workspaces: boolean): (item: WatchItem) => void {
+export function itemPrinter(topic: string, workspaces: boolean): (item: WatchItem<AnyTopic>) => void {
   const columns = new Columns();
   let headings: Row | undefined = [styled("bold", "TIME"), ...headingsOf(topic, workspaces)];
   let gathered: Row[] = [];

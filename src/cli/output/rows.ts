@@ -1,7 +1,9 @@
 // Lays out each topic's records as the rows of a table.
 import type { Whole } from "../../../api/changes.ts";
+import type { Declared } from "../../../api/declared.ts";
 import { isObjectName } from "../../../api/kubernetes.ts";
-import type { Data, TopicName } from "../../../api/topics.ts";
+import { type AnyData, type AnyTopic, type Data, isBuiltIn, type TopicName } from "../../../api/topics.ts";
+import { age, details, readiness, standing } from "./summary.ts";
 import { headingRow, type Row } from "./table.ts";
 import { type Span, type Style, styled } from "./terminal.ts";
 
@@ -15,7 +17,7 @@ const PHASE_STYLES = new Map<unknown, Style>([
   ["Failed", "red"],
 ]);
 
-interface Layout<Topic extends TopicName> {
+interface Layout<Topic extends AnyTopic> {
   readonly headings: readonly string[];
   /** The first cells, which a gone or truncated record has too. */
   identity(data: Data<Topic>): Span[];
@@ -69,17 +71,39 @@ const LAYOUTS: { readonly [Topic in TopicName]: Layout<Topic> } = {
   },
 };
 
-export function headingsOf(topic: TopicName, withWorkspace: boolean): Row {
-  return headingRow([...(withWorkspace ? ["WORKSPACE"] : []), ...LAYOUTS[topic].headings]);
+const DECLARED: Layout<Declared> = {
+  headings: ["NAME", "READY", "STATUS", "AGE", "DETAILS", "JOINED"],
+  identity: ({ name }) => [styled("cyan", name)],
+  details: ({ object, joined }) => [
+    ...cells(readiness(object), standing(object), age(object), details(object)),
+    cell(Object.entries(joined).map(joinedText).join(" "), MAX_NAME),
+  ],
+};
+
+function layoutOf(topic: string): Layout<AnyTopic> {
+  return (isBuiltIn(topic) ? LAYOUTS[topic] : DECLARED) as Layout<AnyTopic>;
 }
 
-export function rowOf(topic: TopicName, data: Data, withWorkspace: boolean): Row {
-  const layout = LAYOUTS[topic] as Layout<TopicName>;
+export function headingsOf(topic: string, withWorkspace: boolean): Row {
+  return headingRow([...(withWorkspace ? ["WORKSPACE"] : []), ...layoutOf(topic).headings]);
+}
+
+export function rowOf(topic: string, data: AnyData, withWorkspace: boolean): Row {
+  const layout = layoutOf(topic);
   const row = [...(withWorkspace ? [data.workspace] : []), ...layout.identity(data)];
   if (data.gone && data.movedTo !== undefined) return [...row, styled("yellow", "moved"), cell(data.movedTo, MAX_NAME)];
   if (data.gone && data.unmatched) return [...row, styled("yellow", "unmatched")];
   if (data.gone) return [...row, styled("red", "gone")];
   return [...row, ...(data.truncated ? [styled("yellow", "truncated")] : layout.details(data))];
+}
+
+function joinedText([join, value]: [string, Declared["joined"][string]]): string {
+  return `${join}=${
+    [value ?? []]
+      .flat()
+      .map(({ metadata }) => metadata.name)
+      .join(",") || "-"
+  }`;
 }
 
 function cacheSummary(data: Whole<Data<"cache">>): Span {

@@ -16,6 +16,7 @@ const LAST_REPLIES_MS = 500;
 /** The first that matches the start of a reply names its kind. */
 const KINDS = Object.entries({
   groups: /^\{"groups"/,
+  topics: /^\{"topics"/,
   page: /^\{"cursor"/,
   status: /^\{"synced"/,
   scope: /^\{"unserved"/,

@@ -2,7 +2,7 @@ import { type Address, splitRecordKey } from "../../../../api/addresses.ts";
 import { checker, readJson } from "../../../../api/check.ts";
 import { contractCategory } from "../../../../api/contracts.ts";
 import { CommandError, ContractBusError, messageOf } from "../../../../api/errors.ts";
-import { type Change, TOPIC_FORMATS, TOPIC_NAMES, type TopicName } from "../../../../api/topics.ts";
+import { type AnyChange, forEachFormat, formatOf } from "../../../../api/topics.ts";
 import {
   type PageChange,
   type PageHead,
@@ -15,7 +15,7 @@ import type { Entry } from "../../../runtime/feed.ts";
 const checkHead = checker(pageHeadSchema);
 /** The intersection of the two schemas would copy each record. */
 const checkStamp = checker(stampSchema);
-const CHECKS = new Map(TOPIC_NAMES.map((topic) => [topic, checker(TOPIC_FORMATS[topic].schema)]));
+const checkOf = forEachFormat(({ schema }) => checker(schema));
 
 /** The reply is not what a leader sends. */
 export class PageError extends ContractBusError {}
@@ -43,11 +43,11 @@ export function readLines<Head>(
 
 /** Parses one line of a reply, and checks it against its topic's schema and with `checkRest`. */
 export function readChange<Rest extends { key: string }>(
-  topic: TopicName,
+  topic: string,
   line: string,
   checkRest: (change: unknown) => Rest,
-): Change & Rest {
-  return checked(() => checkRest(CHECKS.get(topic)?.(JSON.parse(jsonOf(line)))) as Change & Rest);
+): AnyChange & Rest {
+  return checked(() => checkRest(checkOf(topic)(JSON.parse(jsonOf(line)))) as AnyChange & Rest);
 }
 
 function jsonOf(line: string): string {
@@ -70,7 +70,7 @@ export class DecodedChange implements Entry {
   readonly #line: string;
   #unread: PageChange | undefined;
 
-  constructor(topic: TopicName, line: string) {
+  constructor(topic: string, line: string) {
     this.#line = line;
     const change = readChange(topic, line, checkStamp);
     const { key, workspace, name } = change;
@@ -84,8 +84,8 @@ export class DecodedChange implements Entry {
   }
 
   /** An embedded subscriber gets neither a version nor a digest, so a remote subscriber does not either. */
-  read(): Change {
-    const change: Change & { version?: string; digest?: string } = this.#unread ?? JSON.parse(jsonOf(this.#line));
+  read(): AnyChange {
+    const change: AnyChange & { version?: string; digest?: string } = this.#unread ?? JSON.parse(jsonOf(this.#line));
     this.#unread = undefined;
     delete change.digest;
     delete change.version;
@@ -93,8 +93,8 @@ export class DecodedChange implements Entry {
   }
 }
 
-function categoryOf(topic: TopicName, change: Change): string | undefined {
-  if (TOPIC_FORMATS[topic].category?.identifies) return splitRecordKey(change.key)[1].split("/")[0];
+function categoryOf(topic: string, change: AnyChange): string | undefined {
+  if (formatOf(topic).category?.identifies) return splitRecordKey(change.key)[1].split("/")[0];
   return "contractName" in change ? contractCategory(change.contractName) : undefined;
 }
 

@@ -17,7 +17,7 @@ export interface WorkersReader extends TopicReader<"workers"> {
 }
 
 export function workersReader(subscribe: Subscribe, workspace: string | Glob): WorkersReader {
-  const reader = topicReader(subscribe, workspace, "workers");
+  const reader = topicReader<"workers">(subscribe, workspace, "workers");
   return {
     ...reader,
     endpoints: (query = {}) => registrationReader(reader, "endpoints", query),

@@ -1,5 +1,7 @@
+import type { Declared } from "../../../../api/declared.ts";
+import type { AnyObject } from "../../../../api/kubernetes.ts";
 import type { Status } from "../../../../api/status.ts";
-import type { Change, TopicName } from "../../../../api/topics.ts";
+import type { AnyChange, Change, TopicType } from "../../../../api/topics.ts";
 import { pause, Wakeup } from "../../../../internal/async/index.ts";
 import type { TopicReader } from "../../../../internal/reader/topic-reader.ts";
 import { headingsOf, rowOf } from "../../output/rows.ts";
@@ -11,11 +13,22 @@ const BEAT_MS = 900;
 const PATIENCE_MS = 120_000;
 
 /** The first columns of `contractbus watch`, at widths that suit the story and an 80-column terminal. */
-const COLUMN_WIDTHS = { events: [11, 12, 9, 9, 14], workers: [14, 9, 16] };
+const COLUMN_WIDTHS = { events: [11, 12, 9, 9, 14], workers: [14, 9, 16], pods: [11, 6, 7, 22] };
 type ShownTopic = keyof typeof COLUMN_WIDTHS;
 
+/** The story's declared topic shows a field of the joined object, which `contractbus watch` does not. */
+const POD_HEADINGS = ["WORKSPACE", "POD", "NODE", "THE NODE'S LABELS"];
+export type PodWithNode = Declared<AnyObject, { node: AnyObject | null }>;
+
+function podRow(change: Change<PodWithNode>): Row {
+  const { name = "-", labels = {} } =
+    (change.gone || change.truncated ? undefined : change.joined.node?.metadata) ?? {};
+  const pairs = Object.entries(labels).map((label) => label.join("="));
+  return [change.workspace, styled("cyan", change.name), name, pairs.sort().join(",")];
+}
+
 /** A real subscription, whose every change and status is printed as it arrives. */
-export interface Subscriber<Topic extends TopicName> {
+export interface Subscriber<Topic extends TopicType> {
   /** Waits until the latest change of the object with this name matches. */
   sees(name: string, matches: (change: Change<Topic>) => boolean): Promise<void>;
   becomes(type: Status["type"]): Promise<void>;
@@ -35,7 +48,9 @@ export class Narrator {
     await this.#beat(2);
     print();
     print(styled("bold", `${++this.#chapters}. ${title}`));
-    const headings = headingsOf(topic, true).map((heading) => styled("dim", textOf(heading)));
+    const headings = (topic === "pods" ? POD_HEADINGS : headingsOf(topic, true)).map((heading) =>
+      styled("dim", textOf(heading)),
+    );
     print(margin(""), ...cells(columnsOf(topic), headings, topic));
   }
 
@@ -45,9 +60,9 @@ export class Narrator {
     await this.#beat(0.5);
   }
 
-  follow<Topic extends ShownTopic>(
+  follow<Topic extends TopicType>(
     label: string,
-    topic: Topic,
+    topic: ShownTopic,
     reader: TopicReader<Topic>,
     contract?: string,
   ): Subscriber<Topic> {
@@ -61,7 +76,8 @@ export class Narrator {
     };
     const onChange = (change: Change<Topic>): void => {
       latest.set(change.name, change);
-      show(...cells(columns, rowOf(topic, change, true), topic));
+      const row = topic === "pods" ? podRow(change as Change<PodWithNode>) : rowOf(topic, change as AnyChange, true);
+      show(...cells(columns, row, topic));
     };
     const onStatus = (told: Status): void => {
       status = told;

@@ -64,3 +64,12 @@ export function dynamoWorker(pod: string, component: string, address: string): D
     }),
   };
 }
+
+export function node(name: string, labels: Record<string, string>): Manifest {
+  return { apiVersion: "v1", kind: "Node", metadata: { name, labels } };
+}
+
+export function pod(name: string, nodeName: string): Manifest {
+  const containers = [{ name: "app", image: "example.com/app" }];
+  return { apiVersion: "v1", kind: "Pod", metadata: { name }, spec: { nodeName, containers } };
+}

@@ -6,10 +6,16 @@ import { type LocalApiServer, startApiServer } from "../../../../internal/local-
 import type { Manifest } from "../../../../internal/local-servers/kube-admin.ts";
 import { temporaryDirectory } from "../../../../internal/local-servers/leftovers.ts";
 import { startNatsServer } from "../../../../internal/local-servers/nats-server.ts";
-import { type Bus, type BusClient, connect, createBus } from "../../../index.ts";
+import { type Bus, type BusClient, connect, createBus, type TopicDeclaration } from "../../../index.ts";
 import { createLogger } from "../../output/log.ts";
 
 const CLUSTER_NAME = "demo";
+
+const PODS_WITH_NODES: TopicDeclaration = {
+  from: "v1/Pod",
+  fields: ["status.phase"],
+  join: { node: { from: "v1/Node", name: "spec.nodeName", fields: ["metadata.labels"] } },
+};
 
 /** Everything that the demo runs: the servers, a bus between them, and a connection for subscribers. */
 export interface Stage {
@@ -48,6 +54,7 @@ export async function openStage(onProgress: (step: string) => void): Promise<Sta
       bus = createBus({
         kubeconfig: cluster.kubeconfig,
         topics: ["events", "contracts", "workers"],
+        declare: { pods: PODS_WITH_NODES },
         nats: { servers: nats.url },
         allowWrites: true,
         logger: createLogger("warn", "text"),

@@ -1,8 +1,8 @@
 import type { Change } from "../../../../api/topics.ts";
 import type { KubeAdmin } from "../../../../internal/local-servers/kube-admin.ts";
 import { print } from "../../output/terminal.ts";
-import type { Narrator, Subscriber } from "./narrator.ts";
-import { computeContract, contractEvent, dynamoWorker, HELD } from "./objects.ts";
+import type { Narrator, PodWithNode, Subscriber } from "./narrator.ts";
+import { computeContract, contractEvent, dynamoWorker, HELD, node, pod } from "./objects.ts";
 import { type Stage, workspaceOf } from "./stage.ts";
 
 /** The story leaves this contract held, so that the user can add events to it. */
@@ -39,6 +39,7 @@ export async function tellStory(stage: Stage, narrator: Narrator): Promise<void>
   await outage(scene, latecomer);
   await latecomer.close();
   await workers(scene);
+  await anyKind(scene);
 }
 
 async function createWorkspace(
@@ -129,6 +130,35 @@ async function workers({ stage, narrator }: Scene): Promise<void> {
   await inference.apply(prefill.endpointSlice(false));
   await router.sees("prefill-0", isGone);
   await router.close();
+}
+
+async function anyKind({ stage, narrator }: Scene): Promise<void> {
+  const { admin } = stage.cluster;
+  const shop = await admin.createNamespace("shop");
+  await shop.apply({ apiVersion: "v1", kind: "ServiceAccount", metadata: { name: "default" } });
+  for (const zone of ["a", "b"]) await admin.apply(node(`node-${zone}`, { zone }));
+
+  await narrator.chapter("Any kind, joined to any kind, by a setting", "pods");
+  await narrator.say("The setting `declare` joins each pod with the labels of its node.");
+  const pods = stage.client.workspace(workspaceOf("shop")).topic<PodWithNode["object"], PodWithNode["joined"]>("pods");
+  const balancer = narrator.follow("balancer", "pods", pods);
+  await balancer.becomes("synced");
+  for (const [name, zone] of Object.entries({ "web-1": "a", "web-2": "b" })) {
+    await shop.apply(pod(name, `node-${zone}`));
+    await balancer.sees(name, onNodeWith("zone"));
+  }
+
+  await narrator.say("node-b sends a heartbeat. That is outside the joined fields, so nothing comes.");
+  await admin.patchStatus(node("node-b", {}), { conditions: [{ type: "Ready", status: "True" }] });
+
+  await narrator.say("node-a gets a label. Its pod comes again, and no other.");
+  await admin.apply(node("node-a", { zone: "a", draining: "true" }));
+  await balancer.sees("web-1", onNodeWith("draining"));
+  await balancer.close();
+}
+
+function onNodeWith(label: string): (change: Change<PodWithNode>) => boolean {
+  return (change) => !change.gone && !change.truncated && change.joined.node?.metadata.labels?.[label] !== undefined;
 }
 
 function isGone({ gone }: Change): boolean {

@@ -3,7 +3,7 @@ import type { z } from "zod";
 import { firstProblem } from "../../../api/check.ts";
 import { ContractBusError } from "../../../api/errors.ts";
 import { refusalSchema, type SourceReport, sourceReportSchema } from "../../../api/operations.ts";
-import { type Link, permissionViolation } from "../connection/link.ts";
+import { type Link, permissionViolation } from "./link.ts";
 
 const TIMEOUT_MS = 3_000;
 
