@@ -25,6 +25,7 @@ it.each(["", "--groups"])(
     const services = [
       ...["watch", "status", "explain"].map((kind) => `contractbus.${kind}.w.*`),
       "contractbus.groups.w",
+      "contractbus.topics.w",
       ...(groups ? ["contractbus.work.w.*"] : []),
     ];
     const stream = "contractbus.forgotten.w.*";
