@@ -62,9 +62,10 @@ function splitAtDots(text: string): Partial<KindName> {
   return { name, version, group: rest.length > 0 || version ? rest.join(".") : undefined };
 }
 
-/** The version plays no part. */
+/** The version plays no part. Kubernetes' own kinds keep their short names where discovery has none, as on kcp. */
 export function isNamedBy({ name, group }: KindName, kind: Resource & Partial<ServedKind>): boolean {
-  const names = [kind.kind, kind.plural, ...(kind.aliases ?? [])];
+  const builtIn = BUILT_IN_KINDS.find((each) => each.group === kind.group && each.kind === kind.kind);
+  const names = [kind.kind, kind.plural, ...(kind.aliases ?? []), ...(builtIn?.aliases ?? [])];
   return (group ?? kind.group) === kind.group && names.some((each) => each.toLowerCase() === name.toLowerCase());
 }
 
