@@ -192,7 +192,10 @@ describe.concurrent("a refusal is named by the log, readiness, doctor, status an
       await eventually(() => expect(subscription.status.detail).toMatch(/raise max_consumers/));
     }
     await eventually(() => expect(bus.readiness().sources[0].problems.consumers).toMatch(/raise max_consumers/));
-    expect(await doctor()).toEqual([expect.stringMatching(/^failed reading: .*raise max_consumers/)]);
+    // A subscriber that is slow to get an answer replaces its consumer, which frees one for a moment.
+    await eventually(async () =>
+      expect(await doctor()).toEqual([expect.stringMatching(/^failed reading: .*raise max_consumers/)]),
+    );
     await Promise.all([first.subscription.close(), second.subscription.close()]);
     await Promise.all([late.subscription.synced, member.subscription.synced]);
   });

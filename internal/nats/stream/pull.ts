@@ -26,6 +26,8 @@ const RETRY_MS = 500;
 const MIN_READ_AHEAD_BYTES = 4 * 2 ** 20;
 const STATUS_NO_MESSAGES = 404;
 const STATUS_EXPIRED = 408;
+/** In the status that ends a request: how many of the messages that it asked for were not sent. */
+const UNSENT_HEADER = "Nats-Pending-Messages";
 /** Room for a message's subject and reply subject beside its payload. */
 const SUBJECTS_BYTES = 8 * 1024;
 
@@ -56,7 +58,7 @@ class PullRequests {
   readonly #config: ConsumerInfo["config"];
   readonly #subject: string;
   readonly #handlers: PullHandlers;
-  #latest = { reply: "", batch: 0, messages: 0, bytesLeft: 0 };
+  #latest = { reply: "", batch: 0, messages: 0, bytesLeft: 0, graceMs: 0 };
   #timer: NodeJS.Timeout | undefined;
 
   constructor(link: Link, { name, config }: ConsumerInfo, handlers: PullHandlers, signal: AbortSignal) {
@@ -68,11 +70,16 @@ class PullRequests {
     signal.addEventListener("abort", () => clearTimeout(this.#timer));
   }
 
+  /** Whether every message that the latest request can bring has come. */
+  get isUsedUp(): boolean {
+    return this.#latest.messages >= this.#latest.batch;
+  }
+
   send(reply: string, { expiresMs, graceMs, noWait }: Timing, wanted: number, maxBytes?: number): void {
     const batch = Math.min(wanted, this.#config.max_batch || wanted);
     const ms = Math.min(expiresMs, millis(this.#config.max_expires ?? 0) || expiresMs);
     const request = JSON.stringify({ batch, max_bytes: maxBytes, expires: nanos(ms), no_wait: noWait });
-    this.#latest = { reply, batch, messages: 0, bytesLeft: maxBytes ?? Number.POSITIVE_INFINITY };
+    this.#latest = { reply, batch, messages: 0, bytesLeft: maxBytes ?? Number.POSITIVE_INFINITY, graceMs };
     this.#link.connection.publish(this.#subject, request, { reply });
     this.endIn(ms + graceMs);
   }
@@ -97,7 +104,12 @@ class PullRequests {
       handlers.receive(delivery);
     } else if (message.subject === latest.reply) {
       const { code, description = "" } = message.headers ?? {};
-      if (description.startsWith("Exceeded Max")) {
+      const sent = latest.batch - Number(message.headers?.get(UNSENT_HEADER) || latest.batch);
+      if (sent > latest.messages) {
+        // A replicated consumer holds each message until a quorum knows of it, so the status can arrive first.
+        latest.batch = sent;
+        this.endIn(latest.graceMs);
+      } else if (description.startsWith("Exceeded Max")) {
         const problem = `JetStream refused a pull (${description}): raise that limit of the consumer`;
         handlers.refused(new PullRefusedError(problem));
       } else if (code === STATUS_EXPIRED || code === STATUS_NO_MESSAGES) {
@@ -154,10 +166,11 @@ function pullOnce(
     const exhausted = (): void => resolve(true);
     const requests = new PullRequests(link, consumer, { receive, exhausted, ended: end, refused: end }, open.signal);
     const callback = (error: Error | null, message: Msg): void => (error ? end(error) : requests.handle(message));
-    const inbox = link.connection.subscribe(reply, { max: wanted, callback });
+    const inbox = link.connection.subscribe(reply, { callback });
     open.signal.addEventListener("abort", () => {
       // A drain still receives the messages that are on their way, so that the member can give them back.
-      if (link.connected && !inbox.isClosed() && !inbox.isDraining()) inbox.drain().catch(() => inbox.unsubscribe());
+      const mayGetMore = !requests.isUsedUp && link.connected && !inbox.isClosed() && !inbox.isDraining();
+      if (mayGetMore) inbox.drain().catch(() => inbox.unsubscribe());
       else inbox.unsubscribe();
       resolve(false);
     });
