@@ -12,6 +12,8 @@ export const READ_AHEAD = { quickMs: 2, most: 64 };
 
 /** What a member has from one leader: the records that it holds, the results that it has yet to hand in, and for how long. */
 export class Holdings {
+  /** When the latest attempt began. */
+  startedAt = 0;
   readonly #signal: AbortSignal;
   readonly #holdMs: number;
   readonly #ended: () => void;
@@ -107,6 +109,7 @@ export class Holdings {
     if (!this.#unstarted.delete(ackId)) return;
     const { signal } = this.#hold;
     const start = performance.now();
+    this.startedAt = start;
     this.#running.add(ackId);
     const result = await run(signal).then(
       (outcome) => resultOf(ackId, outcome),

@@ -4,6 +4,7 @@ import { LeaseBucket } from "../election/lease-bucket.ts";
 import type { Staleness } from "../subscribe/status-feed.ts";
 import { feedStatus, StatusPoller } from "../subscribe/status-poller.ts";
 import { joinOnStream } from "./fallback/stream-member.ts";
+import { roomFor } from "./slots.ts";
 import { WorkLoop } from "./work-loop.ts";
 import { type Membership, requestWork } from "./work-request.ts";
 
@@ -39,7 +40,7 @@ export class Member {
 
   #addLoop(source: string | undefined, asking: AbortController, cursor?: string): void {
     const owner = {
-      room: (loop: WorkLoop) => this.#roomFor(loop),
+      room: (loop: WorkLoop) => roomFor(loop, [...this.#loops.values()], this.#membership.concurrency),
       freed: () => {
         for (const loop of this.#loops.values()) loop.review();
       },
@@ -47,18 +48,6 @@ export class Member {
       cannotAsk: (cause: string) => this.#fallBack(cause, asking),
     };
     this.#loops.set(source, new WorkLoop({ ...this.#membership, signal: asking.signal }, source, owner, cursor));
-  }
-
-  /**
-   * With several sources, each may give one record more than there is room for, so that an idle source has a request
-   * waiting. A source whose record had to be given back has the next free slot, so a busy one cannot shut it out.
-   */
-  #roomFor(loop: WorkLoop): number {
-    let [free, reserved] = [this.#membership.concurrency + loop.readAhead, 0];
-    for (const { held, isOwed } of this.#loops.values()) [free, reserved] = [free - held, reserved + Number(isOwed)];
-    if (loop.isOwed) return Math.max(free, 0);
-    if (reserved > 0) return Math.max(free - reserved - loop.readAhead, 0);
-    return Math.max(free, this.#loops.size > 1 && !loop.hasUnstarted ? 1 : 0);
   }
 
   /** While the list of sources cannot be read, those that are known go on as they are. */

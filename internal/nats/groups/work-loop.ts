@@ -10,6 +10,7 @@ import { askLeader, STATUS_TIMEOUT_MS, type Staleness } from "../subscribe/statu
 import { disconnection, feedStatus } from "../subscribe/status-poller.ts";
 import { PageError } from "../subscribe/watch/page.ts";
 import { Holdings } from "./holdings.ts";
+import type { SlotUse } from "./slots.ts";
 import { type Membership, requestWork, type WorkReply } from "./work-request.ts";
 
 /** A request waits no longer than this, and no longer than a share of the member's timeout, since it is the heartbeat too. */
@@ -44,7 +45,7 @@ interface Owner {
  * Repeats the request for work, for one member and one source. When an attempt ends it asks at once, and the leader then
  * answers the request that it was holding. Replies are used in the order of their requests, and a late one is dropped.
  */
-export class WorkLoop {
+export class WorkLoop implements SlotUse {
   /** Settles once the latest request has had its answer, or has failed. */
   lastRequest: Promise<void> = Promise.resolve();
   readonly #membership: Membership;
@@ -104,7 +105,10 @@ export class WorkLoop {
     return this.#holdings.readAhead;
   }
 
-  /** It had to give records back for want of a slot, and has not asked for any since. */
+  get startedAt(): number {
+    return this.#holdings.startedAt;
+  }
+
   get isOwed(): boolean {
     return this.#isOwed && this.#failures === 0;
   }
