@@ -12,6 +12,10 @@ export function apiVersionOf({ group, version }: Resource): string {
   return group === "" ? version : `${group}/${version}`;
 }
 
+export function groupOf(apiVersion: string): string {
+  return apiVersion.slice(0, Math.max(0, apiVersion.indexOf("/")));
+}
+
 /** The API server accepts 10,000 levels, but JSON.stringify overflows on those, and many subscribers' parsers stop at 128. */
 export const MAX_OBJECT_DEPTH = 100;
 

@@ -23,6 +23,13 @@ export function localFeed(sources: readonly LocalSource[]): Feed {
   return (selector, sink, signal) => queueMicrotask(() => signal.aborted || open(sources, selector, sink, signal));
 }
 
+/** Those that own the workspace, or that the glob reaches. */
+export function sourcesOf<Local extends LocalSource>(sources: readonly Local[], workspace: string | Glob): Local[] {
+  return sources.filter(({ source }) =>
+    workspace instanceof Glob ? workspace.reaches(source.claim) : source.owns(workspace),
+  );
+}
+
 async function open(
   sources: readonly LocalSource[],
   selector: Selector,
@@ -30,9 +37,11 @@ async function open(
   signal: AbortSignal,
 ): Promise<void> {
   const { workspace, topic } = selector;
-  const reached = sources
-    .filter(({ source }) => (workspace instanceof Glob ? workspace.reaches(source.claim) : source.owns(workspace)))
-    .map((local) => ({ local, name: local.source.name, state: local.observe(topic) }));
+  const reached = sourcesOf(sources, workspace).map((local) => ({
+    local,
+    name: local.source.name,
+    state: local.observe(topic),
+  }));
   const states = reached.flatMap(({ state }) => state ?? []);
   let isReplayed = false;
   const report = (): void => {

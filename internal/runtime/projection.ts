@@ -98,3 +98,8 @@ export interface Projection<Values = Record<string, unknown>> {
 export function defineProjection<Values>(projection: Projection<Values>): Projection {
   return projection as unknown as Projection;
 }
+
+/** Undefined for an input that is polled. */
+export function queryOf({ from }: Input<unknown>): Query | undefined {
+  return typeof from === "function" ? undefined : from;
+}

@@ -1,6 +1,6 @@
 import { addUntil, childController, onAbort, type Wakeup } from "../async/index.ts";
 import type { LocalSource } from "./local-feed.ts";
-import type { Projection } from "./projection.ts";
+import { type Projection, queryOf } from "./projection.ts";
 import { Quota, type QuotaLimits } from "./quota.ts";
 import type { Source } from "./source.ts";
 import type { Metric, Telemetry } from "./telemetry.ts";
@@ -163,6 +163,7 @@ function byTopic(projections: readonly Projection[]): Map<string, Projection> {
 }
 
 function mainResourceOf(projection: Projection | undefined): string | undefined {
-  const from = Object.values(projection?.inputs ?? {}).find(({ joinedAs }) => joinedAs === undefined)?.from;
-  return from && "resource" in from ? `${from.resource.plural}.${from.resource.group}` : undefined;
+  const main = Object.values(projection?.inputs ?? {}).find(({ joinedAs }) => joinedAs === undefined);
+  const resource = main && queryOf(main)?.resource;
+  return resource && `${resource.plural}.${resource.group}`;
 }

@@ -1,6 +1,7 @@
 import type { TopicInfo } from "../../api/operations.ts";
 import type { Glob } from "../../api/workspaces.ts";
 import { kindText } from "../kinds/kind-name.ts";
+import { sourcesOf } from "./local-feed.ts";
 import type { ServedSource } from "./served-source.ts";
 
 /** Describes each topic of a source. A kind that discovery has yet to find is given as the settings write it. */
@@ -21,9 +22,7 @@ export function topicsOf(served: ServedSource, stateOf: (topic: string) => Topic
 
 /** Starts the watches of each source that the workspace is in, as a subscription does. */
 export function localTopics(sources: readonly ServedSource[], workspace: string | Glob): TopicInfo[] {
-  const reached = sources.filter(({ source }) =>
-    typeof workspace === "string" ? source.owns(workspace) : workspace.reaches(source.claim),
-  );
+  const reached = sourcesOf(sources, workspace);
   return mergeTopics(reached.flatMap((served) => topicsOf(served, (topic) => localState(served, topic, workspace))));
 }
 

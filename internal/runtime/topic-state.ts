@@ -5,7 +5,7 @@ import type { ServedKind } from "../kinds/kind-name.ts";
 import { Flusher } from "./flusher.ts";
 import { Inheritance } from "./inheritance.ts";
 import { InputWatches } from "./input-watches.ts";
-import type { Projection, RecordContent } from "./projection.ts";
+import { type Projection, queryOf, type RecordContent } from "./projection.ts";
 import type { Quota } from "./quota.ts";
 import type { StateRecord } from "./records.ts";
 import { type Health, type ObjectChange, type Source, worstHealth } from "./source.ts";
@@ -175,9 +175,7 @@ export class TopicState {
   }
 
   #newInheritance(): Inheritance {
-    const inherited = Object.entries(this.#projection.inputs).filter(
-      ([, { from }]) => "isInherited" in from && from.isInherited,
-    );
+    const inherited = Object.entries(this.#projection.inputs).filter(([, input]) => queryOf(input)?.isInherited);
     const heldOf = (workspace: string, input: string, name: string): unknown =>
       this.workspace(workspace)?.heldOf(input, name);
     return new Inheritance(

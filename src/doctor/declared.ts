@@ -2,7 +2,7 @@ import { messageOf } from "../../api/errors.ts";
 import { kindText, type ServedKind } from "../../internal/kinds/kind-name.ts";
 import { Discovery } from "../../internal/kube/discovery.ts";
 import { KindFinder } from "../../internal/kube/kind-finder.ts";
-import type { Projection } from "../../internal/runtime/projection.ts";
+import { type Projection, queryOf } from "../../internal/runtime/projection.ts";
 import { mismatchesOf } from "../server/declared-topics.ts";
 import type { OpenedSource } from "../server/sources.ts";
 import type { Findings } from "./findings.ts";
@@ -18,7 +18,7 @@ export async function examineDeclared(
     const kinds = new Map<string, ServedKind>();
     const warnings: string[] = [];
     for (const [name, input] of Object.entries(inputs)) {
-      const wanted = typeof input.from === "function" ? undefined : input.from.kind;
+      const wanted = queryOf(input)?.kind;
       const kind = wanted && (await finder.find(wanted).catch(() => undefined));
       if (!kind) continue;
       kinds.set(name, kind);

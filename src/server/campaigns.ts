@@ -83,7 +83,7 @@ export function startCampaigns<Served extends ServedSource>(
       const term = new Term(
         served,
         lease,
-        { ...shared, onListing: (listing) => watch.serve(listing), onStored: (address) => work.stored(address) },
+        { ...shared, onListing: (since) => watch.serve(since), onStored: (address) => work.stored(address) },
         isRepair,
       );
       watch.leader = term;

@@ -2,7 +2,7 @@ import { isDeepStrictEqual } from "node:util";
 import { messageOf } from "../../api/errors.ts";
 import { kindText, type ServedKind } from "../../internal/kinds/kind-name.ts";
 import type { KubeSource } from "../../internal/kube/kube-source.ts";
-import type { Input, Projection } from "../../internal/runtime/projection.ts";
+import { type Input, type Projection, queryOf } from "../../internal/runtime/projection.ts";
 import type { ServedSource } from "../../internal/runtime/served-source.ts";
 import {
   type DeclaredOptions,
@@ -88,11 +88,12 @@ export class DeclaredTopics {
 /** Says how a kind differs from what an input expects of it. `unchecked` is told why its schema cannot be read. */
 export async function mismatchesOf(
   source: KubeSource,
-  { from, paths = [] }: Input<unknown>,
+  input: Input<unknown>,
   kind: ServedKind,
   unchecked: (error: unknown) => void,
 ): Promise<string[]> {
-  const wanted = typeof from === "function" ? undefined : from.kind;
+  const { paths = [] } = input;
+  const wanted = queryOf(input)?.kind;
   const isOtherVersion = (wanted?.version ?? kind.version) !== kind.version;
   const ofPaths = paths.length > 0 ? await source.pathProblems?.(kind, paths).catch(unchecked) : undefined;
   return [

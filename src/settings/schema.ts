@@ -1,5 +1,6 @@
 // A setting is an option as the command line takes it: as text, from a flag, a variable or a key of the settings file.
 import { z } from "zod";
+import { isObject } from "../../internal/input/arguments.ts";
 import { type Form, mapping, type Option, type Options, oneOf, text } from "../../internal/input/option-rules.ts";
 import { NATS_OPTIONS } from "../../internal/nats/connection/options.ts";
 import { JOIN_OPTIONS, TOPIC_OPTIONS } from "../../internal/topics/declared/declaration.ts";
@@ -63,7 +64,7 @@ function namedReader(parts: Settings): NonNullable<Kind["read"]> {
 }
 
 function mapValues(given: unknown, convert: (value: unknown, key: string) => unknown): unknown {
-  if (typeof given !== "object" || given === null || Array.isArray(given)) return given;
+  if (!isObject(given)) return given;
   return Object.fromEntries(Object.entries(given).map(([key, value]) => [key, convert(value, key)]));
 }
 

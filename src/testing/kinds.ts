@@ -1,7 +1,7 @@
 import { messageOf, UsageError } from "../../api/errors.ts";
 import { apiVersionOf, isObjectName } from "../../api/kubernetes.ts";
 import { isAnyName } from "../../api/subjects.ts";
-import type { Input, Projection } from "../../internal/runtime/projection.ts";
+import { type Input, type Projection, queryOf } from "../../internal/runtime/projection.ts";
 import type { Query } from "../../internal/runtime/source.ts";
 import { isOfKind, type StoredObject, selects, type TestObject } from "./memory-source.ts";
 
@@ -11,7 +11,10 @@ export class Kinds {
 
   constructor(projections: readonly Projection[]) {
     const inputs = projections.flatMap(({ inputs }) => Object.values(inputs));
-    this.#inputs = inputs.flatMap((input) => ("resource" in input.from ? [[input.from, input] as const] : []));
+    this.#inputs = inputs.flatMap((input) => {
+      const query = queryOf(input);
+      return query ? [[query, input] as const] : [];
+    });
   }
 
   /** It is `v1` of the group if the settings give no version. Throws a UsageError if no topic reads the kind. */

@@ -1,12 +1,11 @@
 import { randomUUID } from "node:crypto";
 import { isDeepStrictEqual } from "node:util";
-import type { ObjectMeta } from "../../api/kubernetes.ts";
+import { groupOf, type ObjectMeta } from "../../api/kubernetes.ts";
 import type { Claim } from "../../api/workspaces.ts";
 import { isNamedBy, usualPlural } from "../../internal/kinds/kind-name.ts";
 import { LabelSelector } from "../../internal/runtime/label-selector.ts";
 import type { Health, Query, Source, Watch, WatchSink } from "../../internal/runtime/source.ts";
 import { formatTime } from "../../internal/topics/cache/status/go-text.ts";
-import { groupOf } from "../../internal/topics/declared/references.ts";
 
 /** A manifest of any kind that a topic reads. `apiVersion` may be left out. */
 export interface TestObject {

@@ -28,15 +28,13 @@ export interface TermSettings {
   readonly progress: Wakeup;
   /** All the terms of a process share one audit and one writer. */
   openStream(): Promise<{ readonly audit: Audit; readonly writer: Writer }>;
-  /** Called once the cluster is known to be the right one. */
-  onListing(listing: Listing): void;
+  /**
+   * Called once the cluster is known to be the right one. A list that began before `since`, by `performance.now()`,
+   * cannot be trusted.
+   */
+  onListing(since: number): void;
   /** Called once the stream and the ledger have a new state of a record. */
   onStored(address: Address): void;
-}
-
-export interface Listing {
-  /** By `performance.now()`. A list that began earlier cannot be trusted. */
-  readonly since: number;
 }
 
 export interface TopicStatus {
@@ -202,7 +200,7 @@ export class Term implements LeaderWork {
       served.telemetry,
       signal,
     );
-    this.#settings.onListing({ since });
+    this.#settings.onListing(since);
     progress.fireSoon();
   }
 

@@ -15,7 +15,7 @@ import { Versions } from "../../runtime/watch/versions.ts";
 import { type Link, natsProblem } from "../connection/link.ts";
 import { listen } from "../connection/messages.ts";
 import type { Lease } from "../election/lease.ts";
-import type { Listing, Term } from "../publish/term.ts";
+import type { Term } from "../publish/term.ts";
 import { Endpoint, type Reply, type Request, type Service } from "../requests/endpoint.ts";
 import { type HeldRequest, HeldRequests } from "../requests/held-requests.ts";
 import { ownWorkspaceLanes, sourceLane } from "../requests/lanes.ts";
@@ -112,9 +112,9 @@ export class WatchService {
   }
 
   /** Begins to give the records of each topic that it does not give yet. The stream has been read. */
-  serve(listing: Listing): void {
+  serve(since: number): void {
     this.#isStreamRead = true;
-    this.#serve(listing, () => true);
+    this.#serve(since, () => true);
   }
 
   /**
@@ -127,11 +127,11 @@ export class WatchService {
     if (topics.length === 0) return false;
     const since = performance.now();
     this.#served.hold(this.#lease.signal);
-    this.#serve({ since }, (topic) => topics.includes(topic));
+    this.#serve(since, (topic) => topics.includes(topic));
     return true;
   }
 
-  #serve({ since }: Listing, isKnown: (topic: string) => boolean): void {
+  #serve(since: number, isKnown: (topic: string) => boolean): void {
     const { signal } = this.#lease;
     const shared = {
       term: this.#term,

@@ -1,5 +1,5 @@
 import { isDeepStrictEqual } from "node:util";
-import { identityOf, objectIdentitySchema } from "../../../api/kubernetes.ts";
+import { groupOf, identityOf, objectIdentitySchema } from "../../../api/kubernetes.ts";
 import { statusDueInMs } from "../../../api/pending-status.ts";
 import { expectedResource, parseKindName } from "../../kinds/kind-name.ts";
 import { CompositeJson } from "../../runtime/composite-json.ts";
@@ -16,7 +16,7 @@ import {
   type TopicDeclaration,
 } from "./declaration.ts";
 import { hasList, keysOf, parsePath } from "./paths.ts";
-import { groupOf, type HeldTarget, isMeant, type MarkedReference, referenceReader } from "./references.ts";
+import { type HeldTarget, isMeant, type MarkedReference, referenceReader } from "./references.ts";
 import { checkObject, mainJson, redactor, visibleJson } from "./visible.ts";
 
 /** The input of a declared topic's own objects. A join's inputs have a space in their names, so none has this one. */
@@ -81,7 +81,7 @@ export function declaredProjections(options: DeclaredOptions): Projection[] {
   return Array.from(declaredTopics(options), ([topic, declaration]) => declaredProjection(topic, declaration));
 }
 
-function queryOf(text: string): Query {
+function kindQuery(text: string): Query {
   const kind = parseKindName(text);
   return { resource: expectedResource(kind), kind };
 }
@@ -92,7 +92,7 @@ function mainInput({ from, labels, where, fields }: TopicDeclaration, joins: rea
   const readers = joins.map(({ declaration, kinds }) => referenceReader(declaration, [...kinds.keys()]));
   const paths = [...(fields ?? []), ...joins.flatMap(({ declaration: { name, ref } }) => name ?? ref ?? [])];
   return {
-    from: { ...queryOf(from), labelSelector: labels },
+    from: { ...kindQuery(from), labelSelector: labels },
     paths: [...pathKeys(paths), ...(condition?.paths ?? [])],
     heldForMs: statusDueInMs,
     read(body, before) {
@@ -119,7 +119,7 @@ function targetInput({ name, declaration: { fields, optional } }: DeclaredJoin, 
     json: new SharedJson(json),
   });
   return {
-    from: { ...queryOf(kind), isInherited: fields !== undefined },
+    from: { ...kindQuery(kind), isInherited: fields !== undefined },
     joinedAs: name,
     optional,
     paths: pathKeys(fields ?? []),

@@ -1,6 +1,6 @@
 // Reads which objects a join refers to, and decides whether an object of that name is the one that was meant.
 import { z } from "zod";
-import type { AnyObject } from "../../../api/kubernetes.ts";
+import { type AnyObject, groupOf } from "../../../api/kubernetes.ts";
 import type { Reference, Target } from "../reference-join.ts";
 import type { JoinDeclaration } from "./declaration.ts";
 import { DECLARATION_LIMITS } from "./limits.ts";
@@ -37,10 +37,6 @@ export function isMeant({ uid, kind, group }: Marks, target: HeldTarget): boolea
     (kind ?? target.kind) === target.kind &&
     (group ?? target.group) === target.group
   );
-}
-
-export function groupOf(apiVersion: string): string {
-  return apiVersion.slice(0, Math.max(0, apiVersion.indexOf("/")));
 }
 
 /**
