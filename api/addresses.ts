@@ -29,7 +29,8 @@ export function nameOfId(id: string): string {
 
 /** Identifies a record within its topic. No id holds a space, so the last space ends the workspace. */
 export function recordKey(workspace: string, id: string): string {
-  return `${workspace} ${id}`;
+  // A template would make a pair of strings, which takes more memory than one.
+  return [workspace, id].join(" ");
 }
 
 export function splitRecordKey(key: string): [workspace: string, id: string] {

@@ -3,11 +3,22 @@ import { isSameJson, type Json, type LazyJson, lazy, parsed } from "./shared-jso
 
 /** A JSON object or list whose members are shared with other records. It never holds a copy of their text. */
 export class CompositeJson implements LazyJson {
+  /** The latest that was made, by its first member that is not plain text. */
+  static readonly #latest = new WeakMap<LazyJson, CompositeJson>();
   readonly #members: readonly Json[];
   readonly #keys: readonly string[] | undefined;
 
-  /** With `keys`, which must need no escaping, it is an object. */
-  constructor(members: readonly Json[], keys?: readonly string[]) {
+  /** With `keys`, which must need no escaping, it is an object. Records with the same members mostly get the same one. */
+  static of(members: readonly Json[], keys?: readonly string[]): CompositeJson {
+    const first = members.find((member) => typeof member !== "string");
+    const known = first && CompositeJson.#latest.get(first);
+    if (known && known.#isMadeOf(members, keys)) return known;
+    const made = new CompositeJson(members, keys);
+    if (first) CompositeJson.#latest.set(first, made);
+    return made;
+  }
+
+  private constructor(members: readonly Json[], keys?: readonly string[]) {
     this.#members = members;
     this.#keys = keys;
   }
@@ -42,6 +53,11 @@ export class CompositeJson implements LazyJson {
 
   toString(): string {
     return this.#text(String);
+  }
+
+  #isMadeOf(members: readonly Json[], keys: readonly string[] | undefined): boolean {
+    const own = this.#members;
+    return keys === this.#keys && own.length === members.length && own.every((member, at) => member === members[at]);
   }
 
   #text(textOf: (member: Json) => string): string {

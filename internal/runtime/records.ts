@@ -69,7 +69,8 @@ export function isWholeTextDigestOf(record: StateRecord, digest: string): boolea
 }
 
 function digestOfText(text: string | Uint8Array, length = DIGEST_LENGTH.ofWholeText): string {
-  return hash("sha256", text, "base64url").slice(0, length);
+  // A slice of the whole digest's text would keep all of that text in memory.
+  return Buffer.from(hash("sha256", text, "base64url")).toString("latin1", 0, length);
 }
 
 function digestOfLarge(record: StateRecord): string {

@@ -1,7 +1,6 @@
 // The join behind `events`, `contracts` and every declared topic: one record for each main object, with the objects that
 // it refers to by name. An index of those references makes a change cost only the records that it reaches.
 import { idOfName, nameOfId } from "../../api/addresses.ts";
-import { MultiMap } from "../runtime/multi-map.ts";
 import type { ClusterObjects, Join, JoinedReference, Projection, RecordContent } from "../runtime/projection.ts";
 import type { SharedJson } from "../runtime/shared-json.ts";
 
@@ -74,8 +73,8 @@ export function referenceJoin<Main, Held extends Target>(rules: JoinRules<Main, 
 
 /** Which records of one workspace refer to each object. */
 class ReferenceIndex {
-  /** By input, and then by the object's name. */
-  readonly #ids = new Map<string, MultiMap<string, string>>();
+  /** By input, and then by the object's name. Often only one record refers to an object, and a Set takes 150 bytes. */
+  readonly #ids = new Map<string, Map<string, string | Set<string>>>();
   readonly #cluster: ClusterObjects | undefined;
 
   constructor(cluster: ClusterObjects | undefined) {
@@ -83,7 +82,8 @@ class ReferenceIndex {
   }
 
   idsOf(input: string, name: string): Iterable<string> {
-    return this.#ids.get(input)?.get(name) ?? NONE;
+    const ids = this.#ids.get(input)?.get(name) ?? NONE;
+    return typeof ids === "string" ? [ids] : ids;
   }
 
   replace(id: string, before: readonly Reference[], after: readonly Reference[]): void {
@@ -95,15 +95,19 @@ class ReferenceIndex {
   }
 
   #add({ input, name }: Reference, id: string): void {
-    const ids = this.#ids.get(input) ?? new MultiMap();
-    if (ids.get(name).size === 0) this.#cluster?.follow(input, name);
-    ids.add(name, id);
-    this.#ids.set(input, ids);
+    const byName = this.#ids.get(input) ?? new Map<string, string | Set<string>>();
+    const ids = byName.get(name);
+    if (ids === undefined) this.#cluster?.follow(input, name);
+    byName.set(name, ids === undefined ? id : (typeof ids === "string" ? new Set([ids]) : ids).add(id));
+    this.#ids.set(input, byName);
   }
 
   #delete({ input, name }: Reference, id: string): void {
-    const ids = this.#ids.get(input);
-    ids?.delete(name, id);
-    if (ids?.get(name).size === 0) this.#cluster?.unfollow(input, name);
+    const byName = this.#ids.get(input);
+    const ids = byName?.get(name);
+    const wasLast = typeof ids === "string" ? ids === id : ids?.delete(id) && ids.size === 0;
+    if (!wasLast) return;
+    byName?.delete(name);
+    this.#cluster?.unfollow(input, name);
   }
 }

@@ -53,7 +53,12 @@ const EVICTION_ORDER: readonly ((stored: StoredMessage) => boolean)[] = [
   () => true,
 ];
 
-const NO_MESSAGES: readonly StoredMessage[] = [];
+/** A record's messages. Nearly every record has one, which is held with no list around it. */
+type Messages = StoredMessage | readonly StoredMessage[];
+
+function listOf(messages: Messages | undefined): readonly StoredMessage[] {
+  return messages === undefined ? [] : "sequence" in messages ? [messages] : messages;
+}
 
 /** What the stream holds of one source. A record that has moved has a message on each of its subjects. */
 export class Ledger {
@@ -65,7 +70,7 @@ export class Ledger {
   readonly #source: Pick<Source, "name" | "owns">;
   readonly #sourceToken: string;
   /** By topic, workspace and id. */
-  readonly #topics = new Map<string, Map<string, Map<string, StoredMessage[]>>>();
+  readonly #topics = new Map<string, Map<string, Map<string, Messages>>>();
   /** The categories that each topic has had, where those are part of an id. */
   readonly #kinds = new MultiMap<string, string | undefined>();
   readonly #bytes = new Map<string, number>();
@@ -108,7 +113,7 @@ export class Ledger {
       for (const workspaces of this.#topics.values()) {
         for (const messages of workspaces.get(workspace)?.values() ?? []) {
           if (this.bytesOf(workspace) <= goal) return sequences;
-          for (const stored of messages)
+          for (const stored of listOf(messages))
             if (stored.sequence > 0 && isChosen(stored)) sequences.push(this.#lose(stored));
         }
       }
@@ -151,7 +156,7 @@ export class Ledger {
   }
 
   messages(topic: string, workspace: string, id: string): readonly StoredMessage[] {
-    return this.#topics.get(topic)?.get(workspace)?.get(id) ?? NO_MESSAGES;
+    return listOf(this.#topics.get(topic)?.get(workspace)?.get(id));
   }
 
   /** Other programs' messages do not count. */
@@ -168,7 +173,7 @@ export class Ledger {
 
   *all(): Iterable<StoredMessage> {
     for (const workspaces of this.#topics.values()) {
-      for (const records of workspaces.values()) for (const messages of records.values()) yield* messages;
+      for (const records of workspaces.values()) for (const messages of records.values()) yield* listOf(messages);
     }
   }
 
@@ -236,8 +241,8 @@ export class Ledger {
     const id = recordId(stored);
     const workspaces = this.#topics.get(stored.topic);
     const records = workspaces?.get(stored.workspace);
-    const messages = records?.get(id);
-    if (!records || !messages?.includes(stored)) return;
+    const messages = listOf(records?.get(id));
+    if (!records || !messages.includes(stored)) return;
     const others = messages.filter((other) => other !== stored);
     if (others.length > 0) records.set(id, others);
     else records.delete(id);
@@ -275,12 +280,12 @@ export class Ledger {
       record: undefined,
       scan: 0,
     };
-    const workspaces = this.#topics.get(topic) ?? new Map<string, Map<string, StoredMessage[]>>();
-    const records = workspaces.get(workspace) ?? new Map<string, StoredMessage[]>();
+    const workspaces = this.#topics.get(topic) ?? new Map<string, Map<string, Messages>>();
+    const records = workspaces.get(workspace) ?? new Map<string, Messages>();
     this.#topics.set(topic, workspaces.set(workspace, records));
     const id = recordId(stored);
     if (formatOf(topic).category?.identifies) this.#kinds.add(topic, category);
-    records.set(id, records.get(id)?.concat(stored) ?? [stored]);
+    records.set(id, records.has(id) ? [...listOf(records.get(id)), stored] : stored);
     return stored;
   }
 }

@@ -16,7 +16,7 @@ import {
   type TopicDeclaration,
 } from "./declaration.ts";
 import { hasList, keysOf, parsePath } from "./paths.ts";
-import { type HeldTarget, isMeant, type MarkedReference, referenceReader } from "./references.ts";
+import { type HeldTarget, isMeant, type MarkedReference, referenceReader, sharedReferences } from "./references.ts";
 import { checkObject, mainJson, redactor, visibleJson } from "./visible.ts";
 
 /** The input of a declared topic's own objects. A join's inputs have a space in their names, so none has this one. */
@@ -61,7 +61,7 @@ export function declaredProjection(topic: string, declaration: TopicDeclaration)
       recordOf(name, main, lookUp): RecordContent | undefined {
         if (main === EXCLUDED) return undefined;
         const members = joins.map((join) => joinedJson(join, main, lookUp));
-        const joined = members.length === 0 ? "{}" : new CompositeJson(members, names);
+        const joined = members.length === 0 ? "{}" : CompositeJson.of(members, names);
         return { name, uid: main.uid, fields: { object: main.json, joined } };
       },
     }),
@@ -103,8 +103,7 @@ function mainInput({ from, labels, where, fields }: TopicDeclaration, joins: rea
       const json = jsonOf(object);
       const isSame =
         typeof before === "object" && before.json === json && isDeepStrictEqual(before.references, references);
-      // The copy has no spare room, which a list that has grown does.
-      return isSame ? before : { uid, json, isNamespaced: Boolean(namespace), references: references.slice() };
+      return isSame ? before : { uid, json, isNamespaced: Boolean(namespace), references: sharedReferences(references) };
     },
   };
 }
@@ -148,7 +147,7 @@ function joinedJson({ kinds, isList }: DeclaredJoin, main: HeldObject, lookUp: L
     if (target) found.add(target.json);
   }
   if (!isList) return "null";
-  return found.size === 0 ? "[]" : new CompositeJson([...found]);
+  return found.size === 0 ? "[]" : CompositeJson.of([...found]);
 }
 
 function explained(

@@ -1,4 +1,5 @@
 // Reads which objects a join refers to, and decides whether an object of that name is the one that was meant.
+import { LRUCache } from "lru-cache";
 import { z } from "zod";
 import { type AnyObject, groupOf } from "../../../api/kubernetes.ts";
 import type { Reference, Target } from "../reference-join.ts";
@@ -29,6 +30,23 @@ export interface MarkedReference extends Reference, Marks {}
 
 export interface HeldTarget extends Target, Required<Marks> {
   readonly isNamespaced: boolean;
+}
+
+/** By their JSON, of which it holds so many characters. */
+const recent = new LRUCache<string, readonly MarkedReference[]>({
+  maxSize: 2 ** 20,
+  sizeCalculation: (_, json) => json.length,
+});
+
+/** Gives an equal list. Objects that refer to the same objects, as the pods of one node do, mostly get the same list. */
+export function sharedReferences(references: readonly MarkedReference[]): readonly MarkedReference[] {
+  const json = JSON.stringify(references);
+  const known = recent.get(json);
+  if (known) return known;
+  // The copy has no spare room, which a list that has grown does.
+  const copy = references.slice();
+  recent.set(json, copy);
+  return copy;
 }
 
 export function isMeant({ uid, kind, group }: Marks, target: HeldTarget): boolean {
