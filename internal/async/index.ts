@@ -2,6 +2,7 @@ export * from "./backoff.ts";
 export * from "./byte-window.ts";
 export * from "./deferred.ts";
 export * from "./every.ts";
+export * from "./in-flight.ts";
 export * from "./rate-limit.ts";
 export * from "./retry.ts";
 export * from "./shared-run.ts";

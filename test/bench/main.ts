@@ -11,6 +11,7 @@ import { groups } from "./scenarios/groups.ts";
 import { podsWithNodes } from "./scenarios/join.ts";
 import { latency } from "./scenarios/latency.ts";
 import { growth, replay } from "./scenarios/reading.ts";
+import { besideRelease } from "./scenarios/release.ts";
 import { idle, manySubscribers, resume, slowLink } from "./scenarios/subscribers.ts";
 import { burst, fanOut, start, sustained } from "./scenarios/writing.ts";
 import { figure, markdown, setting, tablesOf } from "./tables.ts";
@@ -29,6 +30,7 @@ const SCENARIOS: Record<string, Scenario> = {
   "slow-link": slowLink,
   groups,
   join: podsWithNodes,
+  release: besideRelease,
 };
 
 const command = new Command("npm run bench --")

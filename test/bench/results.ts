@@ -1,4 +1,4 @@
-import { GO_PEER, INFORMERS, LIMIT, NODE_PEER, OURS } from "./contenders.ts";
+import { GO_PEER, INFORMERS, LIMIT, NODE_PEER, OURS, RELEASE } from "./contenders.ts";
 
 /** What is measured of each contender, in the order of its table. The counts are those of the full size. */
 export const COMPARED = {
@@ -57,7 +57,14 @@ export const JOIN = {
   heartbeatWrites: "Records that heartbeats publish",
 } as const;
 
-export const MEASURES = { ...COMPARED, ...SUBSCRIBERS, ...GROWTH, ...GROUPS, ...JOIN };
+export const BUILDS = {
+  buildSustained: COMPARED.sustained,
+  buildStart: COMPARED.start,
+  buildMemory: COMPARED.memory,
+  buildFanOut: COMPARED.fanOut,
+} as const;
+
+export const MEASURES = { ...COMPARED, ...SUBSCRIBERS, ...GROWTH, ...GROUPS, ...JOIN, ...BUILDS };
 export type Measure = keyof typeof MEASURES;
 
 /** Each round's value, by measure and contender. */
@@ -121,6 +128,9 @@ const TARGETS: readonly Target[] = [
   },
   { work: "Memory of a join of pods, to informers'", of: against("joinMemory", INFORMERS), bound: ["at most", 0.25] },
   { work: JOIN.heartbeatWrites, of: [["heartbeatWrites"]], bound: ["at most", 0] },
+  { work: "Sustained changes, to the release's", of: against("buildSustained", RELEASE), bound: ["at least", 1] },
+  { work: "Speed of a cold start, to the release's", of: speedOver("buildStart", RELEASE), bound: ["at least", 1] },
+  { work: "Republishing, to the release's", of: against("buildFanOut", RELEASE), bound: ["at least", 1] },
 ];
 
 export interface Verdict {

@@ -1,5 +1,6 @@
 import { GO_PEER, INFORMERS, LIMIT, NODE_PEER, OURS, RELEASE } from "./contenders.ts";
 import {
+  BUILDS,
   COMPARED,
   GROUPS,
   GROWTH,
@@ -32,7 +33,7 @@ export function setting({ machine, versions: { node, nats, go } }: Results): str
 }
 
 /**
- * `measures` has a column for each contender, `groups` one for each build on the run's nats-server, and the others one
+ * `measures` has a column for each contender, `groups` and `release` one for each build on the run's nats-server, and the others one
  * for that server.
  */
 export function tablesOf({ samples, versions }: Results) {
@@ -71,6 +72,7 @@ export function tablesOf({ samples, versions }: Results) {
     growth: ofMeasures(GROWTH, byServer),
     groups: ofMeasures(GROUPS, byBuild),
     join: ofMeasures(JOIN, (measure) => ({ ...byBuild(measure), [INFORMERS]: spread(samples[measure]?.[INFORMERS]) })),
+    release: ofMeasures(BUILDS, byBuild),
     targets,
   };
 }

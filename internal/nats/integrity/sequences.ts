@@ -1,3 +1,5 @@
+import { InFlight } from "../../async/index.ts";
+
 /**
  * Tracks which of the stream's sequences this process knows the message of: because it wrote the message itself, or
  * because it has read the message's headers. No I/O.
@@ -7,7 +9,7 @@ export class Sequences {
   highest: number;
   readonly #onRewind: () => void;
   /** For each write that is under way, by its id: the highest sequence known when the write was sent. */
-  readonly #writes = new Map<number, number>();
+  readonly #writes = new InFlight<number>();
   /** Sequences of our own writes that lie beyond a gap. */
   readonly #ownAhead = new Set<number>();
   readonly #waiting = new Set<{ readonly lastId: number; resolve(): void }>();
@@ -28,19 +30,19 @@ export class Sequences {
 
   /** Returns the write's id. */
   beginWrite(): number {
-    this.#writes.set(++this.#lastId, this.highest);
+    this.#writes.add(++this.#lastId, this.highest);
     return this.#lastId;
   }
 
   /** `sequence` is undefined if the write failed. */
   endWrite(id: number, sequence?: number): void {
+    const highestBefore = this.#writes.take(id) ?? 0;
     if (sequence !== undefined) {
       this.highest = Math.max(this.highest, sequence);
-      if (sequence <= (this.#writes.get(id) ?? 0)) this.#onRewind();
+      if (sequence <= highestBefore) this.#onRewind();
       else if (sequence === this.#through + 1) this.advanceTo(sequence);
       else if (sequence > this.#through) this.#ownAhead.add(sequence);
     }
-    this.#writes.delete(id);
     if (this.#waiting.size > 0) this.#release();
   }
 
@@ -65,7 +67,7 @@ export class Sequences {
   }
 
   #release(): void {
-    const oldest = this.#writes.keys().next().value ?? Number.POSITIVE_INFINITY;
+    const oldest = this.#writes.oldestId;
     for (const waiter of this.#waiting) if (waiter.lastId < oldest && this.#waiting.delete(waiter)) waiter.resolve();
   }
 }

@@ -20,8 +20,8 @@ import type { Writer } from "./writer.ts";
 export const WINDOW = 512;
 /** A workspace's records lie together in memory. Taking a few at a time saves a sixth of a cold start's CPU time. */
 const QUANTUM = 16;
-/** A comparison queues so many records at a time, and then waits behind them. */
-const COMPARED_PER_TURN = 1_000;
+/** A comparison queues so many records at a time, and then waits behind them. More would only take memory. */
+const COMPARED_PER_TURN = QUANTUM;
 /** In the queue and the backlog, this id stands for the rest of a workspace's comparison. No record has it. */
 const COMPARISON = "";
 const UNFLUSHED_RETRY_MS = 20;

@@ -3,7 +3,7 @@ import type { Msg } from "@nats-io/transport-node";
 import { z } from "zod";
 import { checker } from "../../../api/check.ts";
 import { ContractBusError, orUndefined } from "../../../api/errors.ts";
-import { ByteWindow, every } from "../../async/index.ts";
+import { ByteWindow, every, InFlight } from "../../async/index.ts";
 import { apiErrorSchema, isJetStreamCode } from "../connection/jetstream-errors.ts";
 import { API_TIMEOUT_MS, type Link, permissionViolation } from "../connection/link.ts";
 import { listen } from "../connection/messages.ts";
@@ -43,7 +43,7 @@ export class Writer {
   readonly #signal: AbortSignal;
   readonly #sequences: Sequences;
   readonly #inbox: string;
-  readonly #pending = new Map<number, Pending>();
+  readonly #pending = new InFlight<Pending>();
 
   /** `refused` is told if NATS does not let the writer hear acknowledgements at all. */
   constructor(link: Link, sequences: Sequences, signal: AbortSignal, refused?: (refusal: Error) => void) {
@@ -65,7 +65,7 @@ export class Writer {
       const condition = expected === "any" ? "" : `Nats-Expected-Last-Subject-Sequence: ${expected}\r\n`;
       const id = this.#sequences.beginWrite();
       const bytes = headers.length + byteLength(body);
-      this.#pending.set(id, { subject, sentAt: performance.now(), bytes, resolve, reject });
+      this.#pending.add(id, { subject, sentAt: performance.now(), bytes, resolve, reject });
       this.window.take(bytes);
       try {
         this.#send(subject, this.#inbox + id, condition + headers, body);
@@ -114,9 +114,8 @@ export class Writer {
 
   /** Returns the write, unless it has ended already. */
   #end(id: number, sequence?: number): Pending | undefined {
-    const pending = this.#pending.get(id);
+    const pending = this.#pending.take(id);
     if (!pending) return undefined;
-    this.#pending.delete(id);
     this.#sequences.endWrite(id, sequence);
     this.window.release(pending.bytes);
     return pending;

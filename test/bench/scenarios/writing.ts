@@ -21,8 +21,8 @@ export const sustained: Scenario = async (bench) => {
   });
 };
 
-/** A cold start with its peak memory; and for contractbus, a restart and a start at a tenth of the size. */
-export const start: Scenario = async (bench) => {
+/** A cold start with its peak memory; and for contractbus, a restart. */
+export const coldStart: Scenario = async (bench) => {
   await eachContender(bench, new Input(tenants(bench.sized(1_000))), async (trial) => {
     const { seconds, cpuSeconds } = await trial.start();
     bench.record("start", trial.name, seconds);
@@ -34,6 +34,11 @@ export const start: Scenario = async (bench) => {
     bench.record("restart", trial.name, await trial.restart());
     bench.record("restartWrites", trial.name, (await trial.stream.written()) - before);
   });
+};
+
+/** Like `coldStart`, and contractbus then starts at a tenth of the size. */
+export const start: Scenario = async (bench) => {
+  await coldStart(bench);
   const tenth = new Input(tenants(bench.sized(100)));
   for (let round = 0; round < bench.rounds; round++) {
     await conduct(BridgeTrial.open(bench, tenth), tenth, async (trial) => {
