@@ -5,10 +5,11 @@ export class FairLanes<Item extends { readonly lane: string }> {
   readonly #lanes = new Map<string, Queue<Item>>();
   readonly #rotation = new Queue<Queue<Item>>();
   readonly #quantum: number;
-  #taken = 0;
+  /** The lane whose turn is under way, and how many items it has given. */
+  #turn = { lane: "", taken: 0 };
   #size = 0;
 
-  /** A lane gives up to `quantum` items before the next lane is served. */
+  /** A lane gives up to `quantum` items before the next lane is served, counting those pushed during its turn. */
   constructor(quantum = 1) {
     this.#quantum = quantum;
   }
@@ -30,20 +31,16 @@ export class FairLanes<Item extends { readonly lane: string }> {
 
   /** The item that `shift` would give. */
   peek(): Item | undefined {
-    return this.#rotation.peek()?.peek();
+    return this.#nextLane()?.peek();
   }
 
   /** With `endsTurn`, the next item is another lane's, whatever the quantum. */
   shift(endsTurn = false): Item | undefined {
-    const lane = this.#rotation.peek();
-    const item = lane?.dequeue();
-    if (!lane || !item) return undefined;
+    const item = this.#nextLane()?.dequeue();
+    if (!item) return undefined;
     this.#size--;
-    if (lane.size > 0 && !endsTurn && ++this.#taken < this.#quantum) return item;
-    this.#taken = 0;
-    this.#rotation.dequeue();
-    if (lane.size > 0) this.#rotation.enqueue(lane);
-    else this.#lanes.delete(item.lane);
+    this.#turn.lane = item.lane;
+    if (endsTurn || ++this.#turn.taken >= this.#quantum) this.#endTurn();
     return item;
   }
 
@@ -54,5 +51,17 @@ export class FairLanes<Item extends { readonly lane: string }> {
 
   *[Symbol.iterator](): Iterator<Item> {
     for (const lane of this.#rotation) yield* lane;
+  }
+
+  #nextLane(): Queue<Item> | undefined {
+    if (this.#rotation.peek()?.size === 0) this.#endTurn();
+    return this.#rotation.peek();
+  }
+
+  #endTurn(): void {
+    const lane = this.#rotation.dequeue();
+    if (lane?.size) this.#rotation.enqueue(lane);
+    else this.#lanes.delete(this.#turn.lane);
+    this.#turn.taken = 0;
   }
 }

@@ -1,5 +1,5 @@
 import { hash } from "node:crypto";
-import type { Address } from "../../api/addresses.ts";
+import { type Address, keyOf } from "../../api/addresses.ts";
 import type { Whole } from "../../api/changes.ts";
 import { type AnyData, formatOf } from "../../api/topics.ts";
 import type { RecordContent } from "./projection.ts";
@@ -13,12 +13,33 @@ const DIGEST_LENGTH = { ofWholeText: 22, ofLargeRecord: 24 };
 /** Ends the digest of a truncated record. The rest still covers the whole, so that subscribers hear of each change to it. */
 export const TRUNCATED_SUFFIX = ".truncated";
 
-export interface StateRecord extends RecordContent, Address {
-  readonly key: string;
+export class StateRecord implements RecordContent, Address {
+  readonly workspace: string;
+  readonly topic: string;
+  readonly category?: string;
+  readonly name: string;
+  readonly uid: string;
+  readonly fields: RecordContent["fields"];
   /** Remembered by `digestOf`. */
   digest: string | undefined;
   /** Given by the watch, if this process led the source when the record last changed. Otherwise 0. */
-  version: bigint;
+  version = 0n;
+  #key: string | undefined;
+
+  constructor(workspace: string, topic: string, { category, name, uid, fields }: RecordContent) {
+    this.workspace = workspace;
+    this.topic = topic;
+    this.category = category;
+    this.name = name;
+    this.uid = uid;
+    this.fields = fields;
+  }
+
+  /** The record keeps it, so that all subscribers share one string. A caller that soon drops it can use `keyOf`. */
+  get key(): string {
+    this.#key ??= keyOf(this);
+    return this.#key;
+  }
 }
 
 /** What a record's `data` is made of. */

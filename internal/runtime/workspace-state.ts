@@ -1,4 +1,4 @@
-import { idOfName, nameOfId, recordId, recordKey } from "../../api/addresses.ts";
+import { idOfName, nameOfId, recordId } from "../../api/addresses.ts";
 import { messageOf } from "../../api/errors.ts";
 import { isRecordName, isWorkspaceName } from "../../api/subjects.ts";
 import { type AnyData, formatOf } from "../../api/topics.ts";
@@ -6,7 +6,7 @@ import type { Selector } from "./feed.ts";
 import { MultiMap } from "./multi-map.ts";
 import type { ClusterObjects, Input, Join, JoinedReference, Projection, RecordContent } from "./projection.ts";
 import { RecordSizes } from "./record-sizes.ts";
-import { dataBytes, isSameContent, type StateRecord } from "./records.ts";
+import { dataBytes, isSameContent, StateRecord } from "./records.ts";
 import type { ObjectChange } from "./source.ts";
 import { UniqueQueue } from "./unique-queue.ts";
 
@@ -172,9 +172,8 @@ export class WorkspaceState {
         this.#categories?.delete(before?.category, id);
         if (this.records.delete(id)) listener(before, undefined);
       } else if (!before || !isSameContent(before, content)) {
-        const { category, name, uid, fields } = content;
-        const key = before?.key ?? recordKey(this.name, id);
-        const after = { key, workspace: this.name, topic, category, name, uid, fields, digest: undefined, version: 0n };
+        const { category } = content;
+        const after = new StateRecord(this.name, topic, content);
         this.records.set(id, after);
         if (before?.category !== category) {
           this.#categories?.delete(before?.category, id);

@@ -1,7 +1,7 @@
 import { getHeapStatistics, setFlagsFromString } from "node:v8";
 
-/** The garbage that may gather between full collections: so many bytes, or this share of a larger heap. */
-const GARBAGE = { bytes: 160 * 2 ** 20, share: 0.4 };
+/** Before a full collection, the heap may grow towards so many bytes, and a larger heap by this share. */
+const GROWTH = { bytes: 190 * 2 ** 20, share: 0.25 };
 /** V8 never lets the heap grow by more than this. */
 const MOST_PERCENT = 300;
 const REVIEW_MS = 500;
@@ -12,8 +12,10 @@ const REVIEW_MS = 500;
  */
 export function limitHeapGrowth(): void {
   if (process.execArgv.some((flag) => /^--heap.growing.percent/.test(flag))) return;
+  // Otherwise V8 may take the objects of a list for long-lived, and put all later ones straight into the old generation.
+  setFlagsFromString("--no-allocation-site-pretenuring");
   const review = (): void => {
-    const share = Math.max(GARBAGE.share, GARBAGE.bytes / getHeapStatistics().used_heap_size);
+    const share = Math.max(GROWTH.share, GROWTH.bytes / getHeapStatistics().used_heap_size - 1);
     setFlagsFromString(`--heap-growing-percent=${Math.min(MOST_PERCENT, Math.round(100 * share))}`);
   };
   setInterval(review, REVIEW_MS).unref();

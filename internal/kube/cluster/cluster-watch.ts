@@ -98,7 +98,7 @@ export class ClusterWatch implements KindWatch {
       // Discovery has just found the kind, so a 404 for its list does not show that it is absent.
       reword: (health, during) =>
         health.reason === "not-installed" && during === "listing" && this.#kind ? listNotFound(this.#kind) : health,
-      keyOf: this.#keyOf,
+      partitionOf: this.#partitionOf,
       sink: { changed: (batch) => sink.changed(batch.map(this.#locate)), healthChanged: () => sink.healthChanged() },
     });
   }
@@ -125,16 +125,13 @@ export class ClusterWatch implements KindWatch {
     this.#arrangeReflectors();
   }
 
-  readonly #keyOf = ({ name, namespace }: Metadata): string | undefined => {
+  readonly #partitionOf = ({ namespace }: Metadata): string | undefined => {
     const isWanted = !namespace && this.#query.isInherited;
     if (!isWanted && !this.#cluster.inScope(namespaceWorkspace(this.#cluster.name, namespace))) return undefined;
-    return namespace ? `${namespace}/${name}` : name;
+    return namespace ?? "";
   };
 
-  readonly #locate = ({ key, uid, body }: KeyedChange): ObjectChange => {
-    const slash = key.indexOf("/");
-    const namespace = body ? body.metadata.namespace : key.slice(0, Math.max(slash, 0));
-    const workspace = namespaceWorkspace(this.#cluster.name, namespace);
-    return { workspace, name: body?.metadata.name ?? key.slice(slash + 1), uid, body };
+  readonly #locate = ({ partition, name, uid, body }: KeyedChange): ObjectChange => {
+    return { workspace: namespaceWorkspace(this.#cluster.name, partition), name, uid, body };
   };
 }

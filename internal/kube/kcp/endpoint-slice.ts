@@ -61,7 +61,7 @@ export class EndpointSlice {
       path: collectionPath(ENDPOINT_SLICES),
       query: { resource: ENDPOINT_SLICES },
       fieldSelector: `metadata.name=${name}`,
-      keyOf: (metadata) => (metadata.name === name ? name : undefined),
+      partitionOf: (metadata) => (metadata.name === name ? "" : undefined),
       reword: (health) =>
         health.reason === "not-installed"
           ? unhealthy(

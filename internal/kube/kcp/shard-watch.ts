@@ -68,7 +68,7 @@ export class ShardWatch {
       path: ALL_CLUSTERS + collectionPath(resource),
       query: this.#query,
       prepare: () => this.#prepare(),
-      keyOf: (metadata) => this.#keyOf(metadata),
+      partitionOf: (metadata) => this.#partitionOf(metadata),
       sink: { changed: (batch) => this.#receive(batch), healthChanged: () => this.#sink.healthChanged() },
     });
   }
@@ -157,10 +157,10 @@ export class ShardWatch {
     return worstHealth([bindings, withRbacRemedy(objects)]);
   }
 
-  #keyOf(metadata: Metadata): string | undefined {
+  #partitionOf(metadata: Metadata): string | undefined {
     const cluster = clusterOf(metadata);
     if (cluster === undefined || this.#isOutOfScope(cluster, metadata)) return undefined;
-    return `${this.#clusters.get(cluster)?.generation ?? 0} ${cluster} ${metadata.namespace ?? ""}/${metadata.name}`;
+    return `${this.#clusters.get(cluster)?.generation ?? 0} ${cluster} ${metadata.namespace ?? ""}`;
   }
 
   /** Whether the object can be dropped. A workspace that is named by its id may still get a path that is in scope. */
@@ -173,10 +173,9 @@ export class ShardWatch {
   #receive(batch: readonly KeyedChange[]): void {
     const changes: ObjectChange[] = [];
     let affectsHealth = false;
-    for (const { key, uid, body } of batch) {
-      // An object's name may hold spaces.
-      const [generation, cluster = "", ...words] = key.split(" ");
-      const id = words.join(" ");
+    for (const { partition, name, uid, body } of batch) {
+      const [generation, cluster = "", namespace] = partition.split(" ");
+      const id = `${namespace}/${name}`;
       const objects = this.#clusters.get(cluster) ?? (body && this.#addCluster(cluster));
       if (!objects || objects.generation !== Number(generation)) continue;
       if (body) objects.uids.set(id, uid);

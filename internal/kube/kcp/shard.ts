@@ -64,10 +64,7 @@ export class Shard {
       client: this.client,
       path: ALL_CLUSTERS + collectionPath(API_BINDINGS),
       query: { resource: API_BINDINGS },
-      keyOf: (metadata) => {
-        const cluster = clusterOf(metadata);
-        return cluster && `${cluster}/${metadata.name}`;
-      },
+      partitionOf: clusterOf,
       sink: {
         changed: (batch) => {
           const changed = this.#apply(batch);
@@ -125,8 +122,7 @@ export class Shard {
 
   #apply(batch: readonly KeyedChange[]): Set<Tenant> {
     const changed = new Set<Tenant>();
-    for (const { key, body } of batch) {
-      const [cluster = "", name = ""] = key.split("/");
+    for (const { partition: cluster, name, body } of batch) {
       let tenant = this.tenants.get(cluster);
       if (!body) {
         if (tenant?.bindings.delete(name)) changed.add(tenant);

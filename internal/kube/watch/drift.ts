@@ -1,4 +1,4 @@
-import type { KeyedChange, KeyOf } from "./inventory.ts";
+import type { KeyedChange, PartitionOf } from "./inventory.ts";
 import type { ListWatch } from "./list-watch.ts";
 
 const REPLAY_MS = 1_000;
@@ -9,12 +9,15 @@ const REPLAY_MS = 1_000;
  */
 export async function countDrift(
   differences: readonly KeyedChange[],
-  watched: { readonly requests: ListWatch; readonly version: string; readonly keyOf: KeyOf },
+  watched: { readonly requests: ListWatch; readonly version: string; readonly partitionOf: PartitionOf },
   signal: AbortSignal,
 ): Promise<number> {
-  const unexplained = new Set<string | undefined>(differences.map(({ key }) => key));
+  const keyOf = (partition: string | undefined, name: string): string => JSON.stringify([partition, name]);
+  const unexplained = new Set(differences.map(({ partition, name }) => keyOf(partition, name)));
   for await (const events of await watched.requests.watch(watched.version, signal, REPLAY_MS)) {
-    for (const { type, object } of events) if (type !== "BOOKMARK") unexplained.delete(watched.keyOf(object.metadata));
+    for (const { type, object } of events) {
+      if (type !== "BOOKMARK") unexplained.delete(keyOf(watched.partitionOf(object.metadata), object.metadata.name));
+    }
     if (unexplained.size === 0) break;
   }
   return unexplained.size;

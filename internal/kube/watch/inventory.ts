@@ -2,13 +2,14 @@ import type { KubeObject, Metadata, WatchEvent } from "./list-watch.ts";
 
 /** An object's new state. `body` is undefined once it is gone. */
 export interface KeyedChange {
-  readonly key: string;
+  readonly partition: string;
+  readonly name: string;
   readonly uid: string;
   readonly body: KubeObject | undefined;
 }
 
-/** Names an object within its collection, or leaves it out by returning undefined. */
-export type KeyOf = (metadata: Metadata) => string | undefined;
+/** Gives the part of a collection in which the object's name is unique, or leaves it out by returning undefined. */
+export type PartitionOf = (metadata: Metadata) => string | undefined;
 
 interface Entry {
   uid: string;
@@ -19,12 +20,13 @@ interface Entry {
 
 /** Remembers the UID and version of each object that was passed on, in order to tell what differs. It holds no bodies. */
 export class Inventory {
-  readonly #keyOf: KeyOf;
-  readonly #entries = new Map<string, Entry>();
+  readonly #partitionOf: PartitionOf;
+  /** By partition and then name, so that an object needs no key beside the name that its record has too. */
+  readonly #partitions = new Map<string, Map<string, Entry>>();
   #list = 0;
 
-  constructor(keyOf: KeyOf) {
-    this.#keyOf = keyOf;
+  constructor(partitionOf: PartitionOf) {
+    this.#partitionOf = partitionOf;
   }
 
   beginList(): void {
@@ -35,18 +37,21 @@ export class Inventory {
   comparePage(objects: readonly KubeObject[], changes: KeyedChange[], unchanged?: KeyedChange[]): void {
     for (const body of objects) {
       const { metadata } = body;
-      const key = this.#keyOf(metadata);
-      if (key === undefined) continue;
-      const entry = this.#entries.get(key);
+      const { name, uid } = metadata;
+      const partition = this.#partitionOf(metadata);
+      if (partition === undefined) continue;
+      const entry = this.#entryOf(partition, name);
       if (entry) entry.list = this.#list;
-      (isCurrent(entry, metadata) ? unchanged : changes)?.push({ key, uid: metadata.uid, body });
+      (isCurrent(entry, metadata) ? unchanged : changes)?.push({ partition, name, uid, body });
     }
   }
 
   /** Adds to `changes` a deletion for each object that no page had. Call only after the last page. */
   endList(changes: KeyedChange[]): void {
-    for (const [key, { uid, list }] of this.#entries) {
-      if (list !== this.#list) changes.push({ key, uid, body: undefined });
+    for (const [partition, entries] of this.#partitions) {
+      for (const [name, { uid, list }] of entries) {
+        if (list !== this.#list) changes.push({ partition, name, uid, body: undefined });
+      }
     }
   }
 
@@ -60,30 +65,45 @@ export class Inventory {
     for (const { type, object } of events) {
       if (type === "BOOKMARK") continue;
       const { metadata } = object;
-      const key = this.#keyOf(metadata);
-      if (key === undefined) continue;
-      const entry = this.#entries.get(key);
+      const { name, uid } = metadata;
+      const partition = this.#partitionOf(metadata);
+      if (partition === undefined) continue;
+      const entry = this.#entryOf(partition, name);
       if (type === "DELETED" ? !entry : isCurrent(entry, metadata)) continue;
-      const change = { key, uid: metadata.uid, body: type === "DELETED" ? undefined : object };
+      const change = { partition, name, uid, body: type === "DELETED" ? undefined : object };
       this.#record(change, entry);
       changes.push(change);
     }
     return changes;
   }
 
-  /** Makes the next list pass on every object, and a deletion for each key of `alsoHeld` that the list lacks. */
+  /** Makes the next list pass on every object, and a deletion for each object of `alsoHeld` that the list lacks. */
   invalidate(alsoHeld: readonly KeyedChange[] = []): void {
-    for (const { key, uid } of alsoHeld) this.#entries.set(key, { uid, version: "", list: 0 });
-    for (const entry of this.#entries.values()) entry.version = "";
+    for (const { partition, name, uid } of alsoHeld) this.#add(partition, name, { uid, version: "", list: 0 });
+    for (const entries of this.#partitions.values()) for (const entry of entries.values()) entry.version = "";
   }
 
-  #record({ key, uid, body }: KeyedChange, entry = this.#entries.get(key)): void {
-    if (!body) this.#entries.delete(key);
-    else if (!entry) this.#entries.set(key, { uid, version: body.metadata.resourceVersion, list: this.#list });
+  #entryOf(partition: string, name: string): Entry | undefined {
+    return this.#partitions.get(partition)?.get(name);
+  }
+
+  #record({ partition, name, uid, body }: KeyedChange, entry = this.#entryOf(partition, name)): void {
+    if (!body) this.#delete(partition, name);
+    else if (!entry) this.#add(partition, name, { uid, version: body.metadata.resourceVersion, list: this.#list });
     else {
       if (entry.uid !== uid) entry.uid = uid;
       entry.version = body.metadata.resourceVersion;
     }
+  }
+
+  #add(partition: string, name: string, entry: Entry): void {
+    const entries = this.#partitions.get(partition) ?? new Map<string, Entry>();
+    this.#partitions.set(partition, entries.set(name, entry));
+  }
+
+  #delete(partition: string, name: string): void {
+    const entries = this.#partitions.get(partition);
+    if (entries?.delete(name) && entries.size === 0) this.#partitions.delete(partition);
   }
 }
 

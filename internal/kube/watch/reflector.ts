@@ -9,7 +9,7 @@ import { healthAfter, type Unhealthy, Unready, unhealthy } from "../failures.ts"
 import { asksToWait, mayPass, retrying } from "../http/retries.ts";
 import { resourceName } from "../paths.ts";
 import { countDrift } from "./drift.ts";
-import { Inventory, type KeyedChange, type KeyOf } from "./inventory.ts";
+import { Inventory, type KeyedChange, type PartitionOf } from "./inventory.ts";
 import { HELD_WATCH_MS, HELD_WATCH_WARNING, isOlder, ListWatch, type Retry, type Selection } from "./list-watch.ts";
 import { ReflectorHealth } from "./reflector-health.ts";
 
@@ -36,7 +36,7 @@ export interface Location {
 
 /** The query is read afresh for each list. */
 export interface ReflectorOptions extends Selection {
-  readonly keyOf: KeyOf;
+  readonly partitionOf: PartitionOf;
   /** Runs before each list, and fails it by throwing an ApiError or an Unready. It may say where to list from now on. */
   prepare?(signal: AbortSignal): Promise<Location | undefined>;
   /** Rewords a failure whose usual remedy does not fit, before it is logged. */
@@ -99,7 +99,7 @@ export class Reflector {
     this.#countDrift = this.#telemetry.counter(DRIFT);
     this.#selection = { ...options, query: { ...options.query } };
     this.#requests = new ListWatch(this.#selection, timing.watchTimeoutMs);
-    this.#inventory = new Inventory(options.keyOf);
+    this.#inventory = new Inventory(options.partitionOf);
     const starting = unhealthy("starting", `listing ${this.resource}`);
     this.#health = new ReflectorHealth(starting, this.#telemetry.log, () => options.sink.healthChanged(), this.signal);
     queueMicrotask(() => this.#run());
@@ -332,7 +332,7 @@ export class Reflector {
   }
 
   #reportDrift(differences: readonly KeyedChange[]): void {
-    const watched = { requests: this.#requests, version: this.#version, keyOf: this.#options.keyOf };
+    const watched = { requests: this.#requests, version: this.#version, partitionOf: this.#options.partitionOf };
     countDrift(differences, watched, this.signal).then(
       (objects) => {
         this.#countDrift(objects);

@@ -1,4 +1,4 @@
-import { type Address, recordId, recordKey, splitRecordKey } from "../../../api/addresses.ts";
+import { type Address, keyOf, recordId, recordKey, splitRecordKey } from "../../../api/addresses.ts";
 import { ContractBusError } from "../../../api/errors.ts";
 import { isGoneDigest, MOVED_DIGEST } from "../../../api/messages.ts";
 import { RateLimit, SERVER_BACKOFF, type Wakeup } from "../../async/index.ts";
@@ -20,8 +20,8 @@ import type { Writer } from "./writer.ts";
 export const WINDOW = 512;
 /** A workspace's records lie together in memory. Taking a few at a time saves a sixth of a cold start's CPU time. */
 const QUANTUM = 16;
-/** A comparison queues so many records at a time, and then waits behind them. More would only take memory. */
-const COMPARED_PER_TURN = QUANTUM;
+/** A comparison queues so many records at a time, and then waits behind them. They fill the rest of its turn. */
+const COMPARED_PER_TURN = QUANTUM - 1;
 /** In the queue and the backlog, this id stands for the rest of a workspace's comparison. No record has it. */
 const COMPARISON = "";
 const UNFLUSHED_RETRY_MS = 20;
@@ -147,7 +147,7 @@ export class Publisher {
 
   #changed(record: StateRecord | undefined): void {
     if (!record) return;
-    if (this.#followed.has(record.workspace)) this.#queue.add(record.key, record.workspace);
+    if (this.#followed.has(record.workspace)) this.#queue.add(keyOf(record), record.workspace);
     else this.#review([record.workspace]);
   }
 
@@ -184,16 +184,17 @@ export class Publisher {
   }
 
   #compareSome(workspace: string): void {
-    const [ids, records] = [this.#comparisons.get(workspace), this.#state.workspace(workspace)?.records];
+    const ids = this.#comparisons.get(workspace);
     for (let compared = 0; compared < COMPARED_PER_TURN; compared++) {
       const next = ids?.next();
       if (!next || next.done) return void this.#comparisons.delete(workspace);
-      this.#addToBacklog(workspace, next.value, records?.get(next.value)?.key);
+      this.#addToBacklog(workspace, next.value);
     }
     this.#addToBacklog(workspace, COMPARISON);
   }
 
-  #addToBacklog(workspace: string, id: string, key = recordKey(workspace, id)): void {
+  #addToBacklog(workspace: string, id: string): void {
+    const key = recordKey(workspace, id);
     this.#backlog.add(workspace, key);
     this.#queue.add(key, workspace);
   }
@@ -208,7 +209,7 @@ export class Publisher {
       const record = held?.records.get(id);
       if (!record && held?.isUnflushed(id)) return { requeueAfterMs: UNFLUSHED_RETRY_MS };
       const messages = this.#context.ledger.messages(this.#state.topic, workspace, id);
-      if (record) await this.#store(record, messages);
+      if (record) await this.#store(record, messages, key);
       for (const stored of messages) {
         if (isGoneDigest(stored.digest) || (record && stored.category === record.category)) continue;
         const isLastGood = !record && stored.digest !== FOREIGN_DIGEST && held?.keepsStored(stored.name, stored.uid);
@@ -241,7 +242,7 @@ export class Publisher {
   }
 
   /** Subscribers go by the last message on any of a record's subjects, ignoring a move's gone. So this message must be last. */
-  async #store(record: StateRecord, messages: readonly StoredMessage[]): Promise<void> {
+  async #store(record: StateRecord, messages: readonly StoredMessage[], key: string): Promise<void> {
     const own = messages.find(({ category }) => category === record.category);
     const isLast = own && !messages.some(({ sequence, digest }) => sequence > own.sequence && digest !== MOVED_DIGEST);
     if (isLast && own.record === record) return;
@@ -249,7 +250,7 @@ export class Publisher {
     if (isTruncatedDigest(content.digest) && content.digest !== own?.digest) this.#truncated(record, own);
     const isStored =
       isLast && (own.digest === content.digest || (!own.record && isWholeTextDigestOf(record, own.digest)));
-    const stored = isStored ? own : await this.#write(record, content, record.key);
+    const stored = isStored ? own : await this.#write(record, content, key);
     if (isStored || stored.digest === content.digest) stored.record = record;
     if (!isStored) this.#context.onStored(stored);
   }
