@@ -12,7 +12,7 @@ export class CompositeJson implements LazyJson {
   static of(members: readonly Json[], keys?: readonly string[]): CompositeJson {
     const first = members.find((member) => typeof member !== "string");
     const known = first && CompositeJson.#latest.get(first);
-    if (known && known.#isMadeOf(members, keys)) return known;
+    if (known?.isMadeOf(members, keys)) return known;
     const made = new CompositeJson(members, keys);
     if (first) CompositeJson.#latest.set(first, made);
     return made;
@@ -55,7 +55,7 @@ export class CompositeJson implements LazyJson {
     return this.#text(String);
   }
 
-  #isMadeOf(members: readonly Json[], keys: readonly string[] | undefined): boolean {
+  private isMadeOf(members: readonly Json[], keys: readonly string[] | undefined): boolean {
     const own = this.#members;
     return keys === this.#keys && own.length === members.length && own.every((member, at) => member === members[at]);
   }

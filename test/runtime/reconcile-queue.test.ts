@@ -62,6 +62,19 @@ test("lanes take turns of the length that is asked for", async () => {
   expect(runs.join(" ")).toBe("a1 a2 b1 c1 c2 a3 a4 c3 a5");
 });
 
+test("keys that a lane adds during its turn take the rest of that turn, and no more", async () => {
+  const runs = [];
+  const reconcile = (key) => {
+    runs.push(key);
+    if (key === "a0") for (const more of ["a1", "a2", "a3"]) queue.add(more, "a");
+  };
+  const queue = new ReconcileQueue({ concurrency: 1, quantum: 3, reconcile });
+  for (const key of ["a0", "b0", "c0"]) queue.add(key, key[0]);
+  await attempted(queue);
+  await attempted(queue);
+  expect(runs.join(" ")).toBe("a0 a1 a2 b0 c0 a3");
+});
+
 test("a handler that never waits still lets the event loop turn", async () => {
   let hasTurned = false;
   const { queue } = queueOf((key) => void (hasTurned || queue.add(key)));

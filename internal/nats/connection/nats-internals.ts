@@ -26,6 +26,8 @@ import type { Greeted } from "./sockets.ts";
 /** Two unanswered pings end a connection, so a silent connection is replaced within 15 s. */
 const PING_INTERVAL_MS = 5_000;
 const RESUBSCRIBE_MS = 1_000;
+/** The most that is gathered for one write to the socket. Fewer writes save time, but glibc maps each block of 128 KiB anew. */
+const SEND_BYTES = 120 * 1024;
 /** nats.js passes this to a callback together with an error. */
 const NO_MESSAGE = {} as Msg;
 const PING = Buffer.from("PING\r\n");
@@ -102,6 +104,7 @@ export class ProtocolClient extends ProtocolHandler {
         name: "contractbus",
         inboxPrefix,
         pingInterval: PING_INTERVAL_MS,
+        pendingLimit: SEND_BYTES,
         noAsyncTraces: true,
         ignoreClusterUpdates: true,
         resolve: false,

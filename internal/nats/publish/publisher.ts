@@ -276,7 +276,7 @@ export class Publisher {
       await this.#reread(address, subject, expected);
       throw new ConflictError("another wrote to the subject");
     }
-    this.#unexplainedConflicts.delete(subject);
+    if (this.#unexplainedConflicts.size > 0) this.#unexplainedConflicts.delete(subject);
     this.#metrics.stored(key, isRepair);
     return ledger.put(address, sequence, content.digest, content.uid, Date.now(), bytes);
   }

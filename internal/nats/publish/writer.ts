@@ -79,12 +79,13 @@ export class Writer {
   #send(subject: string, reply: string, headers: string, body: OutgoingMessage["body"]): void {
     const { connection } = this.#link;
     const { info } = connection;
-    const head = Buffer.from(`NATS/1.0\r\n${headers}\r\n`);
-    const size = head.length + byteLength(body);
+    const head = `NATS/1.0\r\n${headers}\r\n`;
+    const headBytes = Buffer.byteLength(head);
+    const size = headBytes + byteLength(body);
     // The server would answer by dropping the connection.
     if (info && size > info.max_payload)
       throw new ContractBusError("a message is larger than this server's max_payload");
-    sendRaw(connection, Buffer.from(`HPUB ${subject} ${reply} ${head.length} ${size}\r\n`), head, ...body, CRLF);
+    sendRaw(connection, Buffer.from(`HPUB ${subject} ${reply} ${headBytes} ${size}\r\n${head}`), ...body, CRLF);
   }
 
   #acknowledged(reply: Msg): void {

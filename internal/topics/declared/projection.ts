@@ -1,4 +1,3 @@
-import { isDeepStrictEqual } from "node:util";
 import { groupOf, identityOf, objectIdentitySchema } from "../../../api/kubernetes.ts";
 import { statusDueInMs } from "../../../api/pending-status.ts";
 import { expectedResource, parseKindName } from "../../kinds/kind-name.ts";
@@ -99,11 +98,10 @@ function mainInput({ from, labels, where, fields }: TopicDeclaration, joins: rea
       const object = checkObject(body);
       if (condition && !condition.holdsFor(object)) return EXCLUDED;
       const { uid, namespace } = object.metadata;
-      const references = readers.flatMap((read) => read(object));
+      const references = sharedReferences(readers.flatMap((read) => read(object)));
       const json = jsonOf(object);
-      const isSame =
-        typeof before === "object" && before.json === json && isDeepStrictEqual(before.references, references);
-      return isSame ? before : { uid, json, isNamespaced: Boolean(namespace), references: sharedReferences(references) };
+      const isSame = typeof before === "object" && before.json === json && before.references === references;
+      return isSame ? before : { uid, json, isNamespaced: Boolean(namespace), references };
     },
   };
 }
