@@ -4,6 +4,8 @@ import { defineConfig } from "vitest/config";
 const EXTRA_SUITES = [
   "kcp",
   "any-kind",
+  "groups",
+  "protocol",
   "faults",
   "jetstream",
   "permissions",
