@@ -121,6 +121,18 @@ describe.concurrent("a refusal is named by the log, readiness, doctor, status an
     expect(logs.matching(/purging it/)).toEqual([]);
   });
 
+  it("when a full account has lost the lease", async () => {
+    const nats = await privateNats({ config: accountWith("max_file: 4MB") });
+    const bus = (await placeOn(nats)).newBus();
+    await bus.start();
+    await bus.close();
+    await (await streamOf(nats)).manager.streams.purge(`KV_${subjects.leaseBucket}`);
+    const status = async () => (await runCli(["status", "--nats", nats.url])).stdout;
+    expect(await status()).toMatch(/^CONTRACTBUS on [^!]*$/);
+    await fillStore(nats);
+    expect(await status()).toMatch(/no source can hold a lease: the account's JetStream store is full/);
+  });
+
   it("when the store is full before the bus has ever run", async () => {
     const nats = await natsWith("max_file_store: 4MB");
     const { newBus, reader, doctor } = await placeOn(nats);

@@ -29,11 +29,14 @@ const CODES = {
 
 const NOT_ENABLED = "the bus's NATS account needs JetStream, and globs work only in that account";
 
+export const ACCOUNT_FULL =
+  "the account's JetStream store is full; free space in it, or raise the account's storage limit";
+
 const SMALLER_STREAM = "or give a smaller --stream-max-bytes";
 
 /** For each limit that JetStream can refuse a request for, what it means and how to mend it. */
 const LIMITS: Readonly<Record<number, string>> = {
-  10002: "the account's JetStream store is full; free space in it, or raise the account's storage limit",
+  10002: ACCOUNT_FULL,
   10005: `too few nodes can hold the stream; bring nodes back, lower --stream-replicas, ${SMALLER_STREAM}`,
   10023: "the server's JetStream store is full; free space in it, or raise max_file_store or max_memory_store",
   10026: "raise max_consumers on the stream or the account, since each subscription and each group takes one",

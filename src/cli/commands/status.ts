@@ -4,6 +4,7 @@ import type { GroupSummary } from "../../../api/groups.ts";
 import type { SourceReport } from "../../../api/operations.ts";
 import { allTopicsOf } from "../../../api/topics.ts";
 import { askReport } from "../../../internal/nats/connection/ask-leader.ts";
+import { ACCOUNT_FULL } from "../../../internal/nats/connection/jetstream-errors.ts";
 import { type Link, permissionViolation } from "../../../internal/nats/connection/link.ts";
 import { LeaseBucket } from "../../../internal/nats/election/lease-bucket.ts";
 import { listGroups } from "../../../internal/nats/groups/admin.ts";
@@ -12,6 +13,9 @@ import { addFlags, addNatsFlags, JSON_FLAG } from "../flags.ts";
 import { withLink } from "../link.ts";
 import { headingRow, printTable, type Row } from "../output/table.ts";
 import { counted, print, printJson, styled, warn } from "../output/terminal.ts";
+
+/** A lease and its headers take less than this. */
+const LEASE_BYTES = 16 * 1024;
 
 interface SourceStatus extends Pick<SourceReport, "topics" | "declared" | "problems"> {
   readonly name: string;
@@ -26,6 +30,8 @@ interface BusStatus {
   readonly sources: readonly SourceStatus[];
   readonly groups: readonly GroupSummary[];
   readonly unclaimed: SourceReport["unclaimed"];
+  /** Why no source is listed, if that is known. */
+  readonly problem: string | undefined;
 }
 
 export function define(command: Command): void {
@@ -51,7 +57,16 @@ async function readStatus(link: Link): Promise<BusStatus> {
     sources,
     groups: await listGroups(link, warn),
     unclaimed: reports.find((report) => report?.unclaimed)?.unclaimed,
+    problem:
+      leases.length === 0 && (await isAccountFull(link)) ? `no source can hold a lease: ${ACCOUNT_FULL}` : undefined,
   };
+}
+
+/** In a full account, nats-server 2.9 removes the lease whose renewal it refuses. No leader is then left to ask. */
+async function isAccountFull(link: Link): Promise<boolean> {
+  const { storage, memory, limits } = await (await link.manager).getAccountInfo();
+  const lacksRoom = (used: number, limit: number): boolean => limit > 0 && used + LEASE_BYTES > limit;
+  return lacksRoom(storage, limits.max_storage) || lacksRoom(memory, limits.max_memory);
 }
 
 function reportOrProblem(link: Link, source: string): Promise<Partial<SourceReport> | undefined> {
@@ -61,7 +76,7 @@ function reportOrProblem(link: Link, source: string): Promise<Partial<SourceRepo
   });
 }
 
-function show({ serverVersion, stream, sources, groups, unclaimed }: BusStatus): void {
+function show({ serverVersion, stream, sources, groups, unclaimed, problem }: BusStatus): void {
   const figures = [
     counted(stream.messages, "message"),
     `${(stream.bytes / 2 ** 20).toFixed(1)} MiB`,
@@ -73,6 +88,7 @@ function show({ serverVersion, stream, sources, groups, unclaimed }: BusStatus):
   section(["GROUP", "WORKSPACE", "TOPIC", "PENDING", "UNFINISHED", "RETRIED"], groups.map(groupRow));
   const remarks = sources.flatMap((source) => remarksOn(source).map((remark) => `${source.name}: ${remark}`));
   if (unclaimed) remarks.push(remarkOnUnclaimed(unclaimed));
+  if (problem) remarks.push(problem);
   if (remarks.length > 0) print();
   for (const remark of remarks) print(styled("yellow", "! "), remark);
 }
