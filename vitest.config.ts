@@ -4,6 +4,7 @@ import { defineConfig } from "vitest/config";
 const EXTRA_SUITES = [
   "kcp",
   "any-kind",
+  "gateway",
   "groups",
   "protocol",
   "faults",

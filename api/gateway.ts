@@ -1,0 +1,38 @@
+// The gateway's own HTTP API. The requests that it relays keep the schemas that they have on NATS.
+import { z } from "zod";
+import { COMMAND_ERROR_CODES } from "./errors.ts";
+import { LEADER_REASONS } from "./status.ts";
+
+export const GATEWAY_LIMITS = {
+  /** The requests that one caller may have open, unless `--max-streams` says otherwise. */
+  streams: 2_000,
+  connections: 50_000,
+  /** The time to send a whole request. */
+  requestMs: 10_000,
+  /** A caller that takes none of its data for so long is cut off. */
+  stalledMs: 30_000,
+  /** An idle stream is written to this often, which keeps proxies from closing it. */
+  heartbeatMs: 15_000,
+  /** How long a verdict on a token is kept, and how often an open stream is checked again. */
+  reviewMs: 10_000,
+  /** How long a workspace's topic is kept after its last caller has left. */
+  lingerMs: 30_000,
+  /** How long a request waits for the state to be known. */
+  syncMs: 10_000,
+} as const;
+
+export const gatewayErrorSchema = z.object({
+  error: z.object({
+    code: z.enum(COMMAND_ERROR_CODES),
+    message: z.string(),
+    reason: z
+      .enum([...LEADER_REASONS, "unanswered"])
+      .optional()
+      .describe(
+        "Why the state is unknown. With unanswered, 503 says that no leader got the request, and 504 that one may have.",
+      ),
+  }),
+});
+
+/** The reply of `/v1/workspaces` and of `/v1/sources`. */
+export const namesSchema = z.object({ items: z.array(z.string()) });
