@@ -1,5 +1,5 @@
 import { UsageError } from "../../api/errors.ts";
-import { claimsOverlap, Glob, namespaceWorkspace, remembering } from "../../api/workspaces.ts";
+import { type Claim, claimsOverlap, Glob, namespaceWorkspace, remembering } from "../../api/workspaces.ts";
 import { Credentials } from "../../internal/kube/auth/credentials.ts";
 import { findKubeconfig, podTarget } from "../../internal/kube/auth/default-access.ts";
 import type { Kubeconfig } from "../../internal/kube/auth/kubeconfig.ts";
@@ -28,6 +28,12 @@ export interface OpenedSource extends Pick<SourceOptions, "kcpExport" | "namespa
   readonly client: ApiClient;
 }
 
+/** A source's API server, and the workspaces that it owns. */
+export interface SourceServer extends Pick<KubeSource, "name" | "claim"> {
+  readonly client: ApiClient;
+  readonly telemetry: Telemetry;
+}
+
 /** Makes each source that the options name, without a request to any. Throws a UsageError if they cannot work. */
 export function openSources(options: BusOptions, telemetry: Telemetry): KubeSource[] {
   return openSourcesWithClients(options, telemetry).map(({ source }) => source);
@@ -39,10 +45,7 @@ export function openSourcesWithClients(options: BusOptions, telemetry: Telemetry
   const opened: OpenedSource[] = [];
   try {
     for (const plan of plansOf(options)) {
-      const { name, credentials } = resolve(plan, telemetry);
-      const labelled = telemetry.with({ source: name });
-      for (const warning of credentials.target.warnings) labelled.log.warn({}, warning);
-      const client = new ApiClient(new Transport(credentials));
+      const { name, client, telemetry: labelled } = serverOf(plan, telemetry);
       const reflectors = new Reflectors({ watchTimeoutMs, relistIntervalMs }, labelled);
       const source = openSource(plan, { name, client, reflectors, inScope, telemetry: labelled });
       opened.push({ source, client: client.patient(), kcpExport: plan.kcpExport, namespaces: plan.namespaces });
@@ -54,6 +57,21 @@ export function openSourcesWithClients(options: BusOptions, telemetry: Telemetry
     for (const { source } of opened) source.close();
     throw error;
   }
+}
+
+/** Like `openSources`, for a caller that sends its own requests and watches nothing. The caller closes each client. */
+export function openServers(options: BusOptions, telemetry: Telemetry): SourceServer[] {
+  const servers = plansOf(options).map((plan) => serverOf(plan, telemetry));
+  refuseClashes(servers);
+  return servers;
+}
+
+function serverOf(plan: Plan, telemetry: Telemetry): SourceServer {
+  const { name, credentials } = resolve(plan, telemetry);
+  const labelled = telemetry.with({ source: name });
+  for (const warning of credentials.target.warnings) labelled.log.warn({}, warning);
+  const claim: Claim = plan.kcpExport === undefined ? { kind: "kubernetes", name } : { kind: "kcp", alias: plan.alias };
+  return { name, claim, client: new ApiClient(new Transport(credentials)), telemetry: labelled };
 }
 
 function openSource({ kcpExport, alias, namespaces }: Plan, parts: SourceParts): KubeSource {
@@ -125,7 +143,7 @@ function checkNamespaces({ namespaces = [], kcpExport }: Plan): void {
   );
 }
 
-function refuseClashes(sources: readonly KubeSource[]): void {
+function refuseClashes(sources: readonly Pick<KubeSource, "name" | "claim">[]): void {
   for (const [index, a] of sources.entries()) {
     const b = sources.slice(index + 1).find(({ name, claim }) => name === a.name || claimsOverlap(a.claim, claim));
     if (!b) continue;

@@ -1,5 +1,6 @@
 import type { Resource } from "../../../api/kubernetes.ts";
 import type { Health } from "../../runtime/source.ts";
+import type { ApiClient } from "../http/api-client.ts";
 import type { Metadata } from "../watch/list-watch.ts";
 
 // kcp also serves bindings as v1alpha2, but only since 0.28, and the fields read here are the same in both.
@@ -17,6 +18,11 @@ export const LOGICAL_CLUSTERS: Resource = {
 export const ALL_CLUSTERS = "/clusters/*";
 
 const CLUSTER_ID = /^[a-z0-9][a-z0-9:-]{0,127}$/;
+
+/** Given a client of one workspace, returns a client of kcp itself, under which `/clusters/PATH` is any workspace. */
+export function outsideWorkspace(client: ApiClient): ApiClient {
+  return client.at(client.server.replace(/\/clusters\/[^/]+$/, ""));
+}
 
 type Annotated = Pick<Metadata, "annotations">;
 

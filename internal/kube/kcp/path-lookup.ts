@@ -8,7 +8,7 @@ import { statusOf } from "../api-error.ts";
 import type { ApiClient } from "../http/api-client.ts";
 import type { SourceParts } from "../kube-source.ts";
 import { collectionPath } from "../paths.ts";
-import { LOGICAL_CLUSTERS, pathOf } from "./kcp-api.ts";
+import { LOGICAL_CLUSTERS, outsideWorkspace, pathOf } from "./kcp-api.ts";
 import type { Tenant } from "./shard.ts";
 
 /** A new binding can lack its path for a moment. After this long, the bus stops waiting for the path. */
@@ -30,7 +30,7 @@ export class PathLookup {
   #hasWarned = false;
 
   constructor({ client, telemetry }: SourceParts, onNamed: (tenant: Tenant) => void) {
-    this.#client = client.at(client.server.replace(/\/clusters\/[^/]+$/, ""));
+    this.#client = outsideWorkspace(client);
     this.#log = telemetry.log;
     this.#failureLog = new FailureLog(telemetry.log, "looking up a workspace's path");
     this.#onNamed = onNamed;

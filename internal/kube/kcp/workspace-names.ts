@@ -10,6 +10,17 @@ export interface Location {
 /** The path of a home workspace holds a user's name as it is, slashes included. No other path has a slash. */
 const HOME_PATH = /^(?:[^/]*:)?user:/;
 
+/**
+ * Reads a workspace's name, less any alias, without knowing the scope of its kinds. Undefined unless the tenant is a path
+ * that kcp accepts in a URL, and the name can be read in just one way.
+ */
+export function locateByName(name: string): Location | undefined {
+  const location = locate(name, name.includes("/") ? "namespaced" : "cluster");
+  const isAmbiguous = name.startsWith("user:") && name.includes("/");
+  // Each part of a path has the form of a namespace's name.
+  return !isAmbiguous && location?.tenant.split(":").every(isNamespaceName) ? location : undefined;
+}
+
 /** Undefined if a kind of this scope cannot exist in a workspace of this name. */
 export function locate(workspace: string, scope: Scope): Location | undefined {
   if (scope === "cluster")
