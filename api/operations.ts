@@ -16,6 +16,7 @@ const topicInfoSchema = z.object({
   state: state.describe("In the workspace that was asked about, or in the whole source."),
   kinds: z.array(z.string()).describe("What its objects are, such as apps/v1/Deployment."),
   joins: z.record(z.string(), z.array(z.string())).describe("The kinds of each join, by the join's name."),
+  clusterScoped: z.literal(true).optional().describe("Set once its objects are known to be in no namespace."),
 });
 /** One topic that a bus serves. */
 export type TopicInfo = z.infer<typeof topicInfoSchema>;

@@ -81,6 +81,13 @@ export const pageHeadSchema = z.object({
   reason: z.enum(LEADER_REASONS).optional().describe("Why the state is stale."),
   detail: z.string().optional().describe("The cause and the remedy, if that is a workspace's quota."),
   leader: z.string().optional().describe("Opaque. Once it changes, no request that was held before will be answered."),
+  version: z
+    .string()
+    .regex(/^\d+$/)
+    .optional()
+    .describe(
+      "No selected record has changed or left at a later version. Absent if the leader has no records to give.",
+    ),
   nextBytes: z.int().optional().describe("Set if not even one change fitted into maxBytes: the size of that change."),
 });
 export type PageHead = z.infer<typeof pageHeadSchema>;

@@ -72,14 +72,20 @@ export class Glob {
     return stemsOf(claim).some((stem) => (isPrefix(stem) ? this.#positionsAfter(stem).size > 0 : this.matches(stem)));
   }
 
-  /** Every place in the pattern where matching can stand once it has read `text`. */
-  #positionsAfter(text: string): Set<number> {
+  /** True only if this glob matches every workspace that the other does. It compares the patterns, star by star. */
+  covers(other: Glob): boolean {
+    return this.#positionsAfter(other.#parts).has(this.#parts.length);
+  }
+
+  /** Every place in the pattern where matching can stand once it has read `text`, or another pattern's parts. */
+  #positionsAfter(text: Iterable<string>): Set<number> {
     let positions = this.#skippingStars(new Set([0]));
     for (const character of text) {
       const next = new Set<number>();
       for (const position of positions) {
         const part = this.#parts[position];
-        if (part === "**" || (part === "*" && character !== ":" && character !== "/")) next.add(position);
+        if (part === "**" || (part === "*" && character !== ":" && character !== "/" && character !== "**"))
+          next.add(position);
         else if (part === character) next.add(position + 1);
       }
       positions = this.#skippingStars(next);

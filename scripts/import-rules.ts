@@ -51,7 +51,8 @@ export const MAY_IMPORT: Readonly<Record<string, readonly string[]>> = {
   "src/settings": SETTINGS,
   "src/server": SERVER,
   "src/doctor": [...SERVER, "@kubernetes"],
-  "src/gateway": [...SERVER, "@kubernetes"],
+  "src/tables": [...BASE, "internal/topics"],
+  "src/gateway": [...SERVER, "@kubernetes", "src/tables"],
 };
 
 /** A relative import may leave out the folders above a part, so a part is known by its own name. */

@@ -1,5 +1,6 @@
 import {
   flagOf,
+  GATEWAY_SECTIONS,
   JOIN_KEYS,
   SETTING_SECTIONS,
   type Setting,
@@ -11,7 +12,7 @@ import {
 const INTRODUCTION = `<!-- Generated from src/settings/options.ts by \`npm run generate\`. -->
 # Settings
 
-Each setting of \`contractbus serve\` is a flag, a variable, and a key of the YAML or JSON file that \`--config\` or
+Each setting of \`contractbus serve\` and \`gateway\` is a flag, a variable, and a key of the YAML or JSON file that \`--config\` or
 \`CONTRACTBUS_CONFIG\` names. A flag beats a variable, and a variable beats the file. The other
 [commands](cli.md) take the NATS settings in the same three ways. A stronger way to log in replaces a weaker one,
 except where [the two go together](nats.md#logins).
@@ -51,7 +52,8 @@ to 65,536 characters each.`;
 
 /** The text of docs/settings.md. */
 export function settingsPage(): string {
-  const sections = Object.entries(SETTING_SECTIONS).map(([heading, settings]) =>
+  const Gateway = { ...GATEWAY_SECTIONS.Gateway, ...SETTING_SECTIONS.Gateway };
+  const sections = Object.entries({ ...SETTING_SECTIONS, Gateway }).map(([heading, settings]) =>
     section(heading, ["Flag", "Variable", "Key", "Default", "Meaning"], Object.entries(settings).map(settingRow)),
   );
   const nested = { "each of `sources`": SOURCE_KEYS, "each topic in `declare`": TOPIC_KEYS, "each join": JOIN_KEYS };

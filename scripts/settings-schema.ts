@@ -3,7 +3,14 @@ import { z } from "zod";
 import { BUILT_IN_TOPICS, TOPIC_NAME } from "../api/topics.ts";
 import { JOIN_NAME } from "../internal/topics/declared/declaration.ts";
 import { DECLARATION_LIMITS as LIMITS } from "../internal/topics/declared/limits.ts";
-import { JOIN_KEYS, SETTINGS, type Setting, type Settings, SOURCE_KEYS, TOPIC_KEYS } from "../src/settings/schema.ts";
+import {
+  FILE_SETTINGS,
+  JOIN_KEYS,
+  type Setting,
+  type Settings,
+  SOURCE_KEYS,
+  TOPIC_KEYS,
+} from "../src/settings/schema.ts";
 
 /** The file is read as text, so a number or `true` will do wherever text does. An empty key counts as unset. */
 const SCALAR = ["string", "number", "boolean", "null"];
@@ -16,7 +23,7 @@ const NESTED: Readonly<Record<string, () => object>> = {
 
 export function settingsSchema(): object {
   const $schema = "http://json-schema.org/draft-07/schema#";
-  const { properties, ...rest } = mappingOf(SETTINGS);
+  const { properties, ...rest } = mappingOf(FILE_SETTINGS);
   return {
     $schema,
     title: "contractbus settings",

@@ -42,6 +42,12 @@ export class InputWatches {
     return this.#found;
   }
 
+  /** False until the scope of each kind that makes records is known. */
+  get isClusterScoped(): boolean {
+    const own = this.#watches.filter(({ input }) => input.joinedAs === undefined);
+    return own.every(({ watch }) => watch.isNamespaced?.() === false);
+  }
+
   /** Why no workspace can hold all the kinds that a record needs, if that is so. */
   get scopeProblem(): string | undefined {
     const needed = this.#watches.filter(({ input }) => !input.standalone);

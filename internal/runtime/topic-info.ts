@@ -16,7 +16,8 @@ export function topicsOf(served: ServedSource, stateOf: (topic: string) => Topic
       if (joinedAs === undefined) kinds.add(kind);
       else joins.set(joinedAs, [...(joins.get(joinedAs) ?? []), kind]);
     }
-    return { name: topic, state: stateOf(topic), kinds: [...kinds], joins: Object.fromEntries(joins) };
+    const info = { name: topic, state: stateOf(topic), kinds: [...kinds], joins: Object.fromEntries(joins) };
+    return served.states?.get(topic)?.isClusterScoped ? { ...info, clusterScoped: true } : info;
   });
 }
 

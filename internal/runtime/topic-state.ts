@@ -97,6 +97,10 @@ export class TopicState {
     return this.#watches.found;
   }
 
+  get isClusterScoped(): boolean {
+    return this.#watches.isClusterScoped;
+  }
+
   get size(): number {
     return this.#sum((workspace) => workspace.records.size);
   }

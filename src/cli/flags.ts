@@ -41,12 +41,12 @@ export function natsOptions(command: Command): NatsOptions {
   return natsOptionsOf(readSettings(NATS_SETTINGS, command.opts(), process.env));
 }
 
-export function addServeFlags(command: Command): Command {
+export function addServeFlags(command: Command, sections = SETTING_SECTIONS): Command {
   addConfigFlag(command);
-  for (const [heading, table] of Object.entries(SETTING_SECTIONS)) addFlags(command, table, heading);
+  for (const [heading, table] of Object.entries(sections)) addFlags(command, table, heading);
   return command.addHelpText(
     "after",
-    "\nEach flag is also a variable (--lease-ttl is CONTRACTBUS_LEASE_TTL) and a key of the file (leaseTtl).",
+    "\nEach flag is also a variable (--log-level is CONTRACTBUS_LOG_LEVEL) and a key of the file (logLevel).",
   );
 }
 

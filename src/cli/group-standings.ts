@@ -8,8 +8,9 @@ import { type DescribedGroup, describeGroups, workspaceGroups } from "../../inte
 import { type Link, natsProblem, permissionViolation } from "../../internal/nats/connection/link.ts";
 import { listGroups } from "../../internal/nats/groups/admin.ts";
 import { requireStream } from "../../internal/nats/stream/stream.ts";
+import type { Span } from "../tables/spans.ts";
 import { elapsed, failureText, heldText, recordName, SHOWN } from "./output/groups.ts";
-import { counted, type Span, warn } from "./output/terminal.ts";
+import { counted, warn } from "./output/terminal.ts";
 
 const STANDINGS: Readonly<Record<RecordStanding["standing"], string>> = {
   finished: "has finished it",

@@ -2,8 +2,9 @@
 import { createRequire } from "node:module";
 import { Command, CommanderError } from "commander";
 import { messageOf, UsageError } from "../../api/errors.ts";
+import { styled } from "../tables/spans.ts";
 import { reportDroppedFlags } from "./dropped-flags.ts";
-import { note, styled } from "./output/terminal.ts";
+import { note } from "./output/terminal.ts";
 
 interface CommandEntry {
   readonly summary: string;

@@ -1,13 +1,13 @@
 import { once } from "node:events";
-import { createServer, type IncomingMessage, type Server } from "node:http";
-import type { AddressInfo } from "node:net";
+import { createServer, type IncomingMessage } from "node:http";
 import { setImmediate as yieldToEventLoop } from "node:timers/promises";
 import { Registry } from "prom-client";
-import { ContractBusError, codeOf, messageOf, UsageError } from "../../api/errors.ts";
+import { messageOf } from "../../api/errors.ts";
 import { sharedRun } from "../../internal/async/index.ts";
 import type { Logger } from "../../internal/runtime/telemetry.ts";
-import { DEFAULT_HTTP, type HttpAddress } from "../settings/schema.ts";
+import { addressText, DEFAULT_HTTP, type HttpAddress } from "../settings/addresses.ts";
 import { limitClients } from "./http-limits.ts";
+import { listen } from "./listen.ts";
 
 export interface Probes {
   /** Sent whole, as the body of /readyz. */
@@ -25,13 +25,6 @@ interface Reply {
   readonly body: string | Buffer;
   readonly type?: string;
 }
-
-const LISTEN_PROBLEMS: Readonly<Record<string, string>> = {
-  EADDRINUSE: "the port is in use",
-  EACCES: "this user may not use that port",
-  EADDRNOTAVAIL: "this machine has no such address",
-  ENOTFOUND: "this machine has no such address",
-};
 
 /**
  * Answers /healthz, /readyz and /metrics. With no address it takes the default one, or any free port if that is
@@ -56,28 +49,17 @@ export async function serveHttp(address: HttpAddress | undefined, probes: Probes
     response.end(reply.body);
   });
   limitClients(server);
-  if (address) await listen(server, address);
-  else await listen(server, DEFAULT_HTTP).catch(() => listen(server, { ...DEFAULT_HTTP, port: 0 }));
-
-  const bound = server.address() as AddressInfo;
+  const bound = await listen(server, address ?? DEFAULT_HTTP, "--http").catch((error: unknown) => {
+    if (address) throw error;
+    return listen(server, { ...DEFAULT_HTTP, port: 0 }, "--http");
+  });
   return {
-    url: `http://${bound.family === "IPv6" ? `[${bound.address}]` : bound.address}:${bound.port}`,
+    url: `http://${addressText(bound)}`,
     async close() {
       server.close().closeAllConnections();
       await once(server, "close");
     },
   };
-}
-
-async function listen(server: Server, { host, port }: HttpAddress): Promise<void> {
-  try {
-    await once(server.listen(port, host), "listening");
-  } catch (cause) {
-    const code = codeOf(cause);
-    const problem = LISTEN_PROBLEMS[code] ?? messageOf(cause);
-    const Failure = code === "EADDRINUSE" ? ContractBusError : UsageError;
-    throw new Failure(`cannot listen on ${host ?? ""}:${port}: ${problem}; choose another with --http`, { cause });
-  }
 }
 
 /** However many ask, the reply is made once in each pass of the event loop, and all of them are sent the same bytes. */

@@ -5,14 +5,15 @@ import { nearest } from "../../api/nearest.ts";
 import type { Options, OptionsOf } from "../../internal/input/option-rules.ts";
 import { NATS_OPTIONS, type NatsOptions, TLS_OPTIONS } from "../../internal/nats/connection/options.ts";
 import { readSettingsFile } from "./file.ts";
+import { GATEWAY_OPTIONS, type GatewaySettings } from "./gateway-options.ts";
 import { absolute } from "./kinds.ts";
 import { type BusOptions, OPTIONS } from "./options.ts";
 import {
+  FILE_SETTINGS,
   flagOf,
   JOIN_KEYS,
   keyOf,
   located,
-  SETTINGS,
   type Settings,
   SOURCE_KEYS,
   schemaOf,
@@ -69,7 +70,7 @@ export function readFlags<Table extends Settings>(table: Table, flags: Flags): V
 
 /** Lists each `CONTRACTBUS_*` variable that is unknown, but close to the name of a setting. */
 export function mistypedVariables(env: Environment): { name: string; meant: string }[] {
-  const keys = ["config", ...Object.keys(SETTINGS)];
+  const keys = ["config", ...Object.keys(FILE_SETTINGS)];
   return Object.keys(env).flatMap((name) => {
     const [, rest] = /^CONTRACTBUS_(.+)/.exec(name) ?? [];
     if (rest === undefined || isServiceLink(name, env[name]) || keys.map(variableOf).includes(name)) return [];
@@ -88,6 +89,10 @@ export function busOptionsOf(values: Flags): BusOptions & { nats: NatsOptions } 
   return { ...withoutUnset(optionsOf(OPTIONS, values)), nats: natsOptionsOf(values) };
 }
 
+export function gatewayOptionsOf(values: Flags): GatewaySettings {
+  return optionsOf(GATEWAY_OPTIONS, values);
+}
+
 /** Renames checked settings to the options that they set. */
 function optionsOf<Table extends Options>(table: Table, values: Flags): OptionsOf<Table> {
   const entries = Object.entries(table).map(([name, option]) => [name, values[keyOf(name, option)]]);
@@ -95,7 +100,7 @@ function optionsOf<Table extends Options>(table: Table, values: Flags): OptionsO
 }
 
 function readFile(path: string): Flags {
-  const known = Object.keys({ ...SETTINGS, ...SOURCE_KEYS, ...TOPIC_KEYS, ...JOIN_KEYS });
+  const known = Object.keys({ ...FILE_SETTINGS, ...SOURCE_KEYS, ...TOPIC_KEYS, ...JOIN_KEYS });
   const file = readSettingsFile(path, { known, ofNames: ["declare", "join"] });
   const { kind, apiVersion, clusters } = Object(file.content);
   if (kind === "Config" && (apiVersion ?? clusters) !== undefined) {
@@ -103,7 +108,7 @@ function readFile(path: string): Flags {
   }
   // An editor finds the file's JSON Schema by this key.
   Reflect.deleteProperty(Object(file.content), "$schema");
-  return check(SETTINGS, file.content, dirname(path), (at, unknownKey) => {
+  return check(FILE_SETTINGS, file.content, dirname(path), (at, unknownKey) => {
     const line = file.lineOf(unknownKey === undefined ? at : [...at, unknownKey]);
     const place = line === undefined ? path : `${path}, line ${line}`;
     return `${place}: ${at.length > 0 ? z.core.toDotPath(at) : "the file"}`;

@@ -1,13 +1,16 @@
 // A setting is an option as the command line takes it: as text, from a flag, a variable or a key of the settings file.
 import { z } from "zod";
 import { isObject } from "../../internal/input/arguments.ts";
-import { type Form, mapping, type Option, type Options, oneOf, text } from "../../internal/input/option-rules.ts";
+import { type Form, mapping, type Option, type Options, oneOf } from "../../internal/input/option-rules.ts";
 import { NATS_OPTIONS } from "../../internal/nats/connection/options.ts";
 import { JOIN_OPTIONS, TOPIC_OPTIONS } from "../../internal/topics/declared/declaration.ts";
+import { address, addressOrOff, addressText, DEFAULT_GATEWAY, DEFAULT_HTTP } from "./addresses.ts";
 import { formatDuration } from "./durations.ts";
+import { GATEWAY_OPTIONS } from "./gateway-options.ts";
 import { type Kind, kindOf } from "./kinds.ts";
 import {
   CACHE_OPTIONS,
+  CLUSTER_OPTIONS,
   DEFAULTS,
   DISCOVERY_OPTIONS,
   SOURCE_OPTIONS,
@@ -68,31 +71,32 @@ function mapValues(given: unknown, convert: (value: unknown, key: string) => unk
   return Object.fromEntries(Object.entries(given).map(([key, value]) => [key, convert(value, key)]));
 }
 
-export interface HttpAddress {
-  /** Undefined for every interface. */
-  readonly host: string | undefined;
-  readonly port: number;
-}
-
-export const DEFAULT_HTTP: HttpAddress = { host: "127.0.0.1", port: 9464 };
-
-const httpAddress = text.transform((address, context): HttpAddress | "off" => {
-  if (address === "off") return address;
-  const [, ipv6, host = DEFAULT_HTTP.host, port] = /^(?:(?:\[([\w:.%]+)\]|([\w.-]*)):)?(\d{1,5})$/.exec(address) ?? [];
-  if (port !== undefined && Number(port) <= 65_535) return { host: ipv6 ?? (host || undefined), port: Number(port) };
-  context.addIssue("must be HOST:PORT, such as 127.0.0.1:9464, or :9464 for every interface, or off");
-  return z.NEVER;
-});
+const GATEWAY_SETTINGS = settingsOf(GATEWAY_OPTIONS);
+const SERVED_GATEWAY = {
+  gateway: setting(
+    addressOrOff(DEFAULT_GATEWAY),
+    "word HOST:PORT",
+    "run a gateway in this process too, at this address",
+  ),
+};
+const LISTEN = {
+  listen: setting(
+    address(DEFAULT_GATEWAY),
+    "word HOST:PORT",
+    "where `contractbus gateway` answers; :PORT is every interface",
+    addressText(DEFAULT_GATEWAY),
+  ),
+};
 
 const logLevel = oneOf(["debug", "info", "warn", "error", "silent"]);
 const logFormat = oneOf(["auto", "text", "json"]);
 
 const PROCESS_SETTINGS = {
   http: setting(
-    httpAddress,
+    addressOrOff(DEFAULT_HTTP),
     "word HOST:PORT",
     "where /healthz, /readyz and /metrics answer; :PORT is every interface, and off is nowhere",
-    `${DEFAULT_HTTP.host}:${DEFAULT_HTTP.port}`,
+    addressText(DEFAULT_HTTP),
   ),
   logLevel: setting(logLevel, "choice LEVEL", "debug, info, warn, error or silent", "info"),
   logFormat: setting(logFormat, "choice FORMAT", "text, json, or auto for text on a terminal", "auto"),
@@ -110,10 +114,30 @@ export const SETTING_SECTIONS: Readonly<Record<string, Settings>> = {
   "Stream and writes": settingsOf(STREAM_OPTIONS),
   "Workers and engines": settingsOf(DISCOVERY_OPTIONS),
   Cache: settingsOf(CACHE_OPTIONS),
+  Gateway: { ...SERVED_GATEWAY, ...GATEWAY_SETTINGS },
   Process: PROCESS_SETTINGS,
 };
 
-export const SETTINGS: Settings & typeof PROCESS_SETTINGS = Object.assign({}, ...Object.values(SETTING_SECTIONS));
+export const SETTINGS: Settings & typeof PROCESS_SETTINGS & typeof SERVED_GATEWAY = Object.assign(
+  {},
+  ...Object.values(SETTING_SECTIONS),
+);
+
+/** The same for the `gateway` command. */
+export const GATEWAY_SECTIONS: Readonly<Record<string, Settings>> = {
+  Gateway: { ...LISTEN, ...GATEWAY_SETTINGS },
+  NATS: NATS_SETTINGS,
+  "Sources, for --auth kubernetes": settingsOf(CLUSTER_OPTIONS),
+  Process: PROCESS_SETTINGS,
+};
+
+export const GATEWAY_COMMAND_SETTINGS: Settings & typeof PROCESS_SETTINGS & typeof LISTEN = Object.assign(
+  {},
+  ...Object.values(GATEWAY_SECTIONS),
+);
+
+/** All commands can share one settings file. */
+export const FILE_SETTINGS: Settings = { ...SETTINGS, ...LISTEN };
 
 export function schemaOf<Table extends Settings>(table: Table): z.ZodType<Values<Table>> {
   const shape = Object.fromEntries(Object.entries(table).map(([key, { schema }]) => [key, schema]));

@@ -1,9 +1,10 @@
 import fc from "fast-check";
 import { describe, expect, it } from "vitest";
 import { formatOf } from "../../api/topics.ts";
-import { headingsOf, rowOf } from "../../src/cli/output/rows.ts";
 import { Columns } from "../../src/cli/output/table.ts";
-import { printable, render, styled, usesColour } from "../../src/cli/output/terminal.ts";
+import { printable, render, usesColour } from "../../src/cli/output/terminal.ts";
+import { headingsOf, rowOf } from "../../src/tables/rows.ts";
+import { styled } from "../../src/tables/spans.ts";
 
 describe("text for a terminal", () => {
   it("has no control, bidi or hidden character left", () => {

@@ -1,6 +1,6 @@
 import { expect, test } from "vitest";
 import { anyObjectSchema } from "../../api/kubernetes.ts";
-import { age, details, readiness, standing } from "../../src/cli/output/summary.ts";
+import { age, details, readiness, standing } from "../../src/tables/summary.ts";
 import { createTestBus } from "../../src/testing/index.ts";
 import { closedAfter } from "../support/index.ts";
 import { aCertificate, aConfigMap, anIssuer, aPod, aWorkload, CERTIFICATES, PODS } from "./example.ts";

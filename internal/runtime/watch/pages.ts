@@ -29,6 +29,7 @@ export interface Page {
   readonly reset: boolean;
   /** As JSON. */
   readonly changes: readonly string[];
+  readonly version?: bigint;
   readonly nextBytes?: number | undefined;
   readonly detail?: string | undefined;
 }
@@ -61,14 +62,15 @@ export function nextPage(given: Cursor, { term, state, detail, view }: Offer, ro
   const sum = isExact ? view.sum : changes.length === 0 ? from.sum : "";
   const position = isLast ? { since: until, after: 0, isOutdated: false } : { since, after, isOutdated };
   const cursor: Cursor = { told, term, view: view.id, until, sum, ...position };
-  return { cursor, reset: !resumed, changes, nextBytes, detail };
+  return { cursor, reset: !resumed, changes, version: view.version, nextBytes, detail };
 }
 
-export function pageJson({ cursor, reset, changes, nextBytes, detail }: Page, scope: string, leader: string): string {
+export function pageJson(page: Page, scope: string, leader: string): string {
+  const { cursor, reset, changes, version, nextBytes, detail } = page;
   const { told } = cursor;
   const state = told === "synced" || told === "replaying" ? `"${told}"` : `"stale","reason":"${told}"`;
   const next = nextBytes === undefined ? "" : `,"nextBytes":${nextBytes}`;
-  const position = `"cursor":"${encodeCursor(cursor, scope)}","reset":${reset}`;
+  const position = `"cursor":"${encodeCursor(cursor, scope)}","reset":${reset}${version === undefined ? "" : `,"version":"${version}"`}`;
   return linesJson(`${position},"state":${state}${detailJson(detail)}${next},"leader":"${leader}"`, changes);
 }
 

@@ -5,6 +5,7 @@ import type { FieldReader } from "../filter.ts";
 import type { StateRecord } from "../records.ts";
 import { departureOf, selects } from "../selection.ts";
 import type { WorkspaceState } from "../workspace-state.ts";
+import type { Versions } from "./versions.ts";
 import { View } from "./view.ts";
 
 /** One change of the keyed state. */
@@ -28,10 +29,10 @@ export class SelectedView extends View {
   readonly #firstVersion: bigint;
   readonly #unloaded: Iterator<StateRecord>[] = [];
 
-  constructor(id: number, selector: Selector, firstVersion: bigint) {
-    super(id);
+  constructor(id: number, selector: Selector, versions: Versions) {
+    super(id, versions.last);
     this.selector = selector;
-    this.#firstVersion = firstVersion;
+    this.#firstVersion = versions.first;
   }
 
   /** No page may be made of it until it has loaded. */
@@ -65,6 +66,7 @@ export class SelectedView extends View {
     if (selector.onePerWorkspace && workspace && selectsWorkspace(selector, workspace.name)) {
       for (const first of workspace.candidates(selector)) this.#add(first);
     }
+    if (this.clock !== clock) this.version = version;
     return this.clock !== clock;
   }
 

@@ -77,7 +77,7 @@ export class TopicViews {
     const set = this.#sets.get(workspace) ?? new ViewSet(this.#settings.isWaitedOn);
     let view = set.get(scope);
     if (!view) {
-      view = new SelectedView(this.#settings.nextViewId(), selector, this.#settings.versions.first);
+      view = new SelectedView(this.#settings.nextViewId(), selector, this.#settings.versions);
       for (const held of workspacesOf(this.#state, selector)) if (this.#isListed(held.name)) view.include(held);
       set.add(scope, view, now);
       this.#sets.set(workspace, set);

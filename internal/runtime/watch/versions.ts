@@ -16,6 +16,10 @@ export class Versions {
     this.#onCarry = onCarry;
   }
 
+  get last(): bigint {
+    return this.#last;
+  }
+
   next(): bigint {
     const version = ++this.#last;
     if ((version & COUNT_MASK) === 0n) this.#onCarry(Number(version >> COUNT_BITS));

@@ -26,6 +26,8 @@ export interface Slot {
 export class View {
   /** Tells this view from an earlier one of the same filters, whose clock meant something else. */
   readonly id: number;
+  /** The version of its latest change, or that of its source when it was made. */
+  version: bigint;
   readonly #byKey = new Map<string, Slot>();
   /** The time of each deletion, the oldest first. */
   readonly #tombstones = new Map<Slot, number>();
@@ -37,8 +39,9 @@ export class View {
   #clock = 1;
   #forgottenThrough = 0;
 
-  constructor(id: number) {
+  constructor(id: number, version: bigint) {
     this.id = id;
+    this.version = version;
   }
 
   get clock(): number {

@@ -3,9 +3,10 @@ import { ContractBusError } from "../../../api/errors.ts";
 import type { Finding } from "../../doctor/findings.ts";
 import { busOptionsOf, mistypedVariables, readSettings } from "../../settings/read.ts";
 import { SETTINGS } from "../../settings/schema.ts";
+import { type Row, type Style, styled } from "../../tables/spans.ts";
 import { addFlags, addServeFlags, JSON_FLAG } from "../flags.ts";
-import { Columns, type Row } from "../output/table.ts";
-import { counted, print, printJson, type Style, styled } from "../output/terminal.ts";
+import { Columns } from "../output/table.ts";
+import { counted, print, printJson } from "../output/terminal.ts";
 
 const RESULT_STYLES: Readonly<Record<Finding["result"], Style>> = { ok: "green", warning: "yellow", failed: "red" };
 

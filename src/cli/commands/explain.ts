@@ -8,11 +8,12 @@ import { isGlob } from "../../../api/workspaces.ts";
 import { askLeader } from "../../../internal/nats/connection/ask-leader.ts";
 import { remoteTopics } from "../../../internal/nats/subscribe/topics.ts";
 import { readFlags } from "../../settings/read.ts";
+import { type Row, type Span, styled } from "../../tables/spans.ts";
 import { addFlags, addNatsFlags, JSON_FLAG, TOPIC_FLAG } from "../flags.ts";
 import { type GroupStanding, standingsOf, standingTexts } from "../group-standings.ts";
 import { withLink } from "../link.ts";
-import { printTable, type Row } from "../output/table.ts";
-import { printJson, type Span, styled } from "../output/terminal.ts";
+import { printTable } from "../output/table.ts";
+import { printJson } from "../output/terminal.ts";
 import { checkTopic } from "../unknown-topic.ts";
 import { unknownWorkspaceText } from "../unknown-workspace.ts";
 

@@ -4,7 +4,7 @@ import { DAY } from "../../settings/durations.ts";
 import { readFlags } from "../../settings/read.ts";
 import { milliseconds } from "../../settings/rules.ts";
 import { setting } from "../../settings/schema.ts";
-import { headingsOf, rowOf } from "../output/rows.ts";
+import { headingsOf, rowOf } from "../../tables/rows.ts";
 import { printTable } from "../output/table.ts";
 import { note, printJson } from "../output/terminal.ts";
 import { addReadingFlags, type Reading, whileReading } from "../reading.ts";

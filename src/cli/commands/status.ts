@@ -9,10 +9,11 @@ import { type Link, permissionViolation } from "../../../internal/nats/connectio
 import { LeaseBucket } from "../../../internal/nats/election/lease-bucket.ts";
 import { listGroups } from "../../../internal/nats/groups/admin.ts";
 import { requireStream } from "../../../internal/nats/stream/stream.ts";
+import { headingRow, type Row, styled } from "../../tables/spans.ts";
 import { addFlags, addNatsFlags, JSON_FLAG } from "../flags.ts";
 import { withLink } from "../link.ts";
-import { headingRow, printTable, type Row } from "../output/table.ts";
-import { counted, print, printJson, styled, warn } from "../output/terminal.ts";
+import { printTable } from "../output/table.ts";
+import { counted, print, printJson, warn } from "../output/terminal.ts";
 
 /** A lease and its headers take less than this. */
 const LEASE_BYTES = 16 * 1024;

@@ -3,10 +3,11 @@ import type { TopicInfo } from "../../../api/operations.ts";
 import { checkWorkspaceName } from "../../../api/subjects.ts";
 import { Glob, isGlob } from "../../../api/workspaces.ts";
 import { remoteTopics } from "../../../internal/nats/subscribe/topics.ts";
+import { headingRow, type Row, styled } from "../../tables/spans.ts";
 import { addFlags, addNatsFlags, JSON_FLAG } from "../flags.ts";
 import { withLink } from "../link.ts";
-import { headingRow, printTable, type Row } from "../output/table.ts";
-import { note, printJson, styled } from "../output/terminal.ts";
+import { printTable } from "../output/table.ts";
+import { note, printJson } from "../output/terminal.ts";
 
 export function define(command: Command): void {
   command.argument("[WORKSPACE]", "a name, or a glob in quotes; a tenant must give its own", "**");

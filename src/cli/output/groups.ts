@@ -1,7 +1,7 @@
 // The words for who holds a group's records, and which of them fail.
 import type { GroupActivity } from "../../../api/groups.ts";
-import type { Row } from "./table.ts";
-import { counted, type Span, styled } from "./terminal.ts";
+import { type Row, type Span, styled } from "../../tables/spans.ts";
+import { counted } from "./terminal.ts";
 
 /** Text shows so many of a group's members, held records and failing records. JSON has more. */
 export const SHOWN = 10;

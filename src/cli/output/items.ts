@@ -1,9 +1,10 @@
 import { STALE_ADVICE, type Status } from "../../../api/status.ts";
 import type { AnyTopic } from "../../../api/topics.ts";
 import type { WatchItem } from "../../../internal/reader/watch-items.ts";
-import { headingsOf, rowOf } from "./rows.ts";
-import { Columns, printTable, type Row } from "./table.ts";
-import { clock, print, type Span, styled } from "./terminal.ts";
+import { headingsOf, rowOf } from "../../tables/rows.ts";
+import { type Row, type Span, styled } from "../../tables/spans.ts";
+import { Columns, printTable } from "./table.ts";
+import { clock, print } from "./terminal.ts";
 
 /** The rows of a replay are printed in batches, so that they line up. These limit a batch's wait and its size. */
 const GATHER_MS = 100;

@@ -1,6 +1,7 @@
 import { pino } from "pino";
 import type { Logger } from "../../../internal/runtime/telemetry.ts";
-import { clock, note, type Span, type Style, styled } from "./terminal.ts";
+import { type Span, type Style, styled } from "../../tables/spans.ts";
+import { clock, note } from "./terminal.ts";
 
 const LEVEL_STYLES: Readonly<Record<string, Style>> = { debug: "dim", info: "green", warn: "yellow", error: "red" };
 

@@ -1,10 +1,10 @@
 import stringWidth from "string-width";
-import { print, printable, type Span, styled, textOf } from "./terminal.ts";
+import type { Row } from "../../tables/spans.ts";
+import { type Span, styled, textOf } from "../../tables/spans.ts";
+import { print, printable } from "./terminal.ts";
 
 /** A longer cell pushes the rest of its own row to the right, and leaves the other rows alone. */
 const MAX_WIDTH = 64;
-
-export type Row = readonly Span[];
 
 /** Lines up rows that may arrive over time: a column grows to fit, and never shrinks. */
 export class Columns {
@@ -23,10 +23,6 @@ export class Columns {
       " ".repeat(Math.max(0, (this.#widths[column] ?? 0) - widthOf(cell)) + 2),
     ]);
   }
-}
-
-export function headingRow(headings: readonly string[]): Row {
-  return headings.map((heading) => styled("bold", heading));
 }
 
 /** Pass the same `columns` again to line up later rows with these. */

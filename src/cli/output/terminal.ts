@@ -1,28 +1,16 @@
 // Everything that the commands write passes through here, so that no object's text can drive a terminal.
 import { once } from "node:events";
 import { styleText } from "node:util";
+import { type Span, styled, textOf } from "../../tables/spans.ts";
 
 /** Controls, line separators, and the invisible characters that reorder or hide text. */
 const UNSAFE = /[\p{Cc}\p{Cf}\p{Zl}\p{Zp}]/gu;
-
-export type Style = "bold" | "dim" | "red" | "green" | "yellow" | "cyan";
-
-/** A piece of a line, with a style or without. Its text may be untrusted. */
-export type Span = string | { readonly text: string; readonly style: Style };
 
 /** Writes each unsafe character as `\uXXXX`. Compact JSON keeps its meaning. */
 export function printable(text: string): string {
   return text.replace(UNSAFE, (character) =>
     character.replace(/[\s\S]/g, (unit) => `\\u${unit.charCodeAt(0).toString(16).padStart(4, "0")}`),
   );
-}
-
-export function styled(style: Style, text: string): Span {
-  return { text, style };
-}
-
-export function textOf(span: Span): string {
-  return typeof span === "string" ? span : span.text;
 }
 
 /** The check in `styleText` is not used, since its result depends on the release of Node and on variables such as CI. */

@@ -1,7 +1,8 @@
 import type { Command } from "commander";
 import { aborted } from "../../../../internal/async/index.ts";
 import { findProgram } from "../../../../internal/local-servers/programs.ts";
-import { note, print, styled } from "../../output/terminal.ts";
+import { styled } from "../../../tables/spans.ts";
+import { note, print } from "../../output/terminal.ts";
 import { interruption } from "../../signals.ts";
 import { printInvitation } from "./invitation.ts";
 import { Narrator } from "./narrator.ts";

@@ -4,9 +4,10 @@ import type { Status } from "../../../../api/status.ts";
 import type { AnyChange, Change, TopicType } from "../../../../api/topics.ts";
 import { pause, Wakeup } from "../../../../internal/async/index.ts";
 import type { TopicReader } from "../../../../internal/reader/topic-reader.ts";
-import { headingsOf, rowOf } from "../../output/rows.ts";
-import { Columns, type Row } from "../../output/table.ts";
-import { print, type Span, styled, textOf } from "../../output/terminal.ts";
+import { headingsOf, rowOf } from "../../../tables/rows.ts";
+import { type Row, type Span, styled, textOf } from "../../../tables/spans.ts";
+import { Columns } from "../../output/table.ts";
+import { print } from "../../output/terminal.ts";
 
 /** A person needs this long to read a line. A pipe gets the story at full speed. */
 const BEAT_MS = 900;

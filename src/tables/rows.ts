@@ -1,11 +1,10 @@
 // Lays out each topic's records as the rows of a table.
-import type { Whole } from "../../../api/changes.ts";
-import type { Declared } from "../../../api/declared.ts";
-import { isObjectName } from "../../../api/kubernetes.ts";
-import { type AnyData, type AnyTopic, type Data, isBuiltIn, type TopicName } from "../../../api/topics.ts";
+import type { Whole } from "../../api/changes.ts";
+import type { Declared } from "../../api/declared.ts";
+import { isObjectName } from "../../api/kubernetes.ts";
+import { type AnyData, type AnyTopic, type Data, isBuiltIn, type TopicName } from "../../api/topics.ts";
+import { headingRow, type Row, type Span, type Style, styled } from "./spans.ts";
 import { age, details, readiness, standing } from "./summary.ts";
-import { headingRow, type Row } from "./table.ts";
-import { type Span, type Style, styled } from "./terminal.ts";
 
 /** Free text is cut to this many characters; `--json` has all of it. Names are never cut. */
 const MAX_TEXT = 60;

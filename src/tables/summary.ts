@@ -1,8 +1,8 @@
 // Sums up an object of any kind in a few words, by the conventions that most kinds follow. No I/O.
 
-import { orUndefined } from "../../../api/errors.ts";
-import type { AnyObject } from "../../../api/kubernetes.ts";
-import { parsePath, valuesAt } from "../../../internal/topics/declared/paths.ts";
+import { orUndefined } from "../../api/errors.ts";
+import type { AnyObject } from "../../api/kubernetes.ts";
+import { parsePath, valuesAt } from "../../internal/topics/declared/paths.ts";
 
 /** The paths of a count that is reached, and of the count that is wanted. */
 const PROGRESS = [
