@@ -1,5 +1,6 @@
 import { expect, test } from "vitest";
 import { findProgram, tempDirectory } from "../support/index.ts";
+import { apiRequestsOf } from "./api-requests.ts";
 import { NODE_PEER, nodePeer, OURS, RELEASE } from "./contenders.ts";
 import { checkHandled } from "./handling.ts";
 import { checkHolding, hold } from "./holding.ts";
@@ -68,6 +69,16 @@ test("records are counted once, however the bytes of two connections are split a
       for (const client of clients) counter.tap(part, client);
     expect(counter.count).toBe(4);
   }
+});
+
+test("a service account's request counts unless it is a review, even if the API server refuses it", () => {
+  const metrics = `apiserver_flowcontrol_dispatched_requests_total{flow_schema="exempt",priority_level="exempt"} 900
+apiserver_flowcontrol_dispatched_requests_total{flow_schema="service-accounts",priority_level="workload-low"} 7
+apiserver_flowcontrol_rejected_requests_total{flow_schema="service-accounts",reason="queue-full"} 2
+apiserver_request_total{code="201",resource="tokenreviews",subresource="",verb="POST"} 1
+apiserver_request_total{code="201",resource="subjectaccessreviews",subresource="",verb="POST"} 3
+apiserver_request_total{code="200",resource="leases",subresource="",verb="PUT"} 50`;
+  expect(apiRequestsOf(metrics)).toEqual({ reviews: 4, others: 5 });
 });
 
 const EMPTY_PAGE = ["measures", "subscribers", "targets"].map((name) => `<!-- ${name} -->\n<!-- end -->`).join("\n");

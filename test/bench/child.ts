@@ -3,12 +3,26 @@ import { once } from "node:events";
 import { readFileSync } from "node:fs";
 import { fileURLToPath } from "node:url";
 import { killAfterThisProcess } from "../../internal/local-servers/leftovers.ts";
+import { pollUntil } from "../../internal/local-servers/server-process.ts";
 
 const CALL_LIMIT_MS = 180_000;
 const CLOCK_TICKS_A_SECOND = 100;
 
 export function pathOf(relative: string): string {
   return fileURLToPath(new URL(relative, import.meta.url));
+}
+
+export function cpuSecondsOf(pid: number | undefined): number {
+  const [user, system] = readFileSync(`/proc/${pid}/stat`, "utf8")
+    .replace(/^.*\) /, "")
+    .split(" ")
+    .slice(11, 13);
+  return (Number(user) + Number(system)) / CLOCK_TICKS_A_SECOND;
+}
+
+/** Milliseconds on a clock that all processes share, and that is never set. */
+export function stamp(): number {
+  return Number(process.hrtime.bigint()) / 1e6;
 }
 
 /** A process under measurement, which never outlives the benchmark. Its memory and CPU time are read from Linux. */
@@ -46,16 +60,22 @@ export class Child {
   }
 
   get cpuSeconds(): number {
-    const [user, system] = this.#proc("stat")
-      .replace(/^.*\) /, "")
-      .split(" ")
-      .slice(11, 13);
-    return (Number(user) + Number(system)) / CLOCK_TICKS_A_SECOND;
+    return cpuSecondsOf(this.#process.pid);
   }
 
   readonly checkRunning = (): void => {
     if (this.#process.exitCode !== null || this.#process.signalCode !== null) throw this.#death();
   };
+
+  /** Waits for a JSON line of its standard error that holds this text. */
+  async logged<Line>(text: string): Promise<Line> {
+    const line = () => this.#output.split("\n").find((line) => line.includes(text) && line.endsWith("}"));
+    await pollUntil(`${this.#name} to log ${text}`, async () => {
+      this.checkRunning();
+      return line() !== undefined;
+    });
+    return JSON.parse(line() ?? "");
+  }
 
   /** Calls a function that the child gave to `offer`. One call at a time. */
   async call<Result>(name: string, ...args: unknown[]): Promise<Result> {
@@ -72,11 +92,9 @@ export class Child {
   }
 
   #kibibytes(field: string): number {
-    return Number(new RegExp(`${field}:\\s*(\\d+) kB`).exec(this.#proc("status"))?.[1]);
-  }
-
-  #proc(file: string): string {
-    return readFileSync(`/proc/${this.#process.pid}/${file}`, "utf8");
+    return Number(
+      new RegExp(`${field}:\\s*(\\d+) kB`).exec(readFileSync(`/proc/${this.#process.pid}/status`, "utf8"))?.[1],
+    );
   }
 
   #death(): Error {

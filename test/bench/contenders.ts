@@ -9,6 +9,8 @@ export const OURS = "contractbus";
 export const NODE_PEER = "Node peer";
 export const GO_PEER = "Go peer";
 export const INFORMERS = "client-node's informers";
+export const API_SERVER = "API server";
+export const BARE_SERVER = "bare Node server";
 export const LIMIT = "limit";
 const RELEASE_VERSION = "0.1.0";
 export const RELEASE = `release ${RELEASE_VERSION}`;
@@ -24,6 +26,8 @@ export interface Bridge {
 /** A version of contractbus: its `serve`, and the package that holds its client. */
 export interface Build extends Bridge {
   readonly directory: string;
+  /** The words that run its `contractbus`. */
+  readonly program: readonly string[];
 }
 
 /** `contractbus serve` as shipped. `nodeFlags` are for taking profiles. */
@@ -41,12 +45,14 @@ export async function unpackRelease(parent: string): Promise<Build> {
 }
 
 function buildIn(directory: string, name: string, nodeFlags: readonly string[]): Build {
-  const serve = [process.execPath, ...nodeFlags, join(directory, "dist/src/cli/main.js"), "serve"];
+  const program = [process.execPath, ...nodeFlags, join(directory, "dist/src/cli/main.js")];
   return {
     name,
     directory,
+    program,
     command: (kubeconfig, natsUrl) => [
-      ...serve,
+      ...program,
+      "serve",
       "--kubeconfig",
       kubeconfig,
       "--nats",
@@ -57,9 +63,11 @@ function buildIn(directory: string, name: string, nodeFlags: readonly string[]):
   };
 }
 
+/** A flag of Node's. The process then answers a call with its memory. */
+export const MEMORY_PROBE = `--import=${pathOf("probes/memory.js")}`;
+
 export function withMemoryProbe({ name, command }: Bridge): Bridge {
-  const flag = `--import=${pathOf("probes/memory.js")}`;
-  return { name, ipc: true, command: (...args) => command(...args).toSpliced(1, 0, flag) };
+  return { name, ipc: true, command: (...args) => command(...args).toSpliced(1, 0, MEMORY_PROBE) };
 }
 
 export const nodePeer: Bridge = {
@@ -69,10 +77,20 @@ export const nodePeer: Bridge = {
 
 /** Undefined where there is no Go. */
 export async function buildGoPeer(): Promise<(Bridge & { version: string }) | undefined> {
-  if (!onPath("go", process.env).some(isExecutable)) return undefined;
-  const go = (...args: string[]) => promisify(execFile)("go", args, { cwd: pathOf("peers/go") });
-  const program = pathOf("../../node_modules/.cache/contractbus/go-peer");
-  await go("build", "-o", program, ".");
+  const program = await buildWithGo(".", "go-peer");
+  if (!program) return undefined;
   const version = (await go("env", "GOVERSION")).stdout.trim().replace("go", "");
   return { name: GO_PEER, version, command: (...args) => [program, ...args] };
+}
+
+/** Builds a package of peers/go, and gives the program's path. Undefined where there is no Go. */
+export async function buildWithGo(source: string, name: string): Promise<string | undefined> {
+  if (!onPath("go", process.env).some(isExecutable)) return undefined;
+  const program = pathOf(`../../node_modules/.cache/contractbus/${name}`);
+  await go("build", "-o", program, source);
+  return program;
+}
+
+function go(...args: string[]) {
+  return promisify(execFile)("go", args, { cwd: pathOf("peers/go") });
 }

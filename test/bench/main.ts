@@ -7,6 +7,9 @@ import { findProgram } from "../../internal/local-servers/programs.ts";
 import { buildGoPeer, contractbus, nodePeer, unpackRelease } from "./contenders.ts";
 import { MEASURES, type Measure, type Results, type Samples, verdicts } from "./results.ts";
 import type { Bench, Scenario } from "./scenario.ts";
+import { gatewayFanOut } from "./scenarios/gateway-fan-out.ts";
+import { gatewayInformers } from "./scenarios/gateway-informers.ts";
+import { gatewayStreams } from "./scenarios/gateway-streams.ts";
 import { groups } from "./scenarios/groups.ts";
 import { podsWithNodes } from "./scenarios/join.ts";
 import { latency } from "./scenarios/latency.ts";
@@ -31,6 +34,9 @@ const SCENARIOS: Record<string, Scenario> = {
   groups,
   join: podsWithNodes,
   release: besideRelease,
+  "gateway-streams": gatewayStreams,
+  "gateway-informers": gatewayInformers,
+  "gateway-fan-out": gatewayFanOut,
 };
 
 const command = new Command("npm run bench --")
@@ -42,7 +48,7 @@ const command = new Command("npm run bench --")
   .option("--rounds <count>", "how often to run each contender (default: 3)", positive)
   .option("--alone", "leave out the peers, the limit and the release")
   .option("--nats-server <path>", "the program to run in place of the default one")
-  .option("--profile <directory>", "write a CPU profile of each `contractbus serve` there")
+  .option("--profile <directory>", "write a CPU profile of each `contractbus serve` and `gateway` there")
   .parse();
 const options = command.opts();
 const { size = options.quick ? 0.1 : 1, rounds = options.quick ? 1 : 3 } = options;

@@ -1,4 +1,4 @@
-import { GO_PEER, INFORMERS, LIMIT, NODE_PEER, OURS, RELEASE } from "./contenders.ts";
+import { API_SERVER, BARE_SERVER, GO_PEER, INFORMERS, LIMIT, NODE_PEER, OURS, RELEASE } from "./contenders.ts";
 
 /** What is measured of each contender, in the order of its table. The counts are those of the full size. */
 export const COMPARED = {
@@ -64,7 +64,26 @@ export const BUILDS = {
   buildFanOut: COMPARED.fanOut,
 } as const;
 
-export const MEASURES = { ...COMPARED, ...SUBSCRIBERS, ...GROWTH, ...GROUPS, ...JOIN, ...BUILDS };
+export const GATEWAY = {
+  streamResident: "10,000 open streams: resident memory for each, kB",
+  streamCollected: "The same after a garbage collection, kB",
+  streamLive: "Live heap and buffers for each, kB",
+  tlsStreamResident: "Over TLS: resident memory for each, kB",
+  tlsStreamCollected: "Over TLS: the same after a garbage collection, kB",
+  tlsStreamLive: "Over TLS: live heap and buffers for each, kB",
+  informersSync: "1,000 informers sync, s",
+  informersServerCpu: "CPU time of all servers meanwhile, s",
+  informersClientCpu: "CPU time of the informers themselves, s",
+  informersReviews: "Reviews that the API server gets",
+  informersRequests: "Other requests that it gets",
+  callersP50: "One change to 1,000 callers, p50, ms",
+  callersP99: "One change to 1,000 callers, p99, ms",
+  callersCpu: "The server's CPU time for each change, ms",
+  callersWholeP99: "From the API server's watch event, p99, ms",
+  callersReads: "Reads from the bus for each change",
+} as const;
+
+export const MEASURES = { ...COMPARED, ...SUBSCRIBERS, ...GROWTH, ...GROUPS, ...JOIN, ...BUILDS, ...GATEWAY };
 export type Measure = keyof typeof MEASURES;
 
 /** Each round's value, by measure and contender. */
@@ -131,6 +150,16 @@ const TARGETS: readonly Target[] = [
   { work: "Sustained changes, to the release's", of: against("buildSustained", RELEASE), bound: ["at least", 1] },
   { work: "Speed of a cold start, to the release's", of: speedOver("buildStart", RELEASE), bound: ["at least", 1] },
   { work: "Republishing, to the release's", of: against("buildFanOut", RELEASE), bound: ["at least", 1] },
+  { work: "The gateway's memory for each stream, kB", of: [["streamResident"]], bound: ["at most", 40] },
+  { work: "The same over TLS, kB", of: [["tlsStreamResident"]], bound: ["at most", 40] },
+  {
+    work: "Speed of 1,000 informers, to the API server's",
+    of: speedOver("informersSync", API_SERVER),
+    bound: ["at least", 5],
+  },
+  { work: "API requests that they cause, other than reviews", of: [["informersRequests"]], bound: ["at most", 0] },
+  { work: "p99 of 1,000 callers, to a bare server's", of: against("callersP99", BARE_SERVER), bound: ["at most", 2] },
+  { work: "Reads from the bus for a change to them", of: [["callersReads"]], bound: ["at most", 1] },
 ];
 
 export interface Verdict {

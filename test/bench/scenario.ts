@@ -12,7 +12,7 @@ export interface Bench {
   readonly rounds: number;
   readonly directory: string;
   readonly nats: NatsProgram;
-  readonly ours: Bridge;
+  readonly ours: Build;
   /** contractbus, then the peers, which are built at the first call. */
   bridges(): Promise<readonly Bridge[]>;
   /** Today's build, then the release, which is unpacked at the first call. */

@@ -1,7 +1,8 @@
-import { GO_PEER, INFORMERS, LIMIT, NODE_PEER, OURS, RELEASE } from "./contenders.ts";
+import { API_SERVER, BARE_SERVER, GO_PEER, INFORMERS, LIMIT, NODE_PEER, OURS, RELEASE } from "./contenders.ts";
 import {
   BUILDS,
   COMPARED,
+  GATEWAY,
   GROUPS,
   GROWTH,
   isLowerBound,
@@ -33,8 +34,8 @@ export function setting({ machine, versions: { node, nats, go } }: Results): str
 }
 
 /**
- * `measures` has a column for each contender, `groups` and `release` one for each build on the run's nats-server, and the others one
- * for that server.
+ * `measures` has a column for each contender, `groups`, `join`, `release` and `gateway` one for each build on the run's
+ * nats-server and for each program beside it, and the others one for that server.
  */
 export function tablesOf({ samples, versions }: Results) {
   const server = `nats-server ${versions.nats}`;
@@ -59,6 +60,12 @@ export function tablesOf({ samples, versions }: Results) {
         return values ? [[`${build}, ${server}`, spread(values)]] : [];
       }),
     );
+  const beside =
+    (...others: string[]) =>
+    (measure: Measure) => ({
+      ...byBuild(measure),
+      ...Object.fromEntries(others.map((other) => [other, spread(samples[measure]?.[other])])),
+    });
   const all = verdicts(samples);
   const judged = all.filter(({ isRun }) => isRun);
   const targets: Table = {
@@ -71,8 +78,9 @@ export function tablesOf({ samples, versions }: Results) {
     subscribers: ofMeasures(SUBSCRIBERS, byServer),
     growth: ofMeasures(GROWTH, byServer),
     groups: ofMeasures(GROUPS, byBuild),
-    join: ofMeasures(JOIN, (measure) => ({ ...byBuild(measure), [INFORMERS]: spread(samples[measure]?.[INFORMERS]) })),
+    join: ofMeasures(JOIN, beside(INFORMERS)),
     release: ofMeasures(BUILDS, byBuild),
+    gateway: ofMeasures(GATEWAY, beside(API_SERVER, BARE_SERVER)),
     targets,
   };
 }

@@ -48,7 +48,7 @@ export async function whileServed(
   bench: Bench,
   input: Input,
   work: (trial: BridgeTrial) => Promise<void>,
-  bridge = bench.ours,
+  bridge: Bridge = bench.ours,
 ): Promise<void> {
   const trial = await BridgeTrial.open(bench, input, bridge);
   try {
@@ -88,7 +88,7 @@ export class BridgeTrial implements Trial {
     this.#stopSignal = bridge.name === OURS ? "SIGTERM" : "SIGKILL";
   }
 
-  static async open(bench: Bench, input: Input, bridge = bench.ours): Promise<BridgeTrial> {
+  static async open(bench: Bench, input: Input, bridge: Bridge = bench.ours): Promise<BridgeTrial> {
     const playback = await Playback.start(input);
     await writeFile(kubeconfigOf(bench, playback), playback.kubeconfig);
     return new BridgeTrial(bench, input, bridge, await Stream.start(bench.nats.program), playback);
@@ -117,12 +117,8 @@ export class BridgeTrial implements Trial {
 
   /** When contractbus logged that it had compared and stored everything. */
   async ready(): Promise<number> {
-    const line = (): string | undefined => this.child.output.split("\n").find((text) => text.endsWith('"ready"}'));
-    await pollUntil(`${this.name} to be ready`, async () => {
-      this.child.checkRunning();
-      return line() !== undefined;
-    });
-    return new Date(JSON.parse(line() ?? "").time).getTime();
+    const { time } = await this.child.logged<{ time: string }>('"ready"}');
+    return new Date(time).getTime();
   }
 
   async play(step: Step): Promise<Timing> {

@@ -30,7 +30,7 @@ export class TcpProxy {
   bytesToClient = 0;
   /** Bytes passed on to the server so far. */
   bytesToServer = 0;
-  /** Is shown the bytes for clients as they pass, and the client that they go to. */
+  /** Is shown the bytes for clients just before they are passed on, and the client that they go to. */
   tap?: (bytes: Buffer, client: Socket) => void;
   readonly port: number;
   /** Where new connections go. */
@@ -115,11 +115,11 @@ export class TcpProxy {
     for (const [from, to] of [link.sockets, link.sockets.toReversed()]) {
       from.on("data", (bytes) => {
         const passed = link.doomed ? bytes.subarray(0, bytes.length >> 1) : bytes;
-        if (!to.write(passed)) from.pause();
         if (to === client) {
           this.bytesToClient += passed.length;
           this.tap?.(passed, client);
         } else this.bytesToServer += passed.length;
+        if (!to.write(passed)) from.pause();
         holdBack(link, from, to, delayAfter(passed.length, this.#paces[to === client ? "client" : "server"]));
         if (link.doomed) from.destroy();
       });

@@ -1,4 +1,4 @@
-// Loaded into `contractbus serve`. It answers any call with the process's memory after a full garbage collection.
+// Loaded into `contractbus serve` or `gateway`. It answers any call with the process's memory after a full garbage collection.
 import { Session } from "node:inspector/promises";
 
 process.on("message", async () => {
