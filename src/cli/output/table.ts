@@ -1,6 +1,6 @@
 import stringWidth from "string-width";
 import type { Row } from "../../tables/spans.ts";
-import { type Span, styled, textOf } from "../../tables/spans.ts";
+import { type Span, textOf } from "../../tables/spans.ts";
 import { print, printable } from "./terminal.ts";
 
 /** A longer cell pushes the rest of its own row to the right, and leaves the other rows alone. */
