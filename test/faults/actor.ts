@@ -3,7 +3,7 @@ import { once } from "node:events";
 import { createInterface } from "node:readline";
 import { killAfterThisProcess } from "../../internal/local-servers/leftovers.ts";
 import type { TcpProxy } from "../support/proxy.ts";
-import type { Gateway } from "./gateway.ts";
+import type { ApiFront } from "./api-front.ts";
 import { type History, now } from "./history.ts";
 import { Recorder } from "./recorder.ts";
 
@@ -27,7 +27,7 @@ export interface Network {
   /** One for each node. */
   readonly nats: readonly TcpProxy[];
   readonly api: TcpProxy;
-  readonly gateway: Gateway;
+  readonly apiFront: ApiFront;
 }
 
 interface Running {

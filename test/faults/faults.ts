@@ -2,6 +2,7 @@
 import { setTimeout as delay } from "node:timers/promises";
 import { headers } from "@nats-io/transport-node";
 import type { Actor } from "./actor.ts";
+import type { ApiFront } from "./api-front.ts";
 import { subjects } from "./broker.ts";
 import { partsOf, sourceOf } from "./history.ts";
 import { patiently } from "./patiently.ts";
@@ -81,19 +82,19 @@ async function wakeWithWrites(scene: Scene, erase: (isStored: () => Promise<bool
   });
 }
 
-function spoilApi(spoil: (gateway: Actor["network"]["gateway"], isOn: boolean) => void): Fault {
+function spoilApi(spoil: (front: ApiFront, isOn: boolean) => void): Fault {
   return async (scene) => {
-    const { gateway } = (await claimLeader(scene)).network;
-    const { spoilt } = gateway;
-    spoil(gateway, true);
-    if (!gateway.cutsMidLine) gateway.dropConnections();
-    await Promise.all([aWhile(scene), within(3_000, () => gateway.spoilt > spoilt)]);
-    spoil(gateway, false);
+    const front = (await claimLeader(scene)).network.apiFront;
+    const { spoilt } = front;
+    spoil(front, true);
+    if (!front.cutsMidLine) front.dropConnections();
+    await Promise.all([aWhile(scene), within(3_000, () => front.spoilt > spoilt)]);
+    spoil(front, false);
   };
 }
 
 function refuseWith(status: number): Fault {
-  return spoilApi((gateway, isOn) => Object.assign(gateway, { refusal: isOn ? status : undefined }));
+  return spoilApi((front, isOn) => Object.assign(front, { refusal: isOn ? status : undefined }));
 }
 
 /** Faults of NATS follow each other, so that one node of three is never more than one. */
@@ -168,11 +169,11 @@ export const FAULTS = {
     await claim(world.api);
     await world.api.restart();
   },
-  "watch history expired": spoilApi((gateway, isOn) => Object.assign(gateway, { forgetsHistory: isOn })),
+  "watch history expired": spoilApi((front, isOn) => Object.assign(front, { forgetsHistory: isOn })),
   "API answers 401": refuseWith(401),
   "API answers 429": refuseWith(429),
   "API answers 500": refuseWith(500),
-  "API cut mid-line": spoilApi((gateway, isOn) => Object.assign(gateway, { cutsMidLine: isOn })),
+  "API cut mid-line": spoilApi((front, isOn) => Object.assign(front, { cutsMidLine: isOn })),
   "API connections go silent": async (scene) => {
     const { api } = (await claimLeader(scene)).network;
     const { accepted } = api;

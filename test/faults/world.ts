@@ -11,9 +11,9 @@ import { LOOPBACK } from "../../internal/local-servers/ports.ts";
 import { eventually } from "../support/eventually.ts";
 import { TcpProxy } from "../support/proxy.ts";
 import { Actor, type Network } from "./actor.ts";
+import { ApiFront } from "./api-front.ts";
 import { Broker } from "./broker.ts";
 import { checkRest } from "./checker.ts";
-import { Gateway } from "./gateway.ts";
 import { emptyHistory, now, type Rest, sourceOf } from "./history.ts";
 import { EMBEDDED_SUBSCRIPTIONS, REMOTE_SUBSCRIPTIONS, SLOW_SUBSCRIPTIONS } from "./subscriptions.ts";
 import { WORKSPACES, Writers } from "./writers.ts";
@@ -226,8 +226,8 @@ export class World {
 
   async #network(): Promise<Network> {
     const proxyTo = async ({ port }) => this.#closed(await TcpProxy.start(port));
-    const gateway = this.#closed(await Gateway.start(this.api));
-    return { gateway, api: await proxyTo(gateway), nats: await Promise.all(this.broker.nodes.map(proxyTo)) };
+    const apiFront = this.#closed(await ApiFront.start(this.api));
+    return { apiFront, api: await proxyTo(apiFront), nats: await Promise.all(this.broker.nodes.map(proxyTo)) };
   }
 
   #closed<Thing extends { close(): unknown }>(thing: Thing): Thing {

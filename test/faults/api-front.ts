@@ -7,7 +7,7 @@ import type { LocalApiServer } from "../../internal/local-servers/api-server.ts"
 import { freePort, LOOPBACK } from "../../internal/local-servers/ports.ts";
 
 /** Stands before the API server, with its certificate, and spoils requests and replies. */
-export class Gateway {
+export class ApiFront {
   /** While set, each request is answered with this status. */
   refusal: number | undefined;
   /** While set, each watch asks for a version that the API server no longer has. */
@@ -28,11 +28,11 @@ export class Gateway {
     this.#server = createServer({ cert: api.access.ca, key }, (asked, reply) => this.#answer(asked, reply));
   }
 
-  static async start(api: LocalApiServer): Promise<Gateway> {
-    const gateway = new Gateway(api);
-    gateway.port = await freePort();
-    await once(gateway.#server.listen(gateway.port, LOOPBACK), "listening");
-    return gateway;
+  static async start(api: LocalApiServer): Promise<ApiFront> {
+    const front = new ApiFront(api);
+    front.port = await freePort();
+    await once(front.#server.listen(front.port, LOOPBACK), "listening");
+    return front;
   }
 
   /** Makes the client ask again. */
