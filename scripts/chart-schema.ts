@@ -5,6 +5,7 @@ import { BUS_NAME } from "../api/subjects.ts";
 import { BUILT_IN_TOPICS, TOPIC_NAME } from "../api/topics.ts";
 import { mapping } from "../internal/input/option-rules.ts";
 import { BUILT_IN_KINDS } from "../internal/kinds/kind-name.ts";
+import { GATEWAY_OPTIONS } from "../src/settings/gateway-options.ts";
 import { NATS_SETTINGS, SETTINGS } from "../src/settings/schema.ts";
 import { MIB } from "../src/settings/sizes.ts";
 
@@ -14,6 +15,7 @@ const SET_BY_THE_CHART: readonly string[] = [
   ...["kubeconfig", "context", "allContexts", "kcpExport", "sources", "clusterName", "namespaces"],
   ...["kind", "declare", "topics", "allowWrites", "workersMode", "streamReplicas", "streamMaxBytes"],
   ...["cacheSnapshotUrl", "cacheTokenFile", "http"],
+  ...["gateway", "auth", "tokens", "tokenAudience", "httpsCert", "httpsKey"],
 ];
 
 const text = z.string();
@@ -36,9 +38,45 @@ const topic = z
   .partial()
   .required({ from: true });
 
-const otherSettings = Object.keys(SETTINGS)
-  .filter((key) => !SET_BY_THE_CHART.includes(key))
-  .map((key) => [key, z.union([text, z.number(), toggle, z.array(text)])]);
+function otherSettings(keys: readonly string[]) {
+  const value = z.union([text, z.number(), toggle, z.array(text)]);
+  return mapping(Object.fromEntries(keys.filter((key) => !SET_BY_THE_CHART.includes(key)).map((key) => [key, value])));
+}
+
+const inboxPrefix = text.regex(/^(_INBOX(\.[^\s.*>]+)*)?$/);
+const login = mapping({ secretName: text, method: z.union([loginMethod, z.array(loginMethod).min(1)]) });
+
+/** The bus and the gateway each have their own. */
+const ofPods = {
+  replicas: z.int32().min(0),
+  resources: part,
+  serviceAccount: mapping({ create: toggle, name: text, annotations: labels }),
+  podLabels: labels,
+  podAnnotations: labels,
+  affinity: part,
+  topologySpreadConstraints: parts,
+  extraEnv: parts,
+  extraVolumes: parts,
+  extraVolumeMounts: parts,
+};
+
+const gateway = mapping({
+  enabled: toggle,
+  auth: GATEWAY_OPTIONS.auth.rule,
+  tokenAudience: text,
+  tokensSecretName: text,
+  tlsSecretName: text,
+  aggregateToAdmin: toggle,
+  nats: mapping({ inboxPrefix, login, tls: mapping({ clientSecretName: text }) }),
+  settings: otherSettings([...Object.keys(GATEWAY_OPTIONS), "logLevel", "logFormat"]),
+  service: mapping({
+    type: z.enum(["ClusterIP", "NodePort", "LoadBalancer"]),
+    port: z.int().min(1).max(65_535),
+    annotations: labels,
+  }),
+  ingress: mapping({ enabled: toggle, host: text, className: text, tlsSecretName: text, annotations: labels }),
+  ...ofPods,
+});
 
 // Every key of a `mapping` is optional, as it must be, since Helm drops a key that is set to null.
 const values = mapping({
@@ -53,7 +91,14 @@ const values = mapping({
   serveOwnCluster: toggle,
   sources: z.array(
     z
-      .strictObject({ secretName: name, context: name, alias: name, kcpExport: name, namespaces })
+      .strictObject({
+        secretName: name,
+        gatewaySecretName: name,
+        context: name,
+        alias: name,
+        kcpExport: name,
+        namespaces,
+      })
       .partial()
       .required({ secretName: true }),
   ),
@@ -68,35 +113,27 @@ const values = mapping({
   nats: mapping({
     servers: z.array(text.regex(/^[^@]+$/)),
     bus: text.regex(BUS_NAME),
-    inboxPrefix: text.regex(/^(_INBOX(\.[^\s.*>]+)*)?$/),
+    inboxPrefix,
     streamReplicas: z.int().min(1).max(5),
     streamMaxBytes: z.union([text.regex(/^([\d.]+ ?[A-Za-z]*)?$/), z.int().min(MIB)]),
     jsDomain: text.regex(/^[^\s.*>]*$/),
     tlsFirst: toggle,
-    login: mapping({ secretName: text, method: z.union([loginMethod, z.array(loginMethod).min(1)]) }),
+    login,
     tls: mapping({ required: toggle, caSecretName: text, clientSecretName: text }),
   }),
-  settings: mapping(Object.fromEntries(otherSettings)),
-  replicas: z.int32().min(0),
-  resources: part,
-  serviceAccount: mapping({ create: toggle, name: text, annotations: labels }),
+  settings: otherSettings(Object.keys(SETTINGS).filter((key) => !(key in GATEWAY_OPTIONS))),
+  gateway,
+  ...ofPods,
   rbac: mapping({ create: toggle, clusterIdentity: toggle }),
   podDisruptionBudget: mapping({ enabled: toggle }),
   serviceMonitor: mapping({ enabled: toggle, interval: text.regex(/^(\d+[smh])+$/), labels }),
   prometheusRule: mapping({ enabled: toggle, labels }),
   dashboard: mapping({ enabled: toggle, labels }),
-  networkPolicy: mapping({ enabled: toggle, metricsFrom: parts, egress: parts }),
+  networkPolicy: mapping({ enabled: toggle, metricsFrom: parts, gatewayFrom: parts, egress: parts }),
   podSecurityContext: part,
-  podLabels: labels,
-  podAnnotations: labels,
   priorityClassName: text,
   nodeSelector: labels,
   tolerations: parts,
-  affinity: part,
-  topologySpreadConstraints: parts,
-  extraEnv: parts,
-  extraVolumes: parts,
-  extraVolumeMounts: parts,
   fullnameOverride: text,
   // Helm adds this where the chart is a dependency of another chart.
   global: part,

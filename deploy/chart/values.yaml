@@ -15,6 +15,7 @@ serveOwnCluster: true
 # Further clusters and kcp exports. Each names a Secret whose key `kubeconfig` holds one.
 #   - { secretName: us-kubeconfig, alias: us-1 }
 #   - { secretName: kcp-kubeconfig, kcpExport: computecontracts }
+# With gateway.auth: kubernetes, each needs a gatewaySecretName too: the same context, with a user that may only review.
 sources: []
 
 # RBAC follows these six, and cachePoller. A change of the first two needs no restart: see docs/topics.md.
@@ -103,8 +104,48 @@ networkPolicy:
   enabled: false
   # The peers that may reach /metrics and /readyz. With none, only the kubelet can.
   metricsFrom: []
+  # The peers that may call the gateway, such as the ingress controller. Required with it.
+  gatewayFrom: []
   # With none, egress is open. Rules must admit DNS, NATS, each API server, and any Mooncake master or cache snapshot.
   egress: []
+
+# HTTP and kubectl for the bus: see docs/gateway.md. Its pods share the image, the rest of `nats`, the security context,
+# the priority, the node selector and the tolerations with the bus's.
+gateway:
+  enabled: false
+  # kubernetes, tokens or none.
+  auth: kubernetes
+  # Takes only tokens that were made for this audience. Recommended: any other token also opens the API server.
+  tokenAudience: ""
+  # For `auth: tokens`. Its key is `tokens.yaml`.
+  tokensSecretName: ""
+  # Its `tls.crt` and `tls.key` turn on HTTPS.
+  tlsSecretName: ""
+  # Gives every namespace's admins the gateway's read, work and write roles, so that they can bind them too. A record
+  # can hold what they could not read otherwise, such as a joined node.
+  aggregateToAdmin: false
+  # A user of its own, with the grants of `contractbus permissions --operator`. The keys are those of `nats`.
+  nats:
+    inboxPrefix: ""
+    login: { secretName: "", method: creds }
+    tls: { clientSecretName: "" }
+  # corsOrigins, maxStreams, logLevel or logFormat.
+  settings: {}
+  service: { type: ClusterIP, port: 8080, annotations: {} }
+  # With gateway.tlsSecretName, the controller must speak HTTPS to the pods, which may need an annotation.
+  ingress: { enabled: false, host: "", className: "", tlsSecretName: "", annotations: {} }
+  replicas: 2
+  resources:
+    requests: { cpu: 100m, memory: 256Mi }
+    limits: { memory: 1Gi }
+  serviceAccount: { create: true, name: "", annotations: {} }
+  podLabels: {}
+  podAnnotations: {}
+  affinity: {}
+  topologySpreadConstraints: []
+  extraEnv: []
+  extraVolumes: []
+  extraVolumeMounts: []
 
 podSecurityContext:
   runAsNonRoot: true

@@ -12,7 +12,7 @@
 {{- if .Values.serviceAccount.create -}}
 {{- .Values.serviceAccount.name | default (include "contractbus.fullname" .) -}}
 {{- else -}}
-{{- required "serviceAccount.name is required when serviceAccount.create is false" .Values.serviceAccount.name -}}
+{{- required (printf "%sserviceAccount.name is required when serviceAccount.create is false" (ternary "" "gateway." (empty .IsGateway))) .Values.serviceAccount.name -}}
 {{- end -}}
 {{- end -}}
 
@@ -25,8 +25,9 @@
 {{- end -}}
 {{- end -}}
 
+{{/* The gateway has a name of its own, since a Deployment's selector can never gain a label. */}}
 {{- define "contractbus.selector" -}}
-app.kubernetes.io/name: contractbus
+app.kubernetes.io/name: contractbus{{ if .IsGateway }}-gateway{{ end }}
 app.kubernetes.io/instance: {{ .Release.Name | quote }}
 {{- end -}}
 

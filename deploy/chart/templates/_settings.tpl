@@ -8,8 +8,13 @@ kind: {{ toJson . }}
 {{- end }}
 {{- end -}}
 
-{{/* The rest of that file. It holds no secret. */}}
+{{/* The rest of that file, or the gateway's file. A change of it restarts the pods. */}}
 {{- define "contractbus.settings" -}}
+{{- include (ternary "contractbus.busSettings" "contractbus.gatewaySettings" (empty .IsGateway)) . -}}
+{{- end -}}
+
+{{/* It holds no secret. */}}
+{{- define "contractbus.busSettings" -}}
 {{- $nats := .Values.nats -}}
 {{- if not $nats.servers }}{{ fail "nats.servers is required, such as {nats://nats.nats:4222}" }}{{ end -}}
 http: ":9464"
@@ -33,18 +38,26 @@ cacheTokenFile: /etc/contractbus/cache/token
 {{- else if or .Values.namespaces .Values.cachePoller.snapshotUrl }}
 {{- fail "namespaces and cachePoller apply to this cluster, and serveOwnCluster is false" }}
 {{- end }}
+streamReplicas: {{ $nats.streamReplicas }}
+{{- with $nats.streamMaxBytes }}
+streamMaxBytes: {{ toJson . }}
+{{- end }}
+{{- include "contractbus.sharedSettings" . }}
+{{- end -}}
 
+{{/* What the settings of the bus and of the gateway have in common. */}}
+{{- define "contractbus.sharedSettings" -}}
+{{- $nats := .Values.nats -}}
 {{- with .Values.sources }}
 sources:
 {{- range $index, $source := . }}
-  - {{ set (omit $source "secretName") "kubeconfig" (printf "/etc/contractbus/source-%d/kubeconfig" $index) | toJson }}
+  - {{ set (omit $source "secretName" "gatewaySecretName") "kubeconfig" (printf "/etc/contractbus/source-%d/kubeconfig" $index) | toJson }}
 {{- end }}
 {{- end }}
 nats: {{ toJson $nats.servers }}
 bus: {{ quote $nats.bus }}
 inboxPrefix: {{ $nats.inboxPrefix | default (printf "_INBOX.%s.bus" $nats.bus) | quote }}
-streamReplicas: {{ $nats.streamReplicas }}
-{{- range $key := list "streamMaxBytes" "jsDomain" "tlsFirst" }}
+{{- range $key := list "jsDomain" "tlsFirst" }}
 {{- with get $nats $key }}
 {{ $key }}: {{ toJson . }}
 {{- end }}
@@ -98,6 +111,14 @@ nats-client: {{ include "contractbus.secretVolume" (list . "tls.crt" "tls.key") 
 {{- end }}
 {{- range $index, $source := .Values.sources }}
 source-{{ $index }}: {{ include "contractbus.secretVolume" (list $source.secretName "kubeconfig") }}
+{{- end }}
+{{- if .IsGateway }}
+{{- with .Values.gateway.tokensSecretName }}
+tokens: {{ include "contractbus.secretVolume" (list . "tokens.yaml") }}
+{{- end }}
+{{- with .Values.gateway.tlsSecretName }}
+https: {{ include "contractbus.secretVolume" (list . "tls.crt" "tls.key") }}
+{{- end }}
 {{- end }}
 {{- if .Values.cachePoller.snapshotUrl }}
 cache:

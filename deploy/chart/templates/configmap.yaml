@@ -1,3 +1,4 @@
+{{- define "contractbus.configMap" }}
 apiVersion: v1
 kind: ConfigMap
 metadata:
@@ -5,4 +6,6 @@ metadata:
 data:
   settings.yaml: |
     {{- include "contractbus.settings" . | nindent 4 }}
-    {{- with include "contractbus.declared" . | trim }}{{ nindent 4 . }}{{ end }}
+    {{- if not .IsGateway }}{{ with include "contractbus.declared" . | trim }}{{ nindent 4 . }}{{ end }}{{ end }}
+{{- end }}
+{{- include "contractbus.forBoth" (list . "contractbus.configMap") }}

@@ -1,3 +1,4 @@
+{{- define "contractbus.deployment" }}
 {{- $volumes := include "contractbus.volumes" . | fromYaml }}
 {{- $login := include "contractbus.login" . | fromYaml }}
 apiVersion: apps/v1
@@ -31,7 +32,7 @@ spec:
         - name: contractbus
           image: {{ include "contractbus.image" . | quote }}
           imagePullPolicy: {{ .Values.image.pullPolicy }}
-          args: [serve]
+          args: [{{ if .IsGateway }}gateway{{ else }}serve{{ end }}]
           env:
             # A variable and not a flag, so that `kubectl exec ... contractbus doctor` has the same settings.
             - name: CONTRACTBUS_CONFIG
@@ -49,6 +50,12 @@ spec:
             {{- with .Values.extraEnv }}{{ toYaml . | nindent 12 }}{{ end }}
           ports:
             - { name: http, containerPort: 9464 }
+          {{- if .IsGateway }}
+            - { name: gateway, containerPort: 8080 }
+          # New connections keep coming until every node has heard that the pod is ending.
+          lifecycle:
+            preStop: { exec: { command: [sleep, "5"] } }
+          {{- end }}
           startupProbe:
             httpGet: { path: /healthz, port: http }
             periodSeconds: 2
@@ -94,3 +101,5 @@ spec:
       {{- range $key := list "affinity" "imagePullSecrets" "nodeSelector" "priorityClassName" "tolerations" "topologySpreadConstraints" }}
       {{- with get $.Values $key }}{{ dict $key . | toYaml | nindent 6 }}{{ end }}
       {{- end }}
+{{- end }}
+{{- include "contractbus.forBoth" (list . "contractbus.deployment") }}

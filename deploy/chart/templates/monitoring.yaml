@@ -1,5 +1,4 @@
-{{- if .Values.serviceMonitor.enabled }}
----
+{{- define "contractbus.serviceMonitor" }}
 apiVersion: monitoring.coreos.com/v1
 kind: ServiceMonitor
 metadata:
@@ -11,6 +10,9 @@ spec:
       {{- include "contractbus.selector" . | nindent 6 }}
   endpoints:
     - { port: http, path: /metrics, interval: {{ .Values.serviceMonitor.interval }} }
+{{- end }}
+{{- if .Values.serviceMonitor.enabled }}
+{{- include "contractbus.forBoth" (list . "contractbus.serviceMonitor") }}
 {{- end }}
 {{- if .Values.prometheusRule.enabled }}
 ---

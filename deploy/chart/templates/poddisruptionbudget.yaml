@@ -1,3 +1,4 @@
+{{- define "contractbus.disruptionBudget" }}
 {{- if and .Values.podDisruptionBudget.enabled (gt (int .Values.replicas) 1) }}
 apiVersion: policy/v1
 kind: PodDisruptionBudget
@@ -11,3 +12,5 @@ spec:
     matchLabels:
       {{- include "contractbus.selector" . | nindent 6 }}
 {{- end }}
+{{- end }}
+{{- include "contractbus.forBoth" (list . "contractbus.disruptionBudget") }}

@@ -1,3 +1,4 @@
+{{- define "contractbus.serviceAccount" }}
 {{- if .Values.serviceAccount.create }}
 apiVersion: v1
 kind: ServiceAccount
@@ -11,3 +12,5 @@ metadata:
     {{- toYaml . | nindent 4 }}
   {{- end }}
 {{- end }}
+{{- end }}
+{{- include "contractbus.forBoth" (list . "contractbus.serviceAccount") }}
