@@ -15,8 +15,19 @@ const IDENTITY: V1PolicyRule = {
   verbs: ["get"],
 };
 
-/** A ClusterRole, and a Role in each of `namespaces`. `warn` is told of each guess. */
-export function rolesOf(options: BusOptions, name: string, warn: (guess: string) => void): V1Role[] {
+/** What a gateway needs for `--auth kubernetes`. No Role can grant these. */
+export const REVIEW_RULES: readonly V1PolicyRule[] = [
+  { apiGroups: ["authentication.k8s.io"], resources: ["tokenreviews"], verbs: ["create"] },
+  { apiGroups: ["authorization.k8s.io"], resources: ["subjectaccessreviews"], verbs: ["create"] },
+];
+
+/** A ClusterRole that also holds `moreRules`, and a Role in each of `namespaces`. `warn` is told of each guess. */
+export function rolesOf(
+  options: BusOptions,
+  name: string,
+  warn: (guess: string) => void,
+  moreRules: readonly V1PolicyRule[] = [],
+): V1Role[] {
   const { namespaces = [] } = options;
   const needs = needsOf(options);
   for (const need of needs) checkKind(need, namespaces.length > 0, warn);
@@ -28,7 +39,10 @@ export function rolesOf(options: BusOptions, name: string, warn: (guess: string)
   });
   const clusterWide = needs.filter((need) => namespaces.length === 0 || (isClusterScoped(need) && need.isInherited));
   const namespaced = needs.filter((need) => !isClusterScoped(need)).flatMap(rulesOf);
-  return [role([...clusterWide.flatMap(rulesOf), IDENTITY]), ...namespaces.map((each) => role(namespaced, each))];
+  return [
+    role([...clusterWide.flatMap(rulesOf), IDENTITY, ...moreRules]),
+    ...namespaces.map((each) => role(namespaced, each)),
+  ];
 }
 
 function checkKind(need: Need, hasNamespaces: boolean, warn: (guess: string) => void): void {
