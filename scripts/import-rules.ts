@@ -1,18 +1,19 @@
 // Which part of the source may import which. Biome enforces it, from the file that `npm run generate` makes of this.
 const BASE = ["api", "internal/async", "internal/input", "internal/kinds", "internal/runtime"];
-const NATS = [...BASE, "@nats-io", "internal/nats/connection", "internal/nats/stream"];
+const NATS = [...BASE, "internal/remote", "@nats-io", "internal/nats/connection", "internal/nats/stream"];
 const READING = [...NATS, "internal/nats/election/lease-bucket.ts", "internal/nats/subscribe"];
 const LEADING = [...NATS, "internal/nats/election", "internal/nats/election/lease-bucket.ts"];
 const PUBLISHING = [...LEADING, "internal/nats/groups", "internal/nats/integrity", "internal/nats/publish"];
 const VIEWS = [...BASE, "internal/reader", "internal/topics/*/views"];
 const TOPICS = [...VIEWS, "internal/topics"];
 const POLLERS = [...TOPICS, "internal/topics/*/poller", "internal/kube"];
-const CLIENT = [...READING, ...VIEWS, "internal/nats/groups", "internal/nats/commands", "src/client"];
+const CLIENT = [...READING, ...VIEWS, "internal/nats/groups", "src/client"];
 const SETTINGS = [...POLLERS, ...NATS, "src/settings"];
 const SERVER = [
   ...SETTINGS,
   ...CLIENT,
   ...PUBLISHING,
+  "internal/nats/commands",
   "internal/nats/requests",
   "internal/nats/services",
   "internal/nats/dispatch",
@@ -28,11 +29,12 @@ export const MAY_IMPORT: Readonly<Record<string, readonly string[]>> = {
   "internal/kinds": ["api"],
   "internal/runtime": BASE,
   "internal/reader": BASE,
+  "internal/remote": BASE,
   "internal/kube": [...BASE, "@kubernetes"],
   "internal/topics": BASE,
   "internal/topics/*/views": VIEWS,
   "internal/topics/*/poller": POLLERS,
-  "internal/nats/connection": [...BASE, "@nats-io"],
+  "internal/nats/connection": [...BASE, "internal/remote", "@nats-io"],
   "internal/nats/stream": NATS,
   "internal/nats/election": LEADING,
   "internal/nats/election/lease-bucket.ts": NATS,

@@ -1,5 +1,5 @@
 import { expect, it } from "vitest";
-import { roomFor } from "../../internal/nats/groups/slots.ts";
+import { roomFor } from "../../internal/remote/work/slots.ts";
 
 const rooms = (concurrency: number, ...uses) => {
   const all = uses.map((use) => ({ held: 0, hasUnstarted: false, readAhead: 0, isOwed: false, startedAt: 0, ...use }));

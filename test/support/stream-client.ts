@@ -1,7 +1,8 @@
-import { remoteCommands } from "../../internal/nats/commands/client.ts";
 import { openConnection } from "../../internal/nats/connection/open.ts";
 import { joinOnStream } from "../../internal/nats/groups/fallback/stream-member.ts";
 import { readStream } from "../../internal/nats/subscribe/mirror.ts";
+import { NatsTransport } from "../../internal/nats/subscribe/nats-transport.ts";
+import { remoteCommands } from "../../internal/remote/writes.ts";
 import { DEFAULT_CONCURRENCY, QueuedSubscription } from "../../internal/runtime/subscription.ts";
 import { Telemetry } from "../../internal/runtime/telemetry.ts";
 import { busClient } from "../../src/client/workspaces.ts";
@@ -19,7 +20,7 @@ export async function connectToStream({ logger, ...options }) {
   const link = await openConnection(options, log);
   const client = busClient({
     feed: (selector, sink, signal) => readStream({ link, selector, sink, signal }),
-    command: remoteCommands(link),
+    command: remoteCommands(new NatsTransport(link)),
     joinGroup: (...joining) => streamMember({ link, groupKey: options.groupKey }, ...joining),
     log,
   });

@@ -1,12 +1,13 @@
 import { isDeepStrictEqual } from "node:util";
 import type { ConsumerInfo } from "@nats-io/jetstream";
 import { Glob } from "../../../api/workspaces.ts";
+import type { GroupIdentity } from "../../remote/work/work-request.ts";
 import type { Group, Member } from "../../runtime/work/group.ts";
 import { type Roster, UNKNOWN_ROSTER } from "../../runtime/work/roster.ts";
 import { generationOf, replaysIn } from "../../runtime/work/tokens.ts";
 import type { Link } from "../connection/link.ts";
 import { LeaseBucket } from "../election/lease-bucket.ts";
-import { type Checked, GroupConsumer, type GroupIdentity } from "../groups/consumer.ts";
+import { type Checked, GroupConsumer } from "../groups/consumer.ts";
 import { type GroupMetadata, metadataOf, updateMetadata } from "../groups/metadata.ts";
 
 export interface PlaceSettings {

@@ -2,7 +2,7 @@ import { createHmac } from "node:crypto";
 import { AckPolicy, type ConsumerConfig, type ConsumerInfo, DeliverPolicy } from "@nats-io/jetstream";
 import { nanos } from "@nats-io/transport-node";
 import { Glob } from "../../../api/workspaces.ts";
-import type { Selector } from "../../runtime/feed.ts";
+import type { GroupIdentity } from "../../remote/work/work-request.ts";
 import { unless } from "../connection/jetstream-errors.ts";
 import type { Link } from "../connection/link.ts";
 import { filterOf } from "../subscribe/status-poller.ts";
@@ -15,13 +15,6 @@ export const ACK_WAIT_MS = 10_000;
 export const ID_LENGTH = 8;
 const HASH_LENGTH = 32;
 const SHOWN_SELECTORS_LENGTH = 200;
-
-/** What tells one group from another. */
-export interface GroupIdentity {
-  readonly group: string;
-  readonly selector: Selector;
-  readonly groupKey: string | undefined;
-}
 
 /** What is remembered of the consumer, in order to notice that it has gone back or been replaced. */
 export interface ConsumerState extends Pick<GroupMetadata, "epoch" | "replays"> {

@@ -1,7 +1,7 @@
 import type { Address } from "../../../api/addresses.ts";
+import type { LeaderStatus } from "../../remote/questions.ts";
 import { type Entry, goneEntry } from "../../runtime/feed.ts";
 import type { DecodedMessage } from "../stream/decoder.ts";
-import type { LeaderStatus } from "./status-feed.ts";
 
 type State =
   /** No status has named this source yet, so its messages are withheld. */

@@ -1,4 +1,5 @@
 import type { StaleReason } from "../../../api/status.ts";
+import { feedStatus } from "../../remote/staleness.ts";
 import { selectsWorkspace } from "../../runtime/feed.ts";
 import { DecodedMessage } from "../stream/decoder.ts";
 import type { Delivery } from "../stream/delivery.ts";
@@ -6,12 +7,12 @@ import { Tail } from "../stream/tail.ts";
 import { Fence } from "./fence.ts";
 import { Scope, ScopeFilter } from "./scope.ts";
 import { askLeaders, type LeaderStatuses } from "./status-feed.ts";
-import { anySynced, feedStatus, filterOf, type RemoteSubscription, StatusPoller } from "./status-poller.ts";
+import { anySynced, filterOf, StatusPoller, type StreamSubscription } from "./status-poller.ts";
 
 const RECOVERING: readonly StaleReason[] = ["unanswered", "starting", "repairing"];
 
 /** Feeds a subscription from the stream. */
-export function readStream(subscription: RemoteSubscription): void {
+export function readStream(subscription: StreamSubscription): void {
   new Mirror(subscription).start();
 }
 
@@ -29,7 +30,7 @@ interface Replay {
  * stream: after any doubt it replays, and its fences pass on the difference.
  */
 class Mirror {
-  readonly #subscription: RemoteSubscription;
+  readonly #subscription: StreamSubscription;
   readonly #poller: StatusPoller;
   readonly #filter: string;
   /** A source's messages pass its fence and then its scope filter. */
@@ -40,7 +41,7 @@ class Mirror {
   /** The last poll failed. The subscriber keeps the status that it was given then, until a poll succeeds. */
   #hasFailed = false;
 
-  constructor(subscription: RemoteSubscription) {
+  constructor(subscription: StreamSubscription) {
     this.#subscription = subscription;
     this.#poller = new StatusPoller(subscription, "reading the stream");
     this.#filter = filterOf(subscription.link, subscription.selector);

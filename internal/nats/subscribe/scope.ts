@@ -1,11 +1,12 @@
 // The stream can hold records that no leader serves, because they await `forget` or another program stored them.
 // Nobody keeps such records up to date, so they are not passed on.
-import { MAX_SCOPE_QUESTION, scopeReplySchema } from "../../../api/status.ts";
+
 import { isWorkspaceName } from "../../../api/subjects.ts";
 import { sharedRun } from "../../async/index.ts";
+import { askScope, type LeaderStatus } from "../../remote/questions.ts";
 import type { Entry, Selector } from "../../runtime/feed.ts";
 import type { Link } from "../connection/link.ts";
-import { type LeaderStatus, STATUS_TIMEOUT_MS } from "./status-feed.ts";
+import { NatsTransport } from "./nats-transport.ts";
 
 /** Which workspaces one source serves, as far as one subscription has learnt that from the source's leader. */
 export class Scope {
@@ -59,29 +60,9 @@ export class Scope {
   async #askNow(): Promise<void> {
     const wanted = [...this.#wanted];
     this.#wanted.clear();
-    const { unserved } = await askScope(this.#link, this.#source, this.#selector.topic, wanted);
+    const { unserved } = await askScope(new NatsTransport(this.#link), this.#selector, this.#source, wanted);
     for (const workspace of wanted) this.#answers.set(workspace, !unserved.has(workspace));
   }
-}
-
-/** Asks a source's leader which of the workspaces it does not serve, and which of those still have stored records. */
-export async function askScope(
-  { connection, subjects }: Link,
-  source: string | undefined,
-  topic: string,
-  all: readonly string[],
-): Promise<{ unserved: Set<string>; stored: Set<string> }> {
-  const scope = { unserved: new Set<string>(), stored: new Set<string>() };
-  for (let start = 0; start < all.length; start += MAX_SCOPE_QUESTION) {
-    const question = JSON.stringify({ workspaces: all.slice(start, start + MAX_SCOPE_QUESTION) });
-    const reply = await connection.request(subjects.sourceStatus(source, topic), question, {
-      timeout: STATUS_TIMEOUT_MS,
-    });
-    const { unserved, stored } = scopeReplySchema.parse(reply.json());
-    for (const workspace of unserved) scope.unserved.add(workspace);
-    for (const workspace of stored) scope.stored.add(workspace);
-  }
-  return scope;
 }
 
 /** Holds each record of a source back until its workspace is known to be served. */

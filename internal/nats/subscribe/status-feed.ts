@@ -1,28 +1,12 @@
 import { headers, type MsgHdrs, TimeoutError } from "@nats-io/transport-node";
-import { STATUS_HEADERS, type Status, statusReplySchema } from "../../../api/status.ts";
+import { STATUS_HEADERS } from "../../../api/status.ts";
 import { Glob } from "../../../api/workspaces.ts";
 import { RateLimit } from "../../async/index.ts";
+import { type LeaderStatus, readStatus, STATUS_TIMEOUT_MS } from "../../remote/questions.ts";
 import type { Selector } from "../../runtime/feed.ts";
 import { causeOf, TurnedAwayError } from "../connection/errors.ts";
 import { type Link, permissionViolation } from "../connection/link.ts";
 import { LeaseBucket } from "../election/lease-bucket.ts";
-
-export const STATUS_TIMEOUT_MS = 2_000;
-
-export type Staleness = Omit<Extract<Status, { type: "stale" }>, "type" | "source">;
-
-/** A leader's answer, with its term and, when synced, the sequence up to which it vouches for the stream. */
-export type LeaderStatus = (
-  | { readonly synced: true; readonly epoch: string; readonly term: number; readonly sequence: number }
-  | (Staleness & { readonly synced: false; readonly term?: number })
-) & {
-  /** The sequence that a consumer of the filter must reach. Set if the subscriber asked, and the leader could tell. */
-  readonly last?: number;
-  /** Whether a replay may begin now. Set if the subscriber asked, and a leader answered. */
-  readonly hasTurn?: boolean;
-  /** Whether the leader hands out the work of groups. Set if a leader answered. */
-  readonly hasWork?: boolean;
-};
 
 /** What a subscriber may ask beside the status. */
 interface Question {
@@ -65,7 +49,7 @@ function headersOf({ filter, node, wantsTurn }: Question): MsgHdrs {
 }
 
 /** Asks the leader of `source` if the selector has a glob, and otherwise the leader of the selector's workspace. */
-export async function askLeader(
+async function askLeader(
   link: Link,
   { workspace, topic }: Selector,
   source: string | undefined,
@@ -74,14 +58,7 @@ export async function askLeader(
   const { connection, subjects } = link;
   const subject = workspace instanceof Glob ? subjects.sourceStatus(source, topic) : subjects.status(workspace, topic);
   try {
-    const reply = await connection.request(subject, "", { timeout: STATUS_TIMEOUT_MS, headers: question });
-    const status = statusReplySchema.parse(reply.json());
-    const term = Number(reply.headers?.get(STATUS_HEADERS.term));
-    const last = reply.headers?.has(STATUS_HEADERS.last) ? Number(reply.headers.get(STATUS_HEADERS.last)) : undefined;
-    const turn = reply.headers?.get(STATUS_HEADERS.turn);
-    const hasWork = reply.headers?.has(STATUS_HEADERS.work) ?? false;
-    const leader = { ...status, term, last, hasWork, hasTurn: turn ? turn === "now" : undefined };
-    return leader.synced ? { ...leader, sequence: Number(reply.headers?.get(STATUS_HEADERS.sequence)) } : leader;
+    return readStatus(await connection.request(subject, "", { timeout: STATUS_TIMEOUT_MS, headers: question }));
   } catch (error) {
     // When NATS refuses the subscription to the inbox, each request fails with that refusal as its cause.
     if (permissionViolation(error) || causeOf(error, TurnedAwayError)) throw error;

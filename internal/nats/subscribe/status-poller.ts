@@ -1,15 +1,16 @@
 import { sourceOfUri } from "../../../api/messages.ts";
 import { Glob } from "../../../api/workspaces.ts";
-import { type BackoffPolicy, backoffMs, every, jitter, pause, Wakeup } from "../../async/index.ts";
-import type { Entry, FeedSink, FeedStatus, Selector } from "../../runtime/feed.ts";
+import { Wakeup } from "../../async/index.ts";
+import { keepPolling } from "../../remote/polling.ts";
+import type { RemoteSubscription } from "../../remote/subscription.ts";
+import type { Staleness } from "../../remote/transport.ts";
+import type { FeedStatus, Selector } from "../../runtime/feed.ts";
 import { FailureLog } from "../../runtime/telemetry.ts";
 import { causeOf, TurnedAwayError } from "../connection/errors.ts";
 import { isJetStreamError, jetStreamRefusal } from "../connection/jetstream-errors.ts";
 import { type Link, natsProblem, permissionViolation } from "../connection/link.ts";
-import type { LeaderStatuses, Staleness } from "./status-feed.ts";
-
-/** A subscriber polls at the longest interval while it is synced. Otherwise it backs off towards that interval. */
-export const POLLING: BackoffPolicy = { initialMs: 50, maxMs: 2_000 };
+import { disconnection } from "./nats-transport.ts";
+import type { LeaderStatuses } from "./status-feed.ts";
 
 const OTHER_DOMAIN: Staleness = {
   reason: "repairing",
@@ -18,13 +19,9 @@ const OTHER_DOMAIN: Staleness = {
     "globs work only in the bus's NATS account",
 };
 
-/** One subscription over NATS, whether plain or in a group. */
-export interface RemoteSubscription {
+/** One subscription that reads the stream, whether plain or in a group. */
+export interface StreamSubscription extends Omit<RemoteSubscription, "transport"> {
   readonly link: Link;
-  readonly selector: Selector;
-  /** Across workspaces, the stream's reader names the source of each entry. */
-  readonly sink: Pick<FeedSink, "status"> & { put(entry: Entry, source?: string): void };
-  readonly signal: AbortSignal;
 }
 
 interface PollHandlers {
@@ -42,14 +39,13 @@ export class StatusPoller {
   readonly failureLog: FailureLog;
   /** Firing it brings the next poll forward. */
   readonly wakeup = new Wakeup();
-  readonly #subscription: RemoteSubscription;
+  readonly #subscription: StreamSubscription;
 
-  constructor(subscription: RemoteSubscription, activity: string) {
+  constructor(subscription: StreamSubscription, activity: string) {
     this.#subscription = subscription;
     this.failureLog = new FailureLog(subscription.link.log.child({ topic: subscription.selector.topic }), activity);
   }
 
-  /** The first poll starts after this has returned, since a feed must not call its sink before then. */
   start({ poll, failed, disconnected }: PollHandlers): void {
     const { link, signal } = this.#subscription;
     link.onConnectivity((connected) => {
@@ -57,16 +53,11 @@ export class StatusPoller {
       this.leaders = allStale(this.leaders, disconnection(link));
       disconnected();
     }, signal);
-    let unsynced = 0;
-    const pollOnce = async (): Promise<void> => {
-      const isSynced = await poll().catch((error) => {
-        if (!signal.aborted) failed(this.#markStale(error));
-      });
-      unsynced = isSynced ? 0 : unsynced + 1;
-      await pause(POLLING.initialMs, signal);
+    const fail = (error: unknown): false => {
+      if (!signal.aborted) failed(this.#markStale(error));
+      return false;
     };
-    const intervalMs = (): number => (unsynced === 0 ? jitter(POLLING.maxMs) : backoffMs(POLLING, unsynced));
-    queueMicrotask(() => every(intervalMs, pollOnce, { signal, wakeup: this.wakeup }));
+    keepPolling(() => poll().catch(fail), signal, this.wakeup);
   }
 
   /** The key in `leaders` of the source that wrote a message. */
@@ -116,17 +107,4 @@ export function anySynced(leaders: LeaderStatuses): boolean {
 export function allStale(leaders: LeaderStatuses, staleness: Staleness): LeaderStatuses {
   const sources = leaders.size > 0 ? [...leaders.keys()] : [undefined];
   return new Map(sources.map((source) => [source, { synced: false, ...staleness }]));
-}
-
-/** Leaves out each field that has no value, since subscribers can see the difference. */
-export function feedStatus(state: "synced" | "replaying" | Staleness, source: string | undefined): FeedStatus {
-  const named = source === undefined ? undefined : { source };
-  if (typeof state === "string") return { type: state, ...named };
-  const { reason, detail, permanent } = state;
-  return { type: "stale", reason, ...named, ...(detail && { detail }), ...(permanent && { permanent }) };
-}
-
-export function disconnection({ closedBecause, refusedBecause }: Link): Staleness {
-  if (closedBecause) return { reason: "unanswered", detail: closedBecause, permanent: true };
-  return { reason: "unanswered", detail: refusedBecause };
 }

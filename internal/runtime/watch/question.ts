@@ -64,12 +64,6 @@ export function readQuestion(addressee: Addressee, payload: Uint8Array): Questio
   return { selector, scope, cursor: decodeCursor(cursor, scope), waitMs, maxBytes };
 }
 
-/** The body that asks for what the selector picks. */
-export function requestFor({ workspace, category, name, filter, onePerWorkspace }: Selector): WatchRequest {
-  const glob = workspace instanceof Glob ? { workspaces: workspace.pattern, onePerWorkspace } : undefined;
-  return { contract: category, name, ...filter?.options, ...glob };
-}
-
 /** Throws a CommandError for a filter that is malformed or past a limit. */
 export function selectorOf(addressee: Omit<Addressee, "origin">, request: WatchRequest): Selector {
   try {

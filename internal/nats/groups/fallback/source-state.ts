@@ -1,5 +1,5 @@
 // What a group's member knows of one source, and what it decides from that. No I/O.
-import type { LeaderStatus } from "../../subscribe/status-feed.ts";
+import type { LeaderStatus } from "../../../remote/questions.ts";
 
 /** A message with a lower term than this, after this sequence, is a deposed leader's. */
 interface Watermark {

@@ -11,15 +11,18 @@ import {
   SERVER_BACKOFF,
   Wakeup,
 } from "../../../async/index.ts";
+import { feedStatus } from "../../../remote/staleness.ts";
+import type { Staleness } from "../../../remote/transport.ts";
+import type { GroupIdentity } from "../../../remote/work/work-request.ts";
 import { selectsWorkspace } from "../../../runtime/feed.ts";
 import { API_TIMEOUT_MS, type Link, natsProblem, permissionViolation } from "../../connection/link.ts";
 import { DecodedMessage } from "../../stream/decoder.ts";
 import type { Delivery } from "../../stream/delivery.ts";
 import { pullBatch } from "../../stream/pull.ts";
 import { Scope } from "../../subscribe/scope.ts";
-import { askLeaders, type Staleness } from "../../subscribe/status-feed.ts";
-import { allStale, feedStatus, type RemoteSubscription, StatusPoller } from "../../subscribe/status-poller.ts";
-import { ACK_WAIT_MS, GroupConsumer, type GroupIdentity } from "../consumer.ts";
+import { askLeaders } from "../../subscribe/status-feed.ts";
+import { allStale, StatusPoller, type StreamSubscription } from "../../subscribe/status-poller.ts";
+import { ACK_WAIT_MS, GroupConsumer } from "../consumer.ts";
 import { InFlight } from "./in-flight.ts";
 import { isSuspect, type SourceEvent, type SourceState, step, UNKNOWN } from "./source-state.ts";
 
@@ -33,11 +36,11 @@ const UNSERVED_BACKOFF: BackoffPolicy = { initialMs: 500, maxMs: 60_000 };
  * Reads a group's consumer directly, for a member that cannot ask a leader for work. Members then know nothing of one
  * another, so two of them may hold two states of one record.
  */
-export function joinOnStream(subscription: RemoteSubscription, identity: GroupIdentity, slots: number): void {
+export function joinOnStream(subscription: StreamSubscription, identity: GroupIdentity, slots: number): void {
   new Member({ ...subscription, consumer: new GroupConsumer(subscription.link, identity), slots }).start();
 }
 
-interface Membership extends RemoteSubscription {
+interface Membership extends StreamSubscription {
   readonly consumer: GroupConsumer;
   /** How many records the member can work on at once. It never holds more. */
   readonly slots: number;

@@ -1,6 +1,6 @@
-import { CommandError } from "../../../../api/errors.ts";
-import { every } from "../../../async/index.ts";
-import { permissionViolation } from "../../connection/link.ts";
+import { CommandError } from "../../../api/errors.ts";
+import { every } from "../../async/index.ts";
+import { hasFailedAs } from "../transport.ts";
 import { hasMore, type Page } from "./page.ts";
 
 /** A subscriber learns within this time that its leader has died. */
@@ -55,9 +55,9 @@ export class Heartbeat {
       const doubted = wasOverdue || page.leader !== this.#leader ? asked : hasNews ? [probed] : [];
       for (const waiter of stillWaiting(doubted)) waiter.hurry();
     } catch (error) {
-      // A refusal shows that the leader lives, and a denial is about one subject.
+      // A refusal shows that the leader lives, and a denial is about one route.
       if (error instanceof CommandError) for (const waiter of wasOverdue ? stillWaiting() : []) waiter.hurry();
-      else for (const waiter of stillWaiting(permissionViolation(error) ? [probed] : asked)) waiter.fail(error);
+      else for (const waiter of stillWaiting(hasFailedAs("denied", error) ? [probed] : asked)) waiter.fail(error);
     }
   }
 }

@@ -1,21 +1,30 @@
 // Sends one request for work, and reads its reply.
+
 import { checker } from "../../../api/check.ts";
 import type { AnyChange } from "../../../api/topics.ts";
 import { type WorkHead, type WorkRequest, workHeadSchema, workStampSchema } from "../../../api/work.ts";
-import { requestFor } from "../../runtime/watch/question.ts";
-import { STATUS_TIMEOUT_MS } from "../subscribe/status-feed.ts";
-import type { RemoteSubscription } from "../subscribe/status-poller.ts";
-import { readChange, readLines } from "../subscribe/watch/page.ts";
-import type { GroupIdentity } from "./consumer.ts";
+import type { Selector } from "../../runtime/feed.ts";
+import { STATUS_TIMEOUT_MS } from "../questions.ts";
+import { type RemoteSubscription, requestFor } from "../subscription.ts";
+import { readChange, readLines } from "../watch/page.ts";
 
 const checkHead = checker(workHeadSchema);
 const checkStamp = checker(workStampSchema);
+
+/** What tells one group from another. */
+export interface GroupIdentity {
+  readonly group: string;
+  readonly selector: Selector;
+  readonly groupKey: string | undefined;
+}
 
 export interface Membership extends RemoteSubscription {
   readonly identity: GroupIdentity;
   readonly name: string;
   readonly concurrency: number;
   readonly timeoutMs: number;
+  /** Reads the group's consumer directly, which only NATS can reach. */
+  readonly joinOnStream?: ((membership: Membership) => void) | undefined;
 }
 
 /** One record that a leader has handed out. */
@@ -34,17 +43,16 @@ export interface WorkReply extends WorkHead {
 
 /** Rejects if no leader answers within `patienceMs` after the wait, and with a CommandError if the leader refuses. */
 export async function requestWork(
-  { link, selector, identity, name, timeoutMs }: Membership,
+  { transport, selector, identity, name, timeoutMs }: Membership,
   source: string | undefined,
   report: Partial<WorkRequest>,
   patienceMs = STATUS_TIMEOUT_MS,
 ): Promise<WorkReply> {
   const { workspace, topic } = selector;
-  const subject =
-    typeof workspace === "string" ? link.subjects.work(workspace, topic) : link.subjects.sourceWork(source, topic);
+  const route = { to: "work", workspace, source, topic } as const;
   const { group, groupKey } = identity;
   const body = JSON.stringify({ ...requestFor(selector), group, groupKey, member: name, timeoutMs, ...report });
-  const { data } = await link.connection.request(subject, body, { timeout: (report.waitMs ?? 0) + patienceMs });
+  const { data } = await transport.request(route, body, { timeoutMs: (report.waitMs ?? 0) + patienceMs });
   const { lines, ...head } = readLines(data, checkHead);
   return { ...head, assignments: lines.map((line) => assignmentOf(topic, line)) };
 }

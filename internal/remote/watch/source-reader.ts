@@ -1,17 +1,16 @@
 import { setImmediate as yieldToEventLoop } from "node:timers/promises";
-import { CommandError } from "../../../../api/errors.ts";
-import { type BackoffPolicy, backoffMs, childController, every, Wakeup } from "../../../async/index.ts";
-import type { Entry, FeedStatus } from "../../../runtime/feed.ts";
-import { FailureLog } from "../../../runtime/telemetry.ts";
-import { requestFor } from "../../../runtime/watch/question.ts";
-import { causeOf, TurnedAwayError } from "../../connection/errors.ts";
-import { natsProblem, permissionViolation } from "../../connection/link.ts";
-import { DecodedMessage } from "../../stream/decoder.ts";
-import { STATUS_TIMEOUT_MS, type Staleness } from "../status-feed.ts";
-import { disconnection, feedStatus, POLLING, type RemoteSubscription } from "../status-poller.ts";
-import { HeldRecords } from "./held-records.ts";
+import { CommandError } from "../../../api/errors.ts";
+import { type BackoffPolicy, backoffMs, childController, every, Wakeup } from "../../async/index.ts";
+import type { Entry, FeedStatus } from "../../runtime/feed.ts";
+import { FailureLog } from "../../runtime/telemetry.ts";
+import { POLLING } from "../polling.ts";
+import { STATUS_TIMEOUT_MS } from "../questions.ts";
+import { feedStatus, stalenessAfter } from "../staleness.ts";
+import { type RemoteSubscription, requestFor } from "../subscription.ts";
+import { hasFailedAs, type Staleness } from "../transport.ts";
+import { type HeldRecord, HeldRecords } from "./held-records.ts";
 import { areStillStored, dropMissing } from "./missing-records.ts";
-import { DecodedChange, hasMore, type Page, PageError } from "./page.ts";
+import { DecodedChange, hasMore, type Page } from "./page.ts";
 import type { PageRequests } from "./page-requests.ts";
 
 /**
@@ -31,9 +30,14 @@ const REFUSED_MS = 2 * STATUS_TIMEOUT_MS;
  */
 export type Origin = "undecided" | "stream" | "watch";
 
+export interface WatchSubscription extends RemoteSubscription {
+  /** Feeds a subscription from the stream, which only NATS can reach. */
+  readonly readStream?: ((subscription: RemoteSubscription) => void) | undefined;
+}
+
 /** Repeats the watch's request for one subscription and one source, and passes on what has changed. */
 export class SourceReader {
-  readonly #subscription: RemoteSubscription;
+  readonly #subscription: WatchSubscription;
   readonly #requests: PageRequests;
   readonly #source: string | undefined;
   readonly #changed: () => void;
@@ -57,26 +61,26 @@ export class SourceReader {
 
   /** `source` is undefined for a subscription to one workspace. `changed` is called after a new status or origin. */
   constructor(
-    subscription: RemoteSubscription,
+    subscription: WatchSubscription,
     requests: PageRequests,
     source: string | undefined,
     changed: () => void,
   ) {
-    const { link, selector, sink } = subscription;
+    const { transport, selector, sink } = subscription;
     this.#subscription = subscription;
     this.#requests = requests;
     this.#source = source;
     this.#changed = changed;
     this.#held = new HeldRecords((entry) => sink.put(entry));
-    this.#failureLog = new FailureLog(link.log.child({ topic: selector.topic }), "reading the watch");
+    this.#failureLog = new FailureLog(transport.log.child({ topic: selector.topic }), "reading the watch");
     this.#closing = childController(subscription.signal);
     const { signal } = this.#closing;
     if (signal.aborted) return;
     requests.join(signal);
-    link.onConnectivity((connected) => {
-      if (connected) return this.#wakeup.fire();
+    transport.onConnectivity((outage) => {
+      if (!outage) return this.#wakeup.fire();
       this.#attempt?.abort();
-      this.#setState(disconnection(link));
+      this.#setState(outage);
     }, signal);
     const retryMs = (): number =>
       backoffMs(this.isDenied && this.#origin === "stream" ? DENIED_BACKOFF : POLLING, this.#failures);
@@ -91,7 +95,7 @@ export class SourceReader {
     return feedStatus(this.#state, this.#source);
   }
 
-  /** NATS does not permit the request. */
+  /** The credential may not make the request. */
   get isDenied(): boolean {
     return typeof this.#state === "object" && this.#state.reason === "forbidden" && this.#state.permanent === true;
   }
@@ -112,7 +116,7 @@ export class SourceReader {
     this.#origin = "stream";
     const { filter } = this.#subscription.selector;
     const change = filter && entry.read();
-    if (entry.gone || !(entry instanceof DecodedMessage)) this.#held.remove(entry);
+    if (entry.gone || !isStored(entry)) this.#held.remove(entry);
     else if (change && !filter?.matches(entry.key, (field) => Reflect.get(change, field)))
       this.#held.drop(entry, "unmatched");
     else this.#held.put(entry, true);
@@ -140,8 +144,9 @@ export class SourceReader {
     const attempt = childController(this.#closing.signal);
     this.#attempt = attempt;
     try {
-      if (this.#subscription.link.connected) await this.#read(attempt.signal);
-      else this.#setState(disconnection(this.#subscription.link));
+      const { outage } = this.#subscription.transport;
+      if (outage) this.#setState(outage);
+      else await this.#read(attempt.signal);
     } catch (error) {
       if (!attempt.signal.aborted) this.#failed(error);
     }
@@ -188,16 +193,12 @@ export class SourceReader {
   }
 
   #ask(last: Page | undefined, waitMs: number, signal: AbortSignal): Promise<Page> {
-    const { link, selector } = this.#subscription;
-    const { workspace, topic } = selector;
-    const subject =
-      typeof workspace === "string"
-        ? link.subjects.watch(workspace, topic)
-        : link.subjects.sourceWatch(this.#source, topic);
+    const { selector } = this.#subscription;
+    const route = { to: "watch", workspace: selector.workspace, source: this.#source, topic: selector.topic } as const;
     const body = { ...requestFor(selector), cursor: last?.cursor ?? this.#cursor, waitMs };
     const after = last && hasMore(last) ? last : undefined;
     const onOverdue = (): void => this.#setState({ reason: "unanswered" });
-    const page = this.#requests.ask({ subject, body, after, leader: last?.leader, signal, onOverdue });
+    const page = this.#requests.ask({ route, body, after, leader: last?.leader, signal, onOverdue });
     // A page that is asked for ahead is never awaited if the page before it fails.
     page.catch(() => {});
     return page;
@@ -225,8 +226,8 @@ export class SourceReader {
     const isDue =
       this.#held.hasMissing && (this.#state !== "synced" || performance.now() > this.#reviewedAt + REVIEW_MISSING_MS);
     if (!this.#isResetting && !isDue) return true;
-    const { link, selector } = this.#subscription;
-    const lookup = { link, selector, signal, requests: this.#requests, source: this.#source };
+    const { transport, selector } = this.#subscription;
+    const lookup = { transport, selector, signal, requests: this.#requests, source: this.#source };
     const isSettled = this.#isResetting
       ? await dropMissing(this.#held, lookup).then(() => true)
       : await areStillStored(this.#held, lookup);
@@ -247,32 +248,27 @@ export class SourceReader {
   }
 
   #failed(error: unknown): void {
-    const { link } = this.#subscription;
-    const code = error instanceof CommandError ? error.code : undefined;
-    const detail = natsProblem(error);
-    if (code === "rate-limited" && performance.now() < this.#answeredAt + REFUSED_MS) return;
-    if (!link.connected) {
-      this.#setState(disconnection(link));
-    } else if (permissionViolation(error)) {
-      if (this.#origin === "watch") this.#failureLog.report(detail);
-      this.#setState({ reason: "forbidden", detail, permanent: true }, true);
-    } else if (code !== undefined || error instanceof PageError || causeOf(error, TurnedAwayError)) {
-      this.#failureLog.report(detail);
-      this.#setState({
-        reason: "unanswered",
-        detail,
-        permanent: code === "invalid" || code === "too-large" || undefined,
-      });
-    } else {
-      this.#setState({ reason: "unanswered" }, true);
-    }
+    const { transport, readStream } = this.#subscription;
+    const isRateLimited = error instanceof CommandError && error.code === "rate-limited";
+    if (isRateLimited && performance.now() < this.#answeredAt + REFUSED_MS) return;
+    const staleness = stalenessAfter(error, transport);
+    const { detail } = staleness;
+    const hasNoWatch = !transport.outage && (detail === undefined || hasFailedAs("denied", error));
+    const fallsBack = hasNoWatch && readStream !== undefined && this.#origin !== "watch";
+    if (detail !== undefined && !transport.outage && !fallsBack) this.#failureLog.report(detail);
+    this.#setState(staleness, hasNoWatch);
   }
 
   /** `hasNoWatch` says that no leader is about to give records, so that the last stored state is the best there is. */
   #setState(state: "synced" | "replaying" | Staleness, hasNoWatch = false): void {
     if (state === this.#state) return;
     this.#state = state;
-    if (hasNoWatch && this.#origin === "undecided") this.#origin = "stream";
+    if (hasNoWatch && this.#origin === "undecided" && this.#subscription.readStream) this.#origin = "stream";
     this.#changed();
   }
+}
+
+/** The stream gives a record with its address and its digest. */
+function isStored(entry: Entry): entry is Entry & HeldRecord {
+  return "digest" in entry;
 }

@@ -1,9 +1,8 @@
 import { Glob } from "../../../api/workspaces.ts";
 import { type BackoffPolicy, backoffMs, childController, every, Wakeup } from "../../async/index.ts";
-import { LeaseBucket } from "../election/lease-bucket.ts";
-import type { Staleness } from "../subscribe/status-feed.ts";
-import { feedStatus, StatusPoller } from "../subscribe/status-poller.ts";
-import { joinOnStream } from "./fallback/stream-member.ts";
+import { followSources } from "../polling.ts";
+import { feedStatus } from "../staleness.ts";
+import type { Staleness } from "../transport.ts";
 import { roomFor } from "./slots.ts";
 import { WorkLoop } from "./work-loop.ts";
 import { type Membership, requestWork } from "./work-request.ts";
@@ -26,7 +25,7 @@ export class Member {
 
   /** Once the member has closed: settles when each leader has answered its last request. */
   left(): Promise<unknown> {
-    if (!this.#membership.link.connected) return Promise.resolve();
+    if (this.#membership.transport.outage) return Promise.resolve();
     return Promise.all(Array.from(this.#loops.values(), (loop) => loop.lastRequest));
   }
 
@@ -50,35 +49,26 @@ export class Member {
     this.#loops.set(source, new WorkLoop({ ...this.#membership, signal: asking.signal }, source, owner, cursor));
   }
 
-  /** While the list of sources cannot be read, those that are known go on as they are. */
   #followSources(glob: Glob, asking: AbortController): void {
-    const { link } = this.#membership;
-    const poller = new StatusPoller({ ...this.#membership, signal: asking.signal }, "listing the sources");
     // If a source returns, its cursor shows whether the group has lost its place meanwhile.
     const cursors = new Map<string, string | undefined>();
-    const failed = (): void => {
-      const status = poller.leaders.get(undefined);
-      if (status && !status.synced) this.#sourceless = status;
+    const failed = (staleness: Staleness): void => {
+      this.#sourceless = staleness;
       this.#report();
     };
-    const poll = async (): Promise<boolean> => {
-      if (!link.connected) throw new Error("the connection to NATS was lost");
-      const leases = await new LeaseBucket(link).list();
-      asking.signal.throwIfAborted();
-      const listed = leases.filter(({ claim }) => glob.reaches(claim)).map(({ source }) => source);
-      for (const source of listed) if (!this.#loops.has(source)) this.#addLoop(source, asking, cursors.get(source));
+    const listed = (sources: readonly string[]): boolean => {
+      for (const source of sources) if (!this.#loops.has(source)) this.#addLoop(source, asking, cursors.get(source));
       for (const [source = "", loop] of this.#loops) {
-        if (listed.includes(source) || loop.status.type !== "stale" || loop.held > 0) continue;
+        if (sources.includes(source) || loop.status.type !== "stale" || loop.held > 0) continue;
         cursors.set(source, loop.cursor);
         loop.close();
         this.#loops.delete(source);
       }
       this.#sourceless = { reason: "unanswered" };
       this.#report();
-      poller.failureLog.clear();
       return this.#loops.size > 0;
     };
-    poller.start({ poll, failed, disconnected: failed });
+    followSources({ ...this.#membership, signal: asking.signal }, glob, { listed, failed });
   }
 
   #report(): void {
@@ -86,15 +76,18 @@ export class Member {
     this.#membership.sink.status(statuses.length > 0 ? statuses : [feedStatus(this.#sourceless, undefined)]);
   }
 
-  /** Returns false if the group has filters that the stream cannot apply. */
+  /** Returns false if the stream is out of reach, or the group has filters that the stream cannot apply. */
   #fallBack(cause: string, asking: AbortController): boolean {
-    const { link, selector, identity, concurrency, signal } = this.#membership;
-    if (selector.filter) return false;
+    const { transport, selector, identity, signal, joinOnStream } = this.#membership;
+    if (!joinOnStream || selector.filter) return false;
     if (asking.signal.aborted) return true;
     asking.abort();
-    link.log.warn({ group: identity.group, cause }, "a member reads the stream, so another may hold the same record");
+    transport.log.warn(
+      { group: identity.group, cause },
+      "a member reads the stream, so another may hold the same record",
+    );
     const [reading, wakeup] = [childController(signal), new Wakeup()];
-    joinOnStream({ ...this.#membership, signal: reading.signal }, identity, concurrency);
+    joinOnStream({ ...this.#membership, signal: reading.signal });
     let probes = 0;
     const probe = async (): Promise<void> => {
       const answers = Array.from(this.#loops.keys(), (source) => requestWork(this.#membership, source, {}));
@@ -103,7 +96,7 @@ export class Member {
       reading.abort();
       this.#askLeaders();
     };
-    link.onConnectivity((connected) => connected && wakeup.fire(), reading.signal);
+    transport.onConnectivity((outage) => outage ?? wakeup.fire(), reading.signal);
     void every(() => backoffMs(PROBES, ++probes), probe, { signal: reading.signal, wakeup, waitFirst: true });
     return true;
   }

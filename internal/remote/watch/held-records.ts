@@ -1,5 +1,5 @@
-import type { Address, Departure } from "../../../../api/addresses.ts";
-import { type Entry, goneEntry } from "../../../runtime/feed.ts";
+import type { Address, Departure } from "../../../api/addresses.ts";
+import { type Entry, goneEntry } from "../../runtime/feed.ts";
 
 /** What is remembered of a record that was passed on: enough to recognise a repeat, and to make its gone entry. */
 export interface HeldRecord {

@@ -1,16 +1,10 @@
-import { type Address, splitRecordKey } from "../../../../api/addresses.ts";
-import { checker, readJson } from "../../../../api/check.ts";
-import { contractCategory } from "../../../../api/contracts.ts";
-import { CommandError, ContractBusError, messageOf } from "../../../../api/errors.ts";
-import { type AnyChange, forEachFormat, formatOf } from "../../../../api/topics.ts";
-import {
-  type PageChange,
-  type PageHead,
-  pageHeadSchema,
-  stampSchema,
-  watchErrorSchema,
-} from "../../../../api/watch.ts";
-import type { Entry } from "../../../runtime/feed.ts";
+import { type Address, splitRecordKey } from "../../../api/addresses.ts";
+import { checker, readJson } from "../../../api/check.ts";
+import { contractCategory } from "../../../api/contracts.ts";
+import { CommandError, ContractBusError, messageOf } from "../../../api/errors.ts";
+import { type AnyChange, forEachFormat, formatOf } from "../../../api/topics.ts";
+import { type PageChange, type PageHead, pageHeadSchema, stampSchema, watchErrorSchema } from "../../../api/watch.ts";
+import type { Entry } from "../../runtime/feed.ts";
 
 const checkHead = checker(pageHeadSchema);
 /** The intersection of the two schemas would copy each record. */
@@ -25,6 +19,10 @@ export interface Page extends PageHead {
   readonly lines: readonly string[];
 }
 
+export function textOf(data: Uint8Array): string {
+  return Buffer.from(data.buffer, data.byteOffset, data.byteLength).toString();
+}
+
 export function readPage(data: Uint8Array): Page {
   return readLines(data, checkHead);
 }
@@ -34,7 +32,7 @@ export function readLines<Head>(
   data: Uint8Array,
   check: (head: unknown) => Head,
 ): Head & { readonly lines: readonly string[] } {
-  const text = Buffer.from(data.buffer, data.byteOffset, data.byteLength).toString();
+  const text = textOf(data);
   const [head = "", ...lines] = text.split("\n");
   const refusal = lines.length === 0 ? readJson(watchErrorSchema, text)?.error : undefined;
   if (refusal) throw new CommandError(refusal.code, refusal.message);

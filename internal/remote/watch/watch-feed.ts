@@ -1,19 +1,17 @@
-import { Glob } from "../../../../api/workspaces.ts";
-import { childController } from "../../../async/index.ts";
-import type { Feed, FeedStatus } from "../../../runtime/feed.ts";
-import type { Link } from "../../connection/link.ts";
-import { listen } from "../../connection/messages.ts";
-import { LeaseBucket } from "../../election/lease-bucket.ts";
-import { readStream } from "../mirror.ts";
-import type { Staleness } from "../status-feed.ts";
-import { feedStatus, type RemoteSubscription, StatusPoller } from "../status-poller.ts";
+import { Glob } from "../../../api/workspaces.ts";
+import { childController } from "../../async/index.ts";
+import type { Feed, FeedStatus } from "../../runtime/feed.ts";
+import { followSources } from "../polling.ts";
+import { feedStatus } from "../staleness.ts";
+import type { RemoteSubscription } from "../subscription.ts";
+import type { Staleness, Transport } from "../transport.ts";
 import { PageRequests } from "./page-requests.ts";
-import { SourceReader } from "./source-reader.ts";
+import { SourceReader, type WatchSubscription } from "./source-reader.ts";
 
-/** Feeds subscriptions from the watch, and from the stream for as long as a source has no watch to ask. */
-export function watchFeed(link: Link): Feed {
-  const requests = new PageRequests(link);
-  return (selector, sink, signal) => new Watch({ link, selector, sink, signal }, requests).start();
+/** Feeds subscriptions from the watch, and with `readStream` from the stream for as long as a source has no watch to ask. */
+export function watchFeed(transport: Transport, readStream?: WatchSubscription["readStream"]): Feed {
+  const requests = new PageRequests(transport);
+  return (selector, sink, signal) => new Watch({ transport, selector, sink, signal, readStream }, requests).start();
 }
 
 type Fallback =
@@ -24,7 +22,7 @@ type Fallback =
 
 /** One subscription: a reader for each source that it reaches, and the stream for those that need it. */
 class Watch {
-  readonly #subscription: RemoteSubscription;
+  readonly #subscription: WatchSubscription;
   readonly #requests: PageRequests;
   /** By source. A subscription to one workspace has one reader, under `undefined`. */
   readonly #readers = new Map<string | undefined, SourceReader>();
@@ -33,7 +31,7 @@ class Watch {
   #sourceless: "replaying" | Staleness = "replaying";
   #hearsOfForgetting = false;
 
-  constructor(subscription: RemoteSubscription, requests: PageRequests) {
+  constructor(subscription: WatchSubscription, requests: PageRequests) {
     this.#subscription = subscription;
     this.#requests = requests;
   }
@@ -51,38 +49,30 @@ class Watch {
     return reader;
   }
 
-  /** While the list of sources cannot be read, those that are known go on as they are. */
   #followSources(glob: Glob): void {
-    const poller = new StatusPoller(this.#subscription, "listing the sources");
-    const failed = (): void => {
-      const status = poller.leaders.get(undefined);
-      if (status && !status.synced) this.#sourceless = status;
-      this.#review();
-    };
-    const poll = async (): Promise<boolean> => {
-      await this.#listSources(glob);
-      poller.failureLog.clear();
-      return this.#readers.size > 0;
-    };
-    poller.start({ poll, failed, disconnected: failed });
+    followSources(this.#subscription, glob, {
+      listed: (sources) => this.#listed(sources, glob),
+      failed: (staleness) => {
+        this.#sourceless = staleness;
+        this.#review();
+      },
+    });
   }
 
-  async #listSources(glob: Glob): Promise<void> {
-    const { link } = this.#subscription;
-    if (!link.connected) throw new Error("the connection to NATS was lost");
-    const bucket = new LeaseBucket(link);
-    const listed = (await bucket.list()).filter(({ claim }) => glob.reaches(claim)).map(({ source }) => source);
+  async #listed(listed: readonly string[], glob: Glob): Promise<boolean> {
+    const { transport } = this.#subscription;
     for (const source of listed) this.#reader(source);
     // An unlisted source whose records remain has not been forgotten: its lease was lost with the bucket.
     for (const [source = "", reader] of this.#readers) {
       if (listed.includes(source)) continue;
-      if (reader.hasUnvouchedRecords && (await bucket.isDeleted(source))) reader.forget();
+      if (reader.hasUnvouchedRecords && (await transport.isForgotten(source, glob))) reader.forget();
       if (reader.hasRecords || reader.status.type !== "stale") continue;
       reader.close();
       this.#readers.delete(source);
     }
     this.#sourceless = { reason: "unanswered" };
     this.#review();
+    return this.#readers.size > 0;
   }
 
   #review(): void {
@@ -113,7 +103,7 @@ class Watch {
 
   /** One consumer serves all the sources, since a subject filter cannot tell their workspaces apart. */
   #fallBack(): void {
-    const { link, selector, signal } = this.#subscription;
+    const { transport, selector, signal, readStream } = this.#subscription;
     const fallback: Fallback = { type: "on", ending: childController(signal), statuses: [] };
     this.#fallback = fallback;
     const status = (statuses: readonly FeedStatus[]): void => {
@@ -124,7 +114,7 @@ class Watch {
       put: (entry, source) => this.#reader(source).putFromStream(entry),
       status,
     };
-    readStream({ link, selector, sink, signal: fallback.ending.signal });
+    readStream?.({ transport, selector, sink, signal: fallback.ending.signal });
   }
 
   #statusOf(reader: SourceReader, source: string | undefined): FeedStatus {
@@ -137,17 +127,11 @@ class Watch {
   }
 
   #hearOfForgetting(): void {
-    const { link, selector, signal } = this.#subscription;
-    const { workspace, topic } = selector;
+    const { transport, selector, signal } = this.#subscription;
     this.#hearsOfForgetting = true;
-    listen(
-      link,
-      link.subjects.forgotten(workspace instanceof Glob ? undefined : workspace, topic),
-      signal,
-      ({ subject }) => {
-        const forgotten = link.subjects.addressee(subject);
-        if (forgotten !== undefined) for (const reader of this.#readers.values()) reader.forget(forgotten);
-      },
-    );
+    const forget = (workspace: string): void => {
+      for (const reader of this.#readers.values()) reader.forget(workspace);
+    };
+    transport.onForgotten?.(selector, forget, signal);
   }
 }

@@ -4,11 +4,9 @@ import { Glob } from "../../../api/workspaces.ts";
 import { type BackoffPolicy, backoffMs, childController } from "../../async/index.ts";
 import type { FeedStatus } from "../../runtime/feed.ts";
 import { FailureLog } from "../../runtime/telemetry.ts";
-import { causeOf, TurnedAwayError } from "../connection/errors.ts";
-import { natsProblem, permissionViolation } from "../connection/link.ts";
-import { askLeader, STATUS_TIMEOUT_MS, type Staleness } from "../subscribe/status-feed.ts";
-import { disconnection, feedStatus } from "../subscribe/status-poller.ts";
-import { PageError } from "../subscribe/watch/page.ts";
+import { askStatus, STATUS_TIMEOUT_MS } from "../questions.ts";
+import { feedStatus, stalenessAfter } from "../staleness.ts";
+import { hasFailedAs, type Staleness } from "../transport.ts";
 import { Holdings } from "./holdings.ts";
 import type { SlotUse } from "./slots.ts";
 import { type Membership, requestWork, type WorkReply } from "./work-request.ts";
@@ -70,7 +68,7 @@ export class WorkLoop implements SlotUse {
   #soon: NodeJS.Immediate | undefined;
 
   constructor(membership: Membership, source: string | undefined, owner: Owner, cursor?: string) {
-    const { link, selector, timeoutMs } = membership;
+    const { transport, selector, timeoutMs } = membership;
     this.#membership = membership;
     this.#source = source;
     this.#owner = owner;
@@ -78,9 +76,9 @@ export class WorkLoop implements SlotUse {
     this.#closing = childController(membership.signal);
     const { signal } = this.#closing;
     this.#holdings = new Holdings(timeoutMs, signal, () => this.#ended());
-    this.#failureLog = new FailureLog(link.log.child({ topic: selector.topic }), "asking for a group's work");
+    this.#failureLog = new FailureLog(transport.log.child({ topic: selector.topic }), "asking for a group's work");
     this.#waitMs = Math.floor(Math.min(WAIT.longestMs, timeoutMs * WAIT.ofTimeout));
-    link.onConnectivity((connected) => (connected ? this.#askSoon() : this.#setState(disconnection(link))), signal);
+    transport.onConnectivity((outage) => (outage ? this.#setState(outage) : this.#askSoon()), signal);
     signal.addEventListener("abort", () => this.#ask());
     this.#askSoon();
   }
@@ -141,22 +139,22 @@ export class WorkLoop implements SlotUse {
   }
 
   #ask(): void {
-    const { link } = this.#membership;
+    const { outage } = this.#membership.transport;
     const leaving = this.#closing.signal.aborted;
     clearTimeout(this.#timer);
     clearImmediate(this.#soon);
     this.#soon = undefined;
-    if (!link.connected) this.#setState(disconnection(link));
+    if (outage) this.#setState(outage);
     else if (!leaving || this.#cursor !== undefined) this.lastRequest = this.#exchange(leaving);
   }
 
   async #exchange(leaving: boolean): Promise<void> {
-    const { link, timeoutMs } = this.#membership;
+    const { transport, timeoutMs } = this.#membership;
     const [number, sentAt, holdings] = [++requests, performance.now(), this.#holdings];
     this.#sent = number;
     if (holdings.giveBack(sentAt - LINGER_MS)) this.#isOwed = true;
     // A request names each record that the member holds, and must fit into one message.
-    const bytes = Math.min(WORK_LIMITS.requestBytes, link.maxPayload) / 3;
+    const bytes = Math.min(WORK_LIMITS.requestBytes, transport.maxPayload) / 3;
     const most = Math.min(WORK_LIMITS.concurrency, Math.ceil(bytes / (this.#longestKey + ACK_ID_BYTES)));
     const { finished, holding } = holdings.report(bytes);
     this.#askedForRoom = this.#owner.room(this);
@@ -196,13 +194,16 @@ export class WorkLoop implements SlotUse {
   }
 
   #receive({ cursor, reset, state, reason = "starting", detail, assignments }: WorkReply, isRecent: boolean): void {
-    const { link, selector, sink } = this.#membership;
+    const { transport, selector, sink } = this.#membership;
     this.#cursor = cursor;
     this.#failures = 0;
     this.#answeredAt = performance.now();
     this.#failureLog.clear();
     if (reset) {
-      link.log.warn({ topic: selector.topic }, "a group lost its place and is replayed; it may have missed deletions");
+      transport.log.warn(
+        { topic: selector.topic },
+        "a group lost its place and is replayed; it may have missed deletions",
+      );
       this.#isReset = true;
       this.#setState({ reason: "repairing" });
     }
@@ -219,32 +220,27 @@ export class WorkLoop implements SlotUse {
 
   /** Without an error, the reply is overdue. */
   #failed(error?: unknown): void {
-    const { link } = this.#membership;
+    const { transport } = this.#membership;
     const code = error instanceof CommandError ? error.code : undefined;
-    const detail = natsProblem(error);
-    const isDenied = permissionViolation(error) !== undefined;
+    const staleness = stalenessAfter(error, transport);
+    const isDenied = hasFailedAs("denied", error);
     this.#askIn(backoffMs(isDenied ? DENIED_RETRIES : RETRIES, ++this.#failures));
     const isBrief = performance.now() < this.#answeredAt + 2 * STATUS_TIMEOUT_MS;
-    if (!link.connected) this.#setState(disconnection(link));
-    else if (isDenied) this.#cannotAsk({ reason: "forbidden", detail, permanent: true });
+    if (transport.outage) this.#setState(staleness);
+    else if (isDenied) this.#cannotAsk(staleness);
     else if (code === "unavailable") this.#setState({ reason: "starting" });
-    else if (code === undefined && !(error instanceof PageError || causeOf(error, TurnedAwayError)))
-      void this.#askWhy();
+    else if (staleness.detail === undefined) void this.#askWhy();
     else if (code !== "rate-limited" || !isBrief) {
-      this.#failureLog.report(detail);
-      this.#setState({
-        reason: "unanswered",
-        detail,
-        permanent: code === "invalid" || code === "too-large" || undefined,
-      });
+      this.#failureLog.report(staleness.detail);
+      this.#setState(staleness);
     }
   }
 
   /** Silence on the work subject may mean that there is no leader, or that the leader does not know that subject. */
   async #askWhy(): Promise<void> {
-    const { link, selector } = this.#membership;
+    const { transport, selector } = this.#membership;
     const answered = this.#answered;
-    const leader = await askLeader(link, selector, this.#source).catch(() => undefined);
+    const leader = await askStatus(transport, selector, this.#source);
     if (this.#answered !== answered || this.#closing.signal.aborted) return;
     if (leader?.hasWork === false) this.#cannotAsk({ reason: "not-served", detail: OLD_BUS });
     else if (leader && !leader.synced) this.#setState({ reason: leader.reason, detail: leader.detail });

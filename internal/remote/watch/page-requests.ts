@@ -1,11 +1,10 @@
 import { setImmediate as yieldToEventLoop } from "node:timers/promises";
-import type { Msg } from "@nats-io/transport-node";
 import PQueue from "p-queue";
-import { ContractBusError } from "../../../../api/errors.ts";
-import { WATCH_LIMITS, type WatchRequest } from "../../../../api/watch.ts";
-import { deferred, settledWithin } from "../../../async/index.ts";
-import type { Link } from "../../connection/link.ts";
-import { STATUS_TIMEOUT_MS } from "../status-feed.ts";
+import { ContractBusError } from "../../../api/errors.ts";
+import { WATCH_LIMITS, type WatchRequest } from "../../../api/watch.ts";
+import { deferred, settledWithin } from "../../async/index.ts";
+import { STATUS_TIMEOUT_MS } from "../questions.ts";
+import type { Reply, Route, Transport } from "../transport.ts";
 import { Heartbeat, type Waiter } from "./heartbeat.ts";
 import { type Page, readPage } from "./page.ts";
 
@@ -16,11 +15,11 @@ const LEAST_SHARE_BYTES = 4 * 1024;
 const WHOLE_PAGES = 4;
 /** A healthy leader answers this soon after a request's wait has ended. */
 const GRACE_MS = 200;
-/** nats.js forgets a request after this long. Only a very slow link leaves a request open until then. */
+/** A request is forgotten after this long. Only a very slow link leaves a request open until then. */
 const LONGEST_MS = 120_000;
 
 export interface Asking {
-  readonly subject: string;
+  readonly route: Route;
   readonly body: WatchRequest & { readonly waitMs: number };
   /** The page before this one, if it said that there is more to come. */
   readonly after?: Page | undefined;
@@ -36,13 +35,13 @@ export interface Asking {
  * than a slow link carries before their timeouts, and each would then ask for its page again.
  */
 export class PageRequests {
-  readonly #link: Link;
+  readonly #transport: Transport;
   readonly #wholePages = new PQueue({ concurrency: WHOLE_PAGES });
   readonly #heartbeats = new Map<string | undefined, Heartbeat>();
   #readers = 0;
 
-  constructor(link: Link) {
-    this.#link = link;
+  constructor(transport: Transport) {
+    this.#transport = transport;
   }
 
   /** Counts one more reader among those that share the budget, until `signal` aborts. */
@@ -67,18 +66,24 @@ export class PageRequests {
     return this.#exchange(asking, maxBytes, released.resolve).finally(released.resolve);
   }
 
+  /** Asks with no wait and no room for changes, which gives the head of a page. It takes nothing from the budget. */
+  probe(asking: Omit<Asking, "body" | "after" | "leader"> & { readonly body: WatchRequest }): Promise<Page> {
+    return this.#exchange({ ...asking, body: { ...asking.body, waitMs: 0 } }, 0);
+  }
+
   /** `onSlowLeader` is called if the reply is late although the connection is clear. */
   async #exchange(asking: Asking, maxBytes: number, onSlowLeader?: () => void): Promise<Page> {
-    const { subject, body, leader, signal, onOverdue } = asking;
+    const { route, body, leader, signal, onOverdue } = asking;
     signal.throwIfAborted();
-    const { connection } = this.#link;
-    const reply = deferred<Msg>();
+    const transport = this.#transport;
+    const reply = deferred<Reply>();
+    const options = { timeoutMs: LONGEST_MS, until: reply.promise };
     const interrupt = (): void => reply.reject(signal.reason);
     const send = (request: WatchRequest): unknown =>
-      connection.request(subject, JSON.stringify(request), { timeout: LONGEST_MS }).then(reply.resolve, reply.reject);
+      transport.request(route, JSON.stringify(request), options).then(reply.resolve, reply.reject);
     const waiter: Waiter = {
       cursor: body.cursor,
-      probe: (signal, onOverdue) => this.#exchange({ subject, body: { ...body, waitMs: 0 }, signal, onOverdue }, 0),
+      probe: (signal, onOverdue) => this.probe({ route, body, signal, onOverdue }),
       hurry: () => send({ ...body, waitMs: 0, maxBytes: 0 }),
       onOverdue: () => onOverdue?.(),
       fail: reply.reject,
@@ -89,11 +94,11 @@ export class PageRequests {
     try {
       send({ ...body, maxBytes });
       if (!(await settledWithin(body.waitMs + GRACE_MS, reply.promise))) {
-        if (onSlowLeader) connection.flush().then(onSlowLeader, onSlowLeader);
+        if (onSlowLeader) transport.flush().then(onSlowLeader, onSlowLeader);
         if (!(await arrivesWithin(STATUS_TIMEOUT_MS - GRACE_MS, reply.promise))) {
           onOverdue?.();
-          await Promise.race([reply.promise, connection.flush()]);
-          if (!(await settledWithin(0, reply.promise))) throw new ContractBusError("no leader answered");
+          await Promise.race([reply.promise, transport.flush().catch(reply.reject)]);
+          if (!(await settledWithin(0, reply.promise))) reply.reject(new ContractBusError("no leader answered"));
         }
       }
       return readPage((await reply.promise).data);
@@ -111,7 +116,7 @@ export class PageRequests {
 }
 
 /** A busy process runs its timers before it reads its sockets, so this looks once more after they have been read. */
-async function arrivesWithin(ms: number, reply: Promise<Msg>): Promise<boolean> {
+async function arrivesWithin(ms: number, reply: Promise<Reply>): Promise<boolean> {
   if (await settledWithin(ms, reply)) return true;
   await yieldToEventLoop();
   return settledWithin(0, reply);

@@ -1,10 +1,11 @@
 // A record that a replay did not give again has usually been deleted. This finds the exceptions.
+
 import pMap from "p-map";
-import type { Departure } from "../../../../api/addresses.ts";
-import { ContractBusError } from "../../../../api/errors.ts";
-import type { Selector } from "../../../runtime/feed.ts";
-import { askScope } from "../scope.ts";
-import type { RemoteSubscription } from "../status-poller.ts";
+import type { Departure } from "../../../api/addresses.ts";
+import { ContractBusError } from "../../../api/errors.ts";
+import type { Selector } from "../../runtime/feed.ts";
+import { askScope } from "../questions.ts";
+import type { RemoteSubscription } from "../subscription.ts";
 import type { HeldRecord, HeldRecords } from "./held-records.ts";
 import { DecodedChange, hasMore, type Page } from "./page.ts";
 import type { PageRequests } from "./page-requests.ts";
@@ -22,9 +23,9 @@ export interface Lookup extends Omit<RemoteSubscription, "sink"> {
  * that the leader has stopped serving keeps its records until it is forgotten. Rejects if the leader cannot tell.
  */
 export async function dropMissing(held: HeldRecords, lookup: Lookup): Promise<void> {
-  const { link, selector, source, signal } = lookup;
+  const { transport, selector, source, signal } = lookup;
   const { missing } = held;
-  const scope = source === undefined ? undefined : await askScope(link, source, selector.topic, workspacesOf(missing));
+  const scope = source === undefined ? undefined : await askScope(transport, selector, source, workspacesOf(missing));
   const drop = async (record: HeldRecord): Promise<void> => {
     const { workspace } = record.address;
     if (scope?.stored.has(workspace)) return;
@@ -37,10 +38,10 @@ export async function dropMissing(held: HeldRecords, lookup: Lookup): Promise<vo
 }
 
 /** Whether the workspaces of the missing records are all still unserved, and not forgotten. */
-export async function areStillStored(held: HeldRecords, { link, selector, source }: Lookup): Promise<boolean> {
+export async function areStillStored(held: HeldRecords, { transport, selector, source }: Lookup): Promise<boolean> {
   if (source === undefined) return false;
   const workspaces = workspacesOf(held.missing);
-  const { stored } = await askScope(link, source, selector.topic, workspaces);
+  const { stored } = await askScope(transport, selector, source, workspaces);
   return workspaces.every((workspace) => stored.has(workspace));
 }
 
@@ -53,15 +54,12 @@ function isNarrowed({ category, filter }: Selector): boolean {
 }
 
 /** Asks for the record by its name alone. Undefined if it has been deleted. */
-async function departureOf(
-  held: HeldRecord,
-  { link, selector, requests, signal }: Lookup,
-): Promise<Departure | undefined> {
+async function departureOf(held: HeldRecord, { selector, requests, signal }: Lookup): Promise<Departure | undefined> {
   const { workspace, topic, name } = held.address;
-  const subject = link.subjects.watch(workspace, topic);
+  const route = { to: "watch", workspace, topic } as const;
   let page: Page | undefined;
   do {
-    page = await requests.ask({ subject, body: { name, cursor: page?.cursor, waitMs: 0 }, after: page, signal });
+    page = await requests.ask({ route, body: { name, cursor: page?.cursor, waitMs: 0 }, after: page, signal });
     const found = page.lines.map((line) => new DecodedChange(topic, line)).find(({ key }) => key === held.key);
     if (!found) continue;
     if (found.gone || found.uid !== held.uid) return undefined;
