@@ -34,7 +34,7 @@ const STACK_OVERHEAD = 2;
 const MAX_SYNTAX_ERRORS = 100;
 
 /** Runs the cheap first stage of the YAML library token by token, and stops at the first token past a limit. */
-export function checkTokens(text: string, refuse: Refuse): void {
+export function checkTokens(text: string, refuse: Refuse, flag: string): void {
   const parser = new Parser();
   let [tokens, aliases, errors] = [0, 0, 0];
   let type: string | null = null;
@@ -55,8 +55,8 @@ export function checkTokens(text: string, refuse: Refuse): void {
       "levels of nesting; check its brackets and indentation",
     );
     atMost(FILE_LIMITS.aliases, aliases, "aliases; write the values out");
-    atMost(FILE_LIMITS.tokens, tokens, "keys, values and marks; check --config");
-    atMost(MAX_SYNTAX_ERRORS, errors, "syntax errors, so it is not YAML or JSON; check --config");
+    atMost(FILE_LIMITS.tokens, tokens, `keys, values and marks; check ${flag}`);
+    atMost(MAX_SYNTAX_ERRORS, errors, `syntax errors, so it is not YAML or JSON; check ${flag}`);
   }
 }
 

@@ -38,18 +38,26 @@ export interface FileKeys {
   readonly ofNames: readonly string[];
 }
 
+/** What messages call the file, and the flag that gives its path. */
+interface FileRole {
+  readonly what: string;
+  readonly flag: string;
+}
+
+const SETTINGS_FILE: FileRole = { what: "settings file", flag: "--config" };
+
 /** Reads YAML or JSON. */
-export function readSettingsFile(path: string, keys: FileKeys): SettingsFile {
+export function readSettingsFile(path: string, keys: FileKeys, role = SETTINGS_FILE): SettingsFile {
   const refuseIn =
     (text: string): Refuse =>
     (offset = 0, problem) => {
       throw new UsageError(`${path}, line ${lineAt(text, offset)}: ${problem}`);
     };
-  const bytes = readBytes(path);
-  const written = withoutPasteMarks(withLineFeeds(path, decodeText(bytes)));
+  const bytes = readBytes(path, role);
+  const written = withoutPasteMarks(withLineFeeds(path, decodeText(bytes), role));
   const text = withoutJsonComments(written, refuseIn(written));
   const refuse = refuseIn(text);
-  checkTokens(text, refuse);
+  checkTokens(text, refuse, role.flag);
   const document = parseDocument(text, {
     schema: "failsafe",
     customTags: ["null"],
@@ -69,7 +77,7 @@ export function readSettingsFile(path: string, keys: FileKeys): SettingsFile {
     if (isScalar(key) && key.range) return lineAt(text, key.range[0]);
     return at.length > 1 ? lineOf(at.slice(0, -1)) : undefined;
   };
-  return { content: toContent(path, document), lineOf };
+  return { content: toContent(path, document, role), lineOf };
 }
 
 /** Refuses a syntax error, and a value that YAML would silently drop because it looks like an alias, anchor or tag. */
@@ -122,7 +130,7 @@ function tidyKeys(document: Document, { known, ofNames }: FileKeys, refuse: Refu
   });
 }
 
-function toContent(path: string, document: Document): unknown {
+function toContent(path: string, document: Document, { flag }: FileRole): unknown {
   let content: unknown;
   try {
     content = document.toJS() ?? {};
@@ -130,11 +138,11 @@ function toContent(path: string, document: Document): unknown {
     throw new UsageError(`${path}: its aliases expand too far; write the values out`);
   }
   const excess = excessIn(content);
-  if (excess !== undefined) throw new UsageError(`${path}: ${excess}; check --config`);
+  if (excess !== undefined) throw new UsageError(`${path}: ${excess}; check ${flag}`);
   return content;
 }
 
-function readBytes(path: string): Buffer {
+function readBytes(path: string, { what, flag }: FileRole): Buffer {
   let problem = "it is larger than 1 MiB";
   try {
     const bytes = readAtMost(FILE_LIMITS.bytes + 1, path);
@@ -143,7 +151,7 @@ function readBytes(path: string): Buffer {
     const code = codeOf(error);
     problem = READ_PROBLEMS[code] ?? code;
   }
-  throw new UsageError(`cannot read the settings file ${path}: ${problem}; check --config`);
+  throw new UsageError(`cannot read the ${what} ${path}: ${problem}; check ${flag}`);
 }
 
 /** Reads up to the limit without asking for the size first, since a pipe or a device has no size. */
@@ -163,10 +171,10 @@ function readAtMost(limit: number, path: string): Buffer {
 }
 
 /** Converts every kind of line end to LF, including the CR CR LF of a file that was converted twice. */
-function withLineFeeds(path: string, text: string): string {
+function withLineFeeds(path: string, text: string, { flag }: FileRole): string {
   const lines = text.split(/\r{0,3}\n|\r/, FILE_LIMITS.lines + 1);
   if (lines.length <= FILE_LIMITS.lines) return lines.join("\n");
-  throw new UsageError(`${path}: it has more than ${FILE_LIMITS.lines} lines; check --config`);
+  throw new UsageError(`${path}: it has more than ${FILE_LIMITS.lines} lines; check ${flag}`);
 }
 
 /** Removes what copying from a web page leaves behind: a code fence, and no-break spaces around a key. */

@@ -1,4 +1,4 @@
-import type { Glob } from "../../../api/workspaces.ts";
+import type { Claim, Glob } from "../../../api/workspaces.ts";
 
 /** The verbs of Kubernetes' RBAC, and `work` for a group's member. */
 export type AccessVerb = "get" | "list" | "watch" | "work" | "create" | "update" | "delete";
@@ -18,6 +18,8 @@ export interface Caller {
   readonly name: string;
   /** Whether the caller has anything to do with this workspace. It decides nothing about records. */
   belongsTo(workspace: string | Glob): boolean;
+  /** The same for a whole source. */
+  reaches(claim: Claim): boolean;
   /** Rejects if the review fails. */
   may(access: Access): Promise<boolean>;
 }

@@ -1,7 +1,7 @@
 import { createHash } from "node:crypto";
 import { LRUCache } from "lru-cache";
 import { CommandError } from "../../../api/errors.ts";
-import type { Claim, Glob } from "../../../api/workspaces.ts";
+import { type Claim, claimsOverlap, type Glob } from "../../../api/workspaces.ts";
 import { type Rate, RateLimit } from "../../../internal/async/index.ts";
 import type { Telemetry } from "../../../internal/runtime/telemetry.ts";
 import { openServers, type SourceServer } from "../../server/sources.ts";
@@ -122,7 +122,8 @@ class KubernetesAuth implements Auth {
         this.#inTurn(reviewer, `caller ${name}`, () => reviewer.reviews.allows(place, user, { resourceAttributes })),
       );
     };
-    return { name, belongsTo: (workspace) => ownPlace(workspace) !== undefined, may };
+    const belongsTo = (workspace: string | Glob): boolean => ownPlace(workspace) !== undefined;
+    return { name, belongsTo, reaches: (claim) => claimsOverlap(claim, reviewer.claim), may };
   }
 
   async #inTurn<Verdict>({ queue }: Reviewer, lane: string, review: () => Promise<Verdict>): Promise<Verdict> {
