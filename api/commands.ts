@@ -103,7 +103,7 @@ export function isVerb(text: string): text is Verb {
 
 export function encodeCommand({ body }: Command): Uint8Array {
   try {
-    return Buffer.from(JSON.stringify(body));
+    return new TextEncoder().encode(JSON.stringify(body));
   } catch (cause) {
     throw new CommandError("invalid", `the request cannot be written as JSON: ${messageOf(cause)}`, { cause });
   }

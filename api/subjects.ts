@@ -16,7 +16,13 @@ const UNSAFE_RUN = new RegExp(`${UNSAFE.source}+`, "g");
 /** Writes each byte outside `A-Za-z0-9_:/-` as `%XX`, so that no text can act as a separator or a wildcard. */
 export function encodeToken(text: string): string {
   if (!UNSAFE.test(text)) return text;
-  return text.replace(UNSAFE_RUN, (run) => Buffer.from(run).toString("hex").toUpperCase().replace(/../g, "%$&"));
+  return text.replace(UNSAFE_RUN, escaped);
+}
+
+/** `encodeURIComponent` throws at half of a surrogate pair, and leaves some marks as they are. */
+function escaped(run: string): string {
+  const encoded = encodeURIComponent(run.replace(/\p{Cs}/gu, "\uFFFD"));
+  return encoded.replace(/[.!~*'()]/g, (mark) => `%${mark.charCodeAt(0).toString(16).toUpperCase()}`);
 }
 
 /** Undefined unless `encodeToken` wrote this token, so that one text never has two subjects. */

@@ -49,6 +49,7 @@ export const MAY_IMPORT: Readonly<Record<string, readonly string[]>> = {
   "internal/nats/admin": [...PUBLISHING, "internal/nats/services"],
   "internal/local-servers": ["internal/async"],
   "src/client": CLIENT,
+  "src/browser": [...VIEWS, "internal/remote", "src/client"],
   "src/testing": [...TOPICS, "src/client"],
   "src/settings": SETTINGS,
   "src/server": SERVER,

@@ -1,4 +1,4 @@
-import { setMaxListeners } from "node:events";
+import { allowListeners } from "./platform.ts";
 
 const listenersOf = new WeakMap<AbortSignal, Set<() => void>>();
 
@@ -42,7 +42,7 @@ function listenTo(signal: AbortSignal): Set<() => void> {
 /** A controller whose signal takes any number of listeners, and aborts when its parent does, if it has one. */
 export function childController(parent?: AbortSignal): AbortController {
   const child = new AbortController();
-  setMaxListeners(0, child.signal);
+  allowListeners(child.signal);
   if (parent) onAbort(parent, () => child.abort(parent.reason), child.signal);
   return child;
 }

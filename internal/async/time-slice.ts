@@ -1,4 +1,4 @@
-import { setImmediate as yieldToEventLoop } from "node:timers/promises";
+import { yieldToEventLoop } from "./platform.ts";
 
 /** No loop runs longer than this before timers and sockets get their turn, and with them the lease's renewal. */
 export const TIME_SLICE_MS = 5;

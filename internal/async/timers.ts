@@ -1,11 +1,11 @@
-import { setTimeout as delay } from "node:timers/promises";
+import { delay } from "./platform.ts";
 
 /** A timer set for longer than this fires at once. */
 export const MAX_TIMER_MS = 2 ** 31 - 1;
 
 /** Waits, and returns early, without an error, once `signal` aborts. */
-export async function pause(ms: number, signal?: AbortSignal): Promise<void> {
-  await delay(Math.min(ms, MAX_TIMER_MS), undefined, { signal }).catch(() => {});
+export function pause(ms: number, signal?: AbortSignal): Promise<void> {
+  return delay(Math.min(ms, MAX_TIMER_MS), signal);
 }
 
 /** Waits for `work` to settle either way, but no longer than `ms`. Says whether it did, and leaves no timer behind. */

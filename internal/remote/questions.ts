@@ -12,7 +12,7 @@ import {
 } from "../../api/status.ts";
 import type { Glob } from "../../api/workspaces.ts";
 import type { Selector } from "../runtime/feed.ts";
-import { mergeTopics } from "../runtime/topic-info.ts";
+import { mergeTopics } from "../runtime/merge-topics.ts";
 import { hasFailedAs, type Reply, RequestFailure, type Route, type Staleness, type Transport } from "./transport.ts";
 import { textOf } from "./watch/page.ts";
 

@@ -34,6 +34,8 @@ export interface Transport {
   readonly log: Logger;
   /** The largest body that a request may have. */
   readonly maxPayload: number;
+  /** Set if no more than so many requests of the watch may be held at once. The other subscriptions then poll. */
+  readonly mostHeld?: number | undefined;
   /** Set while no request can be sent. */
   readonly outage: Staleness | undefined;
   /** Calls `listener` when an outage begins or ends, until `signal` aborts. */

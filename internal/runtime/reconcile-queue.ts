@@ -1,6 +1,7 @@
 import PQueue from "p-queue";
 import { TerminalError } from "../../api/errors.ts";
 import {
+  afterPromises,
   type BackoffPolicy,
   type ByteWindow,
   backoffMs,
@@ -179,7 +180,7 @@ export class ReconcileQueue {
       this.#finish(job, delayMs);
       this.#settle(ticket);
     }
-    if (--this.#workers === 0) process.nextTick(() => (this.#hasRested = this.#workers === 0));
+    if (--this.#workers === 0) afterPromises(() => (this.#hasRested = this.#workers === 0));
   }
 
   #failed(job: Job, error: unknown): number {

@@ -1,4 +1,3 @@
-import { hash } from "node:crypto";
 import { SelectorText } from "./selector-text.ts";
 
 /** The hash has 32 bits, so further shares would be empty. */
@@ -31,9 +30,14 @@ export class Shard {
   }
 
   matches(key: string): boolean {
-    if (last?.key !== key) last = { key, hash: hash("sha256", key, "buffer").readUInt32BE() };
+    if (last?.key !== key) last = { key, hash: hashOf(key) };
     return last.hash % this.#count === this.#index;
   }
+}
+
+/** A browser parses a shard but never applies one, so Node's module is not imported. */
+function hashOf(key: string): number {
+  return process.getBuiltinModule("node:crypto").hash("sha256", key, "buffer").readUInt32BE();
 }
 
 function readNumber(text: SelectorText, what: string): number {

@@ -2,6 +2,7 @@ import type { TopicInfo } from "../../api/operations.ts";
 import type { Glob } from "../../api/workspaces.ts";
 import { kindText } from "../kinds/kind-name.ts";
 import { sourcesOf } from "./local-feed.ts";
+import { mergeTopics } from "./merge-topics.ts";
 import type { ServedSource } from "./served-source.ts";
 
 /** Describes each topic of a source. A kind that discovery has yet to find is given as the settings write it. */
@@ -30,13 +31,4 @@ export function localTopics(sources: readonly ServedSource[], workspace: string 
 export function localState(served: ServedSource, topic: string, workspace: string | Glob): TopicInfo["state"] {
   const health = served.observe(topic)?.health(workspace);
   return health?.ready ? "synced" : (health?.reason ?? "not-served");
-}
-
-/** One for each name, sorted. A topic of several sources is stale if it is stale in one that serves it. */
-export function mergeTopics(topics: readonly TopicInfo[]): TopicInfo[] {
-  const rank = ({ state }: TopicInfo): number => (state === "not-served" ? 0 : state === "synced" ? 1 : 2);
-  const worstLast = topics.toSorted((a, b) => rank(a) - rank(b));
-  return [...new Map(worstLast.map((topic) => [topic.name, topic])).values()].sort((a, b) =>
-    a.name < b.name ? -1 : 1,
-  );
 }

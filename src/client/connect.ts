@@ -1,14 +1,16 @@
 import { checkOptions, logger } from "../../internal/input/option-rules.ts";
 import { openConnection } from "../../internal/nats/connection/open.ts";
 import { NATS_RULES, type NatsOptions } from "../../internal/nats/connection/options.ts";
-import { joinGroup } from "../../internal/nats/groups/join.ts";
+import { joinGroup as joinOverNats } from "../../internal/nats/groups/join.ts";
 import { readStream } from "../../internal/nats/subscribe/mirror.ts";
 import { NatsTransport } from "../../internal/nats/subscribe/nats-transport.ts";
-import { askTopics } from "../../internal/remote/questions.ts";
-import { watchFeed } from "../../internal/remote/watch/watch-feed.ts";
-import { remoteCommands } from "../../internal/remote/writes.ts";
+import { namesGateway } from "../../internal/remote/http/urls.ts";
+import type { Transport } from "../../internal/remote/transport.ts";
+import { joinGroup } from "../../internal/remote/work/join.ts";
 import { type Logger, Telemetry } from "../../internal/runtime/telemetry.ts";
-import { type BusClient, busClient } from "./workspaces.ts";
+import { type GatewayOptions, openGateway } from "./gateway.ts";
+import { remoteClient } from "./remote.ts";
+import type { BusClient } from "./workspaces.ts";
 
 export interface ConnectOptions extends NatsOptions {
   /** A pino logger. Without one, nothing is logged. */
@@ -16,26 +18,37 @@ export interface ConnectOptions extends NatsOptions {
 }
 
 /**
- * Connects to a bus over NATS. Rejects with a ConnectionError if the first attempt fails; after that it reconnects
- * without limit, and subscriptions say `stale` meanwhile.
+ * Connects to a bus over NATS, or through a gateway if `servers` has the scheme `https` or `http`. Rejects with a
+ * ConnectionError if the first attempt fails; after that it reconnects without limit, and subscriptions say `stale` meanwhile.
  */
-export async function connect(options: ConnectOptions = {}): Promise<BusClient> {
+export async function connect(options: ConnectOptions | GatewayOptions = {}): Promise<BusClient> {
+  return (await openBus(options)).bus;
+}
+
+/** Like `connect`, for a command that has requests of its own to send. */
+export async function openBus(
+  options: ConnectOptions | GatewayOptions,
+): Promise<{ bus: BusClient; transport: Transport }> {
+  if (isForGateway(options)) {
+    const transport = await openGateway(options);
+    const bus = remoteClient(transport, {
+      joinGroup: (...joining) => joinGroup({ transport, groupKey: options.groupKey }, ...joining),
+      close: () => transport.close(),
+    });
+    return { bus, transport };
+  }
   checkOptions({ ...NATS_RULES, logger }, options);
-  const { log } = new Telemetry(options.logger);
-  const link = await openConnection(options, log);
+  const link = await openConnection(options, new Telemetry(options.logger).log);
   const transport = new NatsTransport(link);
-  const client = busClient({
-    feed: watchFeed(transport, (subscription) => readStream({ ...subscription, link })),
-    topics: (workspace) => askTopics(transport, workspace),
-    command: remoteCommands(transport),
-    joinGroup: (...joining) => joinGroup({ link, groupKey: options.groupKey }, ...joining),
-    log,
+  const bus = remoteClient(transport, {
+    readStream: (subscription) => readStream({ ...subscription, link }),
+    joinGroup: (...joining) => joinOverNats({ link, groupKey: options.groupKey }, ...joining),
+    close: () => link.close(),
   });
-  return {
-    ...client,
-    async close() {
-      await client.close();
-      await link.close();
-    },
-  };
+  return { bus, transport };
+}
+
+/** The options have yet to be checked, and may be anything. */
+function isForGateway(options: ConnectOptions | GatewayOptions): options is GatewayOptions {
+  return namesGateway(Object(options).servers ?? []);
 }

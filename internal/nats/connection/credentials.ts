@@ -57,7 +57,7 @@ function secretOf(options: NatsOptions, { login }: NatsServer): Record<string, s
 
 function readKey({ creds, nkey }: NatsOptions): { jwt?: string; expires?: Date; seed?: Uint8Array } {
   if (!creds) return nkey ? { seed: readSeed(nkey) } : {};
-  const text = readText(creds, "credentials");
+  const text = readText(creds, "NATS credentials");
   const [jwt, encoded = ""] = JWT.exec(text) ?? [];
   const payload = readJson(jwtPayload, Buffer.from(encoded, "base64url").toString());
   const ownSeed = seedIn(text);
@@ -73,7 +73,7 @@ function readKey({ creds, nkey }: NatsOptions): { jwt?: string; expires?: Date; 
 }
 
 function readSeed(nkey: string): Uint8Array {
-  const seed = seedIn(/^S[A-Z2-7]{20,}$/.test(nkey.trim()) ? nkey : readText(nkey, "nkey", "that file"));
+  const seed = seedIn(/^S[A-Z2-7]{20,}$/.test(nkey.trim()) ? nkey : readText(nkey, "NATS nkey", "that file"));
   if (!seed) throw new UsageError("the NATS nkey must be a user seed (SU...), or a file that holds one");
   return seed;
 }
@@ -84,32 +84,33 @@ function seedIn(text: string): Uint8Array | undefined {
 }
 
 /** Returns undefined if no file is named, so that Node's own authorities are trusted. Throws a UsageError. */
-export function readTlsFiles({ tls }: NatsOptions): SecureContext | undefined {
+export function readTlsFiles({ tls }: NatsOptions, server = "NATS"): SecureContext | undefined {
   if (typeof tls !== "object") return undefined;
   const { caFile, certFile, keyFile } = tls;
   if ((certFile === undefined) !== (keyFile === undefined)) {
-    throw new UsageError("a NATS client certificate and its key must be given together");
+    throw new UsageError(`a ${server} client certificate and its key must be given together`);
   }
-  const [ca, cert, key] = [caFile, certFile, keyFile].map((path) => path && readPem(path));
-  if (caFile && !ca?.match(CERTIFICATE)) throw new UsageError(`the NATS CA file ${shown(caFile)} has no certificate`);
+  const [ca, cert, key] = [caFile, certFile, keyFile].map((path) => path && readPem(path, server));
+  if (caFile && !ca?.match(CERTIFICATE))
+    throw new UsageError(`the ${server} CA file ${shown(caFile)} has no certificate`);
   try {
     // Like Go, this trusts an intermediate authority that is given without its root.
     return createSecureContext({ ca, cert, key, allowPartialTrustChain: true });
   } catch (error) {
     throw new UsageError(
-      `the NATS client certificate and key cannot be used (${codeOf(error)}): they must be a pair, whole and not encrypted`,
+      `the ${server} client certificate and key cannot be used (${codeOf(error)}): they must be a pair, whole and not encrypted`,
     );
   }
 }
 
 /** Node would skip a broken certificate in silence, and then blame the server's certificate. */
-function readPem(path: string): string {
-  const text = readText(path, "TLS");
-  if (!text.includes("-----BEGIN ")) throw new UsageError(`the NATS TLS file ${shown(path)} is not in PEM format`);
+function readPem(path: string, server: string): string {
+  const text = readText(path, `${server} TLS`);
+  if (!text.includes("-----BEGIN ")) throw new UsageError(`the ${server} TLS file ${shown(path)} is not in PEM format`);
   try {
     for (const [pem] of text.matchAll(CERTIFICATE)) void new X509Certificate(pem);
   } catch {
-    throw new UsageError(`the NATS TLS file ${shown(path)} has a certificate that is cut short or damaged`);
+    throw new UsageError(`the ${server} TLS file ${shown(path)} has a certificate that is cut short or damaged`);
   }
   return text;
 }
@@ -119,9 +120,9 @@ function readText(path: string, kind: string, name = shown(path)): string {
   try {
     text = readFileSync(path, "utf8");
   } catch (error) {
-    throw new UsageError(`cannot read ${name} for the NATS ${kind} (${codeOf(error)}): check its path and permissions`);
+    throw new UsageError(`cannot read ${name} for the ${kind} (${codeOf(error)}): check its path and permissions`);
   }
-  if (text.trim() === "") throw new UsageError(`cannot use ${name} for the NATS ${kind}: it is empty`);
+  if (text.trim() === "") throw new UsageError(`cannot use ${name} for the ${kind}: it is empty`);
   return text;
 }
 

@@ -8,7 +8,7 @@ export class RefusedError extends ConnectionError {}
 /** NATS was reached, and turned the client away for a reason that may pass, such as a limit. */
 export class TurnedAwayError extends ConnectionError {}
 
-const TLS_FAILURE = /CERT|TLS|SSL|SIGNATURE|ISSUER|INVALID_CA|INVALID_PURPOSE/;
+export const TLS_FAILURE = /CERT|TLS|SSL|SIGNATURE|ISSUER|INVALID_CA|INVALID_PURPOSE/;
 const HUNG_UP = /ECONNRESET|EPIPE|PREMATURE_CLOSE/;
 const CHECK_LOGIN = "check the credentials file, nkey, token, or user and password";
 

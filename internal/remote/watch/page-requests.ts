@@ -1,8 +1,7 @@
-import { setImmediate as yieldToEventLoop } from "node:timers/promises";
 import PQueue from "p-queue";
 import { ContractBusError } from "../../../api/errors.ts";
 import { WATCH_LIMITS, type WatchRequest } from "../../../api/watch.ts";
-import { deferred, settledWithin } from "../../async/index.ts";
+import { deferred, pause, settledWithin, yieldToEventLoop } from "../../async/index.ts";
 import { STATUS_TIMEOUT_MS } from "../questions.ts";
 import type { Reply, Route, Transport } from "../transport.ts";
 import { Heartbeat, type Waiter } from "./heartbeat.ts";
@@ -15,6 +14,8 @@ const LEAST_SHARE_BYTES = 4 * 1024;
 const WHOLE_PAGES = 4;
 /** A healthy leader answers this soon after a request's wait has ended. */
 const GRACE_MS = 200;
+/** How often a subscription asks while its request cannot be held. */
+const POLL_MS = 1_000;
 /** A request is forgotten after this long. Only a very slow link leaves a request open until then. */
 const LONGEST_MS = 120_000;
 
@@ -39,6 +40,7 @@ export class PageRequests {
   readonly #wholePages = new PQueue({ concurrency: WHOLE_PAGES });
   readonly #heartbeats = new Map<string | undefined, Heartbeat>();
   #readers = 0;
+  #held = 0;
 
   constructor(transport: Transport) {
     this.#transport = transport;
@@ -54,7 +56,11 @@ export class PageRequests {
 
   /** Rejects if no leader answers, and with a CommandError if the leader refuses. */
   async ask(asking: Asking): Promise<Page> {
-    const { after } = asking;
+    const { after, body, signal } = asking;
+    if (body.waitMs > 0 && this.#held >= (this.#transport.mostHeld ?? Number.POSITIVE_INFINITY)) {
+      await pause(POLL_MS, signal);
+      return this.ask({ ...asking, body: { ...body, waitMs: 0 } });
+    }
     if (!after) return this.#exchange(asking, Math.max(LEAST_SHARE_BYTES, Math.floor(SHARED_BYTES / this.#readers)));
     const [admitted, released] = [deferred<void>(), deferred<void>()];
     void this.#wholePages.add(() => {
@@ -90,6 +96,7 @@ export class PageRequests {
     };
     const heartbeat = body.waitMs > 0 ? this.#heartbeatOf(leader) : undefined;
     heartbeat?.waiters.add(waiter);
+    if (heartbeat) this.#held++;
     signal.addEventListener("abort", interrupt);
     try {
       send({ ...body, maxBytes });
@@ -104,6 +111,7 @@ export class PageRequests {
       return readPage((await reply.promise).data);
     } finally {
       heartbeat?.waiters.delete(waiter);
+      if (heartbeat) this.#held--;
       signal.removeEventListener("abort", interrupt);
     }
   }

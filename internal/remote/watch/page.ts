@@ -6,6 +6,7 @@ import { type AnyChange, forEachFormat, formatOf } from "../../../api/topics.ts"
 import { type PageChange, type PageHead, pageHeadSchema, stampSchema, watchErrorSchema } from "../../../api/watch.ts";
 import type { Entry } from "../../runtime/feed.ts";
 
+const utf8 = new TextDecoder();
 const checkHead = checker(pageHeadSchema);
 /** The intersection of the two schemas would copy each record. */
 const checkStamp = checker(stampSchema);
@@ -20,7 +21,7 @@ export interface Page extends PageHead {
 }
 
 export function textOf(data: Uint8Array): string {
-  return Buffer.from(data.buffer, data.byteOffset, data.byteLength).toString();
+  return utf8.decode(data);
 }
 
 export function readPage(data: Uint8Array): Page {

@@ -1,6 +1,5 @@
-import { setImmediate as yieldToEventLoop } from "node:timers/promises";
 import { CommandError } from "../../../api/errors.ts";
-import { type BackoffPolicy, backoffMs, childController, every, Wakeup } from "../../async/index.ts";
+import { type BackoffPolicy, backoffMs, childController, every, Wakeup, yieldToEventLoop } from "../../async/index.ts";
 import type { Entry, FeedStatus } from "../../runtime/feed.ts";
 import { FailureLog } from "../../runtime/telemetry.ts";
 import { POLLING } from "../polling.ts";

@@ -1,4 +1,4 @@
-import { isDeepStrictEqual } from "node:util";
+import { dequal } from "dequal/lite";
 import { ClosedError, messageOf, TerminalError } from "../../../../api/errors.ts";
 import { deferred } from "../../../async/index.ts";
 import { ReconcileQueue } from "../../../runtime/reconcile-queue.ts";
@@ -114,5 +114,5 @@ export class CallbackRunner {
 }
 
 function agreeOn<Engine>(fields: readonly (keyof Engine)[], a: Engine | undefined, b: Engine | undefined): boolean {
-  return fields.every((field) => isDeepStrictEqual(a?.[field], b?.[field]));
+  return fields.every((field) => dequal(a?.[field], b?.[field]));
 }

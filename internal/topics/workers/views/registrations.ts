@@ -1,4 +1,4 @@
-import { isDeepStrictEqual } from "node:util";
+import { dequal } from "dequal/lite";
 import type { Status } from "../../../../api/status.ts";
 import type { Change } from "../../../../api/topics.ts";
 import { type Registration, type RegistrationKind, registrationIdentity } from "../../../../api/workers.ts";
@@ -87,7 +87,7 @@ async function* differences<Kind extends RegistrationKind>(
       if (after.get(entry.key)?.podUid !== entry.podUid) yield { type: "removed", entry };
     }
     for (const entry of after.values()) {
-      if (!isDeepStrictEqual(entry, before?.get(entry.key))) yield { type: "added", entry: structuredClone(entry) };
+      if (!dequal(entry, before?.get(entry.key))) yield { type: "added", entry: structuredClone(entry) };
     }
   }
 }

@@ -1,4 +1,4 @@
-import { isDeepStrictEqual } from "node:util";
+import { dequal } from "dequal/lite";
 import type { Status } from "../../../../api/status.ts";
 import type { Glob } from "../../../../api/workspaces.ts";
 import { MAX_TIMER_MS, pause, Wakeup } from "../../../async/index.ts";
@@ -43,7 +43,7 @@ export function workerSnapshots(
   const observer: Observer<"workers"> = (change) => {
     const last = shown.get(change.key);
     if (change.gone) current.delete(change.key);
-    else current.set(change.key, last && isDeepStrictEqual(last, change) ? last : frozen(change));
+    else current.set(change.key, last && dequal(last, change) ? last : frozen(change));
     changed.fire();
   };
   const selector = { topic: "workers", workspace, filter: Filter.parse("workers", options) } as const;

@@ -1,0 +1,2 @@
+export * from "../client/common.ts";
+export { type ConnectOptions, connect } from "./connect.ts";
