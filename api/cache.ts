@@ -1,5 +1,5 @@
 // inference-cache's three kinds, as far as the bus reads and publishes them. Unknown status fields pass through.
-import { z } from "zod";
+import * as z from "zod";
 import { dataForms, type TopicFormat } from "./changes.ts";
 import {
   conditionSchema,

@@ -1,4 +1,4 @@
-import { z } from "zod";
+import * as z from "zod";
 
 const identity = { workspace: z.string(), name: z.string(), uid: z.string() };
 

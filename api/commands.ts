@@ -1,5 +1,5 @@
 // The writes that a worker can ask for. Embedded and remote writes both pass `encodeCommand` and `decodeCommand`.
-import { z } from "zod";
+import * as z from "zod";
 import { nullTolerantChecker } from "./check.ts";
 import { AlreadyExistsError, COMMAND_ERROR_CODES, CommandError, messageOf } from "./errors.ts";
 import { isObjectName, stringMapSchema } from "./kubernetes.ts";

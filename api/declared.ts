@@ -1,5 +1,5 @@
 // Every declared topic has the same format, so a client reads any of them without knowing its declaration.
-import { z } from "zod";
+import * as z from "zod";
 import { dataForms, type TopicFormat } from "./changes.ts";
 import { type AnyObject, anyObjectSchema, identityOf, objectIdentitySchema } from "./kubernetes.ts";
 

@@ -1,5 +1,5 @@
 // The gateway's own HTTP API. The requests that it relays keep the schemas that they have on NATS.
-import { z } from "zod";
+import * as z from "zod";
 import { COMMAND_ERROR_CODES } from "./errors.ts";
 import { LEADER_REASONS } from "./status.ts";
 

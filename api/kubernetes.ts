@@ -1,4 +1,4 @@
-import { z } from "zod";
+import * as z from "zod";
 
 /** Names a kind of object to list and watch. The core group is `""`. */
 export interface Resource {

@@ -1,5 +1,5 @@
 // The requests behind `topics`, `status`, `explain` and `forget`. Each is answered by the leader of one source.
-import { z } from "zod";
+import * as z from "zod";
 import { LEADER_REASONS } from "./status.ts";
 import { isAnyName } from "./subjects.ts";
 import { BUILT_IN_TOPICS, topicSchema } from "./topics.ts";

@@ -1,6 +1,6 @@
 // The two contract kinds. Their upstream schemas change often, so these state types and little else:
 // unknown fields and enum values pass through, and almost nothing is required.
-import { z } from "zod";
+import * as z from "zod";
 import { anyObjectSchema, conditionSchema, int64Schema, type Resource } from "./kubernetes.ts";
 
 const GROUP_VERSION = { group: "socialweb.computer", version: "v1alpha1" };

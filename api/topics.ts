@@ -1,4 +1,4 @@
-import { z } from "zod";
+import * as z from "zod";
 import { cacheFormat } from "./cache.ts";
 import type { TopicFormat } from "./changes.ts";
 import { contractsFormat, eventsFormat } from "./contracts.ts";

@@ -1,4 +1,4 @@
-import { z } from "zod";
+import * as z from "zod";
 import { didYouMean } from "./nearest.ts";
 
 /** The schema of a request's body, or of an object in it. Its error names an unknown key and the nearest valid key. */

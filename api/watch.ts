@@ -1,5 +1,5 @@
 // The watch: one repeated request, which asks a source's leader what has changed since a cursor.
-import { z } from "zod";
+import * as z from "zod";
 import { COMMAND_ERROR_CODES } from "./errors.ts";
 import { LEADER_REASONS } from "./status.ts";
 import { type AnyChange, formatOf } from "./topics.ts";

@@ -1,5 +1,5 @@
 // Work: one repeated request, in which a group's member reports what it has finished and asks the leader for more.
-import { z } from "zod";
+import * as z from "zod";
 import { LEADER_REASONS } from "./status.ts";
 import { type AnyChange, formatOf } from "./topics.ts";
 import { requestObject } from "./unknown-keys.ts";

@@ -1,4 +1,4 @@
-import { z } from "zod";
+import * as z from "zod";
 import { dataForms, type TopicFormat } from "./changes.ts";
 import type { Resource } from "./kubernetes.ts";
 

@@ -1,4 +1,4 @@
-import { z } from "zod";
+import * as z from "zod";
 
 /** The workspaces that a source owns. A kcp source without an alias uses kcp's paths as they are. */
 export const claimSchema = z.discriminatedUnion("kind", [

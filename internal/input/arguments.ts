@@ -1,5 +1,5 @@
 // Checks the objects that a program passes to the library's calls.
-import { z } from "zod";
+import * as z from "zod";
 import { nearest } from "../../api/nearest.ts";
 import { checkValue, mapping } from "./option-rules.ts";
 

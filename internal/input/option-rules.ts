@@ -1,5 +1,6 @@
 // Declares options, and has the parts that their rules are made of. No message quotes a value that could be a secret.
-import { z } from "zod";
+import * as z from "zod";
+import { toDotPath } from "zod/v4/core";
 import { mostTelling } from "../../api/check.ts";
 import { messageOf, UsageError } from "../../api/errors.ts";
 import { didYouMean } from "../../api/nearest.ts";
@@ -136,5 +137,5 @@ export function checkOptions(rules: z.ZodRawShape, options: unknown): void {
 /** Throws a UsageError, which begins with `name`, if the value breaks the rule. */
 export function checkValue(name: string, rule: z.ZodType, value: unknown): void {
   const issue = mostTelling(rule.safeParse(value).error);
-  if (issue) throw new UsageError(`${z.core.toDotPath([name, ...issue.path])} ${issue.message}`);
+  if (issue) throw new UsageError(`${toDotPath([name, ...issue.path])} ${issue.message}`);
 }

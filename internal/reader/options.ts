@@ -1,5 +1,5 @@
 // The options that each reading call takes. A call refuses any other option, even if a similar call takes it.
-import { z } from "zod";
+import * as z from "zod";
 import { MEMBER_TIMEOUT, NAME, NAME_RULE } from "../../api/work.ts";
 import { abortSignal, argumentCheck, callback } from "../input/arguments.ts";
 

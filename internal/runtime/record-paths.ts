@@ -1,4 +1,4 @@
-import { z } from "zod";
+import * as z from "zod";
 import { didYouMean } from "../../api/nearest.ts";
 import { formatOf } from "../../api/topics.ts";
 import type { PathCheck } from "./field-selector.ts";

@@ -1,4 +1,4 @@
-import { z } from "zod";
+import * as z from "zod";
 import { messageOf } from "../../../api/errors.ts";
 import { either } from "../../input/option-rules.ts";
 import { RequestFailure } from "../transport.ts";
