@@ -3,10 +3,15 @@ import * as z from "zod";
 import { COMMAND_ERROR_CODES } from "./errors.ts";
 import { LEADER_REASONS } from "./status.ts";
 
+/** What the gateway's Kubernetes API serves, and what RBAC names. */
+export const GATEWAY_API = { group: "contractbus", version: "v1" } as const;
+
 export const GATEWAY_LIMITS = {
   /** The requests that one caller may have open, unless `--max-streams` says otherwise. */
   streams: 2_000,
   connections: 50_000,
+  /** Bodies of more than 16 KiB that one address may be sending at once. */
+  largeBodies: 64,
   /** The time to send a whole request. */
   requestMs: 10_000,
   /** A caller that takes none of its data for so long is cut off. */

@@ -35,6 +35,12 @@ export class FieldSelector {
     return this.#terms.length === 0;
   }
 
+  /** The value that it demands at this path, if it demands one. */
+  requiredValue(wanted: readonly string[]): string | undefined {
+    const isWanted = ({ path }: Term): boolean => JSON.stringify(path) === JSON.stringify(wanted);
+    return this.#terms.find((term) => !term.negated && isWanted(term))?.value;
+  }
+
   matches(read: FieldReader): boolean {
     return this.#terms.every(({ path, value, negated }) => (textOf(valueAt(read, path)) === value) !== negated);
   }

@@ -15,6 +15,7 @@ interface CommandEntry {
 /** Only the command that is run is loaded, so that no command waits for the dependencies of the others. */
 const COMMANDS: Readonly<Record<string, CommandEntry>> = {
   serve: { summary: "watch clusters, and publish their state to NATS", load: () => import("./commands/serve.ts") },
+  gateway: { summary: "serve the bus over HTTP, and to kubectl", load: () => import("./commands/gateway.ts") },
   watch: { summary: "print a workspace's state, then every change", load: () => import("./commands/watch.ts") },
   get: { summary: "print a workspace's current state", load: () => import("./commands/get.ts") },
   topics: { summary: "list the topics that the bus serves", load: () => import("./commands/topics.ts") },

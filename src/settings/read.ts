@@ -7,7 +7,7 @@ import { NATS_OPTIONS, type NatsOptions, TLS_OPTIONS } from "../../internal/nats
 import { readSettingsFile } from "./file.ts";
 import { GATEWAY_OPTIONS, type GatewaySettings } from "./gateway-options.ts";
 import { absolute } from "./kinds.ts";
-import { type BusOptions, OPTIONS } from "./options.ts";
+import { type BusOptions, CLUSTER_OPTIONS, OPTIONS } from "./options.ts";
 import {
   FILE_SETTINGS,
   flagOf,
@@ -89,8 +89,9 @@ export function busOptionsOf(values: Flags): BusOptions & { nats: NatsOptions } 
   return { ...withoutUnset(optionsOf(OPTIONS, values)), nats: natsOptionsOf(values) };
 }
 
-export function gatewayOptionsOf(values: Flags): GatewaySettings {
-  return optionsOf(GATEWAY_OPTIONS, values);
+export function gatewayOptionsOf(values: Flags): GatewaySettings & { nats: NatsOptions; sources: BusOptions } {
+  const sources = withoutUnset(optionsOf(CLUSTER_OPTIONS, values));
+  return { ...optionsOf(GATEWAY_OPTIONS, values), nats: natsOptionsOf(values), sources };
 }
 
 /** Renames checked settings to the options that they set. */

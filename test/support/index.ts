@@ -3,6 +3,7 @@ export { findProgram } from "../../internal/local-servers/programs.ts";
 export * from "./builders.ts";
 export { cleanUp, closedAfter, tempDirectory, tempFile } from "./cleanup.ts";
 export * from "./eventually.ts";
+export * from "./gateway.ts";
 export * from "./kubernetes.ts";
 export * from "./logs.ts";
 export * from "./nats.ts";

@@ -1,18 +1,14 @@
 import type { Command } from "commander";
-import { collectDefaultMetrics, Registry } from "prom-client";
 import { ContractBusError } from "../../../api/errors.ts";
-import { aborted, settledWithin } from "../../../internal/async/index.ts";
-import { type Probes, serveHttp } from "../../server/http.ts";
-import { busOptionsOf, mistypedVariables, readSettings, settingsPathOf } from "../../settings/read.ts";
-import { SETTINGS, type Values } from "../../settings/schema.ts";
+import type { Logger } from "../../../internal/runtime/telemetry.ts";
+import { GATEWAY_OPTIONS } from "../../settings/gateway-options.ts";
+import { busOptionsOf, gatewayOptionsOf, readSettings, settingsPathOf } from "../../settings/read.ts";
+import { flagOf, SETTINGS, type Values } from "../../settings/schema.ts";
 import { addServeFlags } from "../flags.ts";
 import { limitHeapGrowth } from "../heap-growth.ts";
-import { createLogger } from "../output/log.ts";
 import { reloadOnChange } from "../reloading.ts";
+import { runServices, type Service, serviceLogger } from "../service.ts";
 import { interruption } from "../signals.ts";
-
-/** Well inside the 30 s that Kubernetes allows by default. */
-const DRAIN_LIMIT_MS = 20_000;
 
 export function define(command: Command): void {
   addServeFlags(command).action(() => serve(command));
@@ -21,40 +17,28 @@ export function define(command: Command): void {
 async function serve(command: Command): Promise<void> {
   const read = (): Values<typeof SETTINGS> => readSettings(SETTINGS, command.opts(), process.env);
   const settings = read();
-  const logger = createLogger(settings.logLevel, settings.logFormat);
-  for (const variable of mistypedVariables(process.env))
-    logger.warn(variable, "ignoring a variable that is no setting");
-
+  const logger = serviceLogger(settings);
   const stop = interruption();
   limitHeapGrowth();
+  const gateways = await gatewaysOf(settings, logger);
   // Loaded only now, so that help and wrong settings do not wait for the Kubernetes client.
   const { EmbeddedBus } = await import("../../server/bus.ts");
   const bus = new EmbeddedBus({ ...busOptionsOf(settings), logger });
   const path = settingsPathOf(command.opts(), process.env);
   if (path !== undefined) reloadOnChange({ path, settings, read, bus, logger }, stop);
 
-  const processMetrics = new Registry();
-  collectDefaultMetrics({ register: processMetrics });
-  const probes: Probes = {
-    readiness: () => bus.readiness(),
-    metrics: async () => `${await bus.metrics()}\n${await processMetrics.metrics()}`,
-  };
-  const http = settings.http === "off" ? undefined : await serveHttp(settings.http, probes, logger);
-  logger.info({ version: command.parent?.version(), http: http?.url }, "starting");
+  if (await runServices([bus, ...gateways], { command, settings, logger, stop })) return;
+  throw new ContractBusError("gave up waiting for the drain; the next leader publishes what is missing");
+}
 
-  const run = async (): Promise<void> => {
-    await bus.start();
-    logger.info({}, "ready");
-    await bus.closed;
-  };
-  let drained: boolean;
-  try {
-    await Promise.race([run(), aborted(stop)]);
-    logger.info({ signal: stop.reason }, "stopping");
-  } finally {
-    drained = await settledWithin(DRAIN_LIMIT_MS, bus.close());
-    await http?.close();
+/** The gateway has a connection of its own, so that its callers cannot delay what the bus sends. */
+async function gatewaysOf(settings: Values<typeof SETTINGS>, logger: Logger): Promise<Service[]> {
+  const { gateway: listen = "off" } = settings;
+  if (listen === "off") {
+    const idle = Object.keys(GATEWAY_OPTIONS).filter((key) => key in settings);
+    if (idle.length > 0) logger.warn({ settings: idle.map(flagOf) }, "these have no effect on serve without --gateway");
+    return [];
   }
-  if (!drained) throw new ContractBusError("gave up waiting for the drain; the next leader publishes what is missing");
-  logger.info({}, "stopped");
+  const { Gateway } = await import("../../gateway/gateway.ts");
+  return [new Gateway({ ...gatewayOptionsOf(settings), listen, listenFlag: "--gateway", logger })];
 }

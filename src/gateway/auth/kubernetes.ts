@@ -1,6 +1,7 @@
 import { createHash } from "node:crypto";
 import { LRUCache } from "lru-cache";
 import { CommandError } from "../../../api/errors.ts";
+import { GATEWAY_API } from "../../../api/gateway.ts";
 import { type Claim, claimsOverlap, type Glob } from "../../../api/workspaces.ts";
 import { type Rate, RateLimit } from "../../../internal/async/index.ts";
 import type { Telemetry } from "../../../internal/runtime/telemetry.ts";
@@ -12,7 +13,7 @@ import { ReviewQueue } from "./kubernetes-queue.ts";
 import { type Attributes, Reviews, type User } from "./kubernetes-reviews.ts";
 import { Verdicts } from "./kubernetes-verdicts.ts";
 
-const RBAC_GROUP = "contractbus";
+const RBAC_GROUP = GATEWAY_API.group;
 
 /** For each caller, and for the new tokens of each address. It lets a caller keep its streams open, each with a review of its own. */
 export const REVIEW_RATE: Rate = { burst: 2_500, perSecond: 250 };

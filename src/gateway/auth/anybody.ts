@@ -1,0 +1,11 @@
+import type { Auth } from "./access.ts";
+
+/** `--auth none`. Callers are told apart by their address, for the log and the limits. */
+export const ANYBODY: Auth = {
+  authenticate: async ({ address }) => ({
+    name: `anybody at ${address}`,
+    belongsTo: () => true,
+    reaches: () => true,
+    may: async () => true,
+  }),
+};

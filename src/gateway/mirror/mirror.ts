@@ -1,0 +1,213 @@
+import { checker } from "../../../api/check.ts";
+import { CommandError, StaleError } from "../../../api/errors.ts";
+import { GATEWAY_LIMITS } from "../../../api/gateway.ts";
+import { STALE_ADVICE, type Status } from "../../../api/status.ts";
+import { stampSchema } from "../../../api/watch.ts";
+import { Glob } from "../../../api/workspaces.ts";
+import { backoffMs, childController, every, sharedRun, Wakeup } from "../../../internal/async/index.ts";
+import { POLLING } from "../../../internal/remote/polling.ts";
+import { stalenessAfter } from "../../../internal/remote/staleness.ts";
+import type { Route, Staleness, Transport } from "../../../internal/remote/transport.ts";
+import { hasMore, type Page, readChange } from "../../../internal/remote/watch/page.ts";
+import type { PageRequests } from "../../../internal/remote/watch/page-requests.ts";
+import { FailureLog } from "../../../internal/runtime/telemetry.ts";
+import { recordOf } from "./record.ts";
+import type { Selection } from "./selection.ts";
+import { VersionOrder } from "./version-order.ts";
+import type { View } from "./view.ts";
+import { Views } from "./views.ts";
+
+/** A lost reply is noticed after this long. A dead leader is noticed sooner, by the connection's heartbeat. */
+const WAIT_MS = 20_000;
+/** A mirror whose requests are refused for their rate is stale after this long. */
+const REFUSED_MS = 4_000;
+
+const checkStamp = checker(stampSchema);
+
+/** What a mirror follows. A glob stays within one source, since versions do. */
+export interface MirrorAddress {
+  readonly workspace: string | Glob;
+  readonly source?: string;
+  readonly topic: string;
+}
+
+export function mirrorId({ workspace, source, topic }: MirrorAddress): string {
+  return JSON.stringify([workspace instanceof Glob ? workspace.pattern : workspace, topic, source]);
+}
+
+/** The gateway's copy of one workspace's topic. It repeats the watch's request once for all its callers. */
+export class Mirror {
+  readonly #route: Route & MirrorAddress;
+  readonly #transport: Transport;
+  readonly #requests: PageRequests;
+  readonly #signal: AbortSignal;
+  readonly #failureLog: FailureLog;
+  readonly #progress = new Wakeup();
+  readonly #retry = new Wakeup();
+  /** All callers that arrive during one probe share the next. */
+  readonly #probe = sharedRun(() => this.#requests.probe({ ...this.#asking(), signal: this.#signal }));
+  #state: "synced" | "replaying" | Staleness = "replaying";
+  #views: Views;
+  #order = new VersionOrder();
+  #cursor: string | undefined;
+  /** That of the last page. */
+  #version = 0n;
+  /** A `synced` has come since the mirror was last synced, so the next batch has all that it missed. */
+  #isCatchingUp = false;
+  #attempt: AbortController | undefined;
+  #failures = 0;
+  #answeredAt = performance.now();
+
+  constructor(address: MirrorAddress, transport: Transport, requests: PageRequests, signal: AbortSignal) {
+    this.#route = { to: "watch", ...address };
+    this.#transport = transport;
+    this.#requests = requests;
+    this.#signal = signal;
+    this.#views = new Views(mirrorId(address));
+    this.#failureLog = new FailureLog(transport.log.child({ topic: address.topic }), "reading the watch");
+    requests.join(signal);
+    transport.onConnectivity((outage) => {
+      if (!outage) return this.#retry.fire();
+      this.#attempt?.abort();
+      this.#setState(outage);
+    }, signal);
+    const retryMs = (): number => backoffMs(POLLING, this.#failures);
+    void every(retryMs, () => this.#readUntilFailure(), { signal, wakeup: this.#retry });
+  }
+
+  get status(): Status {
+    if (this.#state === "synced") return { type: "synced" };
+    const { reason, detail } = this.#state === "replaying" ? ({ reason: "repairing" } as Staleness) : this.#state;
+    return { type: "stale", reason, detail };
+  }
+
+  get records(): number {
+    return this.#views.all.size;
+  }
+
+  /**
+   * Gives a view that has every change which the leader had when this was called. So a caller that comes from another
+   * gateway never goes back in time. Throws a StaleError if the state is unknown.
+   */
+  async open(selection: Selection, signal: AbortSignal): Promise<View> {
+    await this.#untilSynced(0n, signal);
+    const page = await this.#probe().catch((error: unknown) => {
+      throw error instanceof CommandError ? error : this.#staleError(stalenessAfter(error, this.#transport));
+    });
+    if (page.state === "stale") throw this.#staleError({ reason: page.reason ?? "starting", detail: page.detail });
+    await this.#untilSynced(BigInt(page.version ?? 0), signal);
+    const view = await this.#views.open(selection, signal);
+    if (view.state === "closed") throw this.#staleError({ reason: "repairing" });
+    return view;
+  }
+
+  statusChange(atMostMs: number, signal: AbortSignal): Promise<void> {
+    const before = JSON.stringify(this.#state);
+    return this.#progress.until(() => JSON.stringify(this.#state) !== before, atMostMs, signal);
+  }
+
+  sweep(): void {
+    this.#views.sweep();
+  }
+
+  async #untilSynced(version: bigint, signal: AbortSignal): Promise<void> {
+    const isSynced = (): boolean => this.#state === "synced" && this.#views.all.position >= version;
+    await this.#progress.until(() => isSynced() || typeof this.#state === "object", GATEWAY_LIMITS.syncMs, signal);
+    signal.throwIfAborted();
+    if (!isSynced()) throw this.#staleError(typeof this.#state === "object" ? this.#state : { reason: "starting" });
+  }
+
+  #staleError({ reason, detail }: Staleness): StaleError {
+    return new StaleError(reason, `cannot read ${this.#route.topic} (${reason}): ${detail ?? STALE_ADVICE[reason]}`);
+  }
+
+  #asking(): { route: Route; body: { cursor: string | undefined; workspaces: string | undefined } } {
+    const { workspace } = this.#route;
+    const workspaces = workspace instanceof Glob ? workspace.pattern : undefined;
+    return { route: this.#route, body: { cursor: this.#cursor, workspaces } };
+  }
+
+  async #readUntilFailure(): Promise<void> {
+    const attempt = childController(this.#signal);
+    this.#attempt = attempt;
+    try {
+      const { outage } = this.#transport;
+      if (outage) this.#setState(outage);
+      else await this.#read(attempt.signal);
+    } catch (error) {
+      if (!attempt.signal.aborted) this.#failed(error);
+    }
+    this.#failures++;
+    attempt.abort();
+  }
+
+  async #read(signal: AbortSignal): Promise<void> {
+    const onOverdue = (): void => this.#setState({ reason: "unanswered" });
+    let [last, waitMs]: [Page | undefined, number] = [undefined, 0];
+    for (;;) {
+      const { route, body } = this.#asking();
+      const after: Page | undefined = last && hasMore(last) ? last : undefined;
+      last = await this.#requests.ask({
+        route,
+        body: { ...body, waitMs },
+        after,
+        leader: last?.leader,
+        signal,
+        onOverdue,
+      });
+      signal.throwIfAborted();
+      [this.#failures, this.#answeredAt] = [0, performance.now()];
+      this.#failureLog.clear();
+      waitMs = (await this.#receive(last, signal)) ? WAIT_MS : 0;
+    }
+  }
+
+  /** Returns whether the next request may wait for news. */
+  async #receive(page: Page, signal: AbortSignal): Promise<boolean> {
+    const { topic } = this.#route;
+    const records = page.lines.map((line) => recordOf(topic, readChange(topic, line, checkStamp)));
+    const version = page.version === undefined ? undefined : BigInt(page.version);
+    if (page.reset) this.#startOver();
+    // Versions begin again lower if the lease bucket is lost and a clock goes back.
+    this.#cursor = version !== undefined && version < this.#version ? undefined : page.cursor;
+    if (this.#cursor === undefined) return false;
+    if (version !== undefined) {
+      if (records.length === 0 && !hasMore(page) && version > this.#version) this.#views.skip(version);
+      this.#version = version;
+      this.#order.add(version, records);
+    }
+    if (page.state === "stale") this.#setState({ reason: page.reason ?? "starting", detail: page.detail });
+    if (page.state !== "synced") return !hasMore(page);
+
+    const batch = this.#order.take();
+    await this.#views.apply(batch);
+    signal.throwIfAborted();
+    if (batch.isExact || this.#isCatchingUp) this.#setState("synced");
+    this.#isCatchingUp = true;
+    this.#progress.fire();
+    return batch.isExact;
+  }
+
+  #startOver(): void {
+    this.#views.setState("closed");
+    this.#views = new Views(mirrorId(this.#route));
+    this.#order = new VersionOrder();
+    this.#version = 0n;
+    this.#setState("replaying");
+  }
+
+  #failed(error: unknown): void {
+    const isBrief = performance.now() < this.#answeredAt + REFUSED_MS;
+    if (error instanceof CommandError && error.code === "rate-limited" && isBrief) return;
+    const staleness = stalenessAfter(error, this.#transport);
+    if (staleness.detail !== undefined && !this.#transport.outage) this.#failureLog.report(staleness.detail);
+    this.#setState(staleness);
+  }
+
+  #setState(state: "synced" | "replaying" | Staleness): void {
+    this.#state = state;
+    this.#isCatchingUp &&= state === "synced";
+    this.#views.setState(state === "synced" ? state : "stale");
+    this.#progress.fire();
+  }
+}

@@ -1,0 +1,215 @@
+import { crc32 } from "node:zlib";
+import { type Address, type Departure, goneData, idOfName, recordKey } from "../../../api/addresses.ts";
+import { contractCategory } from "../../../api/contracts.ts";
+import { type AnyChange, formatOf } from "../../../api/topics.ts";
+import { WATCH_LIMITS } from "../../../api/watch.ts";
+import { Wakeup } from "../../../internal/async/index.ts";
+import { inKeyOrder } from "../../../internal/reader/topic-reader.ts";
+import type { MirroredRecord } from "./record.ts";
+import type { Selection } from "./selection.ts";
+
+/** The text of remembered deletions, beyond that of the records that exist. */
+const DELETED_LENGTH = 16 * 2 ** 20;
+const MAX_MARKS = 256;
+
+/** A key's latest state in a view. */
+export interface Entry {
+  readonly version: bigint;
+  /** The version at which the key entered the view. */
+  readonly addedAt: bigint;
+  /** Of a key that has left, this is the last state that it had in the view. */
+  readonly record: MirroredRecord;
+  /** If the key has left: the change that says so, as JSON. */
+  readonly gone?: string;
+}
+
+/** A place in the log. It is emptied when its key changes again, so that no old state stays in memory. */
+interface Slot {
+  readonly version: bigint;
+  entry: Entry | undefined;
+}
+
+/**
+ * The records that one selection picks, and the latest change of each key in the order of versions. All callers with that
+ * selection share it, and each keeps only a position: the version up to which it has every change. It does no I/O.
+ */
+export class View {
+  readonly selection: Selection;
+  /** Equal for the views that may resume each other's callers, in any gateway. */
+  readonly scope: number;
+  /** Fires at each change, and when the view stops being synced. */
+  readonly wakeup = new Wakeup();
+  position = 0n;
+  /** `changing`: a batch is partly applied. `closed`: it will never change again. */
+  state: "loading" | "synced" | "changing" | "stale" | "closed" = "loading";
+  readonly #live = new Map<string, Slot>();
+  /** The oldest first. */
+  readonly #deleted = new Map<string, { readonly slot: Slot; readonly at: number }>();
+  /** Positions that were given to callers, at which the view was exactly the leader's. */
+  readonly #marks = new Set<bigint>();
+  #log: Slot[] = [];
+  #sortedKeys: readonly string[] = [];
+  #hasNewKeys = false;
+  /** The length of the deleted records' text, less that of the others. */
+  #deletedExcess = 0;
+  #forgottenThrough = 0n;
+  /** Before this version, another gateway may have passed on a record that this view never held. */
+  #skippedThrough = 0n;
+  #isExact = false;
+
+  constructor(mirrorId: string, selection: Selection) {
+    this.selection = selection;
+    this.scope = crc32(mirrorId + selection.id);
+  }
+
+  /** Records and remembered deletions. */
+  get size(): number {
+    return this.#live.size + this.#deleted.size;
+  }
+
+  /** The version of the latest change, which may be far behind `position`. */
+  get changedAt(): bigint {
+    return this.#log.at(-1)?.version ?? 0n;
+  }
+
+  /** By key. Where a name can repeat, only the key tells the kinds apart, so those few records are searched. */
+  named({ workspace, topic, name }: Address): MirroredRecord[] {
+    if (formatOf(topic).category?.identifies)
+      return inKeyOrder([...this.records()].filter((each) => each.name === name));
+    return [this.#live.get(recordKey(workspace, idOfName(name)))?.entry?.record ?? []].flat();
+  }
+
+  /** It sees the changes that are made while it runs. */
+  *records(): Iterable<MirroredRecord> {
+    for (const { entry } of this.#live.values()) if (entry) yield entry.record;
+  }
+
+  /** Whether a caller that has followed this very view can go on from there. */
+  remembers(position: bigint): boolean {
+    return this.state !== "closed" && position >= this.#forgottenThrough;
+  }
+
+  /** Whether a caller can go on from there, whichever gateway it has followed. */
+  resumes(position: bigint): boolean {
+    const isComplete = position >= this.#skippedThrough || this.#marks.has(position);
+    return isComplete && this.remembers(position) && position <= this.position;
+  }
+
+  /** The position, for a caller that may come back with it. */
+  mark(): bigint {
+    if (this.#isExact) this.#marks.add(this.position);
+    for (const oldest of this.#marks) if (this.#marks.size <= MAX_MARKS || !this.#marks.delete(oldest)) break;
+    return this.position;
+  }
+
+  /** Notes that states before this version may have passed unseen. */
+  skip(version: bigint): void {
+    if (version > this.#skippedThrough) this.#skippedThrough = version;
+  }
+
+  /** Takes the next state of a record. Callers see it after `commit`. */
+  apply(record: MirroredRecord, change: () => AnyChange, now: number): void {
+    const { key, version } = record;
+    const before = this.#live.get(key)?.entry;
+    const departure = record.gone ? undefined : this.selection.departureOf(record, change);
+    if (!record.gone && !departure) {
+      this.#hasNewKeys ||= !before;
+      this.#live.set(key, this.#append(key, { version, addedAt: before?.addedAt ?? version, record }));
+      this.#deletedExcess -= record.json.length;
+    } else if (before) {
+      const gone = departure ? goneJson(before.record, departure) : record.json;
+      this.#deleted.set(key, { slot: this.#append(key, { ...before, version, gone }), at: now });
+      this.#deletedExcess += before.record.json.length;
+    } else {
+      this.skip(version);
+    }
+  }
+
+  commit(position: bigint, isExact: boolean): void {
+    this.position = position;
+    this.#isExact = isExact;
+    if (this.#log.length > 2 * this.size) this.#log = this.#log.filter(({ entry }) => entry);
+  }
+
+  /** Forgets how the records came to be, so that every earlier position needs a replay. */
+  forgetHistory(): void {
+    for (const key of this.#deleted.keys()) this.#remove(key);
+    this.#log = [];
+    this.#marks.clear();
+    this.#forgottenThrough = this.position;
+  }
+
+  /** Forgets the deletions that are too old, or too many. */
+  sweep(now: number): void {
+    for (const [key, { slot, at }] of this.#deleted) {
+      const hasRoom =
+        this.#deletedExcess <= DELETED_LENGTH && this.#deleted.size <= WATCH_LIMITS.deletions + this.#live.size;
+      if (hasRoom && at > now - WATCH_LIMITS.historyMs) break;
+      this.#forgottenThrough = slot.version;
+      this.#remove(key);
+    }
+  }
+
+  /** The latest change of each key that has changed after `since`, by version. Do not keep it across an `await`. */
+  *changesAfter(since: bigint): Iterable<Entry> {
+    const log = this.#log;
+    for (let index = firstAfter(log, ({ version }) => version <= since); index < log.length; index++) {
+      const entry = log[index]?.entry;
+      if (entry && entry.version <= this.position) yield entry;
+    }
+  }
+
+  /**
+   * By key, the records after `key` that were in the view at `position` and still are, each in its latest state. Leave
+   * `key` out to begin. Do not keep it across an `await`.
+   */
+  *recordsAfter(key: string | undefined, position: bigint): Iterable<Entry> {
+    if (key === undefined && this.#hasNewKeys) {
+      this.#sortedKeys = [...this.#live.keys()].sort();
+      this.#hasNewKeys = false;
+    }
+    const keys = this.#sortedKeys;
+    for (let index = firstAfter(keys, (each) => each <= (key ?? "")); index < keys.length; index++) {
+      const entry = this.#live.get(keys[index] ?? "")?.entry;
+      if (entry && entry.addedAt <= position) yield entry;
+    }
+  }
+
+  #append(key: string, entry: Entry): Slot {
+    const slot = { version: entry.version, entry };
+    const live = this.#live.get(key);
+    this.#deletedExcess += live?.entry?.record.json.length ?? 0;
+    if (live) live.entry = undefined;
+    if (entry.gone !== undefined) this.#live.delete(key);
+    this.#remove(key);
+    this.#log.push(slot);
+    return slot;
+  }
+
+  /** Forgets a deletion, if there is one. */
+  #remove(key: string): void {
+    const slot = this.#deleted.get(key)?.slot;
+    this.#deletedExcess -= slot?.entry?.record.json.length ?? 0;
+    if (slot) slot.entry = undefined;
+    this.#deleted.delete(key);
+  }
+}
+
+function goneJson({ json, topic, key }: MirroredRecord, departure: Departure): string {
+  const last: AnyChange = JSON.parse(json);
+  const { workspace, name, uid } = last;
+  const category =
+    "contractName" in last ? contractCategory(last.contractName) : "kind" in last ? last.kind : undefined;
+  return JSON.stringify({ ...goneData({ workspace, topic, category, name }, uid, departure), key });
+}
+
+/** The index of the first item that is not `isBefore`, in a sorted list. */
+function firstAfter<Item>(items: readonly Item[], isBefore: (item: Item) => boolean): number {
+  let [low, high] = [0, items.length];
+  while (low < high) {
+    const middle = (low + high) >>> 1;
+    if (isBefore(items[middle] as Item)) low = middle + 1;
+    else high = middle;
+  }
+  return low;
+}

@@ -1,0 +1,142 @@
+// `?watch=true`: the items of the library's `watch()`, as lines of JSON or as server-sent events.
+import type { FastifyReply } from "fastify";
+import { StaleError } from "../../../api/errors.ts";
+import { GATEWAY_LIMITS } from "../../../api/gateway.ts";
+import type { Status } from "../../../api/status.ts";
+import { Outlet } from "../http/outlet.ts";
+import { Refusal } from "../http/refusal.ts";
+import { type Changes, type Encoding, Follower } from "../mirror/follower.ts";
+import type { Mirror } from "../mirror/mirror.ts";
+import type { Selection } from "../mirror/selection.ts";
+import type { Entry, View } from "../mirror/view.ts";
+
+const RESET = '{"type":"reset"}';
+const SYNCED = '{"type":"synced"}';
+/** A stale stream tries this often whether it can go on, beside each time that its mirror's status changes. */
+const RETRY_MS = 1_000;
+
+interface Format {
+  readonly contentType: string;
+  readonly heartbeat: string;
+  /** `id` is what the caller may resume from once it has the item. An empty id withdraws the last. */
+  item(json: string, id?: string): string;
+  readonly changes: Encoding;
+}
+
+function format(contentType: string, heartbeat: string, item: Format["item"]): Format {
+  const changes = ({ entries, position, scope }: Changes): string =>
+    entries
+      .map((entry) => item(changeItem(entry), entry === entries.at(-1) ? idOf(position, scope) : undefined))
+      .join("");
+  return { contentType, heartbeat, item, changes };
+}
+
+const LINES = format("application/x-ndjson", "\n", (json) => `${json}\n`);
+const EVENTS = format("text/event-stream", ":\n\n", (json, id) =>
+  id === undefined ? `data: ${json}\n\n` : `id: ${id}\ndata: ${json}\n\n`,
+);
+
+function changeItem({ record, gone }: Entry): string {
+  return `{"type":"change","change":${gone ?? record.json}}`;
+}
+
+/** The scope keeps an id from resuming a stream of other records. */
+function idOf(position: bigint, scope: number): string {
+  return `${position}.${scope}`;
+}
+
+function positionOf(id: unknown, view: View): bigint | undefined {
+  const [, position, scope] = /^(\d{1,19})\.(\d+)$/.exec(String(id)) ?? [];
+  return position && Number(scope) === view.scope && view.resumes(BigInt(position)) ? BigInt(position) : undefined;
+}
+
+/** The stream stays open while the state is stale, and says so, since a browser gives up on any status but 200. */
+export async function streamItems(
+  reply: FastifyReply,
+  mirror: Mirror,
+  selection: Selection,
+  signal: AbortSignal,
+): Promise<void> {
+  const { accept = "", "last-event-id": lastId } = reply.request.headers;
+  const open = (): Promise<View | Status> =>
+    mirror.open(selection, signal).catch((error: unknown) => {
+      if (!(error instanceof StaleError)) throw error;
+      return mirror.status.type === "stale" ? mirror.status : { type: "stale", reason: error.reason };
+    });
+  let opened = await open();
+  const chosen = accept.includes(EVENTS.contentType) ? EVENTS : LINES;
+  const stream = new ItemStream(new Outlet(reply, chosen.contentType, signal), chosen, lastId);
+  try {
+    for (;;) {
+      if ("type" in opened) {
+        await stream.tell(opened);
+        await mirror.statusChange(RETRY_MS, signal);
+      } else if ((await stream.follow(opened)) === "stale") {
+        await stream.tell(mirror.status);
+      }
+      signal.throwIfAborted();
+      opened = await open();
+    }
+  } catch (error) {
+    stream.end(Refusal.of(error));
+    if (!signal.aborted && !Refusal.of(error)) throw error;
+  }
+}
+
+class ItemStream {
+  readonly #outlet: Outlet;
+  readonly #format: Format;
+  #lastId: unknown;
+  #follower: Follower | undefined;
+  #toldStatus = "";
+  #toldAt = 0;
+
+  constructor(outlet: Outlet, format: Format, lastId: unknown) {
+    this.#outlet = outlet;
+    this.#format = format;
+    this.#lastId = lastId;
+    outlet.flushHeaders();
+  }
+
+  /** Goes on from where the caller is, or with a replay if the view cannot. */
+  async follow(view: View): Promise<string> {
+    const { item, changes, heartbeat } = this.#format;
+    const kept = this.#follower?.view === view ? this.#follower : undefined;
+    const position = kept ? undefined : positionOf(this.#lastId, view);
+    const follower = kept ?? new Follower(view, this.#outlet, position);
+    const synced = async (): Promise<void> => {
+      if (this.#toldStatus !== SYNCED) await this.#outlet.write(item(SYNCED, idOf(follower.resumeAt, view.scope)));
+      this.#toldStatus = SYNCED;
+    };
+    [this.#follower, this.#lastId] = [undefined, undefined];
+    if (!kept && position === undefined) {
+      this.#toldStatus = "";
+      await this.#outlet.write(item(RESET, ""));
+      if (!(await follower.replay((entries) => entries.map((entry) => item(changeItem(entry))).join(""))))
+        return "expired";
+      if (view.state !== "stale") await synced();
+    }
+    const end = await follower.follow({
+      encoding: changes,
+      caughtUp: synced,
+      idle: () => this.#outlet.write(heartbeat),
+    });
+    if (end === "stale") this.#follower = follower;
+    return end;
+  }
+
+  /** Tells a stale status once, and keeps the connection alive while it lasts. */
+  async tell(status: Status): Promise<void> {
+    const json = JSON.stringify(status);
+    const isNews = json !== this.#toldStatus;
+    if (status.type === "synced" || (!isNews && performance.now() < this.#toldAt + GATEWAY_LIMITS.heartbeatMs)) return;
+    [this.#toldStatus, this.#toldAt] = [json, performance.now()];
+    await this.#outlet.write(isNews ? this.#format.item(json) : this.#format.heartbeat);
+  }
+
+  end(refusal: Refusal | undefined): void {
+    const reason = refusal?.code === "forbidden" ? "forbidden" : "unanswered";
+    const status: Status = { type: "stale", reason, detail: refusal?.message ?? "the gateway is stopping" };
+    this.#outlet.end(this.#format.item(JSON.stringify(status)));
+  }
+}
