@@ -17,6 +17,7 @@ const PROMPT_SAMPLES = 'event_loop_delay_seconds_bucket{instance="a", le="0.5"}'
 const ofGroup = (metric: string, instance = "a") =>
   `group_${metric}{instance="${instance}", source="eu-1", id="3fa85f64", group="billing", topic="events"}`;
 const OTHER_GROUPS = `group_oldest_seconds{${SOURCE}, id="others"}`;
+const FAILED_REVIEWS = `gateway_reviews_total{${SOURCE}, kind="token", result="failed"}`;
 const [LEADER, STANDBY] = [`leader{${SOURCE}}`, 'leader{instance="b", source="eu-1"}'];
 
 /** A leader and a standby, with all that is no fault: conflicts, old counts, an absent optional CRD, and so on. */
@@ -104,6 +105,8 @@ const CASES: [string, Record<string, string>, string[]][] = [
   ["Mooncake polls keep failing", { [failedPolls]: growingFrom(10) }, ["MooncakePollsFail"]],
   ["scrapes are refused", { [`cache_scrape_failing{${SOURCE}, cause="refused"}`]: from(10, 1) }, ["CachePollerFails"]],
   ["status writes keep failing", { [`cache_status_problems{${SOURCE}}`]: from(10, 2) }, ["CachePollerFails"]],
+  ["one review fails", { [FAILED_REVIEWS]: from(27, 1) }, []],
+  ["reviews keep failing", { [FAILED_REVIEWS]: growingFrom(10) }, ["GatewayReviewsFail"]],
 ];
 
 async function promtool(args: readonly string[], document?: object) {

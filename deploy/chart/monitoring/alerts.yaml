@@ -154,3 +154,10 @@ groups:
         labels: { severity: warning }
         annotations:
           summary: The cache statuses of {{ $labels.source }} are not being kept up to date.
+
+      - alert: ContractbusGatewayReviewsFail
+        expr: sum by (namespace, job, source) (rate(contractbus_gateway_reviews_total{result="failed"}[2m])) > 0
+        for: 5m
+        labels: { severity: warning }
+        annotations:
+          summary: The gateway cannot review its callers on {{ $labels.source }}, so it refuses them.
