@@ -1,17 +1,18 @@
 // The flags and the connection that `watch` and `get` share.
+
 import type { Command } from "commander";
 import { z } from "zod";
-import { UsageError } from "../../api/errors.ts";
+import { messageOf, UsageError } from "../../api/errors.ts";
 import { checkWorkspaceName } from "../../api/subjects.ts";
 import type { AnyTopic } from "../../api/topics.ts";
 import { isGlob } from "../../api/workspaces.ts";
-import { natsProblem } from "../../internal/nats/connection/link.ts";
 import type { TopicReader, WatchOptions } from "../../internal/reader/topic-reader.ts";
 import { Filter } from "../../internal/runtime/filter.ts";
-import { connect } from "../client/index.ts";
+import { openBus } from "../client/connect.ts";
 import { readFlags } from "../settings/read.ts";
 import { type Settings, setting } from "../settings/schema.ts";
 import { addFlags, addNatsFlags, JSON_FLAG, natsOptions, TOPIC_FLAG } from "./flags.ts";
+import { GATEWAY_FLAG, gatewayOptions } from "./gateway-flag.ts";
 import { createLogger } from "./output/log.ts";
 import { warn } from "./output/terminal.ts";
 import { checkTopic, otherTopicsText } from "./unknown-topic.ts";
@@ -46,7 +47,7 @@ export interface Reading {
 
 export function addReadingFlags(command: Command, more: Settings = {}): Command {
   command.argument("<WORKSPACE>", "a name, or a glob in quotes: * stops at : and /, and ** does not");
-  return addNatsFlags(addFlags(command, { ...READING_FLAGS, ...more }));
+  return addNatsFlags(addFlags(command, { ...READING_FLAGS, ...more, ...GATEWAY_FLAG }));
 }
 
 /** Connects, runs `use`, and disconnects. */
@@ -64,17 +65,17 @@ export async function whileReading(command: Command, use: (reading: Reading) => 
   const filter = Filter.parse(topic, { labels: selector, fields: fieldSelector, shard }, FILTER_FLAGS);
   const name = checkWorkspaceName(command.args[0] ?? "");
   const workspaces = isGlob(name);
-  const options = natsOptions(command);
+  const options = gatewayOptions(command) ?? natsOptions(command);
+  const { bus, transport } = await openBus({ ...options, logger: createLogger("warn", "text") });
   const warnIfUnknown = async (): Promise<UnknownWorkspace | undefined> => {
     if (workspaces) return undefined;
-    const cause = await askIfUnknown(options, name, topic).catch((error) => {
-      warn(`cannot tell whether the workspace exists: ${natsProblem(error)}`);
+    const cause = await askIfUnknown(transport, name, topic).catch((error) => {
+      warn(`cannot tell whether the workspace exists: ${messageOf(error)}`);
       return undefined;
     });
     if (cause) warn(unknownWorkspaceText(name, cause));
     return cause;
   };
-  const bus = await connect({ ...options, logger: createLogger("warn", "text") });
   try {
     const where = workspaces ? bus.workspaces(name) : bus.workspace(name);
     await checkTopic(topic, where.topics);

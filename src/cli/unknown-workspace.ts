@@ -1,8 +1,6 @@
 import { type Explanation, explanationSchema } from "../../api/operations.ts";
-import { askLeader } from "../../internal/nats/connection/ask-leader.ts";
-import { openConnection } from "../../internal/nats/connection/open.ts";
-import type { NatsOptions } from "../../internal/nats/connection/options.ts";
-import { Telemetry } from "../../internal/runtime/telemetry.ts";
+import { ask } from "../../internal/remote/questions.ts";
+import type { Transport } from "../../internal/remote/transport.ts";
 
 export type UnknownWorkspace = NonNullable<Explanation["unknownWorkspace"]>;
 
@@ -17,17 +15,11 @@ export function unknownWorkspaceText(workspace: string, cause: UnknownWorkspace)
 
 /** Asks the leader why a workspace has no record. Returns undefined if it is known, or if no leader answers. */
 export async function askIfUnknown(
-  options: NatsOptions,
+  transport: Transport,
   workspace: string,
   topic: string,
 ): Promise<UnknownWorkspace | undefined> {
-  const link = await openConnection(options, new Telemetry().log);
-  try {
-    // Every explanation says whether its workspace is known, so the object's name does not matter.
-    const body = { name: "any" };
-    return (await askLeader(link, link.subjects.explain(workspace, topic), explanationSchema, { body }))
-      ?.unknownWorkspace;
-  } finally {
-    await link.close();
-  }
+  // Every explanation says whether its workspace is known, so the object's name does not matter.
+  const explanation = await ask(transport, { to: "explain", workspace, topic }, explanationSchema, { name: "any" });
+  return explanation?.unknownWorkspace;
 }

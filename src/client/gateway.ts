@@ -20,7 +20,7 @@ export interface GatewayOptions extends Pick<NatsOptions, "tls" | "groupKey"> {
 const { servers, tls, groupKey } = NATS_RULES;
 const RULES = { servers, tls, groupKey, token: tokenRule, logger };
 
-export const NATS_ONLY = Object.keys(NATS_RULES).filter((name) => !(name in RULES));
+const NATS_ONLY = Object.keys(NATS_RULES).filter((name) => !(name in RULES));
 
 /** Throws a UsageError or a ConnectionError, whose message holds no secret. */
 export async function openGateway(options: GatewayOptions): Promise<HttpTransport> {

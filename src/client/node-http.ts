@@ -21,14 +21,14 @@ class RenewingAgent extends https.Agent {
   }
 
   override createConnection(options: https.RequestOptions): Duplex | null | undefined {
-    const secured = { ...options, secureContext: readTlsFiles({ tls: this.#tls }, "gateway") };
+    const secured = { ...options, secureContext: readTlsFiles({ tls: this.#tls }, "gateway's") };
     return super.createConnection(secured);
   }
 }
 
 /** Throws a UsageError if a TLS file cannot be used. */
 export function nodeHttp(isSecure: boolean, tls: NatsOptions["tls"]): HttpClient {
-  readTlsFiles({ tls }, "gateway");
+  readTlsFiles({ tls }, "gateway's");
   const agent = isSecure ? new RenewingAgent(tls) : new http.Agent(KEEP_ALIVE);
   return {
     send(url, { body, signal, ...options }) {
