@@ -8,7 +8,7 @@ import type { AnyTopic } from "../../api/topics.ts";
 import { isGlob } from "../../api/workspaces.ts";
 import type { TopicReader, WatchOptions } from "../../internal/reader/topic-reader.ts";
 import { Filter } from "../../internal/runtime/filter.ts";
-import { openBus } from "../client/connect.ts";
+import { connectToGateway, connectToNats } from "../client/connect.ts";
 import { readFlags } from "../settings/read.ts";
 import { type Settings, setting } from "../settings/schema.ts";
 import { addFlags, addNatsFlags, JSON_FLAG, natsOptions, TOPIC_FLAG } from "./flags.ts";
@@ -65,8 +65,10 @@ export async function whileReading(command: Command, use: (reading: Reading) => 
   const filter = Filter.parse(topic, { labels: selector, fields: fieldSelector, shard }, FILTER_FLAGS);
   const name = checkWorkspaceName(command.args[0] ?? "");
   const workspaces = isGlob(name);
-  const options = gatewayOptions(command) ?? natsOptions(command);
-  const { bus, transport } = await openBus({ ...options, logger: createLogger("warn", "text") });
+  const [gateway, logger] = [gatewayOptions(command), createLogger("warn", "text")];
+  const { bus, transport } = await (gateway
+    ? connectToGateway({ ...gateway, logger })
+    : connectToNats({ ...natsOptions(command), logger }));
   const warnIfUnknown = async (): Promise<UnknownWorkspace | undefined> => {
     if (workspaces) return undefined;
     const cause = await askIfUnknown(transport, name, topic).catch((error) => {

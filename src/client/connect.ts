@@ -22,21 +22,25 @@ export interface ConnectOptions extends NatsOptions {
  * ConnectionError if the first attempt fails; after that it reconnects without limit, and subscriptions say `stale` meanwhile.
  */
 export async function connect(options: ConnectOptions | GatewayOptions = {}): Promise<BusClient> {
-  return (await openBus(options)).bus;
+  return (await (isForGateway(options) ? connectToGateway(options) : connectToNats(options))).bus;
 }
 
-/** Like `connect`, for a command that has requests of its own to send. */
-export async function openBus(
-  options: ConnectOptions | GatewayOptions,
-): Promise<{ bus: BusClient; transport: Transport }> {
-  if (isForGateway(options)) {
-    const transport = await openGateway(options);
-    const bus = remoteClient(transport, {
-      joinGroup: (...joining) => joinGroup({ transport, groupKey: options.groupKey }, ...joining),
-      close: () => transport.close(),
-    });
-    return { bus, transport };
-  }
+/** The transport is for a command that has requests of its own to send. */
+interface Connected {
+  readonly bus: BusClient;
+  readonly transport: Transport;
+}
+
+export async function connectToGateway(options: GatewayOptions): Promise<Connected> {
+  const transport = await openGateway(options);
+  const bus = remoteClient(transport, {
+    joinGroup: (...joining) => joinGroup({ transport, groupKey: options.groupKey }, ...joining),
+    close: () => transport.close(),
+  });
+  return { bus, transport };
+}
+
+export async function connectToNats(options: ConnectOptions): Promise<Connected> {
   checkOptions({ ...NATS_RULES, logger }, options);
   const link = await openConnection(options, new Telemetry(options.logger).log);
   const transport = new NatsTransport(link);

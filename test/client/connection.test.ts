@@ -100,7 +100,7 @@ test("a login in the URL is used, and never repeated", async () => {
 });
 
 test.each([
-  [{ servers: `http://bus:${SECRET}@127.0.0.1` }, /must look like nats:/],
+  [{ servers: `ftp://bus:${SECRET}@127.0.0.1` }, /must look like nats:/],
   [{ servers: [] }, /options.servers must name a server/],
   [{ token: SECRET, user: "bus" }, /not token and user/],
   [{ password: SECRET }, /needs a user/],
