@@ -49,7 +49,8 @@ test.concurrent("the lines that it prints work as printed, until Ctrl-C stops th
   const TMPDIR = await tempDirectory();
   const demo = await startCli(["demo"], { env: { TMPDIR } });
   await demo.printed(/Ctrl-C stops everything/, 110_000);
-  const [watchLine, applyLine, patchLine, getLine] = demo.output.stdout.match(/(?<=^ {5})\/.*/gm) ?? [];
+  const invitation = demo.output.stdout.split("Your turn")[1];
+  const [watchLine, applyLine, patchLine, getLine, curlLine, kubectlLine] = invitation.match(/(?<=^ {5})\S.*/gm) ?? [];
   const env = { HOME: await tempDirectory() };
   const paste = async (line: string) => {
     const { code, stdout, stderr } = await runProgram("sh", ["-c", line], { env });
@@ -58,15 +59,21 @@ test.concurrent("the lines that it prints work as printed, until Ctrl-C stops th
   };
 
   const watch = startProgram("sh", ["-c", `exec ${watchLine}`], { env });
+  const curl = startProgram("sh", ["-c", `exec ${curlLine}`], { env });
   await watch.printed(/synced/);
+  await curl.printed(/"name":"render-key".*\{"type":"synced"\}/s);
   await paste(applyLine);
   await watch.printed(/my-event +render-07 +- +Held/);
   await paste(patchLine);
   await watch.printed(/my-event +render-07 +- +Releasing/);
   expect(await paste(getLine)).toContain('"workspace":"demo/lab"');
+  await curl.printed(/"name":"my-event".*"phase":"Releasing"/);
+  const table = await paste(kubectlLine);
+  expect(table.match(/^\S+/gm)).toEqual(["NAME", "my-event", "render-key", "ssh-answer"]);
   await watch.stop();
 
   expect(await demo.stop("SIGINT")).toMatchObject({ code: 0 });
+  expect(await curl.finished).toMatchObject({ code: 0 });
   expect(await readdir(TMPDIR)).toEqual([]);
   const natsPort = Number(watchLine.split(":").at(-1));
   await expect(once(connect(natsPort, "127.0.0.1"), "connect")).rejects.toThrow("ECONNREFUSED");

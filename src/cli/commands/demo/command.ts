@@ -25,7 +25,7 @@ async function demo(endsAfterStory: boolean): Promise<void> {
   try {
     await tellStory(stage, new Narrator(signal));
     if (kubectl === undefined) return;
-    await printInvitation(stage, kubectl);
+    await printInvitation(stage, kubectl, await stage.startGateway());
     await aborted(signal);
   } catch (error) {
     if (!signal.aborted) throw error;

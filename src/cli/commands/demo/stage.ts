@@ -6,10 +6,11 @@ import { type LocalApiServer, startApiServer } from "../../../../internal/local-
 import type { Manifest } from "../../../../internal/local-servers/kube-admin.ts";
 import { temporaryDirectory } from "../../../../internal/local-servers/leftovers.ts";
 import { startNatsServer } from "../../../../internal/local-servers/nats-server.ts";
+import { LOOPBACK } from "../../../../internal/local-servers/ports.ts";
 import { type Bus, type BusClient, connect, createBus, type TopicDeclaration } from "../../../index.ts";
 import { createLogger } from "../../output/log.ts";
 
-const CLUSTER_NAME = "demo";
+export const CLUSTER_NAME = "demo";
 
 const PODS_WITH_NODES: TopicDeclaration = {
   from: "v1/Pod",
@@ -27,10 +28,12 @@ export interface Stage {
   readonly directory: string;
   startBus(): Promise<void>;
   stopBus(): Promise<void>;
+  /** Gives its URL. It lets in anybody on this machine. */
+  startGateway(): Promise<string>;
   close(): Promise<void>;
 }
 
-/** Starts the servers, but not the bus. */
+/** Starts the servers, but not the bus or the gateway. */
 export async function openStage(onProgress: (step: string) => void): Promise<Stage> {
   let bus: Bus | undefined;
   const stopBus = async (): Promise<void> => bus?.close();
@@ -61,7 +64,18 @@ export async function openStage(onProgress: (step: string) => void): Promise<Sta
       });
       await bus.start();
     };
-    return { cluster, natsUrl: nats.url, client, directory: directory.path, startBus, stopBus, close };
+    const startGateway = async (): Promise<string> => {
+      // The story does not need it, so it is loaded only now.
+      const { startGateway } = await import("../../../gateway/gateway.ts");
+      const gateway = await startGateway({
+        listen: { host: LOOPBACK, port: 0 },
+        nats: { servers: nats.url },
+        logger: createLogger("warn", "text"),
+      });
+      closings.push(() => gateway.close());
+      return gateway.url;
+    };
+    return { cluster, natsUrl: nats.url, client, directory: directory.path, startBus, stopBus, startGateway, close };
   } catch (error) {
     await close();
     throw error;
