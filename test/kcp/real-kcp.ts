@@ -13,6 +13,8 @@ import { cleanUp, eventually, freePort, kubeconfigFile, tempDirectory } from "..
 /** kcp does its work in controllers, which are slow on a busy machine. */
 export const PATIENCE_MS = 120_000;
 
+const USERS = ["contractbus", "contractbus-gateway", "ann"] as const;
+
 export const SLICE = {
   apiVersion: "apis.kcp.io/v1alpha1",
   kind: "APIExportEndpointSlice",
@@ -22,6 +24,8 @@ export const SLICE = {
 export interface RealKcp extends TestKcp {
   /** An administrator in one workspace. */
   admin(path: string): KubeAdmin;
+  /** A further user of the whole kcp, who starts with no rights, in the export's workspace. */
+  accessOf(user: (typeof USERS)[number]): KubeAccess;
   /** Points the export's slice at a Partition, or at none. A Partition that does not exist makes the slice invalid. */
   setPartition(name: string | null): Promise<unknown>;
 }
@@ -47,9 +51,11 @@ export async function startRealKcp(): Promise<RealKcp> {
   const program = findKcp();
   const directory = await tempDirectory();
   const port = await freePort();
-  const [adminToken, busToken] = [randomBytes(24).toString("hex"), randomBytes(24).toString("hex")];
+  const adminToken = randomBytes(24).toString("hex");
+  const tokenOf = Object.fromEntries(USERS.map((user) => [user, randomBytes(24).toString("hex")]));
   const tokens = join(directory, "tokens.csv");
-  await writeFile(tokens, `${adminToken},admin,admin,system:kcp:admin\n${busToken},contractbus,contractbus\n`);
+  const lines = USERS.map((user) => `${tokenOf[user]},${user},${user}\n`);
+  await writeFile(tokens, `${adminToken},admin,admin,system:kcp:admin\n${lines.join("")}`);
 
   let ca = "";
   const url = `https://${LOOPBACK}:${port}`;
@@ -73,11 +79,13 @@ export async function startRealKcp(): Promise<RealKcp> {
   await server.start();
 
   const [binding] = (await deployed("example-binding.yaml")) as [Manifest];
-  const access = accessTo(PROVIDER, busToken);
+  const accessOf = (user: string) => accessTo(PROVIDER, tokenOf[user]);
+  const access = accessOf("contractbus");
   const kcp: RealKcp = {
     access,
     kubeconfig: await kubeconfigFile({ kcp: access }),
     admin,
+    accessOf,
     setPartition: (partition) => admin(PROVIDER).patch(SLICE, { spec: { partition } }),
     async createWorkspace(path) {
       const { parent, workspace } = placeOf(path);
