@@ -105,6 +105,8 @@ const CASES: [string, Record<string, string>, string[]][] = [
   ["Mooncake polls keep failing", { [failedPolls]: growingFrom(10) }, ["MooncakePollsFail"]],
   ["scrapes are refused", { [`cache_scrape_failing{${SOURCE}, cause="refused"}`]: from(10, 1) }, ["CachePollerFails"]],
   ["status writes keep failing", { [`cache_status_problems{${SOURCE}}`]: from(10, 2) }, ["CachePollerFails"]],
+  ["a gateway loses NATS", { 'gateway_nats_connected{instance="c"}': from(20, 0, 1) }, ["NatsDisconnected"]],
+  ["the tokens file stays refused", { "gateway_tokens_refused{}": from(10, 1) }, ["GatewayTokensRefused"]],
   ["one review fails", { [FAILED_REVIEWS]: from(27, 1) }, []],
   ["reviews keep failing", { [FAILED_REVIEWS]: growingFrom(10) }, ["GatewayReviewsFail"]],
 ];

@@ -4,6 +4,9 @@ import { findProgram, ROOT, runProgram, tempDirectory, tempFile } from "../suppo
 
 export const CHART = join(ROOT, "deploy/chart");
 
+/** The chart of release 0.1.0, from `git archive --prefix=contractbus/ 90c8cc6:deploy/chart`. It never changes. */
+export const RELEASED_CHART = join(ROOT, "test/deploy/fixtures/chart-0.1.0.tar.gz");
+
 export const REQUIRED = {
   image: { repository: "contractbus" },
   clusterName: "eu-1",
@@ -11,11 +14,11 @@ export const REQUIRED = {
 };
 
 /** Runs Helm on the chart, apart from the plugins and repositories of whoever runs the tests. */
-export async function helm(args: readonly string[], values: object) {
+export async function helm(args: readonly string[], values: object, chart = CHART) {
   const home = await tempDirectory();
   const env = { HELM_CONFIG_HOME: home, HELM_CACHE_HOME: home, HELM_DATA_HOME: home, KUBECACHEDIR: home };
   const file = await tempFile("values.json", JSON.stringify(values));
-  return runProgram(await findProgram("helm"), [...args, CHART, "--values", file], { env });
+  return runProgram(await findProgram("helm"), [...args, chart, "--values", file], { env });
 }
 
 /** `values` go on top of the required ones. Rejects with Helm's message. */

@@ -4,12 +4,14 @@ import { join } from "node:path";
 import { beforeAll, describe, expect, test } from "vitest";
 import { parse } from "yaml";
 import { BUILT_IN_TOPICS } from "../../api/topics.ts";
+import { KubeAdmin } from "../../internal/local-servers/kube-admin.ts";
 import { connect } from "../../src/client/index.ts";
 import { backend, replica, tenant } from "../cache/builders.ts";
 import { cacheCrd, INDEX, snapshotServer } from "../cache/setup.ts";
 import { natsWithUsers } from "../cli/nats-users.ts";
 import { aSlice, aVllmPod, VLLM_LABELS, workerMetadata } from "../discovery/builders.ts";
 import { mockMaster } from "../discovery/mock-master.ts";
+import { selfSigned } from "../kube/certificates.ts";
 import { startStandIn } from "../kube/kcp/stand-in.ts";
 import { boundWorkspace, EXPORT_NAME } from "../kube/kcp/test-kcp.ts";
 import {
@@ -18,6 +20,7 @@ import {
   closedAfter,
   eventually,
   privateCluster,
+  privateGateway,
   privateNats,
   ROOT,
   tempDirectory,
@@ -28,6 +31,7 @@ import { ALERTS, DASHBOARD, DASHBOARD_QUERIES, labelsByMetric, metricsIn } from 
 import { startPod } from "./pod.ts";
 
 const NAME = "bus-contractbus";
+const GATEWAY = `${NAME}-gateway`;
 const USER = `system:serviceaccount:buses:${NAME}`;
 const text = (path: string) => readFile(join(ROOT, path), "utf8");
 
@@ -78,6 +82,8 @@ const ws = client.workspace("eu-1/team-a");
 const installed = (apiVersion: string, kind: string, name = NAME) => home.get({ apiVersion, kind, metadata: { name } });
 let template;
 let leader;
+let gateway;
+const https = selfSigned("gateway");
 
 async function fillWorkspaces() {
   await team.create({ apiVersion: "v1", kind: "ServiceAccount", metadata: { name: "default" } });
@@ -103,13 +109,22 @@ async function fillWorkspaces() {
 async function install(release: string, values: object) {
   const outcome = await helm(["install", "--kubeconfig", cluster.kubeconfig, "--namespace=buses", release], values);
   expect(outcome).toMatchObject({ code: 0, stderr: expect.not.stringMatching(/unknown field/) });
-  const { metadata, spec } = (await installed("apps/v1", "Deployment", `${release}-contractbus`)).spec.template;
-  return { apiVersion: "v1", kind: "Pod", metadata: { ...metadata, name: release, namespace: "buses" }, spec };
+  return podOf(`${release}-contractbus`);
+}
+
+async function podOf(name: string) {
+  const { metadata, spec } = (await installed("apps/v1", "Deployment", name)).spec.template;
+  return { apiVersion: "v1", kind: "Pod", metadata: { ...metadata, name, namespace: "buses" }, spec };
 }
 
 async function installEverything() {
   const { servers, user, password } = nats.optionsOf("bus");
-  const secrets = { login: { user, password }, kcp: { kubeconfig: await readFile(kcp.kubeconfig, "utf8") } };
+  const secrets = {
+    login: { user, password },
+    kcp: { kubeconfig: await readFile(kcp.kubeconfig, "utf8") },
+    "gateway-login": { user: "operator", password: nats.optionsOf("operator").password },
+    https: { "tls.crt": https.cert, "tls.key": https.key },
+  };
   for (const [name, stringData] of Object.entries(secrets)) {
     await home.create({ apiVersion: "v1", kind: "Secret", metadata: { name }, stringData });
   }
@@ -120,13 +135,20 @@ async function installEverything() {
     topics: BUILT_IN_TOPICS,
     allowWrites: true,
     cachePoller: { snapshotUrl: snapshots.url },
-    sources: [{ secretName: "kcp", kcpExport: EXPORT_NAME }],
+    sources: [{ secretName: "kcp", gatewaySecretName: "kcp", kcpExport: EXPORT_NAME }],
     nats: { servers: [servers], login: { secretName: "login", method: "password" } },
     settings: { cacheInterval: "500ms", enginesInterval: "500ms" },
     serviceMonitor: enabled,
     prometheusRule: enabled,
     dashboard: enabled,
-    networkPolicy: { enabled: true, metricsFrom: peers, egress: [{ to: peers }] },
+    networkPolicy: { enabled: true, metricsFrom: peers, gatewayFrom: peers, egress: [{ to: peers }] },
+    gateway: {
+      enabled: true,
+      tokenAudience: "contractbus",
+      tlsSecretName: "https",
+      nats: { login: { secretName: "gateway-login", method: "password" } },
+      ingress: { enabled: true, host: "bus.example", className: "edge", tlsSecretName: "https" },
+    },
     podLabels: { team: "platform" },
     tolerations: [{ operator: "Exists" }],
   });
@@ -134,20 +156,25 @@ async function installEverything() {
 
 beforeAll(async () => {
   [template] = await Promise.all([installEverything(), fillWorkspaces()]);
-  leader = await startPod(cluster, template);
-  await leader.printed(/"msg":"ready"/);
+  [leader, gateway] = await Promise.all([startPod(cluster, template), startPod(cluster, await podOf(GATEWAY))]);
+  await Promise.all([leader.printed(/"msg":"ready"/), gateway.printed(/the gateway is listening/)]);
 });
 
-test("its pod meets the restricted Pod Security Standard, and answers each of its probes", async () => {
+test("its pods meet the restricted Pod Security Standard, and answer each of their probes", async () => {
   const labels = { "pod-security.kubernetes.io/enforce": "restricted" };
   await home.patch({ apiVersion: "v1", kind: "Namespace", metadata: { name: "buses" } }, { metadata: { labels } });
   const tryOut = (spec) => home.request("POST", "/api/v1/namespaces/buses/pods?dryRun=All", { ...template, spec });
   await eventually(() => expect(tryOut({ ...template.spec, securityContext: {} })).rejects.toThrow(/PodSecurity/));
-  await tryOut(template.spec);
 
-  const { startupProbe, livenessProbe, readinessProbe } = template.spec.containers[0];
-  for (const { httpGet } of [startupProbe, livenessProbe, readinessProbe]) {
-    expect((await leader.get(httpGet.path)).status).toBe(200);
+  for (const [pod, { spec }] of [
+    [leader, template],
+    [gateway, await podOf(GATEWAY)],
+  ]) {
+    await tryOut(spec);
+    const { startupProbe, livenessProbe, readinessProbe } = spec.containers[0];
+    for (const { httpGet } of [startupProbe, livenessProbe, readinessProbe]) {
+      await expect.poll(async () => (await pod.get(httpGet.path)).status).toBe(200);
+    }
   }
 });
 
@@ -222,6 +249,26 @@ test("by the API server's audit log, all that used each grant, and was refused n
   expect((await requests()).filter(({ responseStatus }) => responseStatus.code === 403)).toEqual([]);
 });
 
+test("the gateway lets an account read and write over TLS, once it is bound to the chart's roles", async () => {
+  const apiGroup = "rbac.authorization.k8s.io";
+  async function callerWith(name: string) {
+    await team.create({ apiVersion: "v1", kind: "ServiceAccount", metadata: { name } });
+    const roleRef = { apiGroup, kind: "ClusterRole", name: `buses:${GATEWAY}-${name}` };
+    const subjects = [{ kind: "ServiceAccount", name, namespace: "team-a" }];
+    await team.create({ apiVersion: `${apiGroup}/v1`, kind: "RoleBinding", metadata: { name }, roleRef, subjects });
+    const path = `/api/v1/namespaces/team-a/serviceaccounts/${name}/token`;
+    const { token } = (await team.request("POST", path, { spec: { audiences: ["contractbus"] } })).status;
+    return new KubeAdmin({ url: `https://127.0.0.1:${gateway.gatewayPort}`, ca: https.cert, token });
+  }
+  const [reader, writer] = await Promise.all([callerWith("read"), callerWith("write")]);
+  const list = (caller) => caller.request("GET", "/v1/workspaces/eu-1%2Fteam-a/events");
+  const remove = (caller) => caller.request("POST", "/v1/api/eu-1%2Fteam-a/events/delete", { name: "absent" });
+  expect(await eventually(() => list(reader))).toMatchObject({ items: [{ name: "key" }] });
+  await eventually(() => remove(writer));
+  await expect(list(writer)).rejects.toMatchObject({ status: 403 });
+  await expect(remove(reader)).rejects.toMatchObject({ status: 403 });
+});
+
 describe("metrics", () => {
   let exposition: string;
   let exposed: Map<string, Set<string>>;
@@ -232,7 +279,10 @@ describe("metrics", () => {
       .map(([name, labels]) => [name.replace(/_count$/, ""), [...labels].sort()]);
 
   beforeAll(async () => {
-    exposition = await (await leader.get("/metrics")).text();
+    const texts = await Promise.all([leader, gateway].map(async (pod) => (await pod.get("/metrics")).text()));
+    const tokens = await tempFile("tokens.yaml", "[]");
+    const withTokens = await privateGateway({ nats: nats.optionsOf("operator"), auth: "tokens", tokens });
+    exposition = [...texts, await withTokens.metrics()].join("\n");
     exposed = labelsByMetric(exposition);
   });
 

@@ -4,7 +4,7 @@ import { freePort, kubeconfigFile, runCli, startCli, tempDirectory } from "../su
 
 /**
  * Does a kubelet's part for a pod, with the built command in place of its image. Three things differ from a real
- * pod: the volumes lie under a temporary folder, the token comes in a kubeconfig, and the port is a free one on loopback.
+ * pod: the volumes lie under a temporary folder, the token comes in a kubeconfig, and the ports are free ones on loopback.
  */
 export async function startPod(cluster, { metadata: { namespace }, spec }) {
   const [container] = spec.containers;
@@ -37,16 +37,18 @@ export async function startPod(cluster, { metadata: { namespace }, spec }) {
   }
 
   const address = `127.0.0.1:${await freePort()}`;
-  const env = {
-    KUBECONFIG: await kubeconfigFile({ pod: { ...cluster.access, token: await token() } }),
-    CONTRACTBUS_HTTP: address,
-  };
+  const gatewayPort = await freePort();
+  const env = { CONTRACTBUS_HTTP: address, CONTRACTBUS_LISTEN: `127.0.0.1:${gatewayPort}` };
+  if (spec.automountServiceAccountToken) {
+    env.KUBECONFIG = await kubeconfigFile({ pod: { ...cluster.access, token: await token() } });
+  }
   for (const { name, value, valueFrom } of container.env) {
     env[name] = valueFrom ? await secretValue(valueFrom.secretKeyRef.name, valueFrom.secretKeyRef.key) : moved(value);
   }
 
   return {
     ...(await startCli(container.args, { env })),
+    gatewayPort,
     get: (path: string) => fetch(`http://${address}${path}`),
     exec: (args: readonly string[]) => runCli(args, { env }),
   };

@@ -37,7 +37,7 @@ groups:
           summary: NATS keeps failing to store {{ $labels.topic }} of {{ $labels.source }}.
 
       - alert: ContractbusNatsDisconnected
-        expr: contractbus_nats_connected == 0
+        expr: contractbus_nats_connected == 0 or contractbus_gateway_nats_connected == 0
         for: 2m
         labels: { severity: warning }
         annotations:
@@ -161,3 +161,10 @@ groups:
         labels: { severity: warning }
         annotations:
           summary: The gateway cannot review its callers on {{ $labels.source }}, so it refuses them.
+
+      - alert: ContractbusGatewayTokensRefused
+        expr: max by (namespace, job) (contractbus_gateway_tokens_refused) > 0
+        for: 5m
+        labels: { severity: warning }
+        annotations:
+          summary: The gateway's changed tokens file is wrong, so the tokens that it removes still work.
