@@ -46,8 +46,8 @@ export interface Transport {
   flush(): Promise<void>;
   /** The sources that the glob reaches. Rejects as `request` does. */
   listSources(glob: Glob): Promise<string[]>;
-  /** Whether a source that is not listed has been forgotten, rather than lost. Rejects as `request` does. */
-  isForgotten(source: string, glob: Glob): Promise<boolean>;
+  /** Whether a source that is not listed has been forgotten, rather than lost. A gateway tells neither this nor the next. */
+  isForgotten?(source: string): Promise<boolean>;
   /** Calls `listener` with each workspace that `forget` announces, until `signal` aborts. */
   onForgotten?(selector: Selector, listener: (workspace: string) => void, signal: AbortSignal): void;
 }

@@ -85,6 +85,6 @@ export function checkStatus(url: string, status: number, data: Uint8Array, isWri
     const why = refusal ? `refuses this caller: ${refusal.message}` : `answered ${status}: check the token`;
     throw new RequestFailure("denied", gatewayAt(url, why));
   }
-  if (refusal) throw new CommandError(refusal.code, refusal.message);
+  if (refusal && status !== 404) throw new CommandError(refusal.code, refusal.message);
   throw new RequestFailure("lost", gatewayAt(url, `answered ${status}: check its URL, and any proxy in front of it`));
 }

@@ -39,7 +39,7 @@ interface Call extends RequestOptions {
 
 interface Gateway {
   readonly url: string;
-  /** The requests under way. Each is aborted with the failure that it is to reject with. */
+  /** The requests that fail if it hangs. A write cannot be sent again, so that waits out its own time. */
   readonly open: Set<AbortController>;
   ping?: Promise<void> | undefined;
 }
@@ -109,10 +109,6 @@ export class HttpTransport implements Transport {
     return names.items;
   }
 
-  async isForgotten(): Promise<boolean> {
-    return false;
-  }
-
   /** Aborts every request, and leaves no socket open. */
   async close(): Promise<void> {
     await settledWithin(CLOSE_MS, Promise.allSettled(this.#changing));
@@ -153,7 +149,7 @@ export class HttpTransport implements Transport {
       );
     until?.then(abandon, abandon);
     const timer = setTimeout(giveUp, timeoutMs);
-    open.add(exchange);
+    if (to !== "write") open.add(exchange);
     try {
       const login = to === "health" ? {} : await Promise.race([authorization(this.#token), ended.promise]);
       const headers = body ? { ...login, "content-type": "application/json" } : login;

@@ -51,7 +51,7 @@ class Watch {
 
   #followSources(glob: Glob): void {
     followSources(this.#subscription, glob, {
-      listed: (sources) => this.#listed(sources, glob),
+      listed: (sources) => this.#listed(sources),
       failed: (staleness) => {
         this.#sourceless = staleness;
         this.#review();
@@ -59,13 +59,13 @@ class Watch {
     });
   }
 
-  async #listed(listed: readonly string[], glob: Glob): Promise<boolean> {
+  async #listed(listed: readonly string[]): Promise<boolean> {
     const { transport } = this.#subscription;
     for (const source of listed) this.#reader(source);
     // An unlisted source whose records remain has not been forgotten: its lease was lost with the bucket.
     for (const [source = "", reader] of this.#readers) {
       if (listed.includes(source)) continue;
-      if (reader.hasUnvouchedRecords && (await transport.isForgotten(source, glob))) reader.forget();
+      if (reader.hasUnvouchedRecords && (await transport.isForgotten?.(source))) reader.forget();
       if (reader.hasRecords || reader.status.type !== "stale") continue;
       reader.close();
       this.#readers.delete(source);
