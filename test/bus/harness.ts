@@ -2,7 +2,7 @@ import { jetstreamManager } from "@nats-io/jetstream";
 import { connect as connectNats } from "@nats-io/transport-node";
 import { Subjects } from "../../api/subjects.ts";
 import { connect, createBus } from "../../src/index.ts";
-import { closedAfter, eventually, freshWorkspace, privateNats } from "../support/index.ts";
+import { closedAfter, eventually, freshWorkspace, privateGateway, privateNats, proxyTo } from "../support/index.ts";
 import { connectToStream } from "../support/stream-client.ts";
 
 export const subjects = new Subjects();
@@ -16,8 +16,8 @@ export async function startedBus(options) {
 /** A `remote` client reads the watch, which is ahead of the stream. So a test about the stream needs the other one. */
 export const CLIENTS = { remote: connect, stream: connectToStream };
 
-/** A bus on a new workspace, and a client of it: the bus itself, or one connected over NATS. */
-export async function setUp(mode: "embedded" | keyof typeof CLIENTS, overrides = {}, given = undefined) {
+/** A bus on a new workspace, and a client of it: the bus itself, or one connected over NATS or through a gateway. */
+export async function setUp(mode: "embedded" | "gateway" | keyof typeof CLIENTS, overrides = {}, given = undefined) {
   const place = given ?? (await freshWorkspace());
   const nats = mode === "embedded" ? undefined : await privateNats();
   const options = {
@@ -27,8 +27,16 @@ export async function setUp(mode: "embedded" | keyof typeof CLIENTS, overrides =
     ...overrides,
   };
   const bus = await startedBus(options);
-  const client = nats ? closedAfter(await CLIENTS[mode]({ servers: nats.url })) : bus;
-  return { ...place, nats, options, bus, client, ws: client.workspace(place.workspace) };
+  const gateway = mode === "gateway" ? await privateGateway({ nats: { servers: nats.url } }) : undefined;
+  const another = async (more = {}) =>
+    closedAfter(await (CLIENTS[mode] ?? connect)({ servers: (gateway ?? nats).url, ...more }));
+  /** Another client, whose network can be broken. */
+  async function proxied() {
+    const proxy = await proxyTo((gateway ?? nats).port);
+    return { proxy, client: await another({ servers: `${gateway ? "http" : "nats"}://127.0.0.1:${proxy.port}` }) };
+  }
+  const client = nats ? await another() : bus;
+  return { ...place, nats, gateway, options, bus, client, another, proxied, ws: client.workspace(place.workspace) };
 }
 
 /** Observes a topic, and keeps all that it is told as well as the state that this adds up to. */

@@ -1,17 +1,11 @@
 // The library's side of the watch: first against a real bus, then against a leader that the test plays.
+
 import { describe, expect, it } from "vitest";
 import { WATCH_LIMITS } from "../../api/watch.ts";
 import { connect } from "../../src/index.ts";
 import { record, setUp, startedBus, streamOf, subjects } from "../bus/harness.ts";
-import {
-  anEvent,
-  closedAfter,
-  eventually,
-  freshWorkspace,
-  privateNats,
-  proxiedNats,
-  runCli,
-} from "../support/index.ts";
+import { anEvent, closedAfter, eventually, privateNats, proxiedNats } from "../support/index.ts";
+import { outlastsItsLeaders } from "./takeover-behaviour.ts";
 
 const gold = { metadata: { labels: { tier: "gold" } } };
 
@@ -66,28 +60,6 @@ describe("with a real bus", () => {
     expect([timesSent("kept"), requests]).toEqual([1, []]);
   });
 
-  it("tells what moved, what stopped matching and what was deleted while there was no leader", async () => {
-    const { ws, admin, bus, options } = await setUp("remote");
-    const made = {};
-    for (const name of ["deleted", "kept", "moved", "unmatched"])
-      made[name] = await admin.create(anEvent(name, "c", gold));
-    const seen = record(ws.events, { contract: "c", labels: "tier=gold" });
-    await eventually(() => expect(seen.names()).toHaveLength(4));
-    await bus.close();
-    await seen.until("stale");
-    await admin.delete(made.deleted);
-    await admin.patch(made.moved, { spec: { contractRef: { name: "d" } } });
-    await admin.patch(made.unmatched, { metadata: { labels: { tier: "tin" } } });
-    await startedBus(options);
-    await seen.until("synced");
-    const later = seen.changes().slice(4);
-    expect(later.map(({ name, gone, movedTo, unmatched }) => [name, gone, movedTo, unmatched]).sort()).toEqual([
-      ["deleted", true, undefined, undefined],
-      ["moved", true, "d", undefined],
-      ["unmatched", true, undefined, true],
-    ]);
-  });
-
   it("gives the last stored state, filtered, while there is no leader, and then only the difference", async () => {
     const set = await setUp("remote");
     const { ws, admin, bus, options } = set;
@@ -108,42 +80,7 @@ describe("with a real bus", () => {
   });
 });
 
-describe("a glob keeps the records of a workspace that is no longer served", () => {
-  async function narrowed() {
-    const [place, other] = await Promise.all([freshWorkspace(), freshWorkspace()]);
-    await place.admin.create(anEvent("served"));
-    const unserved = await other.admin.create(anEvent("unserved"));
-    const set = await setUp("remote", { workspaces: [place.workspace, other.workspace] }, place);
-    const { proxy, url } = await proxiedNats(set.nats);
-    const seen = record(closedAfter(await connect({ servers: url })).workspaces("**").events);
-    await seen.until("synced");
-    await set.bus.close();
-    await seen.until("stale");
-    const bus = await startedBus({ ...set.options, workspaces: [place.workspace] });
-    await seen.until("synced");
-    expect(seen.names()).toEqual(["served", "unserved"]);
-    return { ...set, bus, other, unserved, seen, proxy };
-  }
-
-  it("until it is served again, and has none", async () => {
-    const { bus, options, other, unserved, seen } = await narrowed();
-    await other.admin.delete(unserved);
-    await bus.close();
-    await startedBus(options);
-    await expect.poll(seen.names).toEqual(["served"]);
-  });
-
-  it("until it is forgotten, even while the subscriber is away", async () => {
-    const { nats, cluster, other, seen, proxy } = await narrowed();
-    proxy.refuse();
-    await seen.until("stale");
-    const forgotten = await runCli(["forget", cluster.name, "--workspace", other.workspace, "--nats", nats.url]);
-    expect(forgotten).toMatchObject({ code: 0 });
-    proxy.restore();
-    await seen.until("synced");
-    expect(seen.names()).toEqual(["served"]);
-  });
-});
+outlastsItsLeaders("remote");
 
 describe("with a scripted leader", () => {
   const pageOf = (head: object, lines: string[] = []) =>

@@ -1,6 +1,7 @@
-import { expect, it } from "vitest";
+import { beforeAll, expect, it } from "vitest";
 import { AlreadyExistsError, CommandError } from "../../src/client/index.ts";
-import { aContract, anEvent, eventually, uniqueName } from "../support/index.ts";
+import { setUp } from "../bus/harness.ts";
+import { aContract, anEvent, eventually, freshWorkspace, uniqueName } from "../support/index.ts";
 
 export const aSpec = (more = {}) => anEvent("any", "render", { spec: more }).spec;
 
@@ -208,5 +209,24 @@ export function behavesAsWrites(place: () => { ws; admin }) {
       message: expect.stringContaining("metadata.labels"),
     });
     await expect(stored()).rejects.toMatchObject({ status: 404 });
+  });
+}
+
+/** The same and more, on a bus of its own that serves a real cluster. */
+export function writesToACluster(mode: "embedded" | "remote" | "gateway") {
+  let place;
+  beforeAll(async () => {
+    place = await setUp(mode, { allowWrites: mode !== "embedded" });
+  });
+
+  behavesAsWrites(() => place);
+
+  it("stay within the bus's scope and sources", async () => {
+    const other = await freshWorkspace();
+    const create = (workspace) => place.client.workspace(workspace).events.create({ name: "e", spec: aSpec() });
+    expect(await codeOf(create(other.workspace))).toBe("forbidden");
+    expect(await codeOf(create(`${place.workspace}/../${other.namespace}`))).toBe("forbidden");
+    await expect(create("elsewhere/a")).rejects.toThrow("no source of this bus has");
+    expect(await other.admin.list(anEvent("e"))).toEqual([]);
   });
 }

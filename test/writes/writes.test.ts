@@ -4,26 +4,10 @@ import { ApiError } from "../../internal/kube/api-error.ts";
 import { createTestBus } from "../../src/testing/index.ts";
 import { setUp } from "../bus/harness.ts";
 import { anEvent, captureLogs, closedAfter, freshWorkspace, serviceAccount, sharedCluster } from "../support/index.ts";
-import { aSpec, behavesAsWrites, codeOf } from "./behaviour.ts";
+import { aSpec, behavesAsWrites, codeOf, writesToACluster } from "./behaviour.ts";
 import { beforePatch, meddledWriter } from "./meddling.ts";
 
-describe.each(["embedded", "remote"] as const)("%s writes", (mode) => {
-  let place;
-  beforeAll(async () => {
-    place = await setUp(mode, { allowWrites: mode === "remote" });
-  });
-
-  behavesAsWrites(() => place);
-
-  it("stay within the bus's scope and sources", async () => {
-    const other = await freshWorkspace();
-    const create = (workspace) => place.client.workspace(workspace).events.create({ name: "e", spec: aSpec() });
-    expect(await codeOf(create(other.workspace))).toBe("forbidden");
-    expect(await codeOf(create(`${place.workspace}/../${other.namespace}`))).toBe("forbidden");
-    await expect(create("elsewhere/a")).rejects.toThrow("no source of this bus has");
-    expect(await other.admin.list(anEvent("e"))).toEqual([]);
-  });
-});
+describe.each(["embedded", "remote"] as const)("%s writes", writesToACluster);
 
 describe("writes of a cluster-scoped kind", () => {
   let place;
