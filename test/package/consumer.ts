@@ -1,6 +1,7 @@
 // A user's program. It is compiled and run where the package is installed, with no types but those that it brings.
 import { type Bus, createBus } from "contractbus";
-import { type Change, connect, StaleError, type Workspace } from "contractbus/client";
+import { connect as connectInBrowser } from "contractbus/browser";
+import { type Change, connect, StaleError, UsageError, type Workspace } from "contractbus/client";
 import { createTestBus } from "contractbus/testing";
 
 async function contractsOfEvents(ws: Workspace): Promise<(string | undefined)[]> {
@@ -22,6 +23,7 @@ export async function run(kubeconfig: string, servers: string, workspace: string
     embedded: await contractsOfEvents(embedded.workspace(workspace)),
     remote: await contractsOfEvents(remote.workspace(workspace)),
     inMemory: await contractsOfEvents(played),
+    browser: await connectInBrowser({ servers }).catch((error: unknown) => error instanceof UsageError),
     errorsAreShared: await embedded
       .workspace(workspace)
       .workers.list()
@@ -44,6 +46,11 @@ interface OwnStatus {
 export async function everydayTypes(variables: Record<string, string | undefined>, status: OwnStatus) {
   const nats = { servers: variables.NATS, token: variables.TOKEN };
   const ws = (await connect(nats)).workspace("eu-1/team-a");
+  await connect({
+    servers: "https://bus.example",
+    token: async () => variables.TOKEN ?? "",
+    tls: { caFile: variables.CA },
+  });
   ws.events.observe(() => {}, { contract: variables.CONTRACT, group: variables.GROUP });
   await ws.events.setStatus({ name: "key" }, status);
   await ws.events.create({ name: "key", spec: { tag: "ssh", own: 1 } });

@@ -1,6 +1,8 @@
 // Installs the package as a user would, on the Node that runs this: `npm run test:package`. It needs the npm registry.
+
 import { copyFile, cp, readdir, symlink, writeFile } from "node:fs/promises";
 import { join } from "node:path";
+import { build } from "esbuild";
 import { beforeAll, describe, expect, test } from "vitest";
 import { deadLinks } from "../docs/links.ts";
 import { aContract, anEvent, freshWorkspace, privateNats, ROOT, runProgram, tempDirectory } from "../support/index.ts";
@@ -72,6 +74,12 @@ describe.each(Object.keys(ORIGINS))(`installed from %s, on Node ${process.versio
     expect(story).toMatch(/ssh-offer +render-08 +gone/);
   });
 
+  test("contractbus/browser bundles for a browser, with nothing left out", async () => {
+    const stdin = { contents: 'export * from "contractbus/browser";', resolveDir: project };
+    const { warnings } = await build({ stdin, bundle: true, platform: "browser", format: "esm", write: false });
+    expect(warnings).toEqual([]);
+  });
+
   test("a strict program that uses each export compiles, with our declarations checked too, and runs", async () => {
     await copyFile(join(import.meta.dirname, "consumer.ts"), join(project, "consumer.ts"));
     const compilerOptions = {
@@ -93,6 +101,7 @@ describe.each(Object.keys(ORIGINS))(`installed from %s, on Node ${process.versio
       embedded: ["render-07"],
       remote: ["render-07"],
       inMemory: ["played"],
+      browser: true,
       errorsAreShared: true,
     });
   });
