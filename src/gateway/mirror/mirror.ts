@@ -21,6 +21,8 @@ import { Views } from "./views.ts";
 const WAIT_MS = 20_000;
 /** A mirror whose requests are refused for their rate is stale after this long. */
 const REFUSED_MS = 4_000;
+/** A probe may fail although the mirror is synced. Its caller tries again after this long. */
+const RETRY_MS = 1_000;
 
 const checkStamp = checker(stampSchema);
 
@@ -55,6 +57,7 @@ export class Mirror {
   /** A `synced` has come since the mirror was last synced, so the next batch has all that it missed. */
   #isCatchingUp = false;
   #attempt: AbortController | undefined;
+  #batches = 0;
   #failures = 0;
   #answeredAt = performance.now();
 
@@ -101,9 +104,11 @@ export class Mirror {
     return view;
   }
 
-  statusChange(atMostMs: number, signal: AbortSignal): Promise<void> {
-    const before = JSON.stringify(this.#state);
-    return this.#progress.until(() => JSON.stringify(this.#state) !== before, atMostMs, signal);
+  /** After `open` has failed: resolves once it is worth another try, or once the caller is due a heartbeat. */
+  retryable(signal: AbortSignal): Promise<void> {
+    const [state, batches] = [JSON.stringify(this.#state), this.#batches];
+    const hasNews = (): boolean => this.#batches > batches || JSON.stringify(this.#state) !== state;
+    return this.#progress.until(hasNews, this.#state === "synced" ? RETRY_MS : GATEWAY_LIMITS.heartbeatMs, signal);
   }
 
   sweep(): void {
@@ -184,6 +189,7 @@ export class Mirror {
     signal.throwIfAborted();
     if (batch.isExact || this.#isCatchingUp) this.#setState("synced");
     this.#isCatchingUp = true;
+    this.#batches++;
     this.#progress.fire();
     return batch.isExact;
   }

@@ -1,7 +1,6 @@
 // `?watch=true`: the items of the library's `watch()`, as lines of JSON or as server-sent events.
 import type { FastifyReply } from "fastify";
 import { StaleError } from "../../../api/errors.ts";
-import { GATEWAY_LIMITS } from "../../../api/gateway.ts";
 import type { Status } from "../../../api/status.ts";
 import { Outlet } from "../http/outlet.ts";
 import { Refusal } from "../http/refusal.ts";
@@ -12,8 +11,6 @@ import type { Entry, View } from "../mirror/view.ts";
 
 const RESET = '{"type":"reset"}';
 const SYNCED = '{"type":"synced"}';
-/** A stale stream tries this often whether it can go on, beside each time that its mirror's status changes. */
-const RETRY_MS = 1_000;
 
 interface Format {
   readonly contentType: string;
@@ -69,10 +66,9 @@ export async function streamItems(
   try {
     for (;;) {
       if ("type" in opened) {
-        await stream.tell(opened);
-        await mirror.statusChange(RETRY_MS, signal);
-      } else if ((await stream.follow(opened)) === "stale") {
-        await stream.tell(mirror.status);
+        await Promise.all([mirror.retryable(signal), stream.tell(opened)]);
+      } else {
+        await stream.follow(opened);
       }
       signal.throwIfAborted();
       opened = await open();
@@ -89,7 +85,6 @@ class ItemStream {
   #lastId: unknown;
   #follower: Follower | undefined;
   #toldStatus = "";
-  #toldAt = 0;
 
   constructor(outlet: Outlet, format: Format, lastId: unknown) {
     this.#outlet = outlet;
@@ -99,7 +94,7 @@ class ItemStream {
   }
 
   /** Goes on from where the caller is, or with a replay if the view cannot. */
-  async follow(view: View): Promise<string> {
+  async follow(view: View): Promise<void> {
     const { item, changes, heartbeat } = this.#format;
     const kept = this.#follower?.view === view ? this.#follower : undefined;
     const position = kept ? undefined : positionOf(this.#lastId, view);
@@ -112,8 +107,7 @@ class ItemStream {
     if (!kept && position === undefined) {
       this.#toldStatus = "";
       await this.#outlet.write(item(RESET, ""));
-      if (!(await follower.replay((entries) => entries.map((entry) => item(changeItem(entry))).join(""))))
-        return "expired";
+      if (!(await follower.replay((entries) => entries.map((entry) => item(changeItem(entry))).join("")))) return;
       if (view.state !== "stale") await synced();
     }
     const end = await follower.follow({
@@ -122,16 +116,14 @@ class ItemStream {
       idle: () => this.#outlet.write(heartbeat),
     });
     if (end === "stale") this.#follower = follower;
-    return end;
   }
 
-  /** Tells a stale status once, and keeps the connection alive while it lasts. */
+  /** Tells a stale status once. Telling it again keeps the connection alive. */
   async tell(status: Status): Promise<void> {
-    const json = JSON.stringify(status);
-    const isNews = json !== this.#toldStatus;
-    if (status.type === "synced" || (!isNews && performance.now() < this.#toldAt + GATEWAY_LIMITS.heartbeatMs)) return;
-    [this.#toldStatus, this.#toldAt] = [json, performance.now()];
-    await this.#outlet.write(isNews ? this.#format.item(json) : this.#format.heartbeat);
+    if (status.type === "synced") return;
+    const [before, json] = [this.#toldStatus, JSON.stringify(status)];
+    this.#toldStatus = json;
+    await this.#outlet.write(json === before ? this.#format.heartbeat : this.#format.item(json));
   }
 
   end(refusal: Refusal | undefined): void {
