@@ -5,6 +5,7 @@ import { Command } from "commander";
 import { describe, expect, test } from "vitest";
 import { parse } from "yaml";
 import manifest from "../../package.json" with { type: "json" };
+import { readTokensFile } from "../../src/gateway/auth/tokens-file.ts";
 import { readSettings } from "../../src/settings/read.ts";
 import { SETTINGS } from "../../src/settings/schema.ts";
 import { render } from "../deploy/chart.ts";
@@ -85,6 +86,8 @@ test.each(blocksIn("yaml", "yml"))("the YAML at $place loads, as a manifest, val
     const where = ["--kubeconfig", kubeconfig, "--cache-dir", await tempDirectory()];
     const args = [...where, "create", "--dry-run=server", "--filename=-"];
     expect(await runProgram(await findProgram("kubectl"), args, { input: code })).toMatchObject({ code: 0 });
+  } else if (code.startsWith("# tokens.yaml")) {
+    expect(readTokensFile(await tempFile("tokens.yaml", code))).not.toEqual([]);
   } else {
     const settings = code.startsWith("# values.yaml") ? (await render(document)).settings : code;
     expect(readSettings(SETTINGS, { config: await tempFile("settings.yaml", settings) }, {})).not.toEqual({});
