@@ -1,6 +1,6 @@
 import { CommandError } from "../../../api/errors.ts";
+import { GATEWAY_LIMITS } from "../../../api/gateway.ts";
 import { FairPool } from "../../../internal/runtime/fair-pool.ts";
-import { REVIEW_DEADLINE_MS } from "./kubernetes-reviews.ts";
 
 const REVIEWS_AT_ONCE = 16;
 /** It is several times what the rate of one caller or address lets in, so that none can fill it alone. */
@@ -13,7 +13,8 @@ export class ReviewQueue {
 
   async run<Verdict>(lane: string, review: () => Promise<Verdict>): Promise<Verdict> {
     if (this.#size >= MAX_WAITING) throw tooManyWaiting();
-    const lastStart = performance.now() + REVIEW_DEADLINE_MS;
+    // Streams that were opened together are checked again together, and have until the next check for it.
+    const lastStart = performance.now() + GATEWAY_LIMITS.reviewMs;
     this.#size++;
     try {
       return await this.#pool.run(lane, () =>

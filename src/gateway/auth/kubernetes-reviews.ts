@@ -10,7 +10,7 @@ import { FailureLog, type Metric, type Telemetry } from "../../../internal/runti
 import type { SourceServer } from "../../server/sources.ts";
 import type { Place } from "./kubernetes-place.ts";
 
-export const REVIEW_DEADLINE_MS = 5_000;
+const REVIEW_DEADLINE_MS = 5_000;
 
 const REVIEWS: Metric = {
   name: "contractbus_gateway_reviews_total",
