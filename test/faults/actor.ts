@@ -37,7 +37,7 @@ interface Running {
   isStopping: boolean;
 }
 
-/** A replica or a subscriber, in a process of its own. It puts what its subscriptions are told in the history. */
+/** A replica, a gateway or a subscriber, in a process of its own. It puts what its subscriptions are told in the history. */
 export class Actor {
   readonly name: string;
   readonly network: Network;

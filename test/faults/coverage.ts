@@ -1,5 +1,5 @@
-// A history with few attempts breaks no rule about them. This tells whether a run gave the groups the chance to.
-import { type Attempt, type History, partsOf, type Subscriber } from "./history.ts";
+// A history with few attempts or moves breaks no rule about them. This tells whether a run gave the chance to.
+import { type Attempt, type History, partsOf, type Subscriber, type SubscriberKind } from "./history.ts";
 
 /** What each slow group must have, for each fault of the run. */
 const LEAST_A_FAULT = {
@@ -43,6 +43,27 @@ export function coverage({ subscribers, writes, faults }: History, groups: strin
   }
   if (spanning === 0 && faults.length >= FAULTS_WITH_TAKEOVERS) shortfalls.push("no attempt spanned a takeover");
   return { counts, shortfalls };
+}
+
+/** How often the subscribers of one kind went on at the other gateway with no replay, or lost one within a replay. */
+export function gatewayCoverage({ subscribers }: History, kind: SubscriberKind) {
+  const counts = { resumedMoves: 0, brokenReplays: 0 };
+  for (const { told } of subscribers.filter((subscriber) => subscriber.kind === kind)) {
+    let syncedAt: number | undefined;
+    let replayed: number | undefined;
+    for (const item of told) {
+      if ("key" in item) {
+        if (replayed !== undefined) replayed++;
+        continue;
+      }
+      if (item.type === "synced" && (syncedAt ?? item.gateway) !== item.gateway) counts.resumedMoves++;
+      // An informer takes a list whole, or not at all.
+      if (kind === "event-stream" && item.reason === "disconnected" && replayed) counts.brokenReplays++;
+      if (item.type !== "stale") syncedAt = item.type === "synced" ? item.gateway : undefined;
+      replayed = item.type === "replaying" ? 0 : undefined;
+    }
+  }
+  return counts;
 }
 
 function attemptsOf(members: readonly Subscriber[]) {

@@ -2,32 +2,39 @@ import { expect, test } from "vitest";
 import { z } from "zod";
 import { builtPackage } from "../support/index.ts";
 import { check } from "./checker.ts";
-import { coverage } from "./coverage.ts";
+import { coverage, gatewayCoverage } from "./coverage.ts";
+import { GATEWAY_KINDS } from "./history.ts";
 import { Random } from "./random.ts";
-import { plan, playRound, restFully, SHORT_TIMING, takeOverIdly } from "./run.ts";
+import { faultsFor, killGatewayAlone, plan, playRound, restFully, SHORT_TIMING, takeOverIdly } from "./run.ts";
 import { SLOW_GROUPS } from "./subscriptions.ts";
 import { World } from "./world.ts";
 
 const {
   FAULTS_SEEDS: seeds,
-  FAULTS_COUNT: count,
   FAULTS_NODES: nodes,
+  FAULTS_COUNT: count = faultsFor(nodes).length,
 } = z
   .object({
     FAULTS_SEEDS: z.string().default("1"),
-    FAULTS_COUNT: z.coerce.number().int().min(1).max(10_000).default(30),
+    FAULTS_COUNT: z.coerce.number().int().min(1).max(10_000).optional(),
     FAULTS_NODES: z.enum(["1", "3"]).default("1").transform(Number),
   })
   .parse(process.env);
 
-async function play(world: World, random: Random): Promise<void> {
-  if (!(await world.rest())) return;
+/** Gives the number of planned faults that were injected. It stops at the first violation. */
+async function play(world: World, random: Random): Promise<number> {
+  if (!(await world.rest())) return 0;
+  // The number of nodes makes no difference to a gateway that is killed.
+  if (nodes === 1) await killGatewayAlone(world, random.fork());
+  let played = 0;
   for (const round of plan(random, count, nodes)) {
     await playRound(world, random, round);
-    console.log(`${world.history.faults.length} faults so far: ${round.join("; ")}`);
-    if (!(await world.rest()) || check(world.history).length > 0) return;
+    played += round.length;
+    console.log(`${played} faults so far: ${round.join("; ")}`);
+    if (!(await world.rest()) || check(world.history).length > 0) return played;
   }
   if (await restFully(world)) await takeOverIdly(world);
+  return played;
 }
 
 test.each(seeds.split(","))(
@@ -35,13 +42,13 @@ test.each(seeds.split(","))(
   { timeout: 300_000 + count * 15_000 },
   async (seed) => {
     await builtPackage();
-    await World.with({ nodes, timing: SHORT_TIMING, hasSlowGroups: true }, async (world) => {
+    await World.with({ nodes, timing: SHORT_TIMING, hasSlowGroups: true, hasGateways: true }, async (world) => {
       const { history, broker } = world;
-      await play(world, new Random(seed));
+      const played = await play(world, new Random(seed));
       expect(check(history).slice(0, 10)).toEqual([]);
-      expect(history.faults).toHaveLength(count);
+      expect(played).toBe(count);
       const { counts, shortfalls } = coverage(history, SLOW_GROUPS, world.terms);
-      console.log(counts);
+      console.log(counts, Object.fromEntries(GATEWAY_KINDS.map((kind) => [kind, gatewayCoverage(history, kind)])));
       expect(shortfalls).toEqual([]);
       const told = history.subscribers.reduce((sum, { told }) => sum + told.length, 0);
       console.log(

@@ -82,6 +82,38 @@ async function wakeWithWrites(scene: Scene, erase: (isStored: () => Promise<bool
   });
 }
 
+async function pauseNats(scene: Scene, { network }: Actor): Promise<void> {
+  for (const proxy of network.nats) proxy.stall();
+  await aWhile(scene);
+  for (const proxy of network.nats) proxy.restore();
+}
+
+function claimGateway(scene: Scene): Promise<Actor> {
+  return claimOneOf(
+    scene,
+    scene.world.gateways.map(({ actor }) => actor),
+  );
+}
+
+/**
+ * Subscribers fall behind while one gateway is down and the other is out of reach. The first comes back with no past to
+ * resume from, and dies within their replays. They then turn to the other, which still knows where they had left off.
+ */
+async function killMidReplay(scene: Scene): Promise<void> {
+  const [{ actor, front }, other] = scene.random.shuffled(scene.world.gateways);
+  await scene.claim(actor, other.actor);
+  const { held } = front;
+  other.front.refuse();
+  front.holdsReplays = true;
+  await actor.stop("SIGKILL");
+  actor.start();
+  await within(5_000, () => front.held > held);
+  await actor.stop("SIGKILL");
+  front.holdsReplays = false;
+  other.front.restore();
+  actor.start();
+}
+
 function spoilApi(spoil: (front: ApiFront, isOn: boolean) => void): Fault {
   return async (scene) => {
     const front = (await claimLeader(scene)).network.apiFront;
@@ -182,12 +214,7 @@ export const FAULTS = {
     api.restore();
   },
 
-  "NATS connection pauses": async (scene) => {
-    const { nats } = (await claimLeaderOrReader(scene)).network;
-    for (const proxy of nats) proxy.stall();
-    await aWhile(scene);
-    for (const proxy of nats) proxy.restore();
-  },
+  "NATS connection pauses": async (scene) => pauseNats(scene, await claimLeaderOrReader(scene)),
   "NATS connection goes silent": async (scene) => {
     const { nats } = (await claimLeaderOrReader(scene)).network;
     const dials = () => nats.reduce((sum, { accepted }) => sum + accepted, 0);
@@ -216,6 +243,10 @@ export const FAULTS = {
     await delay(2 * world.options.timing.goneTtlMs);
     for (const proxy of proxies) proxy.restore();
   },
+
+  "gateway killed": async (scene) => restart(scene, await claimGateway(scene), "SIGKILL"),
+  "gateway killed mid-replay": killMidReplay,
+  "gateway falls behind the other": async (scene) => pauseNats(scene, await claimGateway(scene)),
 } satisfies Record<string, Fault>;
 
 export const CLUSTER_FAULTS = {

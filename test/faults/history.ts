@@ -22,7 +22,7 @@ export interface Write extends Omit<State, "content"> {
   readonly gone: boolean;
 }
 
-/** `joined` is the contract that came with an event. Only a plain loop sees a `version`. */
+/** `joined` is the contract that came with an event. Only a plain loop and the gateway's subscribers see a `version`. */
 export type Sighting = { readonly at: number; readonly key: string; readonly version?: string } & (
   | ({ readonly type: "live"; readonly joined?: State | null } & State)
   | { readonly type: "gone"; readonly uid: string }
@@ -33,6 +33,8 @@ export interface StatusReport {
   readonly type: "synced" | "stale" | "replaying";
   readonly reason?: string;
   readonly source?: string;
+  /** Which gateway it was about, for a subscriber of theirs. */
+  readonly gateway?: number;
 }
 
 /** One call of a group member's observer. It starts at `given.at`, and has no end while it is under way. */
@@ -50,9 +52,10 @@ export interface Freeze {
 
 /**
  * `library` is `connect`, which reads through the watch. `stream` is a client that reads only the stream. `loop` repeats
- * the watch's request on a stock NATS client.
+ * the watch's request on a stock NATS client. `event-stream` and `informer` read from the gateways.
  */
-export type SubscriberKind = "embedded" | "library" | "stream" | "loop";
+export type SubscriberKind = "embedded" | "library" | "stream" | "loop" | "event-stream" | "informer";
+export const GATEWAY_KINDS: readonly SubscriberKind[] = ["event-stream", "informer"];
 
 export interface Subscriber {
   readonly name: string;

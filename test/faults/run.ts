@@ -1,6 +1,8 @@
 import { setTimeout as delay } from "node:timers/promises";
+import { checkRest } from "./checker.ts";
+import { gatewayCoverage } from "./coverage.ts";
 import { CLUSTER_FAULTS, FAULTS } from "./faults.ts";
-import { now } from "./history.ts";
+import { GATEWAY_KINDS, now } from "./history.ts";
 import { patiently } from "./patiently.ts";
 import type { Random } from "./random.ts";
 import { SOURCES, type World } from "./world.ts";
@@ -8,17 +10,23 @@ import { SOURCES, type World } from "./world.ts";
 /** Short enough that a lease runs out, a watch ends and a gone is swept within one fault. */
 export const SHORT_TIMING = { leaseTtlMs: 2_000, watchTimeoutMs: 2_000, goneTtlMs: 2_000 };
 
-const FAULTS_A_ROUND = 10;
+const FAULTS_A_ROUND = 11;
 const LONGEST_GAP_MS = 2_000;
 /** Longer than a leader or a subscriber takes between two checks. */
 const NOTICE_MS = 3_000;
+/** For each kind of the gateways' subscribers, before a gateway is killed under them. */
+const LEAST_MOVES = 4;
 const EVERY_FAULT = { ...FAULTS, ...CLUSTER_FAULTS };
 
 export type FaultName = keyof typeof EVERY_FAULT;
 
+export function faultsFor(nodes: number): FaultName[] {
+  return Object.keys(nodes === 1 ? FAULTS : EVERY_FAULT) as FaultName[];
+}
+
 /** Deals from shuffled decks, so that no fault comes again until each has come. */
 export function plan(random: Random, count: number, nodes: number): FaultName[][] {
-  const deck = Object.keys(nodes === 1 ? FAULTS : EVERY_FAULT) as FaultName[];
+  const deck = faultsFor(nodes);
   const dealt: FaultName[] = [];
   while (dealt.length < count) dealt.push(...random.shuffled(deck));
   const rounds: FaultName[][] = [];
@@ -69,6 +77,30 @@ export async function inject(world: World, random: Random, name: FaultName, clai
     world.history.faults.push({ name, from, to: now() });
     release();
   }
+}
+
+/**
+ * Faults that overlap keep the gateways stale for most of the time. So this kills one under a healthy bus, until that has
+ * broken off a replay. It waits for the gateways' subscribers alone, since the slow groups take long to rest.
+ */
+export async function killGatewayAlone(world: World, random: Random): Promise<void> {
+  const { history, writers } = world;
+  const stopWriting = writers.churn(random.fork());
+  try {
+    await patiently(() => GATEWAY_KINDS.every((kind) => gatewayCoverage(history, kind).resumedMoves >= LEAST_MOVES));
+    await patiently(async () => {
+      await inject(world, random.fork(), "gateway killed mid-replay");
+      return gatewayCoverage(history, "event-stream").brokenReplays > 0;
+    });
+  } finally {
+    await stopWriting();
+  }
+  const cluster = await writers.list();
+  const names = () => history.subscribers.filter(({ kind }) => GATEWAY_KINDS.includes(kind)).map(({ name }) => name);
+  await patiently(async () => {
+    const found = checkRest(history, await world.moment(cluster)).filter(({ who }) => names().includes(who));
+    if (found.length > 0) throw new Error(`a gateway's subscriber does not recover: ${JSON.stringify(found[0])}`);
+  });
 }
 
 /** A rest can come before anyone has noticed the last fault. This one waits until the stream has stopped moving. */

@@ -119,3 +119,34 @@ test("a leader that hands out a record which a member holds is caught at giving 
     true,
   );
 });
+
+test("a gateway that resumes from a position before its own start is caught losing a deletion, by each of its subscribers", () => {
+  const file = "src/gateway/mirror/view.js";
+  const patches = [
+    { file, find: "this.#forgottenThrough = this.position;", replace: "" },
+    { file, find: "const isComplete =", replace: "const isComplete = true ||" },
+  ];
+  // A takeover could bring a replay, which would mend the loss.
+  const timing = { ...SHORT_TIMING, leaseTtlMs: 60_000, watchTimeoutMs: 300_000 };
+  return World.with({ nodes: 1, timing, patches, hasOneReplica: true, hasGateways: true }, async (world) => {
+    const { history, gateways, writers } = world;
+    expect(await world.rest()).toBe(true);
+    const key = keyOf(WORKSPACES[0], "events", "fixed-0");
+    await Promise.all(gateways.map(({ actor }) => actor.stop("SIGKILL")));
+    await writers.delete(key);
+    const cluster = await writers.list();
+    const found = async () => checkRest(history, await world.moment(cluster));
+    const misled = ["event-stream one-workspace", "informer one-workspace", "informer one-cluster"].flatMap((id) =>
+      world.readers.map(({ name }) => ({ rule: "differs", who: `${name}#1 ${id}`, key })),
+    );
+    await patiently(async () => {
+      const stale = (await found()).filter(({ rule }) => rule === "stays-stale").map(({ who }) => who);
+      expect(stale).toEqual(expect.arrayContaining(misled.map(({ who }) => who)));
+      // So the leader has the deletion before a gateway first asks.
+      expect((await found()).filter(({ who }) => who.includes(" loop "))).toEqual([]);
+    });
+    for (const { actor } of gateways) actor.start();
+    const wanted = new Set(misled.map((violation) => expect.objectContaining(violation)));
+    await patiently(async () => expect(new Set(await found())).toEqual(wanted));
+  });
+});

@@ -91,7 +91,7 @@ function* judgeLog({ name, log }: Actor, since: number): Iterable<string> {
 const { leaseTtlMs, watchTimeoutMs } = DEFAULTS;
 // Gone messages are held for minutes by default. A shorter time lets their number level off before the outage.
 const timing = { leaseTtlMs, watchTimeoutMs, goneTtlMs: 30_000 };
-const failures = await World.with({ nodes, timing, fixedEvents: 100 }, async (world) => {
+const failures = await World.with({ nodes, timing, fixedEvents: 100, hasGateways: true }, async (world) => {
   await world.rest();
   const since = now();
   const samples = await soak(world);

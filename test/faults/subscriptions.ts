@@ -3,7 +3,7 @@ import { subjects } from "./broker.ts";
 import { keyOf, type SubscriberKind } from "./history.ts";
 import { CONTRACTS, TIERS, WORKSPACES } from "./writers.ts";
 
-const [FIRST, , , LAST] = WORKSPACES;
+const [FIRST, SECOND, , LAST] = WORKSPACES;
 
 const UNFILTERED = {
   "all-events": { topic: "events", glob: "**", workspaces: WORKSPACES },
@@ -47,6 +47,17 @@ export const REMOTE_SUBSCRIPTIONS = {
   ...ofKind("loop", {
     "one-workspace": { ...UNFILTERED["one-workspace"], subject: subjects.watch(FIRST, "events") },
     "one-tier": { ...FILTERED["one-tier"], subject: subjects.watch(LAST, "events") },
+  }),
+};
+
+/** An informer moves to the other gateway when its watch ends. One has no such end, which would hide a stuck watch. */
+const MOVING = { timeoutSeconds: 2 };
+export const GATEWAY_SUBSCRIPTIONS = {
+  ...ofKind("event-stream", { "one-workspace": UNFILTERED["one-workspace"], ...FILTERED }),
+  ...ofKind("informer", {
+    "one-workspace": UNFILTERED["one-workspace"],
+    "one-tier": { ...FILTERED["one-tier"], ...MOVING },
+    "one-cluster": { topic: "events", workspaces: [FIRST, SECOND], ...MOVING },
   }),
 };
 

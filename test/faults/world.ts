@@ -14,8 +14,14 @@ import { Actor, type Network } from "./actor.ts";
 import { ApiFront } from "./api-front.ts";
 import { Broker } from "./broker.ts";
 import { checkRest } from "./checker.ts";
+import { GatewayFront } from "./gateway-front.ts";
 import { emptyHistory, now, type Rest, sourceOf } from "./history.ts";
-import { EMBEDDED_SUBSCRIPTIONS, REMOTE_SUBSCRIPTIONS, SLOW_SUBSCRIPTIONS } from "./subscriptions.ts";
+import {
+  EMBEDDED_SUBSCRIPTIONS,
+  GATEWAY_SUBSCRIPTIONS,
+  REMOTE_SUBSCRIPTIONS,
+  SLOW_SUBSCRIPTIONS,
+} from "./subscriptions.ts";
 import { WORKSPACES, Writers } from "./writers.ts";
 
 export const SOURCES = [...new Set(WORKSPACES.map(sourceOf))];
@@ -31,6 +37,11 @@ export interface Patch {
   readonly replace: string;
 }
 
+export interface Gateway {
+  readonly actor: Actor;
+  readonly front: GatewayFront;
+}
+
 export interface WorldOptions {
   /** Of NATS, and so also the stream's replicas: 1 or 3. */
   readonly nodes: number;
@@ -41,6 +52,8 @@ export interface WorldOptions {
   readonly hasOneReplica?: boolean;
   /** Adds groups whose attempts last, so that members would overlap if they could. */
   readonly hasSlowGroups?: boolean;
+  /** Adds two gateways, and event streams and informers that move between them. */
+  readonly hasGateways?: boolean;
   readonly patches?: readonly Patch[];
 }
 
@@ -53,6 +66,7 @@ export class World {
   readonly options: WorldOptions;
   readonly replicas: Actor[] = [];
   readonly readers: Actor[] = [];
+  readonly gateways: Gateway[] = [];
   api: LocalApiServer;
   broker: Broker;
   writers: Writers;
@@ -78,12 +92,12 @@ export class World {
   }
 
   get actors(): Actor[] {
-    return [...this.replicas, ...this.readers];
+    return [...this.replicas, ...this.gateways.map(({ actor }) => actor), ...this.readers];
   }
 
   /** Those with subscribers: the readers, and the replica that is embedded. */
   get observers(): Actor[] {
-    return this.actors.filter(({ name }) => !name.startsWith("serve"));
+    return [...this.replicas.filter(({ name }) => name === "embedded"), ...this.readers];
   }
 
   /** Each time that a replica began to lead a source. */
@@ -158,6 +172,8 @@ export class World {
 
     const replicas = this.options.hasOneReplica ? ["serve-1"] : ["serve-1", "serve-2", "embedded"];
     for (const name of replicas) this.replicas.push(await this.#replica(name));
+    const gateways = this.options.hasGateways ? ["gateway-1", "gateway-2"] : [];
+    for (const name of gateways) this.gateways.push(await this.#gateway(name));
     for (const name of ["reader-1", "reader-2"]) this.readers.push(await this.#reader(name));
     for (const actor of this.actors) {
       actor.start();
@@ -205,16 +221,31 @@ export class World {
       "gone-ttl": `${timing.goneTtlMs}ms`,
       http: "off",
     };
+    return this.#command(name, network, ["serve", "--all-contexts"], flags);
+  }
+
+  async #gateway(name: string): Promise<Gateway> {
+    const network = await this.#network();
+    const front = this.#closed(await GatewayFront.start());
+    const flags = { listen: `${LOOPBACK}:${front.gatewayPort}`, nats: urlsOf(network).join(), http: "off" };
+    return { actor: this.#command(name, network, ["gateway"], flags), front };
+  }
+
+  #command(name: string, network: Network, words: readonly string[], flags: object): Actor {
     const args = Object.entries(flags).map(([flag, value]) => `--${flag}=${value}`);
-    const command = [join(this.#directory, "dist/src/cli/main.js"), "serve", "--all-contexts", ...args];
-    return new Actor(name, command, network, this.history);
+    return new Actor(name, [join(this.#directory, "dist/src/cli/main.js"), ...words, ...args], network, this.history);
   }
 
   async #reader(name: string): Promise<Actor> {
     const network = await this.#network();
     return this.#subscriber(name, network, {
       options: { servers: urlsOf(network) },
-      subscriptions: { ...REMOTE_SUBSCRIPTIONS, ...(this.options.hasSlowGroups && SLOW_SUBSCRIPTIONS) },
+      gateways: this.gateways.map(({ front }) => `http://${LOOPBACK}:${front.port}`),
+      subscriptions: {
+        ...REMOTE_SUBSCRIPTIONS,
+        ...(this.options.hasSlowGroups && SLOW_SUBSCRIPTIONS),
+        ...(this.options.hasGateways && GATEWAY_SUBSCRIPTIONS),
+      },
       visitEveryMs: 1_500,
     });
   }

@@ -1,14 +1,15 @@
-// Subscribes as a user's program does, embedded or over NATS, and reports all that it is told to its parent.
+// Subscribes as a user's program does, embedded, over NATS or through gateways, and reports all that it is told to its parent.
 import { join } from "node:path";
 import { setTimeout as delay } from "node:timers/promises";
 import pino from "pino";
 import { attempt, now, reportWakings, workSlowly } from "./attempts.js";
+import { followEventStream } from "./event-stream.js";
 import { connectPlainly } from "./plain-loop.js";
 
 /** Enough to keep up with the writers, so that a member has room for a record that another holds. */
 const SLOW_CONCURRENCY = 32;
 
-const { dist, options, subscriptions, visitEveryMs } = JSON.parse(process.argv[2]);
+const { dist, options, gateways, subscriptions, visitEveryMs } = JSON.parse(process.argv[2]);
 const logger = pino(pino.destination(2));
 
 let stall;
@@ -42,9 +43,21 @@ const OPENERS = {
   library: async () => connectInTheEnd((await load("src/client/index.js")).connect, "library"),
   stream: async () => connectInTheEnd((await load("test/support/stream-client.js")).connectToStream, "stream"),
   loop: () => connectInTheEnd(connectPlainly, "loop"),
+  "event-stream": () => followEventStream,
+  informer: async () => (await import("./informer.js")).followWithInformer,
 };
+const THROUGH_GATEWAYS = ["event-stream", "informer"];
 const kinds = new Set(Object.values(subscriptions).map(({ kind }) => kind));
 const clients = Object.fromEntries(await Promise.all([...kinds].map(async (kind) => [kind, await OPENERS[kind]()])));
+
+function throughGateways(subscription, observer, onStatus) {
+  const ending = new AbortController();
+  const synced = new Promise((resolve) => {
+    const tell = (status) => onStatus(status).then(() => status.type === "synced" && resolve());
+    void clients[subscription.kind](gateways, subscription, observer, tell, ending.signal);
+  });
+  return { synced, close: () => ending.abort() };
+}
 
 function subscribe(id, { glob, contractName, subject, isSlow, memberTimeoutMs, ...opened }, passing = false) {
   void report({ id, opened, passing });
@@ -64,6 +77,7 @@ function subscribe(id, { glob, contractName, subject, isSlow, memberTimeoutMs, .
       },
     );
   const onStatus = (status) => report({ id, status });
+  if (THROUGH_GATEWAYS.includes(kind)) return throughGateways(opened, observer, onStatus);
   if (kind === "loop") {
     return clients.loop(subject, { fields: tier && `event.metadata.labels.tier=${tier}` }, observer, onStatus);
   }
@@ -99,4 +113,4 @@ async function keepVisiting(kind) {
     await delay(visitEveryMs);
   }
 }
-if (visitEveryMs) await Promise.all(["library", "stream"].map(keepVisiting));
+if (visitEveryMs) await Promise.all([...kinds].filter((kind) => kind !== "loop").map(keepVisiting));
