@@ -315,3 +315,30 @@ test.each(CALLERS)("%s is replayed only if a state may have passed unseen", asyn
   expect(world.caller).toMatchObject({ replays: replays + 1, held: new Map() });
   world.close();
 });
+
+test.each(CALLERS)("%s hears of a deletion that a new leader has passed over", async (_, Caller) => {
+  const world = new World(new Caller({}));
+  await world.settle();
+  world.put({ event: { name: "brief" } });
+  await world.settle([0]);
+  world.remove({ event: { name: "brief" } });
+  world.takeover();
+  world.move({ at: 1 });
+  await world.settle([1]);
+  expect(world.caller).toMatchObject({ isSynced: true, held: new Map() });
+  world.close();
+});
+
+test.each(CALLERS)("%s waits for a gateway that is behind", async (_, Caller) => {
+  const world = new World(new Caller({}));
+  world.put({ event: { name: "a" } });
+  await world.settle();
+  world.put({ event: { name: "a" } });
+  await world.settle([0]);
+  world.move({ at: 1 });
+  await turn();
+  expect(world.caller.response.text).toBe("");
+  await world.settle([1]);
+  expect(world.caller).toMatchObject({ isSynced: true, replays: 1, held: new Map([["a", 2]]) });
+  world.close();
+});
