@@ -79,6 +79,9 @@ export class Admission {
     this.#open.add(open);
     try {
       return await handle(this.#admitted(caller, open));
+    } catch (error) {
+      // Neither end is a failure, and a caller that has left reads no answer.
+      throw error === ENDED ? new Refusal("unavailable", "the gateway is stopping") : error;
     } finally {
       void closed.then(() => this.#release(caller.name, open));
     }
