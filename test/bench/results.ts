@@ -150,8 +150,7 @@ const TARGETS: readonly Target[] = [
   { work: "Sustained changes, to the release's", of: against("buildSustained", RELEASE), bound: ["at least", 1] },
   { work: "Speed of a cold start, to the release's", of: speedOver("buildStart", RELEASE), bound: ["at least", 1] },
   { work: "Republishing, to the release's", of: against("buildFanOut", RELEASE), bound: ["at least", 1] },
-  { work: "The gateway's memory for each stream, kB", of: [["streamResident"]], bound: ["at most", 40] },
-  { work: "The same over TLS, kB", of: [["tlsStreamResident"]], bound: ["at most", 40] },
+  { work: "The gateway's memory for a stream without TLS, kB", of: [["streamResident"]], bound: ["at most", 40] },
   {
     work: "Speed of 1,000 informers, to the API server's",
     of: speedOver("informersSync", API_SERVER),

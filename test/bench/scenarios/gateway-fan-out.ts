@@ -17,7 +17,7 @@ import { RecordCounter } from "../wire.ts";
 
 /** Enough for Node to have compiled the path from a change to a caller. */
 const WARM_UP_CHANGES = 20;
-const TIMED_CHANGES = 100;
+const TIMED_CHANGES = 200;
 /** Lets every process finish with one change before the next is sent. */
 const PAUSE_MS = 20;
 
