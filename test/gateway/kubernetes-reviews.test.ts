@@ -7,9 +7,14 @@ import { Glob } from "../../api/workspaces.ts";
 import { deferred } from "../../internal/async/index.ts";
 import { Telemetry } from "../../internal/runtime/telemetry.ts";
 import { kubernetesAuth, REVIEW_RATE, UNKNOWN_TOKEN_RATE } from "../../src/gateway/auth/kubernetes.ts";
+import { selfSigned } from "../kube/certificates.ts";
 import { captureLogs, cleanUp, closedAfter, eventually, kubeconfigFile } from "../support/index.ts";
 
+/** Without one, each source would read all of the machine's authorities. */
+const { cert: ca } = selfSigned("unused");
 const IDENTITY = { uid: "u-1", groups: ["team"], extra: { "example.com/scope": ["a", "b"] } };
+/** In place of a status. */
+const CUT = 0;
 const WATCH = { verb: "watch", topic: "events" } as const;
 const from = (token: string, address = "192.0.2.1") => ({ token, address });
 const times = <Item>(length: number, make: (index: number) => Item) => Array.from({ length }, (_, i) => make(i));
@@ -26,11 +31,12 @@ async function reviewing(audience?: string, sourceNames = ["eu", "us", "kcp"]) {
     const status = spec.token ? { authenticated: !!username, user: { username, ...IDENTITY } } : { allowed: true };
     const [code, body] = (await mock.answer(review)) ?? [201, { status }];
     mock.open--;
-    response.writeHead(code).end(JSON.stringify(body));
+    if (code === CUT) request.socket.resetAndDestroy();
+    else response.writeHead(code).end(JSON.stringify(body));
   });
   await once(server.listen(0, "127.0.0.1"), "listening");
   cleanUp(() => server.close().closeAllConnections());
-  const at = (path: string) => ({ url: `http://127.0.0.1:${server.address().port}${path}`, ca: "", token: "own" });
+  const at = (path: string) => ({ url: `http://127.0.0.1:${server.address().port}${path}`, ca, token: "own" });
   const kubeconfig = await kubeconfigFile({ eu: at("/eu"), us: at("/us"), kcp: at("/kcp/clusters/root:provider") });
   const sources = {
     eu: { context: "eu" },
@@ -43,7 +49,7 @@ async function reviewing(audience?: string, sourceNames = ["eu", "us", "kcp"]) {
   return { mock, logs, auth: closedAfter(kubernetesAuth(options, audience, new Telemetry(logs.logger))) };
 }
 
-describe.concurrent("a review", () => {
+describe("a review", () => {
   test.each([
     ["eu", "/eu", undefined],
     ["eu/team-a", "/eu", "team-a"],
@@ -147,6 +153,14 @@ describe.concurrent("a review", () => {
     const caller = await auth.authenticate(from("of-ann"), "eu");
     mock.answer = () => [code, body];
     await expect(caller.may({ ...WATCH, workspace: "eu" })).rejects.toMatchObject({ code: "unavailable" });
+  });
+
+  test("whose connection is cut is sent once more", async () => {
+    const { auth, mock } = await reviewing();
+    mock.answer = () => (mock.seen.length === 2 ? undefined : [CUT]);
+    expect(await auth.authenticate(from("of-ann"), "eu")).toBeDefined();
+    await expect(auth.authenticate(from("of-bob"), "eu")).rejects.toMatchObject({ code: "unavailable" });
+    expect(mock.seen).toHaveLength(4);
   });
 
   test("that is never answered fails, and holds up no other cluster meanwhile", async () => {

@@ -5,6 +5,7 @@ import { RateLimit } from "../../../internal/async/index.ts";
 import { ApiError, statusOf } from "../../../internal/kube/api-error.ts";
 import type { ApiClient } from "../../../internal/kube/http/api-client.ts";
 import { authenticationApi, authorizationApi } from "../../../internal/kube/http/generated-api.ts";
+import { mayPass } from "../../../internal/kube/http/retries.ts";
 import { outsideWorkspace } from "../../../internal/kube/kcp/kcp-api.ts";
 import { FailureLog, type Metric, type Telemetry } from "../../../internal/runtime/telemetry.ts";
 import type { SourceServer } from "../../server/sources.ts";
@@ -96,7 +97,11 @@ export class Reviews {
     const count = (result: string) => this.#telemetry.counter(REVIEWS, { kind, result })();
     const deadline = AbortSignal.timeout(REVIEW_DEADLINE_MS);
     try {
-      const verdict = await review(client, deadline);
+      const verdict = await review(client, deadline).catch((error: unknown) => {
+        // A server may close a pooled connection just as it is taken. A review stores nothing, so it is safe to repeat.
+        if (error instanceof ApiError && error.status === undefined && mayPass(error)) return review(client, deadline);
+        throw error;
+      });
       this.#failures[kind].clear();
       count(verdict ? "allowed" : "refused");
       return verdict;
