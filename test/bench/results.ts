@@ -74,6 +74,7 @@ export const GATEWAY = {
   informersSync: "1,000 informers sync, s",
   informersServerCpu: "CPU time of all servers meanwhile, s",
   informersClientCpu: "CPU time of the informers themselves, s",
+  informersFailures: "Their attempts that failed",
   informersReviews: "Reviews that the API server gets",
   informersRequests: "Other requests that it gets",
   callersP50: "One change to 1,000 callers, p50, ms",

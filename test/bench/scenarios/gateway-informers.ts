@@ -116,10 +116,11 @@ async function measure(bench: Bench, cluster: Cluster, endpoint: Endpoint, gatew
   const [before, cpuBefore] = [await requests(), cpuSeconds()];
   const informers = new Child("the informers", [cluster.program, plan]);
   try {
-    const synced = await informers.logged<{ seconds: number; cpuSeconds: number }>('"step":"synced"');
+    const synced = await informers.logged<Record<"seconds" | "cpuSeconds" | "failures", number>>('"step":"synced"');
     bench.record("informersServerCpu", name, cpuSeconds() - cpuBefore);
     bench.record("informersSync", name, synced.seconds);
     bench.record("informersClientCpu", name, synced.cpuSeconds);
+    bench.record("informersFailures", name, synced.failures);
     for (const own of events.values())
       own[0] = await server.admin.patchStatus(own[0] as Manifest, { message: changed });
     await informers.logged('"step":"changed"');

@@ -9,6 +9,7 @@ import (
 	"net"
 	"os"
 	"sync"
+	"sync/atomic"
 	"syscall"
 	"time"
 
@@ -43,6 +44,9 @@ type held struct {
 	message string
 }
 
+// Lists and watches that failed. Each makes its informer wait before it tries again.
+var failures atomic.Int64
+
 func newInformer(p plan, namespace string, onChange func()) cache.SharedInformer {
 	// Clients with a dialer of their own share no connection.
 	client := dynamic.NewForConfigOrDie(&rest.Config{
@@ -66,6 +70,7 @@ func newInformer(p plan, namespace string, onChange func()) cache.SharedInformer
 		meta := metav1.ObjectMeta{Namespace: whole.GetNamespace(), Name: whole.GetName(), ResourceVersion: whole.GetResourceVersion()}
 		return &held{meta, message}, err
 	}))
+	check(informer.SetWatchErrorHandler(func(*cache.Reflector, error) { failures.Add(1) }))
 	_, err := informer.AddEventHandler(cache.ResourceEventHandlerFuncs{UpdateFunc: func(_, object any) {
 		if object.(*held).message == p.Changed {
 			onChange()
@@ -110,7 +115,9 @@ func main() {
 	for _, informer := range informers {
 		<-informer.HasSyncedChecker().Done()
 	}
-	synced := map[string]any{"step": "synced", "seconds": time.Since(startedAt).Seconds(), "cpuSeconds": cpuSeconds() - cpuBefore}
+	synced := map[string]any{
+		"step": "synced", "seconds": time.Since(startedAt).Seconds(), "cpuSeconds": cpuSeconds() - cpuBefore, "failures": failures.Load(),
+	}
 	for i, namespace := range p.Namespaces {
 		checkHolding(informers[i].GetStore().List(), namespace, p.Messages[namespace])
 	}
