@@ -29,6 +29,7 @@ export class Leaders {
   readonly #sources: (key: string) => Promise<ListedSource[]>;
   /** The topics of a cluster or kcp workspace. */
   readonly topics = cached((workspace) => this.#topicsOf({ to: "topics", workspace }));
+  readonly sourceTopics = cached((source) => this.#topicsOf({ to: "topics", workspace: EVERY_WORKSPACE, source }));
   /** By topic, the workspaces of a source that hold a record. */
   readonly workspacesByTopic = cached((source) => this.#workspacesByTopic(source));
 
@@ -80,7 +81,7 @@ export class Leaders {
 
   async #workspacesByTopic(source: string): Promise<Map<string, string[]>> {
     const byTopic = new Map<string, string[]>();
-    for (const { name } of await this.#topicsOf({ to: "topics", workspace: EVERY_WORKSPACE, source })) {
+    for (const { name } of await this.sourceTopics(source)) {
       byTopic.set(name, await this.#workspacesOf(source, name));
     }
     return byTopic;

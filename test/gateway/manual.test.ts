@@ -68,5 +68,13 @@ test("the table of limits has the source's figures", () => {
   const { streams, connections, largeBodies, requestMs, stalledMs } = GATEWAY_LIMITS;
   const rates = [UNKNOWN_TOKEN_RATE, REVIEW_RATE].flatMap(({ burst, perSecond }) => [burst, perSecond]);
   const times = [requestMs / 1_000, stalledMs / 1_000];
-  expect(figures.flat()).toEqual([streams, connections, largeBodies, ...times, WATCH_LIMITS.selectors, ...rates]);
+  expect(figures.flat()).toEqual([
+    streams,
+    connections,
+    largeBodies,
+    ...times,
+    WATCH_LIMITS.selectors,
+    WATCH_LIMITS.selectorsLength / 1_024,
+    ...rates,
+  ]);
 });

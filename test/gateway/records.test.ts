@@ -81,6 +81,36 @@ describe("lists", () => {
     expect(await get(path())).toMatchObject({ status: 503, json: { error: { code: "unavailable", reason } } });
   });
 
+  it.each([
+    ["/v1/workspaces/WORKSPACE/events", 503, "%2F"],
+    ["/clusters/WORKSPACE/apis/contractbus/v1/events", 404, "must end in the cluster's name"],
+    ["API/pods", 404, "no resource pods.contractbus"],
+    ["API/events?sendInitialEvents=true", 400, "goes with watch"],
+    ["API/events?resourceVersion=9000000000000000000", 410, "Expired"],
+    ["API/events?resourceVersion=2&resourceVersionMatch=Exact", 410, "Expired"],
+  ])("name the cause of %s", async (path, status, cause) => {
+    const api = `/clusters/${world.cluster}/apis/contractbus/v1/namespaces/${world.own.namespace}`;
+    const reply = await get(path.replace("WORKSPACE", world.own.workspace).replace("API", api));
+    expect(reply).toMatchObject({ status, text: expect.stringContaining(cause) });
+  });
+
+  it("of workspaces are unknown on a bus that has never run", async () => {
+    const { url } = await privateGateway({ nats: { servers: world.nats.url, bus: "other" } });
+    expect(await call(`${url}/v1/workspaces`)).toMatchObject({
+      status: 503,
+      json: { error: { reason: "unanswered" } },
+    });
+  });
+
+  it("share a limit on the length of their selectors, which unused ones give way to", async () => {
+    const url = (index) => `${world.gateway.url}${world.path}?watch=true&fields=name!%3D${"x".repeat(4_000)}${index}`;
+    const streams = [];
+    for (let index = 0; index < 70; index++) streams.push(await begin(url(index)));
+    expect([streams[60].statusCode, streams[69].statusCode]).toEqual([200, 429]);
+    streams[0].destroy();
+    await eventually(async () => (await begin(url(70))).statusCode === 200);
+  });
+
   it("fit the OpenAPI document, as relayed replies do", async () => {
     const { json: document } = await get("/v1/openapi.json");
     const ajv = new Ajv2020({ strict: false, validateFormats: false, inlineRefs: false, code: { optimize: false } });
@@ -104,6 +134,8 @@ describe("lists", () => {
     const taken = { status: 409, json: { error: { code: "already-exists", event: { metadata: { name: "a" } } } } };
     expect(await write("create", { name: "a", spec: {} })).toMatchObject(taken);
     expect(await write("create", { name: "z", spec: {}, colour: 1 })).toMatchObject({ status: 400 });
+    const explained = await get(`/v1/explain/${encodeURIComponent(world.own.workspace)}/events`, { body: {} });
+    expect(explained).toMatchObject({ status: 400, json: { error: { code: "invalid" } } });
     expect(await write("set-status", { name: "z", status: {} })).toMatchObject({ status: 404 });
   });
 });

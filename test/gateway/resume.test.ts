@@ -92,11 +92,13 @@ abstract class ModelCaller {
   response = new ModelResponse();
   replays = 0;
   isSynced = false;
+  readonly filters: object;
   protected readonly selection;
   protected mirror: Mirror;
   readonly #seen = new Map<string, number>();
 
   constructor(filters: object) {
+    this.filters = filters;
     this.selection = selectionOf(selectorOf(ADDRESS, filters));
   }
 
@@ -154,7 +156,7 @@ class Informer extends ModelCaller {
       const list = new ModelResponse();
       list.isQuick = true;
       const follower = new Follower(view, new Outlet(list.reply(), "", signal));
-      await follower.list(representation.listHead(follower.resumeAt), representation.listItem);
+      await follower.list(representation.listHead(follower.checkpoint()), representation.listItem);
       const { metadata, items } = JSON.parse(list.text);
       [this.held, this.#version, this.replays] = [new Map(), BigInt(metadata.resourceVersion), this.replays + 1];
       for (const { data } of items) this.put(data);
@@ -178,11 +180,15 @@ class World {
   leader = new ModelLeader(1);
   readonly gateways = [0, 1].map(() => new ModelGateway(() => this.leader));
   readonly caller: ModelCaller;
+  /** One at each gateway, with the caller's filters. They keep the views there, and have them give checkpoints. */
+  readonly #bystanders: ModelCaller[];
   #at = 0;
   #revision = 0;
 
   constructor(caller: ModelCaller) {
     this.caller = caller;
+    this.#bystanders = this.gateways.map(() => new EventStreamCaller(caller.filters));
+    for (const [at, bystander] of this.#bystanders.entries()) bystander.moveTo(this.gateways[at]);
     this.move({ at: 0 });
   }
 
@@ -195,8 +201,9 @@ class World {
     if (this.truth.delete(event.name)) this.leader.remove({ workspace: "a", ...event });
   }
 
-  poll({ at, maxBytes = undefined }) {
-    return this.gateways[at].poll(maxBytes);
+  async poll({ at, maxBytes = undefined }) {
+    await this.gateways[at].poll(maxBytes);
+    this.#bystanders[at].read(1_000);
   }
 
   read({ most }) {
@@ -212,6 +219,7 @@ class World {
   restart({ at }) {
     this.gateways[at].ending.abort();
     this.gateways[at] = new ModelGateway(() => this.leader);
+    this.#bystanders[at].moveTo(this.gateways[at]);
     if (at === this.#at) this.move({ at });
   }
 
@@ -232,7 +240,8 @@ class World {
   }
 
   close() {
-    for (const { ending } of [this.caller.response, ...this.gateways]) ending.abort();
+    const callers = [this.caller, ...this.#bystanders];
+    for (const { ending } of [...callers.map(({ response }) => response), ...this.gateways]) ending.abort();
   }
 }
 
@@ -340,5 +349,51 @@ test.each(CALLERS)("%s waits for a gateway that is behind", async (_, Caller) =>
   expect(world.caller.response.text).toBe("");
   await world.settle([1]);
   expect(world.caller).toMatchObject({ isSynced: true, replays: 1, held: new Map([["a", 2]]) });
+  world.close();
+});
+
+test.each(CALLERS)("%s that is cut between two changes hears of the deletion of the first", async (_, Caller) => {
+  const world = new World(new Caller({}));
+  await world.settle();
+  for (const name of ["brief", "second"]) world.put({ event: { name } });
+  await world.poll({ at: 0 });
+  world.read({ most: 1 });
+  expect([...world.caller.held.keys()]).toEqual(["brief"]);
+  world.remove({ event: { name: "brief" } });
+  world.move({ at: 1 });
+  await world.settle();
+  expect([...world.caller.held.keys()]).toEqual(["second"]);
+  world.close();
+});
+
+test.each(CALLERS)("%s hears of a deletion that its own gateway has passed over", async (_, Caller) => {
+  const world = new World(new Caller({}));
+  const [a, k] = ["a", "k"].map((name) => ({ event: { name } }));
+  for (const each of [a, k]) world.put(each);
+  await world.settle();
+  world.remove(k);
+  world.put(a);
+  await world.poll({ at: 1 });
+  // The first page has room for `a` alone, and by the second `k` is back.
+  await world.poll({ at: 0, maxBytes: 400 });
+  world.put(k);
+  await world.poll({ at: 0 });
+  world.read({ most: 1_000 });
+  expect(world.caller.held).toEqual(new Map(Object.entries({ a: 3, k: 2 })));
+  world.remove(k);
+  world.move({ at: 1 });
+  await world.settle();
+  expect([...world.caller.held.keys()]).toEqual(["a"]);
+  world.close();
+});
+
+test("an informer watches on from its list, however many records outside its selector change", async () => {
+  const world = new World(new Informer({ labels: "tier=gold" }));
+  await world.settle();
+  for (const name of ["a", "b"]) world.put({ event: { name, tier: "tin" } });
+  await world.settle();
+  world.move({ at: 0 });
+  await world.settle();
+  expect(world.caller).toMatchObject({ isSynced: true, replays: 1 });
   world.close();
 });

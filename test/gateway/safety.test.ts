@@ -137,7 +137,7 @@ describe("every route", () => {
     ["/v1/sources/{source}/watch/events", { workspaces: null }, 403],
     ["/v1/sources/{source}/watch/events", { workspaces: ["**"] }, 400],
     ["/v1/sources/{source}/watch/events", { workspaces: "OWN*" }, 403],
-    ["/v1/sources/{source}/status/events?workspaces=OWN", { workspaces: ["CLUSTER/NAMESPACE"] }, 403],
+    ["/v1/sources/{source}/watch/events", { workspaces: "OWN" }, 400],
     ["/v1/sources/{source}/forget", {}, 404],
     ["/clusters/CLUSTER/apis/contractbus/v1/namespaces/*/events", undefined, 400],
     ["/clusters/*/apis/contractbus/v1/events", undefined, 400],
@@ -148,6 +148,15 @@ describe("every route", () => {
       body && JSON.parse(JSON.stringify(body).replace("OWN", workspace)),
     ];
     expect(await call(...request(route, TOKENS.neighbour))).toMatchObject({ status });
+  });
+
+  it.each([
+    [["elsewhere/team"], 403],
+    [["a".repeat(100_000)], 400],
+    [Array(201).fill("CLUSTER/a"), 400],
+  ])("asks only about workspaces of the caller's glob (%#)", async (workspaces, status) => {
+    const route = ["/v1/sources/{source}/status/events?workspaces=GLOB", { workspaces }];
+    expect(await call(...request(route, TOKENS.owner))).toMatchObject({ status });
   });
 
   it("names the caller of a write and of a group in the log, and never a token", () => {

@@ -165,7 +165,7 @@ it("keeps versions rising across terms, although the count outgrows its term and
   const record = { term: Date.now() + 86_400_000, ttlMs: 10_000, reached: undefined };
   const versions = new Versions(record.term, (term) => Object.assign(record, { reached: term }));
   let last = 0n;
-  for (let count = 0; count <= 2 ** 21; count++) last = versions.next();
+  for (let count = 0; count <= 2 ** 20; count++) last = versions.next();
   expect(record.reached).toBe(record.term + 1);
   expect(new Versions(termAfter(record), () => {}).first).toBeGreaterThan(last);
   expect(last).toBeLessThan(2n ** 63n);

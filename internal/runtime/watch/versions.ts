@@ -2,7 +2,10 @@
 const COUNT_BITS = 21n;
 const COUNT_MASK = (1n << COUNT_BITS) - 1n;
 
-/** Numbers the changes of one source. The high bits are the leader's term, and a long count carries over into them. */
+/**
+ * Numbers the changes of one source. The high bits are the leader's term, and a long count carries over into them.
+ * Versions are even, since a gateway gives a meaning of its own to the odd numbers between them.
+ */
 export class Versions {
   /** The version of each record that has not changed since this leader began. */
   readonly first: bigint;
@@ -21,7 +24,8 @@ export class Versions {
   }
 
   next(): bigint {
-    const version = ++this.#last;
+    this.#last += 2n;
+    const version = this.#last;
     if ((version & COUNT_MASK) === 0n) this.#onCarry(Number(version >> COUNT_BITS));
     return version;
   }

@@ -11,7 +11,7 @@ const MAX_VIEWS = 2 * WATCH_LIMITS.waiting;
 /** Filters and globs can select the same records many times over. Together their views may hold this many. */
 export const OVERLAP = { slots: 250_000, timesTheLargest: 6 };
 /** Views that were admitted may grow by this factor past that limit. */
-const GROWTH = 1.25;
+export const GROWTH = 1.25;
 
 /**
  * The views of one workspace's topic, or those of all globs. A change is shown only to the views that could hold it.

@@ -16,6 +16,10 @@ async function gateway(command: Command): Promise<void> {
   const stop = interruption();
   limitHeapGrowth();
   const { Gateway } = await import("../../gateway/gateway.ts");
-  const service = new Gateway({ ...gatewayOptionsOf(settings), listen: settings.listen, logger });
+  const options = gatewayOptionsOf(settings);
+  if (options.auth === undefined && Object.keys(options.sources).length > 0) {
+    logger.warn({}, "anybody on this machine may call: the source settings have no effect without --auth kubernetes");
+  }
+  const service = new Gateway({ ...options, listen: settings.listen, logger });
   await runServices([service], { command, settings, logger, stop });
 }

@@ -23,6 +23,8 @@ export interface Admitted {
   require(access: Access): Promise<void>;
   /** Throws a Refusal if the review fails. */
   may(access: Access): Promise<boolean>;
+  /** Logs that the caller may not do this in that workspace, and gives the error to throw. */
+  refusal(what: string, workspace: string | Glob): Refusal;
 }
 
 interface OpenRequest {
@@ -96,6 +98,7 @@ export class Admission {
         return log.child({ caller: caller.name });
       },
       may: (access) => this.#reviewed(caller.may(access)),
+      refusal: (what, workspace) => this.#refused(caller.name, noRight(caller, what, workspace)),
       require: async (access) => {
         await this.#authorize(caller, access);
         required.push(access);
@@ -158,7 +161,7 @@ export class Admission {
   }
 }
 
-export function noRight({ name }: Caller, what: string, workspace: string | Glob): Refusal {
+function noRight({ name }: Caller, what: string, workspace: string | Glob): Refusal {
   const where = JSON.stringify(workspace instanceof Glob ? workspace.pattern : workspace);
   return new Refusal("forbidden", `${JSON.stringify(name)} may not ${what} ${where}`);
 }

@@ -5,7 +5,7 @@ import { GATEWAY_LIMITS } from "../../../api/gateway.ts";
 import { STATUS_HEADERS } from "../../../api/status.ts";
 import { MAX_WORKSPACE_TOKEN_LENGTH } from "../../../api/subjects.ts";
 import type { Metric, Telemetry } from "../../../internal/runtime/telemetry.ts";
-import { isKubernetesPath, statusOf } from "../kubernetes/status.ts";
+import { isKubernetesPath, statusObjectOf } from "../kubernetes/status.ts";
 import type { Certificate } from "./certificate.ts";
 import { guardAgainstPages, limitLargeBodies } from "./guards.ts";
 import { Refusal } from "./refusal.ts";
@@ -69,7 +69,7 @@ function send(refusal: Refusal, reply: FastifyReply): void {
   if (reply.sent) return void reply.raw.destroy();
   if (refusal.status === 401) reply.header("www-authenticate", "Bearer");
   if (refusal.status === 429) reply.header("retry-after", "1");
-  void reply.code(refusal.status).send(isKubernetesPath(reply.request.url) ? statusOf(refusal) : refusal.body);
+  void reply.code(refusal.status).send(isKubernetesPath(reply.request.url) ? statusObjectOf(refusal) : refusal.body);
 }
 
 /** Fastify's own messages may quote the URL. */

@@ -4,6 +4,7 @@ import { z } from "zod";
 import { StaleError } from "../../../api/errors.ts";
 import { GATEWAY_API } from "../../../api/gateway.ts";
 import { STALE_ADVICE } from "../../../api/status.ts";
+import { checkWorkspaceName } from "../../../api/subjects.ts";
 import { topicSchema } from "../../../api/topics.ts";
 import { Glob, namespaceWorkspace } from "../../../api/workspaces.ts";
 import { isNamespaceName } from "../../../internal/kube/paths.ts";
@@ -45,10 +46,13 @@ export function serveKubernetesApi(app: FastifyInstance, parts: Parts): void {
     const { cluster, path } = checked(pathSchema, matched);
     const named = RESOURCE_PATH.exec(path)?.groups;
     const resource = named && { ...checked(resourceSchema, named), cluster };
-    const workspace = namespaceWorkspace(cluster, resource?.namespace);
-    await parts.admission.admit(reply, checked(pathSchema, { cluster: workspace, path }).cluster, async (admitted) => {
-      if (resource) await sendResource(reply, resource, admitted, parts);
-      else await reply.send(await discover(cluster, path, parts));
+    const workspace = checkWorkspaceName(namespaceWorkspace(cluster, resource?.namespace));
+    await parts.admission.admit(reply, workspace, async (admitted) => {
+      if (!resource) return reply.send(await discover(cluster, path, parts));
+      return sendResource(reply, resource, admitted, parts).catch(async (error: unknown) => {
+        const isUnserved = error instanceof StaleError && error.reason === "not-served";
+        throw (isUnserved && (await missingResource(resource, parts))) || error;
+      });
     });
   });
 }
@@ -78,9 +82,10 @@ async function sendResource(reply: FastifyReply, resource: Resource, admitted: A
   if (options.watch) return sendWatch(reply, await mirror.open(selection, signal), representation, options, signal);
   if (name === undefined) {
     const view = await mirror.open(selection, signal);
-    refuseOlder(options, view.position);
+    const checkpoint = view.checkpoint();
+    checkListable(options, checkpoint);
     const follower = new Follower(view, new Outlet(reply, "application/json", signal));
-    return follower.list(representation.listHead(follower.resumeAt), representation.listItem);
+    return follower.list(representation.listHead(checkpoint), representation.listItem);
   }
   await sendObject(reply, mirror, resource, representation, signal);
 }
@@ -100,9 +105,23 @@ async function sendObject(
 }
 
 /** A list is whole and current. The gateway keeps no earlier state, and gives no token to continue with. */
-function refuseOlder(options: ListOptions, position: bigint): void {
-  if (options.continue || (options.resourceVersionMatch === "Exact" && options.resourceVersion !== position))
-    throw expired();
+function checkListable(options: ListOptions, current: bigint): void {
+  const { resourceVersion = current, resourceVersionMatch } = options;
+  if (options.sendInitialEvents !== undefined) throw new Refusal("invalid", "sendInitialEvents: it goes with watch");
+  const isOther = resourceVersionMatch === "Exact" ? resourceVersion !== current : resourceVersion > current;
+  if (isOther || options.continue) throw expired();
+}
+
+/** Undefined if the resource exists, and only this workspace is not served. Clients take a 404 to mean that there is nothing. */
+async function missingResource(
+  { cluster, namespace, topic }: Resource,
+  { leaders }: Parts,
+): Promise<Refusal | undefined> {
+  const info = (await leaders.topics(cluster)).find(({ name }) => name === topic);
+  const resource = `${topic}.${GATEWAY_API.group}`;
+  if (!info) return new Refusal("not-found", `there is no resource ${resource}: kubectl api-resources lists them`);
+  const hasOtherScope = info.clusterScoped && namespace !== undefined;
+  return hasOtherScope ? new Refusal("not-found", `${resource} are in no namespace`) : undefined;
 }
 
 /** Throws a StaleError while that is unknown, since the wrong guess would give an empty list. */
@@ -116,7 +135,13 @@ async function isClusterScoped({ cluster, topic }: Resource, { leaders }: Parts)
 
 async function mirrorOf(workspace: string | Glob, topic: string, parts: Parts, signal: AbortSignal): Promise<Mirror> {
   if (!(workspace instanceof Glob)) return parts.mirrors.use({ workspace, topic }, signal);
-  const [source] = await parts.leaders.sourcesOf(workspace);
+  const { source, claim } = (await parts.leaders.sources()).find((each) => workspace.reaches(each.claim)) ?? {};
   if (source === undefined) throw new StaleError("unanswered", STALE_ADVICE.unanswered);
+  if (claim?.kind === "kubernetes" && workspace.pattern !== `${claim.name}/*`) {
+    throw new Refusal(
+      "not-found",
+      "the server's URL must end in the cluster's name; give the namespace apart, as with -n",
+    );
+  }
   return parts.mirrors.use({ workspace, topic, source }, signal);
 }

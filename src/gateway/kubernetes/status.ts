@@ -21,7 +21,7 @@ export function isKubernetesPath(url: string): boolean {
 }
 
 /** A refusal as Kubernetes writes it. */
-export function statusOf({ status, message }: Refusal): object {
+export function statusObjectOf({ status, message }: Refusal): object {
   return {
     kind: "Status",
     apiVersion: "v1",

@@ -6,7 +6,7 @@ import { Follower } from "../mirror/follower.ts";
 import type { View } from "../mirror/view.ts";
 import type { ListOptions } from "./query.ts";
 import type { Representation } from "./representations.ts";
-import { statusOf } from "./status.ts";
+import { statusObjectOf } from "./status.ts";
 
 const INITIAL_EVENTS_END = { "k8s.io/initial-events-end": "true" };
 
@@ -25,28 +25,26 @@ export async function sendWatch(
   const replays = sendInitialEvents ?? resourceVersion === undefined;
   const ending = childController(signal);
   const outlet = new Outlet(reply, "application/json", ending.signal);
+  const position = replays || resourceVersion === undefined ? view.position : view.resume(resourceVersion);
   // Clients look for a 410 in the stream, where the API server puts it.
-  if (!replays && resourceVersion !== undefined && !view.resumes(resourceVersion))
-    return outlet.end(errorEvent(expired()));
+  if (position === undefined) return outlet.end(errorEvent(expired()));
 
-  const timer = timeoutSeconds > 0 && setTimeout(() => ending.abort(), Math.min(timeoutSeconds * 1_000, MAX_TIMER_MS));
-  const follower = new Follower(view, outlet, replays ? undefined : resourceVersion);
-  const bookmark = (): string => (allowWatchBookmarks ? representation.bookmark(follower.resumeAt) : "");
-  outlet.flushHeaders();
-  try {
-    // A caller that resumed from the middle of the first events would never get the rest.
-    if (replays && !(await follower.replay((entries) => representation.events({ entries, since: -1n })))) {
-      return outlet.end(errorEvent(expired()));
-    }
-    if (sendInitialEvents) await outlet.write(representation.bookmark(follower.resumeAt, INITIAL_EVENTS_END));
+  const follower = new Follower(view, outlet, position);
+  const bookmark = (): string => (allowWatchBookmarks ? representation.bookmark(follower.checkpoint()) : "");
+  /** Resolves with whether the caller may resume. From the middle of the first events, it would never get the rest. */
+  const send = async (): Promise<boolean> => {
+    if (replays && !(await follower.replay((entries) => representation.events({ entries, since: -1n })))) return false;
+    if (sendInitialEvents) await outlet.write(representation.bookmark(follower.checkpoint(), INITIAL_EVENTS_END));
     const end = await follower.follow({ encoding: representation.events, idle: () => outlet.write(bookmark()) });
-    const refusal = signal.reason instanceof Refusal ? signal.reason : end === "expired" && expired();
-    outlet.end(refusal ? errorEvent(refusal) : bookmark());
-  } finally {
-    if (timer) clearTimeout(timer);
-  }
+    return end !== "expired";
+  };
+  const timer = setTimeout(() => ending.abort(), Math.min(timeoutSeconds * 1_000 || MAX_TIMER_MS, MAX_TIMER_MS));
+  outlet.flushHeaders();
+  const mayResume = await send().finally(() => clearTimeout(timer));
+  if (signal.reason instanceof Refusal) outlet.end(errorEvent(signal.reason));
+  else outlet.end(mayResume ? bookmark() : errorEvent(expired()));
 }
 
 function errorEvent(refusal: Refusal): string {
-  return `${JSON.stringify({ type: "ERROR", object: statusOf(refusal) })}\n`;
+  return `${JSON.stringify({ type: "ERROR", object: statusObjectOf(refusal) })}\n`;
 }

@@ -7,9 +7,10 @@ const PIECE_LENGTH = 64 * 1024;
 
 export interface Changes {
   readonly entries: readonly Entry[];
-  /** The caller's position before them, and after them. */
+  /** The caller's position before them. */
   readonly since: bigint;
-  readonly position: bigint;
+  /** What the caller may resume from once it has them all. */
+  readonly checkpoint: bigint;
   readonly scope: number;
 }
 
@@ -44,9 +45,9 @@ export class Follower {
     this.position = position;
   }
 
-  /** The position as a caller may bring it back. */
-  get resumeAt(): bigint {
-    return this.position === this.view.position ? this.view.mark() : this.position;
+  /** The position, as a number that the caller may resume from. */
+  checkpoint(): bigint {
+    return this.position === this.view.position ? this.view.checkpoint() : this.position;
   }
 
   /** Writes the records as of the position, or newer. Returns false if it could not finish. */
@@ -113,8 +114,9 @@ export class Follower {
     const made = pieces.get(encoding);
     if (made?.since === since && made.madeAt === view.position) return made;
     const { entries, isLast } = fill(view.changesAfter(since));
-    const position = isLast ? view.mark() : (entries.at(-1)?.version ?? since);
-    const bytes = Buffer.from(entries.length > 0 ? encoding({ entries, since, position, scope: view.scope }) : "");
+    const position = isLast ? view.position : (entries.at(-1)?.version ?? since);
+    const checkpoint = isLast ? view.checkpoint() : position;
+    const bytes = Buffer.from(entries.length > 0 ? encoding({ entries, since, checkpoint, scope: view.scope }) : "");
     const piece = { bytes, position, since, madeAt: view.position };
     latest.set(view, pieces.set(encoding, piece));
     return piece;

@@ -54,8 +54,8 @@ export class Mirror {
   #cursor: string | undefined;
   /** That of the last page. */
   #version = 0n;
-  /** A `synced` has come since the mirror was last synced, so the next batch has all that it missed. */
-  #isCatchingUp = false;
+  /** A batch has come since the last outage or reset, so the next one has all that was missed. */
+  #hasHadBatch = false;
   #attempt: AbortController | undefined;
   #batches = 0;
   #failures = 0;
@@ -82,6 +82,10 @@ export class Mirror {
     if (this.#state === "synced") return { type: "synced" };
     const { reason, detail } = this.#state === "replaying" ? ({ reason: "repairing" } as Staleness) : this.#state;
     return { type: "stale", reason, detail };
+  }
+
+  get hasSynced(): boolean {
+    return this.#batches > 0;
   }
 
   get records(): number {
@@ -187,8 +191,8 @@ export class Mirror {
     const batch = this.#order.take();
     await this.#views.apply(batch);
     signal.throwIfAborted();
-    if (batch.isExact || this.#isCatchingUp) this.#setState("synced");
-    this.#isCatchingUp = true;
+    if (batch.isExact || this.#hasHadBatch) this.#setState("synced");
+    this.#hasHadBatch = true;
     this.#batches++;
     this.#progress.fire();
     return batch.isExact;
@@ -212,7 +216,7 @@ export class Mirror {
 
   #setState(state: "synced" | "replaying" | Staleness): void {
     this.#state = state;
-    this.#isCatchingUp &&= state === "synced";
+    this.#hasHadBatch &&= state === "synced";
     this.#views.setState(state === "synced" ? state : "stale");
     this.#progress.fire();
   }

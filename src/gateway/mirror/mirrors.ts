@@ -13,7 +13,7 @@ const MIRRORS: Metric = {
 const RECORDS: Metric = { name: "contractbus_gateway_records", help: "Records and deletions that the gateway holds." };
 
 const SWEEP_MS = 1_000;
-/** A caller can make up any number of names, so no more than this many are kept without a caller. */
+/** No more than this many are kept without a caller. */
 const MAX_IDLE = 2_000;
 
 interface Kept {
@@ -63,8 +63,9 @@ export class Mirrors {
   #sweep(): Promise<void> {
     let idle = 0;
     return eachInSlices([...this.#kept].reverse(), ([id, { mirror, users, closing }]) => {
-      const { idleMs } = users;
-      if (idleMs === 0 || (idleMs < GATEWAY_LIMITS.lingerMs && ++idle <= MAX_IDLE)) return mirror.sweep();
+      // A made-up name is never synced, and must not push out the mirrors that callers will come back to.
+      const mayLinger = mirror.hasSynced && !users.isIdleFor(GATEWAY_LIMITS.lingerMs);
+      if (!users.isIdleFor(0) || (mayLinger && ++idle <= MAX_IDLE)) return mirror.sweep();
       this.#kept.delete(id);
       closing.abort();
     });

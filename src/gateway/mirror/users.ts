@@ -3,9 +3,8 @@ export class Users {
   readonly #signals = new Set<AbortSignal>();
   #leftAt = 0;
 
-  /** How long it has had no user; 0 while it has one. */
-  get idleMs(): number {
-    return this.#signals.size > 0 ? 0 : Math.max(Number.MIN_VALUE, performance.now() - this.#leftAt);
+  isIdleFor(ms: number): boolean {
+    return this.#signals.size === 0 && performance.now() >= this.#leftAt + ms;
   }
 
   add(signal: AbortSignal): void {

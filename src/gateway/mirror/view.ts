@@ -10,7 +10,7 @@ import type { Selection } from "./selection.ts";
 
 /** The text of remembered deletions, beyond that of the records that exist. */
 const DELETED_LENGTH = 16 * 2 ** 20;
-const MAX_MARKS = 256;
+const MAX_CHECKPOINTS = 1_024;
 
 /** A key's latest state in a view. */
 export interface Entry {
@@ -45,8 +45,8 @@ export class View {
   readonly #live = new Map<string, Slot>();
   /** The oldest first. */
   readonly #deleted = new Map<string, { readonly slot: Slot; readonly at: number }>();
-  /** Positions that were given to callers, at which the view was exactly the leader's. */
-  readonly #marks = new Set<bigint>();
+  /** The latest odd numbers that `checkpoint` has given. */
+  readonly #checkpoints = new Set<bigint>();
   #log: Slot[] = [];
   #sortedKeys: readonly string[] = [];
   #hasNewKeys = false;
@@ -55,6 +55,7 @@ export class View {
   #forgottenThrough = 0n;
   /** Before this version, another gateway may have passed on a record that this view never held. */
   #skippedThrough = 0n;
+  /** At `position`, it had exactly the leader's records. */
   #isExact = false;
 
   constructor(mirrorId: string, selection: Selection) {
@@ -89,17 +90,25 @@ export class View {
     return this.state !== "closed" && position >= this.#forgottenThrough;
   }
 
-  /** Whether a caller can go on from there, whichever gateway it has followed. */
-  resumes(position: bigint): boolean {
-    const isComplete = position >= this.#skippedThrough || this.#marks.has(position);
-    return isComplete && this.remembers(position) && position <= this.position;
+  /**
+   * The position from which a caller can go on, whichever gateway gave it this number; undefined if it needs a replay.
+   * A caller may hold a key that this view has skipped, unless both had exactly the leader's records at that position.
+   */
+  resume(given: bigint): bigint | undefined {
+    const position = given - (given % 2n);
+    const isComplete = position >= this.#skippedThrough || this.#checkpoints.has(given);
+    return isComplete && this.remembers(position) && position <= this.position ? position : undefined;
   }
 
-  /** The position, for a caller that may come back with it. */
-  mark(): bigint {
-    if (this.#isExact) this.#marks.add(this.position);
-    for (const oldest of this.#marks) if (this.#marks.size <= MAX_MARKS || !this.#marks.delete(oldest)) break;
-    return this.position;
+  /**
+   * The number for a caller that has all of the view. If that is exactly what the leader had, it is the odd number after
+   * the position, which no record has. So a list can be watched on from, however many other records change meanwhile.
+   */
+  checkpoint(): bigint {
+    if (!this.#isExact) return this.position;
+    const [oldest = 0n] = this.#checkpoints.add(this.position + 1n);
+    if (this.#checkpoints.size > MAX_CHECKPOINTS) this.#checkpoints.delete(oldest);
+    return this.position + 1n;
   }
 
   /** Notes that states before this version may have passed unseen. */
@@ -135,7 +144,7 @@ export class View {
   forgetHistory(): void {
     for (const key of this.#deleted.keys()) this.#remove(key);
     this.#log = [];
-    this.#marks.clear();
+    this.#checkpoints.clear();
     this.#forgottenThrough = this.position;
   }
 

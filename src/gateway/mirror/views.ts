@@ -2,7 +2,7 @@ import { CommandError } from "../../../api/errors.ts";
 import { GATEWAY_LIMITS } from "../../../api/gateway.ts";
 import { WATCH_LIMITS } from "../../../api/watch.ts";
 import { eachInSlices } from "../../../internal/async/index.ts";
-import { OVERLAP } from "../../../internal/runtime/watch/view-set.ts";
+import { GROWTH, OVERLAP } from "../../../internal/runtime/watch/view-set.ts";
 import { lazyChange } from "./record.ts";
 import { EVERYTHING, type Selection } from "./selection.ts";
 import { Users } from "./users.ts";
@@ -50,7 +50,7 @@ export class Views {
   /** The leader has moved on to this version without saying what happened on the way, since it came to the same. */
   skip(version: bigint): void {
     for (const view of this.#every) {
-      view.mark();
+      view.checkpoint();
       view.skip(version);
     }
   }
@@ -67,8 +67,10 @@ export class Views {
   sweep(): void {
     for (const view of this.#every) view.sweep(performance.now());
     this.#dropIdle(GATEWAY_LIMITS.lingerMs);
-    for (const [id] of this.#overlap() > 2 ? [...this.#filtered].reverse() : [])
-      if (this.#overlap() > 2) this.#drop(id);
+    for (const id of [...this.#filtered.keys()].reverse()) {
+      if (this.#fullness() <= GROWTH) break;
+      this.#drop(id);
+    }
   }
 
   /** A batch that does not follow the last in strict order, such as a replay, ends every view's history. */
@@ -91,7 +93,7 @@ export class Views {
   }
 
   #add(selection: Selection): Filtered {
-    const isFull = (): boolean => this.#filtered.size >= WATCH_LIMITS.selectors || this.#overlap() > 1;
+    const isFull = (): boolean => this.#filtered.size >= WATCH_LIMITS.selectors || this.#fullness() > 1;
     if (isFull()) this.#dropIdle(0);
     if (isFull()) {
       throw new CommandError("rate-limited", "too many different filters are followed in this workspace; share some");
@@ -114,15 +116,16 @@ export class Views {
     if (view.state === "loading") view.state = this.all.state;
   }
 
-  /** What the filtered views hold together, as a share of what they may hold. */
-  #overlap(): number {
-    let slots = 0;
-    for (const { view } of this.#filtered.values()) slots += view.size;
-    return slots / (OVERLAP.slots + OVERLAP.timesTheLargest * this.all.size);
+  /** The filtered views' records, or else their selectors' text, as a share of what they may have together. */
+  #fullness(): number {
+    let [slots, length] = [0, 0];
+    for (const [id, { view }] of this.#filtered) [slots, length] = [slots + view.size, length + id.length];
+    const mostSlots = OVERLAP.slots + OVERLAP.timesTheLargest * this.all.size;
+    return Math.max(slots / mostSlots, length / WATCH_LIMITS.selectorsLength);
   }
 
   #dropIdle(forMs: number): void {
-    for (const [id, { users }] of this.#filtered) if (users.idleMs > forMs) this.#drop(id);
+    for (const [id, { users }] of this.#filtered) if (users.isIdleFor(forMs)) this.#drop(id);
   }
 
   #drop(id: string): void {

@@ -21,9 +21,9 @@ interface Format {
 }
 
 function format(contentType: string, heartbeat: string, item: Format["item"]): Format {
-  const changes = ({ entries, position, scope }: Changes): string =>
+  const changes = ({ entries, checkpoint, scope }: Changes): string =>
     entries
-      .map((entry) => item(changeItem(entry), entry === entries.at(-1) ? idOf(position, scope) : undefined))
+      .map((entry) => item(changeItem(entry), idOf(entry === entries.at(-1) ? checkpoint : entry.version, scope)))
       .join("");
   return { contentType, heartbeat, item, changes };
 }
@@ -44,7 +44,7 @@ function idOf(position: bigint, scope: number): string {
 
 function positionOf(id: unknown, view: View): bigint | undefined {
   const [, position, scope] = /^(\d{1,19})\.(\d+)$/.exec(String(id)) ?? [];
-  return position && Number(scope) === view.scope && view.resumes(BigInt(position)) ? BigInt(position) : undefined;
+  return position && Number(scope) === view.scope ? view.resume(BigInt(position)) : undefined;
 }
 
 /** The stream stays open while the state is stale, and says so, since a browser gives up on any status but 200. */
@@ -69,6 +69,7 @@ export async function streamItems(
         await Promise.all([mirror.retryable(signal), stream.tell(opened)]);
       } else {
         await stream.follow(opened);
+        await stream.tell(mirror.status);
       }
       signal.throwIfAborted();
       opened = await open();
@@ -100,7 +101,7 @@ class ItemStream {
     const position = kept ? undefined : positionOf(this.#lastId, view);
     const follower = kept ?? new Follower(view, this.#outlet, position);
     const synced = async (): Promise<void> => {
-      if (this.#toldStatus !== SYNCED) await this.#outlet.write(item(SYNCED, idOf(follower.resumeAt, view.scope)));
+      if (this.#toldStatus !== SYNCED) await this.#outlet.write(item(SYNCED, idOf(follower.checkpoint(), view.scope)));
       this.#toldStatus = SYNCED;
     };
     [this.#follower, this.#lastId] = [undefined, undefined];

@@ -1,12 +1,14 @@
 // GET /v1/workspaces and GET /v1/sources.
 import type { FastifyInstance } from "fastify";
 import pMap from "p-map";
+import { StaleError } from "../../../api/errors.ts";
+import { STALE_ADVICE } from "../../../api/status.ts";
 import { requestObject } from "../../../api/unknown-keys.ts";
 import { claimCovers, Glob } from "../../../api/workspaces.ts";
 import type { Admitted } from "../auth/admission.ts";
-import { checked, workspaceParameter } from "../http/parameters.ts";
+import { checked, globQuerySchema, workspaceParameter } from "../http/parameters.ts";
+import { Refusal } from "../http/refusal.ts";
 import type { Parts } from "../parts.ts";
-import { globQuerySchema } from "./relay.ts";
 
 const REVIEWS_AT_ONCE = 8;
 
@@ -18,12 +20,12 @@ export function serveNames(app: FastifyInstance, { admission, leaders }: Parts):
   app.get("/v1/workspaces", (request, reply) => {
     const { cluster } = checked(workspacesQuerySchema, request.query);
     return admission.admit(reply, cluster, async (admitted) => {
-      const sources = (await leaders.sources()).filter(
-        ({ claim }) => admitted.caller.reaches(claim) && (cluster === undefined || claimCovers(claim, cluster)),
-      );
+      const all = await leaders.sources();
+      if (all.length === 0) throw new StaleError("unanswered", STALE_ADVICE.unanswered);
       const readable = new Set<string>();
-      for (const { source } of sources) {
-        for (const [topic, names] of await leaders.workspacesByTopic(source)) {
+      for (const { source, claim } of all) {
+        if (!admitted.caller.reaches(claim) || (cluster !== undefined && !claimCovers(claim, cluster))) continue;
+        for (const [topic, names] of await leaders.workspacesByTopic(source).catch(naming(source))) {
           const wanted = names.filter((name) => !readable.has(name) && isIn(cluster, name));
           for (const name of await readableOf(admitted, topic, wanted)) readable.add(name);
         }
@@ -36,6 +38,15 @@ export function serveNames(app: FastifyInstance, { admission, leaders }: Parts):
     const glob = new Glob(checked(globQuerySchema, request.query).workspaces);
     return admission.admit(reply, glob, async () => ({ items: await leaders.sourcesOf(glob) }));
   });
+}
+
+function naming(source: string): (error: unknown) => never {
+  return (error) => {
+    const refusal = Refusal.of(error);
+    if (!refusal) throw error;
+    const message = `source ${JSON.stringify(source)}: ${refusal.message}; ?cluster=NAME lists another`;
+    throw new Refusal(refusal.code, message, { reason: refusal.reason });
+  };
 }
 
 function isIn(cluster: string | undefined, workspace: string): boolean {

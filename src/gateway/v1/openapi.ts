@@ -7,9 +7,9 @@ import { LEADER_REASONS } from "../../../api/status.ts";
 import { BUILT_IN_TOPICS, formatOf } from "../../../api/topics.ts";
 import { stampSchema } from "../../../api/watch.ts";
 import { workStampSchema } from "../../../api/work.ts";
+import { globQuerySchema } from "../http/parameters.ts";
 import { workspacesQuerySchema } from "./names.ts";
 import { recordsQuerySchema } from "./records.ts";
-import { globQuerySchema } from "./relay.ts";
 import { isPoll, RELAYED, type RelayedRequest, takesGlobInQuery } from "./relayed.ts";
 
 const JSON_TYPE = "application/json";

@@ -1,6 +1,7 @@
 // GET /v1/workspaces/{workspace}/{topic}, and one record of it.
 import type { FastifyInstance, FastifyReply } from "fastify";
 import { z } from "zod";
+import { StaleError } from "../../../api/errors.ts";
 import { topicSchema } from "../../../api/topics.ts";
 import { requestObject } from "../../../api/unknown-keys.ts";
 import { selectionShape } from "../../../api/watch.ts";
@@ -34,7 +35,11 @@ export function serveRecords(app: FastifyInstance, { admission, mirrors }: Parts
       const [mirror, selection] = [mirrors.use({ workspace, topic }, signal), selectionOf(selector)];
       if (watch) return streamItems(reply, mirror, selection, signal);
       if (name === undefined) return sendList(reply, await mirror.open(selection, signal), signal);
-      const found = (await mirror.open(EVERYTHING, signal))
+      const view = await mirror.open(EVERYTHING, signal).catch((error: unknown) => {
+        const mayBeSplit = error instanceof StaleError && error.reason === "not-served" && !workspace.includes("/");
+        throw mayBeSplit ? new StaleError(error.reason, `${error.message}; a workspace's / is written %2F`) : error;
+      });
+      const found = view
         .named({ workspace, topic, name })
         .find((record) => !selection.departureOf(record, lazyChange(record)));
       if (!found) throw new Refusal("not-found", `${topic} has no record ${JSON.stringify(name)}`);

@@ -14,8 +14,9 @@ export interface RelayedRequest {
   /** After `/v1/`. It names a `:workspace` or a `:source`. */
   readonly path: string;
   readonly summary: string;
-  /** `topics` needs no right, and its reply is cut down to the topics that the caller may read. */
+  /** `topics` needs the right to list any one topic, and its reply is cut down to those. */
   readonly to: Route["to"];
+  readonly verb?: Verb;
   readonly rights: readonly Right[];
   readonly bytes: number;
   readonly body?: z.ZodType;
@@ -60,6 +61,7 @@ export const RELAYED: readonly RelayedRequest[] = [
   ...VERBS.map(
     (verb): RelayedRequest => ({
       to: "write",
+      verb,
       path: `api/:workspace/events/${verb}`,
       summary: COMMAND_SCHEMAS[verb].description ?? verb,
       rights: WRITE_RIGHTS[verb],
