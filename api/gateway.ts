@@ -16,7 +16,7 @@ export const GATEWAY_LIMITS = {
   requestMs: 10_000,
   /** A caller that takes none of its data for so long is cut off. */
   stalledMs: 30_000,
-  /** An idle stream is written to this often, which keeps proxies from closing it. */
+  /** A stream that was idle for all of such a time is written to, which keeps proxies from closing it. */
   heartbeatMs: 15_000,
   /** How long a verdict on a token is kept, and how often an open stream is checked again. */
   reviewMs: 10_000,

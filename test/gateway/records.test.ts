@@ -166,6 +166,20 @@ describe("streams", () => {
     expect(await metricOf(gateway, "contractbus_gateway_open_requests")).toBe(0);
   });
 
+  it("that are idle get a heartbeat, in a form that their client passes over", async () => {
+    shorten({ heartbeatMs: 20 });
+    const { own, gateway, path, cluster } = await served();
+    const api = `/clusters/${cluster}/apis/contractbus/v1/namespaces/${own.namespace}/events?watch=1`;
+    const beats = async (url: string, headers, pattern: RegExp) => {
+      let text = "";
+      (await begin(gateway.url + url, { headers })).on("data", (piece) => (text += piece));
+      await expect.poll(() => text).toMatch(pattern);
+    };
+    await beats(`${path}?watch=true`, {}, /"synced"}\n\n\n/);
+    await beats(`${path}?watch=true`, EVENT_STREAM, /"synced"}\n\n:\n\n:\n\n/);
+    await beats(`${api}&allowWatchBookmarks=true`, {}, /^({"type":"BOOKMARK".*"resourceVersion":"\d+"}}}\n){2}/);
+  });
+
   it("resume at another gateway, and are replayed by one that cannot know what they missed", async () => {
     const { own, bus, gateway, start, path } = await served();
     const [a, b] = [await own.admin.create(anEvent("a")), await own.admin.create(anEvent("b"))];

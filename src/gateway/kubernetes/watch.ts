@@ -35,7 +35,7 @@ export async function sendWatch(
   const send = async (): Promise<boolean> => {
     if (replays && !(await follower.replay((entries) => representation.events({ entries, since: -1n })))) return false;
     if (sendInitialEvents) await outlet.write(representation.bookmark(follower.checkpoint(), INITIAL_EVENTS_END));
-    const end = await follower.follow({ encoding: representation.events, idle: () => outlet.write(bookmark()) });
+    const end = await follower.follow({ encoding: representation.events, idle: bookmark });
     return end !== "expired";
   };
   const timer = setTimeout(() => ending.abort(), Math.min(timeoutSeconds * 1_000 || MAX_TIMER_MS, MAX_TIMER_MS));

@@ -1,4 +1,5 @@
 import { GATEWAY_LIMITS } from "../../../api/gateway.ts";
+import { deferred, listenForAbort } from "../../../internal/async/index.ts";
 import type { Outlet } from "../http/outlet.ts";
 import type { Entry, View } from "./view.ts";
 
@@ -27,17 +28,21 @@ const latest = new WeakMap<View, Map<Encoding, Piece & { readonly since: bigint;
 
 interface Following {
   readonly encoding: Encoding;
-  /** Called once, when the caller has every change. */
-  caughtUp?(): unknown;
-  /** Called when nothing has been written for a while. */
-  idle(): unknown;
+  /** What to write once the caller first has every change. */
+  caughtUp?(): string;
+  /** What to write when there has been nothing else for a while. */
+  idle(): string;
 }
+
+/** `expired`: the caller needs a replay. */
+type End = "left" | "stale" | "expired";
 
 /** Writes one view to one caller. It holds a position and no records, so a slow caller skips states and costs no memory. */
 export class Follower {
   readonly view: View;
   position: bigint;
   readonly #outlet: Outlet;
+  #behindSince: number | undefined;
 
   constructor(view: View, outlet: Outlet, position = view.position) {
     this.view = view;
@@ -70,42 +75,64 @@ export class Follower {
     else this.#outlet.cut();
   }
 
-  /**
-   * Writes each change until the caller leaves or the view is stale. It gives `expired` if the caller needs a replay. So
-   * does one that stays behind for long, since a record that keeps changing would keep moving out of its reach.
-   */
-  async follow({ encoding, caughtUp, idle }: Following): Promise<"left" | "stale" | "expired"> {
+  /** Writes each change until the caller leaves or the view is stale. A caller that keeps up costs no promise and no timer for it. */
+  follow({ encoding, caughtUp, idle }: Following): Promise<End> {
     const [view, outlet] = [this.view, this.#outlet];
-    const hasNews = (): boolean => view.state !== "changing" && (view.state !== "synced" || isBehind());
-    const isBehind = (): boolean => view.changedAt > this.position || !view.remembers(this.position);
-    let [hasCaughtUp, currentAt, writtenAt] = [false, performance.now(), performance.now()];
-    while (!outlet.signal.aborted) {
-      if (!view.remembers(this.position)) return "expired";
-      if (view.state === "stale") return "stale";
-      if (view.state === "synced" && isBehind()) {
-        if (performance.now() > currentAt + GATEWAY_LIMITS.stalledMs) return "expired";
+    const ended = deferred<End>();
+    let [isBlocked, isIdle, whenCaughtUp] = [false, true, caughtUp];
+    const write = (piece: string | Uint8Array): void => {
+      const drained = outlet.write(piece);
+      isBlocked = drained !== undefined;
+      void drained?.then(() => {
+        isBlocked = false;
+        advance();
+      });
+    };
+    const writeWhatIsDue = (): void => {
+      while (!isBlocked && view.state === "synced" && view.changedAt > this.position && !this.#end()) {
         const { bytes, position } = this.#nextPiece(encoding);
         this.position = position;
-        writtenAt = performance.now();
-        if (!isBehind()) currentAt = writtenAt;
-        await outlet.write(bytes);
-        continue;
+        this.#behindSince = view.changedAt > position ? (this.#behindSince ?? performance.now()) : undefined;
+        isIdle = false;
+        write(bytes);
       }
-      if (view.state === "synced") this.position = view.position;
-      const quietMs = performance.now() - writtenAt;
-      if (view.state === "synced" && !hasCaughtUp) {
-        hasCaughtUp = true;
-        await caughtUp?.();
-      } else if (quietMs >= GATEWAY_LIMITS.heartbeatMs) {
-        writtenAt = performance.now();
-        await idle();
-      } else {
-        const isDue = (): boolean => hasNews() || (!hasCaughtUp && view.state === "synced");
-        await view.wakeup.until(isDue, GATEWAY_LIMITS.heartbeatMs - quietMs, outlet.signal);
-        currentAt = performance.now();
+      const end = isBlocked ? undefined : this.#end();
+      if (end) stop(end);
+      if (end || isBlocked || view.state !== "synced") return;
+      this.position = view.position;
+      if (whenCaughtUp) write(whenCaughtUp());
+      whenCaughtUp = undefined;
+    };
+    const advance = (): void => {
+      try {
+        if (view.listeners.has(advance)) writeWhatIsDue();
+      } catch (error) {
+        ended.reject(error);
+        stop("left");
       }
-    }
-    return "left";
+    };
+    const heartbeat = setInterval(() => {
+      if (isIdle && !isBlocked) write(idle());
+      isIdle = true;
+    }, GATEWAY_LIMITS.heartbeatMs);
+    const stopListening = listenForAbort(outlet.signal, advance);
+    const stop = (end: End): void => {
+      clearInterval(heartbeat);
+      stopListening();
+      view.listeners.delete(advance);
+      ended.resolve(end);
+    };
+    view.listeners.add(advance);
+    advance();
+    return ended.promise;
+  }
+
+  /** A caller that stays behind for long needs a replay too, since a record that keeps changing keeps out of its reach. */
+  #end(): End | undefined {
+    const isLate = this.#behindSince !== undefined && performance.now() > this.#behindSince + GATEWAY_LIMITS.stalledMs;
+    if (this.#outlet.signal.aborted) return "left";
+    if (isLate || !this.view.remembers(this.position)) return "expired";
+    return this.view.state === "stale" ? "stale" : undefined;
   }
 
   #nextPiece(encoding: Encoding): Piece {

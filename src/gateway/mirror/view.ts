@@ -3,7 +3,6 @@ import { type Address, type Departure, goneData, idOfName, recordKey } from "../
 import { contractCategory } from "../../../api/contracts.ts";
 import { type AnyChange, formatOf } from "../../../api/topics.ts";
 import { WATCH_LIMITS } from "../../../api/watch.ts";
-import { Wakeup } from "../../../internal/async/index.ts";
 import { inKeyOrder } from "../../../internal/reader/topic-reader.ts";
 import type { MirroredRecord } from "./record.ts";
 import type { Selection } from "./selection.ts";
@@ -37,8 +36,8 @@ export class View {
   readonly selection: Selection;
   /** Equal for the views that may resume each other's callers, in any gateway. */
   readonly scope: number;
-  /** Fires at each change, and when the view stops being synced. */
-  readonly wakeup = new Wakeup();
+  /** Called after each batch, and at each new state. */
+  readonly listeners = new Set<() => void>();
   position = 0n;
   /** `changing`: a batch is partly applied. `closed`: it will never change again. */
   state: "loading" | "synced" | "changing" | "stale" | "closed" = "loading";
@@ -78,6 +77,10 @@ export class View {
     if (formatOf(topic).category?.identifies)
       return inKeyOrder([...this.records()].filter((each) => each.name === name));
     return [this.#live.get(recordKey(workspace, idOfName(name)))?.entry?.record ?? []].flat();
+  }
+
+  notify(): void {
+    for (const listener of this.listeners) listener();
   }
 
   /** It sees the changes that are made while it runs. */

@@ -59,7 +59,7 @@ export class Views {
     for (const view of this.#every) {
       if (view.state === state || (view.state === "loading" && state !== "closed")) continue;
       view.state = state;
-      view.wakeup.fire();
+      view.notify();
     }
   }
 
@@ -88,7 +88,7 @@ export class Views {
       view.commit(position, isExact);
       if (!follows) view.forgetHistory();
       if (view.state === "changing") view.state = "synced";
-      view.wakeup.fire();
+      view.notify();
     }
   }
 
@@ -134,6 +134,6 @@ export class Views {
     if (!view) return;
     this.#every.delete(view);
     view.state = "closed";
-    view.wakeup.fire();
+    view.notify();
   }
 }

@@ -100,21 +100,22 @@ class ItemStream {
     const kept = this.#follower?.view === view ? this.#follower : undefined;
     const position = kept ? undefined : positionOf(this.#lastId, view);
     const follower = kept ?? new Follower(view, this.#outlet, position);
-    const synced = async (): Promise<void> => {
-      if (this.#toldStatus !== SYNCED) await this.#outlet.write(item(SYNCED, idOf(follower.checkpoint(), view.scope)));
+    const synced = (): string => {
+      const isNews = this.#toldStatus !== SYNCED;
       this.#toldStatus = SYNCED;
+      return isNews ? item(SYNCED, idOf(follower.checkpoint(), view.scope)) : "";
     };
     [this.#follower, this.#lastId] = [undefined, undefined];
     if (!kept && position === undefined) {
       this.#toldStatus = "";
       await this.#outlet.write(item(RESET, ""));
       if (!(await follower.replay((entries) => entries.map((entry) => item(changeItem(entry))).join("")))) return;
-      if (view.state !== "stale") await synced();
+      if (view.state !== "stale") await this.#outlet.write(synced());
     }
     const end = await follower.follow({
       encoding: changes,
       caughtUp: synced,
-      idle: () => this.#outlet.write(heartbeat),
+      idle: () => heartbeat,
     });
     if (end === "stale") this.#follower = follower;
   }
