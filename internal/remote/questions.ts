@@ -47,11 +47,12 @@ export function readStatus(reply: Reply): LeaderStatus {
 }
 
 /** Undefined if no leader gives its status, for whatever reason. */
-export function askStatus(
+export async function askStatus(
   transport: Transport,
   { workspace, topic }: Selector,
   source?: string,
 ): Promise<LeaderStatus | undefined> {
+  if (transport.outage) return undefined;
   return transport
     .request({ to: "status", workspace, source, topic }, "", { timeoutMs: STATUS_TIMEOUT_MS })
     .then(readStatus)
