@@ -138,7 +138,7 @@ export class Gateway {
     const { auth, tokens, tokenAudience, sources = {} } = this.#options;
     if (tokens !== undefined) return tokensAuth(tokens, this.#telemetry, this.#stopping.signal);
     if (auth !== "kubernetes") return ANYBODY;
-    const { kubernetesAuth } = await import("./auth/kubernetes.ts");
+    const { kubernetesAuth } = await import("./auth/kubernetes/auth.ts");
     return kubernetesAuth(sources, tokenAudience, this.#telemetry);
   }
 

@@ -73,6 +73,8 @@ export const CLUSTER_OPTIONS = {
   clusterName: option(alias, "word NAME", "the name of the only cluster; required in a pod"),
   /** The APIExport to follow. The context must point at the export's workspace. */
   kcpExport: option(text, "word NAME", "follow this APIExport; the context must point at its workspace"),
+  /** Watch these namespaces only, so that namespaced RBAC is enough. */
+  namespaces: option(namespaces, "list LIST", "watch these namespaces only, so that namespaced RBAC is enough"),
   /** Further sources. If no other source option is set, these are the only sources. */
   sources: option(sources, "mappings", "further sources, or the only ones if no other is named", {
     parts: SOURCE_OPTIONS,
@@ -81,8 +83,6 @@ export const CLUSTER_OPTIONS = {
 
 export const WATCH_OPTIONS = {
   ...CLUSTER_OPTIONS,
-  /** Watch these namespaces only, so that namespaced RBAC is enough. */
-  namespaces: option(namespaces, "list LIST", "watch these namespaces only, so that namespaced RBAC is enough"),
   /** Globs, or a predicate, that limit which workspaces are held and published. */
   workspaces: option(workspaces, "list GLOB", "hold and publish only the workspaces that match"),
   /** A workspace with more records than this, in all topics together, is stale until it has fewer. Off by default. */

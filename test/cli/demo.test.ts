@@ -59,7 +59,11 @@ test.concurrent("the lines that it prints work as printed, until Ctrl-C stops th
   };
 
   const watch = startProgram("sh", ["-c", `exec ${watchLine}`], { env });
-  const curl = startProgram("sh", ["-c", `exec ${curlLine}`], { env });
+  // A machine may lack curl, so a function of that name does what its `-N URL` does.
+  const script =
+    "fetch(process.argv[1]).then(async ({ body }) => { for await (const bytes of body) process.stdout.write(bytes) })";
+  const standIn = `curl() { [ "$1" = -N ] && exec "${process.execPath}" -e '${script}' "$2"; }`;
+  const curl = startProgram("sh", ["-c", `${standIn}; ${curlLine}`], { env });
   await watch.printed(/synced/);
   await curl.printed(/"name":"render-key".*\{"type":"synced"\}/s);
   await paste(applyLine);

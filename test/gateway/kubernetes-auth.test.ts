@@ -2,7 +2,7 @@
 import { describe, expect, test } from "vitest";
 import { parse } from "yaml";
 import { REVIEW_RULES } from "../../src/doctor/roles.ts";
-import { UNKNOWN_TOKEN_RATE } from "../../src/gateway/auth/kubernetes.ts";
+import { UNKNOWN_TOKEN_RATE } from "../../src/gateway/auth/kubernetes/auth.ts";
 import {
   anEvent,
   captureLogs,

@@ -6,7 +6,7 @@ import { describe, expect, test } from "vitest";
 import { Glob } from "../../api/workspaces.ts";
 import { deferred } from "../../internal/async/index.ts";
 import { Telemetry } from "../../internal/runtime/telemetry.ts";
-import { kubernetesAuth, REVIEW_RATE, UNKNOWN_TOKEN_RATE } from "../../src/gateway/auth/kubernetes.ts";
+import { kubernetesAuth, REVIEW_RATE, UNKNOWN_TOKEN_RATE } from "../../src/gateway/auth/kubernetes/auth.ts";
 import { selfSigned } from "../kube/certificates.ts";
 import { captureLogs, cleanUp, closedAfter, eventually, kubeconfigFile } from "../support/index.ts";
 

@@ -4,7 +4,7 @@ import { dirname, join } from "node:path";
 import { expect, test } from "vitest";
 import { GATEWAY_LIMITS } from "../../api/gateway.ts";
 import { WATCH_LIMITS } from "../../api/watch.ts";
-import { REVIEW_RATE, UNKNOWN_TOKEN_RATE } from "../../src/gateway/auth/kubernetes.ts";
+import { REVIEW_RATE, UNKNOWN_TOKEN_RATE } from "../../src/gateway/auth/kubernetes/auth.ts";
 import { createBus } from "../../src/index.ts";
 import { certificateFiles } from "../client/servers.ts";
 import { PAGES } from "../docs/pages.ts";

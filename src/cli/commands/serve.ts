@@ -1,5 +1,6 @@
+import { statSync } from "node:fs";
 import type { Command } from "commander";
-import { ContractBusError } from "../../../api/errors.ts";
+import { ContractBusError, UsageError } from "../../../api/errors.ts";
 import type { Logger } from "../../../internal/runtime/telemetry.ts";
 import { GATEWAY_OPTIONS } from "../../settings/gateway-options.ts";
 import { busOptionsOf, gatewayOptionsOf, readSettings, settingsPathOf } from "../../settings/read.ts";
@@ -39,6 +40,12 @@ async function gatewaysOf(settings: Values<typeof SETTINGS>, logger: Logger): Pr
     if (idle.length > 0) logger.warn({ settings: idle.map(flagOf) }, "these have no effect on serve without --gateway");
     return [];
   }
+  const options = gatewayOptionsOf(settings);
+  const kubeconfigs = [options.sources, ...(options.sources.sources ?? [])].map(({ kubeconfig }) => kubeconfig);
+  const isPipe = (path: unknown) => typeof path === "string" && statSync(path, { throwIfNoEntry: false })?.isFIFO();
+  if (options.auth === "kubernetes" && kubeconfigs.some(isPipe)) {
+    throw new UsageError("the bus and its gateway each read the kubeconfig, so it must be a file, and not a pipe");
+  }
   const { Gateway } = await import("../../gateway/gateway.ts");
-  return [new Gateway({ ...gatewayOptionsOf(settings), listen, listenFlag: "--gateway", logger })];
+  return [new Gateway({ ...options, listen, listenFlag: "--gateway", logger })];
 }

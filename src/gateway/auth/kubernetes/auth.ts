@@ -1,17 +1,17 @@
 import { createHash } from "node:crypto";
 import { LRUCache } from "lru-cache";
-import { CommandError } from "../../../api/errors.ts";
-import { GATEWAY_API } from "../../../api/gateway.ts";
-import { type Claim, claimsOverlap, type Glob } from "../../../api/workspaces.ts";
-import { type Rate, RateLimit } from "../../../internal/async/index.ts";
-import type { Telemetry } from "../../../internal/runtime/telemetry.ts";
-import { openServers, type SourceServer } from "../../server/sources.ts";
-import type { BusOptions } from "../../settings/options.ts";
-import type { Access, Auth, Caller, Credential } from "./access.ts";
-import { type Place, placeOf } from "./kubernetes-place.ts";
-import { ReviewQueue } from "./kubernetes-queue.ts";
-import { type Attributes, Reviews, type User } from "./kubernetes-reviews.ts";
-import { Verdicts } from "./kubernetes-verdicts.ts";
+import { CommandError } from "../../../../api/errors.ts";
+import { GATEWAY_API } from "../../../../api/gateway.ts";
+import { type Claim, claimsOverlap, type Glob } from "../../../../api/workspaces.ts";
+import { type Rate, RateLimit } from "../../../../internal/async/index.ts";
+import type { Telemetry } from "../../../../internal/runtime/telemetry.ts";
+import { openServers, type SourceServer } from "../../../server/sources.ts";
+import type { BusOptions } from "../../../settings/options.ts";
+import type { Access, Auth, Caller, Credential } from "../access.ts";
+import { type Place, placeOf } from "./place.ts";
+import { ReviewQueue } from "./queue.ts";
+import { type Attributes, Reviews, type User } from "./reviews.ts";
+import { Verdicts } from "./verdicts.ts";
 
 const RBAC_GROUP = GATEWAY_API.group;
 

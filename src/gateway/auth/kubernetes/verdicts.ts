@@ -1,5 +1,5 @@
 import { LRUCache } from "lru-cache";
-import { GATEWAY_LIMITS } from "../../../api/gateway.ts";
+import { GATEWAY_LIMITS } from "../../../../api/gateway.ts";
 
 const MAX_VERDICTS = 50_000;
 

@@ -1,15 +1,15 @@
 import type { V1SubjectAccessReviewSpec } from "@kubernetes/client-node";
 import { z } from "zod";
-import { CommandError, messageOf } from "../../../api/errors.ts";
-import { RateLimit } from "../../../internal/async/index.ts";
-import { ApiError, statusOf } from "../../../internal/kube/api-error.ts";
-import type { ApiClient } from "../../../internal/kube/http/api-client.ts";
-import { authenticationApi, authorizationApi } from "../../../internal/kube/http/generated-api.ts";
-import { mayPass } from "../../../internal/kube/http/retries.ts";
-import { outsideWorkspace } from "../../../internal/kube/kcp/kcp-api.ts";
-import { FailureLog, type Metric, type Telemetry } from "../../../internal/runtime/telemetry.ts";
-import type { SourceServer } from "../../server/sources.ts";
-import type { Place } from "./kubernetes-place.ts";
+import { CommandError, messageOf } from "../../../../api/errors.ts";
+import { RateLimit } from "../../../../internal/async/index.ts";
+import { ApiError, statusOf } from "../../../../internal/kube/api-error.ts";
+import type { ApiClient } from "../../../../internal/kube/http/api-client.ts";
+import { authenticationApi, authorizationApi } from "../../../../internal/kube/http/generated-api.ts";
+import { mayPass } from "../../../../internal/kube/http/retries.ts";
+import { outsideWorkspace } from "../../../../internal/kube/kcp/kcp-api.ts";
+import { FailureLog, type Metric, type Telemetry } from "../../../../internal/runtime/telemetry.ts";
+import type { SourceServer } from "../../../server/sources.ts";
+import type { Place } from "./place.ts";
 
 const REVIEW_DEADLINE_MS = 5_000;
 

@@ -1,6 +1,6 @@
-import { CommandError } from "../../../api/errors.ts";
-import { GATEWAY_LIMITS } from "../../../api/gateway.ts";
-import { FairPool } from "../../../internal/runtime/fair-pool.ts";
+import { CommandError } from "../../../../api/errors.ts";
+import { GATEWAY_LIMITS } from "../../../../api/gateway.ts";
+import { FairPool } from "../../../../internal/runtime/fair-pool.ts";
 
 const REVIEWS_AT_ONCE = 16;
 /** It is several times what the rate of one caller or address lets in, so that none can fill it alone. */

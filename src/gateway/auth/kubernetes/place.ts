@@ -1,6 +1,6 @@
-import { type Claim, claimCovers, type Glob, isGlob } from "../../../api/workspaces.ts";
-import { locateByName } from "../../../internal/kube/kcp/workspace-names.ts";
-import { isNamespaceName } from "../../../internal/kube/paths.ts";
+import { type Claim, claimCovers, type Glob, isGlob } from "../../../../api/workspaces.ts";
+import { locateByName } from "../../../../internal/kube/kcp/workspace-names.ts";
+import { isNamespaceName } from "../../../../internal/kube/paths.ts";
 
 /** Whose RBAC decides about a workspace. */
 export interface Place {
