@@ -3,7 +3,7 @@ export * from "./byte-window.ts";
 export * from "./deferred.ts";
 export * from "./every.ts";
 export * from "./in-flight.ts";
-export { afterPromises, node, yieldToEventLoop } from "./platform.ts";
+export { afterPromises, emitWarning, yieldToEventLoop } from "./platform.ts";
 export * from "./rate-limit.ts";
 export * from "./retry.ts";
 export * from "./shared-run.ts";

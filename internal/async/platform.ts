@@ -1,7 +1,7 @@
 // What differs between Node and a browser. Node's modules are looked up and not imported, so that a bundler sees none.
 
 /** Undefined in a browser. */
-export const node = typeof globalThis.process?.getBuiltinModule === "function" ? globalThis.process : undefined;
+const node = typeof globalThis.process?.getBuiltinModule === "function" ? globalThis.process : undefined;
 
 const { setImmediate: immediate, setTimeout: timeout } = node?.getBuiltinModule("node:timers/promises") ?? {};
 const events = node?.getBuiltinModule("node:events");
@@ -41,4 +41,11 @@ export function delay(ms: number, signal: AbortSignal | undefined): Promise<void
 /** Node warns of a signal's eleventh listener. */
 export function allowListeners(signal: AbortSignal): void {
   events?.setMaxListeners(0, signal);
+}
+
+/** A process warning, or in a browser a line on the console. */
+export function emitWarning(warning: string, options: { readonly code: string; readonly detail: string }): void {
+  if (node) node.emitWarning(warning, options);
+  // biome-ignore lint/suspicious/noConsole: a browser has no other place for it
+  else console.warn(`${warning}\n${options.detail}`);
 }

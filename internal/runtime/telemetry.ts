@@ -1,5 +1,5 @@
 import { shortError } from "../../api/work.ts";
-import { node } from "../async/index.ts";
+import { emitWarning } from "../async/index.ts";
 
 type LogMethod = (fields: object, message: string) => void;
 
@@ -49,11 +49,10 @@ export function logThrow(log: Logger, level: "warn" | "error", fields: Record<st
   log[level](fields, message);
   if (!unwarned.delete(log)) return;
   const quoted = Object.entries(fields).map(([name, text]) => `${name} ${JSON.stringify(shortError(text))}`);
-  const warning = `${message}: ${quoted.join(", ")}`;
-  const detail = "Give `onError` or `logger` to hear of every failure. This warning comes only once.";
-  if (node) node.emitWarning(warning, { code: "CONTRACTBUS_OBSERVER_FAILED", detail });
-  // biome-ignore lint/suspicious/noConsole: a browser has no process warnings
-  else console.warn(`${warning}\n${detail}`);
+  emitWarning(`${message}: ${quoted.join(", ")}`, {
+    code: "CONTRACTBUS_OBSERVER_FAILED",
+    detail: "Give `onError` or `logger` to hear of every failure. This warning comes only once.",
+  });
 }
 
 /** Logs and metrics, under the labels of the part that holds it. */
