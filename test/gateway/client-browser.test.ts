@@ -6,7 +6,7 @@ import { beforeAll, describe, expect, it } from "vitest";
 import { record } from "../bus/harness.ts";
 import { closedAfter, eventually, freePort, ROOT, uniqueName } from "../support/index.ts";
 import { aSpec } from "../writes/behaviour.ts";
-import { forwardTo, guardedBus, serverOf, TOKENS } from "./client-rig.ts";
+import { guardedBus, TOKENS } from "./client-rig.ts";
 
 const ORIGIN = "https://page.example";
 const WEB_GLOBALS = [
@@ -29,11 +29,16 @@ beforeAll(async () => {
 /** A page of another origin, whose content security policy forbids `eval`. */
 function aPage() {
   const warnings = [];
+  const held = { now: 0, most: 0 };
   const globals = {
     ...Object.fromEntries(WEB_GLOBALS.map((name) => [name, globalThis[name]])),
     console: { warn: (text: string) => warnings.push(text) },
     setTimeout: (...timer) => Number(setTimeout(...timer)),
     async fetch(url: string, request) {
+      if (JSON.parse(request.body ?? "{}").waitMs > 0) {
+        held.most = Math.max(held.most, ++held.now);
+        request.signal.addEventListener("abort", () => held.now--);
+      }
       const response = await fetch(url, { ...request, headers: { ...request.headers, origin: ORIGIN } });
       if (response.headers.get("access-control-allow-origin") !== ORIGIN) throw new TypeError("Failed to fetch");
       return response;
@@ -43,7 +48,7 @@ function aPage() {
   const library = runInContext(`${bundle}; contractbus`, context);
   const open = async (servers = bus.gateway.url, token = TOKENS.writer) =>
     closedAfter(await library.connect({ servers, token }));
-  return { library, warnings, open };
+  return { library, warnings, held, open };
 }
 
 it("the bundle is small, which it is not once a module in it imports zod's `z` by name", () => {
@@ -79,23 +84,14 @@ describe.concurrent("a page", () => {
   });
 
   it("follows more subscriptions than a browser has connections, and holds four requests", async () => {
-    const forward = forwardTo(bus.gateway.port);
-    let [held, most] = [0, 0];
-    const front = await serverOf((request, response) => {
-      request.on("data", (body) => {
-        if (!(JSON.parse(body).waitMs > 0)) return;
-        most = Math.max(most, ++held);
-        response.on("close", () => held--);
-      });
-      forward(request, response);
-    });
-    const { events } = (await aPage().open(front.url)).workspace(bus.workspace);
+    const { open, held } = aPage();
+    const { events } = (await open()).workspace(bus.workspace);
     const name = uniqueName();
     const all = Array.from({ length: 10 }, () => record(events, { contract: name }));
-    await eventually(() => held === 4 && all.every(({ subscription }) => subscription.status.type === "synced"));
+    await eventually(() => held.now === 4 && all.every(({ subscription }) => subscription.status.type === "synced"));
     await bus.addEvent(name);
     for (const { names } of all) await eventually(() => expect(names()).toEqual([name]));
-    expect(most).toBe(4);
+    expect(held.most).toBe(4);
   });
 
   it("is told what is wrong, in the library's own errors", async () => {

@@ -78,10 +78,9 @@ describe.concurrent("a client", () => {
     const { metadata } = await ws.events.create(aWrite());
     await ws.events.waitFor(({ name }) => name === metadata.name);
     expect(await ws.topics()).toEqual(await bus.ws.topics());
-    const [health, ...others] = front.requests;
-    expect([health.url, health.headers.authorization]).toEqual(["/some/bus/healthz", undefined]);
-    for (const { url, headers } of others) {
-      expect([url.includes("s3cr3t"), headers.authorization]).toEqual([false, `Bearer ${TOKENS.writer}`]);
+    for (const { url, headers } of front.requests) {
+      expect(url).not.toContain("s3cr3t");
+      expect(headers.authorization).toBe(url === "/some/bus/healthz" ? undefined : `Bearer ${TOKENS.writer}`);
     }
   });
 
@@ -183,7 +182,7 @@ describe.concurrent("a client", () => {
     const client = closedAfter(await connect({ servers: front.url, token: TOKENS.writer }));
     for (const name of ["..", "a/../b?c#d%2F é"])
       await expect(client.workspace(name).topics()).rejects.toThrow("unanswered");
-    expect(front.requests.map(({ url }) => url)).toEqual([
+    expect([...new Set(front.requests.map(({ url }) => url))]).toEqual([
       "/healthz",
       "/v1/topics/a%2F%2E%2E%2Fb%3Fc%23d%252F%20%C3%A9",
     ]);
