@@ -42,7 +42,8 @@ export async function followEventStream(gateways, { topic, workspaces, tier }, o
   async function visit(gateway) {
     const headers = { accept: "text/event-stream", ...(lastId && { "last-event-id": lastId }) };
     const response = await fetch(gateways[gateway] + path, { headers, signal });
-    if (response.status === 503) return void (await response.body.cancel());
+    // `fetch` opens spare connections. The gateway ends an unused one with 408, which can cross a request.
+    if (response.status === 408) return void (await response.body.cancel());
     if (!response.ok) throw new Error(`${response.status} ${await response.text()}`);
     let left;
     for await (const { id, data } of eventsOf(response.body)) {
