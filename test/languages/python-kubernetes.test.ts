@@ -6,15 +6,8 @@ import { ROOT, startProgram, tempDirectory } from "../support/index.ts";
 import { mustRun } from "./toolchain.ts";
 
 const cwd = join(ROOT, "test/languages/python-kubernetes");
-const environment = await tempDirectory();
-const python = join(environment, "bin/python");
-
-async function install(): Promise<void> {
-  await mustRun("python3", ["-m", "venv", environment]);
-  // Compiling the whole client takes several times as long as compiling the part that is imported.
-  await mustRun(python, ["-m", "pip", "install", "--no-compile", "-r", "requirements.txt"], { cwd });
-}
-const [bus] = await Promise.all([served(), install()]);
+const python = join(ROOT, "node_modules/.cache/python-kubernetes/bin/python");
+const [bus, temporary] = await Promise.all([served(), tempDirectory(), mustRun("sh", ["install.sh"], { cwd })]);
 
 describe.concurrent("Python's Kubernetes client sees joins, its selector, and what changed while the gateway was down", () => {
   it.each([
@@ -23,7 +16,7 @@ describe.concurrent("Python's Kubernetes client sees joins, its selector, and wh
   ])("with %s", async (_, way) => {
     let reports: () => { type: string }[];
     // The dynamic client keeps what it has discovered in the temporary directory.
-    const options = { cwd, env: { TMPDIR: environment } };
+    const options = { cwd, env: { TMPDIR: temporary } };
     await followsRecords(
       bus,
       (task) => (reports = startProgram(python, ["follow.py", way, ...task], options).jsonLines),
