@@ -161,7 +161,8 @@ describe("docs/protocol.md", () => {
   it("has schemas for a stale page, for one that nothing fits into, and for errors", async () => {
     expect(await watch(subjects.watch("eu-1", "events"))).toMatchObject({ state: "stale", reason: "not-served" });
     const { cursor, nextBytes, ...empty } = await watch(events, { maxBytes: 1 });
-    expect(empty).toEqual({ reset: true, state: "replaying", leader: expect.any(String), changes: [] });
+    const [leader, version] = [expect.any(String), expect.stringMatching(/^\d+$/)];
+    expect(empty).toEqual({ reset: true, state: "replaying", leader, version, changes: [] });
     expect((await watch(events, { cursor, maxBytes: nextBytes })).changes).toHaveLength(1);
     expect((await watch(events, { contract: "No Such" })).error.code).toBe("invalid");
     expect((await watch(events, { labels: "a".repeat(5_000) })).error.code).toBe("too-large");
