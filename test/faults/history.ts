@@ -22,7 +22,7 @@ export interface Write extends Omit<State, "content"> {
   readonly gone: boolean;
 }
 
-/** `joined` is the contract that came with an event. Only a plain loop and the gateway's subscribers see a `version`. */
+/** `joined` is the contract that came with an event. Only a plain loop and an informer see a `version`. */
 export type Sighting = { readonly at: number; readonly key: string; readonly version?: string } & (
   | ({ readonly type: "live"; readonly joined?: State | null } & State)
   | { readonly type: "gone"; readonly uid: string }
