@@ -397,3 +397,17 @@ test("an informer watches on from its list, however many records outside its sel
   expect(world.caller).toMatchObject({ isSynced: true, replays: 1 });
   world.close();
 });
+
+test.each(CALLERS)("%s is not resumed while a change that it needs waits for the next batch", async (_, Caller) => {
+  const world = new World(new Caller({ contract: "x" }));
+  await world.settle();
+  for (const name of ["a", "b"]) world.put({ event: { name, contract: "x" } });
+  await world.settle([0]);
+  await world.poll({ at: 1, maxBytes: 700 });
+  world.move({ at: 1 });
+  await turn();
+  world.put({ event: { name: "b", contract: "y" } });
+  await world.settle();
+  expect([...world.caller.held.keys()]).toEqual(["a"]);
+  world.close();
+});

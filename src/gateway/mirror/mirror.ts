@@ -54,6 +54,8 @@ export class Mirror {
   #cursor: string | undefined;
   /** That of the last page. */
   #version = 0n;
+  /** That of the last batch. */
+  #completeThrough = 0n;
   /** A batch has come since the last outage or reset, so the next one has all that was missed. */
   #hasHadBatch = false;
   #attempt: AbortController | undefined;
@@ -120,7 +122,7 @@ export class Mirror {
   }
 
   async #untilSynced(version: bigint, signal: AbortSignal): Promise<void> {
-    const isSynced = (): boolean => this.#state === "synced" && this.#views.all.position >= version;
+    const isSynced = (): boolean => this.#state === "synced" && this.#completeThrough >= version;
     await this.#progress.until(() => isSynced() || typeof this.#state === "object", GATEWAY_LIMITS.syncMs, signal);
     signal.throwIfAborted();
     if (!isSynced()) throw this.#staleError(typeof this.#state === "object" ? this.#state : { reason: "starting" });
@@ -191,6 +193,7 @@ export class Mirror {
     const batch = this.#order.take();
     await this.#views.apply(batch);
     signal.throwIfAborted();
+    this.#completeThrough = batch.completeThrough;
     if (batch.isExact || this.#hasHadBatch) this.#setState("synced");
     this.#hasHadBatch = true;
     this.#batches++;
@@ -202,7 +205,7 @@ export class Mirror {
     this.#views.setState("closed");
     this.#views = new Views(mirrorId(this.#route));
     this.#order = new VersionOrder();
-    this.#version = 0n;
+    [this.#version, this.#completeThrough] = [0n, 0n];
     this.#setState("replaying");
   }
 

@@ -1,11 +1,13 @@
 import type { MirroredRecord } from "./record.ts";
 
-/** Changes in the order of their versions. With them, every change up to `position` has been given. */
+/** Changes in the order of their versions. With them, each record whose latest change is up to `position` has been given. */
 export interface Batch {
   readonly records: readonly MirroredRecord[];
   readonly position: bigint;
   /** Nothing changed while the pages came, so no change is left for the next batch. */
   readonly isExact: boolean;
+  /** Each record has been given as it was at this version, or newer. It is behind `position` unless the batch is exact. */
+  readonly completeThrough: bigint;
 }
 
 /**
@@ -18,6 +20,7 @@ export class VersionOrder {
   #later = new Map<string, MirroredRecord>();
   #first: bigint | undefined;
   #last = 0n;
+  #position = 0n;
 
   add(pageVersion: bigint, records: readonly MirroredRecord[]): void {
     this.#first ??= pageVersion;
@@ -29,7 +32,9 @@ export class VersionOrder {
   take(): Batch {
     const records = [...this.#due.values()].sort((a, b) => Number(a.version - b.version));
     const position = this.#first ?? this.#last;
-    [this.#due, this.#later, this.#first] = [this.#later, new Map(), undefined];
-    return { records, position, isExact: position === this.#last };
+    const isExact = position === this.#last;
+    const completeThrough = isExact ? position : this.#position;
+    [this.#due, this.#later, this.#first, this.#position] = [this.#later, new Map(), undefined, position];
+    return { records, position, isExact, completeThrough };
   }
 }
