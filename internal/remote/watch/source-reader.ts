@@ -1,12 +1,11 @@
-import { CommandError } from "../../../api/errors.ts";
-import { type BackoffPolicy, backoffMs, childController, every, Wakeup, yieldToEventLoop } from "../../async/index.ts";
+import { type BackoffPolicy, childController, yieldToEventLoop } from "../../async/index.ts";
 import type { Entry, FeedStatus } from "../../runtime/feed.ts";
 import { FailureLog } from "../../runtime/telemetry.ts";
 import { POLLING } from "../polling.ts";
-import { STATUS_TIMEOUT_MS } from "../questions.ts";
 import { feedStatus, stalenessAfter } from "../staleness.ts";
 import { type RemoteSubscription, requestFor } from "../subscription.ts";
 import { hasFailedAs, type Staleness } from "../transport.ts";
+import { Attempts } from "./attempts.ts";
 import { type HeldRecord, HeldRecords } from "./held-records.ts";
 import { areStillStored, dropMissing } from "./missing-records.ts";
 import { DecodedChange, hasMore, type Page } from "./page.ts";
@@ -20,8 +19,6 @@ const WAIT = { firstMs: 2_000, growth: 3, longestMs: 20_000 };
 const REVIEW_MISSING_MS = 2_000;
 /** NATS logs each denied request, so a subscriber that has the stream instead asks seldom. */
 const DENIED_BACKOFF: BackoffPolicy = { initialMs: 2_000, maxMs: 30_000 };
-/** A subscriber whose requests are refused for their rate is stale after this long. */
-const REFUSED_MS = 2 * STATUS_TIMEOUT_MS;
 
 /**
  * Where a source's records come from. The stream lags behind the watch, so `watch` is never left.
@@ -43,9 +40,7 @@ export class SourceReader {
   readonly #held: HeldRecords;
   readonly #closing: AbortController;
   readonly #failureLog: FailureLog;
-  readonly #wakeup = new Wakeup();
-  /** Aborting it abandons the request under way. */
-  #attempt: AbortController | undefined;
+  readonly #attempts = new Attempts();
   #origin: Origin = "undecided";
   #state: "synced" | "replaying" | Staleness = "replaying";
   #cursor: string | undefined;
@@ -55,8 +50,6 @@ export class SourceReader {
   #isPaging = false;
   /** When the leader was last asked about the missing records. */
   #reviewedAt = 0;
-  #failures = 0;
-  #answeredAt = performance.now();
 
   /** `source` is undefined for a subscription to one workspace. `changed` is called after a new status or origin. */
   constructor(
@@ -76,14 +69,16 @@ export class SourceReader {
     const { signal } = this.#closing;
     if (signal.aborted) return;
     requests.join(signal);
-    transport.onConnectivity((outage) => {
-      if (!outage) return this.#wakeup.fire();
-      this.#attempt?.abort();
-      this.#setState(outage);
-    }, signal);
-    const retryMs = (): number =>
-      backoffMs(this.isDenied && this.#origin === "stream" ? DENIED_BACKOFF : POLLING, this.#failures);
-    queueMicrotask(() => every(retryMs, () => this.#readUntilFailure(), { signal, wakeup: this.#wakeup }));
+    this.#attempts.start(
+      transport,
+      {
+        read: (attempt) => this.#read(attempt),
+        disconnected: (outage) => this.#setState(outage),
+        failed: (error) => this.#failed(error),
+        backoff: () => (this.isDenied && this.#origin === "stream" ? DENIED_BACKOFF : POLLING),
+      },
+      signal,
+    );
   }
 
   get origin(): Origin {
@@ -126,7 +121,7 @@ export class SourceReader {
     if (!this.hasUnvouchedRecords) return;
     if (this.#state !== "synced") {
       // The cursor would tell a later leader that these records are still held.
-      this.#attempt?.abort();
+      this.#attempts.abandon();
       this.#cursor = undefined;
       this.#held.reset();
     }
@@ -137,20 +132,6 @@ export class SourceReader {
 
   close(): void {
     this.#closing.abort();
-  }
-
-  async #readUntilFailure(): Promise<void> {
-    const attempt = childController(this.#closing.signal);
-    this.#attempt = attempt;
-    try {
-      const { outage } = this.#subscription.transport;
-      if (outage) this.#setState(outage);
-      else await this.#read(attempt.signal);
-    } catch (error) {
-      if (!attempt.signal.aborted) this.#failed(error);
-    }
-    this.#failures++;
-    attempt.abort();
   }
 
   async #read(signal: AbortSignal): Promise<void> {
@@ -238,8 +219,7 @@ export class SourceReader {
   }
 
   #answered({ state, reason = "starting", detail }: Page): void {
-    this.#failures = 0;
-    this.#answeredAt = performance.now();
+    this.#attempts.answered();
     this.#failureLog.clear();
     if (state === "stale") this.#setState({ reason, detail }, reason !== "starting" && reason !== "not-served");
     // Changes that take more than one page are no reason to doubt a subscriber that is synced.
@@ -248,8 +228,6 @@ export class SourceReader {
 
   #failed(error: unknown): void {
     const { transport, readStream } = this.#subscription;
-    const isRateLimited = error instanceof CommandError && error.code === "rate-limited";
-    if (isRateLimited && performance.now() < this.#answeredAt + REFUSED_MS) return;
     const staleness = stalenessAfter(error, transport);
     const { detail } = staleness;
     const hasNoWatch = !transport.outage && (detail === undefined || hasFailedAs("denied", error));

@@ -1,6 +1,7 @@
 import type { Departure } from "../../../api/addresses.ts";
 import { digestOf, type StateRecord } from "../records.ts";
 import type { Gone } from "./changes.ts";
+import { firstAfter } from "./first-after.ts";
 
 /** A search for changes skips so many slots at a time where none of them has changed. */
 const BLOCK = 64;
@@ -101,7 +102,7 @@ export class View {
 
   /** In order, the slots that were added after `after` and by `until`, and have changed after `since`. */
   *changes(since: number, after: number, until: number): Iterable<Readonly<Slot>> {
-    for (let index = this.#firstAfter(after); ; index++) {
+    for (let index = firstAfter(this.#slots, ({ addedAt }) => addedAt <= after); ; index++) {
       while ((this.#blocks[Math.floor(index / BLOCK)] ?? Number.POSITIVE_INFINITY) <= since) {
         index += BLOCK - (index % BLOCK);
       }
@@ -109,16 +110,6 @@ export class View {
       if (!slot || slot.addedAt > until) return;
       if (slot.changedAt > since) yield slot;
     }
-  }
-
-  #firstAfter(time: number): number {
-    let [low, high] = [0, this.#slots.length];
-    while (low < high) {
-      const middle = (low + high) >>> 1;
-      if ((this.#slots[middle]?.addedAt ?? 0) <= time) low = middle + 1;
-      else high = middle;
-    }
-    return low;
   }
 
   #change(slot: Slot, content: Slot["content"]): void {

@@ -4,10 +4,10 @@ import { GATEWAY_LIMITS } from "../../../api/gateway.ts";
 import { STALE_ADVICE, type Status } from "../../../api/status.ts";
 import { stampSchema } from "../../../api/watch.ts";
 import { Glob } from "../../../api/workspaces.ts";
-import { backoffMs, childController, every, sharedRun, Wakeup } from "../../../internal/async/index.ts";
-import { POLLING } from "../../../internal/remote/polling.ts";
+import { sharedRun, Wakeup } from "../../../internal/async/index.ts";
 import { stalenessAfter } from "../../../internal/remote/staleness.ts";
 import type { Route, Staleness, Transport } from "../../../internal/remote/transport.ts";
+import { Attempts } from "../../../internal/remote/watch/attempts.ts";
 import { hasMore, type Page, readChange } from "../../../internal/remote/watch/page.ts";
 import type { PageRequests } from "../../../internal/remote/watch/page-requests.ts";
 import { FailureLog } from "../../../internal/runtime/telemetry.ts";
@@ -19,8 +19,6 @@ import { Views } from "./views.ts";
 
 /** A lost reply is noticed after this long. A dead leader is noticed sooner, by the connection's heartbeat. */
 const WAIT_MS = 20_000;
-/** A mirror whose requests are refused for their rate is stale after this long. */
-const REFUSED_MS = 4_000;
 /** A probe may fail although the mirror is synced. Its caller tries again after this long. */
 const RETRY_MS = 1_000;
 
@@ -45,7 +43,7 @@ export class Mirror {
   readonly #signal: AbortSignal;
   readonly #failureLog: FailureLog;
   readonly #progress = new Wakeup();
-  readonly #retry = new Wakeup();
+  readonly #attempts = new Attempts();
   /** All callers that arrive during one probe share the next. */
   readonly #probe = sharedRun(() => this.#requests.probe({ ...this.#asking(), signal: this.#signal }));
   #state: "synced" | "replaying" | Staleness = "replaying";
@@ -58,10 +56,7 @@ export class Mirror {
   #completeThrough = 0n;
   /** A batch has come since the last outage or reset, so the next one has all that was missed. */
   #hasHadBatch = false;
-  #attempt: AbortController | undefined;
   #batches = 0;
-  #failures = 0;
-  #answeredAt = performance.now();
 
   constructor(address: MirrorAddress, transport: Transport, requests: PageRequests, signal: AbortSignal) {
     this.#route = { to: "watch", ...address };
@@ -71,13 +66,15 @@ export class Mirror {
     this.#views = new Views(mirrorId(address));
     this.#failureLog = new FailureLog(transport.log.child({ topic: address.topic }), "reading the watch");
     requests.join(signal);
-    transport.onConnectivity((outage) => {
-      if (!outage) return this.#retry.fire();
-      this.#attempt?.abort();
-      this.#setState(outage);
-    }, signal);
-    const retryMs = (): number => backoffMs(POLLING, this.#failures);
-    void every(retryMs, () => this.#readUntilFailure(), { signal, wakeup: this.#retry });
+    this.#attempts.start(
+      transport,
+      {
+        read: (attempt) => this.#read(attempt),
+        disconnected: (outage) => this.#setState(outage),
+        failed: (error) => this.#failed(error),
+      },
+      signal,
+    );
   }
 
   get status(): Status {
@@ -138,20 +135,6 @@ export class Mirror {
     return { route: this.#route, body: { cursor: this.#cursor, workspaces } };
   }
 
-  async #readUntilFailure(): Promise<void> {
-    const attempt = childController(this.#signal);
-    this.#attempt = attempt;
-    try {
-      const { outage } = this.#transport;
-      if (outage) this.#setState(outage);
-      else await this.#read(attempt.signal);
-    } catch (error) {
-      if (!attempt.signal.aborted) this.#failed(error);
-    }
-    this.#failures++;
-    attempt.abort();
-  }
-
   async #read(signal: AbortSignal): Promise<void> {
     const onOverdue = (): void => this.#setState({ reason: "unanswered" });
     let [last, waitMs]: [Page | undefined, number] = [undefined, 0];
@@ -167,7 +150,7 @@ export class Mirror {
         onOverdue,
       });
       signal.throwIfAborted();
-      [this.#failures, this.#answeredAt] = [0, performance.now()];
+      this.#attempts.answered();
       this.#failureLog.clear();
       waitMs = (await this.#receive(last, signal)) ? WAIT_MS : 0;
     }
@@ -210,8 +193,6 @@ export class Mirror {
   }
 
   #failed(error: unknown): void {
-    const isBrief = performance.now() < this.#answeredAt + REFUSED_MS;
-    if (error instanceof CommandError && error.code === "rate-limited" && isBrief) return;
     const staleness = stalenessAfter(error, this.#transport);
     if (staleness.detail !== undefined && !this.#transport.outage) this.#failureLog.report(staleness.detail);
     this.#setState(staleness);

@@ -4,6 +4,7 @@ import { contractCategory } from "../../../api/contracts.ts";
 import { type AnyChange, formatOf } from "../../../api/topics.ts";
 import { WATCH_LIMITS } from "../../../api/watch.ts";
 import { inKeyOrder } from "../../../internal/reader/topic-reader.ts";
+import { firstAfter } from "../../../internal/runtime/watch/first-after.ts";
 import type { MirroredRecord } from "./record.ts";
 import type { Selection } from "./selection.ts";
 
@@ -213,15 +214,4 @@ function goneJson({ json, topic, key }: MirroredRecord, departure: Departure): s
   const category =
     "contractName" in last ? contractCategory(last.contractName) : "kind" in last ? last.kind : undefined;
   return JSON.stringify({ ...goneData({ workspace, topic, category, name }, uid, departure), key });
-}
-
-/** The index of the first item that is not `isBefore`, in a sorted list. */
-function firstAfter<Item>(items: readonly Item[], isBefore: (item: Item) => boolean): number {
-  let [low, high] = [0, items.length];
-  while (low < high) {
-    const middle = (low + high) >>> 1;
-    if (isBefore(items[middle] as Item)) low = middle + 1;
-    else high = middle;
-  }
-  return low;
 }
