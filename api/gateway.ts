@@ -41,3 +41,29 @@ export const gatewayErrorSchema = z.object({
 
 /** The reply of `/v1/workspaces` and of `/v1/sources`. */
 export const namesSchema = z.object({ items: z.array(z.string()) });
+
+const signInSchema = z.object({
+  auth: z.enum(["none", "tokens", "kubernetes"]).describe("Any but `none` needs a token."),
+  needsCluster: z
+    .boolean()
+    .describe("Whether `/v1/caller` and `/v1/workspaces` need `?cluster=`: the cluster or kcp workspace of the token."),
+});
+/** How to sign in. It is the same for every caller. */
+export type SignIn = z.infer<typeof signInSchema>;
+
+/** The reply of `GET /v1/caller` to a caller that is let in. */
+export const callerSchema = signInSchema.extend({
+  name: z.string().optional().describe("Who the token is. Absent with `none`."),
+  overview: z
+    .boolean()
+    .optional()
+    .describe("Whether the caller is an operator, of some source or of all. Absent while that cannot be known."),
+  sources: z
+    .array(z.string())
+    .optional()
+    .describe("Those whose `report` and `groups` the caller may ask for. Absent while the gateway cannot reach NATS."),
+});
+export type CallerReply = z.infer<typeof callerSchema>;
+
+/** A refusal of `GET /v1/caller`: 401 if the token is missing or wrong, and 400 if it lacks the cluster that it needs. */
+export const callerRefusalSchema = gatewayErrorSchema.extend(signInSchema.shape);

@@ -32,12 +32,19 @@ const topicReportSchema = z.object({
   unserved: z.number().describe("Those of them that are no longer served, and wait for `forget`."),
   unservedWorkspaces: z.array(z.string()).optional().describe("The first few workspaces that those are in."),
   unreadable: z.number().describe("Objects that the bus cannot read."),
+  changes: z.number().optional().describe("New states and gones that were stored in the report's `countedMs`."),
 });
 export type TopicReport = z.infer<typeof topicReportSchema>;
 
 export const sourceReportSchema = z.object({
   leader: z.string(),
   term: z.number(),
+  countedMs: z
+    .number()
+    .optional()
+    .describe(
+      "How long `changes` have been counted. A new term or a repair starts both from 0. Release 0.1.0 gives neither.",
+    ),
   topics: z.array(topicReportSchema.extend({ topic: z.enum(BUILT_IN_TOPICS) })).describe("The built-in topics."),
   declared: z.array(topicReportSchema).optional().describe("The declared topics, if there are any."),
   problems: z
@@ -49,6 +56,28 @@ export const sourceReportSchema = z.object({
     .describe("Stored records that belong to none of the bus's sources, if there are any."),
 });
 export type SourceReport = z.infer<typeof sourceReportSchema>;
+
+export const reportRequestSchema = requestObject({
+  brief: z.boolean().optional().describe("Leave out what takes a look at every record. Set it to ask every second."),
+});
+
+const briefTopicSchema = topicReportSchema.pick({
+  topic: true,
+  state: true,
+  detail: true,
+  records: true,
+  changes: true,
+});
+
+/**
+ * The reply to `{"brief": true}`. Between two of one `term`, a topic's changes a second are the rise of its `changes`
+ * over the rise of `countedMs`, unless either has fallen. `allTopicsOf` joins the two lists.
+ */
+export const briefReportSchema = sourceReportSchema.omit({ unclaimed: true }).extend({
+  topics: z.array(briefTopicSchema.extend({ topic: z.enum(BUILT_IN_TOPICS) })).describe("The built-in topics."),
+  declared: z.array(briefTopicSchema).optional().describe("The declared topics, if there are any."),
+});
+export type BriefReport = z.infer<typeof briefReportSchema>;
 
 export const explainRequestSchema = requestObject({ name: z.string().refine(isAnyName, "Not an object's name") });
 
