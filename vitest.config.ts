@@ -14,6 +14,7 @@ const EXTRA_SUITES = [
   "clustered",
   "current-nats",
   "languages",
+  "conformance",
   "nats-cli",
   "alerts",
   "package",

@@ -12,8 +12,8 @@ export interface RunOptions {
   /** Added to the environment; `undefined` removes a variable. */
   env?: Record<string, string | undefined>;
   cwd?: string;
-  /** All of standard input. */
-  input?: string;
+  /** All of standard input. With `null`, that stays open. */
+  input?: string | null;
 }
 
 export interface Finished {
@@ -47,7 +47,8 @@ export function startProgram(program: string, args: readonly string[], { env, cw
   child.stdout.setEncoding("utf8").on("data", (text) => (output.stdout += text));
   child.stderr.setEncoding("utf8").on("data", (text) => (output.stderr += text));
   child.on("error", (error) => (output.stderr += error.message));
-  child.stdin.on("error", () => {}).end(input);
+  child.stdin.on("error", () => {});
+  if (input !== null) child.stdin.end(input);
   const finished = new Promise<Finished>((resolve) => {
     child.once("close", (code, signal) => {
       ended = true;
