@@ -1,7 +1,7 @@
 // Installs the package as a user would, on the Node that runs this: `npm run test:package`. It needs the npm registry.
 
 import { copyFile, cp, readdir, symlink, writeFile } from "node:fs/promises";
-import { join } from "node:path";
+import { join, relative } from "node:path";
 import { build } from "esbuild";
 import { beforeAll, describe, expect, test } from "vitest";
 import { deadLinks } from "../docs/links.ts";
@@ -24,9 +24,8 @@ async function run(cwd: string, program: string, ...args: string[]): Promise<str
 /** A repository that holds the working tree, uncommitted changes and all. Packing there leaves our `dist` alone. */
 async function copyOfCheckout(): Promise<string> {
   const copy = await tempDirectory();
-  const ignored = /^(\.git|node_modules|dist)$/;
-  const names = (await readdir(ROOT)).filter((name) => !ignored.test(name));
-  await Promise.all(names.map((name) => cp(join(ROOT, name), join(copy, name), { recursive: true })));
+  const ignored = /^(\.git|node_modules|dist)$|\/(\.venv|__pycache__|\.\w+_cache)$/;
+  await cp(ROOT, copy, { recursive: true, filter: (path) => !ignored.test(relative(ROOT, path)) });
   await run(copy, "git", "init", "--quiet");
   await run(copy, "git", "add", "--all");
   const settings = ["user.name=test", "user.email=test@example.com", "commit.gpgsign=false"];
