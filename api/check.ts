@@ -8,7 +8,8 @@ import { orUndefined } from "./errors.ts";
 export function checker<Schema extends z.ZodType>(schema: Schema): (value: unknown) => z.input<Schema> {
   let compiled: Schema | undefined;
   return (value) => {
-    compiled ??= z.compile(schema);
+    // `compile` tries `eval` whatever the configuration says, which a page's content security policy reports.
+    compiled ??= z.config().jitless ? schema : z.compile(schema);
     if (z.validate(compiled, value)) return value;
     throw new TypeError(firstProblem(schema.safeParse(value).error));
   };

@@ -11,12 +11,13 @@ import { Filter } from "../../internal/runtime/filter.ts";
 import { connectToGateway, connectToNats } from "../client/connect.ts";
 import { readFlags } from "../settings/read.ts";
 import { type Settings, setting } from "../settings/schema.ts";
+import { type UnknownWorkspace, unknownWorkspaceText } from "../tables/explanation.ts";
 import { addFlags, addNatsFlags, JSON_FLAG, natsOptions, TOPIC_FLAG } from "./flags.ts";
 import { GATEWAY_FLAG, gatewayOptions } from "./gateway-flag.ts";
 import { createLogger } from "./output/log.ts";
 import { warn } from "./output/terminal.ts";
 import { checkTopic, otherTopicsText } from "./unknown-topic.ts";
-import { askIfUnknown, type UnknownWorkspace, unknownWorkspaceText } from "./unknown-workspace.ts";
+import { askIfUnknown } from "./unknown-workspace.ts";
 
 const READING_FLAGS = {
   ...TOPIC_FLAG,

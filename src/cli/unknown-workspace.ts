@@ -1,17 +1,7 @@
-import { type Explanation, explanationSchema } from "../../api/operations.ts";
+import { explanationSchema } from "../../api/operations.ts";
 import { ask } from "../../internal/remote/questions.ts";
 import type { Transport } from "../../internal/remote/transport.ts";
-
-export type UnknownWorkspace = NonNullable<Explanation["unknownWorkspace"]>;
-
-const CAUSES: Readonly<Record<UnknownWorkspace, string>> = {
-  unbound: "does not exist, or does not bind the export",
-  empty: "does not exist, or holds nothing that the bus serves",
-};
-
-export function unknownWorkspaceText(workspace: string, cause: UnknownWorkspace): string {
-  return `no such workspace is known: ${JSON.stringify(workspace)} ${CAUSES[cause]}; check its name`;
-}
+import type { UnknownWorkspace } from "../tables/explanation.ts";
 
 /** Asks the leader why a workspace has no record. Returns undefined if it is known, or if no leader answers. */
 export async function askIfUnknown(

@@ -10,11 +10,11 @@ import { GroupMetrics, METERED_GROUPS } from "../../internal/nats/dispatch/group
 import { listGroups } from "../../internal/nats/groups/admin.ts";
 import { Telemetry } from "../../internal/runtime/telemetry.ts";
 import { decodeCursor, encodeAckId } from "../../internal/runtime/work/tokens.ts";
-import { standingsOf, standingTexts } from "../../src/cli/group-standings.ts";
-import { activityRows, activitySummary } from "../../src/cli/output/groups.ts";
+import { standingsOf } from "../../src/cli/group-standings.ts";
 import { render } from "../../src/cli/output/terminal.ts";
 import { connect, TerminalError } from "../../src/index.ts";
 import { PrometheusMeter } from "../../src/server/metrics.ts";
+import { activityRows, activitySummary, standingTexts } from "../../src/tables/groups.ts";
 import { textOf } from "../../src/tables/spans.ts";
 import { startedBus, subjects } from "../bus/harness.ts";
 import { anEvent, closedAfter, eventually, privateNats, runCli, sharedCluster, uniqueName } from "../support/index.ts";

@@ -51,7 +51,6 @@ interface Gateway {
 export class HttpTransport implements Transport {
   readonly log: Logger;
   readonly maxPayload = MAX_PAYLOAD;
-  readonly mostHeld: number | undefined;
   readonly #gateways: readonly Gateway[];
   readonly #client: HttpClient;
   readonly #token: Token | undefined;
@@ -66,7 +65,6 @@ export class HttpTransport implements Transport {
     this.#gateways = urls.map((url) => ({ url, open: new Set() }));
     this.#token = token;
     this.#client = client;
-    this.mostHeld = client.mostHeld;
     this.log = log;
   }
 
@@ -84,6 +82,10 @@ export class HttpTransport implements Transport {
       await transport.close();
       throw new ConnectionError(messageOf(cause), { cause });
     }
+  }
+
+  get mostHeld(): number | undefined {
+    return this.#client.mostHeld;
   }
 
   get outage(): Staleness | undefined {

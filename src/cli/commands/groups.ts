@@ -7,10 +7,10 @@ import { type DescribedGroup, describeGroups, workspaceGroups } from "../../../i
 import { type Link, permissionViolation } from "../../../internal/nats/connection/link.ts";
 import { listGroups, removeGroup } from "../../../internal/nats/groups/admin.ts";
 import { requireStream } from "../../../internal/nats/stream/stream.ts";
+import { activityRows, activitySummary } from "../../tables/groups.ts";
 import { headingRow, styled } from "../../tables/spans.ts";
 import { addNatsFlags } from "../flags.ts";
 import { withLink } from "../link.ts";
-import { activityRows, activitySummary } from "../output/groups.ts";
 import { printTable } from "../output/table.ts";
 import { note, print, printJson, warn } from "../output/terminal.ts";
 

@@ -2,16 +2,9 @@
 import { once } from "node:events";
 import { styleText } from "node:util";
 import { type Span, styled, textOf } from "../../tables/spans.ts";
+import { printable } from "../../tables/words.ts";
 
-/** Controls, line separators, and the invisible characters that reorder or hide text. */
-const UNSAFE = /[\p{Cc}\p{Cf}\p{Zl}\p{Zp}]/gu;
-
-/** Writes each unsafe character as `\uXXXX`. Compact JSON keeps its meaning. */
-export function printable(text: string): string {
-  return text.replace(UNSAFE, (character) =>
-    character.replace(/[\s\S]/g, (unit) => `\\u${unit.charCodeAt(0).toString(16).padStart(4, "0")}`),
-  );
-}
+export { counted, printable } from "../../tables/words.ts";
 
 /** The check in `styleText` is not used, since its result depends on the release of Node and on variables such as CI. */
 export function usesColour(stream: { readonly isTTY?: boolean }, env: NodeJS.ProcessEnv = process.env): boolean {
@@ -55,9 +48,4 @@ export async function drained(signal: AbortSignal): Promise<void> {
 /** Formats the local time of day. */
 export function clock(time: Date = new Date()): string {
   return time.toTimeString().slice(0, 8);
-}
-
-/** Gives `1 record` or `2 records`. */
-export function counted(count: number, noun: string): string {
-  return `${count} ${noun}${count === 1 ? "" : "s"}`;
 }
