@@ -2,6 +2,7 @@ import { z } from "zod";
 import type { TopicFormat } from "./changes.ts";
 import { decodeToken, encodeToken } from "./subjects.ts";
 import type { AnyData } from "./topics.ts";
+import { traceparentSchema } from "./traces.ts";
 
 /** What a leader needs in order to compare the stream with the cluster, without reading any body. */
 export const MESSAGE_HEADERS = {
@@ -41,6 +42,7 @@ const envelope = {
   datacontenttype: z.literal("application/json"),
   term: z.string().describe("The term of the leader that wrote it, in decimal."),
   digest: z.string().describe("Equal digests on one subject mean equal data."),
+  traceparent: traceparentSchema,
 };
 
 /** A CloudEvents 1.0 document in structured JSON. */

@@ -4,6 +4,7 @@ import type { TopicFormat } from "./changes.ts";
 import { contractsFormat, eventsFormat } from "./contracts.ts";
 import { type Declared, type DeclaredData, declaredFormat } from "./declared.ts";
 import { enginesFormat } from "./engines.ts";
+import type { Traced } from "./traces.ts";
 import { workersFormat } from "./workers.ts";
 
 const formats = {
@@ -27,7 +28,7 @@ export type Data<Topic extends TopicType = TopicName> =
     : z.infer<(typeof formats)[Extract<Topic, TopicName>]["schema"]>;
 
 /** A record's latest state. `key` is opaque, and the same for as long as the record keeps its name. */
-export type Change<Topic extends TopicType = TopicName> = Data<Topic> & { key: string };
+export type Change<Topic extends TopicType = TopicName> = Data<Topic> & { key: string } & Traced;
 
 export type AnyTopic = TopicName | Declared;
 export type AnyData = Data<AnyTopic>;

@@ -1,8 +1,10 @@
 // The watch: one repeated request, which asks a source's leader what has changed since a cursor.
+
 import * as z from "zod";
 import { COMMAND_ERROR_CODES } from "./errors.ts";
 import { LEADER_REASONS } from "./status.ts";
 import { type AnyChange, formatOf } from "./topics.ts";
+import { traceparentSchema } from "./traces.ts";
 import { requestObject } from "./unknown-keys.ts";
 
 export const DEFAULT_WAIT_MS = 5_000;
@@ -100,6 +102,7 @@ export const stampSchema = z.object({
   key: z.string().describe("Identifies the record within its topic."),
   version: z.string().describe("In decimal, below 2^63. Within a source it rises with each change."),
   digest: z.string().describe("Equal digests for one key mean equal data."),
+  traceparent: traceparentSchema,
 });
 
 /** One change of a page. */

@@ -1,7 +1,9 @@
 // Work: one repeated request, in which a group's member reports what it has finished and asks the leader for more.
+
 import * as z from "zod";
 import { LEADER_REASONS } from "./status.ts";
 import { type AnyChange, formatOf } from "./topics.ts";
+import { traceparentSchema } from "./traces.ts";
 import { requestObject } from "./unknown-keys.ts";
 import { DEFAULT_WAIT_MS, MAX_WAIT_MS, selectionShape, workspacesSchema } from "./watch.ts";
 
@@ -96,6 +98,7 @@ export const workStampSchema = z.object({
   key: z.string().describe("Identifies the record within its topic."),
   ackId: z.string().describe("Opaque. It names this attempt in `holding` and `finished`."),
   digest: z.string().describe("Equal digests for one key mean equal data."),
+  traceparent: traceparentSchema,
 });
 
 /** One change of a reply. */
