@@ -11,6 +11,7 @@ const EXTRA_SUITES = [
   "jetstream",
   "permissions",
   "upgrade",
+  "traces",
   "clustered",
   "current-nats",
   "languages",
