@@ -60,6 +60,7 @@ export type SourceReport = z.infer<typeof sourceReportSchema>;
 export const reportRequestSchema = requestObject({
   brief: z.boolean().optional().describe("Leave out what takes a look at every record. Set it to ask every second."),
 });
+export type ReportRequest = z.infer<typeof reportRequestSchema>;
 
 const briefTopicSchema = topicReportSchema.pick({
   topic: true,

@@ -21,10 +21,12 @@ import { Leaders } from "./leaders.ts";
 import { Mirrors } from "./mirror/mirrors.ts";
 import { checkGatewayOptions, type GatewayOptions, gatewayWarnings } from "./options.ts";
 import type { Parts } from "./parts.ts";
+import { serveCaller } from "./v1/caller.ts";
 import { serveNames } from "./v1/names.ts";
 import { serveOpenApi } from "./v1/openapi.ts";
 import { serveRecords } from "./v1/records.ts";
 import { serveRelayed } from "./v1/relay.ts";
+import { serveReports } from "./v1/reports.ts";
 
 const CONNECTED: Metric = {
   name: "contractbus_gateway_nats_connected",
@@ -33,7 +35,7 @@ const CONNECTED: Metric = {
 /** How long a closing gateway waits for its last responses to be sent. */
 const DRAIN_MS = 2_000;
 
-const ROUTES = [serveNames, serveRecords, serveRelayed, serveOpenApi, serveKubernetesApi];
+const ROUTES = [serveNames, serveRecords, serveRelayed, serveReports, serveCaller, serveOpenApi, serveKubernetesApi];
 
 export async function startGateway(options: GatewayOptions): Promise<Gateway> {
   const gateway = new Gateway(options);

@@ -2,7 +2,7 @@ import type { Msg } from "@nats-io/transport-node";
 import type { z } from "zod";
 import { firstProblem } from "../../api/check.ts";
 import { ContractBusError, messageOf, orUndefined } from "../../api/errors.ts";
-import { explainRequestSchema, forgetRequestSchema, type Refusal } from "../../api/operations.ts";
+import { explainRequestSchema, forgetRequestSchema, type Refusal, reportRequestSchema } from "../../api/operations.ts";
 import { MAX_MESSAGE_LENGTH } from "../../api/request-body.ts";
 import { isRecordName, lastToken } from "../../api/subjects.ts";
 import { TOPIC_NAME } from "../../api/topics.ts";
@@ -11,7 +11,7 @@ import { forgetAsLeader } from "../../internal/nats/admin/forget.ts";
 import { type Answerer, answerRequests } from "../../internal/nats/requests/answer.ts";
 import { ownWorkspaceLanes, sourceLane } from "../../internal/nats/requests/lanes.ts";
 import { ADMIN_REQUESTS } from "../../internal/nats/requests/limits.ts";
-import { reportOf } from "../../internal/nats/services/source-report.ts";
+import { briefReportOf, reportOf } from "../../internal/nats/services/source-report.ts";
 import { explanationOf } from "./explanation.ts";
 import type { LeaderContext } from "./leader-context.ts";
 
@@ -31,8 +31,9 @@ export function answerAdminRequests({ source, telemetry, signal, problems, nats 
     });
 
   const freshReport = sharedRun(() => reportOf(term));
-  answer(subjects.sourceReport(source.name), sourceLane(source.name), async () => {
-    const report = await freshReport();
+  answer(subjects.sourceReport(source.name), sourceLane(source.name), async (request) => {
+    const isBrief = request.data.length > 0 && bodyOf(request, reportRequestSchema).brief;
+    const report = isBrief ? briefReportOf(term) : await freshReport();
     return {
       ...report,
       problems: { ...report.problems, ...term.served.problems, ...Object.fromEntries(problems) },

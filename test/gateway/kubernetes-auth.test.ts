@@ -173,6 +173,62 @@ describe.concurrent("RBAC decides", () => {
     await Promise.all(cases.map(check));
   });
 
+  test("already-exists carries the event only for a caller that may get it", async () => {
+    const errorFor = async (...rules) => {
+      const { status, body } = await call(await tokenWith(...rules), `/v1/api/${ws}/events/create`, {
+        name: "a",
+        spec: {},
+      });
+      expect([status, body.error.code]).toEqual([409, "already-exists"]);
+      return body.error;
+    };
+    const [blind, ofAnother, reader] = await Promise.all([
+      errorFor(rule(["create", "list"])),
+      errorFor(rule(["create"]), rule(["get"], { resourceNames: ["b"] })),
+      errorFor(rule(["create"]), rule(["get"], { resourceNames: ["a"] })),
+    ]);
+    expect(reader.event).toMatchObject({ metadata: { name: "a" } });
+    for (const error of [blind, ofAnother]) expect(Object.keys(error).sort()).toEqual(["code", "message"]);
+  });
+
+  test("groups show by topic, and a source's reports need every topic in all namespaces", async () => {
+    const everything = rule(["list"], { resources: ["*"] });
+    const inCluster = async (...rules) => (await serviceAccount(cluster, rules)).access.token;
+    const [operator, eventsReader, tenant, narrow, stranger] = await Promise.all([
+      inCluster(everything),
+      inCluster(READ),
+      tokenWith(everything, rule(["work"], { resources: ["*"] })),
+      tokenWith(READ),
+      tokenWith(),
+    ]);
+    for (const topic of ["events", "contracts"]) {
+      const work = (cursor?: string) =>
+        call(tenant, `/v1/work/${ws}/${topic}`, { group: `on-${topic}`, cursor, waitMs: 0 });
+      await work((await work()).body.cursor);
+    }
+    const groupsOf = async (token: string, path = `/v1/groups/${ws}`) =>
+      (await call(token, path, {})).body.groups.map(({ group }) => group).sort();
+    await eventually(async () => expect(await groupsOf(tenant)).toEqual(["on-contracts", "on-events"]));
+    expect(await groupsOf(narrow)).toEqual(["on-events"]);
+    expect(await statusOf(stranger, `/v1/groups/${ws}`, {})).toBe(403);
+    expect(await statusOf(tenant, `/v1/groups/${encodeURIComponent(theirs.workspace)}`, {})).toBe(403);
+
+    const source = `/v1/sources/${cluster.name}`;
+    expect(await groupsOf(operator, `${source}/groups`)).toEqual(["on-contracts", "on-events"]);
+    expect(await statusOf(operator, `${source}/report`, { brief: true })).toBe(200);
+    expect((await call(operator, "/v1/caller")).body).toEqual({
+      auth: "kubernetes",
+      needsCluster: false,
+      name: expect.stringContaining(`${cluster.name}/system:serviceaccount:default:`),
+      overview: true,
+      sources: [cluster.name],
+    });
+    for (const token of [eventsReader, tenant]) {
+      expect((await call(token, "/v1/caller")).body).toMatchObject({ overview: false, sources: [] });
+      for (const path of ["report", "groups"]) expect(await statusOf(token, `${source}/${path}`, {})).toBe(403);
+    }
+  });
+
   test("with an audience, only a token that was made for it counts", async () => {
     const { statusOf } = await gatewayOn({ [cluster.name]: reviewer.access }, "contractbus");
     const { name, access } = await serviceAccount(cluster, [READ], ours.namespace);
@@ -199,6 +255,12 @@ describe.concurrent("RBAC decides", () => {
       status: 400,
       body: { error: { message: expect.stringContaining("?cluster=NAME") } },
     });
+    const signIn = { auth: "kubernetes", needsCluster: true };
+    expect(await call("", "/v1/caller")).toEqual({ status: 401, body: { ...signIn, error: expect.anything() } });
+    expect(await call(token, "/v1/caller")).toEqual({ status: 400, body: { ...signIn, error: expect.anything() } });
+    expect(await call(token, `/v1/caller?cluster=${cluster.name}`)).toMatchObject({ status: 200, body: signIn });
+    expect(await statusOf(token, "/v1/caller?cluster=nowhere")).toBe(401);
+    expect(await statusOf(token, `/v1/sources/${cluster.name}/report`, {})).toBe(403);
     const unknownCluster = await inCluster("nowhere");
     expect(front.proxy.accepted).toBe(0);
 

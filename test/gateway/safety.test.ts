@@ -1,12 +1,13 @@
 import { writeFile } from "node:fs/promises";
 import { connect } from "node:net";
 import { text } from "node:stream/consumers";
+import { connect as connectToNats } from "@nats-io/transport-node";
 import { beforeAll, describe, expect, it } from "vitest";
 import { stringify } from "yaml";
 import { GATEWAY_LIMITS } from "../../api/gateway.ts";
 import { certificateFiles } from "../client/servers.ts";
 import { selfSigned } from "../kube/scripted-server.ts";
-import { anEvent, captureLogs, cleanUp, eventually, privateGateway, tempFile } from "../support/index.ts";
+import { anEvent, captureLogs, cleanUp, closedAfter, eventually, privateGateway, tempFile } from "../support/index.ts";
 import { begin, call, follow, metricOf, recordsPath, twoTenants } from "./http.ts";
 
 const TOKENS = { owner: "t0ken-of-owner", reader: "t0ken-of-reader", neighbour: "t0ken-of-neighbour" };
@@ -50,6 +51,7 @@ describe("every route", () => {
     ["/v1/status/{workspace}/{topic}", {}],
     ["/v1/explain/{workspace}/{topic}", { name: "private-name" }],
     ["/v1/topics/{workspace}", {}],
+    ["/v1/groups/{workspace}", {}],
     ["/v1/work/{workspace}/{topic}", WORK, true],
     ["/v1/api/{workspace}/events/create", { name: "made", spec: {} }, true],
     ["/v1/api/{workspace}/events/apply", { name: "made", spec: {} }, true],
@@ -60,6 +62,9 @@ describe("every route", () => {
     ["/v1/sources/{source}/work/{topic}", { ...WORK, workspaces: "GLOB" }, true],
     ["/v1/sources/{source}/status/{topic}?workspaces=GLOB", {}, true],
     ["/v1/sources/{source}/topics?workspaces=GLOB", {}, true],
+    ["/v1/sources/{source}/groups", {}, true],
+    ["/v1/sources/{source}/report", {}, true],
+    ["/v1/sources/{source}/report", { brief: true }, true],
     [`${API}/namespaces/NAMESPACE/{topic}`],
     [`${API}/namespaces/NAMESPACE/{topic}?watch=true`],
     [`${API}/namespaces/NAMESPACE/{topic}/{name}`],
@@ -92,7 +97,7 @@ describe("every route", () => {
   it("of the OpenAPI document is in this table", async () => {
     const { paths } = (await call(`${gateway.url}/v1/openapi.json`)).json;
     const tried = ROUTES.map(([path]) => path.split("?")[0]).filter((path) => path.startsWith("/v1/"));
-    expect(Object.keys(paths).sort()).toEqual([...new Set(["/v1/workspaces", ...tried])].sort());
+    expect(Object.keys(paths).sort()).toEqual([...new Set(["/v1/workspaces", "/v1/caller", ...tried])].sort());
   });
 
   it.each(ROUTES.map((route) => [route[0], route]))("%s serves its owner alone", async (_, route) => {
@@ -111,6 +116,21 @@ describe("every route", () => {
       expect(absent.text).toBe(refusal.text.replace(world.own.namespace, "absent"));
       expect((await call(...request(route, token, { cluster: "none", namespace: "absent" }))).status).toBe(status);
     }
+  });
+
+  it("refuses a caller before the leader hears of it, so that it uses up nothing of the workspace's rate", async () => {
+    const place = { cluster: world.cluster, namespace: "quiet" };
+    const tap = closedAfter(await connectToNats({ servers: world.nats.url }));
+    const heard = [];
+    tap.subscribe("contractbus.>", {
+      callback: (_, { subject }) => subject.includes(`.${world.cluster}/quiet`) && heard.push(subject),
+    });
+    await tap.flush();
+    for (const route of ROUTES) expect((await call(...request(route, TOKENS.neighbour, place))).status).toBe(403);
+    // The gateway has one connection, so whatever it sent before comes before this.
+    await call(...request(["/v1/status/{workspace}/contracts", {}], TOKENS.owner, place));
+    await expect.poll(() => heard).toContain(`contractbus.status.${world.cluster}/quiet.contracts`);
+    expect(heard).toHaveLength(1);
   });
 
   it.each(DISCOVERY)("of discovery, such as %s, is for the callers of that cluster", async (path) => {

@@ -26,6 +26,8 @@ export interface StoredMessage extends Address {
   record: StateRecord | undefined;
   /** The number of the last full scan that found it. */
   scan: number;
+  /** Set only on a traced gone that this leader has written. A record holds its own context. */
+  traceparent?: string | undefined;
 }
 
 export interface SeenMessage {
@@ -76,7 +78,8 @@ export class Ledger {
   readonly #bytes = new Map<string, number>();
   /** Their subjects are empty, and no write has made up for that yet. */
   readonly #evicted = new Set<StoredMessage>();
-  readonly #live = { live: 0, declared: 0 };
+  /** By topic, the subjects that hold a record. */
+  readonly #live = new Map<string, number>();
   #size = 0;
 
   constructor(source: Pick<Source, "name" | "owns">) {
@@ -94,8 +97,15 @@ export class Ledger {
    * `live` is more than it can account for, and it replaces the epoch.
    */
   get counts(): Pick<RecordCount, "live" | "declared"> {
-    const { live, declared } = this.#live;
+    const counts = { live: 0, declared: 0 };
+    for (const [topic, count] of this.#live) counts[tallyOf(topic)] += count;
+    const { live, declared } = counts;
     return { live: this.#evicted.size > 0 ? Number.MAX_SAFE_INTEGER : live, ...(declared > 0 && { declared }) };
+  }
+
+  /** By topic, at no cost. A record that is moving counts twice, for a moment. A topic that has none is left out. */
+  get records(): ReadonlyMap<string, number> {
+    return this.#live;
   }
 
   bytesOf(workspace: string): number {
@@ -229,6 +239,7 @@ export class Ledger {
     stored.uid = uid;
     stored.storedAt = storedAt;
     stored.record = undefined;
+    stored.traceparent &&= undefined;
     this.#tally(stored, 1);
     this.#resize(stored, sequence > 0 ? bytes : 0);
     if (sequence > 0 && this.#evicted.size > 0) this.#evicted.delete(stored);
@@ -256,7 +267,10 @@ export class Ledger {
   }
 
   #tally({ topic, sequence, digest }: StoredMessage, amount: number): void {
-    if (sequence > 0 && !isGoneDigest(digest)) this.#live[tallyOf(topic)] += amount;
+    if (sequence === 0 || isGoneDigest(digest)) return;
+    const count = (this.#live.get(topic) ?? 0) + amount;
+    if (count > 0) this.#live.set(topic, count);
+    else this.#live.delete(topic);
   }
 
   #resize(stored: StoredMessage, bytes: number): void {

@@ -56,6 +56,10 @@ export class Term implements LeaderWork {
   readonly number: number;
   /** The id of this replica. */
   readonly leader: string;
+  /** By `performance.now()`. */
+  readonly beganAt = performance.now();
+  /** By topic, the new states and gones that this term has stored. */
+  readonly changes = new Map<string, number>();
   /** Undefined until the stream has been read. */
   audit: Audit | undefined;
   /** Undefined until the cluster has said who it is, which each message names. */
@@ -171,7 +175,7 @@ export class Term implements LeaderWork {
 
   async #start(onBegin: () => void): Promise<void> {
     const { served, ledger, receipts, signal } = this;
-    const { link, goneTtlMs, progress, eviction, openStream, onStored } = this.#settings;
+    const { link, goneTtlMs, progress, eviction, openStream } = this.#settings;
     const { audit, writer } = await eviction.withRoom(openStream);
     await this.#loadLedger(audit);
     const lastGood = await readLastGood(link, ledger, served.projections, signal);
@@ -185,6 +189,10 @@ export class Term implements LeaderWork {
     this.#lease.nameCluster(stamp.cluster);
     const encoder = new Encoder(stamp, audit.stream.maxMessageBytes);
     this.writing = { link, ledger, writer, encoder, isLeading: () => this.holdsLease() && !signal.aborted };
+    const onStored = (address: Address): void => {
+      this.changes.set(address.topic, (this.changes.get(address.topic) ?? 0) + 1);
+      this.#settings.onStored(address);
+    };
     const context = { ...this.writing, audit, eviction, since, progress, onStored };
     served.eachTopic(signal, (state, until) => {
       this.#publishers.set(state.topic, new Publisher(state, context, served.telemetry, until));

@@ -1,6 +1,6 @@
 import { recordId } from "../../../api/addresses.ts";
 import { isGoneDigest } from "../../../api/messages.ts";
-import type { SourceReport, TopicReport } from "../../../api/operations.ts";
+import type { BriefReport, SourceReport, TopicReport } from "../../../api/operations.ts";
 import { BUILT_IN_TOPICS, splitDeclared } from "../../../api/topics.ts";
 import { eachInSlices, settledWithin } from "../../async/index.ts";
 import type { Audit } from "../integrity/audit.ts";
@@ -12,29 +12,48 @@ const PATIENCE_MS = 500;
 const NAMED_WORKSPACES = 10;
 
 /** What a report needs of a term. */
-interface Leader extends Pick<Term, "number" | "leader" | "served" | "ledger" | "status" | "serves" | "problems"> {
+interface Leader
+  extends Pick<
+    Term,
+    "number" | "leader" | "beganAt" | "changes" | "served" | "ledger" | "status" | "serves" | "problems"
+  > {
   readonly audit: Pick<Audit, "holds" | "reviewClaims" | "unclaimed"> | undefined;
 }
 
-/** Covers each topic that is on, or that still has records. It costs one pass over the source's subjects. */
+/** It costs one pass over the source's subjects. */
 export async function reportOf(term: Leader): Promise<SourceReport> {
-  const { audit, served } = term;
+  const { audit } = term;
   if (audit) await settledWithin(PATIENCE_MS, Promise.all([audit.holds(), audit.reviewClaims()]));
   const stored = await countRecords(term.ledger);
-  const reports = [...new Set([...BUILT_IN_TOPICS, ...served.topics, ...stored.keys()])]
-    .filter((topic) => served.serves(topic) || stored.has(topic))
-    .map((topic) => ({ topic, ...term.status(topic), ...countsOf(term, topic, stored.get(topic)) }));
   const strays = audit ? [...(await countRecords(audit.unclaimed)).values()] : [];
   const unclaimed = {
     records: sum(strays.flatMap((counts) => [...counts.values()])),
     workspaces: firstFew(new Set(strays.flatMap((counts) => [...counts.keys()]))),
   };
   return {
+    ...reportWith(term, stored, (topic) => countsOf(term, topic, stored.get(topic))),
+    ...(unclaimed.records > 0 && { unclaimed }),
+  };
+}
+
+/** It reads counters that are kept anyway, so its cost does not grow with the records or the workspaces. */
+export function briefReportOf(term: Leader): BriefReport {
+  const { records } = term.ledger;
+  return reportWith(term, records, (topic) => ({ records: records.get(topic) ?? 0 }));
+}
+
+/** Covers each topic that is on, or that is a key of `stored` because it still has records. */
+function reportWith<Counts>(term: Leader, stored: ReadonlyMap<string, unknown>, count: (topic: string) => Counts) {
+  const { served, changes } = term;
+  const reports = [...new Set([...BUILT_IN_TOPICS, ...served.topics, ...stored.keys()])]
+    .filter((topic) => served.serves(topic) || stored.has(topic))
+    .map((topic) => ({ topic, ...term.status(topic), ...count(topic), changes: changes.get(topic) ?? 0 }));
+  return {
     leader: term.leader,
     term: term.number,
+    countedMs: Math.round(performance.now() - term.beganAt),
     ...splitDeclared(reports),
     problems: term.problems,
-    ...(unclaimed.records > 0 && { unclaimed }),
   };
 }
 

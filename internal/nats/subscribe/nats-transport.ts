@@ -1,5 +1,6 @@
-import { NoRespondersError, TimeoutError } from "@nats-io/transport-node";
+import { headers, type MsgHdrs, NoRespondersError, TimeoutError } from "@nats-io/transport-node";
 import type { Subjects } from "../../../api/subjects.ts";
+import { TRACE_HEADER } from "../../../api/traces.ts";
 import { Glob } from "../../../api/workspaces.ts";
 import {
   type Reply,
@@ -16,6 +17,9 @@ import { jetStreamRefusal } from "../connection/jetstream-errors.ts";
 import { type Link, natsProblem, permissionViolation } from "../connection/link.ts";
 import { listen } from "../connection/messages.ts";
 import { LeaseBucket } from "../election/lease-bucket.ts";
+
+/** More than the block of headers that holds a trace context. */
+const TRACE_HEADER_BYTES = 128;
 
 /** Reaches the leaders over a NATS connection, which it does not own. It holds no state. */
 export class NatsTransport implements Transport {
@@ -45,8 +49,16 @@ export class NatsTransport implements Transport {
     if (route.to === "write" && !connected && !connection.isClosed()) {
       return Promise.reject(new RequestFailure("unsent", "the connection to NATS is down"));
     }
-    return connection.request(subjectOf(subjects, route), body, { timeout: timeoutMs }).catch((error: unknown) => {
+    const options = { timeout: timeoutMs, headers: traceHeaders(route, body, this.maxPayload) };
+    return connection.request(subjectOf(subjects, route), body, options).catch((error: unknown) => {
       throw failureOf(error, route);
+    });
+  }
+
+  /** A request that no subscriber makes, and that so has no route. It rejects as `request` does. */
+  requestOn(subject: string, body: string, { timeoutMs }: RequestOptions): Promise<Reply> {
+    return this.#link.connection.request(subject, body, { timeout: timeoutMs }).catch((error: unknown) => {
+      throw failureOf(error);
     });
   }
 
@@ -84,6 +96,15 @@ export class NatsTransport implements Transport {
 export function disconnection({ closedBecause, refusedBecause }: Link): Staleness {
   if (closedBecause) return { reason: "unanswered", detail: closedBecause, permanent: true };
   return { reason: "unanswered", detail: refusedBecause };
+}
+
+/** NATS counts headers as payload, so a write that only just fits goes without its context. */
+function traceHeaders(route: Route, body: string, maxPayload: number): MsgHdrs | undefined {
+  if (route.to !== "write" || route.traceparent === undefined) return undefined;
+  if (Buffer.byteLength(body) + TRACE_HEADER_BYTES > maxPayload) return undefined;
+  const traced = headers();
+  traced.set(TRACE_HEADER, route.traceparent);
+  return traced;
 }
 
 function subjectOf(subjects: Subjects, route: Route): string {

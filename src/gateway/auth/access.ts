@@ -1,3 +1,4 @@
+import type { SignIn } from "../../../api/gateway.ts";
 import type { Claim, Glob } from "../../../api/workspaces.ts";
 
 /** The verbs of Kubernetes' RBAC, and `work` for a group's member. */
@@ -32,6 +33,7 @@ export interface Credential {
 
 /** One kind of `--auth`. */
 export interface Auth {
+  readonly signIn: SignIn;
   /**
    * Undefined if the credential is not known to whoever decides about this workspace, or if nobody does. Rejects if the
    * review fails. Without a workspace, it throws a CommandError if it cannot tell whom to ask.

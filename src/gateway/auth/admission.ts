@@ -1,6 +1,6 @@
 import type { FastifyReply } from "fastify";
 import { ClosedError, CommandError, messageOf } from "../../../api/errors.ts";
-import { GATEWAY_LIMITS } from "../../../api/gateway.ts";
+import { GATEWAY_LIMITS, type SignIn } from "../../../api/gateway.ts";
 import { Glob } from "../../../api/workspaces.ts";
 import { childController, every, RateLimit } from "../../../internal/async/index.ts";
 import type { Logger, Metric, Telemetry } from "../../../internal/runtime/telemetry.ts";
@@ -54,6 +54,10 @@ export class Admission {
     signal.addEventListener("abort", () => {
       for (const { ending } of this.#open) ending.abort(ENDED);
     });
+  }
+
+  get signIn(): SignIn {
+    return this.#auth.signIn;
   }
 
   /**

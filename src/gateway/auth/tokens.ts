@@ -39,7 +39,10 @@ export function tokensAuth(path: string, telemetry: Telemetry, signal: AbortSign
   };
   telemetry.gauge(REFUSED, () => Number(isRefused), signal);
   void followFile(path, reload, signal);
-  return { authenticate: async ({ token }) => (token === undefined ? undefined : callers.get(digestOf(token))) };
+  return {
+    signIn: { auth: "tokens", needsCluster: false },
+    authenticate: async ({ token }) => (token === undefined ? undefined : callers.get(digestOf(token))),
+  };
 }
 
 /** Tokens are looked up by their hash, so the time that a lookup takes says nothing about them. */

@@ -1,4 +1,5 @@
-// Checks the parts of a URL. No message quotes a value, since a caller may have put a token there.
+// Reads the parts of a request. No message quotes a value, since a caller may have put a token there.
+import type { FastifyRequest } from "fastify";
 import { z } from "zod";
 import { firstProblem } from "../../../api/check.ts";
 import { isWorkspaceName } from "../../../api/subjects.ts";
@@ -13,10 +14,16 @@ export const workspaceParameter = nameParameter.refine((name) => !isGlob(name), 
 /** All globs of a source share one set of limits, which the right to a single workspace must not reach. */
 const globParameter = nameParameter.refine(isGlob, "must be a glob with a *; ask for one workspace by its name");
 export const globQuerySchema = requestObject({ workspaces: globParameter.default("**").describe("A glob.") });
+export const noQuerySchema = z.strictObject({}, "this route takes no query parameter");
 export const flagParameter = parameter.pipe(z.stringbool({ error: "must be true or false" }));
 
 export function checked<Value>(schema: z.ZodType<Value>, given: unknown): Value {
   const result = schema.safeParse({ ...Object(given) });
   if (result.success) return result.data;
   throw new Refusal("invalid", firstProblem(result.error));
+}
+
+/** An empty body is the same as `{}`. */
+export function payloadOf({ body }: FastifyRequest): Buffer {
+  return Buffer.isBuffer(body) && body.length > 0 ? body : Buffer.from("{}");
 }

@@ -17,11 +17,18 @@ export const STATUS_OF_CODE: Readonly<Record<CommandErrorCode, number>> = {
 export class Refusal extends CommandError {
   readonly status: number;
   readonly reason: StaleReason | undefined;
+  /** What the body has beside `error`. */
+  readonly #beside: object | undefined;
 
-  constructor(code: CommandErrorCode, message: string, more: { status?: number; reason?: StaleReason } = {}) {
+  constructor(
+    code: CommandErrorCode,
+    message: string,
+    more: { status?: number; reason?: StaleReason | undefined; beside?: object } = {},
+  ) {
     super(code, message.slice(0, MAX_MESSAGE_LENGTH));
     this.status = more.status ?? STATUS_OF_CODE[code];
     this.reason = more.reason;
+    this.#beside = more.beside;
   }
 
   /** Undefined for an error that is not the caller's to know of. */
@@ -33,6 +40,6 @@ export class Refusal extends CommandError {
   }
 
   get body(): object {
-    return { error: { code: this.code, message: this.message, reason: this.reason } };
+    return { error: { code: this.code, message: this.message, reason: this.reason }, ...this.#beside };
   }
 }

@@ -135,7 +135,7 @@ async function isClusterScoped({ cluster, topic }: Resource, { leaders }: Parts)
 
 async function mirrorOf(workspace: string | Glob, topic: string, parts: Parts, signal: AbortSignal): Promise<Mirror> {
   if (!(workspace instanceof Glob)) return parts.mirrors.use({ workspace, topic }, signal);
-  const { source, claim } = (await parts.leaders.sources()).find((each) => workspace.reaches(each.claim)) ?? {};
+  const { source, claim } = (await parts.leaders.sourcesOf(workspace))[0] ?? {};
   if (source === undefined) throw new StaleError("unanswered", STALE_ADVICE.unanswered);
   if (claim?.kind === "kubernetes" && workspace.pattern !== `${claim.name}/*`) {
     throw new Refusal(

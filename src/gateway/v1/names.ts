@@ -4,10 +4,11 @@ import pMap from "p-map";
 import { StaleError } from "../../../api/errors.ts";
 import { STALE_ADVICE } from "../../../api/status.ts";
 import { requestObject } from "../../../api/unknown-keys.ts";
-import { claimCovers, Glob } from "../../../api/workspaces.ts";
+import { Glob } from "../../../api/workspaces.ts";
 import type { Admitted } from "../auth/admission.ts";
 import { checked, globQuerySchema, workspaceParameter } from "../http/parameters.ts";
 import { Refusal } from "../http/refusal.ts";
+import { EVERY_WORKSPACE } from "../leaders.ts";
 import type { Parts } from "../parts.ts";
 
 const REVIEWS_AT_ONCE = 8;
@@ -20,11 +21,11 @@ export function serveNames(app: FastifyInstance, { admission, leaders }: Parts):
   app.get("/v1/workspaces", (request, reply) => {
     const { cluster } = checked(workspacesQuerySchema, request.query);
     return admission.admit(reply, cluster, async (admitted) => {
-      const all = await leaders.sources();
+      const all = await leaders.sourcesOf(EVERY_WORKSPACE);
       if (all.length === 0) throw new StaleError("unanswered", STALE_ADVICE.unanswered);
       const readable = new Set<string>();
-      for (const { source, claim } of all) {
-        if (!admitted.caller.reaches(claim) || (cluster !== undefined && !claimCovers(claim, cluster))) continue;
+      for (const { source, claim } of cluster === undefined ? all : await leaders.sourcesOf(cluster)) {
+        if (!admitted.caller.reaches(claim)) continue;
         for (const [topic, names] of await leaders.workspacesByTopic(source).catch(naming(source))) {
           const wanted = names.filter((name) => !readable.has(name) && isIn(cluster, name));
           for (const name of await readableOf(admitted, topic, wanted)) readable.add(name);
@@ -36,7 +37,9 @@ export function serveNames(app: FastifyInstance, { admission, leaders }: Parts):
 
   app.get("/v1/sources", (request, reply) => {
     const glob = new Glob(checked(globQuerySchema, request.query).workspaces);
-    return admission.admit(reply, glob, async () => ({ items: await leaders.sourcesOf(glob) }));
+    return admission.admit(reply, glob, async () => ({
+      items: (await leaders.sourcesOf(glob)).map(({ source }) => source),
+    }));
   });
 }
 

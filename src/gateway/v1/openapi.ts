@@ -2,15 +2,17 @@
 import { createRequire } from "node:module";
 import type { FastifyInstance } from "fastify";
 import { z } from "zod";
-import { gatewayErrorSchema, namesSchema } from "../../../api/gateway.ts";
+import { callerRefusalSchema, callerSchema, gatewayErrorSchema, namesSchema } from "../../../api/gateway.ts";
 import { LEADER_REASONS } from "../../../api/status.ts";
 import { BUILT_IN_TOPICS, formatOf } from "../../../api/topics.ts";
 import { stampSchema } from "../../../api/watch.ts";
 import { workStampSchema } from "../../../api/work.ts";
 import { globQuerySchema } from "../http/parameters.ts";
+import { callerQuerySchema } from "./caller.ts";
 import { workspacesQuerySchema } from "./names.ts";
 import { recordsQuerySchema } from "./records.ts";
 import { isPoll, RELAYED, type RelayedRequest, takesGlobInQuery } from "./relayed.ts";
+import { REPORTS } from "./reports.ts";
 
 const JSON_TYPE = "application/json";
 const TOPICS = [...BUILT_IN_TOPICS, "declared"];
@@ -43,6 +45,7 @@ function operation(
   summary: string,
   query: z.ZodObject | undefined,
   replies: Record<string, object>,
+  error = ref("error"),
 ): object {
   const inPath = Array.from(path.matchAll(/\{(\w+)\}/g), ([, name = ""]) => ({
     name,
@@ -58,24 +61,30 @@ function operation(
     schema: { type: name === "watch" ? "boolean" : "string" },
   }));
   const content = Object.fromEntries(Object.entries(replies).map(([type, schema]) => [type, { schema }]));
-  const refusal = { description: "A refusal.", content: { [JSON_TYPE]: { schema: ref("error") } } };
+  const refusal = { description: "A refusal.", content: { [JSON_TYPE]: { schema: error } } };
   const operationId = path.replace(/^\/v1\/|[{}]/g, "").replaceAll("/", "-");
   const responses = { 200: { description: summary, content }, default: refusal };
   return { operationId, summary, parameters: [...inPath, ...inQuery], responses };
 }
 
-function get(path: string, summary: string, query: z.ZodObject, replies: Record<string, object>): [string, object] {
-  return [path, { get: operation(path, summary, query, replies) }];
+function get(...[path, ...rest]: Parameters<typeof operation>): [string, object] {
+  return [path, { get: operation(path, ...rest) }];
 }
 
-function post(relayed: RelayedRequest): [string, object] {
-  const { summary, to, body } = relayed;
-  const path = `/v1/${relayed.path.replace(/:(\w+)/g, "{$1}")}`;
-  const changes = objectOf({ changes: listOf(stamped(to === "watch" ? stampSchema : workStampSchema)) });
-  const reply = isPoll(relayed) ? { allOf: [jsonSchemaOf(relayed.reply), changes] } : jsonSchemaOf(relayed.reply);
-  const query = takesGlobInQuery(relayed) ? globQuerySchema : undefined;
+function post(
+  { path: route, summary, body }: Pick<RelayedRequest, "path" | "summary" | "body">,
+  reply: object,
+  query?: z.ZodObject,
+): [string, object] {
+  const path = `/v1/${route.replace(/:(\w+)/g, "{$1}")}`;
   const requestBody = body && { content: { [JSON_TYPE]: { schema: jsonSchemaOf(body) } } };
   return [path, { post: { ...operation(path, summary, query, { [JSON_TYPE]: reply }), requestBody } }];
+}
+
+function relay(relayed: RelayedRequest): [string, object] {
+  const changes = objectOf({ changes: listOf(stamped(relayed.to === "watch" ? stampSchema : workStampSchema)) });
+  const reply = isPoll(relayed) ? { allOf: [jsonSchemaOf(relayed.reply), changes] } : jsonSchemaOf(relayed.reply);
+  return post(relayed, reply, takesGlobInQuery(relayed) ? globQuerySchema : undefined);
 }
 
 /** It needs no token, since it is the same for every bus. */
@@ -103,7 +112,15 @@ function openApiDocument(): object {
       ...streams,
     }),
     get("/v1/sources", "The sources that a glob reaches", globQuerySchema, names),
-    ...RELAYED.map(post),
+    get(
+      "/v1/caller",
+      "Who the caller is, and how to sign in",
+      callerQuerySchema,
+      { [JSON_TYPE]: jsonSchemaOf(callerSchema) },
+      jsonSchemaOf(callerRefusalSchema),
+    ),
+    ...RELAYED.map(relay),
+    ...Object.values(REPORTS).map((route) => post(route, jsonSchemaOf(route.reply))),
   ];
   const schemas = {
     ...Object.fromEntries(TOPICS.map((topic) => [topic, jsonSchemaOf(formatOf(topic).schema)])),

@@ -2,7 +2,7 @@
 import { z } from "zod";
 import { MAX_SCOPE_QUESTION } from "../../../api/status.ts";
 import { BUILT_IN_TOPICS } from "../../../api/topics.ts";
-import { claimCovers, Glob } from "../../../api/workspaces.ts";
+import { Glob } from "../../../api/workspaces.ts";
 import { eachInSlices } from "../../../internal/async/index.ts";
 import type { Admitted } from "../auth/admission.ts";
 import { checked, workspaceParameter } from "../http/parameters.ts";
@@ -35,17 +35,21 @@ export async function authorize(
   for (const right of setsStatus ? [...rights, STATUS_RIGHT] : rights) {
     await admitted.require({ ...right, workspace, topic, name });
   }
-  if (to === "topics" && (await listable(await topicsNear(workspace, leaders), workspace, admitted)).length === 0) {
-    throw admitted.refusal("list any topic in", workspace);
-  }
+  if (to === "topics") await requireAnyTopic(workspace, admitted, leaders);
   if (!(workspace instanceof Glob)) return;
 
   // A right on a glob says nothing of a workspace that it does not match, or of a source that it does not reach.
   await eachInSlices(to === "status" ? checked(scopeSchema, body).workspaces : [], (other) => {
     if (!workspace.matches(other)) throw admitted.refusal("ask about", other);
   });
-  if ((await leaders.sourcesOf(workspace)).includes(source)) return;
+  if ((await leaders.sourcesOf(workspace)).some((each) => each.source === source)) return;
   throw new Refusal("unavailable", "the glob reaches no source of this name", { reason: "unanswered" });
+}
+
+/** Throws a Refusal unless the caller may list some topic there. */
+export async function requireAnyTopic(workspace: string | Glob, admitted: Admitted, leaders: Leaders): Promise<void> {
+  const topics = await listable(await topicsNear(workspace, leaders), workspace, admitted);
+  if (topics.length === 0) throw admitted.refusal("list any topic in", workspace);
 }
 
 export async function listable<Topic extends { readonly name: string }>(
@@ -59,9 +63,7 @@ export async function listable<Topic extends { readonly name: string }>(
 
 /** The topics of the workspace's sources, which are cached. The built-in ones stand in where those are unknown. */
 async function topicsNear(workspace: string | Glob, leaders: Leaders): Promise<{ name: string }[]> {
-  const sources = (await leaders.sources()).filter(({ claim }) =>
-    workspace instanceof Glob ? workspace.reaches(claim) : claimCovers(claim, workspace),
-  );
+  const sources = await leaders.sourcesOf(workspace);
   const topics = (await Promise.all(sources.map(({ source }) => leaders.sourceTopics(source)))).flat();
   return topics.length > 0 ? topics : BUILT_IN_TOPICS.map((name) => ({ name }));
 }

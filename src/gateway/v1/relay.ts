@@ -1,4 +1,5 @@
 // Passes a caller's request on to NATS, and the leader's reply back.
+
 import type { FastifyInstance, FastifyReply, FastifyRequest } from "fastify";
 import { z } from "zod";
 import { readJson } from "../../../api/check.ts";
@@ -11,8 +12,9 @@ import { DEFAULT_WAIT_MS, MAX_WAIT_MS } from "../../../api/watch.ts";
 import { Glob } from "../../../api/workspaces.ts";
 import type { Reply, Route } from "../../../internal/remote/transport.ts";
 import type { Admitted } from "../auth/admission.ts";
-import { checked, globQuerySchema, workspaceParameter } from "../http/parameters.ts";
+import { checked, globQuerySchema, noQuerySchema, payloadOf, workspaceParameter } from "../http/parameters.ts";
 import { Refusal, STATUS_OF_CODE } from "../http/refusal.ts";
+import { callersTraceparent } from "../http/spans.ts";
 import type { Parts } from "../parts.ts";
 import { type Asked, authorize, listable } from "./relay-rights.ts";
 import { isPoll, RELAYED, type RelayedRequest, takesGlobInQuery } from "./relayed.ts";
@@ -26,7 +28,6 @@ const pathSchema = z.object({
   source: workspaceParameter.default(""),
   topic: topicSchema.default("events"),
 });
-const noQuerySchema = z.strictObject({}, "this route takes no query parameter");
 
 /** What the gateway reads of a body. The leader checks the whole, and refuses a field that is of the wrong type. */
 const bodySchema = z.looseObject({
@@ -52,7 +53,7 @@ async function relay(
 ): Promise<void> {
   const { to, verb, bytes } = relayed;
   const { workspace: named, source, topic } = checked(pathSchema, request.params);
-  const payload = Buffer.isBuffer(request.body) && request.body.length > 0 ? request.body : Buffer.from("{}");
+  const payload = payloadOf(request);
   const limits = { bytes, depth: COMMAND_LIMITS.depth };
   const readBody = (): Body => decodeBody(payload, limits, (body) => checked(bodySchema, body));
   const workspace = named ?? globOf(relayed, request, readBody);
@@ -67,7 +68,7 @@ async function relay(
     const where = { workspace: workspace instanceof Glob ? workspace.pattern : workspace, topic };
     if (to === "write") admitted.log.info({ ...where, verb, name: body.name }, "relaying a write");
     if (to === "work" && !body.cursor) admitted.log.info({ ...where, group: body.group }, "relaying a new member");
-    const route = { to, workspace, source, topic, verb } as Route;
+    const route = { to, workspace, source, topic, verb, traceparent: callersTraceparent(request) } as Route;
     const answer = await leaders.request(route, payload.toString(), PATIENCE_MS + (isPoll(relayed) ? body.waitMs : 0));
     // The leader may have held a poll for longer than its caller kept the right.
     if (isPoll(relayed) && admitted.signal.reason instanceof Refusal) throw admitted.signal.reason;

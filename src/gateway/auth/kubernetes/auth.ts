@@ -1,7 +1,7 @@
 import { createHash } from "node:crypto";
 import { LRUCache } from "lru-cache";
 import { CommandError } from "../../../../api/errors.ts";
-import { GATEWAY_API } from "../../../../api/gateway.ts";
+import { GATEWAY_API, type SignIn } from "../../../../api/gateway.ts";
 import { type Claim, claimsOverlap, type Glob } from "../../../../api/workspaces.ts";
 import { type Rate, RateLimit } from "../../../../internal/async/index.ts";
 import type { Telemetry } from "../../../../internal/runtime/telemetry.ts";
@@ -36,7 +36,10 @@ export function kubernetesAuth(options: BusOptions, audience: string | undefined
 }
 
 class KubernetesAuth implements Auth {
+  readonly signIn: SignIn;
   readonly #reviewers: readonly Reviewer[];
+  /** The cluster that every token is from, if there is no other. */
+  readonly #onlyCluster: string | undefined;
   readonly #audience: string | undefined;
   readonly #callers = new Verdicts<Caller | undefined>();
   readonly #accesses = new Verdicts<boolean>();
@@ -52,6 +55,10 @@ class KubernetesAuth implements Auth {
       queue: new ReviewQueue(),
     }));
     this.#audience = audience;
+    // Beside a kcp the token could be kcp's, and no cluster may be shown the token of another.
+    const [only, other] = servers;
+    this.#onlyCluster = only?.claim.kind === "kubernetes" && !other ? only.claim.name : undefined;
+    this.signIn = { auth: "kubernetes", needsCluster: this.#onlyCluster === undefined };
   }
 
   async authenticate(
@@ -59,7 +66,10 @@ class KubernetesAuth implements Auth {
     workspace: string | Glob | undefined,
   ): Promise<Caller | undefined> {
     if (!token) return undefined;
-    const asked = workspace ?? this.#onlyCluster();
+    const asked = workspace ?? this.#onlyCluster;
+    if (asked === undefined) {
+      throw new CommandError("invalid", "add ?cluster=NAME, to say which cluster or kcp workspace the token is from");
+    }
     for (const reviewer of this.#reviewers) {
       const place = placeOf(reviewer.claim, asked);
       if (!place) continue;
@@ -75,13 +85,6 @@ class KubernetesAuth implements Auth {
 
   close(): void {
     for (const { reviews } of this.#reviewers) reviews.close();
-  }
-
-  #onlyCluster(): string {
-    // Beside a kcp the token could be kcp's, and no cluster may be shown the token of another.
-    const [only, other] = this.#reviewers;
-    if (only?.claim.kind === "kubernetes" && !other) return only.claim.name;
-    throw new CommandError("invalid", "add ?cluster=NAME, to say which cluster or kcp workspace the token is from");
   }
 
   async #identify(
