@@ -12,6 +12,7 @@ export const INFORMERS = "client-node's informers";
 export const API_SERVER = "API server";
 export const BARE_SERVER = "bare Node server";
 export const LIMIT = "limit";
+export const LANGUAGES = ["TypeScript", "Go", "Python"] as const;
 const RELEASE_VERSION = "0.1.0";
 export const RELEASE = `release ${RELEASE_VERSION}`;
 
@@ -83,11 +84,11 @@ export async function buildGoPeer(): Promise<(Bridge & { version: string }) | un
   return { name: GO_PEER, version, command: (...args) => [program, ...args] };
 }
 
-/** Builds a package of peers/go, and gives the program's path. Undefined where there is no Go. */
-export async function buildWithGo(source: string, name: string): Promise<string | undefined> {
+/** Builds a package of a module, by default of peers/go, and gives the program's path. Undefined where there is no Go. */
+export async function buildWithGo(source: string, name: string, module = "."): Promise<string | undefined> {
   if (!onPath("go", process.env).some(isExecutable)) return undefined;
   const program = pathOf(`../../node_modules/.cache/contractbus/${name}`);
-  await go("build", "-o", program, source);
+  await go("build", "-C", module, "-o", program, source);
   return program;
 }
 

@@ -7,6 +7,7 @@ import { findProgram } from "../../internal/local-servers/programs.ts";
 import { buildGoPeer, contractbus, nodePeer, unpackRelease } from "./contenders.ts";
 import { MEASURES, type Measure, type Results, type Samples, verdicts } from "./results.ts";
 import type { Bench, Scenario } from "./scenario.ts";
+import { clients } from "./scenarios/clients.ts";
 import { gatewayFanOut } from "./scenarios/gateway-fan-out.ts";
 import { gatewayInformers } from "./scenarios/gateway-informers.ts";
 import { gatewayStreams } from "./scenarios/gateway-streams.ts";
@@ -26,6 +27,7 @@ const SCENARIOS: Record<string, Scenario> = {
   latency,
   burst,
   replay,
+  clients,
   "many-subscribers": manySubscribers,
   resume,
   growth,

@@ -36,6 +36,11 @@ export const SUBSCRIBERS = {
   slowLinkRecordBytes: "Bytes of their records, MB",
 } as const;
 
+export const CLIENTS = {
+  natsReplay: "Replay over NATS, records a second",
+  gatewayReplay: "Replay through the gateway, records a second",
+} as const;
+
 export const GROWTH = {
   smallReplay: "Through the watch, small bus, ms",
   largeReplay: "Through the watch, tenfold bus, ms",
@@ -84,7 +89,16 @@ export const GATEWAY = {
   callersReads: "Reads from the bus for each change",
 } as const;
 
-export const MEASURES = { ...COMPARED, ...SUBSCRIBERS, ...GROWTH, ...GROUPS, ...JOIN, ...BUILDS, ...GATEWAY };
+export const MEASURES = {
+  ...COMPARED,
+  ...SUBSCRIBERS,
+  ...CLIENTS,
+  ...GROWTH,
+  ...GROUPS,
+  ...JOIN,
+  ...BUILDS,
+  ...GATEWAY,
+};
 export type Measure = keyof typeof MEASURES;
 
 /** Each round's value, by measure and contender. */

@@ -1,6 +1,17 @@
-import { API_SERVER, BARE_SERVER, GO_PEER, INFORMERS, LIMIT, NODE_PEER, OURS, RELEASE } from "./contenders.ts";
+import {
+  API_SERVER,
+  BARE_SERVER,
+  GO_PEER,
+  INFORMERS,
+  LANGUAGES,
+  LIMIT,
+  NODE_PEER,
+  OURS,
+  RELEASE,
+} from "./contenders.ts";
 import {
   BUILDS,
+  CLIENTS,
   COMPARED,
   GATEWAY,
   GROUPS,
@@ -34,7 +45,7 @@ export function setting({ machine, versions: { node, nats, go } }: Results): str
 }
 
 /**
- * `measures` has a column for each contender, `groups`, `join`, `release` and `gateway` one for each build on the run's
+ * `measures` has a column for each contender, `clients` one for each language, `groups`, `join`, `release` and `gateway` one for each build on the run's
  * nats-server and for each program beside it, and the others one for that server.
  */
 export function tablesOf({ samples, versions }: Results) {
@@ -77,6 +88,9 @@ export function tablesOf({ samples, versions }: Results) {
     measures: ofMeasures(COMPARED, byContender),
     subscribers: ofMeasures(SUBSCRIBERS, byServer),
     growth: ofMeasures(GROWTH, byServer),
+    clients: ofMeasures(CLIENTS, (measure) =>
+      Object.fromEntries(LANGUAGES.map((language) => [language, spread(samples[measure]?.[language])])),
+    ),
     groups: ofMeasures(GROUPS, byBuild),
     join: ofMeasures(JOIN, beside(INFORMERS)),
     release: ofMeasures(BUILDS, byBuild),
