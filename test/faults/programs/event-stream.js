@@ -1,4 +1,7 @@
 // The gateway's server-sent events, read as a browser reads them. It shares no code with the library.
+import { once } from "node:events";
+import { get } from "node:http";
+import { text } from "node:stream/consumers";
 import { setTimeout as delay } from "node:timers/promises";
 
 /** It moves on after so many changes, and never when idle, so that a stream which has got stuck stays stuck. */
@@ -7,8 +10,8 @@ const CHANGES_A_VISIT = 3;
 /** As the standard has it, an event counts only once its blank line has come, and its `id` may come without data. */
 async function* eventsOf(body) {
   let rest = "";
-  for await (const text of body.pipeThrough(new TextDecoderStream())) {
-    const blocks = (rest + text).split("\n\n");
+  for await (const part of body.setEncoding("utf8")) {
+    const blocks = (rest + part).split("\n\n");
     rest = blocks.pop();
     for (const block of blocks)
       yield Object.fromEntries(block.split("\n").map((line) => /^(\w*):? ?(.*)/s.exec(line).slice(1)));
@@ -41,12 +44,12 @@ export async function followEventStream(gateways, { topic, workspaces, tier }, o
   /** Says whether it left by choice. */
   async function visit(gateway) {
     const headers = { accept: "text/event-stream", ...(lastId && { "last-event-id": lastId }) };
-    const response = await fetch(gateways[gateway] + path, { headers, signal });
-    // `fetch` opens spare connections. The gateway ends an unused one with 408, which can cross a request.
-    if (response.status === 408) return void (await response.body.cancel());
-    if (!response.ok) throw new Error(`${response.status} ${await response.text()}`);
+    // Node 20's `fetch` never settles if the server hangs up on a process's first connection.
+    const request = get(gateways[gateway] + path, { headers, signal, agent: false }).on("error", () => {});
+    const [response] = await once(request, "response");
+    if (response.statusCode !== 200) throw new Error(`${response.statusCode} ${await text(response)}`);
     let left;
-    for await (const { id, data } of eventsOf(response.body)) {
+    for await (const { id, data } of eventsOf(response)) {
       lastId = id ?? lastId;
       const item = data && JSON.parse(data);
       if (item) await apply(item, gateway);
@@ -57,9 +60,9 @@ export async function followEventStream(gateways, { topic, workspaces, tier }, o
 
   for (let turn = 0; !signal.aborted; turn++) {
     const gateway = turn % gateways.length;
-    // What `fetch` throws when a connection fails has a cause. Anything else ends the process, which breaks a rule.
+    // A connection that fails has a system's error code. Anything else ends the process, which breaks a rule.
     const hasMoved = await visit(gateway).catch((error) =>
-      error.cause || signal.aborted ? false : Promise.reject(error),
+      /^E[A-Z]+$/.test(error.code) || signal.aborted ? false : Promise.reject(error),
     );
     await onStatus({ type: "stale", reason: hasMoved ? "moving" : "disconnected", gateway });
     if (!hasMoved) await delay(200);
