@@ -2,7 +2,8 @@ import { once } from "node:events";
 import { readdir } from "node:fs/promises";
 import { connect } from "node:net";
 import { expect, test } from "vitest";
-import { runCli, runProgram, startCli, startProgram, tempDirectory } from "../support/index.ts";
+import { sequelScript } from "../../src/cli/commands/demo/sequel-script.ts";
+import { eventually, runCli, runProgram, startCli, startProgram, tempDirectory } from "../support/index.ts";
 
 /** What one subscriber of the story was given, with single spaces. */
 function linesOf(subscriber: string, story: string): string[] {
@@ -76,9 +77,37 @@ test.concurrent("the lines that it prints work as printed, until Ctrl-C stops th
   expect(table.match(/^\S+/gm)).toEqual(["NAME", "my-event", "render-key", "ssh-answer"]);
   await watch.stop();
 
+  const [, page] = await demo.printed(/The console is at (http:\S+\/)\n/);
+  const read = async (path: string, method = "GET") => (await fetch(`${page}v1/${path}`, { method })).json();
+  await eventually(async () => {
+    const [couriers] = (await read("groups/demo%2Ffarm", "POST")).groups;
+    expect(couriers).toMatchObject({ group: "couriers", counts: { members: 2 }, failing: [{ name: "archive-offer" }] });
+    expect((await read("workspaces/demo%2Fresearch/events?labels=tier=silver")).items).not.toEqual([]);
+  });
+  expect(linesOf("dashboard", demo.output.stdout).join()).not.toMatch(/farm|research/);
+  expect(demo.output.stderr).not.toMatch(/warning/i);
+
   expect(await demo.stop("SIGINT")).toMatchObject({ code: 0 });
   expect(await curl.finished).toMatchObject({ code: 0 });
   expect(await readdir(TMPDIR)).toEqual([]);
   const natsPort = Number(watchLine.split(":").at(-1));
   await expect(once(connect(natsPort, "127.0.0.1"), "connect")).rejects.toThrow("ECONNREFUSED");
+});
+
+test("the sequel goes through every phase on a few dozen names, and leaves the story's workspaces alone", () => {
+  const { opening, writes } = sequelScript();
+  const idOf = ({ kind, metadata }) => `${metadata.namespace} ${kind} ${metadata.name}`;
+  const existing = new Set(opening.map(idOf));
+  const [ids, phases, strayDeletions] = [new Set(existing), new Set(), []];
+  for (let step = 0; step < 5_000; step++) {
+    const { verb, object } = writes.next().value;
+    ids.add(idOf(object));
+    if (verb === "apply") existing.add(idOf(object));
+    else if (!existing.delete(idOf(object))) strayDeletions.push(idOf(object));
+    if (verb === "apply" && object.kind === "ComputeContract") phases.add(object.status.phase);
+  }
+  expect(strayDeletions).toEqual([]);
+  expect(ids.size).toBeLessThan(60);
+  expect([...ids].join()).not.toMatch(/studio|lab/);
+  expect(phases).toEqual(new Set(["Pending", "Requesting", "Held", "Releasing", "Released", "Failed"]));
 });

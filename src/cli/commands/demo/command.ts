@@ -1,11 +1,11 @@
 import type { Command } from "commander";
-import { aborted } from "../../../../internal/async/index.ts";
 import { findProgram } from "../../../../internal/local-servers/programs.ts";
 import { styled } from "../../../tables/spans.ts";
 import { note, print } from "../../output/terminal.ts";
 import { interruption } from "../../signals.ts";
 import { printInvitation } from "./invitation.ts";
 import { Narrator } from "./narrator.ts";
+import { playSequel } from "./sequel.ts";
 import { openStage } from "./stage.ts";
 import { tellStory } from "./story.ts";
 
@@ -26,7 +26,7 @@ async function demo(endsAfterStory: boolean): Promise<void> {
     await tellStory(stage, new Narrator(signal));
     if (kubectl === undefined) return;
     await printInvitation(stage, kubectl, await stage.startGateway());
-    await aborted(signal);
+    await playSequel(stage, signal);
   } catch (error) {
     if (!signal.aborted) throw error;
   } finally {

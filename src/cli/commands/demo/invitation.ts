@@ -6,6 +6,7 @@ import { stringify } from "yaml";
 import { styled } from "../../../tables/spans.ts";
 import { print } from "../../output/terminal.ts";
 import { contractEvent } from "./objects.ts";
+import { BUSY_NAMESPACES } from "./sequel-script.ts";
 import { CLUSTER_NAME, type Stage, workspaceOf } from "./stage.ts";
 import { HOME } from "./story.ts";
 
@@ -40,7 +41,9 @@ export async function printInvitation(stage: Stage, kubectlPath: string, gateway
     print("     ", styled("cyan", shellLine(words)));
   }
   print();
-  print("The dashboard goes on printing here. Ctrl-C stops everything.");
+  print(styled("bold", "The console is at "), styled("cyan", `${gatewayUrl}/`));
+  print(`Contracts come and go there, in ${Object.values(BUSY_NAMESPACES).map(workspaceOf).join(" and ")}.`);
+  print("The dashboard goes on printing the others here. Ctrl-C stops everything.");
 }
 
 /** In a clone, or under npx, `contractbus` is not on the PATH of another terminal. */

@@ -3,7 +3,7 @@ import type { AnyObject } from "../../../../api/kubernetes.ts";
 import type { Status } from "../../../../api/status.ts";
 import type { AnyChange, Change, TopicType } from "../../../../api/topics.ts";
 import { pause, Wakeup } from "../../../../internal/async/index.ts";
-import type { TopicReader } from "../../../../internal/reader/topic-reader.ts";
+import type { TopicReader, WatchOptions } from "../../../../internal/reader/topic-reader.ts";
 import { headingsOf, rowOf } from "../../../tables/rows.ts";
 import { type Row, type Span, styled, textOf } from "../../../tables/spans.ts";
 import { Columns } from "../../output/table.ts";
@@ -65,7 +65,7 @@ export class Narrator {
     label: string,
     topic: ShownTopic,
     reader: TopicReader<Topic>,
-    contract?: string,
+    filters: Pick<WatchOptions, "contract" | "fields"> = {},
   ): Subscriber<Topic> {
     const columns = columnsOf(topic);
     const latest = new Map<string, Change<Topic>>();
@@ -84,7 +84,7 @@ export class Narrator {
       status = told;
       show(told.type === "synced" ? styled("green", "synced") : styled("yellow", `stale (${told.reason})`));
     };
-    const subscription = reader.observe(onChange, { contract, onStatus });
+    const subscription = reader.observe(onChange, { ...filters, onStatus });
     const until = async (awaited: string, isDone: () => boolean): Promise<void> => {
       await wakeup.until(isDone, PATIENCE_MS, this.#signal);
       this.#signal.throwIfAborted();

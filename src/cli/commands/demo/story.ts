@@ -3,6 +3,7 @@ import type { KubeAdmin } from "../../../../internal/local-servers/kube-admin.ts
 import { print } from "../../output/terminal.ts";
 import type { Narrator, PodWithNode, Subscriber } from "./narrator.ts";
 import { computeContract, contractEvent, dynamoWorker, HELD, node, pod } from "./objects.ts";
+import { BUSY_NAMESPACES } from "./sequel-script.ts";
 import { type Stage, workspaceOf } from "./stage.ts";
 
 /** The story leaves this contract held, so that the user can add events to it. */
@@ -19,7 +20,7 @@ interface Scene {
   readonly dashboard: Subscriber<"events">;
 }
 
-/** The dashboard is still subscribed afterwards. */
+/** The dashboard is still subscribed afterwards. It leaves out the workspaces whose changes would fill the terminal. */
 export async function tellStory(stage: Stage, narrator: Narrator): Promise<void> {
   const studio = await createWorkspace(stage, HOME.namespace, HOME.contract, "render-key");
   await createWorkspace(stage, "lab", "train-02", "train-key");
@@ -30,7 +31,12 @@ export async function tellStory(stage: Stage, narrator: Narrator): Promise<void>
 
   await narrator.chapter("A subscriber gets what exists, and then synced", "events");
   await narrator.say("Two workspaces each hold a contract and an event. A dashboard follows both.");
-  const dashboard = narrator.follow("dashboard", "events", stage.client.workspaces(workspaceOf("*")).events);
+  const fields = Object.values(BUSY_NAMESPACES)
+    .map((namespace) => `workspace!=${workspaceOf(namespace)}`)
+    .join(",");
+  const dashboard = narrator.follow("dashboard", "events", stage.client.workspaces(workspaceOf("*")).events, {
+    fields,
+  });
   await dashboard.becomes("synced");
 
   const scene = { stage, narrator, studio, dashboard };
@@ -77,7 +83,7 @@ async function lateSubscriber({ stage, narrator, studio, dashboard }: Scene): Pr
   await narrator.chapter("A late subscriber gets a replay, synced, and then live changes", "events");
   await narrator.say("A latecomer follows render-08 alone. Its replay reaches nobody else.");
   const { events } = stage.client.workspace(workspaceOf(HOME.namespace));
-  const latecomer = narrator.follow("latecomer", "events", events, contract.metadata.name);
+  const latecomer = narrator.follow("latecomer", "events", events, { contract: contract.metadata.name });
   await latecomer.becomes("synced");
 
   await narrator.say("The machine answers.");
