@@ -490,6 +490,13 @@ channels:
         description: The workspace's name, as a token.
     messages:
       create:
+        headers:
+          $schema: http://json-schema.org/draft-07/schema#
+          type: object
+          properties:
+            traceparent:
+              description: The writer's W3C trace context. An invalid one is ignored.
+              type: string
         payload:
           $ref: ./schemas/command-create.json
   apply:
@@ -499,6 +506,13 @@ channels:
         description: The workspace's name, as a token.
     messages:
       apply:
+        headers:
+          $schema: http://json-schema.org/draft-07/schema#
+          type: object
+          properties:
+            traceparent:
+              description: The writer's W3C trace context. An invalid one is ignored.
+              type: string
         payload:
           $ref: ./schemas/command-apply.json
   delete:
@@ -508,6 +522,13 @@ channels:
         description: The workspace's name, as a token.
     messages:
       delete:
+        headers:
+          $schema: http://json-schema.org/draft-07/schema#
+          type: object
+          properties:
+            traceparent:
+              description: The writer's W3C trace context. An invalid one is ignored.
+              type: string
         payload:
           $ref: ./schemas/command-delete.json
   set-owner:
@@ -517,6 +538,13 @@ channels:
         description: The workspace's name, as a token.
     messages:
       set-owner:
+        headers:
+          $schema: http://json-schema.org/draft-07/schema#
+          type: object
+          properties:
+            traceparent:
+              description: The writer's W3C trace context. An invalid one is ignored.
+              type: string
         payload:
           $ref: ./schemas/command-set-owner.json
   set-status:
@@ -526,6 +554,13 @@ channels:
         description: The workspace's name, as a token.
     messages:
       set-status:
+        headers:
+          $schema: http://json-schema.org/draft-07/schema#
+          type: object
+          properties:
+            traceparent:
+              description: The writer's W3C trace context. An invalid one is ignored.
+              type: string
         payload:
           $ref: ./schemas/command-set-status.json
   command-reply:
@@ -582,12 +617,14 @@ channels:
         summary: The body is empty.
   report:
     address: contractbus.sources.{source}.report
+    description: An empty body is the same as {}.
     parameters:
       source:
         description: The source's name, as a token.
     messages:
       report:
-        summary: The body is empty.
+        payload:
+          $ref: ./schemas/report.json
   forget:
     address: contractbus.sources.{source}.forget
     parameters:

@@ -1,21 +1,25 @@
 // The protocol in the forms that code generators and validators read. docs/protocol.md tells it in words.
+
 import { z } from "zod";
 import { CACHE_CATEGORIES } from "../api/cache.ts";
 import { COMMAND_SCHEMAS, commandReplySchema, VERBS } from "../api/commands.ts";
 import { groupsReplySchema, groupsRequestSchema } from "../api/groups.ts";
 import { MESSAGE_HEADERS, messageSchema, messageType } from "../api/messages.ts";
 import {
+  briefReportSchema,
   explainRequestSchema,
   explanationSchema,
   forgetRequestSchema,
   forgottenSchema,
   refusalSchema,
+  reportRequestSchema,
   sourceReportSchema,
   topicsReplySchema,
 } from "../api/operations.ts";
 import { STATUS_HEADERS, scopeReplySchema, scopeRequestSchema, statusReplySchema } from "../api/status.ts";
 import { DEFAULT_BUS } from "../api/subjects.ts";
 import { BUILT_IN_TOPICS, formatOf, isBuiltIn, type TopicName } from "../api/topics.ts";
+import { TRACE_HEADER } from "../api/traces.ts";
 import {
   pageChangeSchema,
   pageHeadSchema,
@@ -76,7 +80,8 @@ const BODIES: Readonly<Record<string, z.ZodType>> = {
   groups: groupsRequestSchema,
   "groups-reply": z.union([groupsReplySchema, refusalSchema]),
   "topics-reply": z.union([topicsReplySchema, refusalSchema]),
-  "report-reply": z.union([sourceReportSchema, refusalSchema]),
+  report: reportRequestSchema,
+  "report-reply": z.union([sourceReportSchema, briefReportSchema, refusalSchema]),
   forget: forgetRequestSchema,
   "forget-reply": z.union([forgottenSchema, refusalSchema]),
 };
@@ -151,6 +156,10 @@ const statusRequestHeaders = z.object({
   [STATUS_HEADERS.filter]: z.string().optional().describe("The filter subject of the subscriber's consumer."),
   [STATUS_HEADERS.node]: z.string().optional().describe("On a NATS cluster, the node that the consumer is on."),
   [STATUS_HEADERS.turn]: z.literal("wanted").optional().describe("The subscriber is about to begin a replay."),
+});
+
+const commandHeaders = z.object({
+  [TRACE_HEADER]: z.string().optional().describe("The writer's W3C trace context. An invalid one is ignored."),
 });
 
 const ref = (path: string): { $ref: string } => ({ $ref: path });
@@ -260,7 +269,7 @@ export function asyncApiDocument(): object {
       ...byName(VERBS, (verb) => ({
         address: `${DEFAULT_BUS}.api.{workspace}.events.${verb}`,
         parameters: { workspace },
-        messages: { [verb]: { payload: payloadOf(`command-${verb}`) } },
+        messages: { [verb]: { headers: toJsonSchema(commandHeaders), payload: payloadOf(`command-${verb}`) } },
       })),
       "command-reply": replyChannel("command-reply"),
       explain: {
@@ -290,8 +299,9 @@ export function asyncApiDocument(): object {
       },
       report: {
         address: `${DEFAULT_BUS}.sources.{source}.report`,
+        description: "An empty body is the same as {}.",
         parameters: { source },
-        messages: { report: { summary: "The body is empty." } },
+        messages: { report: { payload: payloadOf("report") } },
       },
       forget: {
         address: `${DEFAULT_BUS}.sources.{source}.forget`,
