@@ -3,7 +3,7 @@ ARG NODE_IMAGE=node:24-slim
 FROM ${NODE_IMAGE} AS build
 WORKDIR /app
 COPY package.json package-lock.json .npmrc ./
-# Without --ignore-scripts, `prepare` would run tsc: here with no sources yet, and below with no tsc.
+# Without --ignore-scripts, `prepare` would build: here with no sources yet, and below with no compiler.
 RUN npm ci --ignore-scripts
 COPY tsconfig.json ./
 COPY api api

@@ -5,6 +5,7 @@ const EXTRA_SUITES = [
   "kcp",
   "any-kind",
   "gateway",
+  "console",
   "groups",
   "protocol",
   "faults",

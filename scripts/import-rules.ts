@@ -55,6 +55,7 @@ export const MAY_IMPORT: Readonly<Record<string, readonly string[]>> = {
   "src/server": SERVER,
   "src/doctor": [...SERVER, "@kubernetes"],
   "src/tables": [...BASE, "internal/topics"],
+  "src/console": [...BASE, "internal/remote", "src/browser", "src/tables"],
   "src/gateway": [...SERVER, "@kubernetes", "src/tables"],
 };
 

@@ -14,6 +14,7 @@ import type { Auth } from "./auth/access.ts";
 import { Admission } from "./auth/admission.ts";
 import { ANYBODY } from "./auth/anybody.ts";
 import { tokensAuth } from "./auth/tokens.ts";
+import { serveConsole } from "./console.ts";
 import { type Certificate, followCertificate, readCertificate } from "./http/certificate.ts";
 import { createServer } from "./http/server.ts";
 import { serveKubernetesApi } from "./kubernetes/api.ts";
@@ -35,7 +36,16 @@ const CONNECTED: Metric = {
 /** How long a closing gateway waits for its last responses to be sent. */
 const DRAIN_MS = 2_000;
 
-const ROUTES = [serveNames, serveRecords, serveRelayed, serveReports, serveCaller, serveOpenApi, serveKubernetesApi];
+const ROUTES = [
+  serveNames,
+  serveRecords,
+  serveRelayed,
+  serveReports,
+  serveCaller,
+  serveOpenApi,
+  serveKubernetesApi,
+  serveConsole,
+];
 
 export async function startGateway(options: GatewayOptions): Promise<Gateway> {
   const gateway = new Gateway(options);

@@ -30,6 +30,12 @@ export default async function setup(project: TestProject) {
     "/Namespaced": () => apiServer("shared", "Namespaced"),
     "/Cluster": () => apiServer("whole", "Cluster"),
     "/dist": () => promisify(execFile)("node_modules/.bin/tsc", ["--noCheck"], { cwd: project.config.root }),
+    // The suite's own NODE_ENV would bundle React's development build.
+    "/console": () =>
+      promisify(execFile)("node_modules/.bin/vite", ["build", "src/console"], {
+        cwd: project.config.root,
+        env: { ...process.env, NODE_ENV: "production" },
+      }),
   };
 
   const directory = await temporaryDirectory("tests");
@@ -44,7 +50,9 @@ export default async function setup(project: TestProject) {
   });
   await once(desk.listen(socket), "listening");
   project.provide("sharedSocket", socket);
-  project.onTestsRerun(() => void made.delete("/dist"));
+  project.onTestsRerun(() => {
+    for (const build of ["/dist", "/console"]) made.delete(build);
+  });
 
   return async () => {
     desk.close();

@@ -29,9 +29,14 @@ export async function builtPackage(): Promise<string> {
   return join(ROOT, "dist");
 }
 
+/** Builds the console, once in a run. Every gateway serves it from then on. */
+export async function builtConsole(): Promise<void> {
+  await shared("console");
+}
+
 /** Keeps a child away from the settings and the cluster of whoever runs the tests. */
 function neutralEnvironment(program: string): NodeJS.ProcessEnv {
-  const personal = /^(CONTRACTBUS_|KUBERNETES_|NATS_URL$|FORCE_COLOR$|NO_COLOR$)/;
+  const personal = /^(CONTRACTBUS_|KUBERNETES_|OTEL_|NATS_URL$|FORCE_COLOR$|NO_COLOR$)/;
   const kept = Object.entries(process.env).filter(([name]) => !personal.test(name));
   // Reading extra CAs can take most of Node's start-up, and only package managers need them here.
   const trust = program === process.execPath && { NODE_EXTRA_CA_CERTS: undefined };

@@ -1,0 +1,19 @@
+// The browser of the console's tests, its benchmark and its screenshot. playwright-core brings none of its own.
+import { type Browser, chromium } from "playwright-core";
+import { isExecutable, onPath } from "../internal/local-servers/commands.ts";
+
+const NAMES = ["chromium", "chromium-browser", "google-chrome"];
+
+/** Playwright's own flags keep it from calling home. */
+export function launchChromium(): Promise<Browser> {
+  const chosen = process.env.CHROMIUM_BIN;
+  const candidates = chosen
+    ? [chosen, ...onPath(chosen, process.env)]
+    : NAMES.flatMap((name) => onPath(name, process.env));
+  const executablePath = candidates.find(isExecutable);
+  if (!executablePath) {
+    const problem = chosen ? `CHROMIUM_BIN is set, but ${chosen} is not a program` : "chromium is not on the PATH";
+    throw new Error(`${problem}. Install it, as with \`apt-get install chromium\`, or set CHROMIUM_BIN to its path.`);
+  }
+  return chromium.launch({ executablePath, args: ["--disable-gpu", "--disable-quic"] });
+}
