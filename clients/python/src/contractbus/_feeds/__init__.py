@@ -1,0 +1,1 @@
+"""The loops that repeat a request to a leader, and feed a subscription with the replies."""

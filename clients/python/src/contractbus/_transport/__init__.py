@@ -1,0 +1,1 @@
+"""The two ways to a bus: NATS, and the gateway."""

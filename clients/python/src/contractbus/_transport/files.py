@@ -1,0 +1,24 @@
+import os
+import re
+from pathlib import Path
+
+from contractbus._errors import UsageError
+
+
+def shown(path: str | os.PathLike[str]) -> str:
+    """People put a secret itself where its path belongs, so only what looks like a path is repeated."""
+    text = os.fspath(path)
+    return "that file" if re.search(r"\n|\bS[A-Z2-7]{20}|\beyJ[\w-]{10}", text) else repr(text)
+
+
+def read_text(path: str | os.PathLike[str], purpose: str) -> str:
+    try:
+        text = Path(path).read_text("utf-8-sig", "replace")
+    except (OSError, ValueError) as error:
+        cause = error.strerror if isinstance(error, OSError) else "not a path"
+        raise UsageError(f"cannot read {shown(path)} for {purpose} ({cause})") from None
+    if not text.strip():
+        raise UsageError(f"cannot use {shown(path)} for {purpose}: it is empty")
+    if "\0" in text:
+        raise UsageError(f"cannot use {shown(path)} for {purpose}: it is not text in UTF-8")
+    return text
