@@ -9,10 +9,10 @@ import { Frame, Shown } from "./frame.tsx";
 import { Failsafe } from "./parts/failsafe.tsx";
 import { Unknown } from "./parts/notices.tsx";
 import { hrefOf, usePlace } from "./place.ts";
-import { GroupsView } from "./views/groups/groups.tsx";
-import { Overview } from "./views/overview/overview.tsx";
-import { SignInForm } from "./views/sign-in.tsx";
-import { WorkspaceView } from "./views/workspace/workspace.tsx";
+import { GroupsView } from "./screens/groups/groups.tsx";
+import { Overview } from "./screens/overview/overview.tsx";
+import { SignInForm } from "./screens/sign-in.tsx";
+import { WorkspaceView } from "./screens/workspace/workspace.tsx";
 
 /** How soon the console learns of a new source, and of a token that has been revoked. */
 const CALLER_MS = 4_000;
