@@ -1,4 +1,5 @@
 // The writes that a worker can ask for. Embedded and remote writes both pass `encodeCommand` and `decodeCommand`.
+
 import * as z from "zod";
 import { nullTolerantChecker } from "./check.ts";
 import { AlreadyExistsError, COMMAND_ERROR_CODES, CommandError, messageOf } from "./errors.ts";
@@ -10,6 +11,7 @@ import {
   contractEventSpecSchema,
   contractEventStatusSchema,
 } from "./resources.ts";
+import { validTraceparent } from "./traces.ts";
 import { requestObject } from "./unknown-keys.ts";
 
 export const COMMAND_LIMITS = {
@@ -82,8 +84,10 @@ export type Verb = keyof typeof COMMAND_SCHEMAS;
 export const VERBS = Object.keys(COMMAND_SCHEMAS) as Verb[];
 const CHECKS = new Map(VERBS.map((verb) => [verb, nullTolerantChecker(COMMAND_SCHEMAS[verb])]));
 
-/** A write, as its verb and the JSON body of its request. */
-export type Command = { [V in Verb]: { verb: V; body: z.infer<(typeof COMMAND_SCHEMAS)[V]> } }[Verb];
+/** A write, as its verb, the JSON body of its request, and the writer's trace context. */
+export type Command = { [V in Verb]: { verb: V; body: z.infer<(typeof COMMAND_SCHEMAS)[V]> } }[Verb] & {
+  traceparent?: string | undefined;
+};
 
 export const commandReplySchema = z.object({
   event: contractEventSchema.optional().describe("The event as written. Absent after a delete or an error."),
@@ -109,9 +113,10 @@ export function encodeCommand({ body }: Command): Uint8Array {
   }
 }
 
-/** Throws a CommandError for a body that is malformed or past a limit. */
-export function decodeCommand(verb: Verb, payload: Uint8Array): Command {
-  return { verb, body: decodeBody(payload, COMMAND_LIMITS, (body) => CHECKS.get(verb)?.(body)) } as Command;
+/** Throws a CommandError for a body that is malformed or past a limit. An invalid trace context is ignored. */
+export function decodeCommand(verb: Verb, payload: Uint8Array, traceparent?: string): Command {
+  const body = decodeBody(payload, COMMAND_LIMITS, (given) => CHECKS.get(verb)?.(given));
+  return { verb, body, traceparent: validTraceparent(traceparent) } as Command;
 }
 
 /** The error of a write whose `ifVersion` does not hold. */

@@ -1,11 +1,13 @@
 import type { Resource } from "../../api/kubernetes.ts";
 import type { Source } from "../runtime/source.ts";
 import type { Telemetry } from "../runtime/telemetry.ts";
+import type { WriteTraces } from "../runtime/write-traces.ts";
 import type { ApiClient, Collection } from "./http/api-client.ts";
 import type { Reflectors } from "./watch/reflectors.ts";
 
 /** A source that can also be asked for single objects, and written to. */
 export interface KubeSource extends Source {
+  readonly writeTraces: WriteTraces;
   /** Gives undefined if the workspace is unknown, is out of scope or cannot hold this kind. Rejects if the source cannot tell. */
   collection(workspace: string, resource: Resource): Promise<Collection | undefined>;
   /** Says which paths the kind's OpenAPI schema lacks. Rejects if that cannot be read. kcp serves none for an export. */

@@ -1,8 +1,11 @@
+import { SpanKind } from "@opentelemetry/api";
 import { COMMAND_LIMITS, type Command } from "../../api/commands.ts";
 import { CommandError, messageOf } from "../../api/errors.ts";
 import { CONTRACT_EVENTS, type ContractEvent } from "../../api/resources.ts";
 import { aborted } from "../async/index.ts";
+import { inSpan, recordAttributes, startSpan, traceparentOfSpan } from "../runtime/spans.ts";
 import { statusOf } from "./api-error.ts";
+import type { Collection } from "./http/api-client.ts";
 import type { KubeSource } from "./kube-source.ts";
 import { EventRequests } from "./writing/event-requests.ts";
 import { EventWrite } from "./writing/event-write.ts";
@@ -11,11 +14,24 @@ import { EventWrite } from "./writing/event-write.ts";
  * Carries out a checked command, on Kubernetes or on kcp. Rejects with a CommandError whose message is fit for a
  * tenant to read; what only an operator should see is in its `cause`.
  */
-export async function writeEvent(
+export function writeEvent(
   source: KubeSource,
   workspace: string,
   command: Command,
   signal: AbortSignal,
+): Promise<ContractEvent | undefined> {
+  const options = { kind: SpanKind.CLIENT, attributes: recordAttributes(workspace, "events", command.body.name) };
+  const span = startSpan(`${command.verb} events`, command.traceparent, options);
+  return inSpan(span, () => carryOut(source, workspace, command, signal, traceparentOfSpan(span)));
+}
+
+/** The API server is sent `traceparent` with each call, so that its own spans join the trace. */
+async function carryOut(
+  source: KubeSource,
+  workspace: string,
+  command: Command,
+  signal: AbortSignal,
+  traceparent: string | undefined,
 ): Promise<ContractEvent | undefined> {
   try {
     const collection = await Promise.race([source.collection(workspace, CONTRACT_EVENTS), aborted(signal)]);
@@ -26,7 +42,8 @@ export async function writeEvent(
         "the bus serves no events there; check the workspace's name and --workspaces",
       );
     }
-    return await new EventWrite(new EventRequests(collection, signal)).run(command);
+    const traced: Collection = { request: (request) => collection.request({ ...request, traceparent }) };
+    return await new EventWrite(new EventRequests(traced, signal), workspace, command, source.writeTraces).run();
   } catch (error) {
     throw error instanceof CommandError ? error : commandErrorOf(error, signal);
   }

@@ -17,6 +17,7 @@ import type {
 import { type AnyObserver, strictObserver } from "./observer-result.ts";
 import { checkListOptions, checkObserveOptions, checkWatchOptions } from "./options.ts";
 import type { Present } from "./present.ts";
+import { tracedObserver } from "./traced-observer.ts";
 import { type WatchItem, watchItems } from "./watch-items.ts";
 
 const DEFAULT_TIMEOUT_MS = 30_000;
@@ -88,7 +89,7 @@ export function topicReader<Topic extends TopicType>(
       if (options.group === undefined && (options.member ?? options.memberTimeoutMs) !== undefined) {
         throw new UsageError("member and memberTimeoutMs go with group");
       }
-      return subscribe(selector, strictObserver(observer), options);
+      return subscribe(selector, tracedObserver(strictObserver(observer), topic, options.group), options);
     },
     watch(options = {}) {
       const selector = select(options, checkWatchOptions);
@@ -111,8 +112,12 @@ export function topicReader<Topic extends TopicType>(
 export async function list(subscribe: Subscribe, selector: Selector, options: ListOptions): Promise<Present[]> {
   const records = new Map<string, Present>();
   let listed: Present[] | undefined;
-  const observer: Observer = (change) =>
-    void (change.gone ? records.delete(change.key) : records.set(change.key, change));
+  const observer: Observer = (change) => {
+    // A list is a replay, even of a record that has changed while it was read.
+    if (change.traceparent !== undefined) delete change.traceparent;
+    if (change.gone) records.delete(change.key);
+    else records.set(change.key, change);
+  };
   const subscription = await syncedSubscription(subscribe, { ...selector, once: true }, observer, options, () => {
     listed ??= [...records.values()];
   });

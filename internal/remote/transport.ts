@@ -17,7 +17,12 @@ export type Route =
     }
   | { readonly to: "topics"; readonly workspace: string | Glob; readonly source?: string | undefined }
   | { readonly to: "explain"; readonly workspace: string; readonly topic: string }
-  | { readonly to: "write"; readonly workspace: string; readonly verb: string };
+  | {
+      readonly to: "write";
+      readonly workspace: string;
+      readonly verb: string;
+      readonly traceparent?: string | undefined;
+    };
 
 export interface Reply {
   readonly data: Uint8Array;

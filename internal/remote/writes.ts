@@ -55,7 +55,8 @@ export function remoteCommands(
     decodeCommand(command.verb, payload);
     let reply: CommandReply;
     try {
-      const { data } = await deliver(workspace, { to: "write", workspace, verb: command.verb }, textOf(payload));
+      const { verb, traceparent } = command;
+      const { data } = await deliver(workspace, { to: "write", workspace, verb, traceparent }, textOf(payload));
       reply = checkReply(JSON.parse(textOf(data)));
     } catch (error) {
       throw error instanceof CommandError ? error : unanswered(error, workspace);

@@ -57,3 +57,8 @@ export function goneEntry(key: string, address: Address, uid: string, departure?
   const read = (): AnyChange => ({ ...goneData({ workspace, topic, category, name }, uid, departure), key });
   return { key, workspace, gone: true, read };
 }
+
+/** The entry of a live change, whose context the observer is given. */
+export function withTrace(entry: Entry, traceparent: string | undefined): Entry {
+  return traceparent === undefined ? entry : { ...entry, read: () => Object.assign(entry.read(), { traceparent }) };
+}

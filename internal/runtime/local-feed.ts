@@ -3,12 +3,12 @@ import type { Status } from "../../api/status.ts";
 import type { AnyChange } from "../../api/topics.ts";
 import { Glob } from "../../api/workspaces.ts";
 import { eachInSlices } from "../async/index.ts";
-import { type Entry, type Feed, type FeedSink, goneEntry, type Selector } from "./feed.ts";
+import { type Entry, type Feed, type FeedSink, goneEntry, type Selector, withTrace } from "./feed.ts";
 import { dataJson, type StateRecord } from "./records.ts";
 import { departureOf, selects, workspacesOf } from "./selection.ts";
 import { detailForTenants, type Health, type Source } from "./source.ts";
-import type { TopicState } from "./topic-state.ts";
-import type { WorkspaceState } from "./workspace-state.ts";
+import type { TopicListener, TopicState } from "./topic-state.ts";
+import type { RecordListener, WorkspaceState } from "./workspace-state.ts";
 
 export interface LocalSource {
   readonly source: Source;
@@ -41,6 +41,7 @@ async function open(
     local,
     name: local.source.name,
     state: local.observe(topic),
+    hasSynced: false,
   }));
   const states = reached.flatMap(({ state }) => state ?? []);
   let isReplayed = false;
@@ -50,20 +51,29 @@ async function open(
       ...statusOf(state?.health(workspace)),
       ...(workspace instanceof Glob && { source: name }),
     }));
+    for (const [at, each] of reached.entries()) each.hasSynced ||= statuses[at]?.type === "synced";
     sink.status(statuses.length > 0 ? statuses : [statusOf(undefined)]);
   };
-  const changed = (before: StateRecord | undefined, after: StateRecord | undefined): void => {
-    if (after && selects(selector, after)) sink.put(liveEntry(after));
+  const changed: RecordListener = (before, after, traceparent) => {
+    if (after && selects(selector, after)) sink.put(withTrace(liveEntry(after), traceparent));
     else if (before && selects(selector, before)) {
-      sink.put(goneEntry(before.key, before, before.uid, departureOf(selector, after)));
+      sink.put(withTrace(goneEntry(before.key, before, before.uid, departureOf(selector, after)), traceparent));
     }
   };
 
-  for (const state of states) state.listen({ changed, healthChanged: report }, signal);
   for (const each of reached) {
+    // A subscriber that comes before the first list gets its replay as changes, which must carry no context.
+    const isLive = (record?: StateRecord): boolean =>
+      each.hasSynced || each.state?.health(record?.workspace).ready === true;
+    const listener: TopicListener = {
+      changed: (before, after, traceparent) =>
+        changed(before, after, traceparent && isLive(after ?? before) ? traceparent : undefined),
+      healthChanged: report,
+    };
+    each.state?.listen(listener, signal);
     each.local.eachTopic?.(signal, (state, until) => {
       if (state.topic !== topic) return;
-      if (state !== each.state) state.listen({ changed, healthChanged: report }, signal);
+      if (state !== each.state) state.listen(listener, signal);
       each.state = state;
       until.addEventListener("abort", () => {
         each.state = undefined;

@@ -40,6 +40,25 @@ export class StateRecord implements RecordContent, Address {
     this.#key ??= keyOf(this);
     return this.#key;
   }
+
+  /** The context of the change that made this state. */
+  get traceparent(): string | undefined {
+    return undefined;
+  }
+}
+
+/** A class of its own, so that a record without a context has no field for one. */
+export class TracedRecord extends StateRecord {
+  readonly #traceparent: string;
+
+  constructor(workspace: string, topic: string, content: RecordContent, traceparent: string) {
+    super(workspace, topic, content);
+    this.#traceparent = traceparent;
+  }
+
+  override get traceparent(): string {
+    return this.#traceparent;
+  }
 }
 
 /** What a record's `data` is made of. */

@@ -23,6 +23,8 @@ export interface ObjectChange {
   readonly name: string;
   readonly uid: string;
   readonly body: unknown;
+  /** The context of the write that caused it, where the object's annotation cannot hold that. */
+  readonly traceparent?: string;
 }
 
 export type Health =

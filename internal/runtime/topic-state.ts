@@ -7,10 +7,9 @@ import { Inheritance } from "./inheritance.ts";
 import { InputWatches } from "./input-watches.ts";
 import { type Projection, queryOf, type RecordContent } from "./projection.ts";
 import type { Quota } from "./quota.ts";
-import type { StateRecord } from "./records.ts";
 import { type Health, type ObjectChange, type Source, worstHealth } from "./source.ts";
 import { FailureLog, type Metric, type Sample, type Telemetry } from "./telemetry.ts";
-import { type RecordListener, WorkspaceState } from "./workspace-state.ts";
+import { type Marked, type RecordListener, WorkspaceState } from "./workspace-state.ts";
 
 const RECORDS: Metric = { name: "contractbus_records", help: "Records held." };
 const REJECTED: Metric = { name: "contractbus_rejected_objects_total", help: "Objects that turned unreadable." };
@@ -191,16 +190,17 @@ export class TopicState {
   #apply(input: string, batch: readonly ObjectChange[]): void {
     const touched = new Set<string>();
     const mended = new Set<string>();
-    const marked = new Set<Iterable<string>>();
+    const marked: Marked = new Map();
     for (const change of batch) {
       const workspace = this.#touch(change.workspace);
       touched.add(workspace.name);
       const before = workspace.rejectionOf(input, change.name);
-      const held = workspace.heldOf(input, change.name);
-      workspace.apply(input, change, marked);
-      for (const follower of this.#followersToTell(workspace, input, change.name, held)) {
-        touched.add(follower);
-        this.#touch(follower).tellJoin(input, change.name, held, workspace.heldOf(input, change.name), marked);
+      const held = workspace.apply(input, change, marked);
+      if (held) {
+        for (const follower of this.#inheritance.followersOf(workspace.name, input, change.name)) {
+          touched.add(follower);
+          this.#touch(follower).tellJoin(held, marked);
+        }
       }
       const after = workspace.rejectionOf(input, change.name);
       if (before?.uid === after?.uid) continue;
@@ -213,11 +213,6 @@ export class TopicState {
     }
     this.#flusher.flush(touched);
     for (const name of mended) for (const listener of this.#listeners) listener.rejectionEnded?.(name);
-  }
-
-  /** None if what is held of the object is as it was `before`. */
-  #followersToTell(workspace: WorkspaceState, input: string, name: string, before: unknown): Iterable<string> {
-    return workspace.heldOf(input, name) === before ? [] : this.#inheritance.followersOf(workspace.name, input, name);
   }
 
   #allowedHealth(workspace: string): Health {
@@ -263,8 +258,8 @@ export class TopicState {
     return mayFlush;
   }
 
-  readonly #announce = (before: StateRecord | undefined, after: StateRecord | undefined): void => {
-    for (const listener of this.#listeners) listener.changed?.(before, after);
+  readonly #announce: RecordListener = (before, after, traceparent) => {
+    for (const listener of this.#listeners) listener.changed?.(before, after, traceparent);
   };
 
   #sum(count: (workspace: WorkspaceState) => number): number {

@@ -2,11 +2,13 @@ import { idOfName, nameOfId, recordId } from "../../api/addresses.ts";
 import { messageOf } from "../../api/errors.ts";
 import { isRecordName, isWorkspaceName } from "../../api/subjects.ts";
 import { type AnyData, formatOf } from "../../api/topics.ts";
+import { traceparentOf } from "../../api/traces.ts";
+import { type Cause, Causes } from "./causes.ts";
 import type { Selector } from "./feed.ts";
 import { MultiMap } from "./multi-map.ts";
 import type { ClusterObjects, Input, Join, JoinedReference, Projection, RecordContent } from "./projection.ts";
 import { RecordSizes } from "./record-sizes.ts";
-import { dataBytes, isSameContent, StateRecord } from "./records.ts";
+import { dataBytes, isSameContent, StateRecord, TracedRecord } from "./records.ts";
 import type { ObjectChange } from "./source.ts";
 import { UniqueQueue } from "./unique-queue.ts";
 
@@ -18,7 +20,24 @@ export interface Rejection {
   readonly problem: string;
 }
 
-export type RecordListener = (before: StateRecord | undefined, after: StateRecord | undefined) => void;
+/** `traceparent` is the change's context, which a deletion has no record to hold. */
+export type RecordListener = (
+  before: StateRecord | undefined,
+  after: StateRecord | undefined,
+  traceparent?: string,
+) => void;
+
+/** The sets of ids that one batch has marked, so that many edits of one joined object cost as one. */
+export type Marked = Map<Iterable<string>, Cause | undefined>;
+
+/** A change to what an input holds of an object. */
+export interface HeldChange {
+  readonly input: string;
+  readonly name: string;
+  readonly before: unknown;
+  readonly after: unknown;
+  readonly traceparent: string | undefined;
+}
 
 interface Table {
   readonly input: Input<unknown>;
@@ -42,6 +61,8 @@ export class WorkspaceState {
   readonly #kept = new Map<string, Map<string, RecordContent>>();
   /** The ids of each category's records. It is built when a subscriber first needs it. */
   #categories: MultiMap<string | undefined, string> | undefined;
+  /** Made when the first object with a trace context comes. */
+  #causes: Causes | undefined;
 
   constructor(name: string, projection: Projection, hasQuota: boolean, cluster?: ClusterObjects) {
     this.name = name;
@@ -56,6 +77,7 @@ export class WorkspaceState {
     this.#projection = projection;
     this.#join = this.#newJoin(cluster);
     this.#kept.clear();
+    this.#causes = undefined;
     this.#touch(this.records.keys());
   }
 
@@ -120,10 +142,10 @@ export class WorkspaceState {
     return this.rejectionsOf(name).some((rejection) => rejection.uid === uid);
   }
 
-  /** `marked` holds the sets of ids that this batch has marked, so that many edits of one joined object cost as one. */
-  apply(input: string, change: ObjectChange, marked: Set<Iterable<string>>): void {
+  /** Returns what the joins of any workspaces that inherit the object must be told. */
+  apply(input: string, change: ObjectChange, marked: Marked): HeldChange | undefined {
     const table = this.#tables.get(input);
-    if (!table) return;
+    if (!table) return undefined;
     const { name, uid } = change;
     const before = table.values.get(name);
     const after = this.#read(input, table, change);
@@ -131,20 +153,27 @@ export class WorkspaceState {
     else table.values.set(name, after);
     if (after === undefined && !table.rejections.has(name)) table.uids.delete(name);
     else table.uids.set(name, uid);
-    this.tellJoin(input, name, before, after, marked);
+    if (change.traceparent ?? traceparentOf(change.body)) this.#causes ??= new Causes();
+    const held = { input, name, before, after, traceparent: this.#causes?.of(input, change) };
+    this.tellJoin(held, marked);
     // An object that a new projection cannot read still has the record that the last projection made.
     const last = after === undefined && table.rejections.has(name) ? this.records.get(idOfName(name)) : undefined;
     if (last) this.keep(last);
     const kept = this.#kept.get(name);
     for (const [id, { uid }] of kept ?? []) if (!this.keepsStored(name, uid) && kept?.delete(id)) this.#touch([id]);
     if (kept?.size === 0) this.#kept.delete(name);
+    return before === after ? undefined : held;
   }
 
   /** Marks the records that may differ after a change to an object of this workspace, or to one that it inherits. */
-  tellJoin(input: string, name: string, before: unknown, after: unknown, marked: Set<Iterable<string>>): void {
+  tellJoin({ input, name, before, after, traceparent }: HeldChange, marked: Marked): void {
     const ids = before === after ? undefined : this.#join.changed[input]?.(name, before, after);
-    if (ids && !marked.has(ids)) this.#touch(ids);
-    if (ids instanceof Set) marked.add(ids);
+    if (!ids) return;
+    let cause = marked.get(ids);
+    if (cause) cause.traceparent = traceparent ?? cause.traceparent;
+    else if (traceparent !== undefined) cause = this.#touchTraced(ids, input, { traceparent });
+    else if (!marked.has(ids)) this.#touch(ids);
+    if (ids instanceof Set) marked.set(ids, cause);
   }
 
   /** Takes a stored record back as the last good one, for as long as `keepsStored` says so. */
@@ -168,18 +197,22 @@ export class WorkspaceState {
       if (id === undefined) return;
       const before = this.records.get(id);
       const content = this.#contentOf(id);
+      const traceparent = this.#causes?.take(id);
       if (!content) {
         this.#categories?.delete(before?.category, id);
-        if (this.records.delete(id)) listener(before, undefined);
+        if (this.records.delete(id)) listener(before, undefined, traceparent);
       } else if (!before || !isSameContent(before, content)) {
         const { category } = content;
-        const after = new StateRecord(this.name, topic, content);
+        const after =
+          traceparent === undefined
+            ? new StateRecord(this.name, topic, content)
+            : new TracedRecord(this.name, topic, content, traceparent);
         this.records.set(id, after);
         if (before?.category !== category) {
           this.#categories?.delete(before?.category, id);
           this.#categories?.add(category, id);
         }
-        listener(before, after);
+        listener(before, after, traceparent);
       }
     }
   }
@@ -192,6 +225,7 @@ export class WorkspaceState {
     const exists = (id: string): boolean => this.#contentOf(id) !== undefined;
     this.#dirty.removeIf((id) => !this.records.has(id) && !exists(id));
     this.sizes?.compact(exists);
+    this.#causes?.keepOnly((id) => this.#dirty.has(id));
   }
 
   #newJoin(cluster: ClusterObjects | undefined): Join<Record<string, unknown>> {
@@ -232,6 +266,17 @@ export class WorkspaceState {
       this.#dirty.add(id);
       this.sizes?.touch(id);
     }
+  }
+
+  /** A record that is new has the context of its own object, whichever input was listed first. */
+  #touchTraced(ids: Iterable<string>, input: string, cause: Cause): Cause {
+    const isJoined = this.#projection.inputs[input]?.joinedAs !== undefined;
+    this.#causes ??= new Causes();
+    for (const id of ids) {
+      this.#touch([id]);
+      if (!isJoined || this.records.has(id)) this.#causes.set(id, cause);
+    }
+    return cause;
   }
 
   #read(input: string, table: Table, { name, uid, body }: ObjectChange): unknown {

@@ -1,4 +1,5 @@
 // Runs the long-lived parts of `serve` and `gateway`: their probes, their start, and their end at a signal.
+
 import type { Command } from "commander";
 import { collectDefaultMetrics, Registry } from "prom-client";
 import { aborted, settledWithin } from "../../internal/async/index.ts";
@@ -7,6 +8,7 @@ import { type Probes, serveHttp } from "../server/http.ts";
 import { mistypedVariables } from "../settings/read.ts";
 import type { SETTINGS, Values } from "../settings/schema.ts";
 import { createLogger } from "./output/log.ts";
+import { startTracing } from "./tracing/start.ts";
 
 /** Well inside the 30 s that Kubernetes allows by default. */
 const DRAIN_LIMIT_MS = 20_000;
@@ -42,8 +44,10 @@ export async function runServices(services: readonly [Service, ...Service[]], ru
     readiness: () => ({ ...services[0].readiness(), ready: services.every((each) => each.readiness().ready) }),
     metrics: async () => (await Promise.all([...services, processMetrics].map((each) => each.metrics()))).join("\n"),
   };
+  const version = command.parent?.version();
+  const flushSpans = await startTracing(`contractbus-${command.name()}`, version, logger);
   const http = settings.http === "off" ? undefined : await serveHttp(settings.http, probes, logger);
-  logger.info({ version: command.parent?.version(), http: http?.url }, "starting");
+  logger.info({ version, http: http?.url }, "starting");
 
   const run = async (): Promise<void> => {
     await Promise.all(services.map((each) => each.start()));
@@ -56,7 +60,7 @@ export async function runServices(services: readonly [Service, ...Service[]], ru
     logger.info({ signal: stop.reason }, "stopping");
   } finally {
     drained = await settledWithin(DRAIN_LIMIT_MS, Promise.all(services.map((each) => each.close())));
-    await http?.close();
+    await Promise.all([http?.close(), flushSpans()]);
   }
   if (drained) logger.info({}, "stopped");
   return drained;

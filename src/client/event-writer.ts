@@ -1,6 +1,7 @@
 import type { Command, ContractRef, EventRef, NewEvent, VersionedRef } from "../../api/commands.ts";
 import { CommandError } from "../../api/errors.ts";
 import type { ContractEvent, ContractEventSpec, ContractEventStatus } from "../../api/resources.ts";
+import { activeTraceparent } from "../../internal/runtime/spans.ts";
 import { isStored, newEventOf, ownerOf, referenceOf, refuseOptions, versionedReferenceOf } from "./write-arguments.ts";
 
 /** Accepts `Shape` or just its named fields, so that a value of an interface type, which has no index signature, fits. */
@@ -41,7 +42,7 @@ export function eventWriter(
 ): EventWriter {
   const run = (command: Command, rest: readonly unknown[]): Promise<ContractEvent | undefined> => {
     refuseOptions(rest);
-    return send(command);
+    return send({ ...command, traceparent: activeTraceparent() });
   };
   const write = async (command: Command, rest: readonly unknown[]): Promise<ContractEvent> => {
     const event = await run(command, rest);

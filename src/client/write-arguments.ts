@@ -3,15 +3,17 @@
 import type { ContractRef, EventRef, NewEvent, VersionedRef } from "../../api/commands.ts";
 import { UsageError } from "../../api/errors.ts";
 import { COMPUTE_CONTRACTS } from "../../api/resources.ts";
+import { TRACE_ANNOTATION } from "../../api/traces.ts";
 import { unknownKey } from "../../api/unknown-keys.ts";
 import { isObject, membersOf } from "../../internal/input/arguments.ts";
+import { activeTraceparent } from "../../internal/runtime/spans.ts";
 
 const OF_METADATA = [
   ...["name", "generateName", "namespace", "uid", "resourceVersion", "generation", "selfLink", "clusterName"],
   ...["creationTimestamp", "deletionTimestamp", "deletionGracePeriodSeconds"],
   ...["labels", "annotations", "ownerReferences", "finalizers", "managedFields"],
 ];
-const OF_CHANGE = ["key", "gone", "truncated", "movedTo", "contractName", "event", "contract"];
+const OF_CHANGE = ["key", "gone", "truncated", "movedTo", "contractName", "event", "contract", "traceparent"];
 const OF_OWNER_REFERENCE = ["apiVersion", "kind", "controller", "blockOwnerDeletion"];
 
 /** An object that was not stored yet has these keys. A program may pass the same object to `create` and `delete`. */
@@ -31,6 +33,11 @@ export function newEventOf<Event extends Omit<NewEvent, "spec"> & { spec: unknow
   const taken = take("event", event, ["name", "labels", "annotations", "owner", "spec", own], (members) =>
     isStored(members) ? [...OF_METADATA, ...OF_CHANGE, "workspace"] : ownPlace(workspace, members),
   );
+  // The context in a whole `metadata` is that of an earlier write, so the active one takes its place.
+  if (taken.annotations?.[TRACE_ANNOTATION] !== undefined && isStored(event) && activeTraceparent()) {
+    const { [TRACE_ANNOTATION]: _, ...others } = taken.annotations;
+    taken.annotations = others;
+  }
   return taken.owner ? { ...taken, owner: ownerOf(workspace, "event.owner", taken.owner) } : taken;
 }
 

@@ -9,7 +9,7 @@ import type { LeaderContext } from "./leader-context.ts";
 /** Embedded writes. They take the form that they would have on the wire, and so meet the same checks. */
 export function localCommands(sources: readonly KubeSource[]): Backend["command"] {
   return async (workspace, command) => {
-    const checked = decodeCommand(command.verb, encodeCommand(command));
+    const checked = decodeCommand(command.verb, encodeCommand(command), command.traceparent);
     const source = sources.find((candidate) => candidate.owns(workspace));
     if (!source)
       throw new CommandError("forbidden", `no source of this bus has workspace ${JSON.stringify(workspace)}`);

@@ -5,6 +5,7 @@ import type { Claim } from "../../api/workspaces.ts";
 import { isNamedBy, usualPlural } from "../../internal/kinds/kind-name.ts";
 import { LabelSelector } from "../../internal/runtime/label-selector.ts";
 import type { Health, Query, Source, Watch, WatchSink } from "../../internal/runtime/source.ts";
+import { WriteTraces } from "../../internal/runtime/write-traces.ts";
 import { formatTime } from "../../internal/topics/cache/status/go-text.ts";
 
 /** A manifest of any kind that a topic reads. `apiVersion` may be left out. */
@@ -30,6 +31,7 @@ export type OutageReason = Extract<Health, { ready: false }>["reason"];
 export class MemorySource implements Source {
   readonly name = "test";
   readonly claim: Claim = { kind: "kubernetes", name: this.name };
+  readonly writeTraces = new WriteTraces();
   /** By workspace, and then by kind and name. No object in here is ever altered. */
   readonly #workspaces = new Map<string, Map<string, StoredObject>>();
   readonly #outages = new Map<string, OutageReason>();
@@ -48,7 +50,8 @@ export class MemorySource implements Source {
     return this.name;
   }
 
-  watch(query: Query, sink: WatchSink): Watch {
+  watch(query: Query, given: WatchSink): Watch {
+    const sink = this.writeTraces.marking(query, given);
     this.#watchers.set(sink, query);
     return {
       health: (workspace) => {

@@ -1,3 +1,4 @@
+import { isDeepStrictEqual } from "node:util";
 import {
   type Command,
   type CreatedEvent,
@@ -9,7 +10,7 @@ import {
   type VersionedRef,
 } from "../../api/commands.ts";
 import { AlreadyExistsError, CommandError, type CommandErrorCode } from "../../api/errors.ts";
-import { appliedMetadata, type OwnKeys, withOwner } from "../../api/event-metadata.ts";
+import { appliedMetadata, appliedState, type OwnKeys, stamped, withOwner } from "../../api/event-metadata.ts";
 import { isObjectName, withoutBookkeeping } from "../../api/kubernetes.ts";
 import { CONTRACT_API_VERSION, CONTRACT_EVENTS, type ContractEvent } from "../../api/resources.ts";
 import { type SchemaNode, unknownFields } from "./event-crd.ts";
@@ -44,56 +45,76 @@ export class MemoryWrites {
   }
 
   async run(workspace: string, command: Command): Promise<ContractEvent | undefined> {
-    const checked = decodeCommand(command.verb, encodeCommand(command));
+    const checked = decodeCommand(command.verb, encodeCommand(command), command.traceparent);
     const outage = this.#source.outageOf(workspace);
     const refusal = outage && REFUSALS[outage];
     if (refusal) throw new CommandError(refusal, `the workspace is stale (${outage})`);
-    const event = this.#carryOut(workspace, checked);
+    const event = await this.#carryOut(workspace, checked);
     return event && copyOf(event);
   }
 
-  #carryOut(workspace: string, { verb, body }: Command): ContractEvent | undefined {
+  async #carryOut(workspace: string, { verb, body, traceparent }: Command): Promise<ContractEvent | undefined> {
+    const { writeTraces } = this.#source;
     const current: ContractEvent | undefined = this.#source.get(workspace, KIND, body.name);
     switch (verb) {
       case "create":
         this.#checkFields({ spec: body.spec, ...(hasFields(body.status) && { status: body.status }) });
         checkMetadata(body);
         if (current) throw new AlreadyExistsError(copyOf(current));
-        return this.#apply(workspace, undefined, body);
+        return this.#apply(workspace, undefined, body, traceparent);
       case "apply":
         checkVersion(current, body);
         this.#checkFields({ spec: body.spec });
         checkMetadata(body);
-        return this.#apply(workspace, current, body);
+        return this.#apply(workspace, current, body, traceparent);
       case "delete":
         if (!current) return undefined;
         checkVersion(isMeant(current, body) ? current : undefined, body);
-        if (isMeant(current, body)) this.#source.delete(workspace, KIND, body.name);
+        if (!isMeant(current, body)) return undefined;
+        await writeTraces.deleting(workspace, body.name, traceparent, () => {
+          this.#source.delete(workspace, KIND, body.name);
+          return current.metadata.uid;
+        });
         return undefined;
       case "set-owner": {
         const event = existing(current, body);
         const ownerReferences = withOwner(event.metadata.ownerReferences, body.contract);
-        return this.#source.put(workspace, { ...event, metadata: { ...event.metadata, ownerReferences } });
+        if (ownerReferences === event.metadata.ownerReferences) return event;
+        const annotations = stamped(event.metadata.annotations, traceparent);
+        return this.#source.put(workspace, { ...event, metadata: { ...event.metadata, ownerReferences, annotations } });
       }
       case "set-status": {
         const event = existing(current, body);
         checkVersion(event, body);
         if (event.status === undefined && !hasFields(body.status)) return event;
         this.#checkFields({ status: body.status });
-        return this.#source.put(workspace, { ...event, status: body.status });
+        return writeTraces.settingStatus(workspace, event, body.status, traceparent, () =>
+          this.#source.put(workspace, { ...event, status: body.status }),
+        );
       }
     }
   }
 
-  #apply(workspace: string, current: ContractEvent | undefined, given: CreatedEvent): ContractEvent {
-    const { name, labels = {}, annotations = {}, spec, status } = given;
+  #apply(
+    workspace: string,
+    current: ContractEvent | undefined,
+    given: CreatedEvent,
+    traceparent?: string,
+  ): ContractEvent {
+    const { name, labels = {}, spec, status } = given;
     const own = this.#ownKeys.get(current?.metadata.uid ?? "");
-    const metadata = { ...current?.metadata, name, ...appliedMetadata(given, current?.metadata, own) };
+    const metadata = { ...current?.metadata, name, ...appliedMetadata(given, traceparent, current?.metadata, own) };
+    if (current && isDeepStrictEqual(appliedState(current.spec, current.metadata), appliedState(spec, metadata)))
+      return current;
     const draft = { apiVersion: CONTRACT_API_VERSION, kind: KIND, ...current, metadata, spec };
     const event = this.#source.put(workspace, hasFields(status) ? { ...draft, status } : draft);
     this.#ownKeys.set(event.metadata.uid, {
       labels: keysOwned(labels, current?.metadata.labels, own?.labels),
-      annotations: keysOwned(annotations, current?.metadata.annotations, own?.annotations),
+      annotations: keysOwned(
+        { ...stamped({}, traceparent), ...given.annotations },
+        current?.metadata.annotations,
+        own?.annotations,
+      ),
     });
     return event;
   }

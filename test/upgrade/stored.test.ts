@@ -11,8 +11,11 @@ const LEASES = "KV_CONTRACTBUS_LEASES";
 async function anInstallation() {
   const [place, nats] = await Promise.all([freshWorkspace(), privateNats()]);
   const status = { phase: "Held", grant: "withheld", contract: { vmAddress: "vm.example" } };
-  await place.admin.create(aContract("render", { spec: { agent: { name: "withheld" } }, status }));
-  for (const name of ["kept", "changed", "deleted"]) await place.admin.create(anEvent(name, "render"));
+  // A release took this annotation for ordinary data, and its digests must still match.
+  const traceparent = "00-4bf92f3577b34da6a3ce929d0e0e4736-00f067aa0ba902b7-01";
+  const metadata = { annotations: { "tracing.k8s.io/traceparent": traceparent } };
+  await place.admin.create(aContract("render", { metadata, spec: { agent: { name: "withheld" } }, status }));
+  for (const name of ["kept", "changed", "deleted"]) await place.admin.create(anEvent(name, "render", { metadata }));
   const { manager } = await streamOf(nats);
   const message = (stream: string, subject: string) => manager.streams.getMessage(stream, { last_by_subj: subject });
   return {

@@ -2,6 +2,7 @@ import { z } from "zod";
 import type { Resource } from "../../../api/kubernetes.ts";
 import { type Claim, claimCovers } from "../../../api/workspaces.ts";
 import type { Query, Watch, WatchSink } from "../../runtime/source.ts";
+import { WriteTraces } from "../../runtime/write-traces.ts";
 import { ApiError, statusOf } from "../api-error.ts";
 import { Discovery, type Scope, type Served } from "../discovery.ts";
 import { notInstalled } from "../failures.ts";
@@ -23,6 +24,7 @@ const namespaceSchema = z.object({ metadata: z.object({ uid: z.string().regex(/^
 export class ClusterSource implements KubeSource {
   readonly name: string;
   readonly claim: Claim;
+  readonly writeTraces = new WriteTraces();
   readonly #parts: SourceParts;
   readonly #namespaces: ReadonlySet<string> | undefined;
   readonly #discovery: Discovery;
@@ -55,7 +57,7 @@ export class ClusterSource implements KubeSource {
   }
 
   watch(query: Query, sink: WatchSink): Watch {
-    return this.#watches.watch(query, sink);
+    return this.#watches.watch(query, this.writeTraces.marking(query, sink));
   }
 
   async collection(workspace: string, resource: Resource): Promise<Collection | undefined> {

@@ -20,6 +20,7 @@ export interface ApiRequest {
   readonly body?: unknown;
   /** `application/json` by default. */
   readonly contentType?: string;
+  readonly traceparent?: string | undefined;
   readonly signal?: AbortSignal;
 }
 
@@ -82,6 +83,7 @@ export class ApiClient {
       silenceMs: request.silenceMs ?? SILENCE_MS,
       compressed: request.compressed,
       onSent: request.onSent,
+      traceparent: request.traceparent,
       signal,
     };
     const send = () => this.#transport.open(exchange);

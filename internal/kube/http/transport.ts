@@ -23,6 +23,7 @@ export interface Exchange extends Route {
   readonly silenceMs: number;
   /** Asks for gzip, unless the kubeconfig sets `disable-compression`. */
   readonly compressed?: boolean;
+  readonly traceparent?: string | undefined;
   readonly signal?: AbortSignal;
   /** Called once the request has gone out on an open connection. */
   readonly onSent?: () => void;
@@ -112,7 +113,7 @@ export class Transport {
   }
 
   #begin(exchange: Exchange, credential: Credential): Promise<{ response: IncomingMessage; deadline: NodeJS.Timeout }> {
-    const { origin, path, method, body, silenceMs, signal } = exchange;
+    const { origin, path, method, body, silenceMs, traceparent, signal } = exchange;
     return new Promise((resolve, reject) => {
       if (this.closed.aborted) throw new Error("the source is closed");
       signal?.throwIfAborted();
@@ -126,6 +127,7 @@ export class Transport {
           ...credential.headers,
           ...(gzip && { "accept-encoding": "gzip" }),
           ...(body && { "content-type": body.type, "content-length": Buffer.byteLength(body.text) }),
+          ...(traceparent && { traceparent }),
           accept: "application/json",
           "user-agent": "contractbus",
         },

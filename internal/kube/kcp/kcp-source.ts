@@ -3,6 +3,7 @@ import { isObjectName, type Resource } from "../../../api/kubernetes.ts";
 import { COMPUTE_CONTRACTS, CONTRACT_EVENTS } from "../../../api/resources.ts";
 import { type Claim, claimCovers } from "../../../api/workspaces.ts";
 import type { Query, Takeover, Watch, WatchSink } from "../../runtime/source.ts";
+import { WriteTraces } from "../../runtime/write-traces.ts";
 import { ApiError } from "../api-error.ts";
 import { notInstalled, unhealthy } from "../failures.ts";
 import type { Collection } from "../http/api-client.ts";
@@ -25,6 +26,7 @@ const DIRECTORY_WAIT_MS = 5_000;
 export class KcpSource implements KubeSource {
   readonly name: string;
   readonly claim: Claim;
+  readonly writeTraces = new WriteTraces();
   readonly #parts: SourceParts;
   readonly #export: KcpExport;
   readonly #watches = new SharedWatches((query, sink) => this.#startWatch(query, sink));
@@ -74,7 +76,8 @@ export class KcpSource implements KubeSource {
   }
 
   watch(query: Query, sink: WatchSink): Watch {
-    if (query.kind ? !this.#closed : this.#servesKind(query.resource)) return this.#watches.watch(query, sink);
+    if (query.kind ? !this.#closed : this.#servesKind(query.resource))
+      return this.#watches.watch(query, this.writeTraces.marking(query, sink));
     const health = unhealthy(
       "not-served",
       `a kcp source serves events, contracts and declared topics only, not ${resourceName(query.resource)}`,

@@ -1,3 +1,4 @@
+import { z } from "zod";
 import { checker } from "../../../api/check.ts";
 import { type AnyObject, anyObjectSchema } from "../../../api/kubernetes.ts";
 import { statusOf } from "../api-error.ts";
@@ -12,6 +13,10 @@ const WRITE_QUERY = { fieldManager: FIELD_MANAGER, fieldValidation: "Strict" };
 const CONFLICTS: ConflictPolicy = { statuses: [409], backoff: { initialMs: 5, maxMs: 200 } };
 
 const checkObject = checker(anyObjectSchema);
+
+const withUid = z.object({ uid: z.string().optional() }).optional();
+/** The reply to a deletion is a Status, or the event itself if that has finalizers. */
+const deletedSchema = z.object({ details: withUid, metadata: withUid });
 
 /** An event that is not stored yet. */
 export interface Manifest {
@@ -71,16 +76,19 @@ export class EventRequests {
     return written ?? ((await this.find(current.metadata.name)) && this.patch(current, values));
   }
 
-  /** Succeeds if the event is not there, and fails with 409 if it does not meet the preconditions. */
+  /** Gives the UID of the event, or nothing if that is not there. It fails with 409 if it does not meet the preconditions. */
   async delete(
     name: string,
     preconditions: Partial<Record<"uid" | "resourceVersion", string | undefined>>,
-  ): Promise<void> {
+  ): Promise<string | undefined> {
     const body = { apiVersion: "v1", kind: "DeleteOptions", propagationPolicy: "Background", preconditions };
     try {
-      await this.#collection.request({ method: "DELETE", segments: [name], body, signal: this.#signal });
+      const reply = await this.#collection.request({ method: "DELETE", segments: [name], body, signal: this.#signal });
+      const { details, metadata } = deletedSchema.safeParse(reply).data ?? {};
+      return details?.uid ?? metadata?.uid;
     } catch (error) {
       if (statusOf(error) !== 404) throw error;
+      return undefined;
     }
   }
 

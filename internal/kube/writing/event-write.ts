@@ -12,7 +12,7 @@ import {
   type VersionedRef,
 } from "../../../api/commands.ts";
 import { AlreadyExistsError, CommandError, orUndefined } from "../../../api/errors.ts";
-import { appliedMetadata, withOwner } from "../../../api/event-metadata.ts";
+import { appliedMetadata, appliedState, stamped, withOwner } from "../../../api/event-metadata.ts";
 import { type AnyObject, MAX_OBJECT_DEPTH, withoutBookkeeping } from "../../../api/kubernetes.ts";
 import { statusDueInMs } from "../../../api/pending-status.ts";
 import {
@@ -22,6 +22,7 @@ import {
   type ContractEventStatus,
   contractEventSchema,
 } from "../../../api/resources.ts";
+import type { WriteTraces } from "../../runtime/write-traces.ts";
 import { ApiError, statusOf } from "../api-error.ts";
 import { createWithStatus } from "./create-with-status.ts";
 import type { EventRequests, Manifest } from "./event-requests.ts";
@@ -35,13 +36,19 @@ const checkEvent = nullTolerantChecker(contractEventSchema);
 /** Each change to an existing event patches the version just read, so it never recreates the event or hits a newer one. */
 export class EventWrite {
   readonly #requests: EventRequests;
+  readonly #workspace: string;
+  readonly #command: Command;
+  readonly #traces: WriteTraces;
 
-  constructor(requests: EventRequests) {
+  constructor(requests: EventRequests, workspace: string, command: Command, traces: WriteTraces) {
     this.#requests = requests;
+    this.#workspace = workspace;
+    this.#command = command;
+    this.#traces = traces;
   }
 
-  async run(command: Command): Promise<ContractEvent | undefined> {
-    const event = await this.#requests.retrying(() => this.#attempt(command));
+  async run(): Promise<ContractEvent | undefined> {
+    const event = await this.#requests.retrying(() => this.#attempt(this.#command));
     return event && shown(event);
   }
 
@@ -61,7 +68,7 @@ export class EventWrite {
   }
 
   async #create({ status = {}, ...event }: CreatedEvent): Promise<AnyObject> {
-    const [requests, manifest] = [this.#requests, manifestOf(event)];
+    const [requests, manifest] = [this.#requests, manifestOf(event, this.#command.traceparent)];
     try {
       return await (Object.keys(status).length > 0
         ? createWithStatus(requests, manifest, status)
@@ -77,13 +84,12 @@ export class EventWrite {
     const written = current && (await this.#replace(atVersion(current, event), event));
     if (written) return written;
     if (event.ifVersion !== undefined) throw otherVersion(event);
-    return this.#requests.post(manifestOf(event));
+    return this.#requests.post(manifestOf(event, this.#command.traceparent));
   }
 
   #replace(current: AnyObject, event: AppliedEvent): Promise<AnyObject | undefined> {
-    const { labels = {}, annotations = {}, ownerReferences = [] } = current.metadata;
-    const metadata = appliedMetadata(event, current.metadata, ownKeysOf(current));
-    if (isDeepStrictEqual([current.spec, { labels, annotations, ownerReferences }], [event.spec, metadata])) {
+    const metadata = appliedMetadata(event, this.#command.traceparent, current.metadata, ownKeysOf(current));
+    if (isDeepStrictEqual(appliedState(current.spec, current.metadata), appliedState(event.spec, metadata))) {
       return this.#unchanged(current, event);
     }
     const values = Object.entries(metadata).map(([field, value]) => [`/metadata/${field}`, value]);
@@ -93,7 +99,9 @@ export class EventWrite {
   async #delete(event: VersionedRef): Promise<undefined> {
     const { name, uid, ifVersion } = event;
     try {
-      await this.#requests.delete(name, { uid, resourceVersion: ifVersion });
+      await this.#traces.deleting(this.#workspace, name, this.#command.traceparent, () =>
+        this.#requests.delete(name, { uid, resourceVersion: ifVersion }),
+      );
     } catch (error) {
       if (statusOf(error) === 409 && ifVersion !== undefined) throw otherVersion(event);
       const isAnotherEvent = statusOf(error) === 409 && uid !== undefined;
@@ -105,14 +113,18 @@ export class EventWrite {
     const current = await this.#get(event);
     const owners = withOwner(current.metadata.ownerReferences, contract);
     if (owners === current.metadata.ownerReferences) return current;
-    return (await this.#requests.patch(current, { "/metadata/ownerReferences": owners })) ?? notFound(event);
+    const { traceparent } = this.#command;
+    const stamp = traceparent && { "/metadata/annotations": stamped(current.metadata.annotations, traceparent) };
+    return (await this.#requests.patch(current, { "/metadata/ownerReferences": owners, ...stamp })) ?? notFound(event);
   }
 
   async #setStatus(event: VersionedRef, status: ContractEventStatus): Promise<AnyObject> {
     const current = atVersion(await this.#get(event), event);
     const written = isDeepStrictEqual(current.status ?? {}, status)
       ? await this.#unchanged(current, event)
-      : await this.#requests.patchStatus(current, status);
+      : await this.#traces.settingStatus(this.#workspace, current, status, this.#command.traceparent, () =>
+          this.#requests.patchStatus(current, status),
+        );
     return written ?? notFound(event);
   }
 
@@ -135,8 +147,8 @@ export class EventWrite {
   }
 }
 
-function manifestOf(event: NewEvent): Manifest {
-  const metadata = { name: event.name, ...appliedMetadata(event) };
+function manifestOf(event: NewEvent, traceparent: string | undefined): Manifest {
+  const metadata = { name: event.name, ...appliedMetadata(event, traceparent) };
   return { apiVersion: CONTRACT_API_VERSION, kind: CONTRACT_EVENTS.kind, metadata, spec: event.spec };
 }
 

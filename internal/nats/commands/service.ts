@@ -1,5 +1,5 @@
 import { createRequire } from "node:module";
-import { headers, type Msg } from "@nats-io/transport-node";
+import { headers, Match, type Msg } from "@nats-io/transport-node";
 import PQueue from "p-queue";
 import {
   COMMAND_LIMITS,
@@ -15,11 +15,13 @@ import { CommandError, type CommandErrorCode, messageOf } from "../../../api/err
 import { identityOf } from "../../../api/kubernetes.ts";
 import type { ContractEvent } from "../../../api/resources.ts";
 import { lastToken } from "../../../api/subjects.ts";
+import { TRACE_HEADER, validTraceparent } from "../../../api/traces.ts";
 import { claimCovers } from "../../../api/workspaces.ts";
 import { RateLimit, sharedRun } from "../../async/index.ts";
 import type { ServedSource } from "../../runtime/served-source.ts";
 import type { Metric, Telemetry } from "../../runtime/telemetry.ts";
 import type { Link } from "../connection/link.ts";
+import { headersOf } from "../connection/messages.ts";
 import { LeaseBucket, type LeaseRecord } from "../election/lease-bucket.ts";
 import { type Answer, answerAndDrain, answerRequests } from "../requests/answer.ts";
 import { workspaceLane } from "../requests/lanes.ts";
@@ -110,7 +112,8 @@ class CommandService {
   }
 
   /** Every source's leader sees every request. A request that is for another leader, or for our successor, gets no answer. */
-  async #answer({ subject, data }: Msg): Promise<Answer | undefined> {
+  async #answer(request: Msg): Promise<Answer | undefined> {
+    const { subject, data } = request;
     const { served, telemetry } = this.#settings;
     const workspace = this.#link.subjects.addressee(subject);
     if (workspace === undefined) return this.#refusal("invalid", "the subject's workspace is not an encoded name");
@@ -121,7 +124,8 @@ class CommandService {
     }
 
     const startedAt = performance.now();
-    const reply = await this.#carryOut(workspace, verb, data).then(
+    const traceparent = validTraceparent(headersOf(request)?.get(TRACE_HEADER, Match.IgnoreCase));
+    const reply = await this.#carryOut(workspace, verb, data, traceparent).then(
       (event): CommandReply => ({ event }),
       (error) => errorReply(this.#noted(error, workspace)),
     );
@@ -130,7 +134,12 @@ class CommandService {
     return this.#answerOf(reply);
   }
 
-  async #carryOut(workspace: string, verb: Verb, payload: Uint8Array): Promise<ContractEvent | undefined> {
+  async #carryOut(
+    workspace: string,
+    verb: Verb,
+    payload: Uint8Array,
+    traceparent: string | undefined,
+  ): Promise<ContractEvent | undefined> {
     const { allowWrites, write, isLeading } = this.#settings;
     const { burst, perSecond, deadlineMs } = COMMAND_LIMITS;
     if (!allowWrites) throw new CommandError("forbidden", "writes are off; start the bus with --allow-writes");
@@ -144,7 +153,7 @@ class CommandService {
     return this.#queueOf(workspace).add(async () => {
       if (!isLeading()) throw new CommandError("unavailable", "the bus is stopping or changing its leader; try again");
       // A command waits as bytes, which are counted. Parsed, it could take many times as much memory.
-      return write(workspace, decodeCommand(verb, payload), deadline);
+      return write(workspace, decodeCommand(verb, payload, traceparent), deadline);
     });
   }
 

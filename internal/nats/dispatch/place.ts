@@ -64,6 +64,7 @@ export class Place {
         signal.throwIfAborted();
         // On a new consumer, an acknowledgement could apply to another delivery.
         this.#group.queue.giveAllBack();
+        this.#group.madeAt = Date.now();
       });
     const { info, isReplayed } = await (this.#isNew ? inTurn(ensure) : ensure());
     this.#isNew = false;

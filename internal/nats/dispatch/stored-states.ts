@@ -78,7 +78,12 @@ export class StoredStates {
     if (this.#matched?.has(key) === false) return "unselected";
     const movedTo = digest === MOVED_DIGEST ? newest?.category : undefined;
     const departure: Departure | undefined = record ? "unmatched" : movedTo ? { movedToCategory: movedTo } : undefined;
-    return { sequence, storedAt, content: { gone: true, key, workspace, topic, category, name, uid, departure } };
+    const { traceparent } = record ?? stored;
+    return {
+      sequence,
+      storedAt,
+      content: { gone: true, key, workspace, topic, category, name, uid, departure, traceparent },
+    };
   }
 
   /** The group has finished with the message. If that was the record's gone, it needs to hear no further gone. */

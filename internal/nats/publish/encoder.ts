@@ -1,6 +1,7 @@
 import { type Address, goneData } from "../../../api/addresses.ts";
 import { GONE_DIGEST, MESSAGE_HEADERS, MOVED_DIGEST, messageType, sourceUri } from "../../../api/messages.ts";
 import { encodeToken } from "../../../api/subjects.ts";
+import { traceMember } from "../../../api/traces.ts";
 import {
   dataBytes,
   dataJson,
@@ -31,6 +32,7 @@ export interface Content {
   readonly digest: string;
   /** The size of the data. That of a truncated record counts as 0. */
   readonly bytes: number;
+  readonly traceparent?: string | undefined;
   /** A large record's text is made only now. */
   data(): Uint8Array;
 }
@@ -59,27 +61,30 @@ export class Encoder {
   }
 
   changed(record: StateRecord): Content {
-    const { topic, uid } = record;
+    const { topic, uid, traceparent } = record;
     const made = isLarge(record) ? undefined : Buffer.from(dataJson(record));
     const [digest, bytes] = [digestOf(record, made), made?.length ?? dataBytes(record)];
     if (bytes <= this.#maxDataBytes) {
-      return { topic, uid, gone: false, digest, bytes, data: () => made ?? Buffer.from(dataJson(record)) };
+      // A context must not decide whether the record is truncated, since that shows in the digest.
+      const fitting = bytes + traceMember(traceparent).length <= this.#maxDataBytes ? traceparent : undefined;
+      const data = (): Uint8Array => made ?? Buffer.from(dataJson(record));
+      return { topic, uid, gone: false, digest, bytes, traceparent: fitting, data };
     }
     const data = (): Uint8Array => Buffer.from(JSON.stringify(truncatedData(record)));
-    return { topic, uid, gone: false, digest: digest + TRUNCATED_SUFFIX, bytes: 0, data };
+    return { topic, uid, gone: false, digest: digest + TRUNCATED_SUFFIX, bytes: 0, traceparent, data };
   }
 
-  gone(address: Address, uid: string, movedToCategory?: string): Content {
+  gone(address: Address, uid: string, movedToCategory?: string, traceparent?: string): Content {
     const digest = movedToCategory === undefined ? GONE_DIGEST : MOVED_DIGEST;
     const departure = movedToCategory === undefined ? undefined : { movedToCategory };
     const data = Buffer.from(JSON.stringify(goneData(address, uid, departure)));
-    return { topic: address.topic, uid, gone: true, digest, bytes: data.length, data: () => data };
+    return { topic: address.topic, uid, gone: true, digest, bytes: data.length, traceparent, data: () => data };
   }
 
-  message({ topic, uid, gone, digest, data }: Omit<Content, "bytes">): OutgoingMessage {
+  message({ topic, uid, gone, digest, traceparent, data }: Omit<Content, "bytes">): OutgoingMessage {
     const opening =
       `{"specversion":"1.0","type":"${messageType(topic, gone)}","id":"${this.#term}-${++this.#count}",` +
-      `"time":"${this.#now()}",${this.#fixedAttributes},"digest":"${digest}","data":`;
+      `"time":"${this.#now()}",${this.#fixedAttributes},"digest":"${digest}"${traceMember(traceparent)},"data":`;
     return {
       headers: `${this.#fixedHeaders}${MESSAGE_HEADERS.uid}: ${encodeToken(uid)}\r\n${MESSAGE_HEADERS.digest}: ${digest}\r\n`,
       body: [Buffer.from(opening), data(), CLOSING],

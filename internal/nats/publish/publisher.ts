@@ -1,9 +1,11 @@
+import { SpanKind } from "@opentelemetry/api";
 import { type Address, keyOf, recordId, recordKey, splitRecordKey } from "../../../api/addresses.ts";
 import { ContractBusError } from "../../../api/errors.ts";
 import { isGoneDigest, MOVED_DIGEST } from "../../../api/messages.ts";
 import { RateLimit, SERVER_BACKOFF, type Wakeup } from "../../async/index.ts";
 import { type Outcome, ReconcileQueue } from "../../runtime/reconcile-queue.ts";
 import { contentOf, isWholeTextDigestOf, type StateRecord } from "../../runtime/records.ts";
+import { inSpan, recordAttributes, startSpan } from "../../runtime/spans.ts";
 import { FailureLog, type Telemetry } from "../../runtime/telemetry.ts";
 import type { TopicListener, TopicState } from "../../runtime/topic-state.ts";
 import { type Link, natsProblem } from "../connection/link.ts";
@@ -70,6 +72,8 @@ export class Publisher {
   readonly #truncationLogRate = new RateLimit({ burst: 10, perSecond: 1 / 60 });
   /** By subject: how often in a row a write was refused though nobody else had written there. */
   readonly #unexplainedConflicts = new Map<string, number>();
+  /** By key: the contexts of the changes in the queue, but for those of a list. */
+  readonly #liveTraces = new Map<string, string>();
 
   constructor(state: TopicState, context: PublishingContext, telemetry: Telemetry, signal: AbortSignal) {
     this.#state = state;
@@ -83,10 +87,11 @@ export class Publisher {
       backoff: SERVER_BACKOFF,
       reconcile: (key, workspace) => this.#reconcile(key, workspace),
       onError: (error, key) => this.#failed(error, key),
+      onDone: (key) => this.#liveTraces.size > 0 && this.#liveTraces.delete(key),
     });
     this.#metrics = new PublisherMetrics(this.#telemetry, this.#queue, signal);
     const listener: TopicListener = {
-      changed: (before, after) => this.#changed(after ?? before),
+      changed: (before, after, traceparent) => this.#changed(after ?? before, traceparent),
       healthChanged: (workspaces) => this.#review(workspaces),
       rejectionEnded: (workspace) => this.#compare(workspace),
     };
@@ -145,10 +150,16 @@ export class Publisher {
     return new Promise((resolve) => this.#queue.afterAttempts(resolve));
   }
 
-  #changed(record: StateRecord | undefined): void {
+  #changed(record: StateRecord | undefined, traceparent: string | undefined): void {
     if (!record) return;
-    if (this.#followed.has(record.workspace)) this.#queue.add(keyOf(record), record.workspace);
-    else this.#review([record.workspace]);
+    if (!this.#followed.has(record.workspace)) {
+      this.#review([record.workspace]);
+      if (traceparent === undefined || !this.#followed.has(record.workspace)) return;
+    }
+    const key = keyOf(record);
+    if (traceparent !== undefined) this.#liveTraces.set(key, traceparent);
+    else if (this.#liveTraces.size > 0) this.#liveTraces.delete(key);
+    this.#queue.add(key, record.workspace);
   }
 
   /** Without `changed`, any workspace's health may have changed. */
@@ -214,10 +225,7 @@ export class Publisher {
         if (isGoneDigest(stored.digest) || (record && stored.category === record.category)) continue;
         const isLastGood = !record && stored.digest !== FOREIGN_DIGEST && held?.keepsStored(stored.name, stored.uid);
         if (isLastGood) await this.#restore(stored);
-        else {
-          await this.#write(stored, this.#context.encoder.gone(stored, stored.uid, record?.category), key);
-          this.#context.onStored(stored);
-        }
+        else await this.#storeGone(stored, record, key);
       }
     }
     if (this.#backlog.remove(workspace, key, generation)) {
@@ -255,8 +263,22 @@ export class Publisher {
     if (!isStored) this.#context.onStored(stored);
   }
 
+  /** `moved` is the record's state under another category, if it has one. */
+  async #storeGone(stored: StoredMessage, moved: StateRecord | undefined, key: string): Promise<void> {
+    const traceparent = moved ? moved.traceparent : this.#liveTraces.get(key);
+    await this.#write(stored, this.#context.encoder.gone(stored, stored.uid, moved?.category, traceparent), key);
+    if (traceparent !== undefined && isGoneDigest(stored.digest)) stored.traceparent = traceparent;
+    this.#context.onStored(stored);
+  }
+
+  /** A comparison may write every record, so only a live change gets a span. */
   #write(address: Address, content: Content, key: string): Promise<StoredMessage> {
-    return this.#context.eviction.withRoom(() => this.#writeOnce(address, content, key));
+    const { workspace, topic, name } = address;
+    const written = (): Promise<StoredMessage> =>
+      this.#context.eviction.withRoom(() => this.#writeOnce(address, content, key));
+    if (content.traceparent === undefined || !this.#liveTraces.has(key)) return written();
+    const options = { kind: SpanKind.PRODUCER, attributes: recordAttributes(workspace, topic, name) };
+    return inSpan(startSpan(`publish ${topic}`, content.traceparent, options), written);
   }
 
   async #writeOnce(address: Address, content: Content, key: string): Promise<StoredMessage> {

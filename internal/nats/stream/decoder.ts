@@ -3,6 +3,7 @@ import { checker } from "../../../api/check.ts";
 import { orUndefined } from "../../../api/errors.ts";
 import { type Message, messageSchema, messageType } from "../../../api/messages.ts";
 import { type AnyChange, forEachFormat } from "../../../api/topics.ts";
+import { validTraceparent } from "../../../api/traces.ts";
 import type { Entry } from "../../runtime/feed.ts";
 
 const checkOf = forEachFormat((format) => checker(messageSchema(format)));
@@ -19,6 +20,8 @@ export class DecodedMessage implements Entry {
   readonly sourceUri: string;
   readonly term: number;
   readonly digest: string;
+  /** Set by a reader that has found the message to be no part of a replay. Only then is its context passed on. */
+  isLive = false;
   readonly #text: string;
   #unread: Message | undefined;
 
@@ -48,6 +51,7 @@ export class DecodedMessage implements Entry {
   read(): AnyChange {
     const message: Message = this.#unread ?? JSON.parse(this.#text);
     this.#unread = undefined;
-    return Object.assign(message.data, { key: this.key });
+    const traceparent = this.isLive ? validTraceparent(message.traceparent) : undefined;
+    return Object.assign(message.data, { key: this.key }, traceparent && { traceparent });
   }
 }

@@ -131,6 +131,7 @@ export class Fence {
   receive(address: Address, message: DecodedMessage, sequence: number): void {
     const { key, term } = message;
     const state = this.#state;
+    message.isLive = !this.isReplaying;
     const isDeposed = term < this.#term && !isStoredInOwnTerm(state, term, sequence);
     if (term > this.#term) this.#term = term;
     if (term > this.#highestTermSinceAsking) this.#highestTermSinceAsking = term;

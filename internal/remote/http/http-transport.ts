@@ -1,6 +1,7 @@
 import { readJson } from "../../../api/check.ts";
 import { ConnectionError, messageOf } from "../../../api/errors.ts";
 import { namesSchema } from "../../../api/gateway.ts";
+import { TRACE_HEADER } from "../../../api/traces.ts";
 import type { Glob } from "../../../api/workspaces.ts";
 import { childController, deferred, settledWithin } from "../../async/index.ts";
 import type { Logger } from "../../runtime/telemetry.ts";
@@ -35,6 +36,7 @@ interface Call extends RequestOptions {
   /** Undefined for a GET, which may be sent again however it has failed. */
   readonly body?: string;
   readonly to: Route["to"] | "sources" | "health";
+  readonly traceparent?: string | undefined;
 }
 
 interface Gateway {
@@ -95,7 +97,8 @@ export class HttpTransport implements Transport {
   onConnectivity(): void {}
 
   async request(route: Route, body: string, options: RequestOptions): Promise<Reply> {
-    const reply = this.#call({ ...options, to: route.to, path: pathOf(route), body });
+    const traceparent = route.to === "write" ? route.traceparent : undefined;
+    const reply = this.#call({ ...options, to: route.to, path: pathOf(route), body, traceparent });
     return route.to === "write" || route.to === "work" ? keptIn(this.#changing, reply) : reply;
   }
 
@@ -138,7 +141,7 @@ export class HttpTransport implements Transport {
     throw failures.find(({ isExplained }) => !isExplained) ?? new RequestFailure("unsent", message);
   }
 
-  async #exchange({ url, open }: Gateway, { to, path, body, timeoutMs, until }: Call): Promise<Reply> {
+  async #exchange({ url, open }: Gateway, { to, path, body, timeoutMs, until, traceparent }: Call): Promise<Reply> {
     const exchange = childController(this.#closing.signal);
     const { signal } = exchange;
     signal.throwIfAborted();
@@ -154,7 +157,9 @@ export class HttpTransport implements Transport {
     if (to !== "write") open.add(exchange);
     try {
       const login = to === "health" ? {} : await Promise.race([authorization(this.#token), ended.promise]);
-      const headers = body ? { ...login, "content-type": "application/json" } : login;
+      const headers = body
+        ? { ...login, "content-type": "application/json", ...(traceparent && { [TRACE_HEADER]: traceparent }) }
+        : login;
       const method = body === undefined ? "GET" : "POST";
       const failed = (cause: unknown): never => {
         throw signal.aborted ? signal.reason : networkFailure(url, cause);

@@ -1,5 +1,5 @@
 import type { Address, Departure } from "../../../api/addresses.ts";
-import { type Entry, goneEntry } from "../../runtime/feed.ts";
+import { type Entry, goneEntry, withTrace } from "../../runtime/feed.ts";
 
 /** What is remembered of a record that was passed on: enough to recognise a repeat, and to make its gone entry. */
 export interface HeldRecord {
@@ -54,7 +54,7 @@ export class HeldRecords {
     if (this.#confirmed.delete(gone.key) || this.#unconfirmed.delete(gone.key)) this.#pass(gone);
   }
 
-  drop({ key, address, uid }: HeldRecord, departure?: Departure): void {
-    this.remove(goneEntry(key, address, uid, departure));
+  drop({ key, address, uid }: HeldRecord, departure?: Departure, traceparent?: string): void {
+    this.remove(withTrace(goneEntry(key, address, uid, departure), traceparent));
   }
 }

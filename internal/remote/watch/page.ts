@@ -3,6 +3,7 @@ import { checker, readJson } from "../../../api/check.ts";
 import { contractCategory } from "../../../api/contracts.ts";
 import { CommandError, ContractBusError, messageOf } from "../../../api/errors.ts";
 import { type AnyChange, forEachFormat, formatOf } from "../../../api/topics.ts";
+import { validTraceparent } from "../../../api/traces.ts";
 import { type PageChange, type PageHead, pageHeadSchema, stampSchema, watchErrorSchema } from "../../../api/watch.ts";
 import type { Entry } from "../../runtime/feed.ts";
 
@@ -46,11 +47,15 @@ export function readChange<Rest extends { key: string }>(
   line: string,
   checkRest: (change: unknown) => Rest,
 ): AnyChange & Rest {
-  return checked(() => checkRest(checkOf(topic)(JSON.parse(jsonOf(line)))) as AnyChange & Rest);
+  return checked(() => checkRest(checkOf(topic)(parseLine(line))) as AnyChange & Rest);
 }
 
-function jsonOf(line: string): string {
-  return line.endsWith(",") ? line.slice(0, -1) : line;
+/** Leaves out a trace context that is not valid. */
+function parseLine(line: string): AnyChange {
+  const change: AnyChange = JSON.parse(line.endsWith(",") ? line.slice(0, -1) : line);
+  if (change?.traceparent === undefined) return change;
+  const { traceparent: given, ...rest } = change;
+  return validTraceparent(given) === given ? change : rest;
 }
 
 /** Whether the leader has more to give at once. */
@@ -84,7 +89,7 @@ export class DecodedChange implements Entry {
 
   /** An embedded subscriber gets neither a version nor a digest, so a remote subscriber does not either. */
   read(): AnyChange {
-    const change: AnyChange & { version?: string; digest?: string } = this.#unread ?? JSON.parse(jsonOf(this.#line));
+    const change: AnyChange & { version?: string; digest?: string } = this.#unread ?? parseLine(this.#line);
     this.#unread = undefined;
     delete change.digest;
     delete change.version;

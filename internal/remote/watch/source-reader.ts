@@ -112,7 +112,7 @@ export class SourceReader {
     const change = filter && entry.read();
     if (entry.gone || !isStored(entry)) this.#held.remove(entry);
     else if (change && !filter?.matches(entry.key, (field) => Reflect.get(change, field)))
-      this.#held.drop(entry, "unmatched");
+      this.#held.drop(entry, "unmatched", change.traceparent);
     else this.#held.put(entry, true);
   }
 

@@ -99,7 +99,7 @@ function fill(slots: Iterable<Readonly<Slot>>, { since, after }: Cursor, { paylo
   for (const { content, addedAt } of slots) {
     // A replay's `reset` already drops whatever does not come again.
     if (since === 0 && "gone" in content) continue;
-    const [change, bytes] = changeJson(content, "version", String(content.version), largest);
+    const [change, bytes] = changeJson(content, "version", String(content.version), largest, since > 0);
     if (bytes > left && changes.length > 0) return { changes, after, isLast: false };
     if (bytes > (maxBytes ?? bytes)) return { changes, after, isLast: false, nextBytes: bytes };
     changes.push(change);

@@ -17,6 +17,7 @@ export interface RecordChange {
   readonly read: FieldReader | undefined;
   readonly workspace: WorkspaceState | undefined;
   readonly now: number;
+  readonly traceparent?: string | undefined;
 }
 
 /** A view that is kept equal to what a selector picks of the keyed state. */
@@ -57,10 +58,10 @@ export class SelectedView extends View {
   }
 
   /** Returns whether the view has changed. */
-  apply({ before, after, version, read, workspace, now }: RecordChange): boolean {
+  apply({ before, after, version, read, workspace, now, traceparent }: RecordChange): boolean {
     const { clock, selector } = this;
     const isSelected = after !== undefined && selects(selector, after, read);
-    if (before && !isSelected) this.remove(before.key, version, departureOf(selector, after), now);
+    if (before && !isSelected) this.remove(before.key, version, departureOf(selector, after), now, traceparent);
     if (!selector.onePerWorkspace && isSelected) this.#add(after);
     // A workspace's first record stays its first until it is deleted.
     if (selector.onePerWorkspace && workspace && selectsWorkspace(selector, workspace.name)) {

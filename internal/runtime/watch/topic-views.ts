@@ -41,7 +41,10 @@ export class TopicViews {
     this.#state = state;
     this.#settings = settings;
     state.listen(
-      { changed: (before, after) => this.#changed(before, after), healthChanged: (names) => this.#review(names) },
+      {
+        changed: (before, after, traceparent) => this.#changed(before, after, traceparent),
+        healthChanged: (names) => this.#review(names),
+      },
       signal,
     );
     this.#review();
@@ -87,14 +90,14 @@ export class TopicViews {
     return view;
   }
 
-  #changed(before: StateRecord | undefined, after: StateRecord | undefined): void {
+  #changed(before: StateRecord | undefined, after: StateRecord | undefined, traceparent?: string): void {
     const version = this.#settings.versions.next();
     if (after) after.version = version;
     const name = (after ?? before)?.workspace ?? "";
     const [own, globs] = [this.#sets.get(name), this.#sets.get(GLOBS)];
     if (!own && !globs) return;
     const [read, workspace] = [after && fieldReader(after), this.#state.workspace(name)];
-    const change = { before, after, version, read, workspace, now: performance.now() };
+    const change = { before, after, version, read, workspace, now: performance.now(), traceparent };
     own?.apply(change, this.#settings.changed);
     if (this.#isListed(name)) globs?.apply(change, this.#settings.changed);
   }

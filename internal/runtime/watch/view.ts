@@ -78,13 +78,14 @@ export class View {
   }
 
   /** Does nothing if the view has no record of that key. */
-  remove(key: string, version: bigint, departure: Departure | undefined, now: number): void {
+  remove(key: string, version: bigint, departure: Departure | undefined, now: number, traceparent?: string): void {
     const slot = this.#byKey.get(key);
     if (!slot || "gone" in slot.content) return;
     const { workspace, topic, category, name, uid } = slot.content;
     this.#toggleInSum(slot.content);
     this.#tombstones.set(slot, now);
-    this.#change(slot, { gone: true, key, workspace, topic, category, name, uid, version, departure });
+    const gone: Tombstone = { gone: true, key, workspace, topic, category, name, uid, version, departure };
+    this.#change(slot, traceparent === undefined ? gone : { ...gone, traceparent });
   }
 
   /** Forgets the deletions from before `time`, and the oldest others until at most `spare` more than the records are left. */

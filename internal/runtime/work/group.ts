@@ -60,6 +60,8 @@ export interface GroupOwner {
 /** A group on its leader: who its members are, and which of them gets what. No I/O. */
 export class Group {
   readonly queue: WorkQueue;
+  /** By the wall clock: when this leader made the group's consumer, if it did. What was stored earlier is a replay. */
+  madeAt = 0;
   readonly #owner: GroupOwner;
   readonly #members = new Map<string, Member>();
   /** They have left, and wait for a roster without them, so that the next leader does not wait for them. */
@@ -318,7 +320,8 @@ export class Group {
         sequence: state.sequence,
         key,
       };
-      const [change, bytes] = changeJson(state.content, "ackId", encodeAckId(attempt), payloadBytes);
+      const isLive = state.storedAt >= this.madeAt;
+      const [change, bytes] = changeJson(state.content, "ackId", encodeAckId(attempt), payloadBytes, isLive);
       if (bytes > left && changes.length > 0) break;
       queue.take(member, attempt);
       changes.push(change);

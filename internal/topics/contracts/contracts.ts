@@ -5,7 +5,7 @@ import { anyObjectSchema, withoutBookkeeping } from "../../../api/kubernetes.ts"
 import { COMPUTE_CONTRACTS, computeContractSchema } from "../../../api/resources.ts";
 import type { Input, Projection } from "../../runtime/projection.ts";
 import { SharedJson } from "../../runtime/shared-json.ts";
-import { jsonText } from "../json-text.ts";
+import { isSameButForTrace, jsonText } from "../json-text.ts";
 import { referenceJoin } from "../reference-join.ts";
 import { type ContractFields, contractFilter } from "./contract-fields.ts";
 
@@ -35,7 +35,7 @@ export function contractsInput(fields?: ContractFields): Input<HeldContract> {
       // Most contracts have the same fields, so they share one list.
       if (!isDeepStrictEqual([...withheld], lastWithheld)) lastWithheld = [...withheld];
       const text = jsonText(contract);
-      const json = before && String(before.json) === text ? before.json : new SharedJson(text);
+      const json = before && isSameButForTrace(String(before.json), text) ? before.json : new SharedJson(text);
       return { uid: contract.metadata.uid, json, withheld: lastWithheld };
     },
   };

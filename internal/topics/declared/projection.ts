@@ -5,6 +5,7 @@ import { CompositeJson } from "../../runtime/composite-json.ts";
 import type { Input, JoinedReference, Projection, RecordContent } from "../../runtime/projection.ts";
 import { type Json, SharedJson } from "../../runtime/shared-json.ts";
 import type { Query } from "../../runtime/source.ts";
+import { isSameButForTrace } from "../json-text.ts";
 import { type LookUp, referenceJoin } from "../reference-join.ts";
 import { parseCondition } from "./condition.ts";
 import {
@@ -100,7 +101,8 @@ function mainInput({ from, labels, where, fields }: TopicDeclaration, joins: rea
       const { uid, namespace } = object.metadata;
       const references = sharedReferences(readers.flatMap((read) => read(object)));
       const json = jsonOf(object);
-      const isSame = typeof before === "object" && before.json === json && before.references === references;
+      const isSame =
+        typeof before === "object" && before.references === references && isSameButForTrace(before.json, json);
       return isSame ? before : { uid, json, isNamespaced: Boolean(namespace), references };
     },
   };
@@ -123,7 +125,7 @@ function targetInput({ name, declaration: { fields, optional } }: DeclaredJoin, 
     read(body, before) {
       const object = checkObject(body);
       const json = jsonOf(object);
-      return before && String(before.json) === json ? before : hold(object, json);
+      return before && isSameButForTrace(String(before.json), json) ? before : hold(object, json);
     },
     // `null` means that no such object exists, so one that was never readable is joined as its identity alone.
     salvage(body, lastGood) {

@@ -9,6 +9,7 @@ import { isKubernetesPath, statusObjectOf } from "../kubernetes/status.ts";
 import type { Certificate } from "./certificate.ts";
 import { guardAgainstPages, limitLargeBodies } from "./guards.ts";
 import { Refusal } from "./refusal.ts";
+import { traceRequests } from "./spans.ts";
 
 const RESPONSES: Metric = {
   name: "contractbus_gateway_responses_total",
@@ -47,6 +48,8 @@ export async function createServer(settings: ServerSettings, telemetry: Telemetr
   app.server.on("request", (_, response) =>
     response.once("close", () => telemetry.counter(RESPONSES, { status: String(response.statusCode) })()),
   );
+
+  traceRequests(app);
 
   // A body is passed on as it came, whatever its type: curl calls JSON a form.
   app.removeAllContentTypeParsers();

@@ -1,6 +1,8 @@
 // A record as a Kubernetes object.
+
 import { GATEWAY_API } from "../../../api/gateway.ts";
 import { type AnyChange, formatOf } from "../../../api/topics.ts";
+import { TRACE_ANNOTATION } from "../../../api/traces.ts";
 import { valueAt } from "../../../internal/runtime/field-selector.ts";
 import type { MirroredRecord } from "../mirror/record.ts";
 
@@ -29,7 +31,7 @@ export function namespaceOf({ workspace }: MirroredRecord, cluster: string): str
   return workspace === cluster ? undefined : workspace.slice(cluster.length + 1);
 }
 
-export function metadataJson(record: MirroredRecord, cluster: string, version: bigint): string {
+export function metadataJson(record: MirroredRecord, cluster: string, version: bigint, traceparent?: string): string {
   let members = metadataMembers.get(record);
   if (members?.cluster !== cluster) {
     const change: AnyChange = JSON.parse(record.json);
@@ -45,5 +47,6 @@ export function metadataJson(record: MirroredRecord, cluster: string, version: b
     members = { cluster, json: JSON.stringify(metadata).slice(1, -1) };
     metadataMembers.set(record, members);
   }
-  return `{${members.json},"resourceVersion":"${version}"}`;
+  const annotations = traceparent ? `,"annotations":{"${TRACE_ANNOTATION}":"${traceparent}"}` : "";
+  return `{${members.json}${annotations},"resourceVersion":"${version}"}`;
 }

@@ -4,7 +4,7 @@ import { headingsOf, rowOf } from "../../tables/rows.ts";
 import { textOf } from "../../tables/spans.ts";
 import { Refusal } from "../http/refusal.ts";
 import type { Changes } from "../mirror/follower.ts";
-import type { Entry } from "../mirror/view.ts";
+import { type Entry, traceOf } from "../mirror/view.ts";
 import { API_VERSION, kindOf, metadataJson, objectNameOf } from "./objects.ts";
 
 const META = "meta.k8s.io/v1";
@@ -36,25 +36,29 @@ export class Representation {
   }
 
   /** A record that has left is given in its last state, at the version of its leaving, as Kubernetes does. */
-  readonly listItem = (entry: Entry): string => {
+  readonly listItem = (entry: Entry): string => this.#item(entry);
+
+  #item(entry: Entry, traceparent?: string): string {
     const { record, version } = entry;
     if (this.#form === "Table") {
       const cells = [objectNameOf(record), ...rowOf(this.#topic, JSON.parse(record.json), false).slice(1).map(textOf)];
-      return `{"cells":${JSON.stringify(cells)},"object":${this.#rowObject?.listItem(entry) ?? "null"}}`;
+      return `{"cells":${JSON.stringify(cells)},"object":${this.#rowObject ? this.#rowObject.#item(entry, traceparent) : "null"}}`;
     }
     const data = this.#form === "Object" ? `,"data":${record.json}` : "";
-    return `{${this.#type},"metadata":${metadataJson(record, this.#cluster, version)}${data}}`;
-  };
-
-  single(entry: Entry): string {
-    return this.#form === "Table" ? `${this.listHead(entry.version)}${this.listItem(entry)}]}` : this.listItem(entry);
+    return `{${this.#type},"metadata":${metadataJson(record, this.#cluster, version, traceparent)}${data}}`;
   }
 
+  single(entry: Entry, traceparent?: string): string {
+    const item = this.#item(entry, traceparent);
+    return this.#form === "Table" ? `${this.listHead(entry.version)}${item}]}` : item;
+  }
+
+  /** `since` is negative for the first events, which are a replay. Any later one has its trace context as an annotation. */
   readonly events = ({ entries, since }: Pick<Changes, "entries" | "since">): string =>
     entries
       .map((entry) => {
         const type = entry.gone !== undefined ? "DELETED" : entry.addedAt > since ? "ADDED" : "MODIFIED";
-        return `{"type":"${type}","object":${this.single(entry)}}\n`;
+        return `{"type":"${type}","object":${this.single(entry, since < 0n ? undefined : traceOf(entry))}}\n`;
       })
       .join("");
 

@@ -9,14 +9,17 @@ export interface MirroredRecord {
   readonly name: string;
   readonly gone: boolean;
   readonly version: bigint;
-  /** The change, as the library gives it. */
+  /** The change, as the library gives it in a replay. */
   readonly json: string;
+  /** Only a record that has a context has the field. */
+  readonly traceparent?: string;
 }
 
-export function recordOf(topic: string, { version, digest: _, ...change }: PageChange): MirroredRecord {
+export function recordOf(topic: string, { version, digest: _, traceparent, ...change }: PageChange): MirroredRecord {
   const { key, workspace, name, gone } = change;
   // A slice of the page's text would keep the whole page in memory.
-  return { key, workspace, topic, name, gone, version: BigInt(version), json: JSON.stringify(change) };
+  const record = { key, workspace, topic, name, gone, version: BigInt(version), json: JSON.stringify(change) };
+  return traceparent === undefined ? record : { ...record, traceparent };
 }
 
 /** Parses the record when it is first asked for, and only once. */

@@ -21,6 +21,13 @@ export interface Entry {
   readonly record: MirroredRecord;
   /** If the key has left: the change that says so, as JSON. */
   readonly gone?: string;
+  /** If the key has left: the context of that change. */
+  readonly traceparent?: string;
+}
+
+/** The context of the entry's change. It is for a caller that follows, and not for a replay. */
+export function traceOf({ record, gone, traceparent }: Entry): string | undefined {
+  return gone === undefined ? record.traceparent : traceparent;
 }
 
 /** A place in the log. It is emptied when its key changes again, so that no old state stays in memory. */
@@ -122,7 +129,7 @@ export class View {
 
   /** Takes the next state of a record. Callers see it after `commit`. */
   apply(record: MirroredRecord, change: () => AnyChange, now: number): void {
-    const { key, version } = record;
+    const { key, version, traceparent } = record;
     const before = this.#live.get(key)?.entry;
     const departure = record.gone ? undefined : this.selection.departureOf(record, change);
     if (!record.gone && !departure) {
@@ -131,7 +138,8 @@ export class View {
       this.#deletedExcess -= record.json.length;
     } else if (before) {
       const gone = departure ? goneJson(before.record, departure) : record.json;
-      this.#deleted.set(key, { slot: this.#append(key, { ...before, version, gone }), at: now });
+      const entry = { ...before, version, gone, ...(traceparent && { traceparent }) };
+      this.#deleted.set(key, { slot: this.#append(key, entry), at: now });
       this.#deletedExcess += before.record.json.length;
     } else {
       this.skip(version);

@@ -1,13 +1,15 @@
 // `?watch=true`: the items of the library's `watch()`, as lines of JSON or as server-sent events.
+
 import type { FastifyReply } from "fastify";
 import { StaleError } from "../../../api/errors.ts";
 import type { Status } from "../../../api/status.ts";
+import { traceMember } from "../../../api/traces.ts";
 import { Outlet } from "../http/outlet.ts";
 import { Refusal } from "../http/refusal.ts";
 import { type Changes, type Encoding, Follower } from "../mirror/follower.ts";
 import type { Mirror } from "../mirror/mirror.ts";
 import type { Selection } from "../mirror/selection.ts";
-import type { Entry, View } from "../mirror/view.ts";
+import { type Entry, traceOf, type View } from "../mirror/view.ts";
 
 const RESET = '{"type":"reset"}';
 const SYNCED = '{"type":"synced"}';
@@ -23,7 +25,9 @@ interface Format {
 function format(contentType: string, heartbeat: string, item: Format["item"]): Format {
   const changes = ({ entries, checkpoint, scope }: Changes): string =>
     entries
-      .map((entry) => item(changeItem(entry), idOf(entry === entries.at(-1) ? checkpoint : entry.version, scope)))
+      .map((entry) =>
+        item(changeItem(entry, traceOf(entry)), idOf(entry === entries.at(-1) ? checkpoint : entry.version, scope)),
+      )
       .join("");
   return { contentType, heartbeat, item, changes };
 }
@@ -33,8 +37,9 @@ const EVENTS = format("text/event-stream", ":\n\n", (json, id) =>
   id === undefined ? `data: ${json}\n\n` : `id: ${id}\ndata: ${json}\n\n`,
 );
 
-function changeItem({ record, gone }: Entry): string {
-  return `{"type":"change","change":${gone ?? record.json}}`;
+function changeItem({ record, gone }: Entry, traceparent?: string): string {
+  const json = gone ?? record.json;
+  return `{"type":"change","change":${traceparent ? `${json.slice(0, -1)}${traceMember(traceparent)}}` : json}}`;
 }
 
 /** The scope keeps an id from resuming a stream of other records. */

@@ -136,12 +136,14 @@ class Member {
     const { link, slots } = this.#membership;
     this.#pulling = childController(this.#membership.signal);
     const { signal } = this.#pulling;
+    const madeAt = Date.parse(consumer.created);
     try {
       while (!signal.aborted) {
         await this.#intake;
         if (signal.aborted) return;
         const free = slots - this.#inFlight.size;
-        if (free > 0) await pullBatch(link, consumer, free, (delivery) => this.#receive(delivery, signal), signal);
+        if (free > 0)
+          await pullBatch(link, consumer, free, (delivery) => this.#receive(delivery, madeAt, signal), signal);
         else await this.#slotFreed.wait(MAX_TIMER_MS, signal);
         this.#failedPullsInARow = 0;
         if (!signal.aborted) this.#refusal = undefined;
@@ -163,12 +165,14 @@ class Member {
     this.#pulling = undefined;
   }
 
-  #receive(delivery: Delivery, pulling: AbortSignal): void {
+  /** What was stored before the consumer was made is a replay. */
+  #receive(delivery: Delivery, madeAt: number, pulling: AbortSignal): void {
     const { link, selector, consumer } = this.#membership;
     if (!pulling.aborted) consumer.recordDelivery(delivery.number);
     const address = link.subjects.parseState(delivery.message.subject);
     const isSelected = address && selectsWorkspace(selector, address.workspace);
     const message = isSelected ? DecodedMessage.from(address, delivery.message.string()) : undefined;
+    if (message) message.isLive = delivery.storedAt >= madeAt;
     if (!message || (message.moved && selector.category === undefined)) delivery.ack();
     else this.#intake = this.#intake.then(() => this.#take(message, delivery));
   }
