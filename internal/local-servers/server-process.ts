@@ -105,11 +105,11 @@ export class ServerProcess {
   #spawn(): void {
     // The child is detached, so that Ctrl-C reaches only this process, which can then close its clients before their servers.
     // etcd takes settings from any ETCD_* variable, so the environment is not passed on.
-    const { PATH, HOME } = process.env;
+    const { PATH, HOME, GOGC } = process.env;
     const child = spawn(this.#program, this.#args, {
       detached: true,
       stdio: ["ignore", "pipe", "pipe"],
-      env: { PATH, HOME },
+      env: { PATH, HOME, GOGC },
     });
     const cancelKill = child.pid === undefined ? undefined : killAfterThisProcess(child.pid);
     let panic: string | undefined;

@@ -90,9 +90,10 @@ export function runProgram(program: string, args: readonly string[], options?: R
   return startProgram(program, args, options).finished;
 }
 
-/** Starts the built `contractbus`. */
+/** Starts the built `contractbus`: its bundle, or the shipped files for a test that looks into Node with NODE_OPTIONS. */
 export async function startCli(args: readonly string[], options?: RunOptions) {
-  return startProgram(process.execPath, [join(await builtPackage(), "src/cli/main.js"), ...args], options);
+  const main = options?.env?.NODE_OPTIONS ? join(await builtPackage(), "src/cli/main.js") : await shared<string>("cli");
+  return startProgram(process.execPath, [main, ...args], options);
 }
 
 export async function runCli(args: readonly string[], options?: RunOptions): Promise<Finished> {

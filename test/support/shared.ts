@@ -4,7 +4,7 @@ import { json } from "node:stream/consumers";
 import { inject } from "vitest";
 
 /** Asks global-setup.ts for something that is made once for the whole run. */
-export async function shared<Value>(name: "Namespaced" | "Cluster" | "dist" | "console"): Promise<Value> {
+export async function shared<Value>(name: "Namespaced" | "Cluster" | "dist" | "cli" | "console"): Promise<Value> {
   const [response] = await once(
     get({ socketPath: inject("sharedSocket"), path: `/${name}`, agent: false }),
     "response",

@@ -1,4 +1,6 @@
 import { readFile } from "node:fs/promises";
+import { createRequire } from "node:module";
+import { join } from "node:path";
 import { parse } from "yaml";
 import { contractCrds } from "../../../../api/crds.ts";
 import { namespaceWorkspace } from "../../../../api/workspaces.ts";
@@ -87,6 +89,6 @@ export function workspaceOf(namespace: string): string {
 }
 
 async function workerMetadataCrd(): Promise<Manifest> {
-  const file = new URL("deploy/stand-ins/dynamoworkermetadatas.yaml", import.meta.resolve("contractbus/package.json"));
-  return parse(await readFile(file, "utf8"));
+  const manifest = createRequire(import.meta.url).resolve("contractbus/package.json");
+  return parse(await readFile(join(manifest, "../deploy/stand-ins/dynamoworkermetadatas.yaml"), "utf8"));
 }
