@@ -16,7 +16,7 @@ import type {
 } from "../runtime/subscription.ts";
 import { type AnyObserver, strictObserver } from "./observer-result.ts";
 import { checkListOptions, checkObserveOptions, checkWatchOptions } from "./options.ts";
-import type { Present } from "./present.ts";
+import { type Present, withoutTrace } from "./present.ts";
 import { tracedObserver } from "./traced-observer.ts";
 import { type WatchItem, watchItems } from "./watch-items.ts";
 
@@ -112,12 +112,8 @@ export function topicReader<Topic extends TopicType>(
 export async function list(subscribe: Subscribe, selector: Selector, options: ListOptions): Promise<Present[]> {
   const records = new Map<string, Present>();
   let listed: Present[] | undefined;
-  const observer: Observer = (change) => {
-    // A list is a replay, even of a record that has changed while it was read.
-    if (change.traceparent !== undefined) delete change.traceparent;
-    if (change.gone) records.delete(change.key);
-    else records.set(change.key, change);
-  };
+  const observer: Observer = (change) =>
+    void (change.gone ? records.delete(change.key) : records.set(change.key, withoutTrace(change)));
   const subscription = await syncedSubscription(subscribe, { ...selector, once: true }, observer, options, () => {
     listed ??= [...records.values()];
   });

@@ -169,11 +169,12 @@ export class WorkspaceState {
   tellJoin({ input, name, before, after, traceparent }: HeldChange, marked: Marked): void {
     const ids = before === after ? undefined : this.#join.changed[input]?.(name, before, after);
     if (!ids) return;
-    let cause = marked.get(ids);
+    const isShared = ids instanceof Set;
+    let cause = isShared ? marked.get(ids) : undefined;
     if (cause) cause.traceparent = traceparent ?? cause.traceparent;
     else if (traceparent !== undefined) cause = this.#touchTraced(ids, input, { traceparent });
-    else if (!marked.has(ids)) this.#touch(ids);
-    if (ids instanceof Set) marked.set(ids, cause);
+    else if (!isShared || !marked.has(ids)) this.#touch(ids);
+    if (isShared) marked.set(ids, cause);
   }
 
   /** Takes a stored record back as the last good one, for as long as `keepsStored` says so. */

@@ -5,7 +5,7 @@ import { MAX_TIMER_MS, pause, Wakeup } from "../../../async/index.ts";
 import { derive } from "../../../reader/derive.ts";
 import { frozen } from "../../../reader/frozen.ts";
 import { checkSnapshotOptions } from "../../../reader/options.ts";
-import type { Present } from "../../../reader/present.ts";
+import { type Present, withoutTrace } from "../../../reader/present.ts";
 import { inKeyOrder, type Subscribe } from "../../../reader/topic-reader.ts";
 import { Filter, type FilterOptions } from "../../../runtime/filter.ts";
 import type { Observer } from "../../../runtime/subscription.ts";
@@ -42,6 +42,7 @@ export function workerSnapshots(
 
   const observer: Observer<"workers"> = (change) => {
     const last = shown.get(change.key);
+    withoutTrace(change);
     if (change.gone) current.delete(change.key);
     else current.set(change.key, last && dequal(last, change) ? last : frozen(change));
     changed.fire();
