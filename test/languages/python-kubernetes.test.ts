@@ -3,11 +3,10 @@ import { describe, expect, it } from "vitest";
 import { followsRecords } from "../gateway/informers-behaviour.ts";
 import { served } from "../gateway/informers-rig.ts";
 import { ROOT, startProgram, tempDirectory } from "../support/index.ts";
-import { mustRun } from "./toolchain.ts";
+import { pythonWithClient } from "./toolchain.ts";
 
 const cwd = join(ROOT, "test/languages/python-kubernetes");
-const python = join(ROOT, "node_modules/.cache/python-kubernetes/bin/python");
-const [bus, temporary] = await Promise.all([served(), tempDirectory(), mustRun("sh", ["install.sh"], { cwd })]);
+const [bus, temporary, python] = await Promise.all([served(), tempDirectory(), pythonWithClient()]);
 
 describe.concurrent("Python's Kubernetes client sees joins, its selector, and what changed while the gateway was down", () => {
   it.each([

@@ -1,6 +1,6 @@
 """Lists and then watches, as users of the Kubernetes client do, and prints a line of JSON for each change.
 
-    follow.py custom|dynamic SERVER RESOURCE NAMESPACE LABEL-SELECTOR
+follow.py custom|dynamic SERVER RESOURCE NAMESPACE LABEL-SELECTOR
 """
 
 import json

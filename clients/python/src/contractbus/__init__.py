@@ -1,5 +1,6 @@
 """The asyncio client of contractbus. Begin with `connect`. The types of records are in `contractbus.records`."""
 
+from contractbus import records
 from contractbus._bus import Bus, Workspace, Workspaces, connect
 from contractbus._errors import (
     AlreadyExistsError,
@@ -46,4 +47,5 @@ __all__ = [
     "Workspace",
     "Workspaces",
     "connect",
+    "records",
 ]

@@ -53,7 +53,7 @@ class Events(Topic[EventRecord]):
         owner: AnyContract | None = None,
     ) -> ContractEvent:
         """Creates the event, or raises an `AlreadyExistsError`. No subscriber sees it without its `status`."""
-        metadata = {"labels": labels, "annotations": annotations, "owner": owner and self._contract(owner)}
+        metadata = self._metadata(labels, annotations, owner)
         return await self._write("create", name=name, spec=spec, status=status, **metadata)
 
     async def apply(
@@ -67,7 +67,7 @@ class Events(Topic[EventRecord]):
         if_version: str | None = None,
     ) -> ContractEvent:
         """Creates the event, or replaces its spec and the labels and annotations that the bus set. The status stays."""
-        metadata = {"labels": labels, "annotations": annotations, "owner": owner and self._contract(owner)}
+        metadata = self._metadata(labels, annotations, owner)
         return await self._write("apply", name=name, spec=spec, ifVersion=if_version, **metadata)
 
     async def set_status(
@@ -90,6 +90,9 @@ class Events(Topic[EventRecord]):
         if event is None:
             raise CommandError("the reply to the write has no event", "unavailable")
         return event
+
+    def _metadata(self, labels: object, annotations: object, owner: AnyContract | None) -> dict[str, object]:
+        return {"labels": labels, "annotations": annotations, "owner": None if owner is None else self._contract(owner)}
 
     def _event(self, event: AnyEvent) -> dict[str, str]:
         if not isinstance(event, AnyEvent):

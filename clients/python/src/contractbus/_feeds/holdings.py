@@ -1,7 +1,7 @@
 import asyncio
-import traceback
 from collections.abc import Callable
 from dataclasses import dataclass
+from traceback import TracebackException
 
 from contractbus._async import now
 from contractbus._backlog import Outcome
@@ -117,7 +117,9 @@ class _Claim:
 
 def _result_of(outcome: Outcome) -> Result:
     if outcome.error:
-        text = traceback.format_exception_only(outcome.error)[0].strip()
+        # This gives the message even of an exception whose `__str__` raises.
+        message = str(TracebackException.from_exception(outcome.error, limit=0))
+        text = f"{type(outcome.error).__name__}: {message}"
         return {"error": text[:_ERROR_LENGTH], "terminal": outcome.is_terminal}
     if outcome.requeue_after is None:
         return {}
