@@ -9,7 +9,7 @@ import { Frame, Shown } from "./frame.tsx";
 import { Failsafe } from "./parts/failsafe.tsx";
 import { Unknown } from "./parts/notices.tsx";
 import { hrefOf, usePlace } from "./place.ts";
-import { GroupsView } from "./screens/groups/groups.tsx";
+import { GroupsView } from "./screens/groups.tsx";
 import { Overview } from "./screens/overview/overview.tsx";
 import { SignInForm } from "./screens/sign-in.tsx";
 import { WorkspaceView } from "./screens/workspace/workspace.tsx";

@@ -8,6 +8,7 @@ import { buildGoPeer, contractbus, nodePeer, unpackRelease } from "./contenders.
 import { MEASURES, type Measure, type Results, type Samples, verdicts } from "./results.ts";
 import type { Bench, Scenario } from "./scenario.ts";
 import { clients } from "./scenarios/clients.ts";
+import { scrollingConsole } from "./scenarios/console.ts";
 import { gatewayFanOut } from "./scenarios/gateway-fan-out.ts";
 import { gatewayInformers } from "./scenarios/gateway-informers.ts";
 import { gatewayStreams } from "./scenarios/gateway-streams.ts";
@@ -39,6 +40,7 @@ const SCENARIOS: Record<string, Scenario> = {
   "gateway-streams": gatewayStreams,
   "gateway-informers": gatewayInformers,
   "gateway-fan-out": gatewayFanOut,
+  console: scrollingConsole,
 };
 
 const command = new Command("npm run bench --")

@@ -89,6 +89,17 @@ export const GATEWAY = {
   callersReads: "Reads from the bus for each change",
 } as const;
 
+export const CONSOLE = {
+  consoleLoad: "Opening a table of 100,000 events, until synced, s",
+  consoleHeap: "The tab's live heap with them, MB",
+  consoleChanges: "Changes a second that it receives while it scrolls",
+  consoleFrames: "Frames a second meanwhile",
+  consoleFrameP50: "Time between frames, p50, ms",
+  consoleFrameP99: "Time between frames, p99, ms",
+  consoleFrameMost: "The longest time between frames, ms",
+  consoleSearch: "From a search's keystroke to its frame, ms",
+} as const;
+
 export const MEASURES = {
   ...COMPARED,
   ...SUBSCRIBERS,
@@ -98,6 +109,7 @@ export const MEASURES = {
   ...JOIN,
   ...BUILDS,
   ...GATEWAY,
+  ...CONSOLE,
 };
 export type Measure = keyof typeof MEASURES;
 

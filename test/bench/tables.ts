@@ -13,6 +13,7 @@ import {
   BUILDS,
   CLIENTS,
   COMPARED,
+  CONSOLE,
   GATEWAY,
   GROUPS,
   GROWTH,
@@ -95,6 +96,7 @@ export function tablesOf({ samples, versions }: Results) {
     join: ofMeasures(JOIN, beside(INFORMERS)),
     release: ofMeasures(BUILDS, byBuild),
     gateway: ofMeasures(GATEWAY, beside(API_SERVER, BARE_SERVER)),
+    console: ofMeasures(CONSOLE, byServer),
     targets,
   };
 }

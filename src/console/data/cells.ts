@@ -2,13 +2,20 @@
 import { type AnyData, formatOf, isBuiltIn } from "../../../api/topics.ts";
 import { valueAt } from "../../../internal/runtime/field-selector.ts";
 import { headingsOf, rowOf } from "../../tables/rows.ts";
-import { type Span, styled, textOf } from "../../tables/spans.ts";
+import { type Span, type Style, styled, textOf } from "../../tables/spans.ts";
 import { age } from "../../tables/summary.ts";
 import { objectsOf } from "./objects.ts";
 
 const OF_CONTRACT = ["CONTRACT", "CONTRACT-PHASE"];
 const HAVE_AGE = ["events", "contracts", "cache"];
-const NOTHING = styled("dim", "-");
+const NOTHING_TEXT = "-";
+const NOTHING = styled("dim", NOTHING_TEXT);
+/** What the usual words for an object's standing mean. */
+const STANDINGS = Object.entries({
+  red: /Fail|Err|BackOff|Degraded|Stalled|Pressure|Unavailable|Lost|^Not/,
+  yellow: /^(Pending|Terminating|Unknown|ContainerCreating|PodInitializing)$/,
+  green: /^(Running|Ready|Available|Active|Bound|Established|Succeeded|Complete)$/,
+}) as [Style, RegExp][];
 
 /** A record's cells by their headings. A truncated record lacks some. */
 export type Cells = ReadonlyMap<string, Span>;
@@ -39,8 +46,19 @@ export class Layout {
     cells.set("WORKSPACE", data.workspace);
     cells.set("AGE", (main && age(main)) ?? NOTHING);
     cells.set("LABELS", labels ? styled("dim", labels) : NOTHING);
+    for (const heading of isBuiltIn(this.#topic) ? ["PHASE", "CONTRACT-PHASE"] : ["STATUS"]) {
+      const cell = cells.get(heading);
+      if (typeof cell !== "string") continue;
+      cells.set(heading, styled(STANDINGS.find(([, words]) => words.test(cell))?.[0] ?? "bold", cell));
+    }
     return cells;
   }
+}
+
+/** The cell's text, which is empty where it shows only a dash. */
+export function contentOf(cells: Cells, heading: string): string {
+  const text = textOf(cells.get(heading) ?? "");
+  return text === NOTHING_TEXT ? "" : text;
 }
 
 /** Each as `key=value`, which is also its selector. */

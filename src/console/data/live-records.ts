@@ -3,8 +3,7 @@ import { contractCategory, contractOfCategory } from "../../../api/contracts.ts"
 import type { AnyChange } from "../../../api/topics.ts";
 import { Glob } from "../../../api/workspaces.ts";
 import type { Entry, FeedSink, FeedStatus, Selector } from "../../../internal/runtime/feed.ts";
-import { textOf } from "../../tables/spans.ts";
-import { Layout } from "./cells.ts";
+import { contentOf, Layout } from "./cells.ts";
 import { type Freshness, LOADING, worstOf } from "./freshness.ts";
 import { type GroupLine, type Line, listed, matcherOf, merged, orderOf, type RecordLine } from "./lines.ts";
 
@@ -20,8 +19,8 @@ export interface Snapshot {
   readonly lines: readonly Line[];
   readonly total: number;
   readonly matches: number;
-  /** For each heading, the length of its longest cell so far. */
-  readonly widths: readonly number[];
+  /** By heading, the length of its longest cell so far. A column that has had only empty cells is left out. */
+  readonly widths: ReadonlyMap<string, number>;
 }
 
 /** Holds one subscription's records in order. A change that moves no line costs the same however many there are. */
@@ -32,8 +31,8 @@ export class LiveRecords implements FeedSink {
   readonly #groups = new Map<string, GroupLine>();
   /** The keys that have left, oldest first. */
   readonly #fading = new Set<string>();
-  readonly #widths: number[];
   readonly #listeners = new Set<() => void>();
+  #widths = new Map<string, number>();
   #sorted: RecordLine[] = [];
   readonly #added: RecordLine[] = [];
   #search = "";
@@ -47,7 +46,6 @@ export class LiveRecords implements FeedSink {
   constructor(selector: Selector) {
     this.selector = selector;
     this.layout = new Layout(selector.topic, selector.workspace instanceof Glob);
-    this.#widths = this.layout.headings.map(({ length }) => length);
     this.#snapshot = { freshness: LOADING, hasSynced: false, lines: [], total: 0, matches: 0, widths: this.#widths };
   }
 
@@ -98,10 +96,13 @@ export class LiveRecords implements FeedSink {
   #hold(change: AnyChange, before: RecordLine | undefined): void {
     const { key, ...data } = change;
     const cells = this.layout.cellsOf(data);
-    for (const [column, heading] of this.layout.headings.entries()) {
-      this.#widths[column] = Math.max(this.#widths[column] ?? 0, textOf(cells.get(heading) ?? "").length);
+    for (const heading of this.layout.headings) {
+      const { length } = contentOf(cells, heading);
+      if (length > (this.#widths.get(heading) ?? 0)) this.#widths = new Map(this.#widths).set(heading, length);
     }
-    const searched = Array.from(cells, ([heading, cell]) => (this.#isSearched(heading) ? textOf(cell) : ""));
+    const searched = Array.from(cells.keys(), (heading) =>
+      this.#isSearched(heading) ? contentOf(cells, heading) : "",
+    );
     const text = searched.join(" ").toLowerCase();
     const isMatch = this.#matches(text);
     const json = JSON.stringify(data);
@@ -171,6 +172,7 @@ export class LiveRecords implements FeedSink {
     this.#snapshot = {
       ...this.#snapshot,
       ...(this.#haveLinesMoved && listed(this.#sorted)),
+      widths: this.#widths,
       freshness: this.#freshness,
       hasSynced: this.#hasSynced,
       total: this.#byKey.size - this.#fading.size,

@@ -1,7 +1,7 @@
 import { createContext, use } from "react";
 import type { CallerReply } from "../../../api/gateway.ts";
 import type { Feed } from "../../../internal/runtime/feed.ts";
-import type { Freshness } from "./freshness.ts";
+import type { Stale } from "./freshness.ts";
 import type { Gateway } from "./gateway.ts";
 
 /** What every view has of a caller that the gateway has let in. */
@@ -10,7 +10,7 @@ export interface Session {
   readonly feed: Feed;
   readonly caller: CallerReply;
   /** Set while the gateway does not say who the caller is. */
-  readonly outage: Extract<Freshness, { type: "stale" }> | undefined;
+  readonly outage: Stale | undefined;
 }
 
 export const SessionContext = createContext<Session | undefined>(undefined);

@@ -17,9 +17,9 @@ export function Styled({ span }: { span: Span }) {
   return typeof span === "string" ? printable(span) : <span className={span.style}>{printable(span.text)}</span>;
 }
 
-/** A cell of a table, where a colour marks a state. */
+/** A cell of a table, where a colour or `bold` marks a state. */
 export function Cell({ span = "" }: { span: Span | undefined }) {
-  const isState = typeof span !== "string" && ["green", "yellow", "red"].includes(span.style);
+  const isState = typeof span !== "string" && ["green", "yellow", "red", "bold"].includes(span.style);
   return isState ? <span className={`pill ${span.style}`}>{printable(span.text)}</span> : <Styled span={span} />;
 }
 

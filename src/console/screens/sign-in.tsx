@@ -38,7 +38,7 @@ export function SignInForm({ signIn: { auth, needsCluster }, hasLapsed, onIn }: 
   };
 
   return (
-    <div className="page centred">
+    <div className="page">
       <Shown title="Sign in" />
       <form className="card sign-in" method="post" onSubmit={submit}>
         <Icon name="lock" />

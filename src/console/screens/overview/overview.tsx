@@ -19,7 +19,7 @@ const REPORT_MS = 1_000;
 const histories = new WeakMap<Gateway, Map<string, History>>();
 
 export function Overview() {
-  const { gateway, caller } = useSession();
+  const { gateway, caller, outage } = useSession();
   const load = useCallback(
     async (source: string, signal: AbortSignal): Promise<History> => {
       const report = await gateway.report(source, signal);
@@ -35,7 +35,7 @@ export function Overview() {
   if (caller.overview === false) {
     return (
       <>
-        <Shown title="Overview" freshness={SYNCED} />
+        <Shown title="Overview" freshness={outage ?? SYNCED} />
         <Notice icon="lock" title="The overview is for operators">
           <p>It needs the right to list every topic in all of a source's workspaces.</p>
           <Link to={{ view: "workspace" }}>Go to your workspaces</Link>
@@ -57,7 +57,8 @@ export function Overview() {
   return (
     <>
       <Shown title="Overview" freshness={worstOf(sources.map(freshnessOf))} />
-      <div className="page">
+      {/* biome-ignore lint/a11y/noNoninteractiveTabindex: it scrolls, and holds no link to reach by keyboard */}
+      <div className="page" tabIndex={0}>
         <Figures
           className="tiles"
           figures={[

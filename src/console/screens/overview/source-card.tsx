@@ -11,7 +11,7 @@ import { colourOf, Plot } from "./plot.tsx";
 export function SourceCard({ source, value, freshness }: Polled<History> & { source: string }) {
   const isCurrent = freshness.type === "synced";
   return (
-    <section className="card" aria-label={`Source ${source}`}>
+    <section className="card source" aria-label={`Source ${source}`}>
       <header>
         <h2>{printable(source)}</h2>
         {freshness.type === "stale" && <span className="pill dot red">no answer</span>}
@@ -55,9 +55,7 @@ function Topics({ history: { report, samples }, isCurrent }: { history: History;
         <thead>
           <tr>
             <th scope="col">Topic</th>
-            <th scope="col" className="wide">
-              State
-            </th>
+            <th scope="col">State</th>
             <th scope="col" className="number">
               Records
             </th>

@@ -1,9 +1,8 @@
 import { memo, useMemo } from "react";
 import type { TopicInfo } from "../../../../api/operations.ts";
 import type { AnyData } from "../../../../api/topics.ts";
-import { textOf } from "../../../tables/spans.ts";
 import { printable } from "../../../tables/words.ts";
-import { Layout, labelsOf, titleOf } from "../../data/cells.ts";
+import { contentOf, Layout, labelsOf, titleOf } from "../../data/cells.ts";
 import type { State } from "../../data/lines.ts";
 import { objectsOf } from "../../data/objects.ts";
 import { Link } from "../../parts/link.tsx";
@@ -26,7 +25,7 @@ export const Details = memo(function Details({ topic, state, topics }: Props) {
   const cells = layout.cellsOf(data);
   const facts = layout.headings
     .slice(1)
-    .filter((heading) => !["LABELS", "JOINED", "AGE"].includes(heading) && textOf(cells.get(heading) ?? "-") !== "-");
+    .filter((heading) => !["LABELS", "JOINED", "AGE"].includes(heading) && contentOf(cells, heading));
   const labels = labelsOf(topic, data);
   const objects = objectsOf(data);
   const created = objects[0]?.resource?.metadata.creationTimestamp;

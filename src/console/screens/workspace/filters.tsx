@@ -68,7 +68,7 @@ function SelectorBox({ name, title, example }: { name: "labels" | "fields"; titl
       <label className="field selector">
         <span>{title}</span>
         <input
-          placeholder={example}
+          placeholder={`e.g. ${example}`}
           spellCheck={false}
           autoCapitalize="none"
           value={text}

@@ -39,12 +39,13 @@ interface RecordRowProps extends RowProps {
   readonly line: RecordLine;
   readonly state: State;
   readonly layout: Layout;
+  readonly headings: readonly string[];
   readonly isOpen: boolean;
   readonly ageTick: number;
 }
 
 export const RecordRow = memo(function RecordRow(props: RecordRowProps) {
-  const { index, id, place, line, state, layout, isOpen, ageTick } = props;
+  const { index, id, place, line, state, layout, headings, isOpen, ageTick } = props;
   // The age among the cells depends on the time.
   const cells = useMemo(() => layout.cellsOf(JSON.parse(state.json)), [layout, state.json, ageTick]);
   const to = placeOfLine(line, place) ?? place;
@@ -67,7 +68,7 @@ export const RecordRow = memo(function RecordRow(props: RecordRowProps) {
           {name}
         </Link>
       </div>
-      {layout.headings.slice(1).map((heading, column) => {
+      {headings.slice(1).map((heading, column) => {
         const span: Span | undefined =
           left && column === 0 ? { text: left, style: left === "deleted" ? "red" : "yellow" } : cells.get(heading);
         return (

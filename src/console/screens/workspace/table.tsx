@@ -1,7 +1,7 @@
 // biome-ignore-all lint/a11y/useSemanticElements: the rows of a <table> cannot be placed by their offsets
 // biome-ignore-all lint/a11y/useFocusableInteractive: the grid keeps the focus, and names its active row
 import { useVirtualizer } from "@tanstack/react-virtual";
-import { type KeyboardEvent, type RefObject, useEffect, useLayoutEffect, useRef, useState } from "react";
+import { type KeyboardEvent, type RefObject, useEffect, useLayoutEffect, useMemo, useRef, useState } from "react";
 import { Glob } from "../../../../api/workspaces.ts";
 import { titleOf } from "../../data/cells.ts";
 import { indexOf, type Line } from "../../data/lines.ts";
@@ -66,7 +66,15 @@ export function Table({ records, snapshot: { lines, widths, freshness }, grid }:
   const topGroup = top?.type === "record" ? top.group : top;
   const pinned = topGroup ? indexOf(lines, topGroup.order) : undefined;
   const drawn = [...new Set([pinned ?? active, active, ...indexes])].sort((a, b) => a - b);
-  const columns = widths.map((width) => Math.min(width, WIDEST) + 4);
+  // The second column is always there, since it says why a record has left.
+  const headings = useMemo(
+    () => layout.headings.filter((each, column) => column < 2 || widths.has(each)),
+    [layout, widths],
+  );
+  const columns = headings.map((heading, column) => {
+    const width = Math.max(heading.length, widths.get(heading) ?? 0, column === 1 ? "unmatched".length : 0);
+    return Math.min(width, WIDEST) + (column === 0 ? 6 : 3);
+  });
   const isGlob = records.selector.workspace instanceof Glob;
 
   return (
@@ -92,7 +100,7 @@ export function Table({ records, snapshot: { lines, widths, freshness }, grid }:
         }}
       >
         <div className="row headings" role="row" aria-rowindex={1}>
-          {layout.headings.map((heading) => (
+          {headings.map((heading) => (
             <div key={heading} role="columnheader">
               <span>{titleOf(heading)}</span>
             </div>
@@ -120,6 +128,7 @@ export function Table({ records, snapshot: { lines, widths, freshness }, grid }:
               line={line}
               state={line.state}
               layout={layout}
+              headings={headings}
               isOpen={line === open}
               ageTick={ageTick}
             />

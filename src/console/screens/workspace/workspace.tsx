@@ -54,7 +54,7 @@ function Chosen({ workspace }: { workspace: string }) {
         </>
       ) : typeof selector === "string" ? (
         <>
-          <Shown title={workspace} freshness={{ type: "stale", reason: "not-served", detail: selector }} />
+          <Shown title={workspace} freshness={freshness} />
           <Filters />
           <Notice icon="warning" title="This address selects nothing">
             <p>

@@ -1,13 +1,13 @@
 import { useState } from "react";
-import { idOfName } from "../../../../api/addresses.ts";
-import type { GroupReport } from "../../../../api/groups.ts";
-import { isGlob } from "../../../../api/workspaces.ts";
-import { elapsed, recordName } from "../../../tables/groups.ts";
-import { printable } from "../../../tables/words.ts";
-import { Figures } from "../../parts/figures.tsx";
-import { Link } from "../../parts/link.tsx";
-import { amount, figure } from "../../parts/text.tsx";
-import { placeOfRecord } from "../../place.ts";
+import { idOfName } from "../../../api/addresses.ts";
+import type { GroupReport } from "../../../api/groups.ts";
+import { isGlob } from "../../../api/workspaces.ts";
+import { elapsed, recordName } from "../../tables/groups.ts";
+import { printable } from "../../tables/words.ts";
+import { Figures } from "../parts/figures.tsx";
+import { Link } from "../parts/link.tsx";
+import { amount, figure } from "../parts/text.tsx";
+import { placeOfRecord } from "../place.ts";
 
 /** Of members, and of failing records. A report has up to 100 of each. */
 const FIRST_LISTED = 8;
@@ -59,9 +59,7 @@ export function GroupCard({ report, source }: { report: GroupReport; source: str
           <thead>
             <tr>
               <th scope="col">Member</th>
-              <th scope="col" className="wide">
-                Holds
-              </th>
+              <th scope="col">Holds</th>
               <th scope="col" className="number">
                 Last heard
               </th>
@@ -97,8 +95,9 @@ export function GroupCard({ report, source }: { report: GroupReport; source: str
       )}
       {rest(members.slice(0, most).length, counts.members)}
 
+      {failing.length > 0 && <h3 className="band">Failing records</h3>}
       {failing.length > 0 && (
-        <ul className="failures" aria-label="Failing records">
+        <ul className="failures">
           {failing.slice(0, most).map(({ attempts, error, member, terminal, retryInMs, ...record }) => (
             <li key={`${record.workspace} ${record.name}`}>
               <p>

@@ -1,19 +1,19 @@
 import { type ReactNode, useCallback } from "react";
-import type { GroupReport } from "../../../../api/groups.ts";
-import { isGlob } from "../../../../api/workspaces.ts";
-import { type Freshness, SYNCED, worstOf } from "../../data/freshness.ts";
-import { matcherOf } from "../../data/lines.ts";
-import { usePolled, usePolledSources } from "../../data/polled.ts";
-import { useSession } from "../../data/session.ts";
-import { Shown } from "../../frame.tsx";
-import { Link } from "../../parts/link.tsx";
-import { Notice, Unknown } from "../../parts/notices.tsx";
-import { SearchBox } from "../../parts/search-box.tsx";
-import { amount, figure, Prose } from "../../parts/text.tsx";
-import { FirstWorkspace, WorkspacePicker } from "../../parts/workspace-picker.tsx";
-import { usePlace } from "../../place.ts";
-import { NoSources } from "../no-sources.tsx";
+import type { GroupReport } from "../../../api/groups.ts";
+import { isGlob } from "../../../api/workspaces.ts";
+import { type Freshness, SYNCED, worstOf } from "../data/freshness.ts";
+import { matcherOf } from "../data/lines.ts";
+import { usePolled, usePolledSources } from "../data/polled.ts";
+import { useSession } from "../data/session.ts";
+import { Shown } from "../frame.tsx";
+import { Link } from "../parts/link.tsx";
+import { Notice, Unknown } from "../parts/notices.tsx";
+import { SearchBox } from "../parts/search-box.tsx";
+import { amount, figure, Prose } from "../parts/text.tsx";
+import { FirstWorkspace, WorkspacePicker } from "../parts/workspace-picker.tsx";
+import { usePlace } from "../place.ts";
 import { GroupCard } from "./group-card.tsx";
+import { NoSources } from "./no-sources.tsx";
 
 const GROUPS_MS = 2_000;
 const MOST_SHOWN = 50;
@@ -38,12 +38,12 @@ function OfSources({ sources }: { sources: readonly string[] }) {
 }
 
 function OfWorkspace({ workspace }: { workspace: string }) {
-  const { gateway } = useSession();
+  const { gateway, outage } = useSession();
   const load = useCallback((signal: AbortSignal) => gateway.groups({ workspace }, signal), [gateway, workspace]);
   const { value = [], freshness } = usePolled(isGlob(workspace) ? undefined : load, GROUPS_MS);
   if (!isGlob(workspace)) return <Groups groups={value} freshness={freshness} />;
   return (
-    <Groups groups={[]} freshness={SYNCED}>
+    <Groups groups={[]} freshness={outage ?? SYNCED}>
       <Notice icon="search" title="Choose one workspace">
         <p>Groups are listed for a workspace's name, not for a glob.</p>
       </Notice>
