@@ -14,7 +14,12 @@ export async function meddledWriter({ kubeconfig, workspace }, around) {
     return around(asked, () => collection.request(asked));
   };
   const write = (verb, body, signal = AbortSignal.timeout(30_000)) =>
-    writeEvent({ collection: async () => ({ request }) }, workspace, { verb, body }, signal);
+    writeEvent(
+      { collection: async () => ({ request }), writeTraces: source.writeTraces },
+      workspace,
+      { verb, body },
+      signal,
+    );
   return { write, methods };
 }
 
