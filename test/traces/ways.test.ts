@@ -1,4 +1,5 @@
 // One trace from a worker's write, through a real API server and the bus, to another worker's observer.
+
 import { SpanKind } from "@opentelemetry/api";
 import { beforeAll, describe, expect, it } from "vitest";
 import { connect as connectBrowser } from "../../src/browser/index.ts";
@@ -6,12 +7,14 @@ import { connect, createBus } from "../../src/index.ts";
 import { createTestBus } from "../../src/testing/index.ts";
 import { startedBus, streamOf, subjects } from "../bus/harness.ts";
 import { call, follow, recordsPath } from "../gateway/http.ts";
+import { frontOf } from "../kube/front.ts";
 import {
   aContract,
   anEvent,
   closedAfter,
   eventually,
   freshWorkspace,
+  kubeconfigFile,
   privateGateway,
   privateNats,
   uniqueName,
@@ -32,7 +35,7 @@ beforeAll(async () => {
   [place, nats] = await Promise.all([freshWorkspace(), privateNats({ config })]);
   const options = { kubeconfig: place.kubeconfig, workspaces: [place.workspace], allowWrites: true };
   bus = await startedBus({ ...options, nats: { servers: nats.url } });
-  gateway = await privateGateway({ nats: { servers: nats.url } });
+  gateway = await privateGateway({ nats: { servers: nats.url }, corsOrigins: ["https://page.example"] });
   await (await CLIENTS["the stream"]()).workspace(place.workspace).events.list();
 });
 
@@ -233,6 +236,31 @@ describe.concurrent("on the wire", () => {
     await write("delete", last, {});
     const all = [first, first, last];
     await eventually(() => expect(contextsOf(streams)).toEqual([all, all]));
+  });
+
+  it("the API server is called within the writer's trace", async () => {
+    const sent = [];
+    const intercept = ({ method, headers }) => {
+      if (method === "POST") sent.push(idsOf(headers.traceparent));
+      return false;
+    };
+    const { access } = await frontOf(place.cluster, { intercept });
+    const kubeconfig = await kubeconfigFile({ [place.cluster.name]: access });
+    const { events } = closedAfter(createBus({ kubeconfig, workspaces: [place.workspace] })).workspace(place.workspace);
+    const name = uniqueName();
+    const { traceId } = idsOf(await traced(() => events.create({ name, spec: specFor(name) })));
+    const span = spansOf(name).find((each) => each.name === "create events");
+    expect(sent).toEqual([{ traceId, spanId: span.spanContext().spanId }]);
+  });
+
+  it("a page of another origin may send the header", async () => {
+    const headers = {
+      origin: "https://page.example",
+      "access-control-request-method": "POST",
+      "access-control-request-headers": "content-type,traceparent",
+    };
+    const reply = await call(`${gateway.url}/v1/api/eu-1/events/create`, { method: "OPTIONS", headers });
+    expect(reply.headers["access-control-allow-headers"]).toContain("traceparent");
   });
 
   it("a deletion that waits for a finalizer has its writer's context", async () => {
