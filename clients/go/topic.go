@@ -76,7 +76,7 @@ func builtIn[T any](s scope, name string, labelOf func(*T) feed.Label) Topic[T] 
 	return Topic[T]{scope: s, name: name, decode: func(line []byte) (feed.Entry, error) {
 		var change struct {
 			feed.Header
-			Data T `json:",embed"`
+			Data T `json:",embed"` //nolint:staticcheck // It knows only the options of encoding/json.
 		}
 		if err := unmarshal(line, &change); err != nil {
 			return misfit(line, err)

@@ -1,9 +1,11 @@
-import { expect, it } from "vitest";
-import { setUp } from "../bus/harness.ts";
-import { aContract, anEvent, eventually, freshWorkspace } from "../support/index.ts";
-import { startExample, submitEndpoint } from "./harness.ts";
+import { it } from "vitest";
+import { freshWorkspace } from "../support/index.ts";
+import { startExample } from "./harness.ts";
+import { overNats, submitsEachEventOnce, takesEventsToSubmitted } from "./requester-behaviour.ts";
 
 const ONE_LINE = "const bus = await open.remote();";
+
+const requester = (args: string[], options: object) => startExample("requester", args, options);
 
 const WAYS = {
   async embedded() {
@@ -12,98 +14,13 @@ const WAYS = {
     const env = { KUBECONFIG: place.kubeconfig };
     return { place, start: async (url) => [await startExample("requester", [place.workspace, url], { env }, embed)] };
   },
-  remote: () => overNats([[]]),
-  "as a group of two, of which one is killed midway": () => overNats([["billing"], ["billing"]]),
+  remote: () => overNats([[]], requester),
+  "as a group of two, of which one is killed midway": () => overNats([["billing"], ["billing"]], requester),
 };
 
-async function overNats(members: string[][]) {
-  const place = await setUp("remote", { allowWrites: true });
-  const env = { CONTRACTBUS_NATS: place.nats.url };
-  const start = (url) =>
-    Promise.all(
-      members.map((group, index) => startExample("requester", [place.workspace, `${url}/${index}`, ...group], { env })),
-    );
-  return { place, start };
-}
+it.concurrent.each(Object.keys(WAYS))("the requester takes events to Submitted %s", async (way) =>
+  takesEventsToSubmitted(await WAYS[way]()),
+);
 
-it.concurrent.each(Object.keys(WAYS))("the requester takes events to Submitted %s", async (way) => {
-  const { place, start } = await WAYS[way]();
-  const { admin } = place;
-  const endpoint = await submitEndpoint((name, attempt) => {
-    if (name === "refused") return 400;
-    if (name === "retried" && attempt === 1) return 503;
-    if (name !== "midway" || attempt > 1 || workers.length === 1) return 200;
-    const [victim] = workers.splice(Number(endpoint.received.at(-1).url.slice(1)), 1);
-    return void victim.stop("SIGKILL");
-  });
-  const phases = async () =>
-    Object.fromEntries(
-      (await admin.list(anEvent("any"))).map(({ metadata, status }) => [metadata.name, status?.phase]),
-    );
-
-  await admin.create(anEvent("early", "render"));
-  await admin.create(anEvent("inbound", "render", { spec: { direction: "inbound" } }));
-  const workers = await start(endpoint.url);
-  await Promise.all(workers.map((worker) => worker.printed(/synced/)));
-  const contract = await admin.create(aContract("render", { status: { phase: "Requesting" } }));
-  for (const name of ["retried", "refused", "midway"]) await admin.create(anEvent(name, "render"));
-  await admin.create(anEvent("orphan", "absent"));
-
-  const waiting = { inbound: undefined, orphan: "Pending" };
-  await eventually(async () =>
-    expect(await phases()).toEqual({
-      ...waiting,
-      early: "Pending",
-      retried: "Pending",
-      refused: "Pending",
-      midway: "Pending",
-    }),
-  );
-  expect(endpoint.received).toEqual([]);
-
-  const wasGroup = workers.length === 2;
-  await admin.patchStatus(contract, { phase: "Held" });
-  const done = { ...waiting, early: "Submitted", retried: "Submitted", refused: "Failed", midway: "Submitted" };
-  await eventually(async () => expect(await phases()).toEqual(done), 60_000);
-
-  for (const { metadata, spec, status } of await admin.list(anEvent("any"))) {
-    const { name, ownerReferences = [] } = metadata;
-    expect(ownerReferences.map(({ uid }) => uid)).toEqual(name === "orphan" ? [] : [contract.metadata.uid]);
-    expect(spec.nsid).toBeDefined();
-    const submitted = endpoint.received.filter((request) => request.name === name);
-    expect(new Set(submitted.map(({ record }) => record.uri))).toEqual(
-      new Set(status?.record ? [status.record.uri] : []),
-    );
-    if (!wasGroup) expect(submitted).toHaveLength(status?.submit?.attempts ?? 0);
-  }
-  const tries = (name) => endpoint.received.filter((request) => request.name === name);
-  expect(tries("retried").length).toBeGreaterThan(1);
-  expect(new Set(tries("midway").map(({ url }) => url)).size).toBe(wasGroup ? 2 : 1);
-  expect(workers).toHaveLength(1);
-  expect(await workers[0].stop()).toMatchObject({ code: 0, stderr: "" });
-});
-
-it.concurrent("three members submit each event once, while a submit is slow and the contract keeps changing", async () => {
-  const { place, start } = await overNats([["billing"], ["billing"], ["billing"]]);
-  const { admin } = place;
-  const names = ["a", "b", "c", "d", "e", "f"];
-  let changes = 0;
-  // A submit outlasts many changes, and the 2 s after which a failed one would be repeated.
-  const endpoint = await submitEndpoint(async () => {
-    const [changesBefore, retryAt] = [changes, Date.now() + 2_500];
-    await eventually(() => changes >= changesBefore + 20 && Date.now() > retryAt);
-    return 200;
-  });
-  const workers = await start(endpoint.url);
-  await Promise.all(workers.map((worker) => worker.printed(/synced/)));
-  const contract = await admin.create(aContract("render", { status: { phase: "Held" } }));
-  for (const name of names) await admin.create(anEvent(name, "render"));
-
-  await eventually(async () => {
-    await admin.patch(contract, { spec: { cpus: ++changes } });
-    const statuses = (await admin.list(anEvent("any"))).map(({ status }) => status);
-    expect(statuses).toMatchObject(names.map(() => ({ phase: "Submitted", submit: { attempts: 1 } })));
-  }, 60_000);
-  for (const worker of workers) expect(await worker.stop()).toMatchObject({ code: 0, stderr: "" });
-  expect(endpoint.received.map(({ name }) => name).sort()).toEqual(names);
-});
+it.concurrent("three members submit each event once, while a submit is slow and the contract keeps changing", async () =>
+  submitsEachEventOnce(await overNats([["billing"], ["billing"], ["billing"]], requester)));

@@ -106,7 +106,10 @@ func (m *member) step() time.Duration {
 	for _, l := range m.loops {
 		l.held.expire(now)
 	}
-	for len(m.running) < m.Concurrency && m.startOldest() {
+	for len(m.running) < m.Concurrency {
+		if !m.startOldest() {
+			break
+		}
 	}
 	next := now.Add(time.Minute)
 	for _, l := range m.loops {

@@ -12,6 +12,8 @@ import (
 const (
 	// A request waits no longer than this, and no longer than a fifth of the member's timeout: it is the heartbeat too.
 	longestWorkWait = 2 * time.Second
+	// A slow leader's reply may still renew the lease, so an overdue request stays open beside the next, for up to so long.
+	longestPatience = 30 * time.Second
 	// A member that has no room waits this long for an attempt to end, so that one request can do for both. It then
 	// gives back each record that has not begun.
 	linger = 50 * time.Millisecond
@@ -120,6 +122,7 @@ func (l *workLoop) ask() {
 		Body:      encode(x.workRequest),
 		Timeout:   time.Duration(x.WaitMs)*time.Millisecond + transport.AnswerTimeout,
 		OnOverdue: func() { m.post(func() { l.failed(x, &transport.Failure{Kind: transport.Lost}) }) },
+		Patience:  min(m.Timeout, longestPatience),
 	}
 	m.goroutines.Go(func() {
 		var answer *reply

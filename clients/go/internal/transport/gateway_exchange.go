@@ -6,7 +6,6 @@ import (
 	"crypto/tls"
 	"errors"
 	"io"
-	"net"
 	"net/http"
 	"net/http/httptrace"
 	"net/url"
@@ -38,7 +37,7 @@ func (t *gatewayTransport) exchange(parent context.Context, gateway *url.URL, me
 
 	limit := request.Timeout
 	if request.OnOverdue != nil {
-		limit += overdueGrace
+		limit += overdueGrace + request.Patience
 		defer time.AfterFunc(request.Timeout, func() { onSlow(); request.OnOverdue() }).Stop()
 	}
 	timer := time.AfterFunc(limit, func() { cancel(errSlow) })
@@ -68,6 +67,7 @@ func (t *gatewayTransport) exchange(parent context.Context, gateway *url.URL, me
 	response, err := t.http.RoundTrip(sent)
 	var reply []byte
 	if err == nil {
+		defer response.Body.Close()
 		reply, err = readBody(response, timer)
 	}
 	switch {
@@ -79,14 +79,6 @@ func (t *gatewayTransport) exchange(parent context.Context, gateway *url.URL, me
 		return nil, failure(Unsent, "the gateway at %s cannot be reached: %w", gateway.Host, withoutAddresses(err))
 	}
 	return nil, failure(Lost, "the gateway at %s gave no reply: %w", gateway.Host, withoutAddresses(err))
-}
-
-// withoutAddresses drops the local port, which would make each failure look like a new one.
-func withoutAddresses(err error) error {
-	if failed, ok := errors.AsType[*net.OpError](err); ok {
-		return failed.Err
-	}
-	return err
 }
 
 func (t *gatewayTransport) authorize(request *http.Request) error {
@@ -113,7 +105,6 @@ func (c Config) renewedCertificate(*tls.CertificateRequestInfo) (*tls.Certificat
 
 // readBody puts the timer off whenever more of the body arrives.
 func readBody(response *http.Response, timer *time.Timer) ([]byte, error) {
-	defer func() { _ = response.Body.Close() }()
 	body := bytes.NewBuffer(make([]byte, 0, min(max(response.ContentLength, 0), maxReplyBytes)+bytes.MinRead))
 	_, err := body.ReadFrom(io.LimitReader(progress{response.Body, timer}, maxReplyBytes+1))
 	if body.Len() > maxReplyBytes {

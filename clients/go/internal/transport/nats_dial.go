@@ -150,7 +150,7 @@ func dialNATS(ctx context.Context, server natsServer, options ...nats.Option) (*
 	conn, err := nats.Connect(server.url.String(), append(options, nats.SetCustomDialer(dialer))...)
 	dialer.keep()
 	if err != nil {
-		return nil, fmt.Errorf("cannot connect to NATS at %s: %w", server.url.Host, cmp.Or(ctx.Err(), dialer.err, err))
+		return nil, fmt.Errorf("cannot connect to NATS at %s: %w", server.url.Host, withoutAddresses(cmp.Or(ctx.Err(), dialer.err, err)))
 	}
 	return conn, nil
 }
@@ -172,6 +172,6 @@ func (d *contextDialer) Dial(network, address string) (net.Conn, error) {
 
 // isNetworkError tells a server that is out of reach from one that turns the client away.
 func isNetworkError(err error) bool {
-	_, failed := errors.AsType[*net.OpError](err)
-	return (failed || errors.Is(err, io.EOF)) && !errors.Is(err, nats.ErrTLS) && !errors.Is(err, nats.ErrAuthorization)
+	_, isNetwork := errors.AsType[net.Error](err)
+	return KindOf(err) != 0 && (isNetwork || errors.Is(err, io.EOF))
 }

@@ -100,7 +100,7 @@ func (s *session) request(ctx context.Context, subject string, request Request) 
 			return nil, &Failure{Kind: Lost}
 		case <-flushed:
 			flushed = nil
-			timer.Reset(dispatchGrace)
+			timer.Reset(dispatchGrace + request.Patience)
 		case <-timer.C:
 			if onOverdue == nil {
 				return nil, &Failure{Kind: Lost}

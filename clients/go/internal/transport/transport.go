@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"net"
 	"strings"
 	"time"
 
@@ -38,8 +39,10 @@ type Request struct {
 	Timeout time.Duration
 	// Traceparent is a W3C trace context, or empty.
 	Traceparent string
-	// OnOverdue, if set, is called after Timeout. The reply is then awaited while it could be behind other data.
+	// OnOverdue, if set, is called after Timeout. The reply is then awaited while it could be behind other data, and
+	// for Patience more.
 	OnOverdue func()
+	Patience  time.Duration
 }
 
 // Config has the settings of either transport. An empty field is not set.
@@ -117,6 +120,14 @@ func (f *Failure) Error() string {
 }
 
 func (f *Failure) Unwrap() error { return f.Err }
+
+// withoutAddresses drops the local port, which would make each failure look like a new one.
+func withoutAddresses(err error) error {
+	if failed, ok := errors.AsType[*net.OpError](err); ok {
+		return failed.Err
+	}
+	return err
+}
 
 // KindOf returns 0 unless err is a *Failure.
 func KindOf(err error) FailureKind {
