@@ -86,11 +86,15 @@ async def test_a_member_reports_each_outcome(gateway, events):
         assert change.model_extra == {}
         if change.name == "failed":
             raise contractbus.TerminalError("x" * 300)
+        if change.name == "wrapped":
+            raise ExceptionGroup("tasks", [contractbus.TerminalError()])
         return contractbus.Requeue(1.5) if change.name == "later" else None
 
-    async with events.observe(work, group="g", concurrency=3):
-        (await gateway.next()).page(*(event(name, ackId=name) for name in ("done", "later", "failed")))
-        done, later, failed = (await gateway.next(lambda request: len(request.body["finished"]) == 3)).body["finished"]
+    async with events.observe(work, group="g", concurrency=4):
+        (await gateway.next()).page(*(event(name, ackId=name) for name in ("done", "later", "failed", "wrapped")))
+        report = await gateway.next(lambda request: len(request.body["finished"]) == 4)
+    done, later, failed, wrapped = report.body["finished"]
+    assert wrapped["terminal"]
     assert (done, later) == ({"ackId": "done"}, {"ackId": "later", "requeueAfterMs": 1500})
     assert failed == {"ackId": "failed", "error": "TerminalError: " + "x" * 185, "terminal": True}
 

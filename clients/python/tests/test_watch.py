@@ -5,7 +5,7 @@ import pytest
 from scripted import event, gone, soon, story, until_synced
 
 import contractbus
-from contractbus._backlog import MOST_PARSED
+from contractbus._watch import MOST_UNREAD
 from contractbus.records import Truncated
 
 
@@ -77,7 +77,7 @@ async def test_a_replay_that_an_outage_interrupted_is_synced_only_after_one_more
 
 async def test_a_replay_waits_for_its_reader(gateway, bus, events):
     async with events.watch() as watch:
-        (await gateway.next()).page(*(event(f"e{n}") for n in range(MOST_PARSED)), reset=True, state="replaying")
+        (await gateway.next()).page(*(event(f"e{n}") for n in range(MOST_UNREAD)), reset=True, state="replaying")
         (await gateway.next()).page(state="replaying")
         for _ in range(3):
             round_trip = asyncio.create_task(bus.workspace("eu/b").topics())
@@ -87,7 +87,7 @@ async def test_a_replay_waits_for_its_reader(gateway, bus, events):
             await round_trip
         await anext(watch)
         (await gateway.next()).page()
-        assert len(await until_synced(watch)) == MOST_PARSED - 1
+        assert len(await until_synced(watch)) == MOST_UNREAD - 1
 
 
 async def test_a_declared_topic_has_the_callers_type_and_goes_on_after_a_record_that_does_not_fit(gateway, bus):

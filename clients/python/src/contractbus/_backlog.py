@@ -6,12 +6,8 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Protocol
 
-from contractbus._decoding import Decoder
-from contractbus._errors import RecordError
-from contractbus._generated import Gone, Record
-
-# A parsed record takes several times the memory of its JSON, so a backlog of more than twice so many keeps only that.
-MOST_PARSED = 2_000
+from contractbus._decoding import Decoder, read_stamp
+from contractbus._generated import Record
 
 
 @dataclass(frozen=True, slots=True)
@@ -34,39 +30,30 @@ class Claim(Protocol):
 
 
 class Entry:
-    """One change, on its way to a subscriber."""
+    """One change, on its way to a subscriber.
 
-    __slots__ = ("_decoder", "_line", "_unread", "claim", "gone", "is_new", "key", "workspace")
+    It stays JSON until it is read. Models take several times the memory, and a page of them keeps the garbage collector
+    busier than skimming each line first does.
+    """
+
+    __slots__ = ("_decoder", "_line", "claim", "is_new", "key", "stamp")
 
     def __init__(self, decoder: Decoder, line: bytes) -> None:
+        """Raises an UnreadableError. A record that only does not fit its type fails when it is read."""
         self._decoder = decoder
         self._line = line
-        self._unread: Record | None = None
+        self.stamp = read_stamp(line)
+        self.key = self.stamp["key"]
         self.claim: Claim | None = None
         self.is_new = False
         """The subscriber has had no earlier state of the record."""
 
-    def parse(self) -> Record:
-        """A feed calls this once. A record that does not fit its type fails only when it is read."""
-        try:
-            record = self._unread = self._decoder.decode(self._line)
-        except RecordError:
-            record = self.identity()
-        self.key, self.workspace, self.gone = record.key, record.workspace, isinstance(record, Gone)
-        return record
-
     def read(self) -> Record:
         """Each call gives a copy that nobody else holds. Raises a RecordError."""
-        record, self._unread = self._unread or self._decoder.decode(self._line), None
+        record = self._decoder.decode(self._line)
         if self.claim and record.model_extra:
             record.model_extra.pop("ackId", None)
         return record
-
-    def identity(self) -> Record:
-        return self._decoder.identify(self._line)
-
-    def compact(self) -> None:
-        self._unread = None
 
 
 @dataclass(slots=True, eq=False)
@@ -106,12 +93,10 @@ class Backlog:
 
     def put(self, entry: Entry) -> None:
         """Replaces any earlier state of the record, and cuts its delay short."""
-        if len(self._jobs) > 2 * MOST_PARSED:
-            entry.compact()
         job = self._jobs.get(entry.key)
         if job is None:
             job = self._jobs[entry.key] = Job(entry, entry.is_new)
-        elif entry.gone and job.is_unseen:
+        elif entry.stamp["gone"] and job.is_unseen:
             self._drop(job)
             return
         job.entry = entry
@@ -162,14 +147,15 @@ class Backlog:
         if job.timer:
             job.timer.cancel()
             job.timer = None
-        lane = self._ready.get(job.entry.workspace)
+        workspace = job.entry.stamp["workspace"]
+        lane = self._ready.get(workspace)
         if lane is None:
-            lane = self._ready[job.entry.workspace] = OrderedDict()
+            lane = self._ready[workspace] = OrderedDict()
         lane[job.entry.key] = job
         self._on_ready()
 
     def _drop(self, job: Job) -> None:
-        key, workspace = job.entry.key, job.entry.workspace
+        key, workspace = job.entry.key, job.entry.stamp["workspace"]
         del self._jobs[key], self._ready[workspace][key]
         if not self._ready[workspace]:
             del self._ready[workspace]

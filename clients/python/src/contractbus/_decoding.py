@@ -1,10 +1,11 @@
 """Reads a leader's replies. Nothing here quotes a record in an error."""
 
 from functools import cache
-from typing import Annotated, Any, Literal, TypeVar
+from typing import Annotated, Any, Literal, NotRequired, TypeVar
 
 from pydantic import BaseModel, ConfigDict, Field, TypeAdapter, ValidationError
 from pydantic.alias_generators import to_camel
+from typing_extensions import TypedDict
 
 from contractbus._errors import ContractBusError, ErrorCode, RecordError
 from contractbus._generated import ContractEvent, Gone, Record
@@ -82,9 +83,9 @@ def read_page(data: bytes) -> Page:
     return page
 
 
-def _problem(error: ValidationError) -> str:
+def _problem(error: ValidationError, *, of_union: bool = False) -> str:
     first = error.errors(include_input=False)[0]
-    path = ".".join(map(str, first["loc"]))
+    path = ".".join(map(str, first["loc"][of_union:]))
     return f"{path}: {first['msg']}" if path else first["msg"]
 
 
@@ -92,8 +93,29 @@ def _unreadable(error: ValidationError) -> UnreadableError:
     return UnreadableError(f"this client cannot read the bus's reply ({_problem(error)}): upgrade the client")
 
 
-class _Misfit(Record):
+class Stamp(TypedDict):
+    """All that a change's way to its subscriber depends on."""
+
+    key: str
+    workspace: str
+    name: str
+    uid: str
     gone: bool
+    digest: NotRequired[str]
+    ackId: NotRequired[str]
+    contractName: NotRequired[str]
+    kind: NotRequired[str]
+
+
+_stamps = TypeAdapter(Stamp).validator
+
+
+def read_stamp(line: bytes) -> Stamp:
+    try:
+        stamp: Stamp = _stamps.validate_json(line)
+    except ValidationError as error:
+        raise _unreadable(error) from None
+    return stamp
 
 
 class Decoder:
@@ -110,17 +132,10 @@ class Decoder:
         try:
             return self._adapter.validate_json(line, by_name=self._by_name)
         except ValidationError as error:
-            record = self.identify(line)
-            problem = f"{record.name!r} in {record.workspace!r} does not fit its topic's type ({_problem(error)})"
-            raise RecordError(problem) from error
-
-    @staticmethod
-    def identify(line: bytes) -> Record:
-        """Parses only what every change has."""
-        try:
-            return _Misfit.model_validate_json(line)
-        except ValidationError as error:
-            raise _unreadable(error) from error
+            stamp, problem = read_stamp(line), _problem(error, of_union=True)
+            raise RecordError(
+                f"{stamp['name']!r} in {stamp['workspace']!r} does not fit its type ({problem})"
+            ) from error
 
 
 @cache

@@ -52,13 +52,20 @@ class Observing:
 
 
 class _Attempt:
-    task: asyncio.Task[Outcome]
-    is_cancelled = False
+    def __init__(self) -> None:
+        self.task: asyncio.Task[Outcome] | None = None
+        self.is_cancelled = False
+
+    def start(self, task: asyncio.Task[Outcome]) -> None:
+        """An eager task has begun by now, and may have closed its subscription."""
+        self.task = task
+        if self.is_cancelled:
+            task.cancel()
 
     def cancel(self) -> None:
-        if not self.is_cancelled:
-            self.is_cancelled = True
+        if self.task and not self.is_cancelled:
             self.task.cancel()
+        self.is_cancelled = True
 
 
 class Subscription:
@@ -110,7 +117,7 @@ class Subscription:
             await feed()
         finally:
             started = self._cancel_attempts()
-            if tasks := [attempt.task for attempt in self._attempts]:
+            if tasks := [attempt.task for attempt in self._attempts if attempt.task]:
                 await asyncio.wait(tasks, timeout=max(0, started + CLOSE_SECONDS - now()))
             if self._attempts:
                 logger.warning("an observer of %s goes on, though it was cancelled", self._observing.selector)
@@ -147,8 +154,9 @@ class Subscription:
                 backlog.finish(job)
                 continue
             self._attempts.add(attempt)
-            attempt.task = asyncio.create_task(self._attempt(entry), context=self._context.copy())
-            attempt.task.add_done_callback(partial(self._attempted, job, entry, attempt))
+            task = asyncio.create_task(self._attempt(entry), context=self._context.copy())
+            task.add_done_callback(partial(self._attempted, job, entry, attempt))
+            attempt.start(task)
 
     async def _attempt(self, entry: Entry) -> Outcome:
         try:
@@ -164,7 +172,7 @@ class Subscription:
                 if result is Requeue:
                     raise UsageError("return Requeue(seconds), not the class")
         except Exception as error:
-            return Outcome(error=error, is_terminal=isinstance(error, TerminalError))
+            return Outcome(error=error, is_terminal=_is_terminal(error))
         return Outcome(requeue_after=result.seconds if isinstance(result, Requeue) else None)
 
     def _attempted(self, job: Job, entry: Entry, attempt: _Attempt, task: asyncio.Task[Outcome]) -> None:
@@ -183,11 +191,18 @@ class Subscription:
         try:
             change = entry.read()
         except RecordError:
-            change = entry.identity()
+            change = Record.model_validate(entry.stamp)
         if on_error := self._observing.on_error:
             _guarded("on_error", on_error, error, change)
         else:
             logger.warning("an observer failed on %r in %r", change.name, change.workspace, exc_info=error)
+
+
+def _is_terminal(error: Exception) -> bool:
+    """An observer's `TaskGroup` wraps its errors."""
+    if isinstance(error, ExceptionGroup):
+        return all(map(_is_terminal, error.exceptions))
+    return isinstance(error, TerminalError)
 
 
 def _outcome_of(task: asyncio.Task[Outcome]) -> Outcome:

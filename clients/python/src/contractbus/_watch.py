@@ -3,7 +3,6 @@ from collections import deque
 from collections.abc import AsyncIterator
 from typing import Generic, Self, TypeVar, cast
 
-from contractbus._backlog import MOST_PARSED
 from contractbus._delivery import Connection, Delivery
 from contractbus._errors import UsageError
 from contractbus._feeds.watch import WatchFeed
@@ -12,6 +11,8 @@ from contractbus._selector import Selector
 from contractbus._status import Stale, Status, Synced
 
 RecordT = TypeVar("RecordT", bound=Record, covariant=True)
+
+MOST_UNREAD = 2_000
 
 
 class Watch(Generic[RecordT]):
@@ -61,7 +62,7 @@ class Watch(Generic[RecordT]):
                 return self._statuses.popleft()
             if job := backlog.take():
                 backlog.finish(job)
-                if len(backlog) < MOST_PARSED:
+                if len(backlog) < MOST_UNREAD:
                     self._room.set()
                 return cast("RecordT | Gone", job.entry.read())
             self._news.clear()
@@ -83,6 +84,6 @@ class Watch(Generic[RecordT]):
 
     async def _has_room(self) -> None:
         """A replay goes no faster than the reader."""
-        if len(self._delivery.backlog) >= MOST_PARSED:
+        if len(self._delivery.backlog) >= MOST_UNREAD:
             self._room.clear()
             await self._room.wait()

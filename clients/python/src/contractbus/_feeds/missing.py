@@ -3,11 +3,10 @@
 from collections.abc import Iterator
 
 from contractbus._async import gather
-from contractbus._backlog import Entry
-from contractbus._feeds.held import HeldRecord, HeldRecords, contract_of
+from contractbus._decoding import Stamp, read_stamp
+from contractbus._feeds.held import HeldRecords, contract_of
 from contractbus._feeds.pages import PageRequests
 from contractbus._feeds.questions import Scope, ask_scope
-from contractbus._generated import Gone, Record
 from contractbus._selector import Selector
 from contractbus._transport.base import RequestError, Route
 
@@ -24,12 +23,12 @@ class MissingRecords:
     async def drop(self) -> None:
         """Passes on a gone for each. A workspace that is no longer served keeps its records until it is forgotten."""
         scope = await self._scope()
-        doomed = [record for record in self._held.missing.values() if record.workspace not in scope.stored]
+        doomed = [record for record in self._held.missing.values() if record["workspace"] not in scope.stored]
         can_leave = self._selector.filters.keys() & {"contract", "labels", "fields"}
 
-        async def drop_each(records: Iterator[HeldRecord]) -> None:
+        async def drop_each(records: Iterator[Stamp]) -> None:
             for record in records:
-                may_exist = can_leave and record.workspace not in scope.unserved
+                may_exist = can_leave and record["workspace"] not in scope.unserved
                 self._drop(record, await self._look_up(record) if may_exist else None)
 
         shared = iter(doomed)
@@ -38,28 +37,28 @@ class MissingRecords:
     async def are_still_stored(self) -> bool:
         """Whether the workspaces of those that were kept are all still unserved, and not forgotten."""
         scope = await self._scope()
-        return all(record.workspace in scope.stored for record in self._held.missing.values())
+        return all(record["workspace"] in scope.stored for record in self._held.missing.values())
 
     async def _scope(self) -> Scope:
         if self._source is None:
             return Scope()
-        workspaces = [record.workspace for record in self._held.missing.values()]
+        workspaces = [record["workspace"] for record in self._held.missing.values()]
         return await ask_scope(self._pages.transport, self._selector.route("status", self._source), workspaces)
 
-    def _drop(self, held: HeldRecord, found: Record | None) -> None:
-        if found is None or isinstance(found, Gone) or found.uid != held.uid:
+    def _drop(self, held: Stamp, found: Stamp | None) -> None:
+        if found is None or found["gone"] or found["uid"] != held["uid"]:
             self._held.drop(held)
         elif self._selector.filters.get("contract") not in {None, contract_of(found)}:
             self._held.drop(held, moved_to=contract_of(found))
         else:
             self._held.drop(held, unmatched=True)
 
-    async def _look_up(self, held: HeldRecord) -> Record | None:
-        route, page = Route("watch", held.workspace, None, self._selector.topic), None
+    async def _look_up(self, held: Stamp) -> Stamp | None:
+        route, page = Route("watch", held["workspace"], None, self._selector.topic), None
         while page is None or page.has_more:
-            page = await self._pages.ask(route, {"name": held.name}, page)
-            for line in page.lines:
-                if (found := Entry(self._selector.decoder, line).parse()).key == held.key:
+            page = await self._pages.ask(route, {"name": held["name"]}, page)
+            for found in map(read_stamp, page.lines):
+                if found["key"] == held["key"]:
                     return found
         if page.state == "stale" and page.reason != "not-served":
             raise RequestError

@@ -66,7 +66,7 @@ class SourceReader:
             self._cursor, self._has_forgotten = None, True
             self._held.reset()
         for record in list(self._held.missing.values()):
-            if workspace in {None, record.workspace}:
+            if workspace in {None, record["workspace"]}:
                 self._held.drop(record)
 
     async def run(self) -> None:

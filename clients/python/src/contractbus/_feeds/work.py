@@ -225,7 +225,7 @@ class WorkLoop:
 
     def _receive(self, request: _Request, page: Page) -> None:
         entries = [Entry(self._membership.selector.decoder, line) for line in page.lines]
-        ack_ids = [str((entry.parse().model_extra or {}).get("ackId", "")) for entry in entries]
+        ack_ids = [entry.stamp.get("ackId", "") for entry in entries]
         if not all(ack_ids):
             raise UnreadableError("the bus gave out a record without an ackId")
         self.cursor, self._answered, self._answered_at, self._failures = page.cursor, request.number, now(), 0

@@ -45,6 +45,7 @@ class NatsTransport:
         self._cause: str | None = None
         self._reconnected = asyncio.Event()
         self._keeper: asyncio.Task[None] | None = None
+        self._is_closed = False
         self.max_payload = 0
 
     @property
@@ -60,9 +61,10 @@ class NatsTransport:
         await connected
 
     async def close(self) -> None:
-        keeper, self._keeper = self._keeper, None
-        if keeper:
-            await stop(keeper)
+        # The loops check this too, since nats-py can swallow a cancellation while it connects.
+        self._is_closed = True
+        if self._keeper:
+            await stop(self._keeper)
         self._cause = "the bus is closed"
 
     async def request(
@@ -111,7 +113,7 @@ class NatsTransport:
 
     async def _keep_connected(self, connected: asyncio.Future[None]) -> None:
         log, failures = FailureLog("reconnecting to NATS"), 0
-        while self._keeper:
+        while not self._is_closed:
             try:
                 server, link = await self._connect()
             except Exception as error:
@@ -137,9 +139,9 @@ class NatsTransport:
         self._link, self._cause, self.max_payload = link, None, link.client.max_payload
         self._reconnected.set()
         self._reconnected = asyncio.Event()
-        listening = asyncio.create_task(self._listen(link))
+        link.run_beside(self._listen(link))
         try:
-            while self._keeper and not link.client.lost.is_set():
+            while not (self._is_closed or link.client.lost.is_set()):
                 await wait_up_to(_DENIED_SECONDS, link.client.lost)
                 if link.inbox_refusal:
                     return
@@ -151,10 +153,9 @@ class NatsTransport:
                 server.advertises(url.hostname, url.port) for url in others if url.hostname and url.port
             ]
             await link.close()
-            await stop(listening)
 
     async def _listen(self, link: Link) -> None:
-        while self._link is link:
+        while True:
             self._listeners_changed.clear()
             await link.listen(set(self._listeners.values()), self._on_forgotten)
             await self._listeners_changed.wait()
@@ -169,7 +170,7 @@ class NatsTransport:
                 await self._open(link, server, tls)
             except BaseException as error:
                 await link.close()
-                if not isinstance(error, Exception) or not self._keeper:
+                if not isinstance(error, Exception) or self._is_closed:
                     raise
                 problems.append(f"{server.address}: {_problem(link.client.first_error or error)}")
             else:

@@ -3,7 +3,7 @@
 import asyncio
 import json
 import ssl
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 
 from nats.aio.client import Client
 from nats.aio.transport import TcpTransport, WebSocketTransport
@@ -49,16 +49,18 @@ class OneConnection(Client):
             inbox_prefix=inbox_prefix,
         )
 
-    async def discard(self) -> None:
-        """Leaves no task and no socket, even if the server has stopped reading."""
+    async def discard(self, users: Iterable[asyncio.Task[None]]) -> None:
+        """Stops its own tasks and those that use it. No socket is left, even if the server has stopped reading."""
         self._status = Client.CLOSED
-        tasks = [self._reading_task, self._ping_interval_task, self._flusher_task]
+        tasks = [*users, self._reading_task, self._ping_interval_task, self._flusher_task]
         tasks += [subscription._wait_for_msgs_task for subscription in self._subs.values()]
         if isinstance(self._transport, TcpTransport) and self._transport._bare_io_writer:
             self._transport._bare_io_writer.transport.abort()
-        await stop(*filter(None, tasks))
-        if isinstance(self._transport, WebSocketTransport) and self._transport._client:
-            await self._transport._client.close()
+        try:
+            await stop(*filter(None, tasks))
+        finally:
+            if isinstance(self._transport, WebSocketTransport) and self._transport._client:
+                await self._transport._client.close()
 
     async def _close(self, status: int, do_cbs: bool = True) -> None:
         """nats-py would flush and close the socket before it tells of a loss, which can take for ever."""
@@ -67,5 +69,8 @@ class OneConnection(Client):
 
     def _connect_command(self) -> bytes:
         """nats-py cannot send a JWT without a signature, or a key together with a user."""
+        websocket = self._transport._ws if isinstance(self._transport, WebSocketTransport) else None
+        if websocket and websocket._response.history:
+            raise ConnectionError("it redirects, and the login is not sent on: give the URL that it leads to")
         fields = json.loads(super()._connect_command().removeprefix(b"CONNECT "))
         return b"CONNECT %b\r\n" % json.dumps(fields | self._login.fields(self._server_info.get("nonce"))).encode()

@@ -3,7 +3,7 @@
 import asyncio
 import itertools
 import re
-from collections.abc import Awaitable, Callable, Mapping
+from collections.abc import Awaitable, Callable, Coroutine, Mapping
 from contextlib import suppress
 from typing import Any
 
@@ -11,7 +11,7 @@ from nats import errors
 from nats.aio.msg import Msg
 from nats.aio.subscription import Subscription
 
-from contractbus._async import patient_timeout, stop
+from contractbus._async import patient_timeout
 from contractbus._decoding import Refusal, RefusedError
 from contractbus._log import logger
 from contractbus._transport.base import DeniedError, RequestError, UnsentError
@@ -35,7 +35,7 @@ class Link:
         self._numbers = itertools.count()
         self._waiting: dict[str, tuple[str, asyncio.Future[bytes | RequestError]]] = {}
         self._subscriptions: dict[str, Subscription] = {}
-        self._flushing: set[asyncio.Task[None]] = set()
+        self._tasks: set[asyncio.Task[None]] = set()
 
     async def open_inbox(self) -> None:
         self._inbox = self.client.new_inbox()
@@ -74,11 +74,17 @@ class Link:
             for subject in subjects - self._subscriptions.keys():
                 self._subscriptions[subject] = await self.client.subscribe(subject, cb=callback)
 
+    def run_beside(self, coroutine: Coroutine[Any, Any, None]) -> asyncio.Task[None]:
+        """The task is cancelled when the link closes."""
+        task = asyncio.create_task(coroutine)
+        self._tasks.add(task)
+        task.add_done_callback(self._tasks.discard)
+        return task
+
     async def close(self) -> None:
         for _, reply in self._waiting.values():
             _settle(reply, RequestError("the connection to NATS was lost"))
-        await self.client.discard()
-        await stop(*self._flushing)
+        await self.client.discard(self._tasks)
 
     def _check_size(self, body: bytes, headers: Mapping[str, str] | None) -> None:
         """The server would end the connection."""
@@ -96,10 +102,7 @@ class Link:
                 await self.client.flush(_FLUSH_SECONDS)
 
         # It is a task of its own, since it can swallow a cancellation.
-        flushing = asyncio.create_task(flush())
-        self._flushing.add(flushing)
-        flushing.add_done_callback(self._flushing.discard)
-        awaited: list[asyncio.Future[Any]] = [reply, flushing]
+        awaited: list[asyncio.Future[Any]] = [reply, self.run_beside(flush())]
         await asyncio.wait(awaited, return_when=asyncio.FIRST_COMPLETED)
 
     async def _on_reply(self, message: Msg) -> None:
