@@ -491,12 +491,7 @@ channels:
     messages:
       create:
         headers:
-          $schema: http://json-schema.org/draft-07/schema#
-          type: object
-          properties:
-            traceparent:
-              description: The writer's W3C trace context. An invalid one is ignored.
-              type: string
+          $ref: "#/components/schemas/command-headers"
         payload:
           $ref: ./schemas/command-create.json
   apply:
@@ -507,12 +502,7 @@ channels:
     messages:
       apply:
         headers:
-          $schema: http://json-schema.org/draft-07/schema#
-          type: object
-          properties:
-            traceparent:
-              description: The writer's W3C trace context. An invalid one is ignored.
-              type: string
+          $ref: "#/components/schemas/command-headers"
         payload:
           $ref: ./schemas/command-apply.json
   delete:
@@ -523,12 +513,7 @@ channels:
     messages:
       delete:
         headers:
-          $schema: http://json-schema.org/draft-07/schema#
-          type: object
-          properties:
-            traceparent:
-              description: The writer's W3C trace context. An invalid one is ignored.
-              type: string
+          $ref: "#/components/schemas/command-headers"
         payload:
           $ref: ./schemas/command-delete.json
   set-owner:
@@ -539,12 +524,7 @@ channels:
     messages:
       set-owner:
         headers:
-          $schema: http://json-schema.org/draft-07/schema#
-          type: object
-          properties:
-            traceparent:
-              description: The writer's W3C trace context. An invalid one is ignored.
-              type: string
+          $ref: "#/components/schemas/command-headers"
         payload:
           $ref: ./schemas/command-set-owner.json
   set-status:
@@ -555,12 +535,7 @@ channels:
     messages:
       set-status:
         headers:
-          $schema: http://json-schema.org/draft-07/schema#
-          type: object
-          properties:
-            traceparent:
-              description: The writer's W3C trace context. An invalid one is ignored.
-              type: string
+          $ref: "#/components/schemas/command-headers"
         payload:
           $ref: ./schemas/command-set-status.json
   command-reply:
@@ -1067,3 +1042,10 @@ components:
             - later
       required:
         - Contractbus-Term
+    command-headers:
+      $schema: http://json-schema.org/draft-07/schema#
+      type: object
+      properties:
+        traceparent:
+          description: The writer's W3C trace context. An invalid one is ignored.
+          type: string

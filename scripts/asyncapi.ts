@@ -269,7 +269,9 @@ export function asyncApiDocument(): object {
       ...byName(VERBS, (verb) => ({
         address: `${DEFAULT_BUS}.api.{workspace}.events.${verb}`,
         parameters: { workspace },
-        messages: { [verb]: { headers: toJsonSchema(commandHeaders), payload: payloadOf(`command-${verb}`) } },
+        messages: {
+          [verb]: { headers: ref("#/components/schemas/command-headers"), payload: payloadOf(`command-${verb}`) },
+        },
       })),
       "command-reply": replyChannel("command-reply"),
       explain: {
@@ -349,7 +351,11 @@ export function asyncApiDocument(): object {
       ),
     },
     components: {
-      schemas: { "state-headers": toJsonSchema(stateHeaders), "status-headers": toJsonSchema(statusHeaders) },
+      schemas: {
+        "state-headers": toJsonSchema(stateHeaders),
+        "status-headers": toJsonSchema(statusHeaders),
+        "command-headers": toJsonSchema(commandHeaders),
+      },
     },
   };
 }
