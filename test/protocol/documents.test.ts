@@ -68,7 +68,7 @@ function errorsOf(reference, value) {
 }
 
 /** What a validator finds wrong with a message, by the schemas of its channel. */
-function problems(channel, { headers, body }) {
+function problems(channel, { headers = {}, body }) {
   const [message] = Object.values(channel.messages);
   return [...(message.headers ? errorsOf(message.headers, headers) : []), ...errorsOf(message.payload, body)];
 }
