@@ -15,5 +15,5 @@ export function launchChromium(): Promise<Browser> {
     const problem = chosen ? `CHROMIUM_BIN is set, but ${chosen} is not a program` : "chromium is not on the PATH";
     throw new Error(`${problem}. Install it, as with \`apt-get install chromium\`, or set CHROMIUM_BIN to its path.`);
   }
-  return chromium.launch({ executablePath, args: ["--disable-gpu", "--disable-quic"] });
+  return chromium.launch({ executablePath, args: ["--disable-gpu", "--disable-quic", "--disable-lcd-text"] });
 }

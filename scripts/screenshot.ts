@@ -30,8 +30,9 @@ try {
   await page.screenshot({ path: pathOf(PICTURE) });
   console.log(`wrote ${PICTURE}`);
 } finally {
+  await browser.close();
   demo.kill("SIGINT");
-  await Promise.all([browser.close(), ended]);
+  await ended;
 }
 
 async function consoleUrl(): Promise<string> {

@@ -12,7 +12,6 @@ import {
   topicsReplySchema,
 } from "../../api/operations.ts";
 import { STALE_ADVICE, type StaleReason } from "../../api/status.ts";
-import type { Subjects } from "../../api/subjects.ts";
 import { type Claim, claimCovers, Glob } from "../../api/workspaces.ts";
 import type { Link } from "../../internal/nats/connection/link.ts";
 import { LeaseBucket } from "../../internal/nats/election/lease-bucket.ts";
@@ -40,7 +39,7 @@ interface ListedSource {
 /** What the gateway asks of the bus, beside the pages of its mirrors. Each call rejects with an error that a caller may read. */
 export class Leaders {
   readonly transport: NatsTransport;
-  readonly #subjects: Subjects;
+  readonly #link: Link;
   /** NATS may deny one kind of request and take the others, so a success ends the failure of its own kind alone. */
   readonly #failureLogs = new Map<Kind, FailureLog>();
   readonly #sources: (key: string) => Promise<ListedSource[]>;
@@ -52,7 +51,7 @@ export class Leaders {
 
   constructor(link: Link) {
     this.transport = new NatsTransport(link);
-    this.#subjects = link.subjects;
+    this.#link = link;
     this.#sources = cached(() => this.#asking("sources", () => new LeaseBucket(link).list()));
   }
 
@@ -65,11 +64,12 @@ export class Leaders {
 
   report(source: string, request: ReportRequest): Promise<SourceReport | BriefReport> {
     const schema = request.brief ? briefReportSchema : sourceReportSchema;
-    return this.#ask<SourceReport | BriefReport>("report", this.#subjects.sourceReport(source), request, schema);
+    return this.#ask<SourceReport | BriefReport>("report", this.#link.subjects.sourceReport(source), request, schema);
   }
 
   groups(of: { workspace: string } | { source: string }, request: GroupsRequest): Promise<GroupsReply> {
-    const subject = "source" in of ? this.#subjects.sourceGroups(of.source) : this.#subjects.groups(of.workspace);
+    const subject =
+      "source" in of ? this.#link.subjects.sourceGroups(of.source) : this.#link.subjects.groups(of.workspace);
     return this.#ask("groups", subject, request, groupsReplySchema);
   }
 
@@ -94,7 +94,8 @@ export class Leaders {
       if (hasFailedAs("unsent", error)) throw new Refusal("unavailable", STALE_ADVICE[reason], { reason });
       if (hasFailedAs("timeout", error))
         throw new Refusal("unavailable", "no leader answered in time", { reason, status: 504 });
-      failures.report(messageOf(error));
+      // A gateway that stops ends the requests that leaders hold for it, which is no failure.
+      if (!this.#link.connection.isClosed()) failures.report(messageOf(error));
       if (hasFailedAs("denied", error))
         throw new Refusal("forbidden", "NATS does not permit the gateway this; its log says more");
       throw new Refusal("unavailable", "the gateway got no answer; its log says why", { reason, status: 504 });

@@ -1,5 +1,6 @@
 import { once } from "node:events";
 import { it, type TestContext } from "vitest";
+import { forwardTo, serverOf } from "../gateway/client-rig.ts";
 import { anEvent, freshWorkspace, proxiedCluster, proxyTo } from "../support/index.ts";
 import { serversOf, type Tab, type World } from "./world.ts";
 
@@ -84,6 +85,32 @@ export function outagesBehaviour({ open, cluster, gateway, workspaceWith }: Worl
     await devtools.send("Debugger.resume");
     await tab.page.clock.fastForward("08:00:00");
     await expectRecovered(tab, "after");
+  });
+
+  it("stays synced while another request is slow, and blames no gateway for a leader's silence", async (test) => {
+    const { workspace, admin } = await workspaceWith(anEvent("before"));
+    const forward = forwardTo(gateway.port);
+    const isSlow = ({ url }) => url === "/v1/workspaces" || url.includes("silent");
+    const { url, requests } = await serverOf((request, response) => isSlow(request) || forward(request, response));
+    const count = (path: string) => requests.filter((request) => request.url.includes(path)).length;
+    const tab = await open(test, { workspace, topic: "events" }, { url, failures: FAILURES });
+    await expectRecovered(tab, "before");
+    await tab.page.getByRole("button", { name: /^Workspace/ }).click();
+    await test.expect.poll(() => count("/v1/workspaces")).toBe(1);
+    // The held request makes way for the next probe, so the list keeps its connection.
+    const watched = count("/watch/");
+    await test.expect.poll(() => count("/watch/")).toBeGreaterThan(watched + 1);
+    test.expect(requests.find(isSlow).socket.destroyed).toBe(false);
+    await admin.create(anEvent("meanwhile"));
+    await tab.expectNames("No contract", "before", "meanwhile");
+
+    await tab.page.keyboard.insertText("silent/one");
+    await tab.page.keyboard.press("Enter");
+    // The second request of the watch shows that the first has been given up, and the reason settled.
+    await test.expect.poll(() => count("/watch/silent")).toBeGreaterThan(1);
+    await tab
+      .expectTexts(tab.page.getByRole("alert"))
+      .toEqual([test.expect.stringMatching(/No (bus|leader) answered/)]);
   });
 
   it("holds no request while it is hidden, which leaves the browser's connections to other tabs", async (test) => {

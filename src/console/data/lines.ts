@@ -1,4 +1,4 @@
-// The order of a table, and the lines that it has under a search. No I/O.
+// The lines of a table, and their order. No I/O.
 import { firstAfter } from "../../../internal/runtime/watch/first-after.ts";
 import type { Span } from "../../tables/spans.ts";
 
@@ -24,7 +24,6 @@ export interface RecordLine {
   /** What a search looks at, in lower case. */
   text: string;
   isMatch: boolean;
-  isRemoved: boolean;
 }
 
 /** Heads the events of one contract. */
@@ -36,8 +35,9 @@ export interface GroupLine {
   /** Empty for the events that name none. */
   readonly contract: string;
   phase: Span | undefined;
-  /** Its records that are held, and those of them that are listed and have not left. */
+  /** Its records that are held; those of them that match the search; and those of these that have not left. */
   size: number;
+  matches: number;
   listed: number;
 }
 
@@ -55,42 +55,39 @@ export function indexOf(lines: readonly Line[], order: string): number {
   return firstAfter(lines, (line) => line.order < order);
 }
 
-/** Takes few comparisons for few additions, and leaves out the removed lines. */
-export function merged(sorted: readonly RecordLine[], added: RecordLine[]): RecordLine[] {
-  const all: RecordLine[] = [];
-  let copied = 0;
-  const copyUpTo = (end: number): void => {
-    for (; copied < end; copied++) {
-      const line = sorted[copied];
-      if (line && !line.isRemoved) all.push(line);
-    }
-  };
-  for (const line of added.sort((a, b) => (a.order < b.order ? -1 : 1))) {
-    copyUpTo(indexOf(sorted, line.order));
-    if (!line.isRemoved) all.push(line);
-  }
-  copyUpTo(sorted.length);
-  return all;
-}
+/** Gathers edits, and makes them all in one copy, which looks at no line but those that a binary search meets. */
+export class SortedLines<Kind extends Line> {
+  #lines: readonly Kind[];
+  /** By order. Undefined removes the line. */
+  readonly #edits = new Map<string, Kind | undefined>();
 
-/** The records that match, each group under its head, and how many of them have not left. */
-export function listed(sorted: readonly RecordLine[]): { lines: Line[]; matches: number } {
-  const lines: Line[] = [];
-  let matches = 0;
-  let group: GroupLine | undefined;
-  for (const line of sorted) {
-    if (!line.isMatch) continue;
-    if (line.group && line.group !== group) {
-      group = line.group;
-      group.listed = 0;
-      lines.push(group);
-    }
-    lines.push(line);
-    if (line.state.left) continue;
-    matches++;
-    if (group) group.listed++;
+  constructor(sorted: readonly Kind[] = []) {
+    this.#lines = sorted;
   }
-  return { lines, matches };
+
+  set(line: Kind, isPresent: boolean): void {
+    this.#edits.set(line.order, isPresent ? line : undefined);
+  }
+
+  /** Gives the lines: the same array for as long as nothing is set. */
+  settle(): readonly Kind[] {
+    if (this.#edits.size === 0) return this.#lines;
+    const [old, edited]: [readonly Kind[], Kind[]] = [this.#lines, []];
+    let next = 0;
+    const copyUpTo = (end: number): void => {
+      while (next < end) edited.push(old[next++] as Kind);
+    };
+    for (const order of [...this.#edits.keys()].sort()) {
+      copyUpTo(indexOf(old, order));
+      if (old[next]?.order === order) next++;
+      const line = this.#edits.get(order);
+      if (line) edited.push(line);
+    }
+    copyUpTo(old.length);
+    this.#edits.clear();
+    this.#lines = edited;
+    return edited;
+  }
 }
 
 /** A text matches if it has every word of the search, whatever the case. */

@@ -5,7 +5,7 @@ import { Glob } from "../../../api/workspaces.ts";
 import type { Entry, FeedSink, FeedStatus, Selector } from "../../../internal/runtime/feed.ts";
 import { contentOf, Layout } from "./cells.ts";
 import { type Freshness, LOADING, worstOf } from "./freshness.ts";
-import { type GroupLine, type Line, listed, matcherOf, merged, orderOf, type RecordLine } from "./lines.ts";
+import { type GroupLine, type Line, matcherOf, orderOf, type RecordLine, SortedLines } from "./lines.ts";
 
 /** However fast the changes come, the page is told of them once in this time. */
 const BATCH_MS = 100;
@@ -23,7 +23,7 @@ export interface Snapshot {
   readonly widths: ReadonlyMap<string, number>;
 }
 
-/** Holds one subscription's records in order. A change that moves no line costs the same however many there are. */
+/** Holds one subscription's records in order. Only a new search looks at them all. */
 export class LiveRecords implements FeedSink {
   readonly selector: Selector;
   readonly layout: Layout;
@@ -33,11 +33,12 @@ export class LiveRecords implements FeedSink {
   readonly #fading = new Set<string>();
   readonly #listeners = new Set<() => void>();
   #widths = new Map<string, number>();
-  #sorted: RecordLine[] = [];
-  readonly #added: RecordLine[] = [];
+  readonly #all = new SortedLines<RecordLine>();
+  /** The records that match the search, each group under its head. */
+  #listed = new SortedLines<Line>();
+  #matchCount = 0;
   #search = "";
   #matches = matcherOf("");
-  #haveLinesMoved = false;
   #freshness = LOADING;
   #hasSynced = false;
   #timer: ReturnType<typeof setTimeout> | undefined;
@@ -60,15 +61,24 @@ export class LiveRecords implements FeedSink {
   find(workspace: string, id: string): RecordLine | undefined {
     const line = this.#byKey.get(recordKey(workspace, id));
     if (line || !["cache", "engines"].includes(this.selector.topic)) return line;
-    return this.#sorted.find((each) => each.workspace === workspace && nameOfId(each.id) === id);
+    return this.#all.settle().find((each) => each.workspace === workspace && nameOfId(each.id) === id);
   }
 
   search(text: string): void {
     if (text === this.#search) return;
     this.#search = text;
     this.#matches = matcherOf(text);
-    for (const line of this.#byKey.values()) line.isMatch = this.#matches(line.text);
-    this.#haveLinesMoved = true;
+    this.#matchCount = 0;
+    for (const group of this.#groups.values()) [group.matches, group.listed] = [0, 0];
+    const listed: Line[] = [];
+    for (const line of this.#all.settle()) {
+      line.isMatch = this.#matches(line.text);
+      if (!line.isMatch) continue;
+      if (line.group?.matches === 0) listed.push(line.group);
+      listed.push(line);
+      this.#count(line, 1);
+    }
+    this.#listed = new SortedLines(listed);
     this.#publish();
   }
 
@@ -78,9 +88,12 @@ export class LiveRecords implements FeedSink {
     if (!change.gone) this.#hold(change, line);
     else if (line && !line.state.left) {
       const left = change.unmatched || change.movedTo !== undefined ? "unmatched" : "deleted";
-      line.state = { ...line.state, changedAt: Date.now(), left };
+      this.#update(line, {
+        state: { ...line.state, changedAt: Date.now(), left },
+        text: line.text,
+        isMatch: line.isMatch,
+      });
       this.#fading.add(entry.key);
-      this.#haveLinesMoved = true;
     }
     this.#publishSoon();
   }
@@ -112,20 +125,41 @@ export class LiveRecords implements FeedSink {
     const group = "contractName" in data ? this.#groupOf(data.workspace, data.contractName) : undefined;
     if (group && !data.truncated) group.phase = cells.get("CONTRACT-PHASE");
 
-    const wasFading = this.#fading.delete(key);
+    this.#fading.delete(key);
     if (before && before.group === group) {
-      this.#haveLinesMoved ||= wasFading || isMatch !== before.isMatch;
-      Object.assign(before, { state, text, isMatch });
+      this.#update(before, { state, text, isMatch });
       return;
     }
     if (before) this.#remove(key, before);
     const [workspace, id] = splitRecordKey(key);
     const order = group ? group.order + id : orderOf(workspace, id);
-    const line: RecordLine = { type: "record", order, workspace, id, group, state, text, isMatch, isRemoved: false };
+    const line: RecordLine = { type: "record", order, workspace, id, group, state, text, isMatch };
     if (group) group.size++;
     this.#byKey.set(key, line);
-    this.#added.push(line);
-    this.#haveLinesMoved = true;
+    this.#all.set(line, true);
+    this.#list(line, 1);
+  }
+
+  #update(line: RecordLine, next: Pick<RecordLine, "state" | "text" | "isMatch">): void {
+    const isListedAlike = next.isMatch === line.isMatch && next.state.left === line.state.left;
+    if (!isListedAlike) this.#list(line, -1);
+    Object.assign(line, next);
+    if (!isListedAlike) this.#list(line, 1);
+  }
+
+  /** Puts a line that matches into the table, or takes it out. A group's head is there while one of its lines is. */
+  #list(line: RecordLine, by: 1 | -1): void {
+    if (!line.isMatch) return;
+    this.#count(line, by);
+    this.#listed.set(line, by > 0);
+    if (line.group) this.#listed.set(line.group, line.group.matches > 0);
+  }
+
+  #count({ group, state }: RecordLine, by: 1 | -1): void {
+    if (group) group.matches += by;
+    if (state.left) return;
+    if (group) group.listed += by;
+    this.#matchCount += by;
   }
 
   /** An age is soon out of date, and a workspace that all records share would match all. */
@@ -139,18 +173,18 @@ export class LiveRecords implements FeedSink {
     const order = orderOf(workspace, contract || "~", "");
     let group = this.#groups.get(order);
     if (!group) {
-      group = { type: "group", order, workspace, contract, phase: undefined, size: 0, listed: 0 };
+      group = { type: "group", order, workspace, contract, phase: undefined, size: 0, matches: 0, listed: 0 };
       this.#groups.set(order, group);
     }
     return group;
   }
 
   #remove(key: string, line: RecordLine): void {
-    line.isRemoved = true;
+    this.#list(line, -1);
+    this.#all.set(line, false);
     this.#byKey.delete(key);
     this.#fading.delete(key);
     if (line.group && --line.group.size === 0) this.#groups.delete(line.group.order);
-    this.#haveLinesMoved = true;
   }
 
   #publishSoon(): void {
@@ -168,16 +202,15 @@ export class LiveRecords implements FeedSink {
       if (!line || (line.state.changedAt ?? 0) > fadedBefore) break;
       this.#remove(key, line);
     }
-    if (this.#haveLinesMoved) this.#sorted = merged(this.#sorted, this.#added.splice(0));
+    this.#all.settle();
     this.#snapshot = {
-      ...this.#snapshot,
-      ...(this.#haveLinesMoved && listed(this.#sorted)),
+      lines: this.#listed.settle(),
+      matches: this.#matchCount,
       widths: this.#widths,
       freshness: this.#freshness,
       hasSynced: this.#hasSynced,
       total: this.#byKey.size - this.#fading.size,
     };
-    this.#haveLinesMoved = false;
     for (const listener of this.#listeners) listener();
   }
 }

@@ -64,7 +64,7 @@ async function scroll(bench: Bench, page: Page, trial: BridgeTrial, input: Input
   await page.evaluate(
     `history.pushState(null, "", location.search + "&record=${name}"); dispatchEvent(new Event("popstate"))`,
   );
-  await page.locator("ins", { hasText: `"resourceVersion": "${version}"` }).waitFor();
+  await page.getByText(`"resourceVersion": "${version}"`).first().waitFor();
   bench.record("consoleChanges", OURS, (steps.length * CHANGES_A_STEP * 1_000) / (performance.now() - startedAt));
   bench.record("consoleFrames", OURS, gaps.length / SECONDS);
   bench.record("consoleFrameP50", OURS, percentile(gaps, 0.5));

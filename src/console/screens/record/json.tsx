@@ -6,6 +6,7 @@ import { figure } from "../../parts/text.tsx";
 
 /** A record may have a megabyte, and be drawn again ten times a second. */
 const FIRST_LINES = 400;
+const MOST_HANG = 16;
 const MOST_EDITS = 1_000;
 /** The parts of one line of indented JSON: its indent, its key, and the rest. */
 const LINE = /^( *)("(?:[^"\\]|\\.)*": )?(.*?)(,?)$/s;
@@ -24,10 +25,19 @@ export function Json({ value, label }: { value: object; label: string }) {
   );
 }
 
-/** Both are JSON. */
+function withoutVersions(json: string): string {
+  return JSON.stringify(JSON.parse(json), (key, value) =>
+    key === "metadata" && value?.uid ? { ...value, resourceVersion: undefined } : value,
+  );
+}
+
+/** Both are JSON. Every write changes an object's `resourceVersion`, so that is shown only if nothing else differs. */
 export function Difference({ before, after }: { before: string; after: string }) {
   const lines = useMemo(() => {
-    const [old, now] = [`${indented(JSON.parse(before))}\n`, `${indented(JSON.parse(after))}\n`];
+    const bare = [before, after].map(withoutVersions);
+    const [old = "", now = ""] = (bare[0] === bare[1] ? [before, after] : bare).map(
+      (json) => `${indented(JSON.parse(json))}\n`,
+    );
     const patch = structuredPatch("", "", old, now, "", "", { context: 2, maxEditLength: MOST_EDITS });
     const nowLines = now.split("\n");
     return patch?.hunks.flatMap(({ newStart, lines }) => {
@@ -93,11 +103,11 @@ function Coloured({ line }: { line: string }) {
   const [, indent, key, value = "", comma] = LINE.exec(printable(line)) ?? [];
   const kind = value.startsWith('"') ? "string" : /^[-\w]/.test(value) ? "literal" : undefined;
   return (
-    <>
+    <span className="hanging" style={{ "--hang": `${Math.min(MOST_HANG, (indent?.length ?? 0) + 2)}ch` }}>
       {indent}
       {key}
       <span className={kind}>{value}</span>
       {comma}
-    </>
+    </span>
   );
 }

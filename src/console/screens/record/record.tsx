@@ -91,7 +91,12 @@ export function RecordPanel({ id, table, topics, onClose }: Props) {
         ) : tab === "copy" ? (
           <Snippets record={record} id={table.find(workspace, id)?.id ?? id} />
         ) : tab === "explain" || isMissing ? (
-          <Explain record={record} />
+          <>
+            {isMissing && (
+              <p className="remark dim">The bus has no record of this name. If one comes, it will show here.</p>
+            )}
+            <Explain record={record} />
+          </>
         ) : state ? (
           <Details topic={topic} state={state} topics={topics} />
         ) : (

@@ -11,12 +11,6 @@ import { Link } from "../../parts/link.tsx";
 import { amount, Cell } from "../../parts/text.tsx";
 import { go, type Place, placeOfRecord } from "../../place.ts";
 
-declare module "react" {
-  interface CSSProperties {
-    [variable: `--${string}`]: string;
-  }
-}
-
 export const ROW_HEIGHT = 34;
 /** As long as the style sheet's flash. */
 const FLASH_MS = 1_600;
@@ -26,6 +20,11 @@ export function placeOfLine(line: Line, place: Place): Place | undefined {
   if (line.type === "group")
     return line.contract ? placeOfRecord(line.workspace, "contracts", line.contract) : undefined;
   return { ...place, record: line.id, in: line.workspace === place.workspace ? undefined : line.workspace };
+}
+
+/** The column that says why a record has left. */
+export function leavingColumn(headings: readonly string[]): string | undefined {
+  return headings.slice(1).find((heading) => heading !== "WORKSPACE");
 }
 
 interface RowProps {
@@ -68,9 +67,11 @@ export const RecordRow = memo(function RecordRow(props: RecordRowProps) {
           {name}
         </Link>
       </div>
-      {headings.slice(1).map((heading, column) => {
+      {headings.slice(1).map((heading) => {
         const span: Span | undefined =
-          left && column === 0 ? { text: left, style: left === "deleted" ? "red" : "yellow" } : cells.get(heading);
+          left && heading === leavingColumn(headings)
+            ? { text: left, style: left === "deleted" ? "red" : "yellow" }
+            : cells.get(heading);
         return (
           <div
             key={heading}

@@ -7,12 +7,12 @@ import { titleOf } from "../../data/cells.ts";
 import { indexOf, type Line } from "../../data/lines.ts";
 import type { LiveRecords, Snapshot } from "../../data/live-records.ts";
 import { go, usePlace } from "../../place.ts";
-import { GroupRow, placeOfLine, RecordRow, ROW_HEIGHT } from "./rows.tsx";
+import { GroupRow, leavingColumn, placeOfLine, RecordRow, ROW_HEIGHT } from "./rows.tsx";
 
 const ACTIVE_ID = "active-row";
 /** In characters. A longer cell is cut, and the record's panel has all of it. */
 const WIDEST = 44;
-const AGES_MS = 5_000;
+const AGES_MS = 1_000;
 
 interface Props {
   readonly records: LiveRecords;
@@ -21,14 +21,14 @@ interface Props {
 }
 
 /** Draws only the lines that are in sight. */
-export function Table({ records, snapshot: { lines, widths, freshness }, grid }: Props) {
+export function Table({ records, snapshot: { lines, widths }, grid }: Props) {
   const place = usePlace();
   const { layout } = records;
   const virtualizer = useVirtualizer({
     count: lines.length,
     getScrollElement: () => grid.current,
     estimateSize: () => ROW_HEIGHT,
-    overscan: 8,
+    overscan: 10,
     // The headings are above the first line, and stay in sight, as a group's head does.
     scrollMargin: ROW_HEIGHT,
     scrollPaddingStart: 2 * ROW_HEIGHT,
@@ -66,13 +66,13 @@ export function Table({ records, snapshot: { lines, widths, freshness }, grid }:
   const topGroup = top?.type === "record" ? top.group : top;
   const pinned = topGroup ? indexOf(lines, topGroup.order) : undefined;
   const drawn = [...new Set([pinned ?? active, active, ...indexes])].sort((a, b) => a - b);
-  // The second column is always there, since it says why a record has left.
-  const headings = useMemo(
-    () => layout.headings.filter((each, column) => column < 2 || widths.has(each)),
-    [layout, widths],
-  );
+  const headings = useMemo(() => layout.headings.filter((heading) => widths.has(heading)), [layout, widths]);
   const columns = headings.map((heading, column) => {
-    const width = Math.max(heading.length, widths.get(heading) ?? 0, column === 1 ? "unmatched".length : 0);
+    const width = Math.max(
+      heading.length,
+      widths.get(heading) ?? 0,
+      heading === leavingColumn(headings) ? "unmatched".length : 0,
+    );
     return Math.min(width, WIDEST) + (column === 0 ? 6 : 3);
   });
   const isGlob = records.selector.workspace instanceof Glob;
@@ -86,7 +86,6 @@ export function Table({ records, snapshot: { lines, widths, freshness }, grid }:
       aria-label={records.selector.topic}
       aria-rowcount={lines.length + 1}
       aria-activedescendant={ACTIVE_ID}
-      data-stale={freshness.type === "stale"}
       onKeyDown={onKeyDown}
     >
       <div

@@ -114,7 +114,11 @@ function Records({ selector, topics }: { selector: Selector; topics: readonly To
   };
 
   return (
-    <div className="split" data-has-record={place.record !== undefined && !isRefused}>
+    <div
+      className="split"
+      data-stale={freshness.type === "stale"}
+      data-has-record={place.record !== undefined && !isRefused}
+    >
       <Shown title={[place.record, place.topic, place.workspace].filter(Boolean).join(" · ")} freshness={freshness} />
       <div className="records">
         <Filters onDown={() => grid.current?.focus()} count={isRefused ? "" : countOf(snapshot)} />
