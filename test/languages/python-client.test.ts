@@ -21,7 +21,7 @@ import { pythonWithClient } from "./toolchain.ts";
 
 const python = await pythonWithClient();
 
-/** Runs the body of a coroutine that has a `bus`, and can `show` what a topic tells. */
+/** Runs Python that has a `bus`, and can `show` what a topic tells. Its lines after the first are indented by four. */
 function startScript(options: object, body: string) {
   const script = `import asyncio, json, sys, contractbus
 async def show(label, topic):
@@ -29,7 +29,7 @@ async def show(label, topic):
     print(label, type(item).__name__, getattr(item, "name", None) or getattr(item, "reason", ""), flush=True)
 async def main():
   async with contractbus.connect(**json.loads(sys.argv[1])) as bus:
-${body.replace(/^ */gm, "    ")}
+    ${body}
 asyncio.run(main())`;
   return startProgram(python, ["-u", "-c", script, JSON.stringify(options)]);
 }
@@ -140,4 +140,35 @@ test.concurrent("a wrong inbox prefix is named, and no write is sent whose reply
   await eventually(async () =>
     expect(await (await fetch(`${nats.monitorUrl}/varz`)).json()).toMatchObject({ in_msgs: 0 }),
   );
+});
+
+test.concurrent("a member with one slot works for both sources of a glob, and gets the trace of its own write", async () => {
+  const [{ admin, namespace, kubeconfig }, { url: servers }] = await Promise.all([freshWorkspace(), privateNats()]);
+  const names = Array.from({ length: 20 }, (_, index) => `e${index}`);
+  await Promise.all(names.map((name) => admin.create(anEvent(name))));
+  const options = {
+    kubeconfig,
+    workspaces: [`*/${namespace}`],
+    topics: ["events"],
+    allowWrites: true,
+    nats: { servers },
+  };
+  await Promise.all(["eu", "us"].map((clusterName) => startedBus({ ...options, clusterName })));
+  const { output, printed } = startScript(
+    { servers },
+    `from opentelemetry import trace
+    work = lambda change: print(change.workspace[:2], change.name, trace.get_current_span().get_span_context().trace_id)
+    async with bus.workspaces("*/${namespace}").events.observe(work, group="g", concurrency=1) as member:
+      await member.synced()
+      with trace.use_span(trace.NonRecordingSpan(trace.SpanContext(77, 1, False, trace.TraceFlags(1)))):
+        await bus.workspace("eu/${namespace}").events.create("traced", {})
+      await member.wait_closed()`,
+  );
+  await Promise.all([printed(/eu traced/), printed(/us traced/)]);
+  const expected = ["eu", "us"].flatMap((source) => [
+    ...names.map((name) => `${source} ${name} 0`),
+    `${source} traced 77`,
+  ]);
+  expect(output.stdout.trim().split("\n").sort()).toEqual(expected.sort());
+  expect(output.stderr).toBe("");
 });

@@ -82,7 +82,7 @@ async def main():
 ${declared.replace(/^/gm, "    ")}
 asyncio.run(main())`;
   const { stdout, stderr } = await start(wheel, program).finished;
-  expect(stdout.trim().split("\n").sort(), stderr).toEqual(["web-1 node-a", "web-2 node-b"]);
+  expect(stdout.trim().split("\n").sort(), stderr).toEqual(["web-1 Pending node-a", "web-2 Pending node-b"]);
 });
 
 test("the README's links lead somewhere", async () => {

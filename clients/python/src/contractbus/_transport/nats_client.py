@@ -56,6 +56,8 @@ class OneConnection(Client):
         tasks += [subscription._wait_for_msgs_task for subscription in self._subs.values()]
         if isinstance(self._transport, TcpTransport) and self._transport._bare_io_writer:
             self._transport._bare_io_writer.transport.abort()
+        if isinstance(self._transport, WebSocketTransport) and self._transport._ws:
+            self._transport._ws._response.close()
         try:
             await stop(*filter(None, tasks))
         finally:
