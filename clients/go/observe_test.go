@@ -187,6 +187,20 @@ func TestAMemberThatLeavesHoldsItsRecordUntilTheObserverHasReturned(t *testing.T
 	})
 }
 
+func TestAMemberLeavesAgainAfterARequestThatMayHaveArrivedLate(t *testing.T) {
+	withLeader(t, func(t *testing.T, l *leader, c *Client) {
+		w := startWorker(c.Workspace("ws").Events().Topic, InGroup("g"))
+		l.next().page("1", "synced", "")
+		late := l.next("leaving", nil)
+		go c.Close()
+		l.next("leaving", true).page("2", "synced", "")
+		late.page("3", "synced", "", event("a", "1"))
+		l.next("leaving", true, "holding", nil).page("4", "synced", "")
+		equal(t, <-w.ended, ErrClosed)
+		w.expect(t)
+	})
+}
+
 func TestAMemberGivesBackWhatItCannotBeginAndThatSourceHasTheNextSlot(t *testing.T) {
 	withLeader(t, func(t *testing.T, l *leader, c *Client) {
 		l.list(false, "eu", "us")

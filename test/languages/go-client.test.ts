@@ -1,10 +1,21 @@
 import { readFile, writeFile } from "node:fs/promises";
 import { join } from "node:path";
 import { describe, expect, it } from "vitest";
-import { setUp } from "../bus/harness.ts";
+import { setUp, startedBus } from "../bus/harness.ts";
 import { FENCE } from "../docs/pages.ts";
 import { overNats, submitsEachEventOnce, takesEventsToSubmitted } from "../examples/requester-behaviour.ts";
-import { aContract, anEvent, eventually, ROOT, startCli, startProgram, tempDirectory } from "../support/index.ts";
+import {
+  aContract,
+  anEvent,
+  eventually,
+  freshWorkspace,
+  privateNats,
+  ROOT,
+  runCli,
+  startCli,
+  startProgram,
+  tempDirectory,
+} from "../support/index.ts";
 import { mustRun } from "./toolchain.ts";
 
 /** Go links a program again only if it has changed. */
@@ -15,6 +26,7 @@ async function built(name: string, folder: string): Promise<string> {
 }
 
 const requester = await built("go-requester", "examples/go/requester");
+const driver = await built("go-driver", "clients/go/internal/driver");
 const controller = await built("go-controller", "clients/go/ctrlsource/internal/controller");
 
 it.concurrent("the README's worker installs outside the checkout, and runs against the demo", async () => {
@@ -71,4 +83,47 @@ it.concurrent("the bus drives a controller-runtime controller, by a record's nam
 
   const refused = await startProgram(controller, [nats.url, workspace, "tier in gold"]).finished;
   expect(refused).toMatchObject({ code: 1, stderr: expect.stringMatching(/invalid usage.*labels/) });
+});
+
+it.concurrent("records that are no longer served stay until their workspace, or their source, is forgotten", async () => {
+  const [a, b, { url: servers }] = await Promise.all([freshWorkspace(), freshWorkspace(), privateNats()]);
+  await Promise.all([a.admin.create(anEvent("kept")), b.admin.create(anEvent("dropped"))]);
+  const [kept, dropped] = [a, b].map(({ namespace }) => `admin@eu.1/${namespace}`);
+  const leader = (workspaces: string[]) =>
+    startedBus({
+      kubeconfig: a.kubeconfig,
+      clusterName: "admin@eu.1",
+      topics: ["events"],
+      nats: { servers },
+      workspaces,
+    });
+  const forget = async (...flags: string[]) =>
+    expect(await runCli(["forget", "admin@eu.1", ...flags, "--nats", servers])).toMatchObject({ code: 0 });
+  const first = await leader([kept, dropped]);
+  const { child, jsonLines, printed } = startProgram(driver, [], { input: null });
+  const send = (call: object) => child.stdin.write(`${JSON.stringify(call)}\n`);
+  const [GLOB, ONE] = [2, 3];
+  const items = (id: number) => jsonLines().flatMap((line) => (line.id === id && line.item) || []);
+  const gones = () => [GLOB, ONE].map((id) => items(id).flatMap(({ change }) => (change?.gone ? change.name : [])));
+  const until = (...states: string[]) =>
+    eventually(() =>
+      expect([GLOB, ONE].map((id) => items(id).at(-1)).map((last) => last?.reason ?? last?.type)).toEqual(states),
+    );
+  send({ id: 1, call: "connect", options: { servers: [servers] } });
+  await printed(/"result"/);
+  send({ id: GLOB, call: "watch", workspaces: "**", topic: "events" });
+  send({ id: ONE, call: "watch", workspace: dropped, topic: "events" });
+  await until("synced", "synced");
+
+  await first.close();
+  await until("unanswered", "unanswered");
+  const second = await leader([kept]);
+  await until("synced", "not-served");
+  expect(gones()).toEqual([[], []]);
+
+  await forget("--workspace", dropped);
+  await eventually(() => expect(gones()).toEqual([["dropped"], ["dropped"]]));
+  await second.close();
+  await forget();
+  await eventually(() => expect(gones()).toEqual([["dropped", "kept"], ["dropped"]]));
 });

@@ -7,9 +7,6 @@ import (
 	"time"
 )
 
-// leaveTimeout is how long a member that stops waits for the leaders to confirm that.
-const leaveTimeout = time.Second
-
 // Result is how an attempt has ended. The zero value says that the group has finished with that state.
 type Result struct {
 	RequeueAfter time.Duration
@@ -204,26 +201,4 @@ func (m *member) review(listed listing) {
 
 func (m *member) report() {
 	m.Board.Report(statusesOf(m.loops, func(l *workLoop) Status { return l.status }, m.sourceless))
-}
-
-// leave gives each record back as soon as no attempt at it runs.
-func (m *member) leave() {
-	for _, l := range m.loops {
-		l.held.release(context.Canceled)
-		l.sayLeaving()
-	}
-	for len(m.running) > 0 {
-		(<-m.posted)()
-	}
-	patience := time.After(leaveTimeout)
-	for _, l := range m.loops {
-		for l.isAsking {
-			select {
-			case event := <-m.posted:
-				event()
-			case <-patience:
-				return
-			}
-		}
-	}
 }

@@ -55,9 +55,12 @@ type workLoop struct {
 	askAt time.Time
 	// sent and answered are the sequences of the latest request, and of the latest one whose reply was used.
 	sent, answered int64
-	isAsking       bool
-	askedForRoom   int
-	longestKey     int
+	// isAsking is set until the latest request is answered or overdue, and open counts all that have not ended.
+	isAsking     bool
+	open         int
+	farewell     farewell
+	askedForRoom int
+	longestKey   int
 	// isReset is set if the group has started over, and has not been synced since.
 	isReset bool
 	// gaveBack is set if it gave records back for want of a slot, and has not asked for any since.
@@ -94,8 +97,6 @@ func (l *workLoop) askWithin(delay time.Duration) { l.askAt = earliest(l.askAt, 
 
 func (l *workLoop) attemptEnded() {
 	switch {
-	case l.member.isLeaving():
-		l.sayLeaving()
 	case l.health.failures > 0:
 	case len(l.held.unstarted) > 0:
 		l.askWithin(linger)
@@ -104,16 +105,10 @@ func (l *workLoop) attemptEnded() {
 	}
 }
 
-// sayLeaving needs a cursor, which is all that identifies a member.
-func (l *workLoop) sayLeaving() {
-	if l.cursor != "" {
-		l.ask()
-	}
-}
-
 func (l *workLoop) ask() {
 	m, x := l.member, l.nextExchange()
 	l.sent, l.isAsking, l.askAt = x.Sequence, true, time.Time{}
+	l.open++
 	if len(l.held.unstarted) > 0 {
 		l.askWithin(linger)
 	}
@@ -135,6 +130,7 @@ func (l *workLoop) ask() {
 			entries, err = m.decodeAll(answer)
 		}
 		m.post(func() {
+			l.open--
 			if err != nil {
 				l.failed(x, err)
 			} else {
@@ -157,7 +153,7 @@ func (l *workLoop) nextExchange() exchange {
 	l.askedForRoom = m.roomFor(l)
 	x.Concurrency = min(len(x.Holding)+l.askedForRoom, mostHeld, 1+bytes/(l.longestKey+ackIDBytes))
 	x.collects = l.gaveBack && l.askedForRoom > 0
-	if hasMoreResults := len(x.Holding) > l.held.size(); l.health.failures == 0 && !x.collects && !x.Leaving && !hasMoreResults {
+	if hasMoreResults := len(x.Holding) > l.held.size(); l.health.failures == 0 && !x.collects && !hasMoreResults {
 		x.WaitMs = min(longestWorkWait, m.Timeout/5).Milliseconds()
 	}
 	return x
@@ -170,9 +166,6 @@ func (l *workLoop) receive(x exchange, answer *reply, entries []Entry) {
 	}
 	l.answered, l.cursor, l.isAsking = x.Sequence, answer.Cursor, !isLatest
 	if m.isLeaving() {
-		if isLatest && !x.Leaving {
-			l.sayLeaving()
-		}
 		return
 	}
 	l.health.answered()
