@@ -17,7 +17,7 @@ import {
   startCli,
   tempFile,
 } from "../support/index.ts";
-import { RELEASES, releasedBuild, settingsFile } from "../upgrade/builds.ts";
+import { settingsFile } from "../upgrade/builds.ts";
 import { aContext, annotated, idsOf, installSdk, observing, traced } from "./sdk.ts";
 
 const SECRET = "s3cret-t0ken";
@@ -142,20 +142,6 @@ describe.concurrent("the processes", () => {
     expect((await fetch(`${gateway.url}/v1/sources`)).status).toBe(200);
     expect(await logOf(gateway)).toMatch(/"level":"error".*OTEL_EXPORTER_OTLP_PROTOCOL must be http.*loaded: 0/s);
     expect(collector.requests).toEqual([]);
-  });
-
-  it.each(RELEASES)("of release %s take every traced write", async (version) => {
-    const [place, nats, released] = await Promise.all([freshWorkspace(), privateNats(), releasedBuild(version)]);
-    await released.serve(await settingsFile([place], nats));
-    const { events } = closedAfter(await connect({ servers: nats.url })).workspace(place.workspace);
-    const [name, { spec }] = ["key", anEvent("")];
-    await traced(async () => {
-      await events.create({ name, spec });
-      await events.apply({ name, spec: { ...spec, tag: "new" } });
-      await events.setOwner({ name }, { name: "render", uid: "1" });
-      expect(await events.setStatus({ name }, { phase: "Received" })).toMatchObject({ spec: { tag: "new" } });
-      await events.delete({ name });
-    });
   });
 });
 

@@ -1,6 +1,7 @@
 import { beforeAll, describe, expect, test } from "vitest";
 import { record } from "../bus/harness.ts";
 import { aContract, anEvent, freshWorkspace, privateNats, uniqueName } from "../support/index.ts";
+import { installSdk, traced } from "../traces/sdk.ts";
 import { type Build, RELEASES, releasedBuild, settingsFile, todaysBuild } from "./builds.ts";
 
 /** A user's entry in nats-server's configuration, and the options with which that user connects. */
@@ -45,6 +46,21 @@ describe.each(RELEASES)("with the NATS permissions that release %s printed", (ve
       const { user, password, inboxPrefix } = users[name].login;
       return ["--nats", nats.url, "--user", user, "--password", password, "--inbox-prefix", inboxPrefix];
     }
+
+    test("the current client makes every write inside a trace", async () => {
+      installSdk();
+      const client = await builds.current.connect({ servers: nats.url, ...users.tenant.login });
+      const { events } = client.workspace(place.workspace);
+      const [name, { spec }] = [uniqueName(), anEvent("")];
+      await traced(async () => {
+        const { metadata } = await events.create({ name, spec });
+        expect(metadata.annotations !== undefined).toBe(bus === "current");
+        await events.apply({ name, spec: { ...spec, tag: "new" } });
+        await events.setOwner({ name }, { name: "render", uid: "1" });
+        expect(await events.setStatus({ name }, { phase: "Received" })).toMatchObject({ spec: { tag: "new" } });
+        await events.delete({ name });
+      });
+    });
 
     describe.each(clients)("the %s client", (client) => {
       const connectAs = (user: string) => builds[client].connect({ servers: nats.url, ...users[user].login });
