@@ -231,6 +231,21 @@ describe.concurrent.each(WAYS.map(({ label }, index) => [label, drivers[index]])
       expect(observer.seen.failures).toEqual([]);
     });
 
+    test("hands a change's trace context to the observer, alone or in a group, and none with a replay", async () => {
+      const traceId = "4bf92f3577b34da6a3ce929d0e0e4736";
+      const metadata = { annotations: { "tracing.k8s.io/traceparent": `00-${traceId}-00f067aa0ba902b7-01` } };
+      const { admin, events } = await world.newWorkspace();
+      await admin.create(anEvent("replayed", "render", { metadata }));
+      await driver.call("waitFor", { ...events, name: "replayed" });
+      const [alone, member] = [driver.observe(events), driver.observe({ ...events, group: "traced" })];
+      await forAll([alone, member], (one) => one.until(() => one.seen.ready && one.held().length === 1));
+      await admin.create(anEvent("live", "render", { metadata }));
+
+      for (const one of [alone, member])
+        expect((await one.until(() => one.attemptsAt("live")[0])).traceId).toBe(traceId);
+      expect(alone.attemptsAt("replayed")[0].traceId ?? "").not.toBe(traceId);
+    });
+
     test("cancels the attempt under way when the subscription ends", async () => {
       const { observer, attempt } = await observed(["a"]);
       const running = await attempt("a", 1);

@@ -1,7 +1,8 @@
 // All clients go through each outage together, so that it is waited for once.
 import { expect, test } from "vitest";
 import { connect } from "../../src/index.ts";
-import { anEvent, closedAfter, privateGateway, proxiedCluster, proxyTo } from "../support/index.ts";
+import { allStored } from "../bus/harness.ts";
+import { anEvent, closedAfter, privateGateway, proxiedCluster, proxyTo, runCli } from "../support/index.ts";
 import { forAll, type Subscription } from "./driver.ts";
 import { LANGUAGES } from "./languages.ts";
 import { SOURCE, startWorld, WAYS } from "./world.ts";
@@ -128,4 +129,24 @@ test.concurrent("a client with several gateways moves to the next, and loses no 
     await watch.until(() => watch.held().length === 0 && watch.status().type === "synced");
     expect(watch.told(), watch.label).toEqual(["+doomed", "-doomed"]);
   });
+});
+
+test.concurrent("the records of a workspace that is no longer served are kept, until it is forgotten", async () => {
+  const world = await startWorld();
+  const { admin, workspace, events } = await world.newWorkspace();
+  await admin.create(anEvent("kept"));
+  const overNats = WAYS.filter(({ transport }) => transport === "NATS");
+  const [drivers, leader] = await Promise.all([forAll(overNats, (way) => world.connect(way)), world.startLeader()]);
+  const watches = drivers.map((driver) => driver.watch(events));
+  await forAll(watches, (watch) => watch.synced());
+  await allStored(leader);
+
+  await leader.close();
+  await world.startLeader({ workspaces: [`${SOURCE}/another`] });
+  await forAll(watches, (watch) => watch.stale("not-served"));
+  for (const watch of watches) expect(watch.names(), watch.label).toEqual(["kept"]);
+
+  const forgetting = await runCli(["forget", SOURCE, "--workspace", workspace, "--nats", world.nats.url]);
+  expect(forgetting).toMatchObject({ code: 0 });
+  await forAll(watches, (watch) => watch.until(() => watch.held().length === 0));
 });

@@ -1,6 +1,7 @@
 // The driver of the TypeScript client, as ../README.md describes it. It is JavaScript, so that it starts without a compiler.
 import { createInterface } from "node:readline";
-import { trace } from "@opentelemetry/api";
+import { context, trace } from "@opentelemetry/api";
+import { AsyncLocalStorageContextManager } from "@opentelemetry/context-async-hooks";
 import * as client from "contractbus/client";
 
 const KINDS = {
@@ -26,6 +27,8 @@ const WRITES = {
   "set-owner": (events, { contract, ...event }) => events.setOwner(event, contract),
   "set-status": (events, { status, ...event }) => events.setStatus(event, status),
 };
+
+context.setGlobalContextManager(new AsyncLocalStorageContextManager());
 
 let bus;
 let attempts = 0;
