@@ -42,6 +42,7 @@ type Source[T any, Request comparable] struct {
 
 // New makes a source that requests the namespace and the name of each record that changes or goes. The namespace is
 // what follows the last slash of the workspace, so records of several clusters can share a request.
+// For the events of one workspace, give it workspace.Events().Topic.
 func New[T any](topic contractbus.Topic[T], filters ...contractbus.Filter) *Source[T, reconcile.Request] {
 	return NewMapped(topic, func(_ context.Context, change contractbus.Change[T]) []reconcile.Request {
 		return []reconcile.Request{{NamespacedName: types.NamespacedName{Namespace: Namespace(change.Workspace), Name: change.Name}}}

@@ -3,12 +3,14 @@ package transport
 import (
 	"cmp"
 	"context"
+	"crypto/tls"
 	"errors"
 	"fmt"
 	"io"
 	"net"
 	"net/netip"
 	"net/url"
+	"os"
 	"regexp"
 	"strings"
 	"time"
@@ -150,7 +152,14 @@ func dialNATS(ctx context.Context, server natsServer, options ...nats.Option) (*
 	conn, err := nats.Connect(server.url.String(), append(options, nats.SetCustomDialer(dialer))...)
 	dialer.keep()
 	if err != nil {
-		return nil, fmt.Errorf("cannot connect to NATS at %s: %w", server.url.Host, withoutAddresses(cmp.Or(ctx.Err(), dialer.err, err)))
+		hint := ""
+		if _, isPlain := errors.AsType[tls.RecordHeaderError](err); isPlain {
+			hint = "; the server does not begin with TLS, so check the URL's scheme, and leave out WithTLSFirst"
+		} else if dialer.err == nil && errors.Is(err, os.ErrDeadlineExceeded) {
+			hint = "; a server that expects the TLS handshake first needs WithTLSFirst"
+		}
+		cause := withoutAddresses(cmp.Or(ctx.Err(), dialer.err, err))
+		return nil, fmt.Errorf("cannot connect to NATS at %s: %w%s", server.url.Host, cause, hint)
 	}
 	return conn, nil
 }
