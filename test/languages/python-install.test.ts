@@ -82,7 +82,8 @@ async def main():
 ${declared.replace(/^/gm, "    ")}
 asyncio.run(main())`;
   const { stdout, stderr } = await start(wheel, program).finished;
-  expect(stdout.trim().split("\n").sort(), stderr).toEqual(["web-1 Pending node-a", "web-2 Pending node-b"]);
+  expect(stderr).toBe("");
+  expect(stdout.split("\n")).toEqual(expect.arrayContaining(["web-1 Pending node-a", "web-2 Pending node-b"]));
 });
 
 test("the README's links lead somewhere", async () => {
