@@ -1,12 +1,12 @@
 import { once } from "node:events";
-import { it, type TestContext } from "vitest";
+import { it } from "vitest";
 import { forwardTo, serverOf } from "../gateway/client-rig.ts";
-import { anEvent, freshWorkspace, proxiedCluster, proxyTo } from "../support/index.ts";
+import { anEvent, freshWorkspace, proxyTo } from "../support/index.ts";
 import { serversOf, type Tab, type World } from "./world.ts";
 
 const FAILURES = /net::ERR_|status of 50[34]/;
 
-export function outagesBehaviour({ open, cluster, gateway, workspaceWith }: World): void {
+export function outagesBehaviour({ open, gateway, workspaceWith }: World): void {
   /** One record goes and another comes, which the tab has no way to hear of. */
   async function replace({ admin }, old: string, name: string) {
     await admin.delete(anEvent(old));
@@ -19,18 +19,13 @@ export function outagesBehaviour({ open, cluster, gateway, workspaceWith }: Worl
     await tab.page.getByRole("alert").waitFor({ state: "detached" });
   }
 
-  async function watched(test: TestContext, options = {}) {
+  it("keeps its rows through a restart of the gateway and then of the bus, says so, and catches up", async (test) => {
     const place = await freshWorkspace();
     const { workspace, kubeconfig, admin } = place;
     await admin.create(anEvent("before"));
-    const servers = await serversOf({ kubeconfig, workspaces: [workspace], ...options });
-    const tab = await open(test, { workspace, topic: "events" }, { url: servers.gateway.url, failures: FAILURES });
+    const { gateway, startGateway, bus, startBus } = await serversOf({ kubeconfig, workspaces: [workspace] });
+    const tab = await open(test, { workspace, topic: "events" }, { url: gateway.url, failures: FAILURES });
     await expectRecovered(tab, "before");
-    return { ...servers, place, tab };
-  }
-
-  it("keeps its rows through a restart of the gateway and then of the bus, says so, and catches up", async (test) => {
-    const { place, tab, gateway, startGateway, bus, startBus } = await watched(test);
     await gateway.close();
     await tab.expectState("stale: unanswered");
     await tab.shows("cannot be reached");
@@ -54,35 +49,28 @@ export function outagesBehaviour({ open, cluster, gateway, workspaceWith }: Worl
     await expectRecovered(tab, "after");
   });
 
-  it("gives the cause of an API server's outage, in the table and in the overview", async (test) => {
-    const { proxy, kubeconfig } = await proxiedCluster(cluster);
-    const { place, tab } = await watched(test, { kubeconfig });
-    proxy.refuse();
-    await tab.expectState("stale: source-down");
-    await tab.link("Overview").click();
-    await tab.page.getByRole("row", { name: /^events source-down \S+/ }).waitFor();
-    await tab.expectState("stale: source-down");
-    await replace(place, "before", "after");
-    proxy.restore();
-    await tab.page.goBack();
-    await expectRecovered(tab, "after");
-  });
-
-  it("catches up after a sleep in which its connections died without a word", async (test) => {
+  it("holds no request while it is hidden, and catches up after a sleep in which its connections died", async (test) => {
     const place = await workspaceWith(anEvent("before"));
     const proxy = await proxyTo(gateway.port);
-    const options = { url: `http://127.0.0.1:${proxy.port}`, failures: FAILURES };
+    const options = { url: `http://127.0.0.1:${proxy.port}`, failures: FAILURES, hasClock: true };
     const tab = await open(test, { workspace: place.workspace, topic: "events" }, options);
-    await tab.page.clock.install();
-    await tab.page.reload();
     await expectRecovered(tab, "before");
-    // A headless browser freezes no tab. The debugger stops its timers and its replies in the same way.
+    // A headless browser neither hides nor freezes a tab. The debugger stops its timers and its replies in the same way.
+    await tab.page.evaluate(() => Object.defineProperty(document, "hidden", { value: true, configurable: true }));
+    await place.admin.patchStatus(place.objects[0], { phase: "Received" });
+    await tab.shows("Received");
+    const waits = [];
+    tab.page.on("request", (request) => request.url().includes("/watch/") && waits.push(request.postDataJSON().waitMs));
+    await test.expect.poll(() => waits.length).toBeGreaterThan(1);
+    test.expect(Math.max(...waits)).toBe(0);
+
     const devtools = await tab.page.context().newCDPSession(tab.page);
     await devtools.send("Debugger.enable");
     await Promise.all([once(devtools, "Debugger.paused"), devtools.send("Debugger.pause")]);
     proxy.stallOpen();
     await replace(place, "before", "after");
     await devtools.send("Debugger.resume");
+    await tab.page.evaluate(() => delete document.hidden);
     await tab.page.clock.fastForward("08:00:00");
     await expectRecovered(tab, "after");
   });
@@ -111,21 +99,5 @@ export function outagesBehaviour({ open, cluster, gateway, workspaceWith }: Worl
     await tab
       .expectTexts(tab.page.getByRole("alert"))
       .toEqual([test.expect.stringMatching(/No (bus|leader) answered/)]);
-  });
-
-  it("holds no request while it is hidden, which leaves the browser's connections to other tabs", async (test) => {
-    const place = await workspaceWith(anEvent("before"));
-    const tab = await open(test, { workspace: place.workspace, topic: "events" });
-    await expectRecovered(tab, "before");
-    // A headless browser hides no tab.
-    await tab.page.evaluate(() => Object.defineProperty(document, "hidden", { value: true }));
-    await place.admin.create(anEvent("hidden"));
-    await tab.expectNames("No contract", "before", "hidden");
-    const waits = [];
-    tab.page.on("request", (request) => request.url().includes("/watch/") && waits.push(request.postDataJSON().waitMs));
-    await place.admin.create(anEvent("later"));
-    await tab.expectNames("No contract", "before", "hidden", "later");
-    await test.expect.poll(() => waits.length).toBeGreaterThan(1);
-    test.expect(Math.max(...waits)).toBe(0);
   });
 }

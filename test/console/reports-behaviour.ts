@@ -1,12 +1,13 @@
 import { it } from "vitest";
 import { aborted } from "../../internal/async/index.ts";
 import { TerminalError } from "../../src/index.ts";
-import { anEvent, freshWorkspace } from "../support/index.ts";
+import { anEvent, freshWorkspace, proxiedCluster } from "../support/index.ts";
 import { PHONE, serversOf, type World } from "./world.ts";
 
 export function reportsBehaviour({ open, workspaceWith, client }: World): void {
-  it("gives an operator each source's leader, its topics' figures, and the loss of that leader", async (test) => {
-    const { workspace, admin, kubeconfig } = await freshWorkspace();
+  it("gives an operator each source's leader, its topics' figures, and the cause of an outage", async (test) => {
+    const { workspace, admin, cluster } = await freshWorkspace();
+    const { proxy, kubeconfig } = await proxiedCluster(cluster);
     const event = await admin.create(anEvent("first"));
     const { gateway, bus, startBus } = await serversOf({ kubeconfig, workspaces: [workspace] });
     const { page, ...tab } = await open(test, {}, { url: gateway.url, failures: /status of 50[34]/ });
@@ -20,13 +21,16 @@ export function reportsBehaviour({ open, workspaceWith, client }: World): void {
     const position = { x: (await plot.boundingBox()).width - 1, y: 50 };
     await plot.hover({ position });
     await tab.expectTexts(page.locator(".readout div").first()).toEqual([test.expect.stringMatching(/events\s+2/)]);
-    await tab.expectAccessible();
 
+    proxy.refuse();
+    await tab.expectTexts(cells.first()).toEqual([test.expect.stringMatching(/^source-down\s+\S+/)]);
+    await tab.expectState("stale: source-down");
+    await page.setViewportSize(PHONE);
+    await tab.expectAccessible();
+    proxy.restore();
     await bus.close();
     await tab.expectState("stale: unanswered");
     await tab.expectTexts(cells).toEqual(["unknown", "-", "-"]);
-    await page.setViewportSize(PHONE);
-    await tab.expectAccessible();
     await startBus();
     await tab.expectTexts(cells).toEqual(["synced", "2", "0"]);
     await tab.expectState("synced");

@@ -61,6 +61,8 @@ export async function serversOf(options) {
 interface TabOptions {
   url?: string;
   viewport?: typeof PHONE;
+  /** Lets the test move the page's time on. */
+  hasClock?: boolean;
   /** The browser logs each request that fails. These are the statuses and errors that the test brings about. */
   failures?: RegExp;
 }
@@ -69,8 +71,12 @@ export type Tab = Awaited<ReturnType<typeof openTab>>;
 
 /** The test fails if the tab logs anything, breaks its content security policy, or calls another address. */
 async function openTab(browser: Browser, test: TestContext, query: Record<string, string>, options: TabOptions) {
-  const { url, viewport = { width: 1280, height: 800 }, failures } = options;
-  const context = await browser.newContext({ viewport, permissions: ["clipboard-read", "clipboard-write"] });
+  const { url, viewport = { width: 1000, height: 600 }, failures, hasClock } = options;
+  const context = await browser.newContext({
+    viewport,
+    reducedMotion: "reduce",
+    permissions: ["clipboard-read", "clipboard-write"],
+  });
   const page = await context.newPage();
   const problems: string[] = [];
   const requests: string[] = [];
@@ -88,10 +94,11 @@ async function openTab(browser: Browser, test: TestContext, query: Record<string
   await page.addInitScript(() =>
     addEventListener("securitypolicyviolation", (event) => console.error(event.violatedDirective, event.blockedURI)),
   );
+  if (hasClock) await page.clock.install();
   await page.goto(`${url}/?${new URLSearchParams(query)}`);
 
   const texts = (locator: Locator) =>
-    test.expect.poll(() => locator.allInnerTexts(), { timeout: 60_000, interval: 50 });
+    test.expect.poll(() => locator.allInnerTexts(), { timeout: 60_000, interval: 100 });
   return {
     page,
     requests,
