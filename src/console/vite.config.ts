@@ -1,5 +1,8 @@
 import { defineConfig } from "vite";
 
+// Any other value, such as a test runner's, would bundle React's development build.
+process.env.NODE_ENV = "production";
+
 export default defineConfig({
   // Relative addresses work behind a proxy's path prefix.
   base: "./",

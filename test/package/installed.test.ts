@@ -57,6 +57,7 @@ describe.each(Object.keys(ORIGINS))(`installed from %s, on Node ${process.versio
     const folders = (await readdir(installed, { withFileTypes: true })).filter((entry) => entry.isDirectory());
     expect(folders.map(({ name }) => name).sort()).toEqual(["deploy", "dist", "docs", "examples"]);
     expect(await readdir(join(installed, "deploy/chart/templates"))).toContain("_rules.tpl");
+    expect(await readdir(join(installed, "dist/console"))).toEqual(["assets", "index.html", "licenses.txt"]);
   });
 
   test("no link of its manual is dead", async () => {

@@ -35,12 +35,8 @@ export default async function setup(project: TestProject) {
     "/Cluster": () => apiServer("whole", "Cluster"),
     "/dist": () => promisify(execFile)("node_modules/.bin/tsc", ["--noCheck"], { cwd: project.config.root }),
     "/cli": () => make("/dist").then(() => bundleCli(join(project.config.root, "dist"), bundle.path)),
-    // The suite's own NODE_ENV would bundle React's development build.
     "/console": () =>
-      promisify(execFile)("node_modules/.bin/vite", ["build", "src/console"], {
-        cwd: project.config.root,
-        env: { ...process.env, NODE_ENV: "production" },
-      }),
+      promisify(execFile)("node_modules/.bin/vite", ["build", "src/console"], { cwd: project.config.root }),
   };
 
   function make(name: string): Promise<unknown> {

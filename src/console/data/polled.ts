@@ -14,7 +14,7 @@ type Load<Value> = (signal: AbortSignal, last: Value | undefined) => Promise<Val
 const UNANSWERED: Polled<never> = { freshness: LOADING };
 
 /** Calls `load` again and again, and sooner after a failure, until `signal` aborts. */
-export function poll<Value>(
+function poll<Value>(
   load: Load<Value>,
   intervalMs: number,
   tell: (polled: Polled<Value>) => void,
