@@ -16,6 +16,7 @@ VECTORS = json.loads((Path(__file__).parents[3] / "docs/token-vectors.json").rea
 SEED = nkeys.encode_seed(bytes(range(32)), nkeys.PREFIX_BYTE_USER).decode()
 JWT = f"eyJ0eXAiOiJKV1QifQ.{base64.urlsafe_b64encode(b'{ }').decode()}.{'s' * 86}"
 CREDS = f"-----BEGIN NATS USER JWT-----\n{JWT}\n------END NATS USER JWT------\n\n{SEED}\n"
+KEY_ON_ONE_LINE = r"-----BEGIN PRIVATE KEY-----\ns3cret\n-----END PRIVATE KEY-----"
 
 
 async def login_of(url="host", **options):
@@ -65,6 +66,9 @@ def test_which_sources_a_glob_reaches(pattern, stem, expected):
         ("{}", {"inbox_prefix": "replies"}, "inbox_prefix must be"),
         ("{}", {"bus": "a.>"}, "bus must be"),
         ("{}", {"creds": CREDS}, "cannot read that file"),
+        ("{}", {"creds": base64.b64encode(CREDS.encode()).decode()}, "cannot read that file"),
+        ("{}", {"tls": contractbus.TLS(cert_file=__file__, key_file=KEY_ON_ONE_LINE)}, "cannot read that file"),
+        ("{}", {"nkey": "SUA0s3cret"}, "cannot read that file"),
         ("{}", {"nkey": SEED[:10] + "AAAA" + SEED[14:]}, "a user's seed"),
         ("{}", {"tls": contractbus.TLS(ca_file=__file__)}, "in PEM"),
     ],

@@ -2,6 +2,7 @@ import asyncio
 import math
 import pickle
 
+import pydantic
 import pytest
 from opentelemetry import trace
 from opentelemetry.sdk.trace import TracerProvider
@@ -11,7 +12,7 @@ from scripted import Gateway, event, soon
 
 import contractbus
 from contractbus import _traces
-from contractbus.records import EventRecord, EventSpec, LocalRef, OwnerReference
+from contractbus.records import EventRecord, EventSpec, EventStatus, LocalRef, OwnerReference
 
 WRITTEN = {"event": event("e")["event"]}
 TRACEPARENT = f"00-{'a' * 32}-{'b' * 16}-01"
@@ -33,6 +34,25 @@ async def test_unknown_fields_survive_a_read_a_change_and_a_write(gateway, event
     assert request.body["status"].pop("observedGeneration", None) is None
     assert request.path == "/v1/api/eu%2Fa/events/set-status"
     assert request.body == {"name": "e", "uid": "e-uid", "ifVersion": "7", "status": status}
+
+
+async def test_the_defaults_of_a_callers_model_are_written(gateway, events):
+    class Step(pydantic.BaseModel):
+        attempts: int = 0
+        error: str | None = None
+
+    class Received(EventStatus):
+        phase: str = "Received"
+        steps: list[Step] = pydantic.Field(default_factory=list)
+
+    status = Received(own=None, named={"first": Step()})
+    status.steps.append(Step())
+    writing = asyncio.create_task(events.set_status("e", status))
+    request = await gateway.next()
+    request.reply(WRITTEN)
+    await writing
+    step = {"attempts": 0}
+    assert request.body["status"] == {"phase": "Received", "steps": [step], "own": None, "named": {"first": step}}
 
 
 async def test_an_existing_event_comes_with_the_error(gateway, events):

@@ -1,9 +1,10 @@
 """Sends a write to a leader. One that may have reached a leader is never sent again."""
 
 import json
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
+from typing import Any
 
-from pydantic import BaseModel
+from pydantic import BaseModel, RootModel
 from pydantic_core import to_jsonable_python
 
 from contractbus._async import now
@@ -78,5 +79,21 @@ def _encode(body: Mapping[str, object]) -> bytes:
 
 def _plain(value: object) -> object:
     if isinstance(value, BaseModel):
-        return value.model_dump(by_alias=True, exclude_unset=True, warnings=False)
+        return value.model_dump(by_alias=True, exclude=_absent_fields(value), warnings=False)
     return dict(value) if isinstance(value, Mapping) else to_jsonable_python(value)
+
+
+def _absent_fields(value: object) -> dict[Any, Any]:
+    """Those that are `None` only by default, at any depth. `exclude_unset` would drop a model's other defaults too."""
+    absent: dict[Any, Any] = {}
+    parts: Iterable[tuple[Any, object]] = ()
+    if isinstance(value, RootModel):
+        return _absent_fields(value.root)
+    if isinstance(value, BaseModel):
+        unset = type(value).model_fields.keys() - value.model_fields_set
+        absent, parts = {name: True for name in unset if getattr(value, name) is None}, value
+    elif isinstance(value, dict):
+        parts = value.items()
+    elif isinstance(value, list | tuple):
+        parts = enumerate(value)
+    return absent | {key: within for key, part in parts if (within := _absent_fields(part))}

@@ -179,7 +179,7 @@ class Subscription:
         self._attempts.remove(attempt)
         # An observer that returns after it was cancelled may have stopped halfway.
         outcome = None if attempt.is_cancelled else _outcome_of(task)
-        if outcome and outcome.error:
+        if outcome and outcome.error is not None:
             self._report(outcome.error, entry)
         if entry.claim:
             entry.claim.end(outcome)

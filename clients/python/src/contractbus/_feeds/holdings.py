@@ -116,7 +116,7 @@ class _Claim:
 
 
 def _result_of(outcome: Outcome) -> Result:
-    if outcome.error:
+    if outcome.error is not None:
         # This gives the message even of an exception whose `__str__` raises.
         message = str(TracebackException.from_exception(outcome.error, limit=0))
         text = f"{type(outcome.error).__name__}: {message}"

@@ -4,11 +4,14 @@ from pathlib import Path
 
 from contractbus._errors import UsageError
 
+# A file's text, a seed even with a typing error, a JWT, and PEM on one line or in Base64.
+_LOOKS_SECRET = re.compile(r"\n|\bS[A-Z2-7]{20}|^\W*SU[A-D]\w*\W*$|\beyJ[\w-]{10}|-----BEGIN|LS0tLS1")
+
 
 def shown(path: str | os.PathLike[str]) -> str:
     """People put a secret itself where its path belongs, so only what looks like a path is repeated."""
     text = os.fspath(path)
-    return "that file" if re.search(r"\n|\bS[A-Z2-7]{20}|\beyJ[\w-]{10}", text) else repr(text)
+    return "that file" if _LOOKS_SECRET.search(text) else repr(text)
 
 
 def read_text(path: str | os.PathLike[str], purpose: str) -> str:
