@@ -3,9 +3,12 @@ package contractbus
 import (
 	"context"
 	"errors"
+	"log/slog"
+	"runtime"
 	"testing"
 	"testing/synctest"
 	"time"
+	"weak"
 
 	"go.opentelemetry.io/otel/trace"
 
@@ -147,6 +150,45 @@ func TestAMemberCancelsItsAttemptAtFourFifthsOfItsTimeoutAndReportsNoResult(t *t
 				return
 			}
 		}
+	})
+}
+
+// blockedLog stands for a pipe that nobody reads.
+type blockedLog chan struct{}
+
+func (b blockedLog) Write(text []byte) (int, error) {
+	<-b
+	return len(text), nil
+}
+
+func TestALeaseEndsInTimeThoughTheLogBlocks(t *testing.T) {
+	withLeader(t, func(t *testing.T, l *leader, c *Client) {
+		blocked := make(blockedLog)
+		defer close(blocked)
+		c.conn.Log = slog.New(slog.NewTextHandler(blocked, nil))
+		w := startWorker(c.Workspace("ws").Events().Topic, InGroup("g"))
+		l.next().page("1", "synced", "", event("a", "1"))
+		l.next().answer("unreadable")
+		time.Sleep(8 * time.Second)
+		w.expect(t, "+a1", ErrLeaseEnded.Error())
+	})
+}
+
+func TestARecordThatWaitsDoesNotKeepItsPageInMemory(t *testing.T) {
+	withLeader(t, func(t *testing.T, l *leader, c *Client) {
+		w := startWorker(c.Workspace("ws").Events().Topic)
+		l.next().page("1", "synced", reset, event("slow", "1"))
+		var page weak.Pointer[byte]
+		l.next().replies <- func() ([]byte, error) {
+			data := []byte(`{"cursor":"2","state":"synced","changes":[` + "\n" + event("waiting", "1") + "\n]}")
+			page = weak.Make(&data[0])
+			return data, nil
+		}
+		l.next().page("3", "synced", "", event("last", "1"))
+		runtime.GC()
+		equal(t, page.Value() == nil, true)
+		w.finish(nil)
+		w.expect(t, "+slow1", "+waiting1")
 	})
 }
 

@@ -235,6 +235,21 @@ describe.concurrent("the view of a group", () => {
     await eventually(async () => expect(await buses.east.metrics()).toContain(`id="${id}",group="g\ufffd\\"\\\\"`));
   });
 
+  it("does not list a member again whose last request has overtaken an earlier one", async () => {
+    const { workspace, report } = await aWorkspace("overtaken", ["a"]);
+    const ask = async (body) => {
+      const request = JSON.stringify({ group: "g", waitMs: 0, ...body });
+      return (await link.connection.request(subjects.work(workspace, "events"), request)).json();
+    };
+    const { cursor } = await ask({ sequence: 1 });
+    await ask({ cursor, sequence: 2 });
+    await ask({ cursor, sequence: 4, leaving: true });
+
+    expect(await ask({ cursor, sequence: 3 })).toMatchObject({ error: { code: "conflict" } });
+    expect((await report())?.members ?? []).toEqual([]);
+    expect(await ask({ cursor, sequence: 5 })).toHaveProperty("cursor");
+  });
+
   it("still fits a reply when a member makes up long keys and errors", async () => {
     const { workspace, report } = await aWorkspace("forged", ["a"]);
     const ask = async (body) =>

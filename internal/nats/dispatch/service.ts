@@ -1,4 +1,5 @@
 import { randomBytes } from "node:crypto";
+import { LRUCache } from "lru-cache";
 import type { Address } from "../../../api/addresses.ts";
 import { errorReply } from "../../../api/commands.ts";
 import { CommandError } from "../../../api/errors.ts";
@@ -7,7 +8,7 @@ import { WORK_LIMITS } from "../../../api/work.ts";
 import type { ServedSource } from "../../runtime/served-source.ts";
 import { linesJson } from "../../runtime/watch/changes.ts";
 import { selectorOf } from "../../runtime/watch/question.ts";
-import type { Member, Work } from "../../runtime/work/group.ts";
+import { type Member, overtaken, type Work } from "../../runtime/work/group.ts";
 import { type MemberReport, readWorkRequest, reportOf } from "../../runtime/work/request.ts";
 import { encodeCursor, type MemberCursor } from "../../runtime/work/tokens.ts";
 import { type Link, natsProblem } from "../connection/link.ts";
@@ -28,6 +29,8 @@ const MAX_DETAIL_LENGTH = 500;
 const NO_WORK: Work = { reset: false, state: "replaying", detail: undefined, changes: [] };
 /** It is an error, since any other reply lets the member keep its records for longer. */
 const FAREWELL = new CommandError("unavailable", "this process no longer leads the source; ask again");
+/** A request that was overtaken comes within moments, so only the latest leavers are remembered. */
+const REMEMBERED_LEAVERS = 10_000;
 
 const newId = (): string => randomBytes(6).toString("base64url");
 
@@ -47,6 +50,8 @@ export class WorkService {
   readonly #held: HeldRequests<Question, Member>;
   readonly #groups: LedGroups;
   readonly #blockedBy: () => string | undefined;
+  /** The `sequence` with which each member left. An earlier request that came after it would make it a member again. */
+  readonly #leftAt = new LRUCache<string, number>({ maxSize: REMEMBERED_LEAVERS, sizeCalculation: () => 1 });
   #replies = 0;
 
   /** `blockedBy` says why JetStream lets no term begin, for as long as that is so. */
@@ -113,8 +118,11 @@ export class WorkService {
           { member: newId(), timeoutMs: report.timeoutMs, generation: "", deliveries: 0 },
           0,
         );
+      const memberKey = `${subject} ${report.cursor.member}`;
+      if (report.sequence < (this.#leftAt.get(memberKey) ?? 0)) throw overtaken();
       const led = this.#groups.open({ group: body.group, groupKey: body.groupKey, selector });
       const member = led.group.hear(report.cursor.member, report);
+      if (report.isLeaving) this.#leftAt.set(memberKey, report.sequence);
       this.#held.add(request, { led, member, report, waitMs: report.waitMs }, led.group.wait(member) ? member : "due");
     } catch (error) {
       this.#refuse(request, error);

@@ -132,7 +132,7 @@ export class Group {
   /** Takes in a member's request. Throws a CommandError if it has been overtaken, or there is no room for a new member. */
   hear(id: string, report: MemberReport): Member {
     const member = this.#members.get(id) ?? this.#join(id, report);
-    if (report.sequence < member.report.sequence) throw new CommandError("conflict", "a later request has come first");
+    if (report.sequence < member.report.sequence) throw overtaken();
     this.#idle.delete(member);
     this.#owner.wake(member);
     Object.assign(member, keptOf(report));
@@ -365,6 +365,10 @@ export class Group {
     }
     return this.#unsynced.has(member) ? "replaying" : "synced";
   }
+}
+
+export function overtaken(): CommandError {
+  return new CommandError("conflict", "a later request has come first");
 }
 
 function keptOf(request: MemberReport): Pick<Member, "report" | "request"> {

@@ -5,9 +5,6 @@ import (
 	"time"
 )
 
-// A leader forgets a member that has left. So a request that arrived after the last one would join the member again,
-// and hold its records for the whole timeout. Requests can overtake each other, and this file keeps that from lasting.
-
 // leaveTimeout is how long a member whose attempts have ended waits for the leaders to confirm that it has left.
 const leaveTimeout = 3 * time.Second
 
@@ -16,8 +13,6 @@ type farewell struct {
 	isBegun bool
 	// holding is how many records its latest request named.
 	holding int
-	// isFinal is set if that request named none, and overlapped no other.
-	isFinal bool
 }
 
 // leave gives each record back once no attempt at it runs.
@@ -50,17 +45,12 @@ func (m *member) leave() {
 	}
 }
 
-// sayLeaving sends a request if one is due. Those that overlap each other are a tick apart.
+// sayLeaving sends a request if there is news: at once when no record is left, and until then at a tick.
 func (l *workLoop) sayLeaving(isTick bool) {
-	holding, told := l.held.size(), l.farewell
-	isDue := isTick && (!told.isBegun || holding != told.holding)
-	if holding == 0 {
-		// A leader answers a request that it holds as soon as another comes.
-		isDue = isDue || !told.isBegun || l.open == 0 || isTick && !l.isAsking
-	}
+	news := farewell{isBegun: true, holding: l.held.size()}
 	// The cursor is all that identifies a member.
-	if isDue && !told.isFinal && l.cursor != "" {
-		l.farewell = farewell{isBegun: true, holding: holding, isFinal: holding == 0 && l.open == 0}
+	if news != l.farewell && (isTick || news.holding == 0) && l.cursor != "" {
+		l.farewell = news
 		l.ask()
 	}
 }
