@@ -16,14 +16,24 @@ type EventRef struct {
 	// IfVersion, if set, makes the write fail with [ErrConflict] unless that is the event's ResourceVersion.
 	// [Events.SetOwner] takes none.
 	IfVersion string `json:"ifVersion,omitzero"`
+
+	needsVersion bool
+}
+
+func (r EventRef) check() error {
+	if r.needsVersion && r.IfVersion == "" {
+		return usage("the event %q has no ResourceVersion to make a write depend on: it may be truncated", r.Name)
+	}
+	return nil
 }
 
 // Ref names this event, whatever has become of it since.
 func (v ContractEvent) Ref() EventRef { return EventRef{Name: v.Metadata.Name, UID: v.Metadata.UID} }
 
-// RefIfUnchanged names this very state of the event. A truncated event has no version, and so gives no condition.
+// RefIfUnchanged names this very state of the event. A truncated event has no version, so a write with its ref fails
+// with [ErrUsage].
 func (v ContractEvent) RefIfUnchanged() EventRef {
-	return EventRef{Name: v.Metadata.Name, UID: v.Metadata.UID, IfVersion: v.Metadata.ResourceVersion}
+	return EventRef{Name: v.Metadata.Name, UID: v.Metadata.UID, IfVersion: v.Metadata.ResourceVersion, needsVersion: true}
 }
 
 // ContractRef names a contract as an event's owner.

@@ -86,18 +86,15 @@ func (s *subscription[T]) runAlone(ctx context.Context, stop func(), selector fe
 			return queue.Outcome{}
 		}
 		result := s.attempt(ctx, e)
-		outcome := queue.Outcome{Retry: result.Err != nil && !result.Terminal, After: result.RequeueAfter}
-		if outcome != (queue.Outcome{}) {
-			// A record that waits must not keep its whole page in memory.
-			e.Line = bytes.Clone(e.Line)
-		}
-		return outcome
+		return queue.Outcome{Retry: result.Err != nil && !result.Terminal, After: result.RequeueAfter}
 	}, s.board.Begin)
 	defer records.Close()
 	defer stop()
 	return s.topic.scope.client.conn.Watch(ctx, selector, feed.Sink{
 		Put: func(entries []feed.Entry) {
 			for _, e := range entries {
+				// A record that waits must not keep its whole page in memory.
+				e.Line = bytes.Clone(e.Line)
 				records.Put(e.Key, e.Workspace, &e, e.Gone)
 			}
 		},

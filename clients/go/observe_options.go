@@ -20,6 +20,7 @@ type ObserveOption interface{ applyTo(*observation) }
 type observation struct {
 	filters       []Filter
 	concurrency   int
+	isInGroup     bool
 	group, member string
 	memberTimeout time.Duration
 	onStatus      func(Status)
@@ -57,12 +58,11 @@ func OnError(tell func(*RecordError)) ObserveOption {
 
 // InGroup shares the records among all observers that give the same name, filters and [WithGroupKey], in any process
 // and language. One member holds a record at a time, and the bus keeps the group's place while no member runs.
-// An empty name joins no group.
 //
 // An attempt's context is cancelled before its record can go to another member. Pass it on, since nothing else stops
 // the observer. A member may get a gone for a record that it has never seen.
 func InGroup(name string) ObserveOption {
-	return observeOption(func(o *observation) { o.group = name })
+	return observeOption(func(o *observation) { o.group, o.isInGroup = name, true })
 }
 
 // WithMemberName sets what `contractbus groups` calls this member. By default it has the host's name and the process id.
@@ -89,7 +89,7 @@ func observationOf(options []ObserveOption) (observation, error) {
 	if o.concurrency < 1 {
 		return o, usage("the concurrency must be at least 1, not %d", o.concurrency)
 	}
-	if o.group == "" {
+	if !o.isInGroup {
 		if o.member != "" || o.memberTimeout != 0 {
 			return o, usage("WithMemberName and WithMemberTimeout go with InGroup")
 		}

@@ -77,6 +77,11 @@ func WithBus(name string) Option {
 	return natsOption("WithBus", name != "", func(s *settings) { s.Bus = name })
 }
 
+// WithJetStreamDomain gives the bus's JetStream domain, behind a leaf node. Only [Client.Workspaces] needs it.
+func WithJetStreamDomain(name string) Option {
+	return natsOption("WithJetStreamDomain", name != "", func(s *settings) { s.Domain = name })
+}
+
 // WithInboxPrefix gives the prefix that `contractbus permissions` prints for a NATS user.
 func WithInboxPrefix(prefix string) Option {
 	return natsOption("WithInboxPrefix", prefix != "", func(s *settings) { s.InboxPrefix = prefix })

@@ -181,6 +181,7 @@ func TestWrongArgumentsAreRefusedBeforeAnyRequest(t *testing.T) {
 			"built in":           list(Declared[any, any](ws, "events").List(t.Context())),
 			"concurrency":        observe(WithConcurrency(0)),
 			"go with InGroup":    observe(WithMemberName("m")),
+			"name of a group":    observe(InGroup("")),
 			"control character":  observe(InGroup("a\n")),
 			"from 1 s to 10 min": observe(InGroup("g"), WithMemberTimeout(5000)),
 		} {

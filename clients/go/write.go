@@ -22,6 +22,9 @@ func (e Events) write(ctx context.Context, verb string, command any) (*ContractE
 	if _, err := e.selector(nil); err != nil {
 		return nil, err
 	}
+	if ref, ok := command.(interface{ check() error }); ok && ref.check() != nil {
+		return nil, ref.check()
+	}
 	release, err := e.scope.client.hold()
 	if err != nil {
 		return nil, err

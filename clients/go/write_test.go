@@ -40,6 +40,16 @@ func TestAWriteThatReachesNobodyWaitsOnlyForALeaderThatIsTakingOver(t *testing.T
 	}
 }
 
+func TestAConditionOnAnEventWithoutAVersionIsRefused(t *testing.T) {
+	withLeader(t, func(t *testing.T, l *leader, c *Client) {
+		events, truncated := c.Workspace("ws").Events(), ContractEvent{Metadata: ObjectMeta{Name: "a", UID: "u"}}
+		_, err := events.SetStatus(t.Context(), truncated.RefIfUnchanged(), truncated.Status)
+		equal(t, errors.Is(err, ErrUsage), true)
+		equal(t, errors.Is(events.Delete(t.Context(), truncated.RefIfUnchanged()), ErrUsage), true)
+		equal(t, len(l.asked), 0)
+	})
+}
+
 func TestUnknownFieldsSurviveAReadAChangeAndAWrite(t *testing.T) {
 	withLeader(t, func(t *testing.T, l *leader, c *Client) {
 		const status = `{"phase":"Pending","submit":{"attempts":1,"via":["relay"]},"later":{"n":9007199254740991}}`

@@ -44,9 +44,11 @@ func run(workspace, submitURL, group string) error {
 	defer bus.Close()
 
 	r := requester{bus.Workspace(workspace).Events(), submitURL}
-	return r.events.Observe(ctx, r.reconcile,
-		contractbus.InGroup(group),
-		contractbus.OnStatus(func(status contractbus.Status) { fmt.Println(status) }))
+	options := []contractbus.ObserveOption{contractbus.OnStatus(func(status contractbus.Status) { fmt.Println(status) })}
+	if group != "" {
+		options = append(options, contractbus.InGroup(group))
+	}
+	return r.events.Observe(ctx, r.reconcile, options...)
 }
 
 type requester struct {

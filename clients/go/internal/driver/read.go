@@ -116,12 +116,15 @@ func filtersOf(c call) []contractbus.Filter {
 
 func (d *driver) observeOptions(c call, filters []contractbus.Filter) []contractbus.ObserveOption {
 	options := []contractbus.ObserveOption{
-		contractbus.InGroup(c.Group), contractbus.WithMemberName(c.Member), contractbus.WithMemberTimeout(milliseconds(c.MemberTimeoutMs)),
+		contractbus.WithMemberName(c.Member), contractbus.WithMemberTimeout(milliseconds(c.MemberTimeoutMs)),
 		contractbus.OnStatus(func(status contractbus.Status) { d.printStatus(c, status) }),
 		contractbus.OnReady(func() { d.print(c, object{"ready": true}) }),
 		contractbus.OnError(func(err *contractbus.RecordError) {
 			d.print(c, object{"failed": object{"name": err.Name, "message": err.Error()}})
 		}),
+	}
+	if c.Group != "" {
+		options = append(options, contractbus.InGroup(c.Group))
 	}
 	if c.Concurrency != nil {
 		options = append(options, contractbus.WithConcurrency(*c.Concurrency))

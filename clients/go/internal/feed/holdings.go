@@ -49,6 +49,8 @@ type holdings struct {
 	deadline time.Time
 	lease    context.Context
 	endLease context.CancelCauseFunc
+	// timer ends the lease even while the member's goroutine is held up, as by a log that nobody reads.
+	timer *time.Timer
 }
 
 func (h *holdings) size() int { return len(h.unstarted) + len(h.running) }
@@ -79,9 +81,12 @@ func (h *holdings) confirm(life context.Context, finished []workResult, deadline
 	now := time.Now()
 	h.expire(now)
 	if deadline.After(now) && deadline.After(h.deadline) {
-		if h.deadline.IsZero() {
-			h.lease, h.endLease = context.WithCancelCause(life)
+		if h.deadline.IsZero() || !h.timer.Stop() {
+			h.release(ErrLeaseEnded)
+			lease, end := context.WithCancelCause(life)
+			h.lease, h.endLease, h.timer = lease, end, time.AfterFunc(time.Until(deadline), func() { end(ErrLeaseEnded) })
 		}
+		h.timer.Reset(time.Until(deadline))
 		h.deadline = deadline
 	}
 	return !h.deadline.IsZero()
@@ -96,6 +101,7 @@ func (h *holdings) expire(now time.Time) {
 // release cancels the attempts under way, and lets go of the other records.
 func (h *holdings) release(cause error) {
 	if !h.deadline.IsZero() {
+		h.timer.Stop()
 		h.endLease(cause)
 		h.deadline = time.Time{}
 		h.giveBack(time.Now().Add(time.Hour))

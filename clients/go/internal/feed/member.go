@@ -26,8 +26,8 @@ type Membership struct {
 	Board   *Board
 }
 
-// member has a loop for each source. One goroutine owns all their state and never blocks, so that nothing can delay
-// the end of a lease. Other goroutines post functions to it.
+// member has a loop for each source. One goroutine owns all their state, and waits for no attempt or request.
+// Other goroutines post functions to it.
 type member struct {
 	Membership
 	conn *Conn

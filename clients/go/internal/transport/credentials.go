@@ -23,7 +23,7 @@ import (
 )
 
 var (
-	looksSecret = regexp.MustCompile(`\n|\bS[A-Z2-7]{40}|\beyJ[\w-]{10}`)
+	looksSecret = regexp.MustCompile(`\n|\bS[A-Z2-7]{40}|\beyJ[\w-]{10}|-----BEGIN|LS0tLS1`)
 	anySeed     = regexp.MustCompile(`^S[A-Z2-7]{20,}$`)
 	userSeed    = regexp.MustCompile(`\bSU[A-Z2-7]{56}\b`)
 	// The signature's fixed length tells a whole JWT from one that is half written.

@@ -7,6 +7,7 @@ import (
 	"net/http"
 	"net/url"
 	"strings"
+	"sync"
 	"sync/atomic"
 	"time"
 
@@ -86,6 +87,14 @@ func parseGateways(urls []string) ([]*url.URL, error) {
 }
 
 func (t *gatewayTransport) Do(ctx context.Context, request Request) ([]byte, error) {
+	// Servers and proxies resolve these, however they are encoded.
+	if request.Workspace == "." || request.Workspace == ".." {
+		return nil, failure(Unsent, "no workspace can be named %q", request.Workspace)
+	}
+	if request.OnOverdue != nil {
+		// Each gateway that is tried can be slow.
+		request.OnOverdue = sync.OnceFunc(request.OnOverdue)
+	}
 	return t.call(ctx, http.MethodPost, request.path(), request)
 }
 

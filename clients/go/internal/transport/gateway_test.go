@@ -8,6 +8,7 @@ import (
 	"strings"
 	"sync/atomic"
 	"testing"
+	"testing/synctest"
 	"time"
 )
 
@@ -64,6 +65,30 @@ func TestEachRequestHasAFreshTokenAndAnEncodedPath(t *testing.T) {
 	for _, want := range []string{"Bearer token-1", "Bearer token-2"} {
 		if got := string(must(way.Do(t.Context(), write))); got != want+" /bus/v1/api/a%40b%2Fc/events/delete" {
 			t.Error("got", got)
+		}
+	}
+}
+
+func TestARequestIsOverdueOnceHoweverManyGatewaysAreSlow(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		slowToken := func(ctx context.Context) (string, error) { <-ctx.Done(); return "", ctx.Err() }
+		way := &gatewayTransport{config: Config{Token: slowToken}, life: t.Context()}
+		way.gateways = must(parseGateways([]string{"http://127.0.0.1:1", "http://127.0.0.1:2"}))
+		var overdue atomic.Int64
+		_, err := way.Do(t.Context(), Request{Timeout: time.Second, OnOverdue: func() { overdue.Add(1) }})
+		if KindOf(err) != Unsent || overdue.Load() != 1 {
+			t.Errorf("got %v, after it was overdue %d times", err, overdue.Load())
+		}
+	})
+}
+
+func TestNoWorkspaceLeadsOutOfItsPath(t *testing.T) {
+	way := gateways(t, Config{}, func(_ http.ResponseWriter, r *http.Request) { t.Error("it asked for", r.RequestURI) })
+	for _, name := range []string{".", ".."} {
+		request := write
+		request.Workspace = name
+		if _, err := way.Do(t.Context(), request); KindOf(err) != Unsent {
+			t.Error("got", err)
 		}
 	}
 }

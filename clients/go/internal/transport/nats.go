@@ -22,6 +22,7 @@ const defaultMaxPayload = 1 << 20
 var (
 	busName     = regexp.MustCompile(`^[a-z][a-z0-9-]{0,31}$`)
 	inboxPrefix = regexp.MustCompile(`^_INBOX(\.[^\s.*>]+)*$`)
+	domainName  = regexp.MustCompile(`^[^\s\p{Cc}.*>]*$`)
 	redials     = backoff.Policy{First: 50 * time.Millisecond, Longest: time.Second}
 )
 
@@ -47,6 +48,9 @@ func openNATS(ctx context.Context, urls []string, config Config) (Transport, err
 	}
 	if !inboxPrefix.MatchString(config.InboxPrefix) {
 		return nil, errors.New("an inbox prefix is _INBOX or a subject under it, with no wildcard: the bus answers no other")
+	}
+	if !domainName.MatchString(config.Domain) {
+		return nil, errors.New("a JetStream domain's name has no space, dot, * or >")
 	}
 	servers, err := parseNATSServers(urls)
 	if err != nil {

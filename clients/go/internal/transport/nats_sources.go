@@ -79,7 +79,11 @@ func (t *natsTransport) askLeases(ctx context.Context, call, field, subject stri
 	if err != nil {
 		return reply, err
 	}
-	data, err := t.request(ctx, "$JS.API.STREAM."+call+".KV_"+t.bucket(), Request{Body: body, Timeout: dialTimeout})
+	api := "$JS.API"
+	if t.config.Domain != "" {
+		api = "$JS." + t.config.Domain + ".API"
+	}
+	data, err := t.request(ctx, api+".STREAM."+call+".KV_"+t.bucket(), Request{Body: body, Timeout: dialTimeout})
 	if err != nil {
 		return reply, err
 	}

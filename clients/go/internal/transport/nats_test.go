@@ -72,3 +72,15 @@ func TestAnyErrorThatEndsAConnectionFailsItsRequestsAndLeadsToAnother(t *testing
 		t.Errorf("got %q and %v, after %d requests", reply, err, published.Load())
 	}
 }
+
+func TestSourcesAreListedInTheGivenDomain(t *testing.T) {
+	way := scriptedNATS(t, Config{Domain: "hub"}, func(words []string) string {
+		if words[0] != "PUB" {
+			return ""
+		} else if words[1] != "$JS.hub.API.STREAM.INFO.KV_CONTRACTBUS_LEASES" {
+			t.Error("it asked on", words[1])
+		}
+		return fmt.Sprintf("MSG %s 1 2\r\n{}\r\n", words[2])
+	})
+	must(way.Sources(t.Context(), "**"))
+}

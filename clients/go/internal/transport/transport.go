@@ -39,7 +39,7 @@ type Request struct {
 	Timeout time.Duration
 	// Traceparent is a W3C trace context, or empty.
 	Traceparent string
-	// OnOverdue, if set, is called after Timeout. The reply is then awaited while it could be behind other data, and
+	// OnOverdue, if set, is called once, after Timeout. The reply is then awaited while it could be behind other data, and
 	// for Patience more.
 	OnOverdue func()
 	Patience  time.Duration
@@ -47,7 +47,7 @@ type Request struct {
 
 // Config has the settings of either transport. An empty field is not set.
 type Config struct {
-	Bus, InboxPrefix          string
+	Bus, InboxPrefix, Domain  string
 	Token                     func(context.Context) (string, error)
 	User, Password            string
 	Creds, NKey               string
