@@ -39,7 +39,7 @@ def story(changes):
     return [("-" if change.gone else "+") + change.name for change in changes]
 
 
-@dataclass(eq=False)
+@dataclass
 class Request:
     path: str
     headers: dict
@@ -64,7 +64,6 @@ class Request:
 class Gateway:
     async def __aenter__(self):
         self.requests = asyncio.Queue()
-        self.held = []
         self._runner = web.ServerRunner(web.Server(self._handle, handler_cancellation=True), shutdown_timeout=0.01)
         await self._runner.setup()
         await web.TCPSite(self._runner, "127.0.0.1", 0).start()
@@ -84,10 +83,8 @@ class Gateway:
         if incoming.path == "/healthz":
             return web.Response()
         request = Request(incoming.raw_path, incoming.headers, json.loads(await incoming.read() or "{}"))
-        self.held = [each for each in [*self.held, request] if not each.response.done()]
         if request.body.get("leaving"):
-            for each in self.held:
-                each.page()
+            request.page()
         self.requests.put_nowait(request)
         if (response := await asyncio.shield(request.response)) is None:
             incoming.transport.abort()

@@ -114,20 +114,6 @@ async def test_an_exception_that_is_falsy_is_a_failure(gateway, events, caplog):
     assert "failed on 'a'" in caplog.text
 
 
-async def test_a_member_leaves_again_after_a_request_that_may_have_arrived_late(gateway, events):
-    seen = []
-    async with events.observe(seen.append, group="g") as subscription:
-        (await gateway.next()).page()
-        late = await gateway.next()
-        gateway.held.remove(late)
-        closing = asyncio.create_task(subscription.close())
-        assert (await gateway.next()).body["leaving"]
-        late.page(event("a", ackId="1"))
-        await soon(closing)
-    last = gateway.requests.get_nowait()
-    assert (last.body["leaving"], last.body["holding"], seen) == (True, [], [])
-
-
 async def test_an_attempt_that_outlives_the_lease_is_cancelled_and_does_not_count(gateway, events):
     cancelled = asyncio.Event()
 

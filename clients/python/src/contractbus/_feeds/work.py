@@ -111,7 +111,6 @@ class WorkLoop:
         self._owner = owner
         self._log = FailureLog(f"asking for work on {membership.selector}")
         self._due = asyncio.Event()
-        self._exchanges: set[asyncio.Task[None]] = set()
         self._timer: asyncio.TimerHandle | None = None
         self._sent = self._answered = self._failures = self._asked_for = self._longest_key = 0
         self._answered_at = now()
@@ -135,46 +134,34 @@ class WorkLoop:
             self._due.set()
 
     async def run(self) -> None:
-        async with asyncio.TaskGroup() as tasks:
-            try:
+        try:
+            async with asyncio.TaskGroup() as tasks:
                 while True:
                     if outage := self._transport.outage:
                         self._set_state(outage)
                         await self._transport.pause(_RETRIES.longest)
                         continue
-                    exchange = tasks.create_task(self._exchange(self._next_request()))
-                    self._exchanges.add(exchange)
-                    exchange.add_done_callback(self._exchanges.discard)
+                    tasks.create_task(self._exchange(self._next_request()))
                     if self._is_unexplained:
                         self._is_unexplained = False
                         tasks.create_task(self._ask_why())
                     await self._due.wait()
-            finally:
-                await self._leave()
+        finally:
+            await self._leave()
 
     async def _leave(self) -> None:
-        """Gives each record back as soon as its attempt has ended.
-
-        A request that the last one has overtaken would join the member again, so it then leaves once more.
-        """
+        """Gives each record back as soon as its attempt has ended."""
         self.holdings.revoke()
         self._failures = 0
         deadline = now() + CLOSE_SECONDS
         while self.cursor and not self._transport.outage:
             request, is_last = self._next_request(leaving=True), not self.holdings.running or now() >= deadline
-            # No earlier request's reply is used from here on.
-            self._answered, overlapped, is_heard = request.number, set(self._exchanges), False
             with suppress(TimeoutError, *FAILURES):
                 async with asyncio.timeout(_LEAVE_SECONDS):
                     await self._transport.request(self._route, request.body, _LEAVE_SECONDS)
-                is_heard = True
-            if not is_last:
-                await wait_up_to(deadline - now(), self._due)
-            elif overlapped and is_heard:
-                await asyncio.wait(overlapped, timeout=_LEAVE_SECONDS)
-                self._exchanges.clear()
-            else:
+            if is_last:
                 break
+            await wait_up_to(deadline - now(), self._due)
         self._ask_in(None)
 
     def _ended(self) -> None:
