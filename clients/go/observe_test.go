@@ -229,7 +229,7 @@ func TestAMemberThatLeavesHoldsItsRecordUntilTheObserverHasReturned(t *testing.T
 	})
 }
 
-func TestAMemberLeavesAgainAfterARequestThatMayHaveArrivedLate(t *testing.T) {
+func TestAMemberThatHasLeftBeginsNoWorkFromALateReply(t *testing.T) {
 	withLeader(t, func(t *testing.T, l *leader, c *Client) {
 		w := startWorker(c.Workspace("ws").Events().Topic, InGroup("g"))
 		l.next().page("1", "synced", "")
@@ -237,7 +237,6 @@ func TestAMemberLeavesAgainAfterARequestThatMayHaveArrivedLate(t *testing.T) {
 		go c.Close()
 		l.next("leaving", true).page("2", "synced", "")
 		late.page("3", "synced", "", event("a", "1"))
-		l.next("leaving", true, "holding", nil).page("4", "synced", "")
 		equal(t, <-w.ended, ErrClosed)
 		w.expect(t)
 	})
