@@ -31,9 +31,12 @@ export function appliedMetadata(
     ...without(current.annotations, ownAnnotations),
     ...without(given.annotations, [STATUS_FOLLOWS]),
   };
+  // A context that the event has already was copied with its other annotations, and is that of an earlier write.
+  const givenContext = given.annotations?.[TRACE_ANNOTATION];
+  const hasOwnContext = givenContext !== undefined && givenContext !== current.annotations?.[TRACE_ANNOTATION];
   return {
     labels: { ...without(current.labels, own.labels), ...given.labels },
-    annotations: given.annotations?.[TRACE_ANNOTATION] === undefined ? stamped(annotations, traceparent) : annotations,
+    annotations: hasOwnContext ? annotations : stamped(annotations, traceparent),
     ownerReferences: withOwner(current.ownerReferences, given.owner),
   };
 }

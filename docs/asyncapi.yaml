@@ -592,7 +592,7 @@ channels:
         summary: The body is empty.
   report:
     address: contractbus.sources.{source}.report
-    description: An empty body is the same as {}.
+    description: Any other body, or none, gets the whole report.
     parameters:
       source:
         description: The source's name, as a token.

@@ -301,7 +301,7 @@ export function asyncApiDocument(): object {
       },
       report: {
         address: `${DEFAULT_BUS}.sources.{source}.report`,
-        description: "An empty body is the same as {}.",
+        description: "Any other body, or none, gets the whole report.",
         parameters: { source },
         messages: { report: { payload: payloadOf("report") } },
       },

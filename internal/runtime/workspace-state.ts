@@ -63,6 +63,8 @@ export class WorkspaceState {
   #categories: MultiMap<string | undefined, string> | undefined;
   /** Made when the first object with a trace context comes. */
   #causes: Causes | undefined;
+  /** From `reproject` until the next flush. The new rules are then why records differ, and no write is. */
+  #isReprojecting = false;
 
   constructor(name: string, projection: Projection, hasQuota: boolean, cluster?: ClusterObjects) {
     this.name = name;
@@ -78,6 +80,7 @@ export class WorkspaceState {
     this.#join = this.#newJoin(cluster);
     this.#kept.clear();
     this.#causes = undefined;
+    this.#isReprojecting = this.records.size > 0;
     this.#touch(this.records.keys());
   }
 
@@ -172,7 +175,7 @@ export class WorkspaceState {
     const isShared = ids instanceof Set;
     let cause = isShared ? marked.get(ids) : undefined;
     if (cause) cause.traceparent = traceparent ?? cause.traceparent;
-    else if (traceparent !== undefined) cause = this.#touchTraced(ids, input, { traceparent });
+    else if (traceparent !== undefined && !this.#isReprojecting) cause = this.#touchTraced(ids, input, { traceparent });
     else if (!isShared || !marked.has(ids)) this.#touch(ids);
     if (isShared) marked.set(ids, cause);
   }
@@ -193,6 +196,7 @@ export class WorkspaceState {
   /** Brings up to `limit` records in line with the tables, and tells of each that differs. */
   flush(listener: RecordListener, limit: number): void {
     const { topic } = this.#projection;
+    this.#isReprojecting = false;
     for (let flushed = 0; flushed < limit; flushed++) {
       const id = this.#dirty.shift();
       if (id === undefined) return;

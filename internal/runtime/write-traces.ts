@@ -8,7 +8,7 @@ import { CONTRACT_EVENTS } from "../../api/resources.ts";
 import type { ObjectChange, Query, WatchSink } from "./source.ts";
 
 /** A change that the watch brings later than this carries its object's annotation instead. */
-const REMEMBERED = { events: 10_000, writesOfEach: 16, ms: 2 * COMMAND_LIMITS.deadlineMs };
+const REMEMBERED = { writes: 10_000, writesOfEach: 16, ms: 2 * COMMAND_LIMITS.deadlineMs };
 
 interface Write {
   readonly traceparent: string;
@@ -39,8 +39,7 @@ export class WriteTraces {
     write: () => Written | Promise<Written>,
   ): Promise<Written> {
     if (traceparent === undefined) return write();
-    let isWritten = (event: AnyObject): boolean =>
-      event.metadata.resourceVersion !== resourceVersion && dequal(event.status, status);
+    let isWritten = hasNewStatus(status, resourceVersion);
     const isCauseOf = (change: ObjectChange): boolean =>
       change.uid === uid && change.body !== undefined && isWritten(change.body as AnyObject);
     this.#remember(workspace, name, { traceparent, isCauseOf });
@@ -75,7 +74,11 @@ export class WriteTraces {
   }
 
   #remember(workspace: string, name: string, write: Write): void {
-    this.#writes ??= new LRUCache({ max: REMEMBERED.events, ttl: REMEMBERED.ms });
+    this.#writes ??= new LRUCache({
+      maxSize: REMEMBERED.writes,
+      sizeCalculation: ({ length }) => length,
+      ttl: REMEMBERED.ms,
+    });
     const key = `${workspace} ${name}`;
     this.#writes.set(key, [write, ...(this.#writes.get(key) ?? [])].slice(0, REMEMBERED.writesOfEach));
   }
@@ -84,4 +87,9 @@ export class WriteTraces {
     const write = this.#writes?.get(`${change.workspace} ${change.name}`)?.find((each) => each.isCauseOf(change));
     return write ? { ...change, traceparent: write.traceparent } : change;
   }
+}
+
+/** Closures that are made in one call share their variables. This one is made apart, so that `status` goes when it does. */
+function hasNewStatus(status: object, oldVersion: string | undefined): (event: AnyObject) => boolean {
+  return (event) => event.metadata.resourceVersion !== oldVersion && dequal(event.status, status);
 }

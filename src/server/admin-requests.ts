@@ -32,7 +32,8 @@ export function answerAdminRequests({ source, telemetry, signal, problems, nats 
 
   const freshReport = sharedRun(() => reportOf(term));
   answer(subjects.sourceReport(source.name), sourceLane(source.name), async (request) => {
-    const isBrief = request.data.length > 0 && bodyOf(request, reportRequestSchema).brief;
+    // Release 0.1.0 answers whatever the body is, so none is refused.
+    const isBrief = orUndefined(() => bodyOf(request, reportRequestSchema))?.brief;
     const report = isBrief ? briefReportOf(term) : await freshReport();
     return {
       ...report,

@@ -1,6 +1,7 @@
 import { isDeepStrictEqual } from "node:util";
 import {
   type Command,
+  type ContractRef,
   type CreatedEvent,
   decodeCommand,
   type EventRef,
@@ -76,13 +77,8 @@ export class MemoryWrites {
           return current.metadata.uid;
         });
         return undefined;
-      case "set-owner": {
-        const event = existing(current, body);
-        const ownerReferences = withOwner(event.metadata.ownerReferences, body.contract);
-        if (ownerReferences === event.metadata.ownerReferences) return event;
-        const annotations = stamped(event.metadata.annotations, traceparent);
-        return this.#source.put(workspace, { ...event, metadata: { ...event.metadata, ownerReferences, annotations } });
-      }
+      case "set-owner":
+        return this.#setOwner(workspace, existing(current, body), body.contract, traceparent);
       case "set-status": {
         const event = existing(current, body);
         checkVersion(event, body);
@@ -110,13 +106,20 @@ export class MemoryWrites {
     const event = this.#source.put(workspace, hasFields(status) ? { ...draft, status } : draft);
     this.#ownKeys.set(event.metadata.uid, {
       labels: keysOwned(labels, current?.metadata.labels, own?.labels),
-      annotations: keysOwned(
-        { ...stamped({}, traceparent), ...given.annotations },
-        current?.metadata.annotations,
-        own?.annotations,
-      ),
+      annotations: keysOwned(stamped(given.annotations, traceparent), current?.metadata.annotations, own?.annotations),
     });
     return event;
+  }
+
+  #setOwner(workspace: string, event: ContractEvent, contract: ContractRef, traceparent?: string): ContractEvent {
+    const { metadata } = event;
+    const ownerReferences = withOwner(metadata.ownerReferences, contract);
+    if (ownerReferences === metadata.ownerReferences) return event;
+    const own = this.#ownKeys.get(metadata.uid) ?? { labels: [], annotations: [] };
+    const stamp = keysOwned(stamped({}, traceparent), metadata.annotations);
+    this.#ownKeys.set(metadata.uid, { ...own, annotations: [...own.annotations, ...stamp] });
+    const annotations = stamped(metadata.annotations, traceparent);
+    return this.#source.put(workspace, { ...event, metadata: { ...metadata, ownerReferences, annotations } });
   }
 
   #checkFields(parts: Pick<ContractEvent, "spec" | "status">): void {

@@ -96,6 +96,14 @@ it("counts each topic's records and changes, alike in the brief report and the w
   expect(whole.countedMs).toBeGreaterThan(first.countedMs);
 });
 
+it.each(["hello", "null", '{"verbose":true}', '{"brief":1}'])(
+  "a leader answers the body %s with the whole report, as release 0.1.0 does",
+  async (body) => {
+    const reply = await link.connection.request(link.subjects.sourceReport(cluster), body, { timeout: 30_000 });
+    expect(reply.json()).toHaveProperty("topics.0.workspaces");
+  },
+);
+
 it.each(["report", "groups"])("refuses a source's %s alike, whatever its kind and whether it exists", async (route) => {
   for (const name of ["tenant", "some"]) {
     const refusals = [cluster, "hub", "absent"].map(async (source) => {

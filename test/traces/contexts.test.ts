@@ -1,4 +1,5 @@
 // Which change has which context. These tests need no server.
+import { setImmediate } from "node:timers/promises";
 import { SpanStatusCode, trace } from "@opentelemetry/api";
 import { describe, expect, it } from "vitest";
 import { stamped } from "../../api/event-metadata.ts";
@@ -7,8 +8,12 @@ import { Encoder } from "../../internal/nats/publish/encoder.ts";
 import { readChange } from "../../internal/remote/watch/page.ts";
 import { StateRecord, TracedRecord } from "../../internal/runtime/records.ts";
 import { changeJson } from "../../internal/runtime/watch/changes.ts";
+import { WorkspaceState } from "../../internal/runtime/workspace-state.ts";
+import { WriteTraces } from "../../internal/runtime/write-traces.ts";
+import { contractsProjection } from "../../internal/topics/contracts/contracts.ts";
 import { TerminalError } from "../../src/index.ts";
 import { createTestBus } from "../../src/testing/index.ts";
+import { heapUsed } from "../runtime/driven-topic.ts";
 import { aContract, anEvent, closedAfter, eventually } from "../support/index.ts";
 import { ANNOTATION, aContext, annotated, installSdk, observing, traced } from "./sdk.ts";
 
@@ -114,6 +119,35 @@ it("what changes during an outage has its latest context, and a new record that 
   await eventually(() => calls.length === 3);
   const contexts = Object.fromEntries(calls.map(({ change }) => [change.name, change.traceparent]));
   expect(contexts).toEqual({ new: own, old: latest });
+});
+
+it("a record that new rules have changed has no context, and its next change has one", () => {
+  const state = new WorkspaceState("eu-1", contractsProjection(), false);
+  const contexts = [];
+  const put = (phase: string) => {
+    const body = aContract("a", { metadata: { uid: "1", ...annotated(VALID).metadata }, status: { phase } });
+    state.apply("contracts", { workspace: "eu-1", name: "a", uid: "1", body }, new Map());
+    state.flush((_before, _after, traceparent) => contexts.push(traceparent), 10);
+  };
+  put("Pending");
+  state.reproject(contractsProjection("all"), undefined);
+  put("Pending");
+  put("Held");
+  expect(contexts).toEqual([VALID, undefined, VALID]);
+});
+
+it("a status is not kept in memory once its write has ended", async () => {
+  const [traces, event] = [new WriteTraces(), anEvent("key", undefined, { metadata: { uid: "1" } })];
+  const write = async (status: object) => {
+    await traces.settingStatus("eu-1", event, status, VALID, () => event);
+    return new WeakRef(status);
+  };
+  const status = await write({ phase: "Received" });
+  await setImmediate();
+  heapUsed();
+  expect(status.deref()).toBeUndefined();
+  // This keeps `traces` itself from being collected.
+  await write({});
 });
 
 describe("with an SDK", () => {

@@ -126,6 +126,21 @@ describe.concurrent.each(["NATS", "the test bus"])("through %s", (way) => {
     expect((await events.apply({ name, spec: specFor("c") })).metadata.annotations).toBeUndefined();
   });
 
+  it("a context that was copied with the event's annotations gives way to the active one", async () => {
+    const [events, name] = [await eventsOf(), uniqueName()];
+    let event = await events.create({ name, ...annotated(aContext()).metadata, spec: specFor("a") });
+    const annotations = { ...event.metadata.annotations, note: "new" };
+    const active = await traced(async () => (event = await events.apply({ name, annotations, spec: event.spec })));
+    expect(event.metadata.annotations).toEqual({ note: "new", [ANNOTATION]: active });
+  });
+
+  it("an untraced apply removes the context of a setOwner", async () => {
+    const [events, name] = [await eventsOf(), uniqueName()];
+    await events.create({ name, spec: specFor("a") });
+    await traced(() => events.setOwner({ name }, { name: "a", uid: "1" }));
+    expect((await events.apply({ name, spec: specFor("b") })).metadata.annotations).toBeUndefined();
+  });
+
   it("an untraced status or deletion has the annotation's context, and not that of a write which did nothing", async () => {
     const [events, contract, name] = [await eventsOf(), uniqueName(), uniqueName()];
     const { contexts } = await observing(events, { contract });
@@ -273,6 +288,38 @@ describe.concurrent("on the wire", () => {
     await eventually(() => expect(contexts()).toEqual([undefined, traceparent]));
     await place.admin.patch(anEvent(name), { metadata: { finalizers: null } });
     await eventually(() => expect(contexts()).toEqual([undefined, traceparent, traceparent]));
+  });
+
+  it("a group's replay has no context when the next leader goes on with it", async () => {
+    const [own, { url: servers }] = await Promise.all([freshWorkspace(), privateNats()]);
+    await own.admin.create(anEvent("old", undefined, annotated(aContext())));
+    const start = () => startedBus({ kubeconfig: own.kubeconfig, workspaces: [own.workspace], nats: { servers } });
+    const first = await start();
+    const { events } = closedAfter(await connect({ servers })).workspace(own.workspace);
+    await events.get("old");
+    const contexts = [];
+    const unfinished = ({ traceparent }) => Promise.reject(new Error(`attempt ${contexts.push(traceparent)}`));
+    const member = events.observe(unfinished, { group: "workers", onError() {} });
+    await eventually(() => contexts.length > 0);
+    await member.close();
+    await first.close();
+    await start();
+    const next = await observing(events, { group: "workers" });
+    await eventually(() => next.calls.length > 0);
+    expect(new Set([...contexts, ...next.contexts()])).toEqual(new Set([undefined]));
+  });
+
+  it("the gateway makes no span for a request that probes or the console repeat", async () => {
+    const traceparent = aContext();
+    const ask = (path: string, body?: object) => call(gateway.url + path, { headers: { traceparent }, body });
+    const source = `/v1/sources/${place.cluster.name}`;
+    await Promise.all(["/healthz", "/readyz", "/v1/caller"].map((path) => ask(path)));
+    const posted = [`${source}/report`, `${source}/groups`, `/v1/groups/${encodeURIComponent(place.workspace)}`];
+    await Promise.all(posted.map((path) => ask(path, {})));
+    await ask(recordsPath(place.workspace));
+    const made = () => spans().filter((span) => span.spanContext().traceId === idsOf(traceparent).traceId);
+    await eventually(() => made().some(({ name }) => name.includes("/v1/workspaces/")));
+    expect(made()).toHaveLength(1);
   });
 
   it("a subscriber that comes before the first list gets no context with its replay", async () => {

@@ -68,6 +68,7 @@ export class Place {
       });
     const { info, isReplayed } = await (this.#isNew ? inTurn(ensure) : ensure());
     this.#isNew = false;
+    this.#group.madeAt ||= Date.parse(info.created);
     const metadata = metadataOf(info);
     if (this.#identity.selector.workspace instanceof Glob && metadata?.source === undefined)
       await updateMetadata(link, info, { source });

@@ -60,7 +60,7 @@ export interface GroupOwner {
 /** A group on its leader: who its members are, and which of them gets what. No I/O. */
 export class Group {
   readonly queue: WorkQueue;
-  /** By the wall clock: when this leader made the group's consumer, if it did. What was stored earlier is a replay. */
+  /** By the wall clock: when the group's consumer was made. What was stored earlier is a replay. */
   madeAt = 0;
   readonly #owner: GroupOwner;
   readonly #members = new Map<string, Member>();

@@ -3,8 +3,8 @@ import type { FastifyInstance, FastifyRequest } from "fastify";
 import { TRACE_HEADER, validTraceparent } from "../../../api/traces.ts";
 import { startSpan } from "../../../internal/runtime/spans.ts";
 
-/** Clients repeat the requests of these routes for as long as they run, so their spans would bury all others. */
-const REPEATED = /^\/healthz$|\/(watch|work|status)\//;
+/** Clients, probes and the console repeat the requests of these routes all the time, so their spans would bury all others. */
+const REPEATED = /\/(healthz|readyz|watch|work|status|caller|report|groups)(\/|$)/;
 
 export function callersTraceparent({ headers }: FastifyRequest): string | undefined {
   return validTraceparent(headers[TRACE_HEADER]);
