@@ -4,10 +4,14 @@ import { SpanStatusCode, trace } from "@opentelemetry/api";
 import { describe, expect, it } from "vitest";
 import { stamped } from "../../api/event-metadata.ts";
 import { validTraceparent } from "../../api/traces.ts";
+import { Glob } from "../../api/workspaces.ts";
 import { Encoder } from "../../internal/nats/publish/encoder.ts";
 import { readChange } from "../../internal/remote/watch/page.ts";
 import { StateRecord, TracedRecord } from "../../internal/runtime/records.ts";
 import { changeJson } from "../../internal/runtime/watch/changes.ts";
+import { NO_CURSOR } from "../../internal/runtime/watch/cursor.ts";
+import { nextPage } from "../../internal/runtime/watch/pages.ts";
+import { SelectedView } from "../../internal/runtime/watch/selected-view.ts";
 import { WorkspaceState } from "../../internal/runtime/workspace-state.ts";
 import { WriteTraces } from "../../internal/runtime/write-traces.ts";
 import { contractsProjection } from "../../internal/topics/contracts/contracts.ts";
@@ -134,6 +138,17 @@ it("a record that new rules have changed has no context, and its next change has
   put("Pending");
   put("Held");
   expect(contexts).toEqual([VALID, undefined, VALID]);
+});
+
+it("a workspace that is listed late comes to a glob's watch as a replay, with no contexts", () => {
+  const view = new SelectedView(1, { topic: "contracts", workspace: new Glob("**") }, { first: 2n, last: 2n });
+  const aRecord = (name: string) => new TracedRecord("late", "contracts", { name, uid: "1", fields: {} }, VALID);
+  const pageAfter = (cursor) => nextPage(cursor, { term: 1, state: "synced", view }, { payloadBytes: 1_000_000 });
+  const { cursor } = pageAfter(NO_CURSOR);
+  view.include({ candidates: () => [aRecord("listed")] });
+  view.load({ isOver: false });
+  view.apply({ after: aRecord("live"), version: 4n });
+  expect(pageAfter(cursor).changes.map((json) => JSON.parse(json).traceparent)).toEqual([undefined, VALID]);
 });
 
 it("a status is not kept in memory once its write has ended", async () => {

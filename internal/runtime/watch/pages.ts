@@ -2,7 +2,7 @@
 import { WATCH_LIMITS } from "../../../api/watch.ts";
 import { changeJson, linesJson } from "./changes.ts";
 import { type Cursor, encodeCursor, NO_CURSOR, type State } from "./cursor.ts";
-import type { Slot, View } from "./view.ts";
+import type { View } from "./view.ts";
 
 /** More than a page takes without its changes. */
 const HEAD_BYTES = 256;
@@ -53,7 +53,7 @@ export function nextPage(given: Cursor, { term, state, detail, view }: Offer, ro
   const until = isUnderWay ? from.until : view.clock;
   const isOutdated = isUnderWay && (from.isOutdated || from.told !== "replaying");
   const left = { ...room, payloadBytes: room.payloadBytes - Buffer.byteLength(detailJson(detail)) };
-  const { changes, after, isLast, nextBytes } = fill(view.changes(since, from.after, until), from, left);
+  const { changes, after, isLast, nextBytes } = fill(view, { ...from, until }, left);
 
   const isExact = isLast && until === view.clock;
   // One more pass follows a replay, so that what changed meanwhile comes before its `synced`.
@@ -92,14 +92,15 @@ interface Filling extends Pick<Page, "changes" | "nextBytes"> {
   readonly isLast: boolean;
 }
 
-function fill(slots: Iterable<Readonly<Slot>>, { since, after }: Cursor, { payloadBytes, maxBytes }: Room): Filling {
+function fill(view: View, { since, after, until }: Cursor, { payloadBytes, maxBytes }: Room): Filling {
   const largest = payloadBytes - HEAD_BYTES;
   const changes: string[] = [];
   let left = Math.min(largest, WATCH_LIMITS.pageBytes, maxBytes ?? largest);
-  for (const { content, addedAt } of slots) {
+  for (const { content, addedAt, changedAt } of view.changes(since, after, until)) {
     // A replay's `reset` already drops whatever does not come again.
     if (since === 0 && "gone" in content) continue;
-    const [change, bytes] = changeJson(content, "version", String(content.version), largest, since > 0);
+    const isLive = since > 0 && changedAt > view.loadedAt;
+    const [change, bytes] = changeJson(content, "version", String(content.version), largest, isLive);
     if (bytes > left && changes.length > 0) return { changes, after, isLast: false };
     if (bytes > (maxBytes ?? bytes)) return { changes, after, isLast: false, nextBytes: bytes };
     changes.push(change);

@@ -54,6 +54,7 @@ export class SelectedView extends View {
       if (!next || next.done) this.#unloaded.pop();
       else if (selects(this.selector, next.value)) this.#add(next.value);
     } while (this.isLoading && !slice.isOver);
+    if (this.size > size) this.loadedAt = this.clock;
     return this.size - size;
   }
 

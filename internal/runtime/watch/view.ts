@@ -29,6 +29,8 @@ export class View {
   readonly id: number;
   /** The version of its latest change, or that of its source when it was made. */
   version: bigint;
+  /** The clock when it last took in a record that a list had brought. What changed by then counts as a replay. */
+  loadedAt = 0;
   readonly #byKey = new Map<string, Slot>();
   /** The time of each deletion, the oldest first. */
   readonly #tombstones = new Map<Slot, number>();
