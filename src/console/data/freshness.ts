@@ -9,6 +9,9 @@ export type Stale = Extract<Status, { type: "stale" }>;
 export const LOADING: Freshness = { type: "replaying" };
 export const SYNCED: Freshness = { type: "synced" };
 
+/** The library's advice goes on about a client's own flags and NATS account, and a page has neither. */
+const NO_BUS = "no bus answered; check the workspace's name, and that `contractbus serve` runs";
+
 export function staleAfter(error: unknown): Stale {
   return { type: "stale", reason: error instanceof StaleError ? error.reason : "unanswered", detail: messageOf(error) };
 }
@@ -18,5 +21,6 @@ export function worstOf(all: readonly Freshness[]): Freshness {
 }
 
 export function causeOf({ reason, detail, source }: Stale): string {
-  return `${source === undefined ? "" : `${source}: `}${detail ?? STALE_ADVICE[reason]}`;
+  const cause = detail ?? STALE_ADVICE[reason];
+  return `${source === undefined ? "" : `${source}: `}${cause === STALE_ADVICE.unanswered ? NO_BUS : cause}`;
 }

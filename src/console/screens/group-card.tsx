@@ -66,30 +66,33 @@ export function GroupCard({ report, source }: { report: GroupReport; source: str
             </tr>
           </thead>
           <tbody>
-            {members.slice(0, most).map(({ name, holds, silentMs }, index) => {
-              const own = held.filter(({ member }) => member === name).slice(0, most);
-              return (
-                <tr key={String(index)}>
-                  <th scope="row">{printable(name)}</th>
-                  <td>
-                    <div className="chips">
-                      {holds === 0 && <span className="dim">nothing</span>}
-                      {own.map((record) => (
-                        <span key={`${record.workspace} ${record.name}`}>
-                          {link(record)} <span className="dim">for {elapsed(record.heldMs)}</span>
-                        </span>
-                      ))}
-                      {holds > own.length && (
-                        <span className="dim">
-                          {own.length > 0 ? `and ${figure(holds - own.length)} more` : amount(holds, "record")}
-                        </span>
-                      )}
-                    </div>
-                  </td>
-                  <td className="number">{elapsed(silentMs)} ago</td>
-                </tr>
-              );
-            })}
+            {members
+              .toSorted((a, b) => a.name.localeCompare(b.name))
+              .slice(0, most)
+              .map(({ name, holds, silentMs }, index) => {
+                const own = held.filter(({ member }) => member === name).slice(0, most);
+                return (
+                  <tr key={String(index)}>
+                    <th scope="row">{printable(name)}</th>
+                    <td>
+                      <div className="chips">
+                        {holds === 0 && <span className="dim">nothing</span>}
+                        {own.map((record) => (
+                          <span key={`${record.workspace} ${record.name}`}>
+                            {link(record)} <span className="dim">for {elapsed(record.heldMs)}</span>
+                          </span>
+                        ))}
+                        {holds > own.length && (
+                          <span className="dim">
+                            {own.length > 0 ? `and ${figure(holds - own.length)} more` : amount(holds, "record")}
+                          </span>
+                        )}
+                      </div>
+                    </td>
+                    <td className="number">{elapsed(silentMs)} ago</td>
+                  </tr>
+                );
+              })}
           </tbody>
         </table>
       )}

@@ -73,7 +73,7 @@ export function Table({ records, snapshot: { lines, widths }, grid }: Props) {
       widths.get(heading) ?? 0,
       heading === leavingColumn(headings) ? "unmatched".length : 0,
     );
-    return Math.min(width, WIDEST) + (column === 0 ? 6 : 3);
+    return Math.min(width, WIDEST) + (column === 0 ? 6 : 4);
   });
   const isGlob = records.selector.workspace instanceof Glob;
 
