@@ -10,7 +10,7 @@ from opentelemetry import trace
 from pydantic.alias_generators import to_snake
 
 import contractbus
-from contractbus.records import EventSpec, EventStatus
+from contractbus.records import ContractEventSpec, ContractEventStatus
 
 KINDS = {
     contractbus.UsageError: "usage",
@@ -117,7 +117,12 @@ class Driver:
     async def write(self, call):
         body = keywords(call["body"], *call["body"])
         name, uid = body.pop("name"), body.pop("uid", None)
-        kinds = {"spec": EventSpec, "status": EventStatus, "owner": contractbus.Ref, "contract": contractbus.Ref}
+        kinds = {
+            "spec": ContractEventSpec,
+            "status": ContractEventStatus,
+            "owner": contractbus.Ref,
+            "contract": contractbus.Ref,
+        }
         body |= {field: kind(**body[field]) for field, kind in kinds.items() if field in body}
         write = getattr(self.bus.workspace(call["workspace"]).events, to_snake(call["verb"]))
         return await write(contractbus.Ref(name, uid) if uid else name, **body)

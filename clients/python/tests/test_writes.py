@@ -12,7 +12,7 @@ from scripted import Gateway, event, soon
 
 import contractbus
 from contractbus import _traces
-from contractbus.records import EventRecord, EventSpec, EventStatus, LocalRef, OwnerReference
+from contractbus.records import ContractEventSpec, ContractEventStatus, EventRecord, LocalRef, OwnerReference
 
 WRITTEN = {"event": event("e")["event"]}
 TRACEPARENT = f"00-{'a' * 32}-{'b' * 16}-01"
@@ -41,7 +41,7 @@ async def test_the_defaults_of_a_callers_model_are_written(gateway, events):
         attempts: int = 0
         error: str | None = None
 
-    class Received(EventStatus):
+    class Received(ContractEventStatus):
         phase: str = "Received"
         steps: list[Step] = pydantic.Field(default_factory=list)
 
@@ -56,7 +56,7 @@ async def test_the_defaults_of_a_callers_model_are_written(gateway, events):
 
 
 async def test_an_existing_event_comes_with_the_error(gateway, events):
-    creating = asyncio.create_task(events.create("e", EventSpec(contract_ref=LocalRef(name="render"))))
+    creating = asyncio.create_task(events.create("e", ContractEventSpec(contract_ref=LocalRef(name="render"))))
     request = await gateway.next()
     request.refuse(409, "already-exists", **WRITTEN)
     with pytest.raises(contractbus.AlreadyExistsError) as raised:

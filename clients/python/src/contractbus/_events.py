@@ -7,10 +7,10 @@ from contractbus._errors import CommandError, UsageError
 from contractbus._generated import (
     ComputeContract,
     ContractEvent,
+    ContractEventSpec,
+    ContractEventStatus,
     ContractRecord,
     EventRecord,
-    EventSpec,
-    EventStatus,
     Gone,
     ObjectMeta,
     OwnerReference,
@@ -45,9 +45,9 @@ class Events(Topic[EventRecord]):
     async def create(
         self,
         name: str,
-        spec: EventSpec | Mapping[str, Any],
+        spec: ContractEventSpec | Mapping[str, Any],
         *,
-        status: EventStatus | Mapping[str, Any] | None = None,
+        status: ContractEventStatus | Mapping[str, Any] | None = None,
         labels: Mapping[str, str] | None = None,
         annotations: Mapping[str, str] | None = None,
         owner: AnyContract | None = None,
@@ -59,7 +59,7 @@ class Events(Topic[EventRecord]):
     async def apply(
         self,
         name: str,
-        spec: EventSpec | Mapping[str, Any],
+        spec: ContractEventSpec | Mapping[str, Any],
         *,
         labels: Mapping[str, str] | None = None,
         annotations: Mapping[str, str] | None = None,
@@ -71,7 +71,7 @@ class Events(Topic[EventRecord]):
         return await self._write("apply", name=name, spec=spec, ifVersion=if_version, **metadata)
 
     async def set_status(
-        self, event: AnyEvent, status: EventStatus | Mapping[str, Any], *, if_version: str | None = None
+        self, event: AnyEvent, status: ContractEventStatus | Mapping[str, Any], *, if_version: str | None = None
     ) -> ContractEvent:
         """Replaces the whole status. To change a part, pass the event's own status, which keeps its unknown fields."""
         return await self._write("set-status", **self._event(event), status=status, ifVersion=if_version)

@@ -55,7 +55,7 @@ class StrongRef(Model):
     cid: str | None = None
 
 
-class EventSpec(Model):
+class ContractEventSpec(Model):
     contract_ref: Annotated[LocalRef | None, Field(alias="contractRef")] = None
     """The ComputeContract, in the same workspace, that this event belongs to."""
     nsid: str | None = None
@@ -76,7 +76,7 @@ class EventSpec(Model):
     r2_start: Annotated[LocalRef | None, Field(alias="r2Start")] = None
 
 
-class Submission(Model):
+class SubmitStatus(Model):
     endpoint: str | None = None
     attempts: int | None = None
     last_attempt_at: Annotated[str | None, Field(alias="lastAttemptAt")] = None
@@ -93,14 +93,14 @@ class Condition(Model):
     last_transition_time: Annotated[str | None, Field(alias="lastTransitionTime")] = None
 
 
-class EventStatus(Model):
+class ContractEventStatus(Model):
     observed_generation: Annotated[int | None, Field(alias="observedGeneration")] = None
     phase: str | None = None
     """Known values: Pending, Published, Submitted, Received, Failed."""
     message: str | None = None
     record: StrongRef | None = None
     event: StrongRef | None = None
-    submit: Submission | None = None
+    submit: SubmitStatus | None = None
     conditions: list[Condition] | None = None
 
 
@@ -108,8 +108,8 @@ class ContractEvent(Model):
     api_version: Annotated[str, Field(alias="apiVersion")]
     kind: str
     metadata: ObjectMeta
-    spec: EventSpec | None = None
-    status: EventStatus | None = None
+    spec: ContractEventSpec | None = None
+    status: ContractEventStatus | None = None
 
 
 class Tunnel(Model):
@@ -120,7 +120,7 @@ class Tunnel(Model):
     server: str | None = None
 
 
-class ContractSpec(Model):
+class ComputeContractSpec(Model):
     vm_name: Annotated[str | None, Field(alias="vmName")] = None
     compute_kind: Annotated[str | None, Field(alias="computeKind")] = None
     """Known values: vm, deno."""
@@ -138,36 +138,36 @@ class ContractSpec(Model):
     tunnels: list[Tunnel] | None = None
 
 
-class Bidder(Model):
+class Winner(Model):
     did: str | None = None
 
 
-class Negotiation(Model):
+class ContractProgress(Model):
     phase: str | None = None
     """Known values: requested, rfp_submitted, winner_selected, accepted, receipt, network, released."""
     outcome: str | None = None
     """Known values: no_bids, bids_denied, policy_rejected, returned, receipt_invalid, network_timeout, complete."""
-    winner: Bidder | None = None
+    winner: Winner | None = None
     accept: StrongRef | None = None
     receipt: StrongRef | None = None
     vm_address: Annotated[str | None, Field(alias="vmAddress")] = None
 
 
-class ContractStatus(Model):
+class ComputeContractStatus(Model):
     observed_generation: Annotated[int | None, Field(alias="observedGeneration")] = None
     phase: str | None = None
     """Known values: Pending, Requesting, Held, Releasing, Released, Failed."""
     message: str | None = None
     conditions: list[Condition] | None = None
-    contract: Negotiation | None = None
+    contract: ContractProgress | None = None
 
 
 class ComputeContract(Model):
     api_version: Annotated[str, Field(alias="apiVersion")]
     kind: str
     metadata: ObjectMeta
-    spec: ContractSpec | None = None
-    status: ContractStatus | None = None
+    spec: ComputeContractSpec | None = None
+    status: ComputeContractStatus | None = None
 
 
 class EventRecord(Record):
@@ -216,7 +216,7 @@ class WorkerModel(Model):
     """Dynamo's model deployment card."""
 
 
-class ChannelTransport(Model):
+class EventTransport(Model):
     kind: str
     config: dict[str, Any]
 
@@ -229,7 +229,7 @@ class EventChannel(Model):
     topic: str
     instance_id: Annotated[str, Field(alias="instanceId")]
     """A 64-bit id, in decimal."""
-    transport: ChannelTransport
+    transport: EventTransport
 
 
 class EventSource(Model):
@@ -317,11 +317,11 @@ class PrefixSummary(Model):
     hot: int | float | None = None
 
 
-class Prefixes(Model):
+class CachePrefixes(Model):
     summary: PrefixSummary | None = None
 
 
-class ReplicaUsage(Model):
+class CacheReplica(Model):
     id: str
     tenant: str | None = None
     cache_memory_bytes: Annotated[int | float | None, Field(alias="cacheMemoryBytes")] = None
@@ -332,7 +332,7 @@ class ReplicaUsage(Model):
     last_update: Annotated[str | None, Field(alias="lastUpdate")] = None
 
 
-class TenantUsage(Model):
+class CacheTenantUsage(Model):
     id: str
     index_entries: Annotated[int | float | None, Field(alias="indexEntries")] = None
     memory_used: Annotated[int | float | None, Field(alias="memoryUsed")] = None
@@ -344,9 +344,9 @@ class CacheIndexStatus(Model):
     observed_server: Annotated[str | None, Field(alias="observedServer")] = None
     last_updated: Annotated[str | None, Field(alias="lastUpdated")] = None
     """When the status last changed, not when it was last checked."""
-    prefixes: Prefixes | None = None
-    replicas: list[ReplicaUsage] | None = None
-    tenants: list[TenantUsage] | None = None
+    prefixes: CachePrefixes | None = None
+    replicas: list[CacheReplica] | None = None
+    tenants: list[CacheTenantUsage] | None = None
 
 
 class CacheIndex(Model):
@@ -407,13 +407,13 @@ class CacheBackendRecord(Record):
     object: CacheBackend
 
 
-class TenantQuota(Model):
+class CacheQuota(Model):
     max_index_entries: Annotated[int | float | None, Field(alias="maxIndexEntries")] = None
 
 
 class CacheTenantSpec(Model):
     tenant_id: Annotated[str | None, Field(alias="tenantID")] = None
-    quota: TenantQuota | None = None
+    quota: CacheQuota | None = None
 
 
 class CacheTenantStatus(Model):
