@@ -109,6 +109,8 @@ test.each([
   [{ creds: "package.json" }, /must hold a user JWT/],
   [{ tls: { certFile: "package.json" } }, /given together/],
   [{ tls: { caFile: "package.json" } }, /not in PEM format/],
+  [{ tls: { caFile: `-----BEGIN PRIVATE KEY----- ${SECRET}` } }, /cannot read that file/],
+  [{ tls: { caFile: `${btoa("-----BEGIN ")}${SECRET}` } }, /cannot read that file/],
   [{ inboxPrefix: "replies" }, /must be _INBOX/],
   [{ bus: "My.Bus" }, /options.bus must be a lower-case letter/],
   [{ user: "bus", pass: SECRET }, /unknown key "pass": did you mean password/],

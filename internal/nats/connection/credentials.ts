@@ -9,8 +9,8 @@ import { codeOf, orUndefined, UsageError } from "../../../api/errors.ts";
 import type { NatsOptions } from "./options.ts";
 import type { NatsServer } from "./server-urls.ts";
 
-/** Matches a file's whole text, an nkey seed or a JWT. */
-const LOOKS_SECRET = /\n|\bS[A-Z2-7]{40}|\beyJ[\w-]{10}/;
+/** Matches a file's whole text, PEM on one line or in Base64, an nkey seed or a JWT. */
+const LOOKS_SECRET = /\n|-----BEGIN|LS0tLS1|\bS[A-Z2-7]{40}|\beyJ[\w-]{10}/;
 const USER_SEED = /\bSU[A-Z2-7]{56}\b/;
 /** The last part is an Ed25519 signature. Its fixed length tells a whole JWT from a JWT that is half written. */
 const JWT = /\beyJ[\w-]+\.([\w-]+)\.[\w-]{86}/;
