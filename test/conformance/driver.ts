@@ -1,5 +1,6 @@
 // The suite's end of a driver's standard input and output.
 import { createInterface } from "node:readline";
+import PQueue from "p-queue";
 import { eventually, startProgram } from "../support/index.ts";
 import { COMMANDS } from "./languages.ts";
 
@@ -109,10 +110,15 @@ export function startDriver(language: string, label = language) {
   };
 }
 
-export async function connected(language: string, options: object, label = language): Promise<Driver> {
-  const driver = startDriver(language, label);
-  await driver.call("connect", { options });
-  return driver;
+/** Dozens of programs that started at once would starve this process, and so the leaders and proxies that run in it. */
+const starting = new PQueue({ concurrency: 2 });
+
+export function connected(language: string, options: object, label = language): Promise<Driver> {
+  return starting.add(async () => {
+    const driver = startDriver(language, label);
+    await driver.call("connect", { options });
+    return driver;
+  });
 }
 
 export const namesOf = (changes): string[] => changes.map(({ name }) => name).sort();
