@@ -1,7 +1,6 @@
 // Makes docs/console.png from the demo: `npm run screenshot`.
 import { spawn } from "node:child_process";
 import { once } from "node:events";
-import { writeFile } from "node:fs/promises";
 import { createInterface } from "node:readline";
 import { fileURLToPath } from "node:url";
 import { launchChromium } from "./chromium.ts";
@@ -28,9 +27,7 @@ try {
     .click();
   await page.locator("ins", { hasText: "Submitted" }).waitFor();
   await page.mouse.move(0, 0);
-  // Playwright's own screenshots are compressed for speed.
-  const { data } = await (await page.context().newCDPSession(page)).send("Page.captureScreenshot");
-  await writeFile(pathOf(PICTURE), data, "base64");
+  await page.screenshot({ path: pathOf(PICTURE) });
   console.log(`wrote ${PICTURE}`);
 } finally {
   await browser.close();
