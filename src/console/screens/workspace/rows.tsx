@@ -61,7 +61,7 @@ export const RecordRow = memo(function RecordRow(props: RecordRowProps) {
       style={offsetOf(index)}
       onClick={() => getSelection()?.isCollapsed !== false && go(to)}
     >
-      <div role="rowheader" title={name}>
+      <div role="rowheader" title={titleIfLong(nameOfId(line.id), 20)}>
         {changedAt !== undefined && !left && <Flash key={changedAt} changedAt={changedAt} />}
         <Link to={to} tabIndex={-1}>
           {name}
@@ -73,11 +73,7 @@ export const RecordRow = memo(function RecordRow(props: RecordRowProps) {
             ? { text: left, style: left === "deleted" ? "red" : "yellow" }
             : cells.get(heading);
         return (
-          <div
-            key={heading}
-            role="gridcell"
-            title={span && textOf(span).length > 14 ? printable(textOf(span)) : undefined}
-          >
+          <div key={heading} role="gridcell" title={titleIfLong(textOf(span ?? ""), 14)}>
             <Cell span={span} />
           </div>
         );
@@ -125,6 +121,11 @@ export const GroupRow = memo(function GroupRow(props: GroupRowProps) {
     </div>
   );
 });
+
+/** Only a cell with a title is cut to its column, since each cut costs time in every frame. Other scripts may be wider. */
+function titleIfLong(text: string, alwaysFits: number): string | undefined {
+  return text.length > alwaysFits || /[^ -~]/.test(text) ? printable(text) : undefined;
+}
 
 function offsetOf(index: number): CSSProperties {
   return { top: (index + 1) * ROW_HEIGHT };
