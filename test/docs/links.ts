@@ -17,7 +17,8 @@ function anchorsOf(markdown: string): string[] {
 export async function deadLinks(root: string, page: string, counts = (_file: string) => true): Promise<string[]> {
   const prose = (await readFile(join(root, page), "utf8")).replace(FENCE, "");
   const dead = [];
-  for (const [, target, anchor] of prose.matchAll(/\]\((?!\w+:)([^)#]*)(?:#([^)]*))?\)/g)) {
+  const withoutCode = prose.replace(/`[^`\n]*`/g, "");
+  for (const [, target, anchor] of withoutCode.matchAll(/\]\((?!\w+:)([^)#]*)(?:#([^)]*))?\)/g)) {
     const file = target ? join(dirname(page), target) : page;
     if (!existsSync(join(root, file)) || !counts(file)) dead.push(target);
     else if (anchor && !anchorsOf(await readFile(join(root, file), "utf8")).includes(anchor))

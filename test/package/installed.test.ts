@@ -52,10 +52,10 @@ describe.each(Object.keys(ORIGINS))(`installed from %s, on Node ${process.versio
     await run(project, "npm", "install", "--prefer-offline", "--no-audit", "--no-fund", spec);
   }, 600_000);
 
-  test("it holds the build, the chart, the manual and the examples, and none of our sources or tests", async () => {
+  test("it holds the build, the chart, the manual, the examples and the clients, and none of our sources or tests", async () => {
     const installed = join(project, "node_modules/contractbus");
     const folders = (await readdir(installed, { withFileTypes: true })).filter((entry) => entry.isDirectory());
-    expect(folders.map(({ name }) => name).sort()).toEqual(["deploy", "dist", "docs", "examples"]);
+    expect(folders.map(({ name }) => name).sort()).toEqual(["clients", "deploy", "dist", "docs", "examples"]);
     expect(await readdir(join(installed, "deploy/chart/templates"))).toContain("_rules.tpl");
     expect(await readdir(join(installed, "dist/console"))).toEqual(["assets", "index.html", "licenses.txt"]);
   });

@@ -51,6 +51,7 @@ function literal(text: string): string {
 }
 
 /** One word of a POSIX shell. A control character, which could end a paste early, is written out. */
+/** A backslash goes outside the quotes too, since fish takes it for an escape within them. */
 function quoted(text: string): string {
-  return /^[\w./:%-]+$/.test(text) ? text : `'${printable(text).replaceAll("'", "'\\''")}'`;
+  return /^[\w./:%-]+$/.test(text) ? text : `'${printable(text).replace(/['\\]/g, "'\\$&'")}'`;
 }
