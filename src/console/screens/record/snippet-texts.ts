@@ -50,8 +50,10 @@ function literal(text: string): string {
   return printable(JSON.stringify(text));
 }
 
-/** One word of a POSIX shell. A control character, which could end a paste early, is written out. */
-/** A backslash goes outside the quotes too, since fish takes it for an escape within them. */
+/**
+ * One word of a shell. A control character, which could end a paste early, is written out. A backslash goes outside
+ * the quotes, since fish takes it for an escape within them.
+ */
 function quoted(text: string): string {
   return /^[\w./:%-]+$/.test(text) ? text : `'${printable(text).replace(/['\\]/g, "'\\$&'")}'`;
 }
