@@ -1,6 +1,6 @@
 import { join } from "node:path";
-import { mustRun } from "../languages/toolchain.ts";
-import { builtPackage, ROOT } from "../support/index.ts";
+import { builtWithGo, PYTHON_CLIENT, pythonWithClient } from "../languages/toolchain.ts";
+import { builtPackage } from "../support/index.ts";
 
 /** Each builds a language's driver, and gives its command line. */
 const BUILDERS = {
@@ -8,16 +8,8 @@ const BUILDERS = {
     await builtPackage();
     return [process.execPath, join(import.meta.dirname, "drivers/typescript.js")];
   },
-  async go() {
-    const program = join(ROOT, "node_modules/.cache/contractbus/go-driver");
-    await mustRun("go", ["build", "-o", program, "./internal/driver"], { cwd: join(ROOT, "clients/go") });
-    return [program];
-  },
-  async python() {
-    const folder = join(ROOT, "clients/python");
-    await mustRun(join(folder, "environment"), []);
-    return [join(folder, ".venv/bin/python"), join(folder, "tests/driver.py")];
-  },
+  go: async () => [await builtWithGo("clients/go/internal/driver")],
+  python: async () => [await pythonWithClient(), join(PYTHON_CLIENT, "tests/driver.py")],
 };
 
 export const LANGUAGES = process.env.CLIENTS?.split(",") ?? Object.keys(BUILDERS);

@@ -1,13 +1,13 @@
-import { nkeys } from "@nats-io/transport-node";
 import { describe, expect, test } from "vitest";
 import { startedBus } from "../bus/harness.ts";
-import { certificateFiles, mutualTls, Operator, seedOf } from "../client/servers.ts";
+import { LOGINS as COMMON_LOGINS, SECRET } from "../client/logins.ts";
+import { certificateFiles } from "../client/servers.ts";
 import { printedUser } from "../permissions/printed.ts";
 import { anEvent, freePort, freshWorkspace, privateGateway, privateNats, tempFile } from "../support/index.ts";
 import { connected, forAll, namesOf, startDriver } from "./driver.ts";
 import { LANGUAGES } from "./languages.ts";
 
-const SECRET = "s3cr3t-w0rd-6f1c0e5d9b7a";
+const TOKEN = `${SECRET}-6f1c0e5d9b7a`;
 const SECRETS = new RegExp(`${SECRET}|SU[A-Z2-7]{56}`);
 
 const { admin, kubeconfig, workspace } = await freshWorkspace();
@@ -16,18 +16,12 @@ const events = { workspace, topic: "events" };
 const startBus = (nats: object) =>
   startedBus({ kubeconfig, workspaces: [workspace], topics: ["events"], allowWrites: true, nats });
 
-/** Each gives the server's configuration, options that log in, and options that do not. */
 const LOGINS = {
-  "a token": async () => ({
-    config: `authorization { token: "${SECRET}" }`,
-    right: { token: SECRET },
-    wrong: { token: `${SECRET}!` },
-  }),
-  "a user and password, on a bus of another name": async () => ({
-    config: `authorization { user: bus, password: "${SECRET}" }`,
-    right: { user: "bus", password: SECRET, bus: "second" },
-    wrong: { user: "other", password: SECRET },
-  }),
+  ...COMMON_LOGINS,
+  async "a user and password"() {
+    const login = await COMMON_LOGINS["a user and password"]();
+    return { ...login, right: { ...login.right, bus: "second" } };
+  },
   async "a login in the URL"() {
     const port = await freePort();
     const as = (user: string) => ({ servers: [`ws://${user}:p%40${SECRET}@127.0.0.1:${port}`] });
@@ -38,34 +32,22 @@ const LOGINS = {
       wrong: as("other"),
     };
   },
-  "an nkey": async (user = nkeys.createUser()) => ({
-    config: `authorization { users: [{ nkey: ${user.getPublicKey()} }] }`,
-    right: { nkey: await tempFile("user.nk", `${seedOf(user)}\n`) },
-    wrong: { nkey: seedOf(nkeys.createUser()) },
-  }),
-  async "a credentials file, as saved on Windows"() {
-    const [hosted, stranger] = [new Operator(), new Operator()];
-    const [right, wrong] = await forAll([hosted, stranger], (one) => tempFile("user.creds", one.creds()));
-    return { config: hosted.config(), right: { creds: right }, wrong: { creds: wrong } };
-  },
-  async "a client certificate"() {
-    const { block, tls } = await mutualTls();
-    return { config: block, right: { tls }, wrong: { tls: { caFile: tls.caFile } } };
-  },
 };
 
 describe.concurrent("over NATS", () => {
   test.each(Object.keys(LOGINS))(
     "each client logs in with %s, and is refused without showing a secret",
     async (way) => {
-      const { config, right, wrong } = await LOGINS[way]();
+      const { config, right, wrong, alsoWrong = {} } = await LOGINS[way]();
       const servers = [(await privateNats({ config })).url];
       await startBus({ servers, ...right });
       await forAll(LANGUAGES, async (language) => {
         const driver = startDriver(language);
-        await expect(driver.call("connect", { options: { servers, ...wrong } })).rejects.toMatchObject({
-          kind: "connection",
-        });
+        for (const login of [wrong, alsoWrong]) {
+          await expect(driver.call("connect", { options: { servers, ...login } })).rejects.toMatchObject({
+            kind: "connection",
+          });
+        }
         await driver.call("connect", { options: { servers, ...right } });
         expect(namesOf(await driver.call("list", events)), language).toEqual(["e"]);
         const { stdout, stderr } = await driver.exit();
@@ -99,7 +81,7 @@ test.concurrent("over the gateway, each client checks its certificate and sends 
   const { certFile, keyFile } = await certificateFiles("gateway");
   const tokens = await tempFile(
     "tokens.yaml",
-    JSON.stringify([{ name: "reader", token: SECRET, workspaces: [workspace] }]),
+    JSON.stringify([{ name: "reader", token: TOKEN, workspaces: [workspace] }]),
   );
   const [{ url }] = await Promise.all([
     privateGateway({ nats, auth: "tokens", tokens, httpsCert: certFile, httpsKey: keyFile }),
@@ -110,14 +92,14 @@ test.concurrent("over the gateway, each client checks its certificate and sends 
   await forAll(LANGUAGES, async (language) => {
     const driver = startDriver(language);
     const connect = (options: object) => driver.call("connect", { options });
-    await expect(connect({ servers: [url], token: SECRET })).rejects.toMatchObject({ kind: "connection" });
+    await expect(connect({ servers: [url], token: TOKEN })).rejects.toMatchObject({ kind: "connection" });
     await expect(connect({ ...trusting, user: "bus", password: SECRET })).rejects.toMatchObject({ kind: "usage" });
-    await connect({ ...trusting, token: SECRET });
+    await connect({ ...trusting, token: TOKEN });
     expect(namesOf(await driver.call("list", events)), language).toEqual(["e"]);
     const write = driver.call("write", { workspace, verb: "delete", body: { name: "e" } });
     await expect(write).rejects.toMatchObject({ kind: "command", code: "forbidden" });
 
-    const stranger = await connected(language, { ...trusting, token: `${SECRET}!` });
+    const stranger = await connected(language, { ...trusting, token: `${TOKEN}!` });
     await stranger.watch(events).stale("forbidden");
     for (const { output } of [driver, stranger]) expect(output.stdout + output.stderr, language).not.toMatch(SECRETS);
   });

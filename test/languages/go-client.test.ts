@@ -16,18 +16,11 @@ import {
   startProgram,
   tempDirectory,
 } from "../support/index.ts";
-import { mustRun } from "./toolchain.ts";
+import { builtWithGo, mustRun } from "./toolchain.ts";
 
-/** Go links a program again only if it has changed. */
-async function built(name: string, folder: string): Promise<string> {
-  const program = join(ROOT, "node_modules/.cache/contractbus", name);
-  await mustRun("go", ["build", "-o", program, "."], { cwd: join(ROOT, folder) });
-  return program;
-}
-
-const requester = await built("go-requester", "examples/go/requester");
-const driver = await built("go-driver", "clients/go/internal/driver");
-const controller = await built("go-controller", "clients/go/ctrlsource/internal/controller");
+const requester = await builtWithGo("examples/go/requester");
+const driver = await builtWithGo("clients/go/internal/driver");
+const controller = await builtWithGo("clients/go/ctrlsource/internal/controller");
 
 it.concurrent("the README's worker installs outside the checkout, and runs against the demo", async () => {
   const readme = await readFile(join(ROOT, "clients/go/README.md"), "utf8");

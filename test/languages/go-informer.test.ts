@@ -1,13 +1,10 @@
-import { join } from "node:path";
 import { describe, expect, it } from "vitest";
 import { followsRecords } from "../gateway/informers-behaviour.ts";
 import { served } from "../gateway/informers-rig.ts";
-import { ROOT, startProgram, tempDirectory } from "../support/index.ts";
-import { mustRun } from "./toolchain.ts";
+import { startProgram } from "../support/index.ts";
+import { builtWithGo } from "./toolchain.ts";
 
-const cwd = join(ROOT, "test/languages/go-informer");
-const program = join(await tempDirectory(), "informer");
-const [bus] = await Promise.all([served(), mustRun("go", ["build", "-o", program, "."], { cwd })]);
+const [bus, program] = await Promise.all([served(), builtWithGo("test/languages/go-informer")]);
 
 /** Gives the requests that the gateway accepted. */
 async function follow(env: Record<string, string | undefined>): Promise<string[]> {

@@ -8,6 +8,13 @@ export async function mustRun(program: string, args: string[], options?: RunOpti
   return stdout + stderr;
 }
 
+/** Builds the main package in a folder of the project, and gives the program's path. Go links it only if it has changed. */
+export async function builtWithGo(folder: string): Promise<string> {
+  const program = join(ROOT, "node_modules/.cache/contractbus", folder.replaceAll("/", "-"));
+  await mustRun("go", ["build", "-o", program, "."], { cwd: join(ROOT, folder) });
+  return program;
+}
+
 export const PYTHON_CLIENT = join(ROOT, "clients/python");
 
 /** The path of a Python that has the client, and what the examples and the tests need. */
