@@ -61,6 +61,14 @@ it("lists what a plain sort would, after any changes, moves, deletions and searc
   );
 });
 
+it("does not show a change's trace context as a field of its record", () => {
+  const records = new LiveRecords({ workspace, topic: "contracts" });
+  const data = { workspace, name: "c", gone: false, contract: objectOf("ComputeContract", "c") };
+  const [key, traceparent] = [`${workspace} c`, "00-4bf92f3577b34da6a3ce929d0e0e4736-00f067aa0ba902b7-01"];
+  records.put({ key, read: () => ({ key, ...data, traceparent }) });
+  expect(JSON.parse(records.find(workspace, "c").state.json)).toEqual(data);
+});
+
 it("gives no rate across a new term, a repair or a gap, and no figure for a topic that is not known", () => {
   let history;
   const rateAfter = (time: number, term: number, countedMs: number, changes: number) => {

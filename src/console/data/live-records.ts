@@ -107,7 +107,7 @@ export class LiveRecords implements FeedSink {
   }
 
   #hold(change: AnyChange, before: RecordLine | undefined): void {
-    const { key, ...data } = change;
+    const { key, traceparent, ...data } = change;
     const cells = this.layout.cellsOf(data);
     for (const heading of this.layout.headings) {
       const { length } = contentOf(cells, heading);
