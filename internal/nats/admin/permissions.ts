@@ -1,4 +1,4 @@
-// What each kind of NATS user needs, and no more. docs/security.md gives the reason for each grant.
+// What each kind of NATS user needs, and no more. docs/security.md says what wider grants would give away.
 
 import { createHash } from "node:crypto";
 import { apiPrefixOf, encodeToken, type Subjects } from "../../../api/subjects.ts";
@@ -98,6 +98,7 @@ function streamGrants({ bus, stream, allState }: Subjects, role: Subscriber): Gr
     // The server holds the filter of a new consumer to the one in this subject. The other three go by name alone.
     ...states.map((state) => `$JS.API.CONSUMER.CREATE.${stream}.*.${state}`),
     ...["INFO", "MSG.NEXT", "DELETE"].map((call) => `$JS.API.CONSUMER.${call}.${stream}.*`),
+    // Only a member that reads the stream itself acknowledges. One that asks the leader does not.
     ...(role.groups ? acknowledgements(stream) : []),
   ];
   return { publish, subscribe: states };
