@@ -1,6 +1,6 @@
 import assert from "node:assert/strict";
 import { pollUntil } from "../../internal/local-servers/server-process.ts";
-import { startProbe } from "./child.ts";
+import { stamp, startProbe } from "./child.ts";
 import { checkHolding, type Holding } from "./holding.ts";
 import { type EventItem, groupBy, type Input, workspaceOf } from "./input.ts";
 import type { Interest, Subscriber, Way } from "./probes/subscribers.ts";
@@ -53,8 +53,7 @@ export class Crowd {
 
   /** Connects all at once, and gives the seconds until all are synced; null if that takes longer than the limit. */
   async subscribe(way: Way, servers: string, perConnection: number): Promise<number | null> {
-    const interests = this.#members.map(({ workspace, contract }) => ({ workspace, contract }));
-    const connections = groupBy(interests, (_, index) => Math.floor(index / perConnection));
+    const connections = groupBy(this.#interests, (_, index) => Math.floor(index / perConnection));
     const seconds = await this.#probe.call<number | null>(
       "subscribe",
       way,
@@ -71,6 +70,19 @@ export class Crowd {
     const seconds = await this.subscribe("watch", servers, perConnection);
     assert(seconds !== null, `the subscribers were not synced after ${SYNC_LIMIT_SECONDS} s`);
     return seconds;
+  }
+
+  /** Subscribes on one connection while there is no leader. Gives the seconds from `start` until all are synced. */
+  async waitFor(servers: string, start: () => void): Promise<number> {
+    await this.#probe.call("subscribeEarly", servers, this.#interests);
+    const startedAt = stamp();
+    await this.after(start, "to be synced", ({ isSynced }) => isSynced);
+    return this.secondsSince(startedAt);
+  }
+
+  /** From a `stamp` until the last time that a subscriber got a change or became synced. */
+  async secondsSince(startedAt: number): Promise<number> {
+    return (Math.max(...(await this.states()).map(({ updatedAt }) => updatedAt)) - startedAt) / 1_000;
   }
 
   states(): Promise<State[]> {
@@ -94,6 +106,10 @@ export class Crowd {
       "to get its change",
       (state, before) => state.isSynced && state.changes > before.changes,
     );
+  }
+
+  get #interests(): Interest[] {
+    return this.#members.map(({ workspace, contract }) => ({ workspace, contract }));
   }
 
   async #check(): Promise<void> {

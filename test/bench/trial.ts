@@ -99,9 +99,14 @@ export class BridgeTrial implements Trial {
     return this.#child;
   }
 
+  /** Starts the process, and waits for nothing. */
+  launch(): void {
+    this.#child = new Child(this.name, this.#command, { ipc: this.#ipc });
+  }
+
   async start(): Promise<Timing> {
     const startedAt = now();
-    this.#child = new Child(this.name, this.#command, { ipc: this.#ipc });
+    this.launch();
     const timing = await timeUntil(this, this.#records, startedAt, 0);
     await pollUntil(`${this.name} to watch`, async () => this.playback.isWatched);
     return timing;
@@ -111,7 +116,7 @@ export class BridgeTrial implements Trial {
   async restart(signal = this.#stopSignal): Promise<number> {
     await this.child.stop(signal);
     const startedAt = now();
-    this.#child = new Child(this.name, this.#command, { ipc: this.#ipc });
+    this.launch();
     return ((await this.ready()) - startedAt) / 1_000;
   }
 

@@ -2,7 +2,7 @@
 import { register } from "node:module";
 import { setTimeout as delay } from "node:timers/promises";
 import { connect } from "contractbus/client";
-import { offer } from "../child.ts";
+import { offer, stamp } from "../child.ts";
 import { type Holding, hold } from "../holding.ts";
 
 /** The events of a workspace, or of one of its contracts. */
@@ -18,6 +18,8 @@ export interface Subscriber {
   isSynced: boolean;
   /** How often it went from synced to stale. */
   outages: number;
+  /** The `stamp` of its latest change or `synced`. */
+  updatedAt: number;
 }
 
 register("./built.js", import.meta.url);
@@ -28,13 +30,14 @@ export type Way = keyof typeof CLIENTS;
 const subscribers: Subscriber[] = [];
 
 async function follow(bus: Awaited<ReturnType<typeof connect>>, interests: readonly Interest[]): Promise<void> {
-  const own = interests.map((): Subscriber => ({ holding: {}, changes: 0, isSynced: false, outages: 0 }));
+  const own = interests.map((): Subscriber => ({ holding: {}, changes: 0, isSynced: false, outages: 0, updatedAt: 0 }));
   subscribers.push(...own);
   const subscriptions = interests.map(({ workspace, contract }, index) => {
     const subscriber = own[index] as Subscriber;
     return bus.workspace(workspace).events.observe(
       (change) => {
         subscriber.changes++;
+        subscriber.updatedAt = stamp();
         hold(subscriber.holding, change);
       },
       {
@@ -42,6 +45,7 @@ async function follow(bus: Awaited<ReturnType<typeof connect>>, interests: reado
         onStatus({ type }) {
           if (subscriber.isSynced && type === "stale") subscriber.outages++;
           subscriber.isSynced = type === "synced";
+          if (subscriber.isSynced) subscriber.updatedAt = stamp();
         },
       },
     );
@@ -58,6 +62,11 @@ offer({
       Promise.all(buses.map((bus, index) => follow(bus, connections[index] ?? []))),
     );
     return Promise.race([all.then(() => (performance.now() - startedAt) / 1_000), delay(limitSeconds * 1_000, null)]);
+  },
+
+  /** Returns once it is connected, so there need be no leader yet. */
+  async subscribeEarly(servers: string, interests: Interest[]) {
+    void follow(await connect({ servers }), interests);
   },
 
   states: () => subscribers.map(({ holding: _, ...state }) => state),

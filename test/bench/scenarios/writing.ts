@@ -1,4 +1,5 @@
 import assert from "node:assert/strict";
+import { Crowd, oneForEachWorkspace } from "../crowd.ts";
 import { Input, type Step, subjectOf } from "../input.ts";
 import { percentile } from "../results.ts";
 import { type Scenario, tenants } from "../scenario.ts";
@@ -36,9 +37,21 @@ export const coldStart: Scenario = async (bench) => {
   });
 };
 
-/** Like `coldStart`, and contractbus then starts at a tenth of the size. */
+/** A cold start until a waiting subscriber of the workspace that is listed last is synced. No peer has such a reader. */
+const startForSubscriber: Scenario = async (bench) => {
+  const input = new Input(tenants(bench.sized(1_000)));
+  for (let round = 0; round < bench.rounds; round++) {
+    const trial = await BridgeTrial.open(bench, input);
+    await Crowd.of(oneForEachWorkspace(input).slice(-1), async (crowd) => {
+      bench.record("startSynced", trial.name, await crowd.waitFor(trial.stream.server.url, () => trial.launch()));
+    }).finally(() => trial.close());
+  }
+};
+
+/** Like `coldStart`, and contractbus then starts with a subscriber, and at a tenth of the size. */
 export const start: Scenario = async (bench) => {
   await coldStart(bench);
+  await startForSubscriber(bench);
   const tenth = new Input(tenants(bench.sized(100)));
   for (let round = 0; round < bench.rounds; round++) {
     await conduct(BridgeTrial.open(bench, tenth), tenth, async (trial) => {
