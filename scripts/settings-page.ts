@@ -1,21 +1,11 @@
-import {
-  flagOf,
-  GATEWAY_SECTIONS,
-  JOIN_KEYS,
-  SETTING_SECTIONS,
-  type Setting,
-  SOURCE_KEYS,
-  TOPIC_KEYS,
-  variableOf,
-} from "../src/settings/schema.ts";
+import { flagOf, GATEWAY_SECTIONS, SETTING_SECTIONS, type Setting, SOURCE_KEYS } from "../src/settings/schema.ts";
 
 const INTRODUCTION = `<!-- Generated from src/settings/options.ts by \`npm run generate\`. -->
 # Settings
 
-Each setting of \`contractbus serve\` and \`gateway\` is a flag, a variable, and a key of the YAML or JSON file that \`--config\` or
-\`CONTRACTBUS_CONFIG\` names. A flag beats a variable, and a variable beats the file. The other
-[commands](cli.md) take the NATS settings in the same three ways. A stronger way to log in replaces a weaker one,
-except where [the two go together](nats.md#logins).
+Each setting of \`contractbus serve\` and \`gateway\` is a flag (\`--lease-ttl\`), a variable (\`CONTRACTBUS_LEASE_TTL\`), and a
+key (\`leaseTtl\` or \`lease-ttl\`) of the YAML or JSON file that \`--config\` or \`CONTRACTBUS_CONFIG\` names. A flag beats a
+variable, and a variable beats the file.
 
 \`\`\`yaml
 nats: nats://nats.example.com:4222
@@ -27,50 +17,32 @@ sources:
   - { kubeconfig: kcp.yaml, kcpExport: contracts }
 \`\`\`
 
-| Kind of value | How to write it |
-|---|---|
-| Duration | With a unit: \`500ms\`, \`30s\`, \`1m30s\`, \`1.5h\`, \`2 days\`. A bare number is refused. |
-| Size | \`128MiB\`, \`128Mi\`, \`1.5 GiB\`, \`1GB\`, or a number of bytes. \`MiB\` and \`Mi\` count in 1024s, \`MB\` and \`M\` in 1000s. |
-| Switch | \`--allow-writes\`, \`--allow-writes=false\` or \`--no-allow-writes\`; elsewhere \`true\`, \`yes\`, \`on\`, \`1\` or their opposites. |
-| Several (marked …) | Repeat the flag, separate with commas, or write a list in the file. One \`--context\` or \`--cache-snapshot-url\` flag is one item, commas and all. A list replaces a weaker one whole. |
-| Path | In a file, relative to that file; elsewhere, to the working directory. \`~\` is the home directory. |
+- A duration needs a unit: \`500ms\`, \`1m30s\`. A size is \`128MiB\`, \`1GB\`, or a number of bytes.
+- A switch is turned off by \`--no-allow-writes\`, or by the value \`false\`.
+- For a setting marked …, repeat the flag or write a list. Commas separate too, except in the flags \`--context\` and
+  \`--cache-snapshot-url\`. A list replaces a weaker one whole.
+- A path in a file is relative to that file, and \`~\` is the home directory.
+- An empty value counts as unset. An unknown key is an error, and an unknown variable is ignored. So are the variables
+  that Kubernetes adds for Services, such as \`CONTRACTBUS_PORT\`.
 
-A key may also be spelt like its flag (\`lease-ttl\`). An empty key or variable counts as unset. An unknown key is an
-error. An unknown variable is ignored, with a warning if it is close to a right one, and those that Kubernetes adds for
-Services, such as \`CONTRACTBUS_PORT\`, are never read.
-
-Editors can complete and check the file with [its JSON Schema](settings.schema.json), which knows each key in the
-spelling of these tables. Name it in a \`$schema\` key, or in a \`# yaml-language-server: $schema=…\` comment. A running
-\`serve\` [reads \`kind\` and \`declare\` again](topics.md#changing-topics) when the file changes.
-
-A file may be UTF-8 or UTF-16, and JSON may have comments. A comment may also be in a legacy code page, but a key or
-value in one is refused.
-
-A file may have 1 MiB, 20,000 lines, 20,000 keys, values and marks, 10 levels of nesting and 200 aliases, none of them
-within an anchored value. With its aliases written out and its lists split at commas, it may have 10,000 values, of up
-to 65,536 characters each.`;
+The file is UTF-8 or UTF-16, and JSON may have comments. It may be up to 1 MiB long, and an error names any other limit
+that it passes. For your editor, name [its JSON Schema](settings.schema.json) in a \`$schema\` key. The schema also describes
+the keys of [\`declare\`](topics.md).`;
 
 /** The text of docs/settings.md. */
 export function settingsPage(): string {
   const Gateway = { ...GATEWAY_SECTIONS.Gateway, ...SETTING_SECTIONS.Gateway };
   const sections = Object.entries({ ...SETTING_SECTIONS, Gateway }).map(([heading, settings]) =>
-    section(heading, ["Flag", "Variable", "Key", "Default", "Meaning"], Object.entries(settings).map(settingRow)),
+    section(heading, ["Flag", "Default", "Meaning"], Object.entries(settings).map(settingRow)),
   );
-  const nested = { "each of `sources`": SOURCE_KEYS, "each topic in `declare`": TOPIC_KEYS, "each join": JOIN_KEYS };
-  const keys = Object.entries(nested).map(([what, table]) =>
-    section(
-      `Keys of ${what}`,
-      ["Key", "Meaning"],
-      Object.entries(table).map(([key, { help }]) => [code(key), help]),
-    ),
-  );
-  return `${[INTRODUCTION, ...sections, ...keys].join("\n\n")}\n`;
+  const sourceRows = Object.entries(SOURCE_KEYS).map(([key, { help }]) => [code(key), help]);
+  const sources = section("Keys of each of `sources`", ["Key", "Meaning"], sourceRows);
+  return `${[INTRODUCTION, ...sections, sources].join("\n\n")}\n`;
 }
 
 function settingRow([key, { placeholder, repeats, fileOnly, byDefault, help }]: [string, Setting]): string[] {
   const flag = `${code([flagOf(key), placeholder].join(" ").trim())}${repeats ? " …" : ""}`;
-  const flagAndVariable = fileOnly ? ["", ""] : [flag, code(variableOf(key))];
-  return [...flagAndVariable, code(key), byDefault ? code(byDefault) : "", help];
+  return [fileOnly ? `${code(key)} (file only)` : flag, byDefault ? code(byDefault) : "", help];
 }
 
 function section(heading: string, columns: string[], rows: string[][]): string {
