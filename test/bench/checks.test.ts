@@ -3,7 +3,7 @@ import { findProgram, tempDirectory } from "../support/index.ts";
 import { apiRequestsOf } from "./api-requests.ts";
 import { NODE_PEER, nodePeer, OURS, RELEASE } from "./contenders.ts";
 import { checkHandled } from "./handling.ts";
-import { checkHolding, hold } from "./holding.ts";
+import { checkHolding, hold, holdsStored } from "./holding.ts";
 import { dataOf, Input, writeOf } from "./input.ts";
 import { figuresOf, withFigures, withoutFigures } from "./page.ts";
 import { verdicts } from "./results.ts";
@@ -50,6 +50,19 @@ test("a subscriber fails the run if it lacks an event, holds an old one or holds
   expect(() => checkHolding(holding, input.events.slice(1))).toThrow(/should not/);
   input.changeContract(input.contracts[0]);
   expect(() => checkHolding(holding, input.events)).toThrow(/out of date/);
+});
+
+test("a reader of a real API server must hold the stored version of each event, and no other event", () => {
+  const stored = (name, resourceVersion) => ({ metadata: { namespace: "a", name, resourceVersion }, spec: { n: 1 } });
+  const holding = { "bench/a x": { versions: "1 17", change: { event: stored("x", "17") } } };
+  expect(holdsStored(holding, [stored("x", "17")])).toBe(true);
+  const others = [[], [stored("x", "7")], [stored("y", "17")], [{ ...stored("x", "17"), spec: { n: 2 } }]];
+  expect(others.filter((events) => holdsStored(holding, events))).toEqual([]);
+});
+
+test("takeovers are judged by the slowest", () => {
+  const verdict = verdicts({ failover: { [OURS]: [3, 6, 4] } }).find(({ isRun }) => isRun);
+  expect(verdict).toMatchObject({ value: 6, met: false });
 });
 
 test("a group's time ends when its last record is first handled, and a repeat does not stand in for a record", () => {

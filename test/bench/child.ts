@@ -63,6 +63,11 @@ export class Child {
     return cpuSecondsOf(this.#process.pid);
   }
 
+  /** From sockets and files alike. */
+  get bytesRead(): number {
+    return Number(/rchar: (\d+)/.exec(readFileSync(`/proc/${this.#process.pid}/io`, "utf8"))?.[1]);
+  }
+
   readonly checkRunning = (): void => {
     if (this.#process.exitCode !== null || this.#process.signalCode !== null) throw this.#death();
   };

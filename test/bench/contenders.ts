@@ -13,6 +13,9 @@ export const API_SERVER = "API server";
 export const BARE_SERVER = "bare Node server";
 export const LIMIT = "limit";
 export const LANGUAGES = ["TypeScript", "Go", "Python"] as const;
+/** The columns of the tables that compare contractbus with itself. */
+export const SCALES = { tenth: "100,000 records", whole: "1,000,000 records" } as const;
+export const WRITING = { none: "No source writes", one: "1 writes", three: "3 write", all: "All 4 write" } as const;
 const RELEASE_VERSION = "0.1.0";
 export const RELEASE = `release ${RELEASE_VERSION}`;
 

@@ -16,14 +16,14 @@ export interface Member extends Interest {
 type State = Omit<Subscriber, "holding">;
 
 export function oneForEachWorkspace({ events }: Input): Member[] {
-  const groups = groupBy(events, ({ namespace }) => workspaceOf(namespace));
+  const groups = groupBy(events, ({ namespace, contract }) => workspaceOf(namespace, contract.source));
   return Array.from(groups, ([workspace, events]) => ({ workspace, events }));
 }
 
 export function oneForEachContract({ events }: Input): Member[] {
   const groups = groupBy(events, ({ contract }) => contract);
-  return Array.from(groups, ([{ namespace, name }, events]) => ({
-    workspace: workspaceOf(namespace),
+  return Array.from(groups, ([{ source, namespace, name }, events]) => ({
+    workspace: workspaceOf(namespace, source),
     contract: name,
     events,
   }));

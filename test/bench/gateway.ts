@@ -1,7 +1,6 @@
 import { LOOPBACK } from "../../internal/local-servers/ports.ts";
 import { Child } from "./child.ts";
 import { MEMORY_PROBE } from "./contenders.ts";
-import { workspaceOf } from "./input.ts";
 import type { Bench } from "./scenario.ts";
 
 interface GatewayOptions {
@@ -26,6 +25,6 @@ export async function withGateway(
   }
 }
 
-export function streamPathOf(namespace: string): string {
-  return `/v1/workspaces/${encodeURIComponent(workspaceOf(namespace))}/events?watch=true`;
+export function streamPathOf(workspace: string): string {
+  return `/v1/workspaces/${encodeURIComponent(workspace)}/events?watch=true`;
 }

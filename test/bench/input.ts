@@ -11,6 +11,8 @@ export interface Block {
   readonly workspaces: number;
   readonly contracts: number;
   readonly events: number;
+  /** `SOURCE` by default. */
+  readonly source?: string;
 }
 
 interface Item {
@@ -19,13 +21,17 @@ interface Item {
   version: number;
 }
 
+interface ContractItem extends Item {
+  readonly source: string;
+}
+
 export interface EventItem extends Item {
-  readonly contract: Item;
+  readonly contract: ContractItem;
 }
 
 /** One state of one record of the stream. */
 export interface Write {
-  readonly contract: Item;
+  readonly contract: ContractItem;
   readonly event?: Item;
 }
 
@@ -37,7 +43,7 @@ export interface Step {
   readonly writes: readonly Write[];
 }
 
-/** A list's items, joined by commas. Item `i` begins at `offsets[i]`. */
+/** A list's items, each followed by a comma. Item `i` begins at `offsets[i]`. */
 export interface Listing {
   readonly bytes: Buffer;
   readonly offsets: readonly number[];
@@ -45,7 +51,7 @@ export interface Listing {
 
 /** A cluster's objects, and changes to them. All is rendered before any clock starts, and can be played many times. */
 export class Input {
-  readonly contracts: Item[] = [];
+  readonly contracts: ContractItem[] = [];
   readonly events: EventItem[] = [];
   readonly namespaces: string[] = [];
   /** The cluster before any change. */
@@ -53,12 +59,12 @@ export class Input {
   #version = 0;
 
   constructor(...blocks: Block[]) {
-    for (const { workspaces, contracts, events } of blocks) {
-      for (let count = 0; count < workspaces; count++) this.#addWorkspace(contracts, events);
+    for (const { workspaces, contracts, events, source = SOURCE } of blocks) {
+      for (let count = 0; count < workspaces; count++) this.#addWorkspace(source, contracts, events);
     }
     const listings = {
-      computecontracts: listingOf(this.contracts.map((contract) => JSON.stringify(contractObject(contract)))),
-      contractevents: listingOf(this.events.map((event) => JSON.stringify(eventObject(event, event.contract.name)))),
+      computecontracts: listingOf(this.contracts, contractObject),
+      contractevents: listingOf(this.events, (event) => eventObject(event, event.contract.name)),
     };
     this.listed = { version: this.#version, listings, writes: this.latest() };
   }
@@ -83,18 +89,18 @@ export class Input {
     return { plural: "contractevents", chunks, writes: events.map(writeOf) };
   }
 
-  changeContract(contract: Item): Step {
+  changeContract(contract: ContractItem): Step {
     contract.version = ++this.#version;
     const joined = this.events.filter((event) => event.contract === contract).map(writeOf);
     const writes = [{ contract: { ...contract } }, ...joined];
     return { plural: "computecontracts", chunks: modified(contractObject(contract)), writes };
   }
 
-  #addWorkspace(contracts: number, eventsEach: number): void {
+  #addWorkspace(source: string, contracts: number, eventsEach: number): void {
     const namespace = numbered("team", this.namespaces.length);
     this.namespaces.push(namespace);
     for (let index = 0; index < contracts; index++) {
-      const contract = { namespace, name: numbered("render", index), version: ++this.#version };
+      const contract = { source, namespace, name: numbered("render", index), version: ++this.#version };
       this.contracts.push(contract);
       for (let count = 0; count < eventsEach; count++) {
         const name = numbered("in-key", index * eventsEach + count);
@@ -104,13 +110,13 @@ export class Input {
   }
 }
 
-export function workspaceOf(namespace: string): string {
-  return `${SOURCE}/${namespace}`;
+export function workspaceOf(namespace: string, source = SOURCE): string {
+  return `${source}/${namespace}`;
 }
 
 export function subjectOf({ contract, event }: Write): string {
   const rest = event ? `events.${contract.name}.${event.name}` : `contracts.${contract.name}`;
-  return `contractbus.state.${workspaceOf(contract.namespace)}.${rest}`;
+  return `contractbus.state.${workspaceOf(contract.namespace, contract.source)}.${rest}`;
 }
 
 /** The `data` of the write's message. */
@@ -119,7 +125,7 @@ export function dataOf(write: Write) {
   const event = write.event && publishedEvent(eventObject(write.event, write.contract.name));
   const { name, uid, namespace } = (event ?? contract).metadata;
   const joined = event && { contractName: write.contract.name, event };
-  return { workspace: workspaceOf(namespace), name, uid, gone: false, ...joined, contract };
+  return { workspace: workspaceOf(namespace, write.contract.source), name, uid, gone: false, ...joined, contract };
 }
 
 export function writeOf({ contract, ...event }: EventItem): Write {
@@ -143,14 +149,16 @@ export function numbered(prefix: string, index: number): string {
   return `${prefix}-${String(index).padStart(6, "0")}`;
 }
 
-function listingOf(items: readonly string[]): Listing {
+/** A million items are too long for one string. */
+function listingOf<Listed>(items: readonly Listed[], objectOf: (item: Listed) => object): Listing {
+  const parts = items.map((item) => Buffer.from(`${JSON.stringify(objectOf(item))},`));
   const offsets = [0];
   let end = 0;
-  for (const item of items) {
-    end += item.length + 1;
+  for (const part of parts) {
+    end += part.length;
     offsets.push(end);
   }
-  return { bytes: Buffer.from(items.join(",")), offsets };
+  return { bytes: Buffer.concat(parts), offsets };
 }
 
 /** One event of a watch, as an HTTP chunk. */

@@ -15,9 +15,12 @@ import { gatewayStreams } from "./scenarios/gateway-streams.ts";
 import { groups } from "./scenarios/groups.ts";
 import { podsWithNodes } from "./scenarios/join.ts";
 import { latency } from "./scenarios/latency.ts";
+import { listAndWatch } from "./scenarios/list-and-watch.ts";
 import { growth, replay } from "./scenarios/reading.ts";
 import { besideRelease } from "./scenarios/release.ts";
+import { sources } from "./scenarios/sources.ts";
 import { idle, manySubscribers, resume, slowLink } from "./scenarios/subscribers.ts";
+import { failover, million } from "./scenarios/takeover.ts";
 import { burst, fanOut, start, sustained } from "./scenarios/writing.ts";
 import { figure, markdown, setting, tablesOf } from "./tables.ts";
 
@@ -30,7 +33,9 @@ const SCENARIOS: Record<string, Scenario> = {
   replay,
   clients,
   "many-subscribers": manySubscribers,
+  "list-and-watch": listAndWatch,
   resume,
+  failover,
   growth,
   idle,
   "slow-link": slowLink,
@@ -41,11 +46,18 @@ const SCENARIOS: Record<string, Scenario> = {
   "gateway-informers": gatewayInformers,
   "gateway-fan-out": gatewayFanOut,
   console: scrollingConsole,
+  sources,
+  million,
 };
+const BY_DEFAULT = Object.keys(SCENARIOS).filter((name) => name !== "million");
 
 const command = new Command("npm run bench --")
   .description("Measures contractbus beside minimal bridges and the broker's limit. Needs Linux.")
-  .addArgument(new Argument("[scenario...]", "all by default").choices(Object.keys(SCENARIOS)))
+  .addArgument(
+    new Argument("[scenario...]", "by default all but million, which takes several minutes and 8 GiB").choices(
+      Object.keys(SCENARIOS),
+    ),
+  )
   .option("--json", "print every sample and verdict as JSON")
   .option("--quick", "a tenth of the size, and one round")
   .option("--size <factor>", "multiply every count by this", positive)
@@ -85,7 +97,7 @@ const bench: Bench = {
   },
 };
 
-for (const name of command.args.length > 0 ? command.args : Object.keys(SCENARIOS)) {
+for (const name of command.args.length > 0 ? command.args : BY_DEFAULT) {
   const before = new Set(Object.keys(samples));
   console.error(`${name} (${Math.round(process.uptime())} s in)`);
   await SCENARIOS[name]?.(bench).catch((error) => {

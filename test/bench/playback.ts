@@ -91,16 +91,7 @@ export class Playback {
   }
 
   get kubeconfig(): string {
-    // The Node client refuses plain HTTP without the second setting.
-    const cluster = { server: `http://${LOOPBACK}:${this.port}`, "insecure-skip-tls-verify": true };
-    return JSON.stringify({
-      apiVersion: "v1",
-      kind: "Config",
-      "current-context": SOURCE,
-      contexts: [{ name: SOURCE, context: { cluster: SOURCE, user: SOURCE } }],
-      clusters: [{ name: SOURCE, cluster }],
-      users: [{ name: SOURCE, user: {} }],
-    });
+    return kubeconfigFor([{ name: SOURCE, playback: this }]);
   }
 
   get isWatched(): boolean {
@@ -177,6 +168,22 @@ export class Playback {
     response.write(items);
     response.end(`],"kind":"${kind}List","metadata":${JSON.stringify(metadata)}}\n`);
   }
+}
+
+/** A context for each playback. The first is the current one. */
+export function kubeconfigFor(sources: readonly { readonly name: string; readonly playback: Playback }[]): string {
+  return JSON.stringify({
+    apiVersion: "v1",
+    kind: "Config",
+    "current-context": sources[0]?.name,
+    contexts: sources.map(({ name }) => ({ name, context: { cluster: name, user: SOURCE } })),
+    // The Node client refuses plain HTTP without the second setting.
+    clusters: sources.map(({ name, playback }) => ({
+      name,
+      cluster: { server: `http://${LOOPBACK}:${playback.port}`, "insecure-skip-tls-verify": true },
+    })),
+    users: [{ name: SOURCE, user: {} }],
+  });
 }
 
 function errorLine(code: number, reason: string): string {

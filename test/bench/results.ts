@@ -1,4 +1,15 @@
-import { API_SERVER, BARE_SERVER, GO_PEER, INFORMERS, LIMIT, NODE_PEER, OURS, RELEASE } from "./contenders.ts";
+import {
+  API_SERVER,
+  BARE_SERVER,
+  GO_PEER,
+  INFORMERS,
+  LIMIT,
+  NODE_PEER,
+  OURS,
+  RELEASE,
+  SCALES,
+  WRITING,
+} from "./contenders.ts";
 
 /** What is measured of each contender, in the order of its table. The counts are those of the full size. */
 export const COMPARED = {
@@ -28,6 +39,7 @@ export const SUBSCRIBERS = {
   resentAtReconnect: "Records sent again after a reconnect",
   resentAtStop: "Records sent again after the leader stops",
   resentAtCrash: "Records sent again after the leader crashes",
+  failover: "A killed leader, until subscribers are synced, s",
   idleCpu: "10,000 idle subscribers: the leader's CPU, cores",
   idleUncollected: "Resident memory that they add, MB",
   idleMemory: "The same after a garbage collection, MB",
@@ -35,6 +47,29 @@ export const SUBSCRIBERS = {
   slowLink: "200 subscriptions sync over 100 Mbit/s, s",
   slowLinkBytes: "Bytes on that link, MB",
   slowLinkRecordBytes: "Bytes of their records, MB",
+} as const;
+
+export const READERS = {
+  readersSync: "1,000 new readers sync, s",
+  readersServerCpu: "The servers' CPU time, s",
+  readersOwnCpu: "The readers' CPU time, s",
+} as const;
+
+export const SCALE = {
+  scaleStart: COMPARED.start,
+  scaleMemory: COMPARED.memory,
+  scaleHeap: "Live heap, MiB",
+  scaleSubscriber: "A new subscriber syncs, ms",
+  scaleSynced: "Takeover until synced, s",
+  scaleReady: "Takeover until ready, s",
+} as const;
+
+export const SOURCES = {
+  sourcesStart: COMPARED.start,
+  sourcesWriterCpu: "A writer's CPU time for each change, µs",
+  sourcesIdleCpu: "The idle leader's CPU time, ms",
+  sourcesIdleBytes: "What it receives, kB",
+  sourcesIdleShare: "Its added CPU time, to the writers'",
 } as const;
 
 export const CLIENTS = {
@@ -104,6 +139,9 @@ export const CONSOLE = {
 export const MEASURES = {
   ...COMPARED,
   ...SUBSCRIBERS,
+  ...READERS,
+  ...SCALE,
+  ...SOURCES,
   ...CLIENTS,
   ...GROWTH,
   ...GROUPS,
@@ -131,10 +169,16 @@ interface Target {
   /** One median, or the ratio of two. */
   readonly of: readonly [Figure, Figure?];
   readonly bound: readonly ["at least" | "at most", number];
+  /** What is judged of a figure's values, if not their median. */
+  readonly summary?: (values: readonly number[]) => number;
 }
 
 const against = (measure: Measure, other: string): Target["of"] => [[measure], [measure, other]];
 const speedOver = (measure: Measure, other: string): Target["of"] => [[measure, other], [measure]];
+const tenfold = (measure: Measure): Target["of"] => [
+  [measure, SCALES.whole],
+  [measure, SCALES.tenth],
+];
 
 const TARGETS: readonly Target[] = [
   { work: "Sustained changes, to the Node peer's", of: against("sustained", NODE_PEER), bound: ["at least", 2] },
@@ -158,10 +202,30 @@ const TARGETS: readonly Target[] = [
   { work: "API requests that new subscribers cause", of: [["crowdRequests"]], bound: ["at most", 0] },
   { work: "Time for ten times the objects", of: [["start"], ["tenthStart"]], bound: ["at most", 12] },
   { work: "Memory for ten times the objects", of: [["memory"], ["tenthMemory"]], bound: ["at most", 10] },
+  { work: "A million records, to a tenth: cold start", of: tenfold("scaleStart"), bound: ["at most", 12] },
+  { work: "The same: memory", of: tenfold("scaleMemory"), bound: ["at most", 10] },
+  { work: "The same: a new subscriber", of: tenfold("scaleSubscriber"), bound: ["at most", 12] },
+  { work: "The same: takeover until ready", of: tenfold("scaleReady"), bound: ["at most", 12] },
+  {
+    work: "An idle leader's added CPU, to three writers'",
+    of: [["sourcesIdleShare", WRITING.three]],
+    bound: ["at most", 0.02],
+  },
   {
     work: "Speed of 1,000 new subscribers, to the stream's",
     of: [["crowdByStream"], ["crowdByWatch"]],
     bound: ["at least", 8],
+  },
+  {
+    work: "Speed of 1,000 new readers, to the API server's",
+    of: speedOver("readersSync", API_SERVER),
+    bound: ["at least", 5],
+  },
+  {
+    work: "The slowest takeover, s",
+    of: [["failover"]],
+    bound: ["at most", 5],
+    summary: (values) => percentile(values, 1),
   },
   { work: SUBSCRIBERS.resentAtReconnect, of: [["resentAtReconnect"]], bound: ["at most", 0] },
   { work: SUBSCRIBERS.resentAtStop, of: [["resentAtStop"]], bound: ["at most", 0] },
@@ -207,8 +271,8 @@ export interface Verdict {
 }
 
 export function verdicts(samples: Samples): Verdict[] {
-  const figure = ([measure, contender = OURS]: Figure): number => median(samples[measure]?.[contender] ?? []);
-  return TARGETS.map(({ work, of: [first, second], bound: [side, bound] }) => {
+  return TARGETS.map(({ work, of: [first, second], bound: [side, bound], summary = median }) => {
+    const figure = ([measure, contender = OURS]: Figure): number => summary(samples[measure]?.[contender] ?? []);
     const verdict = { work, target: `${side} ${bound}`, isRun: first[0] in samples };
     const value = figure(first) / (second ? figure(second) : 1);
     if (Number.isNaN(value)) return verdict;

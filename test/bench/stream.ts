@@ -9,33 +9,48 @@ import type { Delivery } from "../../internal/nats/stream/delivery.ts";
 import { ensureEpoch, ensureStream } from "../../internal/nats/stream/stream.ts";
 import { Tail } from "../../internal/nats/stream/tail.ts";
 import { Telemetry } from "../../internal/runtime/telemetry.ts";
+import { startNatsCluster } from "../support/nats-cluster.ts";
 import { COMPARE_EVERY } from "./holding.ts";
 import { dataOf, subjectOf, type Write } from "./input.ts";
 
 const POLL_MS = 50;
-const STALL_MS = 120_000;
+/** A leader may list a million records before it writes one. */
+export const STALL_MS = 300_000;
 
 /** Milliseconds on the clock that nats-server stamps its messages with. */
 export function now(): number {
   return performance.timeOrigin + performance.now();
 }
 
-/** A new nats-server with an empty stream, set up as contractbus does it, and a view of what reaches the stream. */
+/** A new nats-server or cluster with an empty stream, set up as contractbus does it, and a view of what reaches the stream. */
 export class Stream {
-  readonly server: LocalNatsServer;
+  readonly nodes: readonly LocalNatsServer[];
   readonly #link: Link;
 
-  private constructor(server: LocalNatsServer, link: Link) {
-    this.server = server;
+  private constructor(nodes: readonly LocalNatsServer[], link: Link) {
+    this.nodes = nodes;
     this.#link = link;
   }
 
   static async start(program: string): Promise<Stream> {
-    const server = await startNatsServer({ program });
-    const link = await openConnection({ servers: server.url }, new Telemetry().log);
-    await ensureStream(link, { replicas: 1, storage: "file" });
+    return Stream.#createOn([await startNatsServer({ program })]);
+  }
+
+  /** Three nodes, each with a copy. */
+  static async startOnCluster(program: string): Promise<Stream> {
+    return Stream.#createOn((await startNatsCluster({ program })).nodes);
+  }
+
+  static async #createOn(nodes: readonly LocalNatsServer[]): Promise<Stream> {
+    const link = await openConnection({ servers: nodes.map(({ url }) => url) }, new Telemetry().log);
+    await ensureStream(link, { replicas: nodes.length, storage: "file" });
     await ensureEpoch(link, undefined);
-    return new Stream(server, link);
+    return new Stream(nodes, link);
+  }
+
+  /** The only node, or the first. */
+  get server(): LocalNatsServer {
+    return this.nodes[0] as LocalNatsServer;
   }
 
   /** How many records the server has stored and acknowledged, replaced ones included. */
@@ -72,7 +87,7 @@ export class Stream {
 
   async close(): Promise<void> {
     await this.#link.close();
-    await this.server.close();
+    await Promise.all(this.nodes.map((node) => node.close()));
   }
 
   async #state(): Promise<StreamState> {

@@ -8,6 +8,8 @@ import {
   NODE_PEER,
   OURS,
   RELEASE,
+  SCALES,
+  WRITING,
 } from "./contenders.ts";
 import {
   BUILDS,
@@ -21,7 +23,10 @@ import {
   JOIN,
   type Measure,
   median,
+  READERS,
   type Results,
+  SCALE,
+  SOURCES,
   SUBSCRIBERS,
   type Verdict,
   verdicts,
@@ -46,8 +51,9 @@ export function setting({ machine, versions: { node, nats, go } }: Results): str
 }
 
 /**
- * `measures` has a column for each contender, `clients` one for each language, `groups`, `join`, `release` and `gateway` one for each build on the run's
- * nats-server and for each program beside it, and the others one for that server.
+ * `measures` has a column for each contender, `clients` one for each language, and `scale` and `sources` one for each
+ * load. `readers`, `groups`, `join`, `release` and `gateway` have one for each build on the run's nats-server and for
+ * each program beside it, and the others one for that server.
  */
 export function tablesOf({ samples, versions }: Results) {
   const server = `nats-server ${versions.nats}`;
@@ -60,8 +66,8 @@ export function tablesOf({ samples, versions }: Results) {
       ),
     ),
   });
-  const byContender = (measure: Measure) =>
-    Object.fromEntries(CONTENDERS.map((contender) => [contender, spread(samples[measure]?.[contender])]));
+  const by = (columns: readonly string[]) => (measure: Measure) =>
+    Object.fromEntries(columns.map((column) => [column, spread(samples[measure]?.[column])]));
   const byServer = (measure: Measure) => ({
     [server]: (isLowerBound(samples, measure) ? "over " : "") + spread(samples[measure]?.[OURS]),
   });
@@ -76,7 +82,7 @@ export function tablesOf({ samples, versions }: Results) {
     (...others: string[]) =>
     (measure: Measure) => ({
       ...byBuild(measure),
-      ...Object.fromEntries(others.map((other) => [other, spread(samples[measure]?.[other])])),
+      ...by(others)(measure),
     });
   const all = verdicts(samples);
   const judged = all.filter(({ isRun }) => isRun);
@@ -86,12 +92,13 @@ export function tablesOf({ samples, versions }: Results) {
     cells: Object.fromEntries(judged.map((row) => [row.work, { Target: row.target, [server]: outcome(row) }])),
   };
   return {
-    measures: ofMeasures(COMPARED, byContender),
+    measures: ofMeasures(COMPARED, by(CONTENDERS)),
     subscribers: ofMeasures(SUBSCRIBERS, byServer),
     growth: ofMeasures(GROWTH, byServer),
-    clients: ofMeasures(CLIENTS, (measure) =>
-      Object.fromEntries(LANGUAGES.map((language) => [language, spread(samples[measure]?.[language])])),
-    ),
+    readers: ofMeasures(READERS, beside(API_SERVER)),
+    scale: ofMeasures(SCALE, by(Object.values(SCALES))),
+    sources: ofMeasures(SOURCES, by(Object.values(WRITING))),
+    clients: ofMeasures(CLIENTS, by(LANGUAGES)),
     groups: ofMeasures(GROUPS, byBuild),
     join: ofMeasures(JOIN, beside(INFORMERS)),
     release: ofMeasures(BUILDS, byBuild),

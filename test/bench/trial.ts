@@ -7,8 +7,9 @@ import { type Bridge, LIMIT, OURS } from "./contenders.ts";
 import type { Input, Step, Write } from "./input.ts";
 import { Playback } from "./playback.ts";
 import { readyMade } from "./ready-made.ts";
+import { Replica } from "./replica.ts";
 import type { Bench } from "./scenario.ts";
-import { now, Stream } from "./stream.ts";
+import { now, STALL_MS, Stream } from "./stream.ts";
 
 export interface Timing {
   readonly seconds: number;
@@ -77,6 +78,7 @@ export class BridgeTrial implements Trial {
   readonly #records: number;
   readonly #stopSignal: NodeJS.Signals;
   #child: Child | undefined;
+  #standby: Replica | undefined;
 
   private constructor(bench: Bench, input: Input, bridge: Bridge, stream: Stream, playback: Playback) {
     this.name = bridge.name;
@@ -120,6 +122,25 @@ export class BridgeTrial implements Trial {
     return ((await this.ready()) - startedAt) / 1_000;
   }
 
+  /** Starts a second contractbus, and waits until it has seen the lease held. */
+  async addStandby(): Promise<Replica> {
+    this.#standby = new Replica(this.#command, { ipc: this.#ipc });
+    await this.#standby.logged('"standing by"}');
+    return this.#standby;
+  }
+
+  /** Resolves once the standby has listed the cluster and watches it. The standby is then the `child`. */
+  async killLeader(): Promise<void> {
+    await this.child.stop("SIGKILL");
+    [this.#child, this.#standby] = [this.#standby, undefined];
+    await pollUntil("the leader's watches to end", async () => !this.playback.isWatched);
+    const isWatched = async (): Promise<boolean> => {
+      this.child.checkRunning();
+      return this.playback.isWatched;
+    };
+    await pollUntil("the standby to watch", isWatched, STALL_MS);
+  }
+
   /** When contractbus logged that it had compared and stored everything. */
   async ready(): Promise<number> {
     const { time } = await this.child.logged<{ time: string }>('"ready"}');
@@ -135,6 +156,7 @@ export class BridgeTrial implements Trial {
   }
 
   async close(): Promise<void> {
+    await this.#standby?.stop(this.#stopSignal);
     await this.#child?.stop(this.#stopSignal);
     this.playback.close();
     await this.stream.close();

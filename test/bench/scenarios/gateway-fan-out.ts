@@ -8,7 +8,7 @@ import { type Caller, withCallers } from "../callers.ts";
 import { type Child, stamp, startProbe } from "../child.ts";
 import { BARE_SERVER, OURS } from "../contenders.ts";
 import { streamPathOf, withGateway } from "../gateway.ts";
-import { Input } from "../input.ts";
+import { Input, workspaceOf } from "../input.ts";
 import type { Arrival } from "../probes/callers.ts";
 import { percentile } from "../results.ts";
 import type { Bench, Scenario } from "../scenario.ts";
@@ -35,7 +35,7 @@ interface Transcript {
 /** One change at a time reaches every caller of a workspace: from the gateway, and then from a bare server. */
 export const gatewayFanOut: Scenario = async (bench) => {
   const input = new Input({ workspaces: 1, contracts: 1, events: 10 });
-  const caller = { path: streamPathOf(input.namespaces[0] ?? ""), events: input.events };
+  const caller = { path: streamPathOf(workspaceOf(input.namespaces[0] ?? "")), events: input.events };
   const callers = Array.from({ length: bench.sized(1_000) }, () => caller);
   await whileServed(bench, input, async (trial) => {
     for (let round = 0; round < bench.rounds; round++) {

@@ -20,7 +20,7 @@ export const gatewayStreams: Scenario = async (bench) => {
   const input = new Input({ workspaces: bench.sized(1_000), contracts: 1, events: 10 });
   const tenants = Array.from(
     groupBy(input.events, ({ namespace }) => namespace),
-    ([namespace, events]) => ({ namespace, events, path: streamPathOf(namespace), token: randomUUID() }),
+    ([namespace, events]) => ({ namespace, events, path: streamPathOf(workspaceOf(namespace)), token: randomUUID() }),
   );
   const callers = Array.from({ length: STREAMS_EACH }, () => tenants).flat();
 
