@@ -97,8 +97,8 @@ export function isLarge({ fields }: RecordContent): boolean {
   return false;
 }
 
-/** A caller that has the bytes of `dataJson` gives them, so that they are not made twice. */
-export function digestOf(record: StateRecord, data?: Uint8Array): string {
+/** A caller that has the record's `dataJson` gives it, so that it is not made twice. */
+export function digestOf(record: StateRecord, data?: string): string {
   record.digest ??= isLarge(record) ? digestOfLarge(record) : digestOfText(data ?? dataJson(record));
   return record.digest;
 }
@@ -108,9 +108,10 @@ export function isWholeTextDigestOf(record: StateRecord, digest: string): boolea
   return isLarge(record) && digest.length === DIGEST_LENGTH.ofWholeText && digest === digestOfText(dataJson(record));
 }
 
-function digestOfText(text: string | Uint8Array, length = DIGEST_LENGTH.ofWholeText): string {
-  // A slice of the whole digest's text would keep all of that text in memory.
-  return Buffer.from(hash("sha256", text, "base64url")).toString("latin1", 0, length);
+function digestOfText(text: string, length = DIGEST_LENGTH.ofWholeText): string {
+  const digest = hash("sha256", text, "base64url");
+  // One slice of this length would keep the whole digest in memory. V8 copies short ones.
+  return [digest.slice(0, 12), digest.slice(12, length)].join("");
 }
 
 function digestOfLarge(record: StateRecord): string {

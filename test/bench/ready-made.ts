@@ -20,10 +20,17 @@ export async function readyMade(
   const frames = writes.map((write) => {
     const data = dataOf(write);
     const topic = write.event ? "events" : "contracts";
-    const bytes = Buffer.from(JSON.stringify(data));
-    const message = encoder.message({ topic, uid: data.uid, gone: false, digest: "d".repeat(22), data: () => bytes });
+    const json = JSON.stringify(data);
+    const message = encoder.message({
+      topic,
+      uid: data.uid,
+      gone: false,
+      digest: "d".repeat(22),
+      bytes: json.length,
+      data: json,
+    });
     const head = `NATS/1.0\r\n${message.headers}\r\n`;
-    const body = Buffer.concat(message.body);
+    const body = message.body.join("");
     const frame = Buffer.from(
       `HPUB ${subjectOf(write)} ack ${head.length} ${head.length + body.length}\r\n${head}${body}\r\n`,
     );

@@ -58,7 +58,7 @@ test("nats.js still sends raw bytes, and gives a message's size", async () => {
   const messages = link.connection.subscribe("subject", { max: 1 });
   const [head, body] = ["NATS/1.0\r\nA: b\r\n\r\n", "body"];
   const line = `HPUB subject reply ${head.length} ${head.length + body.length}\r\n`;
-  sendRaw(link.connection, Buffer.from(line), Buffer.from(head), Buffer.from(`${body}\r\n`));
+  sendRaw(link.connection, Buffer.from(`${line}${head}${body}\r\n`));
   const { value: message } = await messages[Symbol.asyncIterator]().next();
   expect([message.string(), sizeOf(message)]).toEqual([body, `subjectreply${head}${body}`.length]);
 });

@@ -17,7 +17,7 @@ import { forgetSourceInGroups } from "../groups/admin.ts";
 import { Ledger, type StoredMessage, seenOf } from "../integrity/ledger.ts";
 import { Sequences } from "../integrity/sequences.ts";
 import { Encoder } from "../publish/encoder.ts";
-import type { WriteContext } from "../publish/publisher.ts";
+import type { WriteContext } from "../publish/subject-writes.ts";
 import { sweep } from "../publish/sweeper.ts";
 import type { Term } from "../publish/term.ts";
 import { Writer } from "../publish/writer.ts";

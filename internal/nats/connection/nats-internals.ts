@@ -68,9 +68,13 @@ export function isNotEnabledError(error: unknown): boolean {
   return error instanceof Error && (error.name === "JetStreamNotEnabled" || isNotEnabledError(error.cause));
 }
 
-/** Adds bytes of the NATS protocol to the connection's send buffer, unchecked. */
-export function sendRaw(connection: NatsConnection, line: Uint8Array, ...payloads: Uint8Array[]): void {
-  (connection as NatsConnectionImpl).protocol.sendCommand(line, ...payloads);
+/** Sends bytes of the NATS protocol at once, unchecked. They must not be altered afterwards. */
+export function sendRaw(connection: NatsConnection, bytes: Uint8Array): void {
+  const protocol: Pick<ProtocolHandler, "sendCommand"> & { flushPending(): void } = Object(connection).protocol;
+  // With nothing else in its buffer, nats.js makes no copy.
+  protocol.flushPending();
+  protocol.sendCommand(bytes);
+  protocol.flushPending();
 }
 
 /** The use of one socket, from the server's greeting until the socket ends. */

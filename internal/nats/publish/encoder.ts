@@ -11,11 +11,10 @@ import {
   TRUNCATED_SUFFIX,
   truncatedData,
 } from "../../runtime/records.ts";
-import { byteLength, type OutgoingMessage } from "./writer.ts";
+import type { OutgoingMessage } from "./writer.ts";
 
 /** Room for what varies between messages: the digest twice, the UID, the id and the expected sequence. */
 const VARYING_BYTES = 256;
-const CLOSING = Buffer.from("}");
 
 /** Says who writes. Every message carries it. */
 interface Stamp {
@@ -33,8 +32,8 @@ export interface Content {
   /** The size of the data. That of a truncated record counts as 0. */
   readonly bytes: number;
   readonly traceparent?: string | undefined;
-  /** A large record's text is made only now. */
-  data(): Uint8Array;
+  /** A large record's text is made only when it is sent. */
+  readonly data: string | (() => string);
 }
 
 export function isTruncatedDigest(digest: string | undefined): boolean {
@@ -55,39 +54,42 @@ export class Encoder {
     this.#fixedAttributes = `"source":"${sourceUri(source)}","datacontenttype":"application/json","term":"${term}"`;
     this.#fixedHeaders =
       "Content-Type: application/cloudevents+json\r\n" +
-      `${MESSAGE_HEADERS.source}: ${encodeToken(source)}\r\n${MESSAGE_HEADERS.cluster}: ${cluster}\r\n`;
-    const empty = this.message({ topic: "contracts", uid: "", gone: false, digest: "", data: () => Buffer.from("") });
-    this.#maxDataBytes = maxMessageBytes - empty.headers.length - byteLength(empty.body) - VARYING_BYTES;
+      `${MESSAGE_HEADERS.source}: ${encodeToken(source)}\r\n${MESSAGE_HEADERS.cluster}: ${cluster.replace(/[^ -~]/g, "?")}\r\n`;
+    const empty = this.message({ topic: "contracts", uid: "", gone: false, digest: "", bytes: 0, data: "" });
+    this.#maxDataBytes = maxMessageBytes - empty.headers.length - empty.bodyBytes - VARYING_BYTES;
   }
 
   changed(record: StateRecord): Content {
     const { topic, uid, traceparent } = record;
-    const made = isLarge(record) ? undefined : Buffer.from(dataJson(record));
-    const [digest, bytes] = [digestOf(record, made), made?.length ?? dataBytes(record)];
+    const made = isLarge(record) ? undefined : dataJson(record);
+    const digest = digestOf(record, made);
+    const bytes = made === undefined ? dataBytes(record) : Buffer.byteLength(made);
     if (bytes <= this.#maxDataBytes) {
       // A context must not decide whether the record is truncated, since that shows in the digest.
       const fitting = bytes + traceMember(traceparent).length <= this.#maxDataBytes ? traceparent : undefined;
-      const data = (): Uint8Array => made ?? Buffer.from(dataJson(record));
-      return { topic, uid, gone: false, digest, bytes, traceparent: fitting, data };
+      return { topic, uid, gone: false, digest, bytes, traceparent: fitting, data: made ?? (() => dataJson(record)) };
     }
-    const data = (): Uint8Array => Buffer.from(JSON.stringify(truncatedData(record)));
+    const data = (): string => JSON.stringify(truncatedData(record));
     return { topic, uid, gone: false, digest: digest + TRUNCATED_SUFFIX, bytes: 0, traceparent, data };
   }
 
   gone(address: Address, uid: string, movedToCategory?: string, traceparent?: string): Content {
     const digest = movedToCategory === undefined ? GONE_DIGEST : MOVED_DIGEST;
     const departure = movedToCategory === undefined ? undefined : { movedToCategory };
-    const data = Buffer.from(JSON.stringify(goneData(address, uid, departure)));
-    return { topic: address.topic, uid, gone: true, digest, bytes: data.length, traceparent, data: () => data };
+    const data = JSON.stringify(goneData(address, uid, departure));
+    return { topic: address.topic, uid, gone: true, digest, bytes: Buffer.byteLength(data), traceparent, data };
   }
 
-  message({ topic, uid, gone, digest, traceparent, data }: Omit<Content, "bytes">): OutgoingMessage {
+  /** All of a message but its data is ASCII, so its length is its size. */
+  message({ topic, uid, gone, digest, bytes, traceparent, data }: Content): OutgoingMessage {
     const opening =
       `{"specversion":"1.0","type":"${messageType(topic, gone)}","id":"${this.#term}-${++this.#count}",` +
       `"time":"${this.#now()}",${this.#fixedAttributes},"digest":"${digest}"${traceMember(traceparent)},"data":`;
+    const text = typeof data === "string" ? data : data();
     return {
       headers: `${this.#fixedHeaders}${MESSAGE_HEADERS.uid}: ${encodeToken(uid)}\r\n${MESSAGE_HEADERS.digest}: ${digest}\r\n`,
-      body: [Buffer.from(opening), data(), CLOSING],
+      body: [opening, text, "}"],
+      bodyBytes: opening.length + (bytes || Buffer.byteLength(text)) + 1,
     };
   }
 

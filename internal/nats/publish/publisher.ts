@@ -1,6 +1,5 @@
 import { SpanKind } from "@opentelemetry/api";
 import { type Address, keyOf, recordId, recordKey, splitRecordKey } from "../../../api/addresses.ts";
-import { ContractBusError } from "../../../api/errors.ts";
 import { isGoneDigest, MOVED_DIGEST } from "../../../api/messages.ts";
 import { RateLimit, SERVER_BACKOFF, type Wakeup } from "../../async/index.ts";
 import { type Outcome, ReconcileQueue } from "../../runtime/reconcile-queue.ts";
@@ -8,15 +7,13 @@ import { contentOf, isWholeTextDigestOf, type StateRecord } from "../../runtime/
 import { inSpan, recordAttributes, startSpan } from "../../runtime/spans.ts";
 import { FailureLog, type Telemetry } from "../../runtime/telemetry.ts";
 import type { TopicListener, TopicState } from "../../runtime/topic-state.ts";
-import { type Link, natsProblem } from "../connection/link.ts";
-import type { Audit } from "../integrity/audit.ts";
-import { FOREIGN_DIGEST, isRecord, type Ledger, type StoredMessage, storedBytes } from "../integrity/ledger.ts";
+import { natsProblem } from "../connection/link.ts";
+import { FOREIGN_DIGEST, isRecord, type StoredMessage } from "../integrity/ledger.ts";
 import { DecodedMessage } from "../stream/decoder.ts";
 import { Backlog } from "./backlog.ts";
-import { type Content, type Encoder, isTruncatedDigest } from "./encoder.ts";
-import type { Eviction } from "./eviction.ts";
+import { type Content, isTruncatedDigest } from "./encoder.ts";
 import { PublisherMetrics } from "./publisher-metrics.ts";
-import type { Writer } from "./writer.ts";
+import { type AuditedContext, ConflictError, SubjectWrites } from "./subject-writes.ts";
 
 /** So many writes in flight keep the server busy. More would only delay a quiet workspace behind a busy one. */
 export const WINDOW = 512;
@@ -27,25 +24,8 @@ const COMPARED_PER_TURN = QUANTUM - 1;
 /** In the queue and the backlog, this id stands for the rest of a workspace's comparison. No record has it. */
 const COMPARISON = "";
 const UNFLUSHED_RETRY_MS = 20;
-/** A cluster refuses a write while another write to the subject is under way, but not for as long as so many retries take. */
-const MAX_UNEXPLAINED_CONFLICTS = 6;
 
-/** Another writer stored a message on the subject first. */
-class ConflictError extends ContractBusError {}
-
-/** What it takes to write one source's messages. */
-export interface WriteContext {
-  readonly link: Link;
-  readonly ledger: Ledger;
-  readonly encoder: Encoder;
-  readonly writer: Writer;
-  /** Asked before each write. */
-  isLeading(): boolean;
-}
-
-interface PublishingContext extends WriteContext {
-  readonly audit: Pick<Audit, "stream" | "damaged">;
-  readonly eviction: Eviction;
+interface PublishingContext extends AuditedContext {
   /** When the ledger was loaded, by `performance.now()`. A list that began earlier may be older than the stream. */
   readonly since: number;
   /** Fired when a workspace's backlog has been stored, and when a write fails. */
@@ -62,6 +42,7 @@ export class Publisher {
   readonly #metrics: PublisherMetrics;
   readonly #failureLog: FailureLog;
   readonly #queue: ReconcileQueue;
+  readonly #writes: SubjectWrites;
   readonly #backlog = new Backlog();
   /** Workspaces that were compared in full when they last became ready, and have been followed since. */
   readonly #followed = new Set<string>();
@@ -70,8 +51,6 @@ export class Publisher {
   /** By workspace: the ids that its comparison has yet to queue. */
   readonly #comparisons = new Map<string, Iterator<string>>();
   readonly #truncationLogRate = new RateLimit({ burst: 10, perSecond: 1 / 60 });
-  /** By subject: how often in a row a write was refused though nobody else had written there. */
-  readonly #unexplainedConflicts = new Map<string, number>();
   /** By key: the contexts of the changes in the queue, but for those of a list. */
   readonly #liveTraces = new Map<string, string>();
 
@@ -80,12 +59,13 @@ export class Publisher {
     this.#context = context;
     this.#telemetry = telemetry.with({ topic: state.topic });
     this.#failureLog = new FailureLog(this.#telemetry.log, "publishing");
+    this.#writes = new SubjectWrites(context);
     this.#queue = new ReconcileQueue({
       concurrency: WINDOW,
       quantum: QUANTUM,
       window: context.writer.window,
       backoff: SERVER_BACKOFF,
-      reconcile: (key, workspace) => this.#reconcile(key, workspace),
+      reconcile: (key, workspace) => context.eviction.withRoom(() => this.#reconcile(key, workspace)),
       onError: (error, key) => this.#failed(error, key),
       onDone: (key) => this.#liveTraces.size > 0 && this.#liveTraces.delete(key),
     });
@@ -107,8 +87,7 @@ export class Publisher {
 
   /** Whether the workspace, or else the whole source, has been listed during this term. */
   #isListed(workspace?: string): boolean {
-    const health = this.#state.health(workspace);
-    return health.ready && health.listedAt >= this.#context.since;
+    return this.#state.isListedSince(this.#context.since, workspace);
   }
 
   /** Whether the stream holds all that it must before anyone is told `synced`. Later changes may still be on their way. */
@@ -250,76 +229,64 @@ export class Publisher {
   }
 
   /** Subscribers go by the last message on any of a record's subjects, ignoring a move's gone. So this message must be last. */
-  async #store(record: StateRecord, messages: readonly StoredMessage[], key: string): Promise<void> {
+  #store(record: StateRecord, messages: readonly StoredMessage[], key: string): Promise<unknown> | undefined {
     const own = messages.find(({ category }) => category === record.category);
     const isLast = own && !messages.some(({ sequence, digest }) => sequence > own.sequence && digest !== MOVED_DIGEST);
-    if (isLast && own.record === record) return;
+    if (isLast && own.record === record) return undefined;
     const content = this.#context.encoder.changed(record);
-    if (isTruncatedDigest(content.digest) && content.digest !== own?.digest) this.#truncated(record, own);
-    const isStored =
-      isLast && (own.digest === content.digest || (!own.record && isWholeTextDigestOf(record, own.digest)));
-    const stored = isStored ? own : await this.#write(record, content, key);
-    if (isStored || stored.digest === content.digest) stored.record = record;
-    if (!isStored) this.#context.onStored(stored);
+    const { digest } = content;
+    if (isTruncatedDigest(digest) && digest !== own?.digest) this.#truncated(record, own);
+    const isStored = isLast && (own.digest === digest || (!own.record && isWholeTextDigestOf(record, own.digest)));
+    if (isStored) {
+      own.record = record;
+      return undefined;
+    }
+    return this.#write(record, own, content, key, (stored) => {
+      if (stored.digest === digest) stored.record = record;
+    });
   }
 
   /** `moved` is the record's state under another category, if it has one. */
-  async #storeGone(stored: StoredMessage, moved: StateRecord | undefined, key: string): Promise<void> {
+  #storeGone(stored: StoredMessage, moved: StateRecord | undefined, key: string): Promise<unknown> {
+    const { encoder, ledger } = this.#context;
     const traceparent = moved ? moved.traceparent : this.#liveTraces.get(key);
-    await this.#write(stored, this.#context.encoder.gone(stored, stored.uid, moved?.category, traceparent), key);
-    if (traceparent !== undefined && isGoneDigest(stored.digest)) stored.traceparent = traceparent;
-    this.#context.onStored(stored);
+    return this.#write(
+      stored,
+      ledger.find(stored),
+      encoder.gone(stored, stored.uid, moved?.category, traceparent),
+      key,
+      () => {
+        if (traceparent !== undefined && isGoneDigest(stored.digest)) stored.traceparent = traceparent;
+      },
+    );
   }
 
-  /** A comparison may write every record, so only a live change gets a span. */
-  #write(address: Address, content: Content, key: string): Promise<StoredMessage> {
-    const { workspace, topic, name } = address;
-    const written = (): Promise<StoredMessage> =>
-      this.#context.eviction.withRoom(() => this.#writeOnce(address, content, key));
-    if (content.traceparent === undefined || !this.#liveTraces.has(key)) return written();
-    const options = { kind: SpanKind.PRODUCER, attributes: recordAttributes(workspace, topic, name) };
-    return inSpan(startSpan(`publish ${topic}`, content.traceparent, options), written);
-  }
-
-  async #writeOnce(address: Address, content: Content, key: string): Promise<StoredMessage> {
-    const { link, ledger, audit, writer, encoder, eviction, isLeading } = this.#context;
-    if (!isLeading()) throw new ContractBusError("the lease has run out");
-    const before = ledger.find(address);
-    const [expected, bytes] = [before?.sequence ?? 0, storedBytes(content.bytes)];
-    // A gone may always replace a record, since that is how room comes back.
-    if (!content.gone || expected === 0) eviction.checkGrowth(ledger, address.workspace, bytes - (before?.bytes ?? 0));
-    const subject = link.subjects.state(address);
+  /** `annotate` completes the ledger's entry. A comparison may write every record, so only a live change gets a span. */
+  #write(
+    address: Address,
+    before: StoredMessage | undefined,
+    content: Content,
+    key: string,
+    annotate: (stored: StoredMessage) => void,
+  ): Promise<unknown> {
     const isRepair = before?.digest === FOREIGN_DIGEST;
-    // On nats-server 2.10 each node checks the condition against its own copy. A node with a revived record
-    // would refuse the write that the others take, and store nothing right from then on.
-    const mayBeRevived = audit.stream.isReplicated && before?.sequence === 0;
-    const sequence = await writer.write(subject, mayBeRevived ? "any" : expected, encoder.message(content));
-    if (sequence === undefined) {
-      await this.#reread(address, subject, expected);
-      throw new ConflictError("another wrote to the subject");
-    }
-    if (this.#unexplainedConflicts.size > 0) this.#unexplainedConflicts.delete(subject);
-    this.#metrics.stored(key, isRepair);
-    return ledger.put(address, sequence, content.digest, content.uid, Date.now(), bytes);
+    const isTraced = content.traceparent !== undefined && this.#liveTraces.has(key);
+    const writing = isTraced
+      ? this.#writeInSpan(address, before, content)
+      : this.#writes.write(address, before, content);
+    return writing.then((stored) => {
+      annotate(stored);
+      this.#metrics.stored(key, isRepair);
+      this.#context.onStored(stored);
+    });
   }
 
-  async #reread(address: Address, subject: string, expected: number): Promise<void> {
-    const { link, ledger, audit } = this.#context;
-    const { streams } = await link.manager;
-    const stored = await streams.getMessage(link.subjects.stream, { last_by_subj: subject });
-    const conflicts = (stored?.seq ?? 0) === expected ? (this.#unexplainedConflicts.get(subject) ?? 0) + 1 : 0;
-    this.#unexplainedConflicts.set(subject, conflicts);
-    if (conflicts > MAX_UNEXPLAINED_CONFLICTS) audit.damaged("the stream refuses a write for no reason");
-    if ((stored?.seq ?? 0) < expected) {
-      const hidden = await streams.getMessage(link.subjects.stream, { seq: expected });
-      if (hidden?.subject === subject) audit.damaged("the stream holds a message that it cannot find by its subject");
-    }
-    const known = ledger.find(address);
-    if (known && known.sequence > (stored?.seq ?? 0)) {
-      if (known.digest !== FOREIGN_DIGEST) audit.damaged("messages are missing from the stream");
-      ledger.remove(known);
-    }
-    ledger.put(address, stored?.seq ?? 0, FOREIGN_DIGEST, known?.uid ?? "", Date.now());
+  #writeInSpan(address: Address, before: StoredMessage | undefined, content: Content): Promise<StoredMessage> {
+    const { workspace, topic, name } = address;
+    const options = { kind: SpanKind.PRODUCER, attributes: recordAttributes(workspace, topic, name) };
+    return inSpan(startSpan(`publish ${topic}`, content.traceparent, options), () =>
+      this.#writes.write(address, before, content),
+    );
   }
 
   #failed(error: unknown, key: string): void {

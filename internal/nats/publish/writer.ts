@@ -7,20 +7,22 @@ import { ByteWindow, every, InFlight } from "../../async/index.ts";
 import { apiErrorSchema, isJetStreamCode } from "../connection/jetstream-errors.ts";
 import { API_TIMEOUT_MS, type Link, permissionViolation } from "../connection/link.ts";
 import { listen } from "../connection/messages.ts";
-import { sendRaw } from "../connection/nats-internals.ts";
 import type { Sequences } from "../integrity/sequences.ts";
+import { SendBuffer } from "./send-buffer.ts";
 
 /** Whatever else is sent on the connection waits behind this much: a sixth of a second at 100 Mbit/s. */
 export const UNACKNOWLEDGED_BYTES = 2 * 2 ** 20;
-const CRLF = Buffer.from("\r\n");
+/** More than a message's first line takes beside its subject and its inbox. */
+const LINE_BYTES = 64;
 
 const checkAck = checker(z.object({ seq: z.number().optional(), error: apiErrorSchema }));
 
 export interface OutgoingMessage {
-  /** Whole lines, each ending in CRLF. */
+  /** Whole lines of ASCII, each ending in CRLF. */
   readonly headers: string;
-  /** In parts, so that a record's bytes are made once, for its digest and for the wire. */
-  readonly body: readonly Uint8Array[];
+  /** In parts, so that a record's text is not copied to be joined. */
+  readonly body: readonly [opening: string, data: string, closing: string];
+  readonly bodyBytes: number;
 }
 
 interface Pending {
@@ -31,10 +33,6 @@ interface Pending {
   reject(error: unknown): void;
 }
 
-export function byteLength(parts: readonly Uint8Array[]): number {
-  return parts.reduce((sum, part) => sum + part.length, 0);
-}
-
 /** Compare-and-set writes, pipelined through one reply inbox: about three times as fast as a request for each. */
 export class Writer {
   /** Holds the bytes of the writes that have no acknowledgement yet. Callers wait while it is full. */
@@ -43,12 +41,16 @@ export class Writer {
   readonly #signal: AbortSignal;
   readonly #sequences: Sequences;
   readonly #inbox: string;
+  readonly #inboxBytes: number;
+  readonly #unsent: SendBuffer;
   readonly #pending = new InFlight<Pending>();
 
   /** `refused` is told if NATS does not let the writer hear acknowledgements at all. */
   constructor(link: Link, sequences: Sequences, signal: AbortSignal, refused?: (refusal: Error) => void) {
     this.#link = link;
     this.#inbox = `${link.newInbox()}.`;
+    this.#inboxBytes = Buffer.byteLength(this.#inbox);
+    this.#unsent = new SendBuffer(link.connection);
     this.#signal = signal;
     this.#sequences = sequences;
     listen(link, `${this.#inbox}*`, signal, (reply) => this.#acknowledged(reply), refused);
@@ -59,33 +61,29 @@ export class Writer {
   }
 
   /** Resolves with the new sequence, or with undefined if the subject's was not `expected` (0 for none). */
-  write(subject: string, expected: number | "any", { headers, body }: OutgoingMessage): Promise<number | undefined> {
-    return new Promise((resolve, reject) => {
-      if (this.#signal.aborted || !this.#link.connected) throw new ContractBusError("the connection to NATS was lost");
-      const condition = expected === "any" ? "" : `Nats-Expected-Last-Subject-Sequence: ${expected}\r\n`;
-      const id = this.#sequences.beginWrite();
-      const bytes = headers.length + byteLength(body);
-      this.#pending.add(id, { subject, sentAt: performance.now(), bytes, resolve, reject });
-      this.window.take(bytes);
-      try {
-        this.#send(subject, this.#inbox + id, condition + headers, body);
-      } catch (error) {
-        this.#end(id)?.reject(error);
-      }
-    });
-  }
-
-  /** The client's own `publish` takes longer to build the headers and the line than all the rest of a write. */
-  #send(subject: string, reply: string, headers: string, body: OutgoingMessage["body"]): void {
-    const { connection } = this.#link;
-    const { info } = connection;
-    const head = `NATS/1.0\r\n${headers}\r\n`;
-    const headBytes = Buffer.byteLength(head);
-    const size = headBytes + byteLength(body);
+  write(subject: string, expected: number | "any", message: OutgoingMessage): Promise<number | undefined> {
+    const { connected, connection } = this.#link;
+    if (this.#signal.aborted || !connected)
+      return Promise.reject(new ContractBusError("the connection to NATS was lost"));
+    const { headers, body, bodyBytes } = message;
+    const condition = expected === "any" ? "" : `Nats-Expected-Last-Subject-Sequence: ${expected}\r\n`;
+    const head = `NATS/1.0\r\n${condition}${headers}\r\n`;
+    const bytes = head.length + bodyBytes;
     // The server would answer by dropping the connection.
-    if (info && size > info.max_payload)
-      throw new ContractBusError("a message is larger than this server's max_payload");
-    sendRaw(connection, Buffer.from(`HPUB ${subject} ${reply} ${headBytes} ${size}\r\n${head}`), ...body, CRLF);
+    if (connection.info && bytes > connection.info.max_payload)
+      return Promise.reject(new ContractBusError("a message is larger than this server's max_payload"));
+
+    const id = this.#sequences.beginWrite();
+    // The client's own `publish` takes longer to build the headers and the line than all the rest of a write.
+    const line = `HPUB ${subject} ${this.#inbox}${id} ${head.length} ${bytes}\r\n`;
+    this.#unsent.add(
+      [line + head + body[0], body[1], `${body[2]}\r\n`],
+      subject.length + this.#inboxBytes + LINE_BYTES + bytes,
+    );
+    this.window.take(bytes);
+    return new Promise((resolve, reject) => {
+      this.#pending.add(id, { subject, sentAt: performance.now(), bytes, resolve, reject });
+    });
   }
 
   #acknowledged(reply: Msg): void {
