@@ -244,5 +244,5 @@ describe("a context is left out where it does not fit", () => {
 
 it.each(["nonsense", 7, null])("a client ignores the context %j in a page", (traceparent) => {
   const change = { workspace: "eu-1", name: "a", uid: "1", gone: true, key: "eu-1 a" };
-  expect(readChange("contracts", JSON.stringify({ ...change, traceparent }), (read) => read)).toEqual(change);
+  expect(readChange(JSON.stringify({ ...change, traceparent }), (read) => read)).toEqual(change);
 });

@@ -1,17 +1,26 @@
+import * as z from "zod";
 import { type Address, splitRecordKey } from "../../../api/addresses.ts";
 import { checker, readJson } from "../../../api/check.ts";
 import { contractCategory } from "../../../api/contracts.ts";
 import { CommandError, ContractBusError, messageOf } from "../../../api/errors.ts";
-import { type AnyChange, forEachFormat, formatOf } from "../../../api/topics.ts";
+import { type AnyChange, formatOf } from "../../../api/topics.ts";
 import { validTraceparent } from "../../../api/traces.ts";
 import { type PageChange, type PageHead, pageHeadSchema, stampSchema, watchErrorSchema } from "../../../api/watch.ts";
 import type { Entry } from "../../runtime/feed.ts";
 
 const utf8 = new TextDecoder();
 const checkHead = checker(pageHeadSchema);
-/** The intersection of the two schemas would copy each record. */
 const checkStamp = checker(stampSchema);
-const checkOf = forEachFormat(({ schema }) => checker(schema));
+/** The leader has checked each object against its schema, so only what addresses a record is checked again. */
+const checkOutline = checker(
+  z.object({
+    workspace: z.string(),
+    name: z.string(),
+    uid: z.string(),
+    gone: z.boolean(),
+    contractName: z.string().optional(),
+  }),
+);
 
 /** The reply is not what a leader sends. */
 export class PageError extends ContractBusError {}
@@ -41,13 +50,12 @@ export function readLines<Head>(
   return checked(() => ({ ...check(JSON.parse(`${head}${lines.pop()}`)), lines }));
 }
 
-/** Parses one line of a reply, and checks it against its topic's schema and with `checkRest`. */
+/** Parses one line of a reply, and checks its address and, with `checkRest`, what the reply adds to a record. */
 export function readChange<Rest extends { key: string }>(
-  topic: string,
   line: string,
   checkRest: (change: unknown) => Rest,
 ): AnyChange & Rest {
-  return checked(() => checkRest(checkOf(topic)(parseLine(line))) as AnyChange & Rest);
+  return checked(() => checkRest(checkOutline(parseLine(line))) as AnyChange & Rest);
 }
 
 /** Leaves out a trace context that is not valid. */
@@ -63,7 +71,7 @@ export function hasMore({ state, nextBytes }: Page): boolean {
   return state === "replaying" || nextBytes !== undefined;
 }
 
-/** One change of a page, checked against its topic's schema. */
+/** One change of a page. */
 export class DecodedChange implements Entry {
   readonly key: string;
   readonly workspace: string;
@@ -76,7 +84,7 @@ export class DecodedChange implements Entry {
 
   constructor(topic: string, line: string) {
     this.#line = line;
-    const change = readChange(topic, line, checkStamp);
+    const change = readChange(line, checkStamp);
     const { key, workspace, name } = change;
     this.key = key;
     this.workspace = workspace;

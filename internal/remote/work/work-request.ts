@@ -54,11 +54,11 @@ export async function requestWork(
   const body = JSON.stringify({ ...requestFor(selector), group, groupKey, member: name, timeoutMs, ...report });
   const { data } = await transport.request(route, body, { timeoutMs: (report.waitMs ?? 0) + patienceMs });
   const { lines, ...head } = readLines(data, checkHead);
-  return { ...head, assignments: lines.map((line) => assignmentOf(topic, line)) };
+  return { ...head, assignments: lines.map(assignmentOf) };
 }
 
-function assignmentOf(topic: string, line: string): Assignment {
-  const parse = (): AnyChange & { ackId?: string; digest?: string } => readChange(topic, line, checkStamp);
+function assignmentOf(line: string): Assignment {
+  const parse = (): AnyChange & { ackId?: string; digest?: string } => readChange(line, checkStamp);
   let unread: ReturnType<typeof parse> | undefined = parse();
   const { ackId = "", key, workspace, gone } = unread;
   const read = (): AnyChange => {

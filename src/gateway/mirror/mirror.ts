@@ -159,7 +159,7 @@ export class Mirror {
   /** Returns whether the next request may wait for news. */
   async #receive(page: Page, signal: AbortSignal): Promise<boolean> {
     const { topic } = this.#route;
-    const records = page.lines.map((line) => recordOf(topic, readChange(topic, line, checkStamp)));
+    const records = page.lines.map((line) => recordOf(topic, readChange(line, checkStamp)));
     const version = page.version === undefined ? undefined : BigInt(page.version);
     if (page.reset) this.#startOver();
     // Versions begin again lower if the lease bucket is lost and a clock goes back.
