@@ -24,9 +24,9 @@ export interface Input<Value> {
   readonly heldForMs?: (body: unknown) => number;
   /**
    * Checks an object and keeps what the join needs; undefined to leave it out. Throws if it is unreadable.
-   * `before` is what it kept of the object last time.
+   * `before` is what it kept of the object last time, and `text` is what `body` was parsed from.
    */
-  read(body: unknown, before?: Value): Value | undefined;
+  read(body: unknown, before?: Value, text?: string): Value | undefined;
   /** What to hold for an unreadable object. `lastGood` is given only while the UID stands, and is the default. */
   salvage?(body: unknown, lastGood: Value | undefined): Value | undefined;
 }

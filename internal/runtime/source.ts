@@ -23,6 +23,8 @@ export interface ObjectChange {
   readonly name: string;
   readonly uid: string;
   readonly body: unknown;
+  /** What `body` was parsed from, if the source has that. */
+  readonly text?: string | undefined;
   /** The context of the write that caused it, where the object's annotation cannot hold that. */
   readonly traceparent?: string;
 }

@@ -130,6 +130,14 @@ export class TopicState {
     return whole;
   }
 
+  /** Whether the records are true to a list that began at `time` or later, by `performance.now()`. */
+  isListedSince(time: number, workspace?: string): boolean {
+    // Listeners ask this for each record of a first flush, so the cheapest reason to say no comes first.
+    if (workspace !== undefined && this.#flusher.healthOf(workspace)?.ready === false) return false;
+    const health = this.health(workspace);
+    return health.ready && health.listedAt >= time;
+  }
+
   listen(listener: TopicListener, signal?: AbortSignal): void {
     addUntil(signal, this.#listeners, listener);
   }

@@ -284,7 +284,7 @@ export class WorkspaceState {
     return cause;
   }
 
-  #read(input: string, table: Table, { name, uid, body }: ObjectChange): unknown {
+  #read(input: string, table: Table, { name, uid, body, text }: ObjectChange): unknown {
     table.rejections.delete(name);
     if (body === undefined) return undefined;
     if (!this.#addressable || !isRecordName(this.#projection.topic, name)) {
@@ -292,7 +292,7 @@ export class WorkspaceState {
       return undefined;
     }
     try {
-      return table.input.read(body, table.values.get(name));
+      return table.input.read(body, table.values.get(name), text);
     } catch (error) {
       table.rejections.set(name, { input, name, uid, problem: messageOf(error) });
       const lastGood = table.uids.get(name) === uid ? table.values.get(name) : undefined;

@@ -131,7 +131,7 @@ export class ClusterWatch implements KindWatch {
     return namespace ?? "";
   };
 
-  readonly #locate = ({ partition, name, uid, body }: KeyedChange): ObjectChange => {
-    return { workspace: namespaceWorkspace(this.#cluster.name, partition), name, uid, body };
+  readonly #locate = ({ partition, name, uid, body, text }: KeyedChange): ObjectChange => {
+    return { workspace: namespaceWorkspace(this.#cluster.name, partition), name, uid, body, text };
   };
 }

@@ -8,7 +8,7 @@ const SILENCE_MS = 15_000;
 /** The client that `patient()` returns gives up on a request if a retry would come later than this. */
 const PATIENCE_MS = 5_000;
 
-/** Counts characters. It is far more than any object needs, and far less than the longest string that V8 allows. */
+/** Counts bytes. It is far more than any object needs, and far less than the longest string that V8 allows. */
 export const MAX_REPLY_LENGTH = 64 * 1024 * 1024;
 
 export interface ApiRequest {
@@ -68,7 +68,7 @@ export class ApiClient {
 
   /** Resolves with the parsed body of a 2xx reply. */
   async request(path: string, request: ClientRequest = {}): Promise<unknown> {
-    return parseReply(await readWhole(await this.open(path, request), MAX_REPLY_LENGTH));
+    return parseReply(String(await readWhole(await this.open(path, request), MAX_REPLY_LENGTH)));
   }
 
   /** Resolves once a 2xx reply has begun. */

@@ -29,8 +29,8 @@ export interface Exchange extends Route {
   readonly onSent?: () => void;
 }
 
-/** Yields the text of a 2xx reply as it arrives, or throws an ApiError. The caller must begin to read it, but may stop early. */
-export type Reply = AsyncIterable<string>;
+/** Yields the bytes of a 2xx reply as it arrives, or throws an ApiError. The caller must begin to read it, but may stop early. */
+export type Reply = AsyncIterable<Buffer>;
 
 /** Sends the requests of one source, and owns its connections and credentials. */
 export class Transport {
@@ -97,7 +97,10 @@ export class Transport {
     const reply = this.#read(exchange, response, deadline);
     const { statusCode: status = 0, headers } = response;
     if (status >= 200 && status < 300 && !isWebPage(headers)) return reply;
-    const text = await readWhole(reply, status === 422 ? MAX_INVALID_LENGTH : MAX_FAILURE_LENGTH).catch(() => "");
+    const text = await readWhole(reply, status === 422 ? MAX_INVALID_LENGTH : MAX_FAILURE_LENGTH).then(
+      String,
+      () => "",
+    );
     const next = redirected(exchange, status, headers.location);
     if (next)
       return await this.#send(next, next.origin === exchange.origin ? credential : await this.#credential(next));
@@ -168,9 +171,9 @@ export class Transport {
 
   async *#read(exchange: Exchange, response: IncomingMessage, deadline: NodeJS.Timeout): Reply {
     try {
-      for await (const text of inflated(response).setEncoding("utf8")) {
+      for await (const chunk of inflated(response)) {
         if (!response.complete) deadline.refresh();
-        yield text;
+        yield chunk;
       }
     } catch (error) {
       throw this.#failure(exchange, error);
@@ -185,7 +188,7 @@ export class Transport {
   }
 }
 
-/** A reply is inflated only as far as it is read, so a limit on its text also bounds the work. */
+/** A reply is inflated only as far as it is read, so a limit on its size also bounds the work. */
 function inflated(response: IncomingMessage): Readable {
   if (response.headers["content-encoding"] !== "gzip") return response;
   return pipeline(response, createGunzip({ chunkSize: INFLATED_CHUNK_BYTES }), () => {});
@@ -193,11 +196,13 @@ function inflated(response: IncomingMessage): Readable {
 
 export const REPLY_TOO_LARGE = "ReplyTooLarge";
 
-export async function readWhole(reply: Reply, maxLength: number): Promise<string> {
-  let whole = "";
-  for await (const text of reply) {
-    whole += text;
-    if (whole.length > maxLength) throw new ApiError("the reply is too large", { reason: REPLY_TOO_LARGE });
+export async function readWhole(reply: Reply, maxLength: number): Promise<Buffer> {
+  const chunks: Buffer[] = [];
+  let length = 0;
+  for await (const chunk of reply) {
+    chunks.push(chunk);
+    length += chunk.length;
+    if (length > maxLength) throw new ApiError("the reply is too large", { reason: REPLY_TOO_LARGE });
   }
-  return whole;
+  return Buffer.concat(chunks, length);
 }

@@ -173,7 +173,7 @@ export class ShardWatch {
   #receive(batch: readonly KeyedChange[]): void {
     const changes: ObjectChange[] = [];
     let affectsHealth = false;
-    for (const { partition, name, uid, body } of batch) {
+    for (const { partition, name, uid, body, text } of batch) {
       const [generation, cluster = "", namespace] = partition.split(" ");
       const id = `${namespace}/${name}`;
       const objects = this.#clusters.get(cluster) ?? (body && this.#addCluster(cluster));
@@ -185,7 +185,7 @@ export class ShardWatch {
         affectsHealth = this.#keepWaiting(cluster, objects, id, body) || affectsHealth;
         continue;
       }
-      const change = this.#locate(workspace, id, uid, body);
+      const change = this.#locate(workspace, id, uid, body, text);
       if (change) changes.push(change);
     }
     if (changes.length > 0) this.#sink.changed(changes);
@@ -224,11 +224,17 @@ export class ShardWatch {
   }
 
   /** Undefined if the object is out of scope. */
-  #locate(tenant: string, id: string, uid: string, body: KubeObject | undefined): ObjectChange | undefined {
+  #locate(
+    tenant: string,
+    id: string,
+    uid: string,
+    body: KubeObject | undefined,
+    text?: string,
+  ): ObjectChange | undefined {
     const slash = id.indexOf("/");
     const namespace = id.slice(0, slash);
     if (!this.#isWanted(tenant, namespace)) return undefined;
-    return { workspace: namespaceWorkspace(tenant, namespace), name: id.slice(slash + 1), uid, body };
+    return { workspace: namespaceWorkspace(tenant, namespace), name: id.slice(slash + 1), uid, body, text };
   }
 
   #isWanted(tenant: string, namespace: string | undefined): boolean {

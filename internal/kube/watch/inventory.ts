@@ -1,4 +1,4 @@
-import type { KubeObject, Metadata, WatchEvent } from "./list-watch.ts";
+import type { KubeObject, Metadata, Page, WatchEvent } from "./list-watch.ts";
 
 /** An object's new state. `body` is undefined once it is gone. */
 export interface KeyedChange {
@@ -6,6 +6,8 @@ export interface KeyedChange {
   readonly name: string;
   readonly uid: string;
   readonly body: KubeObject | undefined;
+  /** What `body` was parsed from. */
+  readonly text?: string | undefined;
 }
 
 /** Gives the part of a collection in which the object's name is unique, or leaves it out by returning undefined. */
@@ -34,15 +36,15 @@ export class Inventory {
   }
 
   /** Adds to `changes` each object of a page that differs from what is held, and to `unchanged` each other one. */
-  comparePage(objects: readonly KubeObject[], changes: KeyedChange[], unchanged?: KeyedChange[]): void {
-    for (const body of objects) {
+  comparePage({ objects, texts }: Page, changes: KeyedChange[], unchanged?: KeyedChange[]): void {
+    for (const [index, body] of objects.entries()) {
       const { metadata } = body;
       const { name, uid } = metadata;
       const partition = this.#partitionOf(metadata);
       if (partition === undefined) continue;
       const entry = this.#entryOf(partition, name);
       if (entry) entry.list = this.#list;
-      (isCurrent(entry, metadata) ? unchanged : changes)?.push({ partition, name, uid, body });
+      (isCurrent(entry, metadata) ? unchanged : changes)?.push({ partition, name, uid, body, text: texts[index] });
     }
   }
 
@@ -62,7 +64,7 @@ export class Inventory {
   /** Commits a watch's events, and returns those that change what is held. */
   follow(events: readonly WatchEvent[]): KeyedChange[] {
     const changes: KeyedChange[] = [];
-    for (const { type, object } of events) {
+    for (const { type, object, text } of events) {
       if (type === "BOOKMARK") continue;
       const { metadata } = object;
       const { name, uid } = metadata;
@@ -70,7 +72,7 @@ export class Inventory {
       if (partition === undefined) continue;
       const entry = this.#entryOf(partition, name);
       if (type === "DELETED" ? !entry : isCurrent(entry, metadata)) continue;
-      const change = { partition, name, uid, body: type === "DELETED" ? undefined : object };
+      const change = { partition, name, uid, body: type === "DELETED" ? undefined : object, text };
       this.#record(change, entry);
       changes.push(change);
     }

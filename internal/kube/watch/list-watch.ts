@@ -7,14 +7,14 @@ import { deferred, settledWithin } from "../../async/index.ts";
 import type { Query } from "../../runtime/source.ts";
 import { ApiError, statusOf } from "../api-error.ts";
 import { type ApiClient, MAX_REPLY_LENGTH } from "../http/api-client.ts";
-import { parseReply } from "../http/json.ts";
 import { isFailureStatus, refusal } from "../http/refusals.ts";
 import { REPLY_TOO_LARGE, type Reply, readWhole } from "../http/transport.ts";
-import { parseWithoutManagedFields } from "./managed-fields.ts";
+import { parseObjects } from "./object-texts.ts";
 
 /** kubectl uses the same size. Larger pages outlive more garbage collections while they are read. */
 const PAGE_SIZE = 500;
 const MAX_PAGE_SIZE = 2_048_000;
+const LINE_BREAK = 0x0a;
 /** A server refuses a watch well within this time. It is also the shortest watch that can be asked for. */
 const BRIEF_WATCH_MS = 1_000;
 
@@ -53,11 +53,13 @@ const checkEvent = checker(eventSchema);
 
 export type Metadata = z.infer<typeof metadataSchema> & { readonly annotations?: Readonly<Record<string, string>> };
 export type KubeObject = z.infer<typeof objectSchema>;
-export type WatchEvent = Exclude<z.infer<typeof eventSchema>, { type: "ERROR" }>;
+export type WatchEvent = Exclude<z.infer<typeof eventSchema>, { type: "ERROR" }> & {
+  readonly text: string | undefined;
+};
 
 /** Each item holds the events of one read from the network. */
 export type Batches = AsyncIterable<WatchEvent[]>;
-type PageReply = z.infer<typeof pageSchema>;
+type PageReply = z.infer<typeof pageSchema> & Pick<Page, "texts">;
 
 /** Runs a request, and perhaps runs it again. */
 export type Retry = <Value>(request: () => Promise<Value>) => Promise<Value>;
@@ -66,6 +68,8 @@ export interface Page {
   /** The resourceVersion of the whole list. It is empty if the server gave none. */
   readonly version: string;
   readonly objects: readonly KubeObject[];
+  /** What each object was parsed from. */
+  readonly texts: readonly string[];
 }
 
 /** Which objects to read, and from where. */
@@ -110,7 +114,7 @@ export class ListWatch {
       return page;
     };
     do {
-      const { metadata, items } = await retry(takePage);
+      const { metadata, items, texts } = await retry(takePage);
       token = metadata.continue;
       if (token ? tokens.has(token) : metadata.remainingItemCount) throw brokenPaging();
       if (token) {
@@ -125,7 +129,7 @@ export class ListWatch {
         object.apiVersion ??= apiVersion;
         object.kind ??= kind;
       }
-      yield { version: metadata.resourceVersion ?? "", objects };
+      yield { version: metadata.resourceVersion ?? "", objects, texts };
     } while (token);
   }
 
@@ -184,7 +188,8 @@ export class ListWatch {
     const silenceMs = Math.max(this.#watchTimeoutMs, 15_000);
     try {
       const reply = await client.open(path, { query, silenceMs, compressed: true, signal });
-      return readAs(checkPage, this.#parse(await readWhole(reply, MAX_REPLY_LENGTH)));
+      const parsed = parseObjects(await readWhole(reply, MAX_REPLY_LENGTH), "items", this.#selection.query);
+      return { ...readAs(checkPage, parsed.reply), texts: parsed.texts };
     } catch (error) {
       // The list took longer than the server keeps its history, so the next list uses larger pages.
       if (token && statusOf(error) === 410) this.#pageSize = Math.min(this.#pageSize * 8, MAX_PAGE_SIZE);
@@ -195,34 +200,35 @@ export class ListWatch {
   }
 
   /** Every event before a bad line or an ERROR is passed on first. */
-  async *#events(reply: Reply | string[]): Batches {
-    let unfinished = "";
-    for await (const text of reply) {
+  async *#events(reply: Reply): Batches {
+    let unfinished: Buffer[] = [];
+    let unfinishedBytes = 0;
+    for await (const chunk of reply) {
       const events: WatchEvent[] = [];
       let start = 0;
       try {
-        for (let end = text.indexOf("\n"); end >= 0; end = text.indexOf("\n", start)) {
-          const line = unfinished + text.slice(start, end);
-          unfinished = "";
+        for (let end = chunk.indexOf(LINE_BREAK); end >= 0; end = chunk.indexOf(LINE_BREAK, start)) {
+          let line = chunk.subarray(start, end);
           start = end + 1;
-          if (line === "") continue;
-          const event = readAs(checkEvent, this.#parse(line));
-          if (event.type === "ERROR") throw refusal(event.object);
-          events.push(event);
+          if (unfinishedBytes > 0) [line, unfinished, unfinishedBytes] = [Buffer.concat([...unfinished, line]), [], 0];
+          if (line.length > 0) events.push(this.#eventOf(line));
         }
       } finally {
         if (events.length > 0) yield events;
       }
-      unfinished += text.slice(start);
-      if (unfinished.length > MAX_REPLY_LENGTH) throw new ApiError("a watch event is too large", {});
+      if (start < chunk.length) unfinished.push(chunk.subarray(start));
+      unfinishedBytes += chunk.length - start;
+      if (unfinishedBytes > MAX_REPLY_LENGTH) throw new ApiError("a watch event is too large", {});
     }
     // A last line may lack its line break. If it is not a whole event, this throws.
-    if (unfinished !== "") yield* this.#events([`${unfinished}\n`]);
+    if (unfinishedBytes > 0) yield [this.#eventOf(Buffer.concat(unfinished))];
   }
 
-  #parse(text: string): unknown {
-    const { exactIntegers, needsManagedFields } = this.#selection.query;
-    return (needsManagedFields ? parseReply : parseWithoutManagedFields)(text, exactIntegers);
+  #eventOf(line: Buffer): WatchEvent {
+    const { reply, texts } = parseObjects(line, "object", this.#selection.query);
+    const event = readAs(checkEvent, reply);
+    if (event.type === "ERROR") throw refusal(event.object);
+    return Object.assign(event, { text: texts[0] });
   }
 }
 

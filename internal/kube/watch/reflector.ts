@@ -167,14 +167,15 @@ export class Reflector {
     this.#inventory.beginList();
     let changes: KeyedChange[] = [];
     let listed: string | undefined;
-    for await (const { version, objects } of this.#requests.list(this.signal, retry)) {
+    for await (const page of this.#requests.list(this.signal, retry)) {
+      const { version } = page;
       this.#heardAt = performance.now();
       this.#health.worked();
       // A server that was restored from a backup reuses its versions for other content.
       if (listed === undefined && isOlder(version, this.#version)) this.#inventory.invalidate();
       listed ??= version;
       const unchanged = this.#resendAfter === undefined ? undefined : [];
-      this.#inventory.comparePage(objects, changes, unchanged);
+      this.#inventory.comparePage(page, changes, unchanged);
       // These need not wait for the end of the list, which would take memory for every body.
       if (unchanged) await this.#commit(unchanged);
       if (this.#listedAt !== undefined) continue;

@@ -136,7 +136,6 @@ export class TopicViews {
   }
 
   #isFresh(workspace?: string): boolean {
-    const health = this.#state.health(workspace);
-    return health.ready && health.listedAt >= this.#settings.since;
+    return this.#state.isListedSince(this.#settings.since, workspace);
   }
 }

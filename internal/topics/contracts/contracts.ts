@@ -1,7 +1,7 @@
-import { isDeepStrictEqual } from "node:util";
+import { dequal } from "dequal";
 import { z } from "zod";
 import { checker, nullTolerantChecker } from "../../../api/check.ts";
-import { anyObjectSchema, withoutBookkeeping } from "../../../api/kubernetes.ts";
+import { type AnyObject, anyObjectSchema, withoutBookkeeping } from "../../../api/kubernetes.ts";
 import { COMPUTE_CONTRACTS, computeContractSchema } from "../../../api/resources.ts";
 import type { Input, Projection } from "../../runtime/projection.ts";
 import { SharedJson } from "../../runtime/shared-json.ts";
@@ -21,23 +21,40 @@ export interface HeldContract {
   readonly withheld?: readonly string[];
 }
 
+/** `events` and `contracts` are given the same bodies. This lets them share the work of reading one, and its text. */
+const lastRead = new WeakMap<object, HeldContract & { readonly fields: ContractFields | undefined }>();
+
 export function contractsInput(fields?: ContractFields): Input<HeldContract> {
-  const filter = contractFilter(fields);
-  let lastWithheld: readonly string[] = [];
+  const readContract = contractReader(fields);
   return {
     from: { resource: COMPUTE_CONTRACTS },
     read(body, before) {
-      const withheld = new Set<string>();
-      // The filter runs before the check, so that a field which nobody is sent cannot make the contract unreadable.
-      const contract = checkContract(filter(withoutBookkeeping(checkOutline(body)), withheld));
-      // Every object has this field, so it tells nothing about the contract.
-      withheld.delete("metadata.resourceVersion");
-      // Most contracts have the same fields, so they share one list.
-      if (!isDeepStrictEqual([...withheld], lastWithheld)) lastWithheld = [...withheld];
-      const text = jsonText(contract);
-      const json = before && isSameButForTrace(String(before.json), text) ? before.json : new SharedJson(text);
-      return { uid: contract.metadata.uid, json, withheld: lastWithheld };
+      const outline = checkOutline(body);
+      let held = lastRead.get(outline);
+      if (!held || held.fields !== fields) {
+        const { uid, json, withheld } = readContract(outline);
+        held = { uid, json, withheld, fields };
+        lastRead.set(outline, held);
+      }
+      return before && isSameButForTrace(String(before.json), String(held.json))
+        ? { ...held, json: before.json }
+        : held;
     },
+  };
+}
+
+function contractReader(fields: ContractFields | undefined): (outline: AnyObject) => HeldContract {
+  const filter = contractFilter(fields);
+  let lastWithheld: readonly string[] = [];
+  return (outline) => {
+    const withheld = new Set<string>();
+    // The filter runs before the check, so that a field which nobody is sent cannot make the contract unreadable.
+    const contract = checkContract(filter(withoutBookkeeping(outline), withheld));
+    // Every object has this field, so it tells nothing about the contract.
+    withheld.delete("metadata.resourceVersion");
+    // Most contracts have the same fields, so they share one list.
+    if (!dequal([...withheld], lastWithheld)) lastWithheld = [...withheld];
+    return { uid: contract.metadata.uid, json: new SharedJson(jsonText(contract)), withheld: lastWithheld };
   };
 }
 

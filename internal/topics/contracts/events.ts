@@ -30,12 +30,12 @@ export function eventsProjection(fields?: ContractFields, { besideContracts = fa
   return { topic: "events", inputs: { events, contracts }, join: joinEvents };
 }
 
-function readEvent(body: unknown): HeldEvent {
-  const event = checkEvent(body);
+function readEvent(body: unknown, _before?: HeldEvent, text?: string): HeldEvent {
+  const event = withoutBookkeeping(checkEvent(body));
   return {
     uid: event.metadata.uid,
     contractName: event.spec?.contractRef?.name?.trim() ?? "",
-    json: jsonText(withoutBookkeeping(event)),
+    json: jsonText(event, event === body ? text : undefined),
   };
 }
 
