@@ -59,6 +59,8 @@ export class Subjects {
   readonly allCommands: string;
   /** Where replicas announce themselves to each other. */
   readonly replicas: string;
+  /** Where a leader asks the others which of the stream's sequences they wrote. */
+  readonly written: string;
   /** The stream that `doctor` makes for a moment, and its subject. No bus can have that name. */
   readonly trialStream: string;
   readonly trial: string;
@@ -74,6 +76,7 @@ export class Subjects {
     this.allState = `${bus}.state.>`;
     this.allCommands = `${bus}.api.>`;
     this.replicas = `${bus}.replicas`;
+    this.written = `${bus}.written`;
     this.trialStream = `${this.stream}_DOCTOR`;
     this.trial = `${bus}.doctor`;
   }
@@ -91,15 +94,20 @@ export class Subjects {
 
   /** Undefined for a subject that the bus could not have written. */
   parseState(subject: string): Address | undefined {
-    const [, , workspaceToken = "", topic = "", ...rest] = subject.split(".");
+    return this.addressOf(subject.split("."));
+  }
+
+  /** Like `parseState`, for a subject's tokens. */
+  addressOf(tokens: readonly string[]): Address | undefined {
+    const topic = tokens[3] ?? "";
     if (!TOPIC_NAME.test(topic)) return undefined;
     const categories = formatOf(topic).category;
-    const workspace = decodeToken(workspaceToken);
-    const name = decodeToken(rest.pop() ?? "");
+    if (tokens.length !== (categories ? 6 : 5)) return undefined;
+    const workspace = decodeToken(tokens[2] ?? "");
+    const name = decodeToken(tokens.at(-1) ?? "");
     if (workspace === undefined || name === undefined || !isRecordName(topic, name)) return undefined;
-    if (rest.length !== (categories ? 1 : 0)) return undefined;
     if (!categories) return { workspace, topic, name };
-    const category = decodeToken(rest[0] ?? "");
+    const category = decodeToken(tokens[4] ?? "");
     return category !== undefined && categories.label(category) ? { workspace, topic, category, name } : undefined;
   }
 

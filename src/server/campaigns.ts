@@ -16,6 +16,7 @@ import { answerScope } from "../../internal/nats/services/scope.ts";
 import { answerStatus, answerWhileBlocked } from "../../internal/nats/services/status.ts";
 import { answerTopics } from "../../internal/nats/services/topics.ts";
 import { WatchService } from "../../internal/nats/services/watch.ts";
+import { answerWritten } from "../../internal/nats/services/written.ts";
 import type { StorageSettings } from "../../internal/nats/stream/stream.ts";
 import type { ServedSource } from "../../internal/runtime/served-source.ts";
 import type { Telemetry } from "../../internal/runtime/telemetry.ts";
@@ -54,6 +55,7 @@ export function startCampaigns<Served extends ServedSource>(
   async function openStream(): Promise<{ audit: Audit; writer: Writer }> {
     const audit = await currentAudit();
     if (opened?.audit === audit) return opened;
+    answerWritten(link, audit);
     opened = { audit, writer: new Writer(link, audit.sequences, audit.signal, (refusal) => audit.end(refusal)) };
     return opened;
   }

@@ -19,7 +19,8 @@ async function audited() {
   cleanUp(() => stopping.abort());
   const nextAudit = superviseAudits(link, { replicas: 1, storage: "file" }, new Telemetry(), stopping.signal);
   const audit = await nextAudit();
-  await audit.join(new Ledger({ name: "s", owns: () => true }), leading.signal);
+  const source = { name: "s", claim: { kind: "kubernetes", name: "s" }, owns: () => true } as const;
+  await audit.join(new Ledger(source), source, leading.signal);
   const isReplaced = async () => ![audit.stream.epoch, undefined].includes((await readEpoch(link))?.epoch);
   return { nats, audit, isReplaced, leave: () => leading.abort() };
 }

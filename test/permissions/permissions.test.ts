@@ -162,6 +162,8 @@ describe("a tenant is refused when it tries to", () => {
     ["ask for a source's report", () => subjects.sourceReport("shared")],
     ["send the other's commands", () => subjects.command(b.workspace, "delete")],
     ["list services", () => "$SRV.STATS"],
+    ["ask the leaders what they wrote", () => subjects.written],
+    ["answer in the bus's inbox", () => `${users.bus.login.inboxPrefix}.x.y`],
     ["answer in the other's inbox", () => `${users.b.login.inboxPrefix}.x`],
   ])("%s", async (_, subject) => {
     const error = await users.a.raw.request(subject(), "{}", { timeout: 30_000 }).catch((thrown) => thrown);
@@ -179,6 +181,7 @@ describe("a tenant is refused when it tries to", () => {
     ["requests for work, which hold group keys", () => subjects.work(a.workspace)],
     ["what is forgotten of the other", () => subjects.forgotten(b.workspace)],
     ["replies to other accounts", () => "_R_.>"],
+    ["the leaders' questions to each other", () => subjects.written],
     ["status requests", () => subjects.status()],
     ["JetStream's advisories, which name consumers", () => "$JS.EVENT.>"],
     ["acknowledgements, which name consumers", () => "$JS.ACK.>"],

@@ -15,3 +15,11 @@ test("an eviction takes records that can be written again first and gones last, 
   expect(ledger.largestWorkspace()).toEqual(["small", 1_000]);
   expect(new Ledger({ name: "s" }).accountsFor({ sequence: 4, ...ledger.counts })).toBe(false);
 });
+
+test("a gone that was stored before the count, though after its sequence, does not explain a lost record", () => {
+  const [before, after] = [new Ledger({ name: "s" }), new Ledger({ name: "s" })];
+  const address = (name) => ({ workspace: "w", topic: "contracts", name });
+  before.put(address("lost"), 1, "digest", "", 0);
+  for (const ledger of [before, after]) ledger.put(address("deleted"), 9, "gone", "", 0);
+  expect([before, after].map((ledger) => ledger.accountsFor(before.countAt(5)))).toEqual([true, false]);
+});

@@ -59,6 +59,7 @@ const READ_SUBJECTS = [
   FORGET,
   CREATE,
   subjects.replicas,
+  subjects.written,
 ];
 
 const MALFORMED = ["{", "null", "[]", "\u0000\uffff", '{"cursor":7,"name":{},"workspaces":3}', "[".repeat(2_000)];
@@ -327,11 +328,14 @@ export const FLOODS: Record<string, Flood> = {
     replies: ["unavailable"],
   },
   discovery: {
-    about: "requests to $SRV, and questions whether the source takes writes",
+    about: "requests to $SRV, and other leaders' questions: whether the source takes writes, and what it wrote",
     perSecond: 30_000,
-    messages: ["$SRV.PING", "$SRV.INFO", `$SRV.STATS.${subjects.bus}`, subjects.sourceWrites(SOURCE)].map(
-      (subject) => () => ({ subject }),
-    ),
+    messages: [
+      ...["$SRV.PING", "$SRV.INFO", `$SRV.STATS.${subjects.bus}`, subjects.sourceWrites(SOURCE)].map(
+        (subject) => () => ({ subject }),
+      ),
+      (index) => ({ subject: subjects.written, body: { epoch: `e${index}`, sources: [], first: 1, count: 2 ** 20 } }),
+    ],
     replies: ["service", "empty"],
   },
   malformed: {

@@ -20,6 +20,7 @@ export async function deniedToBus(link: Link, inboxPrefix: string | undefined, w
     `${bus}.state.${nobody}`,
     subjects.epoch,
     subjects.replicas,
+    subjects.written,
     `${link.jsDomain === undefined ? "" : link.api("")}$KV.${leaseBucket}.source.${nobody}`,
     `_INBOX.${nobody}`,
     ...["CREATE", "INFO", "MSG.GET", "MSG.DELETE"].map((call) => link.api(`STREAM.${call}.${stream}`)),
@@ -37,6 +38,7 @@ export async function deniedToBus(link: Link, inboxPrefix: string | undefined, w
     subjects.sourceStatus(),
     subjects.sourceReport(),
     subjects.replicas,
+    subjects.written,
     ...(writes ? [subjects.command()] : []),
   ];
 

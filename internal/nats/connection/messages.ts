@@ -14,6 +14,12 @@ export function headersOf(message: Msg): MsgHdrs | undefined {
   return headerBytesOf(message) > MAX_HEADER_BYTES ? undefined : orUndefined(() => message.headers);
 }
 
+/** The text of some bytes, as a string that keeps nothing else in memory. */
+export function textOf(bytes: Uint8Array, encoding: "latin1" | "utf8", start: number, end: number): string {
+  const buffer = Buffer.isBuffer(bytes) ? bytes : Buffer.from(bytes.buffer, bytes.byteOffset, bytes.length);
+  return buffer.toString(encoding, start, end);
+}
+
 /** Subscribes until `signal` aborts. Calls `refused` if NATS denies the subscription, or is at its limit of subscriptions. */
 export function listen(
   link: Link,

@@ -43,6 +43,12 @@ export function headerBytesOf(message: Msg): number {
   return Math.max(0, (message as MsgImpl)._msg.hdr);
 }
 
+/** The bytes that a message came as. Read them only in its subscription's callback. The payload begins with the headers. */
+export function rawPartsOf(message: Msg): Record<"subject" | "reply" | "payload", Uint8Array> {
+  const { _msg: line, _rdata: payload } = message as MsgImpl;
+  return { subject: line.subject, reply: line.reply ?? Empty, payload };
+}
+
 /** Gives a message its own copy of its bytes. Otherwise a message that is kept keeps all that was read along with it. */
 export function detach(message: Msg): void {
   const own = message as MsgImpl;

@@ -8,6 +8,8 @@ import { findStream, readEpoch } from "../stream/stream.ts";
 import type { Ledger } from "./ledger.ts";
 import { Ledgers } from "./ledgers.ts";
 import { NodeChecks } from "./node-checks.ts";
+import type { OtherWriters } from "./other-writers.ts";
+import type { LedSource } from "./reach.ts";
 import { Sequences } from "./sequences.ts";
 
 const CHECK_EVERY_MS = 1_000;
@@ -39,6 +41,7 @@ export class Audit {
   readonly stream: StreamFacts;
   readonly sequences: Sequences;
   readonly nodes: NodeChecks;
+  readonly otherWriters: OtherWriters;
   readonly #link: Link;
   readonly #ending: AbortController;
   readonly #failureLog: FailureLog;
@@ -61,7 +64,8 @@ export class Audit {
     const { signal } = this.#ending;
     this.#failureLog = new FailureLog(link.log, "checking the stream");
     this.sequences = new Sequences(stream.lastSequence, () => this.distrust("the stream was rewound"));
-    this.#ledgers = new Ledgers(link, this.sequences, signal);
+    this.#ledgers = new Ledgers(link, stream.epoch, this.sequences, signal);
+    this.otherWriters = this.#ledgers.otherWriters;
     this.nodes = new NodeChecks(link, (delivery) => this.#ledgers.seeOnNode(delivery), signal);
     link.onConnectivity((connected) => connected && void this.recount(0), signal);
     const checkDomains = (): Promise<unknown> =>
@@ -99,14 +103,16 @@ export class Audit {
     if (await this.#ledgers.readClaims()) await this.#scan();
   }
 
-  /** Fills the ledger from the stream, and keeps it true until `signal` aborts. The audit ends with its last ledger. */
-  async join(ledger: Ledger, signal: AbortSignal): Promise<void> {
+  /**
+   * Fills the ledger from the stream, and keeps it true until `signal` aborts. No write for the source may begin after
+   * that. The audit ends with its last ledger.
+   */
+  async join(ledger: Ledger, source: LedSource, signal: AbortSignal): Promise<void> {
     const leave = (): void => {
-      this.#ledgers.loaded.delete(ledger);
-      this.#ledgers.unloaded.delete(ledger);
+      this.#ledgers.remove(ledger);
       if (this.#ledgers.all.length === 0) this.end();
     };
-    this.#ledgers.unloaded.add(ledger);
+    this.#ledgers.add(ledger, source);
     if (signal.aborted) leave();
     signal.addEventListener("abort", leave);
     await this.#scan();
@@ -127,6 +133,8 @@ export class Audit {
   /** Makes `holds` false until a full scan, which begins after the delay, has found every message of the ledgers. */
   async recount(afterMs: number): Promise<void> {
     this.#recounts++;
+    // If the stream was rewound, the sequences that we wrote may now be another's.
+    this.sequences.disown();
     await pause(afterMs, this.signal);
     const backoff = { initialMs: CHECK_EVERY_MS, maxMs: CHECK_EVERY_MS };
     const onFailure = (error: unknown): void => this.#failed(error);
@@ -200,6 +208,7 @@ export class Audit {
   }
 
   #failed(error: unknown): void {
+    this.sequences.disown();
     if (error instanceof DamageError) this.damaged(error.message);
     else if (!this.signal.aborted && this.#link.connected) this.#failureLog.report(natsProblem(error));
   }

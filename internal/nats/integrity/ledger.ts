@@ -1,4 +1,3 @@
-import type { MsgHdrs } from "@nats-io/transport-node";
 import { type Address, idOfName, recordId } from "../../../api/addresses.ts";
 import { isGoneDigest, MESSAGE_HEADERS } from "../../../api/messages.ts";
 import { decodeToken, encodeToken } from "../../../api/subjects.ts";
@@ -6,9 +5,9 @@ import { formatOf, isBuiltIn } from "../../../api/topics.ts";
 import { MultiMap } from "../../runtime/multi-map.ts";
 import type { StateRecord } from "../../runtime/records.ts";
 import type { Source } from "../../runtime/source.ts";
-import { headersOf } from "../connection/messages.ts";
 import type { RecordCount } from "../election/lease-bucket.ts";
 import type { Delivery } from "../stream/delivery.ts";
+import { RawHeaders } from "../stream/raw-headers.ts";
 
 /** The digest given to a message that another writer stored during our term, whose headers cannot be trusted. */
 export const FOREIGN_DIGEST = "";
@@ -33,11 +32,11 @@ export interface StoredMessage extends Address {
 export interface SeenMessage {
   readonly sequence: number;
   readonly storedAt: number;
-  readonly headers: MsgHdrs | undefined;
+  readonly headers: Pick<RawHeaders, "get"> | undefined;
 }
 
 export function seenOf({ message, sequence, storedAt }: Delivery): SeenMessage {
-  return { sequence, storedAt, headers: headersOf(message) };
+  return { sequence, storedAt, headers: new RawHeaders(message) };
 }
 
 /** About what a message takes beside its data: for its CloudEvent's attributes, and for its subject and headers. */
@@ -144,9 +143,15 @@ export class Ledger {
 
   /** Whether there are enough records, and newer gones, to explain the count that an earlier leader stored. */
   accountsFor({ sequence, live, declared = 0 }: RecordCount): boolean {
+    const found = this.countAt(sequence);
+    return found.live >= live && (found.declared ?? 0) >= declared;
+  }
+
+  /** `counts`, with each newer gone as a record. Left out of a stored count, such a gone would explain a record that is lost. */
+  countAt(sequence: number): Omit<RecordCount, "epoch"> {
     const found = { declared: 0, ...this.counts };
     for (const gone of this.gones) if (gone.sequence > sequence) found[tallyOf(gone.topic)]++;
-    return found.live >= live && found.declared >= declared;
+    return { sequence, live: found.live, ...(found.declared > 0 && { declared: found.declared }) };
   }
 
   workspaces(topic: string): Iterable<string> {

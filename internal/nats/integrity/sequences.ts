@@ -1,8 +1,9 @@
 import { InFlight } from "../../async/index.ts";
+import { RecentSequences } from "./bitmaps.ts";
 
 /**
- * Tracks which of the stream's sequences this process knows the message of: because it wrote the message itself, or
- * because it has read the message's headers. No I/O.
+ * Tracks which of the stream's sequences this process knows the message of: because it wrote the message itself, has
+ * read the message's headers, or was told that the message is another source's. No I/O.
  */
 export class Sequences {
   /** The highest sequence known to have existed. */
@@ -10,11 +11,12 @@ export class Sequences {
   readonly #onRewind: () => void;
   /** For each write that is under way, by its id: the highest sequence known when the write was sent. */
   readonly #writes = new InFlight<number>();
-  /** Sequences of our own writes that lie beyond a gap. */
-  readonly #ownAhead = new Set<number>();
+  readonly #own = new RecentSequences();
   readonly #waiting = new Set<{ readonly lastId: number; resolve(): void }>();
   #through: number;
   #lastId = 0;
+  /** The process vouches for no write up to this id, and for no sequence up to this one. */
+  readonly #disowned = { id: 0, sequence: 0 };
 
   /** `onRewind` is called if a write is given a sequence that had been used before. */
   constructor(last: number, onRewind: () => void) {
@@ -39,9 +41,12 @@ export class Sequences {
     const highestBefore = this.#writes.take(id) ?? 0;
     if (sequence !== undefined) {
       this.highest = Math.max(this.highest, sequence);
+      if (id <= this.#disowned.id) this.#disowned.sequence = this.highest;
       if (sequence <= highestBefore) this.#onRewind();
-      else if (sequence === this.#through + 1) this.advanceTo(sequence);
-      else if (sequence > this.#through) this.#ownAhead.add(sequence);
+      else {
+        this.#own.add(sequence);
+        if (sequence === this.#through + 1) this.advanceTo(sequence);
+      }
     }
     if (this.#waiting.size > 0) this.#release();
   }
@@ -55,15 +60,26 @@ export class Sequences {
   }
 
   advanceTo(sequence: number): void {
-    this.#ownAhead.delete(sequence);
     this.#through = Math.max(this.#through, sequence);
-    while (this.#ownAhead.delete(this.#through + 1)) this.#through++;
+    while (this.#own.has(this.#through + 1)) this.#through++;
   }
 
-  /** Like `advanceTo`, for a reader that may have passed over replaced messages of ours. */
-  skipTo(sequence: number): void {
-    for (const own of this.#ownAhead) if (own <= sequence) this.#ownAhead.delete(own);
-    this.advanceTo(sequence);
+  /** False also for a write that is long past, or whose acknowledgement was lost. */
+  isOwn(sequence: number): boolean {
+    return this.#own.has(sequence);
+  }
+
+  /** The sequences of our own writes, from `first` to `last`, that other processes need not read. */
+  *vouchedFor(first: number, last: number): Iterable<number> {
+    const end = Math.min(last, this.highest);
+    for (let sequence = Math.max(first, this.#disowned.sequence + 1); sequence <= end; sequence++)
+      if (this.#own.has(sequence)) yield sequence;
+  }
+
+  /** Stops vouching for every write that has been sent so far, whether or not it has been acknowledged. */
+  disown(): void {
+    this.#disowned.id = this.#lastId;
+    this.#disowned.sequence = this.highest;
   }
 
   #release(): void {

@@ -216,13 +216,13 @@ export class Term implements LeaderWork {
   async #loadLedger(audit: Audit): Promise<void> {
     audit.signal.throwIfAborted();
     onAbort(audit.signal, () => this.fail(audit.signal.reason), this.signal);
-    await audit.join(this.ledger, this.signal);
+    await audit.join(this.ledger, this.served.source, this.signal);
     const { epoch } = audit.stream;
     const { tally: counted } = this.#lease.record;
     if (counted?.epoch === epoch && !this.ledger.accountsFor(counted)) {
       throw audit.distrust("messages were removed from the stream while the source had no leader");
     }
-    this.#lease.keepCount(() => ({ epoch, sequence: audit.sequences.through, ...this.ledger.counts }));
+    this.#lease.keepCount(() => ({ epoch, ...this.ledger.countAt(audit.sequences.through) }));
     this.audit = audit;
     this.#settings.eviction.include({ ledger: this.ledger, audit, lease: this.#lease }, this.signal);
   }

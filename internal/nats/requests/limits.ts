@@ -20,3 +20,6 @@ export const WRITE_REQUESTS: RequestLimits = {
 
 /** `status`, `explain`, `forget` and service discovery, which people ask for. */
 export const ADMIN_REQUESTS: RequestLimits = { waiting: 500, waitingBytes: 2 * MIB, burst: 500, perSecond: 100 };
+
+/** The questions of all other leaders together. Each asks once for a check of the stream, so at most 50 times a second. */
+export const WRITTEN_REQUESTS: RequestLimits = { waiting: 200, waitingBytes: 2 * MIB, burst: 500, perSecond: 500 };

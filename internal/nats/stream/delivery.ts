@@ -1,6 +1,10 @@
 import { type Msg, nanos } from "@nats-io/transport-node";
 import { orUndefined } from "../../../api/errors.ts";
 import { MAX_TIMER_MS } from "../../async/index.ts";
+import { rawPartsOf } from "../connection/nats-internals.ts";
+import { DOT } from "./subject-tokens.ts";
+
+const ZERO = 48;
 
 /** One delivery of one message. Only groups acknowledge it, and a lost acknowledgement only leads to a redelivery. */
 export class Delivery {
@@ -18,16 +22,16 @@ export class Delivery {
   onAck: (() => void) | undefined;
 
   constructor(message: Msg) {
-    // $JS.ACK.<stream>.<consumer>.<count>.<sequence>.<number>.<time>.<pending>;
-    // newer servers put a domain and an account first.
-    const tokens = message.reply?.split(".") ?? [];
-    const [count, sequence, number, nanoseconds, pending] = tokens.slice(tokens.length === 9 ? 4 : 6);
+    // The reply subject ends in <count>.<sequence>.<number>.<time>.<pending>. Those follow $JS.ACK.<stream>.<consumer>,
+    // where newer servers put a domain and an account first.
+    const numbers = numbersOf(rawPartsOf(message).reply);
+    const first = numbers.length === 9 ? 4 : 6;
     this.message = message;
-    this.count = Number(count);
-    this.sequence = Number(sequence);
-    this.number = Number(number);
-    this.storedAt = Number(nanoseconds) / 1e6;
-    this.pending = Number(pending);
+    this.count = numbers[first] ?? Number.NaN;
+    this.sequence = numbers[first + 1] ?? Number.NaN;
+    this.number = numbers[first + 2] ?? Number.NaN;
+    this.storedAt = (numbers[first + 3] ?? Number.NaN) / 1e6;
+    this.pending = numbers[first + 4] ?? Number.NaN;
   }
 
   ack(): void {
@@ -49,4 +53,18 @@ export class Delivery {
     // It throws if the connection is closed.
     orUndefined(() => this.message.respond(text));
   }
+}
+
+/** Each token of a subject as a decimal number, or as NaN. */
+function numbersOf(subject: Uint8Array): number[] {
+  const numbers: number[] = [];
+  let number = 0;
+  for (let at = 0; at <= subject.length; at++) {
+    const byte = subject[at] ?? DOT;
+    if (byte === DOT) {
+      numbers.push(number);
+      number = 0;
+    } else number = byte >= ZERO && byte <= ZERO + 9 ? number * 10 + (byte - ZERO) : Number.NaN;
+  }
+  return numbers;
 }

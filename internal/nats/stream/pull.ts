@@ -8,7 +8,7 @@ import { childController } from "../../async/index.ts";
 import { PullRefusedError } from "../connection/jetstream-errors.ts";
 import type { Link } from "../connection/link.ts";
 import { listen, onDenied } from "../connection/messages.ts";
-import { sizeOf } from "../connection/nats-internals.ts";
+import { rawPartsOf, sizeOf } from "../connection/nats-internals.ts";
 import { Delivery } from "./delivery.ts";
 import { PullSize } from "./pull-size.ts";
 
@@ -96,7 +96,7 @@ class PullRequests {
   handle(message: Msg): void {
     const latest = this.#latest;
     const handlers = this.#handlers;
-    if (message.reply) {
+    if (rawPartsOf(message).reply.length > 0) {
       const delivery = new Delivery(message);
       handlers.counted?.(delivery);
       latest.bytesLeft -= sizeOf(message);
