@@ -8,18 +8,34 @@ import type { Staleness } from "./transport.ts";
 
 /** A subscriber polls at the longest interval while all is well. Otherwise it backs off towards that interval. */
 export const POLLING: BackoffPolicy = { initialMs: 50, maxMs: 2_000 };
+/** A request that reaches no leader costs little, so for about as long as a takeover lasts it is soon repeated. */
+const LEADERLESS = { initialMs: 50, maxMs: 500, failures: 20 };
+
+/** The backoff after so many failures in a row, of which the last reached no leader. */
+export function leaderlessBackoff(failures: number): BackoffPolicy {
+  return failures <= LEADERLESS.failures ? LEADERLESS : POLLING;
+}
 
 /**
  * `poll` resolves with whether all is well, and must not reject. The first poll starts after this has returned, since a
  * feed must not call its sink before then.
  */
-export function keepPolling(poll: () => Promise<boolean>, signal: AbortSignal, wakeup: Wakeup): void {
+export function keepPolling(
+  poll: () => Promise<boolean>,
+  signal: AbortSignal,
+  wakeup: Wakeup,
+  isLeaderless = (): boolean => false,
+): void {
   let unwell = 0;
   const pollOnce = async (): Promise<void> => {
+    const wasLeaderless = isLeaderless();
     unwell = (await poll()) ? 0 : unwell + 1;
+    // A leader that has just begun is soon synced.
+    if (wasLeaderless && !isLeaderless()) unwell = Math.min(unwell, 1);
     await pause(POLLING.initialMs, signal);
   };
-  const intervalMs = (): number => (unwell === 0 ? jitter(POLLING.maxMs) : backoffMs(POLLING, unwell));
+  const backoff = (): BackoffPolicy => (isLeaderless() ? leaderlessBackoff(unwell) : POLLING);
+  const intervalMs = (): number => (unwell === 0 ? jitter(POLLING.maxMs) : backoffMs(backoff(), unwell));
   queueMicrotask(() => every(intervalMs, pollOnce, { signal, wakeup }));
 }
 

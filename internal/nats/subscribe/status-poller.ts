@@ -57,7 +57,12 @@ export class StatusPoller {
       if (!signal.aborted) failed(this.#markStale(error));
       return false;
     };
-    keepPolling(() => poll().catch(fail), signal, this.wakeup);
+    keepPolling(
+      () => poll().catch(fail),
+      signal,
+      this.wakeup,
+      () => link.connected && anySilent(this.leaders),
+    );
   }
 
   /** The key in `leaders` of the source that wrote a message. */
@@ -101,6 +106,10 @@ export function filterOf({ subjects }: Link, { workspace, ...selector }: Selecto
 
 export function anySynced(leaders: LeaderStatuses): boolean {
   return [...leaders.values()].some(({ synced }) => synced);
+}
+
+function anySilent(leaders: LeaderStatuses): boolean {
+  return [...leaders.values()].some((leader) => !leader.synced && leader.reason === "unanswered" && !leader.detail);
 }
 
 /** Marks the same sources stale, whatever their leaders said. */

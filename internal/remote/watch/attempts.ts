@@ -1,8 +1,8 @@
 import { CommandError } from "../../../api/errors.ts";
 import { type BackoffPolicy, backoffMs, childController, every, Wakeup } from "../../async/index.ts";
-import { POLLING } from "../polling.ts";
+import { leaderlessBackoff, POLLING } from "../polling.ts";
 import { STATUS_TIMEOUT_MS } from "../questions.ts";
-import type { Staleness, Transport } from "../transport.ts";
+import { hasFailedAs, type Staleness, type Transport } from "../transport.ts";
 
 /** A reader whose requests are refused for their rate is stale after this long. */
 const REFUSED_MS = 2 * STATUS_TIMEOUT_MS;
@@ -12,14 +12,15 @@ interface Reader {
   read(signal: AbortSignal): Promise<void>;
   disconnected(outage: Staleness): void;
   failed(error: unknown): void;
-  /** `POLLING` by default. */
-  backoff?(): BackoffPolicy;
+  /** Undefined leaves the backoff to the kind of failure. */
+  backoff?(): BackoffPolicy | undefined;
 }
 
 /** Starts a reader of the watch again after each failure: with a backoff, or at once when an outage ends. */
 export class Attempts {
   #current: AbortController | undefined;
   #failures = 0;
+  #isLeaderless = false;
   #answeredAt = performance.now();
 
   /** The first attempt begins after this has returned. None begins once `signal` has aborted. */
@@ -30,7 +31,8 @@ export class Attempts {
       this.abandon();
       reader.disconnected(outage);
     }, signal);
-    const retryMs = (): number => backoffMs(reader.backoff?.() ?? POLLING, this.#failures);
+    const backoff = (): BackoffPolicy => (this.#isLeaderless ? leaderlessBackoff(this.#failures) : POLLING);
+    const retryMs = (): number => backoffMs(reader.backoff?.() ?? backoff(), this.#failures);
     queueMicrotask(() => every(retryMs, () => this.#attempt(transport, reader, signal), { signal, wakeup }));
   }
 
@@ -48,10 +50,12 @@ export class Attempts {
   async #attempt({ outage }: Transport, reader: Reader, signal: AbortSignal): Promise<void> {
     const attempt = childController(signal);
     this.#current = attempt;
+    this.#isLeaderless = false;
     try {
       if (outage) reader.disconnected(outage);
       else await reader.read(attempt.signal);
     } catch (error) {
+      this.#isLeaderless = hasFailedAs("unsent", error);
       const isRateLimited = error instanceof CommandError && error.code === "rate-limited";
       const isBrief = isRateLimited && performance.now() < this.#answeredAt + REFUSED_MS;
       if (!attempt.signal.aborted && !isBrief) reader.failed(error);

@@ -1,7 +1,6 @@
 import { type BackoffPolicy, childController, yieldToEventLoop } from "../../async/index.ts";
 import type { Entry, FeedStatus } from "../../runtime/feed.ts";
 import { FailureLog } from "../../runtime/telemetry.ts";
-import { POLLING } from "../polling.ts";
 import { feedStatus, stalenessAfter } from "../staleness.ts";
 import { type RemoteSubscription, requestFor } from "../subscription.ts";
 import { hasFailedAs, type Staleness } from "../transport.ts";
@@ -75,7 +74,7 @@ export class SourceReader {
         read: (attempt) => this.#read(attempt),
         disconnected: (outage) => this.#setState(outage),
         failed: (error) => this.#failed(error),
-        backoff: () => (this.isDenied && this.#origin === "stream" ? DENIED_BACKOFF : POLLING),
+        backoff: () => (this.isDenied && this.#origin === "stream" ? DENIED_BACKOFF : undefined),
       },
       signal,
     );

@@ -53,9 +53,14 @@ func StatusAfter(err error) Status {
 
 var (
 	retries = backoff.Policy{First: 50 * time.Millisecond, Longest: time.Second}
+	// A request that reaches no leader costs little, so for about as long as a takeover lasts it is soon repeated.
+	leaderlessRetries = backoff.Policy{First: 50 * time.Millisecond, Longest: 500 * time.Millisecond}
 	// NATS logs each request that it denies.
 	deniedRetries = backoff.Policy{First: time.Second, Longest: 10 * time.Second}
 )
+
+// leaderlessFailures is how many failures in a row get leaderlessRetries.
+const leaderlessFailures = 20
 
 // rateGrace is how long requests may be refused for their rate before the subscriber is told.
 const rateGrace = 4 * time.Second
@@ -85,6 +90,9 @@ func (h *health) failed(err error, present Status) (Status, time.Duration) {
 	}
 	if status.Permanent {
 		return status, deniedRetries.After(h.failures)
+	}
+	if failed, ok := errors.AsType[*transport.Failure](err); ok && failed.Kind == transport.Unsent && h.failures <= leaderlessFailures {
+		return status, leaderlessRetries.After(h.failures)
 	}
 	return status, retries.After(h.failures)
 }

@@ -2,7 +2,7 @@ from contractbus._async import Backoff
 from contractbus._decoding import RefusedError, UnreadableError
 from contractbus._errors import UsageError
 from contractbus._status import Stale
-from contractbus._transport.base import DeniedError, RequestError, Transport
+from contractbus._transport.base import DeniedError, RequestError, Transport, UnsentError
 
 FAILURES = (RequestError, RefusedError, UnreadableError)
 """What a request to a leader can end in."""
@@ -10,8 +10,17 @@ FAILURES = (RequestError, RefusedError, UnreadableError)
 POLLING = Backoff(0.05, 2)
 # NATS logs each request that it denies.
 DENIED = Backoff(2, 30)
+# A request that reaches no leader costs little, so for about as long as a takeover lasts it is soon repeated.
+_LEADERLESS = Backoff(0.05, 0.5)
+_LEADERLESS_FAILURES = 20
 # A subscriber whose requests are refused for their rate is stale only after so long.
 RATE_LIMITED_SECONDS = 4
+
+
+def watch_backoff(error: Exception, failures: int) -> Backoff:
+    if isinstance(error, DeniedError):
+        return DENIED
+    return _LEADERLESS if isinstance(error, UnsentError) and failures <= _LEADERLESS_FAILURES else POLLING
 
 
 def is_refused(error: Exception | None, code: str) -> bool:

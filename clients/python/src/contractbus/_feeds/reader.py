@@ -3,14 +3,13 @@ from collections.abc import Awaitable, Callable
 
 from contractbus._async import now, stop
 from contractbus._decoding import Page
-from contractbus._feeds.failures import DENIED, FAILURES, POLLING, RATE_LIMITED_SECONDS, is_refused, staleness_after
+from contractbus._feeds.failures import FAILURES, RATE_LIMITED_SECONDS, is_refused, staleness_after, watch_backoff
 from contractbus._feeds.held import HeldRecords
 from contractbus._feeds.missing import MissingRecords
 from contractbus._feeds.pages import PageRequests
 from contractbus._log import FailureLog
 from contractbus._selector import Selector
 from contractbus._status import Stale, Status, Synced
-from contractbus._transport.base import DeniedError
 
 # A leader that dies says nothing, so no request waits longer than this.
 _WAIT_SECONDS = 2
@@ -76,7 +75,7 @@ class SourceReader:
                     await self._read()
                 except FAILURES as error:
                     self._failed(error)
-                    backoff = DENIED if isinstance(error, DeniedError) else POLLING
+                    backoff = watch_backoff(error, self._failures)
                     await self._pages.transport.pause(backoff.after(self._failures))
 
     async def _read(self) -> None:
