@@ -10,6 +10,7 @@ export const subjects = new Subjects();
 /** Each party logs in under its own name, so that the server counts its traffic apart. */
 const PERMISSIONS = {
   leader: {},
+  standby: {},
   quiet: {},
   tenant: {},
   /** The library reads the stream for a user who may not ask the watch. */

@@ -12,7 +12,7 @@ interface Setup {
   readonly flags: readonly string[];
 }
 
-/** The `contractbus serve` under load. It is the only replica, so a lease that it loses comes back to it in a new term. */
+/** A `contractbus serve` with the default lease: the one under load, or its standby. */
 export class Leader {
   readonly process: Child;
   readonly httpPort: number;

@@ -31,6 +31,8 @@ export class Rig {
   readonly cluster = new Cluster();
   broker!: Broker;
   leader!: Leader;
+  /** It takes the lease if the leader ever looks dead. */
+  standby!: Leader;
   /** Stands between the leader and NATS, if the scenario slows that link. */
   uplink: TcpProxy | undefined;
   /** The most that the leader has had resident since its start. */
@@ -49,7 +51,7 @@ export class Rig {
     return this.#ending.signal;
   }
 
-  /** Resolves once the leader has stored every record. */
+  /** Resolves once the leader has stored every record, and the standby has seen its lease. */
   async start(scenario: Scenario): Promise<void> {
     const { cluster } = this;
     addQuietTenant(cluster);
@@ -64,7 +66,8 @@ export class Rig {
     this.broker = this.#closing(await Broker.start(this.#programs.natsServer, directory.path, scenario.storeBytes));
     if (scenario.uplinkMegabits) this.uplink = await this.proxy();
     const login = this.broker.login("leader", this.uplink?.port);
-    this.leader = await Leader.start({ build: this.#programs.build, kubeconfig, login, flags: scenario.flags ?? [] });
+    const setup = { build: this.#programs.build, kubeconfig, flags: scenario.flags ?? [] };
+    this.leader = await Leader.start({ ...setup, login });
     this.adopt(this.leader.process);
     const deadline = performance.now() + LIMIT_SECONDS * 1_000;
     every(POLL_MS, () => this.#checkBounds(deadline), { signal: this.signal }).catch((error) =>
@@ -73,6 +76,9 @@ export class Rig {
 
     const isStored = async () => playback.isWatched && (await this.broker.stream()).messages > cluster.size;
     assert(await this.within(START_SECONDS, isStored), `the leader did not store the cluster in ${START_SECONDS} s`);
+    this.standby = await Leader.start({ ...setup, login: this.broker.login("standby") });
+    this.adopt(this.standby.process);
+    await this.standby.process.logged("standing by");
   }
 
   probe<Offered extends Record<string, (...args: never[]) => unknown>>(name: string): Probe<Offered> {

@@ -12,6 +12,7 @@ const PEAK_MEBIBYTES = 500;
 /** How long a leader may take to answer again once the load has ended. */
 const RECOVERY_SECONDS = 15;
 
+const TERMS = "contractbus_terms_total";
 const UNMEASURED = check(false, "not measured");
 
 export interface Result {
@@ -27,6 +28,7 @@ interface Leadership {
   /** What the watch calls the leader. It changes with each lease, but not with a repair. */
   readonly id: string | undefined;
   readonly terms: number;
+  readonly takeovers: number;
 }
 
 /** Runs one scenario beside the quiet tenant. Whatever goes wrong is a failed check of the result. */
@@ -80,7 +82,8 @@ async function leadership(rig: Rig): Promise<Leadership | undefined> {
   let found: Leadership | undefined;
   await rig.within(RECOVERY_SECONDS, async () => {
     const reply = await rig.broker.connection.request(subjects.watch(QUIET, "events"), "", { timeout: 2_000 });
-    found = { id: reply.json<PageHead>().leader, terms: await rig.leader.metric("contractbus_terms_total") };
+    const [terms, takeovers] = [await rig.leader.metric(TERMS), await rig.standby.metric(TERMS)];
+    found = { id: reply.json<PageHead>().leader, terms, takeovers };
     return found.id !== undefined;
   });
   return found;
@@ -89,6 +92,7 @@ async function leadership(rig: Rig): Promise<Leadership | undefined> {
 function leaseCheck(before: Leadership | undefined, after: Leadership | undefined, mayRepair = false): Check {
   if (!before?.id || !after?.id) return check(false, "no leader");
   const terms = after.terms - before.terms;
+  if (after.takeovers > 0) return check(false, "taken over");
   if (after.id !== before.id) return check(false, "lost");
   return terms === 0 ? check(true, "kept") : check(mayRepair, `kept, terms +${terms}`);
 }
