@@ -25,7 +25,8 @@ export function answerAdminRequests({ source, telemetry, signal, problems, nats 
   const answer = (subject: string, laneOf: Answerer["laneOf"], bodyFor: (request: Msg) => Promise<object>): void =>
     answerRequests(link, subject, signal, {
       limits: ADMIN_REQUESTS,
-      laneOf: (request) => (term.holdsLease() ? laneOf(request) : undefined),
+      lease: term.lease,
+      laneOf: (request) => (term.lease.isHeld() ? laneOf(request) : undefined),
       answer: async (request) => ({ body: await bodyFor(request).catch((error) => refusalOf(messageOf(error))) }),
       refusal: (cause) => ({ body: refusalOf(cause) }),
     });

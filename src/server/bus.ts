@@ -228,7 +228,7 @@ export class EmbeddedBus implements Bus {
       options: this.#options,
       telemetry: served.telemetry,
       signal,
-      isLeading: () => !signal.aborted && (nats?.term.holdsLease() ?? true),
+      isLeading: () => !signal.aborted && (nats?.term.lease.mayWrite() ?? true),
       report: (task, problem) => void (problem === undefined ? problems.delete(task) : problems.set(task, problem)),
       problems,
       nats,

@@ -19,16 +19,18 @@ export function localCommands(sources: readonly KubeSource[]): Backend["command"
 
 /** Remote writes. With writes off the leader still answers, to say so. */
 export async function serveCommands(context: LeaderContext): Promise<void> {
-  const { source, options, nats, isLeading, telemetry, signal } = context;
+  const { source, options, nats, telemetry, signal } = context;
   if (!nats) return;
+  const { lease } = nats.term;
   // A leader that steps down with its lease in hand has no successor yet, so nobody else was sent the writes that it holds.
   let hasSteppedDown = false;
-  signal.addEventListener("abort", () => (hasSteppedDown = nats.term.holdsLease()));
+  signal.addEventListener("abort", () => (hasSteppedDown = lease.isHeld()));
   await answerCommands(nats.link, {
     served: nats.term.served,
     allowWrites: options.allowWrites ?? false,
     write: (workspace, command, deadline) => writeEvent(source, workspace, command, deadline),
-    isLeading: () => hasSteppedDown || isLeading(),
+    lease,
+    isLeading: () => (signal.aborted ? hasSteppedDown : lease.isHeld()),
     telemetry,
     signal,
   });

@@ -1,4 +1,5 @@
-import { expect, test } from "vitest";
+import { expect, onTestFinished, test, vi } from "vitest";
+import { Lease } from "../../internal/nats/election/lease.ts";
 import { createBus } from "../../src/index.ts";
 import {
   anEvent,
@@ -52,6 +53,43 @@ test("a leader that is cut off gives way, and stands by when it is back", async 
   await eventually(() => first.readiness().sources[0].role === "standby");
   expect(await ws.events.list()).toMatchObject([{ name: "lasting" }]);
   await eventually(() => expect(seen.names()).toEqual(["lasting"]));
+});
+
+test("a standby replaces a paused holder only once that has left NATS, and then does not wait for the lease", async () => {
+  const { bus, nats, options, ws } = await setUp("remote", { leaseTtlMs: 2_000 });
+  const { connection, manager } = await streamOf(nats);
+  await bus.close();
+  const key = "$KV.CONTRACTBUS_LEASES.source.shared";
+  const released = (await manager.streams.getMessage("KV_CONTRACTBUS_LEASES", { last_by_subj: key })).json();
+  const holder = connection.subscribe("contractbus.sources.shared.topics", { callback: () => {} });
+  await connection.request(key, JSON.stringify({ ...released, holder: "slow", ttlMs: 600_000, pauseAfterMs: 10 }));
+
+  const standby = await startedBus(options);
+  await eventually(() => holder.getReceived() >= 2);
+  expect(led(standby)).toEqual([]);
+  holder.unsubscribe();
+  await eventually(() => led(standby).length === 1);
+  expect(await ws.events.list()).toEqual([]);
+});
+
+test("a leader whose lease is paused neither writes nor answers, and then goes on in the same term", async () => {
+  const { admin, ws, bus, nats } = await setUp("remote");
+  const stream = await streamOf(nats);
+  const [remote, embedded] = [record(ws.events), record(bus.workspace(ws.name).events)];
+  await Promise.all([remote.subscription.synced, allStored(bus)]);
+  const before = await stream.lastSequence();
+  const isPaused = vi.spyOn(Lease.prototype, "isPaused").mockReturnValue(true);
+  onTestFinished(() => isPaused.mockRestore());
+
+  await admin.create(anEvent("withheld"));
+  await eventually(() => embedded.names().length === 1);
+  const status = stream.connection.request("contractbus.sources.shared.status.events", "", { timeout: 200 });
+  await expect(status).rejects.toThrow("timeout");
+  expect([remote.names(), await stream.lastSequence()]).toEqual([[], before]);
+
+  isPaused.mockRestore();
+  await eventually(async () => remote.names().length === 1 && (await stream.lastSequence()) > before);
+  expect(await bus.metrics()).toMatch(/^contractbus_terms_total\S* 1$/m);
 });
 
 test("a standby that has embedded subscribers lists again before it writes", async () => {

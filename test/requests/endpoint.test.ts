@@ -116,3 +116,27 @@ test("headers past the limit are not parsed", () => {
   expect(headersOf(withHeaders(3)).keys()).toHaveLength(3);
   expect(headersOf(withHeaders(100_000))).toBeUndefined();
 });
+
+test.each([
+  ["go on once it is renewed", false, 2, ["late"]],
+  ["are dropped if it ends so", true, 1, []],
+])("requests and replies that wait for a paused lease %s", async (_, staysPaused, handledInAll, replies) => {
+  const settled = deferred();
+  const lease = { paused: false, waiting: 0, isPaused: () => lease.paused };
+  lease.resumed = () => ++lease.waiting && settled.promise;
+  const { hear, handled, sent, endpoint } = endpointWith({ lease });
+  hear("before");
+  await eventually(() => handled.length === 1);
+  lease.paused = true;
+  handled[0].end({ data: Buffer.from("late") });
+  hear("during");
+  await eventually(() => lease.waiting === 2);
+  expect([handled.length, sent]).toEqual([1, []]);
+
+  lease.paused = staysPaused;
+  settled.resolve();
+  await eventually(() => handled.length === handledInAll);
+  handled[1]?.end();
+  await endpoint.idle();
+  expect([handled.length, sent]).toEqual([handledInAll, replies]);
+});

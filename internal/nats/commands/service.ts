@@ -26,6 +26,7 @@ import { LeaseBucket, type LeaseRecord } from "../election/lease-bucket.ts";
 import { type Answer, answerAndDrain, answerRequests } from "../requests/answer.ts";
 import { workspaceLane } from "../requests/lanes.ts";
 import { ADMIN_REQUESTS, WRITE_REQUESTS } from "../requests/limits.ts";
+import type { Pausable } from "../requests/request-queue.ts";
 import { askLeaders } from "../subscribe/status-feed.ts";
 import { ServiceProtocol } from "./service-protocol.ts";
 import { WriteTakers } from "./write-takers.ts";
@@ -55,6 +56,8 @@ export interface CommandSettings {
   readonly allowWrites: boolean;
   /** Rejects with a CommandError. */
   write(workspace: string, command: Command, deadline: AbortSignal): Promise<ContractEvent | undefined>;
+  readonly lease: Pausable;
+  /** True also while the lease is paused. */
   isLeading(): boolean;
   readonly telemetry: Telemetry;
   readonly signal: AbortSignal;
@@ -94,7 +97,7 @@ class CommandService {
   }
 
   listen(): Promise<void> {
-    const { served, signal, allowWrites, isLeading } = this.#settings;
+    const { served, signal, allowWrites, lease, isLeading } = this.#settings;
     const { subjects } = this.#link;
     const lane = `discovery of ${served.source.name}`;
     for (const [subject, body] of allowWrites ? this.#protocol.answers() : []) {
@@ -104,6 +107,7 @@ class CommandService {
     const workspaceOf = ({ subject }: Msg): string => subjects.addressee(subject) ?? "";
     return answerAndDrain(this.#link, subjects.allCommands, signal, {
       limits: WRITE_REQUESTS,
+      lease,
       laneOf: (request) => (isLeading() ? workspaceLane(served, workspaceOf(request)) : undefined),
       answer: (request) => this.#answer(request),
       refusal: (cause, request) =>
@@ -140,7 +144,7 @@ class CommandService {
     payload: Uint8Array,
     traceparent: string | undefined,
   ): Promise<ContractEvent | undefined> {
-    const { allowWrites, write, isLeading } = this.#settings;
+    const { allowWrites, write, lease, isLeading } = this.#settings;
     const { burst, perSecond, deadlineMs } = COMMAND_LIMITS;
     if (!allowWrites) throw new CommandError("forbidden", "writes are off; start the bus with --allow-writes");
     if ((this.#queues.get(workspace)?.size ?? 0) >= burst || !this.#rate.admits(workspace)) {
@@ -151,7 +155,9 @@ class CommandService {
     }
     const deadline = AbortSignal.timeout(deadlineMs);
     return this.#queueOf(workspace).add(async () => {
-      if (!isLeading()) throw new CommandError("unavailable", "the bus is stopping or changing its leader; try again");
+      await lease.resumed();
+      if (lease.isPaused() || !isLeading())
+        throw new CommandError("unavailable", "the bus is stopping or changing its leader; try again");
       // A command waits as bytes, which are counted. Parsed, it could take many times as much memory.
       return write(workspace, decodeCommand(verb, payload, traceparent), deadline);
     });

@@ -142,6 +142,7 @@ export class Reader {
   }
 
   async #unlessEnded<Result>(work: () => Promise<Result>): Promise<Result> {
+    await this.#reading.term.lease.resumed();
     this.signal.throwIfAborted();
     return work();
   }

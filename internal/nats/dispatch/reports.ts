@@ -70,6 +70,7 @@ export class Reports {
     const serve = (subject: string, laneOf: (request: Msg) => string | undefined, isOfSource: boolean): void =>
       answerRequests(link, subject, signal, {
         limits: ADMIN_REQUESTS,
+        lease,
         laneOf: (request) => (lease.isHeld() ? laneOf(request) : undefined),
         answer: async (request, lane) => ({
           body: await this.#page(request, lane, isOfSource).catch((error) => refusalOf(natsProblem(error))),

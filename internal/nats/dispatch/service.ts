@@ -68,7 +68,7 @@ export class WorkService {
     this.#served = served;
     this.#lease = lease;
     this.#blockedBy = blockedBy;
-    const { confirm } = RequestQueue.of(link);
+    const confirm = RequestQueue.of(link).confirmUnder(lease);
     this.#held = new HeldRequests({ takeTurn: (held) => this.#answer(held), hasNews: () => true, confirm }, signal);
     this.#groups = new LedGroups(link, served, lease, { leader: this.#id, wake: (member) => this.#held.wake(member) });
     const reports = new Reports(link, served, lease, this.#groups);
@@ -80,6 +80,7 @@ export class WorkService {
     const serve = (subject: string, laneOf: Service["laneOf"], isOfSource: boolean): void => {
       const endpoint = new Endpoint(link, {
         limits: WORK_LIMITS,
+        lease,
         laneOf: (message) => (lease.isHeld() ? laneOf(message) : undefined),
         handle: (request) => this.#receive(request, isOfSource),
         refusal: (message) => replyOf({ error: { code: "rate-limited", message } }),

@@ -8,7 +8,8 @@ import { DamageError, isJetStreamLimit } from "../connection/jetstream-errors.ts
 import { type Link, natsProblem, permissionViolation } from "../connection/link.ts";
 import type { StorageSettings } from "../stream/stream.ts";
 import { checkCluster, identify } from "./cluster-identity.ts";
-import { LEASE_TIMING, Lease, type Renewals, termAfter } from "./lease.ts";
+import { hasHolderLeft } from "./holder-presence.ts";
+import { LEASE_TIMING, Lease, pauseAfterMsOf, type Renewals, termAfter } from "./lease.ts";
 import type { LeaseBucket, LeaseEntry, LeaseRecord } from "./lease-bucket.ts";
 import { LeaseObserver } from "./lease-observer.ts";
 import type { Contender, Replicas } from "./replicas.ts";
@@ -111,9 +112,12 @@ export class Campaign<Term extends LeaderWork> implements Contender {
     this.#signal = signal;
     this.#failureLog = new FailureLog(served.telemetry.log, "seeking the lease");
     this.#countTerm = served.telemetry.counter(TERMS);
-    served.telemetry.gauge(LEADING, () => Number(this.#state.type === "leading"));
+    served.telemetry.gauge(LEADING, () => Number(this.#state.type === "leading" && !this.#state.lease.isPaused()));
     settings.replicas.add(this);
-    settings.link.onConnectivity(() => this.nudge(), signal);
+    settings.link.onConnectivity(() => {
+      this.#observer.reconnected();
+      this.nudge();
+    }, signal);
     signal.addEventListener("abort", () => this.handOver());
     void this.#learnCluster();
     this.ended = this.#run();
@@ -156,7 +160,7 @@ export class Campaign<Term extends LeaderWork> implements Contender {
       case "reading":
         return this.#read(state).catch((error) => this.#failed(state, error));
       case "waiting":
-        await this.#wakeup.wait(this.#settings.leaseTtlMs * LEASE_TIMING.poll, this.#signal);
+        await this.#wakeup.wait(this.#untilNextReadMs(), this.#signal);
         return { ...state, type: "reading", failures: 0 };
       case "backing off":
         await pause(state.ms, this.#signal);
@@ -172,6 +176,19 @@ export class Campaign<Term extends LeaderWork> implements Contender {
     }
   }
 
+  #untilNextReadMs(): number {
+    const [pollMs, pausedMs] = [this.#settings.leaseTtlMs * LEASE_TIMING.poll, this.#observer.pausedMs()];
+    return pausedMs < 0 ? Math.min(pollMs, Math.ceil(-pausedMs)) : pollMs;
+  }
+
+  /** How long the lease has been free, or a negative number. A holder that is still connected gets the whole time. */
+  async #freeMs(entry: LeaseEntry): Promise<number> {
+    const { link, leaseTtlMs } = this.#settings;
+    const [freeMs, pausedMs] = [this.#observer.observe(entry), this.#observer.pausedMs()];
+    if (freeMs >= 0 || pausedMs < 0) return freeMs;
+    return (await hasHolderLeft(link, this.name, leaseTtlMs * LEASE_TIMING.poll)) ? pausedMs : freeMs;
+  }
+
   async #read(state: Candidacy): Promise<State<Term>> {
     const { link, bucket, replicas, storage, leaseTtlMs } = this.#settings;
     if (!link.connected) return { ...state, type: "waiting" };
@@ -185,9 +202,10 @@ export class Campaign<Term extends LeaderWork> implements Contender {
     const entry = found ?? { record: undefined, revision: 0 };
     if (this.#cluster?.identity !== undefined) checkCluster(this.name, this.#cluster.identity, [entry.record?.cluster]);
 
-    const freeMs = this.#observer.observe(entry);
+    const freeMs = await this.#freeMs(entry);
     const leader = this.#observer.latest?.holder ?? undefined;
-    const isOurs = state.isRepair || freeMs >= leaseTtlMs * LEASE_TIMING.poll || !replicas.shouldDefer(this.name);
+    if (leader !== undefined && freeMs >= 0) replicas.forget(leader);
+    const isOurs = state.isRepair || freeMs >= leaseTtlMs * LEASE_TIMING.defer || !replicas.shouldDefer(this.name);
     if (leader === replicas.id || (freeMs >= 0 && isOurs)) return { ...state, type: "taking", entry };
 
     this.#recovered();
@@ -204,7 +222,8 @@ export class Campaign<Term extends LeaderWork> implements Contender {
     const term = termAfter(this.#observer.latest);
     // The bucket may have been lost together with the stream, so this comes from the last lease that was seen.
     const { rosterEpoch } = this.#observer.latest ?? {};
-    const record = { ...before, source, claim, holder: replicas.id, term, ttlMs: leaseTtlMs, rosterEpoch };
+    const timing = { ttlMs: leaseTtlMs, pauseAfterMs: pauseAfterMsOf(leaseTtlMs) };
+    const record = { ...before, source, claim, holder: replicas.id, term, ...timing, rosterEpoch };
     const isNewClaim = JSON.stringify(before?.claim) !== JSON.stringify(claim);
     if (isNewClaim) await checkClaim(bucket, record);
     const sentAt = performance.now();
@@ -214,6 +233,8 @@ export class Campaign<Term extends LeaderWork> implements Contender {
     if (isNewClaim) await checkClaim(bucket, record, () => bucket.delete(source, won));
     this.#observer.latest = record;
     const lease = new Lease(bucket, record, won, sentAt, this.#settings.renewals);
+    lease.onResumed = (ms) =>
+      this.#served.telemetry.log.warn({ pausedMs: Math.round(ms) }, "paused until the lease could be renewed");
     return { type: "leading", lease, hasServed: false, term: newTerm(lease, isRepair), failures };
   }
 

@@ -30,6 +30,8 @@ const leaseRecordSchema = z.object({
   /** The highest term that the versions of the watch have run into, if they have outgrown the term that they began in. */
   reached: z.number().optional(),
   ttlMs: z.number(),
+  /** The holder pauses this long after a renewal, unless there is another. Release 0.1.0 never pauses, and drops this. */
+  pauseAfterMs: z.number().optional(),
   /** Lets the next leader notice messages that were removed while nobody led. */
   tally: recordCountSchema.optional(),
   /** The epoch of the stream that holds the rosters of the groups. Under any other, a group that is absent may have been lost. */

@@ -6,7 +6,19 @@ import type { LeaseBucket, LeaseRecord, RecordCount } from "./lease-bucket.ts";
  * Fractions of the lease's time to live. A holder stops before a standby may start, and a standby that polls still
  * takes over within that time. Each process counts on its own monotonic clock, so clocks need not agree.
  */
-export const LEASE_TIMING = { poll: 0.1, renew: 0.2, hold: 0.7, expire: 0.8 } as const;
+export const LEASE_TIMING = {
+  poll: 0.05,
+  renew: 0.1,
+  /** A free lease is left to a less busy replica for this long. */
+  defer: 0.1,
+  announce: 0.2,
+  pause: 0.25,
+  hold: 0.7,
+  expire: 0.8,
+} as const;
+
+/** With less, a short lease over a slow link would pause between any two renewals. */
+const LEAST_PAUSE_AFTER_MS = 1_000;
 
 const RELEASE_TIMEOUT_MS = 2_000;
 
@@ -20,11 +32,24 @@ export function termAfter(before: LeaseRecord | undefined): number {
   return Math.max(used + 1, Date.now());
 }
 
+/** Undefined for a lease so short that it would lapse first. */
+export function pauseAfterMsOf(ttlMs: number): number | undefined {
+  const ms = Math.max(LEAST_PAUSE_AFTER_MS, ttlMs * LEASE_TIMING.pause);
+  return ms < ttlMs * LEASE_TIMING.hold ? ms : undefined;
+}
+
 /** Gives the bucket on a connection that is kept free for renewals, if there is one just now. */
 export type Renewals = () => LeaseBucket | undefined;
 
-/** The right to write one source's records and to answer for it. Once lost or lapsed, it never comes back. */
+/**
+ * The right to write one source's records and to answer for it. Once lost or lapsed, it never comes back.
+ *
+ * Well before it lapses for want of a renewal it is paused, since a standby may then replace a holder that has left NATS.
+ * The holder neither writes nor answers meanwhile, but keeps its state. A renewal shows that nobody else has led.
+ */
 export class Lease {
+  /** Told how long a pause has lasted, when a renewal ends it. */
+  onResumed: ((pausedMs: number) => void) | undefined;
   readonly #bucket: LeaseBucket;
   readonly #renewals: Renewals | undefined;
   readonly #ending = childController();
@@ -37,6 +62,7 @@ export class Lease {
   #revision: number;
   #renewedAt = 0;
   #deadline = 0;
+  #endedAt: number | undefined;
   #timer: NodeJS.Timeout | undefined;
   /** Why the latest renewal failed, if it did. */
   #failure: unknown;
@@ -70,6 +96,21 @@ export class Lease {
   isHeld(): boolean {
     if (performance.now() >= this.#deadline) this.#lapse();
     return !this.signal.aborted;
+  }
+
+  /** A lease that ends stays as it was then, so that a holder that may have been replaced says nothing more. */
+  isPaused(): boolean {
+    return this.#pausedMs() >= 0;
+  }
+
+  /** Asked before each write. */
+  mayWrite(): boolean {
+    return this.isHeld() && !this.isPaused();
+  }
+
+  /** Resolves once the lease is not paused, or has ended. */
+  resumed(): Promise<void> {
+    return this.#renewed.until(() => !this.isPaused(), MAX_TIMER_MS, this.signal);
   }
 
   renewSoon(): void {
@@ -123,6 +164,11 @@ export class Lease {
     await settledWithin(RELEASE_TIMEOUT_MS, released);
   }
 
+  #pausedMs(): number {
+    const { pauseAfterMs = Number.POSITIVE_INFINITY } = this.#record;
+    return (this.#endedAt ?? performance.now()) - this.#renewedAt - pauseAfterMs;
+  }
+
   #write(bucket: LeaseBucket, record: LeaseRecord): Promise<number | undefined> {
     return bucket.write({ ...record, tally: this.#count?.() ?? record.tally }, this.#revision);
   }
@@ -136,14 +182,18 @@ export class Lease {
       const bucket = (failures % 2 === 0 && this.#renewals?.()) || this.#bucket;
       // A request that is lost in a reconnect would time out too late, so the next begins early. A slow one still counts.
       const renewal = this.#renew(bucket).catch(() => false);
-      const isRenewed = (await settledWithin(ttlMs * LEASE_TIMING.poll, renewal)) && (await renewal);
+      const isRenewed = (await settledWithin(ttlMs * LEASE_TIMING.renew, renewal)) && (await renewal);
       failures = isRenewed ? 0 : failures + 1;
     };
-    const intervalMs = (): number => ttlMs * (failures === 0 ? LEASE_TIMING.renew : LEASE_TIMING.poll / 2);
+    const untilDueMs = (): number => Math.max(0, this.#renewedAt + ttlMs * LEASE_TIMING.renew - performance.now());
+    const intervalMs = (): number => (failures === 0 ? untilDueMs() : ttlMs * LEASE_TIMING.poll);
     return every(intervalMs, renew, { signal: this.signal, wakeup: this.#renewNow, waitFirst: true });
   }
 
   async #renew(bucket: LeaseBucket): Promise<boolean> {
+    // Revisions repeat in a bucket that was made again, so by now a successor's could equal ours.
+    if (this.isPaused()) await this.#readRevision(bucket);
+    if (!this.isHeld()) return false;
     const sentAt = performance.now();
     const revision = await this.#write(bucket, this.#record).catch((error: unknown) => {
       this.#failure = error;
@@ -156,17 +206,24 @@ export class Lease {
       return true;
     }
     // A write whose acknowledgement was lost may have landed.
+    await this.#readRevision(bucket);
+    return false;
+  }
+
+  /** Ends the lease unless the bucket still has it. */
+  async #readRevision(bucket: LeaseBucket): Promise<void> {
     const stored = await bucket.read(this.#record.source);
     if (stored?.record?.holder === this.#record.holder && stored.record.term >= this.#firstTerm)
       this.#revision = stored.revision;
     else this.#end("the lease was taken or lost");
-    return false;
   }
 
   #extend(sentAt: number): void {
+    const pausedMs = this.#pausedMs();
     this.#renewedAt = Math.max(this.#renewedAt, sentAt);
+    if (pausedMs >= 0 && !this.isPaused()) this.onResumed?.(pausedMs);
     this.#renewed.fire();
-    this.#deadline = sentAt + this.#record.ttlMs * LEASE_TIMING.hold;
+    this.#deadline = this.#renewedAt + this.#record.ttlMs * LEASE_TIMING.hold;
     clearTimeout(this.#timer);
     this.#timer = setTimeout(() => this.#lapse(), this.#deadline - performance.now());
   }
@@ -176,6 +233,7 @@ export class Lease {
   }
 
   #end(cause: string): void {
+    this.#endedAt ??= performance.now();
     if (!this.signal.aborted) this.#ending.abort(new ContractBusError(cause, { cause: this.#failure }));
   }
 }

@@ -58,7 +58,7 @@ export class Replicas {
       this.announce();
       this.#shedOne();
     };
-    void every(leaseTtlMs * LEASE_TIMING.renew, spread, { signal });
+    void every(leaseTtlMs * LEASE_TIMING.announce, spread, { signal });
   }
 
   add(contender: Contender): void {
@@ -68,6 +68,11 @@ export class Replicas {
   /** Whether a free lease is better left to a replica that leads fewer sources. */
   shouldDefer(source: string): boolean {
     return this.#peersFor(source).some(({ leading }) => leading < this.#load);
+  }
+
+  /** The replica has stopped renewing a lease. No lease is left or handed to it until it is heard again. */
+  forget(id: string): void {
+    this.#peers.delete(id);
   }
 
   announce(): void {

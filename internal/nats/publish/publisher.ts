@@ -8,6 +8,7 @@ import { inSpan, recordAttributes, startSpan } from "../../runtime/spans.ts";
 import { FailureLog, type Telemetry } from "../../runtime/telemetry.ts";
 import type { TopicListener, TopicState } from "../../runtime/topic-state.ts";
 import { natsProblem } from "../connection/link.ts";
+import type { Lease } from "../election/lease.ts";
 import { FOREIGN_DIGEST, isRecord, type StoredMessage } from "../integrity/ledger.ts";
 import { DecodedMessage } from "../stream/decoder.ts";
 import { Backlog } from "./backlog.ts";
@@ -26,6 +27,7 @@ const COMPARISON = "";
 const UNFLUSHED_RETRY_MS = 20;
 
 interface PublishingContext extends AuditedContext {
+  readonly lease: Pick<Lease, "isPaused" | "resumed">;
   /** When the ledger was loaded, by `performance.now()`. A list that began earlier may be older than the stream. */
   readonly since: number;
   /** Fired when a workspace's backlog has been stored, and when a write fails. */
@@ -190,6 +192,7 @@ export class Publisher {
   }
 
   async #reconcile(key: string, workspace: string): Promise<Outcome> {
+    if (this.#context.lease.isPaused()) await this.#context.lease.resumed();
     const id = key.slice(workspace.length + 1);
     const { generation } = this.#backlog;
     if (id === COMPARISON) this.#compareSome(workspace);

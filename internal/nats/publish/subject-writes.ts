@@ -44,7 +44,7 @@ export class SubjectWrites {
    */
   write(address: Address, before: StoredMessage | undefined, content: Content): Promise<StoredMessage> {
     const { link, ledger, audit, writer, encoder, eviction, isLeading } = this.#context;
-    if (!isLeading()) throw new ContractBusError("the lease has run out");
+    if (!isLeading()) throw new ContractBusError("the lease was not renewed in time");
     const { digest, uid } = content;
     const expected = before?.sequence ?? 0;
     const bytes = storedBytes(content.bytes);

@@ -29,6 +29,8 @@ interface SweepSettings {
   readonly receipts?: ReceiptStore;
   /** The source of the ledger's messages. Other sources' consumers skip those, so they are not waited for. */
   readonly source?: string;
+  /** Nothing is removed while this is false. */
+  readonly isLeading?: () => boolean;
 }
 
 interface Sweeping {
@@ -38,17 +40,18 @@ interface Sweeping {
   readonly source: string;
   readonly audit: Pick<Audit, "stream" | "reviewClaims" | "unclaimed">;
   readonly goneTtlMs: number;
+  readonly isLeading: () => boolean;
   readonly failureLog: FailureLog;
 }
 
 /** Removes a source's old gone messages, and those that belong to no source, until `signal` aborts. */
 export async function keepSweeping(
-  { link, ledger, receipts, source, audit, goneTtlMs, failureLog }: Sweeping,
+  { link, ledger, receipts, source, audit, goneTtlMs, isLeading, failureLog }: Sweeping,
   telemetry: Telemetry,
   signal: AbortSignal,
 ): Promise<void> {
   const countSwept = telemetry.counter(SWEPT);
-  const settings = { goneTtlMs, epoch: audit.stream.epoch };
+  const settings = { goneTtlMs, isLeading, epoch: audit.stream.epoch };
   const sweepAll = async (): Promise<void> => {
     if (!link.connected) return;
     try {
@@ -72,7 +75,7 @@ export async function keepSweeping(
 export async function sweep(
   link: Link,
   ledger: Ledger,
-  { goneTtlMs, epoch, receipts, source, minAgeMs = Math.min(MIN_AGE_MS, goneTtlMs / 2) }: SweepSettings,
+  { goneTtlMs, epoch, receipts, source, isLeading, minAgeMs = Math.min(MIN_AGE_MS, goneTtlMs / 2) }: SweepSettings,
   signal: AbortSignal,
 ): Promise<number> {
   const now = Date.now();
@@ -94,14 +97,15 @@ export async function sweep(
   const isAtWork = ({ num_waiting, name }: ConsumerInfo): boolean => num_waiting > 0 || !!receipts?.atWork.has(name);
   const facts = { subjects: link.subjects, gones: old, consumers, receiptsOf, isAtWork, expiredAt: now - goneTtlMs };
   const { due, evicted, lapsed } = await planSweep(facts);
-  if (signal.aborted) return 0;
+  const mayRemove = (): boolean => !signal.aborted && isLeading?.() !== false;
+  if (!mayRemove()) return 0;
 
   for (const { stream_name, name } of evicted) await unless("no-consumer", manager.consumers.delete(stream_name, name));
   for (const group of lapsed) await lapseGroup(link, group);
   const slice = new TimeSlice();
   const removeOne = async (gone: StoredMessage): Promise<void> => {
     if (slice.isOver) await slice.next();
-    if (!signal.aborted) await remove(link, ledger, gone, epoch);
+    if (mayRemove()) await remove(link, ledger, gone, epoch);
   };
   await pMap(due, removeOne, { concurrency: CONCURRENCY });
   return due.length;

@@ -52,6 +52,7 @@ export interface TopicStatus {
  */
 export class Term implements LeaderWork {
   readonly served: ServedSource;
+  readonly lease: Lease;
   readonly ledger: Ledger;
   readonly receipts = new ReceiptStore();
   readonly number: number;
@@ -65,7 +66,6 @@ export class Term implements LeaderWork {
   audit: Audit | undefined;
   /** Undefined until the cluster has said who it is, which each message names. */
   writing: WriteContext | undefined;
-  readonly #lease: Lease;
   readonly #settings: TermSettings;
   readonly #ending: AbortController;
   readonly #publishers = new Map<string, Publisher>();
@@ -81,7 +81,7 @@ export class Term implements LeaderWork {
     this.ledger = new Ledger(served.source);
     this.number = lease.record.term;
     this.leader = lease.record.holder ?? "";
-    this.#lease = lease;
+    this.lease = lease;
     this.#settings = settings;
     this.#ending = childController(lease.signal);
     this.#unstored = isRepair ? "repairing" : "starting";
@@ -104,10 +104,6 @@ export class Term implements LeaderWork {
       ...(sweep !== undefined && { sweep }),
       ...(this.audit?.isOutOfConsumers && { consumers: OUT_OF_CONSUMERS }),
     };
-  }
-
-  holdsLease(): boolean {
-    return this.#lease.isHeld();
   }
 
   /** `onBegin` is called once the cluster has been asked who it is, whether or not it answered. */
@@ -175,26 +171,27 @@ export class Term implements LeaderWork {
   }
 
   async #start(onBegin: () => void): Promise<void> {
-    const { served, ledger, receipts, signal } = this;
+    const { served, lease, ledger, receipts, signal } = this;
     const { link, goneTtlMs, progress, eviction, openStream } = this.#settings;
     const { audit, writer } = await eviction.withRoom(openStream);
     await this.#loadLedger(audit);
     const lastGood = await readLastGood(link, ledger, served.projections, signal);
 
     const since = performance.now();
-    served.source.takeOver?.(takeoverOf(ledger, this.#lease, served), signal);
+    served.source.takeOver?.(takeoverOf(ledger, lease, served), signal);
     this.#states = served.hold(signal, progress);
     for (const [topic, data] of lastGood) this.#states.get(topic)?.restore(data);
 
     const stamp = { source: served.source.name, cluster: await this.#identify(onBegin), term: this.number };
-    this.#lease.nameCluster(stamp.cluster);
+    lease.nameCluster(stamp.cluster);
     const encoder = new Encoder(stamp, audit.stream.maxMessageBytes);
-    this.writing = { link, ledger, writer, encoder, isLeading: () => this.holdsLease() && !signal.aborted };
+    const isLeading = (): boolean => lease.mayWrite() && !signal.aborted;
+    this.writing = { link, ledger, writer, encoder, isLeading };
     const onStored = (address: Address): void => {
       this.changes.set(address.topic, (this.changes.get(address.topic) ?? 0) + 1);
       this.#settings.onStored(address);
     };
-    const context = { ...this.writing, audit, eviction, since, progress, onStored };
+    const context = { ...this.writing, lease, audit, eviction, since, progress, onStored };
     served.eachTopic(signal, (state, until) => {
       this.#publishers.set(state.topic, new Publisher(state, context, served.telemetry, until));
       onAbort(state.signal, () => this.#publishers.delete(state.topic), signal);
@@ -205,7 +202,16 @@ export class Term implements LeaderWork {
       publisher?.repair(address);
     };
     void keepSweeping(
-      { link, ledger, receipts, source: served.source.name, audit, goneTtlMs, failureLog: this.#sweepFailures },
+      {
+        link,
+        ledger,
+        receipts,
+        source: served.source.name,
+        audit,
+        goneTtlMs,
+        isLeading,
+        failureLog: this.#sweepFailures,
+      },
       served.telemetry,
       signal,
     );
@@ -218,13 +224,13 @@ export class Term implements LeaderWork {
     onAbort(audit.signal, () => this.fail(audit.signal.reason), this.signal);
     await audit.join(this.ledger, this.served.source, this.signal);
     const { epoch } = audit.stream;
-    const { tally: counted } = this.#lease.record;
+    const { tally: counted } = this.lease.record;
     if (counted?.epoch === epoch && !this.ledger.accountsFor(counted)) {
       throw audit.distrust("messages were removed from the stream while the source had no leader");
     }
-    this.#lease.keepCount(() => ({ epoch, ...this.ledger.countAt(audit.sequences.through) }));
+    this.lease.keepCount(() => ({ epoch, ...this.ledger.countAt(audit.sequences.through) }));
     this.audit = audit;
-    this.#settings.eviction.include({ ledger: this.ledger, audit, lease: this.#lease }, this.signal);
+    this.#settings.eviction.include({ ledger: this.ledger, audit, lease: this.lease }, this.signal);
   }
 
   /** The term begins even if the cluster is away, so that its watches can say why. */
@@ -233,7 +239,7 @@ export class Term implements LeaderWork {
     let failures = 0;
     const cluster = await identify(source, this.signal, () => ++failures === 1 && onBegin());
     this.signal.throwIfAborted();
-    checkCluster(source.name, cluster, [this.#lease.record.cluster, ...this.ledger.clusters]);
+    checkCluster(source.name, cluster, [this.lease.record.cluster, ...this.ledger.clusters]);
     if (failures === 0) onBegin();
     return cluster;
   }

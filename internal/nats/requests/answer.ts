@@ -10,7 +10,7 @@ export interface Answer {
 }
 
 /** A service that gives each request one answer in JSON, or none. */
-export interface Answerer extends Pick<Service, "limits" | "laneOf"> {
+export interface Answerer extends Pick<Service, "limits" | "lease" | "laneOf"> {
   /** Returns undefined to leave the request to another process. */
   answer(request: Msg, lane: string): Answer | undefined | Promise<Answer | undefined>;
   /** The answer to a request that is past the limits. By default there is none. */
@@ -45,7 +45,7 @@ export async function answerAndDrain(
   await endpoint.idle();
 }
 
-function endpointOf(link: Link, { limits, laneOf, answer, refusal }: Answerer): Endpoint {
+function endpointOf(link: Link, { limits, lease, laneOf, answer, refusal }: Answerer): Endpoint {
   async function replyTo(message: Msg, lane: string): Promise<Reply | undefined> {
     try {
       return replyOf(await answer(message, lane));
@@ -56,6 +56,7 @@ function endpointOf(link: Link, { limits, laneOf, answer, refusal }: Answerer): 
   }
   return new Endpoint(link, {
     limits,
+    lease,
     laneOf,
     handle: ({ message, lane, end }) => void replyTo(message, lane).then(end),
     refusal: (cause, message) => replyOf(refusal?.(cause, message)),

@@ -2,7 +2,7 @@ import type { Msg, MsgHdrs } from "@nats-io/transport-node";
 import { RateLimit } from "../../async/index.ts";
 import { type Link, natsProblem } from "../connection/link.ts";
 import { detach, sizeOf } from "../connection/nats-internals.ts";
-import { RequestQueue } from "./request-queue.ts";
+import { type Pausable, RequestQueue } from "./request-queue.ts";
 import type { Requester, RequestLimits, Shares } from "./shares.ts";
 
 /** A longer reply subject could take our own line past the server's limit, which drops the connection. */
@@ -28,6 +28,8 @@ export interface Request {
 /** What is served on one subject. */
 export interface Service {
   readonly limits: RequestLimits;
+  /** While it is paused, requests and replies wait. They are dropped if it ends so, since another process may lead. */
+  readonly lease?: Pausable | undefined;
   /** Whose request this is. Undefined leaves it to another process. It is asked about every message, so it must be cheap. */
   laneOf(message: Msg): string | undefined;
   /** Called in the lane's turn. It must not throw, and must end the request sooner or later. */
@@ -67,7 +69,8 @@ export class Endpoint {
     const requester = { lane, name: `${lane} ${message.subject.split(".", 3)[2]}` };
     const cause = this.#shares.refusalOf(requester);
     if (cause === undefined) this.#admit(message, reply, requester);
-    else if (this.#refusals.admits(lane)) this.#send(reply, this.#service.refusal(cause, message));
+    else if (!this.#service.lease?.isPaused() && this.#refusals.admits(lane))
+      this.#send(reply, this.#service.refusal(cause, message));
   };
 
   /** Resolves once every admitted request has ended. It is for one caller. */
@@ -87,7 +90,7 @@ export class Endpoint {
     const { byReply } = this.#queue;
     const foreign = isFromOtherAccount(subject) ? { endpoint: this, subject: message.subject } : undefined;
     if (foreign) byReply.add(subject, foreign);
-    const end = (reply?: Reply): void => {
+    const finish = (reply?: Reply): void => {
       this.#shares.add(requester, { requests: -1, bytes: -bytes });
       if (!foreign || byReply.get(subject).has(foreign)) {
         if (foreign) byReply.delete(subject, foreign);
@@ -97,7 +100,16 @@ export class Endpoint {
       }
       if (--this.#unended === 0) this.#onIdle?.();
     };
-    this.#queue.push({ lane, run: () => this.#service.handle({ message, lane, end }) });
+    const { lease } = this.#service;
+    const end = (reply?: Reply): void => {
+      if (reply && lease?.isPaused()) void lease.resumed().then(() => finish(lease.isPaused() ? undefined : reply));
+      else finish(reply);
+    };
+    const run = (): void => {
+      if (!lease?.isPaused()) this.#service.handle({ message, lane, end });
+      else void lease.resumed().then(() => (lease.isPaused() ? finish() : this.#queue.push({ lane, run })));
+    };
+    this.#queue.push({ lane, run });
   }
 
   #send(subject: string, reply: Reply | undefined): void {

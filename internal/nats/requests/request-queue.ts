@@ -4,6 +4,14 @@ import { MultiMap } from "../../runtime/multi-map.ts";
 import type { Link } from "../connection/link.ts";
 import { type RequestLimits, Shares } from "./shares.ts";
 
+/** What requests need to know of the lease that they are answered under. */
+export interface Pausable {
+  /** Whether another process may be leading by now. */
+  isPaused(): boolean;
+  /** Resolves once it is not paused, or has ended. */
+  resumed(): Promise<void>;
+}
+
 interface Job {
   readonly lane: string;
   /** Must not throw. */
@@ -41,6 +49,11 @@ export class RequestQueue {
     const shares = this.#shares.get(limits) ?? new Shares(limits);
     this.#shares.set(limits, shares);
     return shares;
+  }
+
+  /** Like `confirm`, but it first waits out a pause of the lease, during which replies would only pile up. */
+  confirmUnder(lease: Pausable): () => Promise<unknown> {
+    return () => lease.resumed().then(this.confirm);
   }
 
   push(job: Job): void {

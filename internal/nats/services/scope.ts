@@ -36,6 +36,6 @@ export function answerScope(link: Link, lease: Lease, latest: () => ScopeFacts |
     const stored = unserved.filter((name) => !term.audit || term.ledger.hasRecords(topic, name));
     return { body: { unserved, stored } };
   };
-  const answerer = { limits: STATUS_REQUESTS, laneOf: sourceLane(source), answer };
+  const answerer = { limits: STATUS_REQUESTS, lease, laneOf: sourceLane(source), answer };
   answerRequests(link, link.subjects.sourceStatus(source), lease.signal, answerer);
 }

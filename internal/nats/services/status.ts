@@ -25,7 +25,7 @@ const MAX_FILTER_LENGTH = 2_048;
 type StatusAnswer = Answer & { readonly body: StatusReply };
 
 /** What the status service needs of a term. */
-interface Leader extends Pick<Term, "number" | "signal" | "holdsLease" | "checkedStatus" | "fail"> {
+interface Leader extends Pick<Term, "number" | "signal" | "lease" | "checkedStatus" | "fail"> {
   readonly audit: Pick<Audit, "stream" | "sequences" | "nodes" | "messages"> | undefined;
 }
 
@@ -47,7 +47,7 @@ export function answerStatus(link: Link, served: ServedSource, term: Leader): vo
     const last = filter === undefined ? undefined : await lastOf(filter, lane);
     if (last !== undefined) answered.headers?.set(STATUS_HEADERS.last, String(last));
     if (turn) answered.headers?.set(STATUS_HEADERS.turn, (await turn) ? "now" : "later");
-    return term.holdsLease() ? answered : undefined;
+    return term.lease.isHeld() ? answered : undefined;
   };
   /** The sequence of the filter's last message, which the server scans the stream for. Undefined if it cannot be learnt now. */
   async function lastOf(filter: string, lane: string): Promise<number | undefined> {
@@ -87,7 +87,7 @@ export function answerWhileBlocked(
 function serve(
   link: Link,
   served: ServedSource,
-  { number, signal }: Pick<Leader, "number" | "signal">,
+  { number, signal, lease }: Pick<Leader, "number" | "signal"> & Pick<Answerer, "lease">,
   respond: Responder,
   refused?: (refusal: Error) => void,
 ): void {
@@ -100,12 +100,14 @@ function serve(
   };
   const ofWorkspace: Answerer = {
     limits: STATUS_REQUESTS,
+    lease,
     laneOf: ownWorkspaceLanes(link, served),
     answer: (request, lane) => respond(request, lane, subjects.addressee(request.subject)),
     refusal,
   };
   const ofSource: Answerer = {
     limits: STATUS_REQUESTS,
+    lease,
     laneOf: sourceLane(name),
     answer: (request, lane) => (workspacesAskedAbout(request) ? undefined : respond(request, lane)),
     // A request with a body may be about the scope, where this answer would mean that every workspace is served.

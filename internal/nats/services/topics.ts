@@ -8,7 +8,10 @@ import { type Answerer, answerRequests } from "../requests/answer.ts";
 import { ownWorkspaceLanes, sourceLane } from "../requests/lanes.ts";
 import { ADMIN_REQUESTS } from "../requests/limits.ts";
 
-/** Says which topics a source serves, for as long as the lease is held. `latest` gives the term that is under way, or was last. */
+/**
+ * Says which topics a source serves, for as long as the lease is held. Standbys tell by the source's subject whether its
+ * leader is connected. `latest` gives the term that is under way, or was last.
+ */
 export function answerTopics(
   link: Link,
   served: ServedSource,
@@ -23,6 +26,7 @@ export function answerTopics(
   ): void =>
     answerRequests(link, subject, lease.signal, {
       limits: ADMIN_REQUESTS,
+      lease,
       laneOf: (request) => (lease.isHeld() ? laneOf(request) : undefined),
       answer(request) {
         const workspace = workspaceOf(request);

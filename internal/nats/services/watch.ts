@@ -81,7 +81,7 @@ export class WatchService {
         takeTurn: (request) => this.#takeTurn(request),
         // A request that cannot be given an offer is woken too, and is refused in its turn.
         hasNews: ({ question }) => orUndefined(() => hasNews(question.cursor, this.#offer(question))) ?? true,
-        confirm: RequestQueue.of(link).confirm,
+        confirm: RequestQueue.of(link).confirmUnder(lease),
       },
       signal,
     );
@@ -95,6 +95,7 @@ export class WatchService {
     ): void => {
       const endpoint = new Endpoint(link, {
         limits: WATCH_LIMITS,
+        lease,
         laneOf: (message) => (lease.isHeld() ? laneOf(message) : undefined),
         handle: (request) => this.#receive(request, workspaceOf?.(request.message.subject)),
         refusal: (message) => this.#reply(JSON.stringify({ error: { code: "rate-limited", message } }), "rate-limited"),
