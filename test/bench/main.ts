@@ -54,7 +54,7 @@ const BY_DEFAULT = Object.keys(SCENARIOS).filter((name) => name !== "million");
 const command = new Command("npm run bench --")
   .description("Measures contractbus beside minimal bridges and the broker's limit. Needs Linux.")
   .addArgument(
-    new Argument("[scenario...]", "by default all but million, which takes several minutes and 8 GiB").choices(
+    new Argument("[scenario...]", "by default all but million, which takes several minutes and about 10 GiB").choices(
       Object.keys(SCENARIOS),
     ),
   )
