@@ -22,7 +22,10 @@ async function replayPrograms(): Promise<[(typeof LANGUAGES)[number], string, ..
   ];
 }
 
-/** One workspace's events, to a new process of each language. They take turns, so noise falls on all alike. */
+/**
+ * A new process of each language watches one workspace of 50,000 events until `synced`, and decodes each into its
+ * client's own type. Connecting is not timed, and the records are only counted.
+ */
 export const clients: Scenario = async (bench) => {
   const programs = await replayPrograms();
   const input = new Input({ workspaces: 1, contracts: bench.sized(500), events: 100 });

@@ -16,7 +16,11 @@ const PIXELS_A_SECOND = 3_000;
 /** A prime, so that the changes are spread over the whole table. */
 const STRIDE = 7_919;
 
-/** How smoothly a large table scrolls while it changes. */
+/**
+ * Headless chromium, with no GPU and on the servers' cores, opens one workspace of 100,000 events in a window of 1440
+ * × 900. It then scrolls 3,000 pixels a second for 10 s, while 1,000 events a second change all over the table. The
+ * last change must arrive. A frame is due every 16.7 ms.
+ */
 export const scrollingConsole: Scenario = async (bench) => {
   const input = new Input({ workspaces: 1, contracts: bench.sized(1_000), events: 100 });
   const browser = await launchChromium();

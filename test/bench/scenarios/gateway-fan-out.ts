@@ -32,7 +32,12 @@ interface Transcript {
   readonly changes: string[];
 }
 
-/** One change at a time reaches every caller of a workspace: from the gateway, and then from a bare server. */
+/**
+ * 1,000 streams of one workspace, over plain HTTP, get 200 changes one at a time, after a warm-up of 20. The bare
+ * server then copies the same lines from a socket to as many responses. Each delivery is timed from just before the
+ * change is written to the server's socket, until a caller in another process has the whole line. For the gateway a
+ * proxy in front of NATS does that writing, and counts the records that it reads.
+ */
 export const gatewayFanOut: Scenario = async (bench) => {
   const input = new Input({ workspaces: 1, contracts: 1, events: 10 });
   const caller = { path: streamPathOf(workspaceOf(input.namespaces[0] ?? "")), events: input.events };

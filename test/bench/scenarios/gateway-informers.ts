@@ -30,7 +30,13 @@ interface Endpoint {
   readonly messagePath: readonly string[];
 }
 
-/** client-go's informers start at once: against a new gateway, and then against the real API server behind it. */
+/**
+ * 1,000 dynamic informers of client-go in one process, each on its own TLS connection, share 20 workspaces of 50
+ * events. They list and then watch, are timed until all have synced, and must then each receive a change. Both servers
+ * get the same token and show the same certificate. The gateway is new in each run, uses `--auth kubernetes`, and
+ * serves each event joined with its contract. The API server has its cache filled, and counts the requests. The
+ * servers' CPU time is that of etcd, kube-apiserver, nats-server, the leader and the gateway.
+ */
 export const gatewayInformers: Scenario = async (bench) => {
   const program = await buildWithGo("./informers", "go-informers");
   if (!program) return console.error("  not run, since it needs Go");

@@ -15,7 +15,11 @@ const TRANSPORTS = [
   { isTls: true, resident: "tlsStreamResident", collected: "tlsStreamCollected", live: "tlsStreamLive" },
 ] as const;
 
-/** What open streams cost the gateway. It holds no records before them, so its copies of the workspaces count too. */
+/**
+ * 10 streams for each of 1,000 workspaces of 10 events, each on its own connection, under `--auth tokens`. They open
+ * 100 at a time, and each must then receive a change. The memory is compared with that of the same gateway before its
+ * first request, when it held no records, after a full garbage collection.
+ */
 export const gatewayStreams: Scenario = async (bench) => {
   const input = new Input({ workspaces: bench.sized(1_000), contracts: 1, events: 10 });
   const tenants = Array.from(

@@ -12,7 +12,11 @@ const GROUP_SIZES = [
   { count: 4, rate: "groupOfFour", repeats: "groupOfFourRepeats" },
 ] as const;
 
-/** A new group works through one workspace's backlog. The builds take turns, so noise falls on both alike. */
+/**
+ * A group of 1 or 4 members, each a process with the default settings, handles 10,000 events of one workspace. It is
+ * timed from the first join until the last record's first attempt. A repeat is a further attempt at a record. Each
+ * build's `serve` runs with its own client, and the builds take turns.
+ */
 export const groups: Scenario = async (bench) => {
   const input = new Input({ workspaces: 1, contracts: bench.sized(1_000), events: 10 });
   for (let round = 0; round < bench.rounds; round++) {

@@ -27,7 +27,12 @@ interface Cluster {
   readonly kubeconfig: string;
 }
 
-/** Pods that are joined with their nodes' labels, beside informers that hold the same pods and nodes. */
+/**
+ * 100,000 pods in 1,000 namespaces, and 2,000 nodes. contractbus is timed until every record is stored, and the
+ * informers of `test/bench/peers/informers.js` until they have listed; they drop `managedFields`. Memory is the peak
+ * resident size until then. Each node then sends 10 heartbeats, and one gets a label, whose records stop the clock.
+ * Every record's node is checked.
+ */
 export const podsWithNodes: Scenario = async (bench) => {
   const [pods, nodes] = [bench.sized(100_000), bench.sized(2_000)];
   const playback = await Playback.start(contentsOf(pods, nodes), POD_KINDS);

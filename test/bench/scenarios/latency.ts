@@ -23,7 +23,11 @@ interface Cluster {
   readonly events: readonly Manifest[];
 }
 
-/** On a real API server: from just before a status write is sent until another process holds it, parsed. */
+/**
+ * 200 status writes a second, 1,000 in each run after a warm-up of 2,000. Every write must arrive. It is timed from
+ * just before the request until a subscriber in another process has it. That subscriber is the contractbus client, or
+ * a bare consumer for a peer.
+ */
 export const latency: Scenario = async (bench) => {
   const server = await startApiServer({ name: SOURCE });
   try {

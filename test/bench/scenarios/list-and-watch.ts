@@ -17,7 +17,11 @@ interface Side {
   readonly call: readonly [string, ...unknown[]];
 }
 
-/** New readers start at once from one Node process: as subscribers over NATS, and then on the real API server. */
+/**
+ * 1,000 readers in one Node process, each on its own connection, share 20 workspaces of 50 events, and must then each
+ * get a change. Subscribers use NATS without TLS, and also get the contracts. The others list from the real API
+ * server's cache over TLS, and then open a watch.
+ */
 export const listAndWatch: Scenario = (bench) =>
   withRealCluster(bench, async (cluster) => {
     const { server, natsUrl, token, readers } = cluster;

@@ -11,7 +11,10 @@ import { type BridgeTrial, whileServed } from "../trial.ts";
 const WARM_UP_REPLAYS = 100;
 const BARE_REPLAYS = 20;
 
-/** All events of all workspaces, to a new process. */
+/**
+ * A new process reads 100,000 events across workspaces through the watch, until `synced`. The bare consumer parses the
+ * same JSON, and is told how many to expect.
+ */
 export const replay: Scenario = async (bench) => {
   const input = new Input(tenants(bench.sized(1_000)));
   const { events } = input;
@@ -25,7 +28,10 @@ export const replay: Scenario = async (bench) => {
   });
 };
 
-/** One workspace's replay from two buses, one ten times the other. They take turns, so noise falls on both alike. */
+/**
+ * Both buses run side by side, and one process reads them in turn. After a warm-up it times the first replay of 99
+ * workspaces of each through the watch, and of 20 by a bare consumer. Connecting is not timed.
+ */
 export const growth: Scenario = async (bench) => {
   const count = Math.max(2, bench.sized(100));
   const [small, large] = [new Input(tenants(count)), new Input(tenants(10 * count))];

@@ -9,7 +9,7 @@ const RECORDED_AS: Partial<Record<Measure, Measure>> = {
   fanOut: "buildFanOut",
 };
 
-/** Three scenarios of writing, with the release in the place of the peers. */
+/** The work of `sustained`, `start` and `fan-out`, by today's build and by release 0.1.0 in turn. */
 export const besideRelease: Scenario = async (bench) => {
   const record: Bench["record"] = (measure, build, value) => {
     if (RECORDED_AS[measure]) bench.record(RECORDED_AS[measure], build, value);

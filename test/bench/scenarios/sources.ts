@@ -38,7 +38,11 @@ interface Bus {
   readonly gatewayUrls: readonly string[];
 }
 
-/** Four sources on four replicas, three NATS nodes and two gateways. One source is idle while the others change. */
+/**
+ * Four sources of 22,000 records run on four replicas, three NATS nodes and two gateways. Three, one and no sources
+ * change 20,000 events each, in spells of equal length, while the first is idle. Callers on both gateways are then
+ * checked.
+ */
 export const sources: Scenario = async (bench) => {
   try {
     checkServer({ version: bench.nats.version, cluster: "local" } as ServerInfo, NODES);

@@ -13,7 +13,11 @@ import { RecordCounter } from "../wire.ts";
 const IDLE_SECONDS = 20;
 const LINK_BYTES_A_SECOND = 100e6 / 8;
 
-/** A subscriber for each workspace, each on a connection of its own, all at once. */
+/**
+ * 1,000 subscribers, one for each workspace of 100 events and each on its own connection, connect at once from one
+ * process. They do so three times through the watch, and then once through the stream, on the same bus. Only the first
+ * crowd finds the leader unprepared.
+ */
 export const manySubscribers: Scenario = async (bench) => {
   const input = new Input(tenants(bench.sized(1_000)));
   const members = oneForEachWorkspace(input);
@@ -33,7 +37,11 @@ export const manySubscribers: Scenario = async (bench) => {
   });
 };
 
-/** The records on the wire when subscribers lose their connections, and then their leader, while nothing changes. */
+/**
+ * 200 such subscribers read through a proxy that counts the records on the wire. It drops their connections; then the
+ * leader is stopped and a new process takes over; then that one is killed and replaced. Each count lasts until every
+ * subscriber has been stale and is synced again. At the end one event changes for each, and no other record may pass.
+ */
 export const resume: Scenario = async (bench) => {
   const input = new Input(tenants(bench.sized(200)));
   const members = oneForEachWorkspace(input);
@@ -63,7 +71,11 @@ export const resume: Scenario = async (bench) => {
   await whileServed(bench, input, (trial) => withProxy(trial, (proxy, url) => measure(trial, proxy, url)));
 };
 
-/** What subscribers cost the leader while nothing changes. No two ask the same, so they share nothing there. */
+/**
+ * 10,000 subscribers on 1,000 connections each follow a different contract's 10 events, and after 20 s to settle must
+ * stay synced for 20 s. The leader's CPU time is taken over those seconds, and its memory at their end. The memory is
+ * compared with what it had before they came, after a full garbage collection. Then each must receive a change.
+ */
 export const idle: Scenario = async (bench) => {
   const input = new Input(tenants(bench.sized(1_000)));
   const measure = (trial: BridgeTrial) =>
@@ -85,7 +97,10 @@ export const idle: Scenario = async (bench) => {
   await whileServed(bench, input, measure, withMemoryProbe(bench.ours));
 };
 
-/** Subscriptions on one throttled connection. At full size they ask for more than nats-server will buffer for it. */
+/**
+ * 200 subscriptions, each to a workspace of 500 events, share one connection. A proxy passes 100 Mbit/s towards it,
+ * with no added delay, and counts every byte until all are synced. A record's bytes are the JSON of its `data`.
+ */
 export const slowLink: Scenario = async (bench) => {
   const input = new Input({ workspaces: bench.sized(200), contracts: 10, events: 50 });
   const members = oneForEachWorkspace(input);

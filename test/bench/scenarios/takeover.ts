@@ -15,7 +15,10 @@ const PHASES_MS = 2_000;
 /** A leader may look at every workspace to answer /readyz, so it is asked seldom. */
 const READINESS_EVERY_MS = 200;
 
-/** A small source on two replicas, whose leader is killed. */
+/**
+ * 10 subscribers of 100 events each follow two replicas. The leader is killed six times, and each is timed until all
+ * are synced and have a change from the new leader.
+ */
 export const failover: Scenario = async (bench) => {
   const kills = KILLS_A_ROUND * bench.rounds;
   for (let kill = 0; kill < kills; kill++) {
@@ -32,7 +35,10 @@ export const failover: Scenario = async (bench) => {
   }
 };
 
-/** One source of 100,000 records, and then one of 1,000,000. */
+/**
+ * One source of 10,000 workspaces with 100 records each, and one of a tenth of that, once each. A standby takes over
+ * from a killed leader, and may write no record again. Memory is the higher of their peaks.
+ */
 export const million: Scenario = async (bench) => {
   const workspaces = bench.sized(1_000);
   await measureAtScale(bench, SCALES.tenth, workspaces);

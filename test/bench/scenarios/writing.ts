@@ -10,7 +10,7 @@ const CONTRACT_CHANGES = 3;
 const QUIET_EVENTS = 5_000;
 const QUIET_EVERY_MS = 5;
 
-/** Every event changes once, as fast as the bridge will read, the workspaces taking turns. */
+/** 50,000 events in 500 workspaces each change once, as fast as the contender reads. */
 export const sustained: Scenario = async (bench) => {
   const input = new Input(tenants(bench.sized(500)));
   const step = input.changeEvents(input.events.toSorted((a, b) => a.name.localeCompare(b.name)));
@@ -22,7 +22,10 @@ export const sustained: Scenario = async (bench) => {
   });
 };
 
-/** A cold start with its peak memory; and for contractbus, a restart. */
+/**
+ * From starting the process until 100,000 events and 10,000 contracts in 1,000 workspaces are stored. Memory is the
+ * peak resident size until then. A restart lasts until contractbus logs `ready`.
+ */
 export const coldStart: Scenario = async (bench) => {
   await eachContender(bench, new Input(tenants(bench.sized(1_000))), async (trial) => {
     const { seconds, cpuSeconds } = await trial.start();
@@ -48,19 +51,12 @@ const startForSubscriber: Scenario = async (bench) => {
   }
 };
 
-/** Like `coldStart`, and contractbus then starts with a subscriber, and at a tenth of the size. */
 export const start: Scenario = async (bench) => {
   await coldStart(bench);
   await startForSubscriber(bench);
-  const tenth = new Input(tenants(bench.sized(100)));
-  for (let round = 0; round < bench.rounds; round++) {
-    await conduct(BridgeTrial.open(bench, tenth), tenth, async (trial) => {
-      bench.record("tenthStart", trial.name, (await trial.start()).seconds);
-      bench.record("tenthMemory", trial.name, trial.child.peakMegabytes);
-    });
-  }
 };
 
+/** One contract with 10,000 events changes, three times in each run. */
 export const fanOut: Scenario = async (bench) => {
   const input = new Input({ workspaces: 1, contracts: 1, events: bench.sized(10_000) });
   const steps = input.contracts.flatMap((contract) =>
@@ -72,7 +68,10 @@ export const fanOut: Scenario = async (bench) => {
   });
 };
 
-/** One change to a contract queues all of a workspace's events at once. Another workspace changes meanwhile. */
+/**
+ * One contract's change queues 50,000 records at once. Another workspace changes every 5 ms meanwhile, timed until
+ * stored.
+ */
 export const burst: Scenario = async (bench) => {
   for (let round = 0; round < bench.rounds; round++) {
     const busyEvents = bench.sized(50_000);
