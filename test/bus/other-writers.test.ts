@@ -45,7 +45,8 @@ function newBus() {
     const write = (workspace, name, source = workspace) =>
       writer.write(link.subjects.state(addressOf(workspace, name)), "any", {
         headers: `${MESSAGE_HEADERS.source}: ${source}\r\n`,
-        body: [],
+        body: ["", "", ""],
+        bodyBytes: 0,
       });
     /** As another program, which accounts for nothing. */
     const forge = (workspace, name) => link.jetstream.publish(link.subjects.state(addressOf(workspace, name)));
