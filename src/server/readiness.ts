@@ -13,7 +13,7 @@ export interface TopicReadiness<Name extends string = TopicName> {
 
 export interface SourceReadiness {
   readonly name: string;
-  /** Without NATS, a bus is the `leader` of its sources. A `candidate` has yet to win the lease or see it held. */
+  /** Without NATS, a bus is the `leader` of its sources. A `candidate` has yet to win the lease, renew it or see it held. */
   readonly role: "leader" | "standby" | "candidate" | "refused";
   /** Why a source is refused, or is still a candidate. */
   readonly detail?: string;

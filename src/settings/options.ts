@@ -129,8 +129,8 @@ export const WATCH_OPTIONS = {
 export const STREAM_OPTIONS = {
   /** Lets subscribers write events over NATS. Embedded writes need no setting. */
   allowWrites: option(yesOrNo, "toggle", "let subscribers write events over NATS", { needs: "nats" }),
-  /** How long a crashed leader keeps a source; 10 s by default. */
-  leaseTtlMs: option(milliseconds(500, DAY), "duration", "how long a crashed leader keeps a source", {
+  /** How long a silent leader keeps a source; 10 s by default. One that has left NATS keeps it for about a third of that. */
+  leaseTtlMs: option(milliseconds(500, DAY), "duration", "how long a silent leader keeps a source", {
     byDefault: 10 * SECOND,
     needs: "nats",
   }),

@@ -85,7 +85,7 @@ test("a leader whose lease is paused neither writes nor answers, and then goes o
   await eventually(() => embedded.names().length === 1);
   const status = stream.connection.request("contractbus.sources.shared.status.events", "", { timeout: 200 });
   await expect(status).rejects.toThrow("timeout");
-  expect([remote.names(), await stream.lastSequence()]).toEqual([[], before]);
+  expect([led(bus), remote.names(), await stream.lastSequence()]).toEqual([[], [], before]);
 
   isPaused.mockRestore();
   await eventually(async () => remote.names().length === 1 && (await stream.lastSequence()) > before);

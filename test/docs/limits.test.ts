@@ -10,7 +10,7 @@ import { WRITES_PER_WORKSPACE } from "../../internal/nats/commands/service.ts";
 import { MAX_HEADER_BYTES } from "../../internal/nats/connection/messages.ts";
 import { CREATIONS, JETSTREAM_CALLS, ROUTINE_CHECKS } from "../../internal/nats/dispatch/led-groups.ts";
 import { MAX_MATCHED_KEYS } from "../../internal/nats/dispatch/stored-states.ts";
-import { LEASE_TIMING } from "../../internal/nats/election/lease.ts";
+import { LEASE_TIMING, pauseAfterMsOf } from "../../internal/nats/election/lease.ts";
 import { ANNOUNCEMENTS } from "../../internal/nats/election/replicas.ts";
 import { WINDOW } from "../../internal/nats/publish/publisher.ts";
 import { UNACKNOWLEDGED_BYTES } from "../../internal/nats/publish/writer.ts";
@@ -46,7 +46,8 @@ it("gives the figure of each limit", () => {
   expect(documented()).toMatchObject({
     "An object's nesting": [MAX_OBJECT_DEPTH],
     "A workspace's name": [MAX_WORKSPACE_TOKEN_LENGTH],
-    "Time without a renewal": [LEASE_TIMING.hold * 100, DEFAULTS.leaseTtlMs],
+    "Time without a renewal": [LEASE_TIMING.pause * 100, pauseAfterMsOf(2_000)],
+    "Time until the lease lapses": [LEASE_TIMING.hold * 100, DEFAULTS.leaseTtlMs],
     "How long a gone waits for a consumer": [DEFAULTS.goneTtlMs],
     "Writes on their way to the stream": [WINDOW, UNACKNOWLEDGED_BYTES],
     "Status: requests that wait": waiting(STATUS_REQUESTS),

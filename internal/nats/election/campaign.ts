@@ -112,7 +112,7 @@ export class Campaign<Term extends LeaderWork> implements Contender {
     this.#signal = signal;
     this.#failureLog = new FailureLog(served.telemetry.log, "seeking the lease");
     this.#countTerm = served.telemetry.counter(TERMS);
-    served.telemetry.gauge(LEADING, () => Number(this.#state.type === "leading" && !this.#state.lease.isPaused()));
+    served.telemetry.gauge(LEADING, () => Number(this.role.role === "leader"));
     settings.replicas.add(this);
     settings.link.onConnectivity(() => {
       this.#observer.reconnected();
@@ -123,13 +123,16 @@ export class Campaign<Term extends LeaderWork> implements Contender {
     this.ended = this.#run();
   }
 
+  /** A holder whose lease is paused is a candidate, since another process may be the leader by now. */
   get role(): Role<Term> {
-    return this.#state.type === "leading" ? { role: "leader", term: this.#state.term } : this.#state.role;
+    if (this.#state.type !== "leading") return this.#state.role;
+    return this.#state.lease.isPaused() ? CANDIDATE : { role: "leader", term: this.#state.term };
   }
 
   /** Why the lease cannot be read or taken, while it cannot. */
   get problem(): string | undefined {
-    return this.#failureLog.cause;
+    const isPaused = this.#state.type === "leading" && this.#state.lease.isPaused();
+    return this.#failureLog.cause ?? (isPaused ? "paused until the lease can be renewed" : undefined);
   }
 
   get isCandidate(): boolean {
@@ -233,8 +236,10 @@ export class Campaign<Term extends LeaderWork> implements Contender {
     if (isNewClaim) await checkClaim(bucket, record, () => bucket.delete(source, won));
     this.#observer.latest = record;
     const lease = new Lease(bucket, record, won, sentAt, this.#settings.renewals);
-    lease.onResumed = (ms) =>
+    lease.onResumed = (ms) => {
       this.#served.telemetry.log.warn({ pausedMs: Math.round(ms) }, "paused until the lease could be renewed");
+      this.#settings.progress.fireSoon();
+    };
     return { type: "leading", lease, hasServed: false, term: newTerm(lease, isRepair), failures };
   }
 
