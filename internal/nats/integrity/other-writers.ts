@@ -8,8 +8,11 @@ import { type Claimant, claimantSchema } from "./reach.ts";
 import type { Sequences } from "./sequences.ts";
 import type { Unclaimed } from "./unclaimed.ts";
 
-/** What has no answer by then is read. A status request waits this much longer when another program begins to write. */
-const PATIENCE_MS = 250;
+/**
+ * What has no answer by then is read. An answer waits for its writer's acknowledgements, which a busy NATS cluster takes
+ * half a second over. A status request waits this much longer when another program begins to write.
+ */
+const PATIENCE_MS = 750;
 const MAX_QUESTION_BYTES = 256 * 1024;
 
 const questionSchema = z.object({
