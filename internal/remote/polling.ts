@@ -11,7 +11,7 @@ export const POLLING: BackoffPolicy = { initialMs: 50, maxMs: 2_000 };
 /** A request that reaches no leader costs little, so for about as long as a takeover lasts it is soon repeated. */
 const LEADERLESS = { initialMs: 50, maxMs: 500, failures: 20 };
 
-/** The backoff after so many failures in a row, of which the last reached no leader. */
+/** The backoff after so many failures in a row, while a source awaits a new leader. */
 export function leaderlessBackoff(failures: number): BackoffPolicy {
   return failures <= LEADERLESS.failures ? LEADERLESS : POLLING;
 }
@@ -27,14 +27,14 @@ export function keepPolling(
   isLeaderless = (): boolean => false,
 ): void {
   let unwell = 0;
+  let awaitsTakeover = false;
   const pollOnce = async (): Promise<void> => {
-    const wasLeaderless = isLeaderless();
     unwell = (await poll()) ? 0 : unwell + 1;
-    // A leader that has just begun is soon synced.
-    if (wasLeaderless && !isLeaderless()) unwell = Math.min(unwell, 1);
+    // A new leader is soon synced, so the polls stay frequent until then.
+    awaitsTakeover = unwell > 0 && (awaitsTakeover || isLeaderless());
     await pause(POLLING.initialMs, signal);
   };
-  const backoff = (): BackoffPolicy => (isLeaderless() ? leaderlessBackoff(unwell) : POLLING);
+  const backoff = (): BackoffPolicy => (awaitsTakeover ? leaderlessBackoff(unwell) : POLLING);
   const intervalMs = (): number => (unwell === 0 ? jitter(POLLING.maxMs) : backoffMs(backoff(), unwell));
   queueMicrotask(() => every(intervalMs, pollOnce, { signal, wakeup }));
 }
