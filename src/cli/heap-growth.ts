@@ -1,7 +1,7 @@
 import { getHeapStatistics, setFlagsFromString } from "node:v8";
 
 /** Before a full collection, the heap may grow towards so many bytes, and a larger heap by this share. */
-const GROWTH = { bytes: 176 * 2 ** 20, share: 0.25 };
+const GROWTH = { bytes: 176 * 2 ** 20, share: 0.2 };
 /** V8 never lets the heap grow by more than this. */
 const MOST_PERCENT = 300;
 const REVIEW_MS = 500;
