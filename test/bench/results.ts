@@ -67,7 +67,6 @@ export const SOURCES = {
   sourcesWriterCpu: "A writer's CPU time for each change, µs",
   sourcesIdleCpu: "The idle leader's CPU time, ms",
   sourcesIdleBytes: "What it receives, kB",
-  sourcesIdleShare: "Its added CPU time, to the writers'",
 } as const;
 
 export const CLIENTS = {
@@ -203,9 +202,12 @@ const TARGETS: readonly Target[] = [
   { work: "The same: a new subscriber", of: tenfold("scaleSubscriber"), bound: ["at most", 12] },
   { work: "The same: takeover until ready", of: tenfold("scaleReady"), bound: ["at most", 12] },
   {
-    work: "An idle leader's added CPU, to three writers'",
-    of: [["sourcesIdleShare", WRITING.three]],
-    bound: ["at most", 0.02],
+    work: "What an idle leader receives, with writers to without",
+    of: [
+      ["sourcesIdleBytes", WRITING.three],
+      ["sourcesIdleBytes", WRITING.none],
+    ],
+    bound: ["at most", 1.2],
   },
   {
     work: "Speed of 1,000 new subscribers, to the stream's",

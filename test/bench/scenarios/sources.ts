@@ -127,13 +127,10 @@ async function measureIdleLeader(bench: Bench, bus: Bus, [idle, ...others]: read
     bench.record("sourcesIdleBytes", column, (after.bytes - before.bytes) / 1e3);
     const changes = sum(steps, ({ step }) => step.writes.length);
     if (count > 0) bench.record("sourcesWriterCpu", column, (writersCpu * 1e6) / changes);
-    return { column, idleMs, writersCpu };
   };
-  const busy = [await spell(WRITING.three, 3), await spell(WRITING.one, 1)];
-  const rest = await spell(WRITING.none, 0);
-  for (const { column, idleMs, writersCpu } of busy) {
-    bench.record("sourcesIdleShare", column, (idleMs - rest.idleMs) / 1_000 / writersCpu);
-  }
+  await spell(WRITING.three, 3);
+  await spell(WRITING.one, 1);
+  await spell(WRITING.none, 0);
 }
 
 /** Callers of every source must hold its latest events, and must then get a change. */
@@ -164,7 +161,8 @@ async function stored({ stream, replicas }: Bus, writes: number): Promise<number
   const endedAt = await stream.reached(writes, () => {
     for (const replica of replicas) replica.checkRunning();
   });
-  assert.equal(await stream.written(), writes, "a leader wrote some record twice");
+  const logs = replicas.map(({ output }) => output).join("\n");
+  assert.equal(await stream.written(), writes, `a leader wrote some record twice, or a new epoch:\n${logs}`);
   return endedAt;
 }
 
