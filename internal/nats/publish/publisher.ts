@@ -126,9 +126,13 @@ export class Publisher {
     this.#addToBacklog(address.workspace, recordId(address));
   }
 
-  /** Resolves once each change so far has had one attempt. */
-  drained(): Promise<void> {
-    return new Promise((resolve) => this.#queue.afterAttempts(resolve));
+  /**
+   * Gives each change so far one attempt, and then starts no more. Resolves once no write is under way, since the next
+   * leader would take one that landed late for another writer's, and write it again.
+   */
+  async drain(): Promise<void> {
+    await new Promise<void>((resolve) => this.#queue.afterAttempts(resolve));
+    await this.#queue.close();
   }
 
   #changed(record: StateRecord | undefined, traceparent: string | undefined): void {

@@ -117,7 +117,7 @@ export class Term implements LeaderWork {
   /** Gives the changes in hand a few seconds to be stored, then ends. */
   async finish(): Promise<void> {
     this.#wasFinished = true;
-    const drained = Promise.all([...this.#publishers.values()].map((publisher) => publisher.drained()));
+    const drained = Promise.all([...this.#publishers.values()].map((publisher) => publisher.drain()));
     if (this.#settings.link.connected)
       await settledWithin(DRAIN_TIMEOUT_MS, Promise.race([drained, aborted(this.signal)]));
     this.#ending.abort();
