@@ -129,9 +129,10 @@ export function either<A, B>(
 
 export const logger = z.custom<never>((value) => typeof Object(value).child === "function", "must be a pino logger");
 
-/** Throws a UsageError that names the first option that is unknown, of the wrong type or out of range. */
-export function checkOptions(rules: z.ZodRawShape, options: unknown): void {
-  checkValue("options", mapping(rules), options);
+/** Makes a check that throws a UsageError, which names the first option that is unknown, of the wrong type or out of range. */
+export function optionsChecker(rules: z.ZodRawShape): (options: unknown) => void {
+  const rule = mapping(rules);
+  return (options) => checkValue("options", rule, options);
 }
 
 /** Throws a UsageError, which begins with `name`, if the value breaks the rule. */

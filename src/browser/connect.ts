@@ -1,5 +1,5 @@
 import { UsageError } from "../../api/errors.ts";
-import { checkOptions, checkValue, either, listOf, logger, text } from "../../internal/input/option-rules.ts";
+import { checkValue, either, listOf, logger, optionsChecker, text } from "../../internal/input/option-rules.ts";
 import { HttpTransport } from "../../internal/remote/http/http-transport.ts";
 import { type Token, tokenRule } from "../../internal/remote/http/token.ts";
 import { parseGateways } from "../../internal/remote/http/urls.ts";
@@ -19,9 +19,11 @@ export interface ConnectOptions {
 
 const servers = either(Array.isArray, listOf(text), text);
 
+const checkOptions = optionsChecker({ servers, token: tokenRule, logger });
+
 /** Connects to a bus through a gateway. Rejects with a ConnectionError if none answers; later, subscriptions say `stale`. */
 export async function connect(options: ConnectOptions): Promise<BusClient> {
-  checkOptions({ servers, token: tokenRule, logger }, options);
+  checkOptions(options);
   checkValue("servers", servers, options.servers);
   const { log } = new Telemetry(options.logger);
   const transport = await HttpTransport.open(parseGateways(options.servers), options.token, FETCH_CLIENT, log);

@@ -1,4 +1,4 @@
-import { checkOptions, logger } from "../../internal/input/option-rules.ts";
+import { logger, optionsChecker } from "../../internal/input/option-rules.ts";
 import { openConnection } from "../../internal/nats/connection/open.ts";
 import { NATS_RULES, type NatsOptions } from "../../internal/nats/connection/options.ts";
 import { joinGroup as joinOverNats } from "../../internal/nats/groups/join.ts";
@@ -16,6 +16,8 @@ export interface ConnectOptions extends NatsOptions {
   /** A pino logger. Without one, nothing is logged. */
   logger?: Logger | undefined;
 }
+
+const checkOptions = optionsChecker({ ...NATS_RULES, logger });
 
 /**
  * Connects to a bus over NATS, or through a gateway if `servers` has the scheme `https` or `http`. Rejects with a
@@ -41,7 +43,7 @@ export async function connectToGateway(options: GatewayOptions): Promise<Connect
 }
 
 export async function connectToNats(options: ConnectOptions): Promise<Connected> {
-  checkOptions({ ...NATS_RULES, logger }, options);
+  checkOptions(options);
   const link = await openConnection(options, new Telemetry(options.logger).log);
   const transport = new NatsTransport(link);
   const bus = remoteClient(transport, {

@@ -1,5 +1,5 @@
 import { UsageError } from "../../api/errors.ts";
-import { checkOptions, logger } from "../../internal/input/option-rules.ts";
+import { logger, optionsChecker } from "../../internal/input/option-rules.ts";
 import { NATS_RULES, type NatsOptions } from "../../internal/nats/connection/options.ts";
 import { HttpTransport } from "../../internal/remote/http/http-transport.ts";
 import { type Token, tokenRule } from "../../internal/remote/http/token.ts";
@@ -22,9 +22,11 @@ const RULES = { servers, tls, groupKey, token: tokenRule, logger };
 
 const NATS_ONLY = Object.keys(NATS_RULES).filter((name) => !(name in RULES));
 
+const checkOptions = optionsChecker({ ...NATS_RULES, ...RULES });
+
 /** Throws a UsageError or a ConnectionError, whose message holds no secret. */
 export async function openGateway(options: GatewayOptions): Promise<HttpTransport> {
-  checkOptions({ ...NATS_RULES, ...RULES }, options);
+  checkOptions(options);
   const urls = parseGateways(options.servers);
   const stray = NATS_ONLY.find((name) => Reflect.get(options, name));
   if (stray) throw new UsageError(`options.${stray} is for NATS, and does not go with a gateway's URL`);

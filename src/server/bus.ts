@@ -1,6 +1,6 @@
 import { ClosedError, UsageError } from "../../api/errors.ts";
 import { childController, deferred, settledWithin, Wakeup } from "../../internal/async/index.ts";
-import { checkOptions } from "../../internal/input/option-rules.ts";
+import { optionsChecker } from "../../internal/input/option-rules.ts";
 import type { KubeSource } from "../../internal/kube/kube-source.ts";
 import type { Link } from "../../internal/nats/connection/link.ts";
 import { checkNatsOptions, openConnection } from "../../internal/nats/connection/open.ts";
@@ -57,6 +57,8 @@ export interface Bus extends BusClient {
   metrics(): Promise<string>;
 }
 
+const checkOptions = optionsChecker(OPTION_RULES);
+
 /** Makes no connection yet. Throws a UsageError if an option, or a file that one names, is wrong. */
 export function createBus(options: BusOptions = {}): Bus {
   return new EmbeddedBus(options);
@@ -86,7 +88,7 @@ export class EmbeddedBus implements Bus {
   #stopped: Promise<void> | undefined;
 
   constructor(options: BusOptions) {
-    checkOptions(OPTION_RULES, options);
+    checkOptions(options);
     if (options.nats) checkNatsOptions(options.nats);
     declaredTopics(options);
     this.#options = options;

@@ -1,6 +1,6 @@
 import { Glob } from "../../api/workspaces.ts";
 import { childController } from "../../internal/async/index.ts";
-import { checkOptions, checkValue, text } from "../../internal/input/option-rules.ts";
+import { checkValue, optionsChecker, text } from "../../internal/input/option-rules.ts";
 import type { Feed } from "../../internal/runtime/feed.ts";
 import { localFeed } from "../../internal/runtime/local-feed.ts";
 import { mergeTopics } from "../../internal/runtime/merge-topics.ts";
@@ -56,9 +56,11 @@ export interface TestBusOptions {
   logger?: Logger | undefined;
 }
 
+const checkOptions = optionsChecker(TEST_BUS_RULES);
+
 /** Creates a bus with every built-in topic on. It needs no server and opens no connection. */
 export function createTestBus(options: TestBusOptions = {}): TestBus {
-  checkOptions(TEST_BUS_RULES, options);
+  checkOptions(options);
   const { contractFields, workersMode, logger } = options;
   const discovery = { workersMode };
   const mooncake = new MemoryMooncake(engineRules(discovery), sharedPods(discovery));
