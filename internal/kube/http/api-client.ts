@@ -1,8 +1,9 @@
 import { createHash } from "node:crypto";
 import { ApiError } from "../api-error.ts";
 import { parseReply } from "./json.ts";
+import { readText } from "./reply-buffer.ts";
 import { asksToWait, retrying } from "./retries.ts";
-import { type Exchange, type Reply, readWhole, type Transport } from "./transport.ts";
+import type { Exchange, Reply, Transport } from "./transport.ts";
 
 const SILENCE_MS = 15_000;
 /** The client that `patient()` returns gives up on a request if a retry would come later than this. */
@@ -68,7 +69,7 @@ export class ApiClient {
 
   /** Resolves with the parsed body of a 2xx reply. */
   async request(path: string, request: ClientRequest = {}): Promise<unknown> {
-    return parseReply(String(await readWhole(await this.open(path, request), MAX_REPLY_LENGTH)));
+    return parseReply(await readText(await this.open(path, request), MAX_REPLY_LENGTH));
   }
 
   /** Resolves once a 2xx reply has begun. */

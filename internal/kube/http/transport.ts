@@ -10,6 +10,7 @@ import { connectionFailure } from "../failures.ts";
 import { Pools } from "./pools.ts";
 import { type Route, redirected } from "./redirects.ts";
 import { cutShort, isWebPage, refusalOf } from "./refusals.ts";
+import { readText } from "./reply-buffer.ts";
 
 const MAX_FAILURE_LENGTH = 64 * 1024;
 /** A 422 for a patch with an unknown field quotes the whole object twice. */
@@ -97,10 +98,7 @@ export class Transport {
     const reply = this.#read(exchange, response, deadline);
     const { statusCode: status = 0, headers } = response;
     if (status >= 200 && status < 300 && !isWebPage(headers)) return reply;
-    const text = await readWhole(reply, status === 422 ? MAX_INVALID_LENGTH : MAX_FAILURE_LENGTH).then(
-      String,
-      () => "",
-    );
+    const text = await readText(reply, status === 422 ? MAX_INVALID_LENGTH : MAX_FAILURE_LENGTH).catch(() => "");
     const next = redirected(exchange, status, headers.location);
     if (next)
       return await this.#send(next, next.origin === exchange.origin ? credential : await this.#credential(next));
@@ -192,17 +190,4 @@ export class Transport {
 function inflated(response: IncomingMessage): Readable {
   if (response.headers["content-encoding"] !== "gzip") return response;
   return pipeline(response, createGunzip({ chunkSize: INFLATED_CHUNK_BYTES }), () => {});
-}
-
-export const REPLY_TOO_LARGE = "ReplyTooLarge";
-
-export async function readWhole(reply: Reply, maxLength: number): Promise<Buffer> {
-  const chunks: Buffer[] = [];
-  let length = 0;
-  for await (const chunk of reply) {
-    chunks.push(chunk);
-    length += chunk.length;
-    if (length > maxLength) throw new ApiError("the reply is too large", { reason: REPLY_TOO_LARGE });
-  }
-  return Buffer.concat(chunks, length);
 }

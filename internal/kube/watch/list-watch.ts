@@ -8,7 +8,8 @@ import type { Query } from "../../runtime/source.ts";
 import { ApiError, statusOf } from "../api-error.ts";
 import { type ApiClient, MAX_REPLY_LENGTH } from "../http/api-client.ts";
 import { isFailureStatus, refusal } from "../http/refusals.ts";
-import { REPLY_TOO_LARGE, type Reply, readWhole } from "../http/transport.ts";
+import { REPLY_TOO_LARGE, ReplyBuffer } from "../http/reply-buffer.ts";
+import type { Reply } from "../http/transport.ts";
 import { parseObjects } from "./object-texts.ts";
 
 /** kubectl uses the same size. Larger pages outlive more garbage collections while they are read. */
@@ -106,10 +107,11 @@ export class ListWatch {
     const { resource } = this.#selection.query;
     const [apiVersion, kind] = [apiVersionOf(resource), resource.kind];
     const tokens = new Set<string>();
+    const buffer = new ReplyBuffer();
     let token: string | undefined;
     let ahead: Promise<PageReply> | undefined;
     const takePage = (): Promise<PageReply> => {
-      const page = ahead ?? this.#page(token, signal);
+      const page = ahead ?? this.#page(token, buffer, signal);
       ahead = undefined;
       return page;
     };
@@ -119,7 +121,7 @@ export class ListWatch {
       if (token ? tokens.has(token) : metadata.remainingItemCount) throw brokenPaging();
       if (token) {
         tokens.add(token);
-        ahead = this.#page(token, signal);
+        ahead = this.#page(token, buffer, signal);
         ahead.catch(() => {});
       }
       await yieldToEventLoop();
@@ -182,20 +184,20 @@ export class ListWatch {
     return this.#events(await client.open(path, { query, silenceMs, onSent, signal }));
   }
 
-  async #page(token: string | undefined, signal: AbortSignal): Promise<PageReply> {
+  async #page(token: string | undefined, buffer: ReplyBuffer, signal: AbortSignal): Promise<PageReply> {
     const { client, path } = this.#selection;
     const query = { ...this.#selectors, limit: String(this.#pageSize), ...(token && { continue: token }) };
     const silenceMs = Math.max(this.#watchTimeoutMs, 15_000);
     try {
       const reply = await client.open(path, { query, silenceMs, compressed: true, signal });
-      const parsed = parseObjects(await readWhole(reply, MAX_REPLY_LENGTH), "items", this.#selection.query);
+      const parsed = parseObjects(await buffer.read(reply, MAX_REPLY_LENGTH), "items", this.#selection.query);
       return { ...readAs(checkPage, parsed.reply), texts: parsed.texts };
     } catch (error) {
       // The list took longer than the server keeps its history, so the next list uses larger pages.
       if (token && statusOf(error) === 410) this.#pageSize = Math.min(this.#pageSize * 8, MAX_PAGE_SIZE);
       if (!(error instanceof ApiError && error.reason === REPLY_TOO_LARGE) || this.#pageSize === 1) throw error;
       this.#pageSize = Math.ceil(this.#pageSize / 8);
-      return await this.#page(token, signal);
+      return await this.#page(token, buffer, signal);
     }
   }
 
