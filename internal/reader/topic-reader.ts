@@ -41,7 +41,7 @@ export interface ObserveOptions<Topic extends TopicType = TopicName>
   extends WatchOptions,
     SubscriptionOptions<Topic>,
     MemberOptions {
-  /** Shares the records among all observers that give this name and the same filters. One holds a record at a time. Needs NATS. */
+  /** Shares the records among all observers that give this name and the same filters. One holds a record at a time. */
   group?: string | undefined;
 }
 

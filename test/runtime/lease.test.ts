@@ -81,6 +81,28 @@ test.each([
   expect([lease.isHeld(), lease.isPaused(), stored.record.holder]).toEqual([false, true, "them"]);
 });
 
+test("a paused holder neither frees nor claims a successor's lease that has its revision", async () => {
+  for (const act of [(lease) => lease.release(), async (lease) => expect(await lease.isStillOurs()).toBe(false)]) {
+    const { stored, lease } = cutOffLease();
+    await vi.advanceTimersByTimeAsync(4_000);
+    Object.assign(stored, { record: { ...stored.record, holder: "them", term: 2 }, isUp: true });
+    await act(lease);
+    expect(stored.record.holder).toBe("them");
+  }
+});
+
+test("a lease lapses if every renewal is too slow to end its pause", async () => {
+  vi.useFakeTimers();
+  const record = { source: "eu-1", holder: "us", term: 1, ttlMs: 10_000, pauseAfterMs: pauseAfterMsOf(10_000) };
+  const bucket = {
+    read: async () => ({ record, revision: 1 }),
+    write: () => new Promise((resolve) => setTimeout(resolve, record.pauseAfterMs + 100, 1)),
+  };
+  const lease = new Lease(bucket, record, 1, performance.now());
+  await vi.advanceTimersByTimeAsync(record.ttlMs);
+  expect(lease.isHeld()).toBe(false);
+});
+
 test.each([
   ["is of release 0.1.0", (_, { record }) => delete record.pauseAfterMs],
   ["has lost its bucket", (_, entry) => Object.assign(entry, { record: undefined, revision: 0 })],

@@ -121,7 +121,8 @@ function countOf(messages: readonly StoredMessage[]): Forgotten {
 async function writeGones(context: WriteContext, messages: readonly StoredMessage[]): Promise<void> {
   const { link, ledger, encoder, writer, isLeading } = context;
   const write = async (stored: StoredMessage): Promise<void> => {
-    if (!isLeading()) throw new ContractBusError("the source's lease was lost part of the way: run this again");
+    if (!isLeading())
+      throw new ContractBusError("the source's lease could not be renewed part of the way: run this again");
     const gone = encoder.gone(stored, stored.uid);
     const sequence = await writer.write(link.subjects.state(stored), stored.sequence, encoder.message(gone));
     if (sequence === undefined) throw new ContractBusError("another wrote to the source's records: run this again");

@@ -109,14 +109,14 @@ class CommandService {
       limits: WRITE_REQUESTS,
       lease,
       laneOf: (request) => (isLeading() ? workspaceLane(served, workspaceOf(request)) : undefined),
-      answer: (request) => this.#answer(request),
+      answer: (request, _lane, arrivedAt) => this.#answer(request, arrivedAt),
       refusal: (cause, request) =>
         served.source.owns(workspaceOf(request)) ? this.#refusal("rate-limited", cause) : undefined,
     });
   }
 
   /** Every source's leader sees every request. A request that is for another leader, or for our successor, gets no answer. */
-  async #answer(request: Msg): Promise<Answer | undefined> {
+  async #answer(request: Msg, arrivedAt: number): Promise<Answer | undefined> {
     const { subject, data } = request;
     const { served, telemetry } = this.#settings;
     const workspace = this.#link.subjects.addressee(subject);
@@ -129,7 +129,7 @@ class CommandService {
 
     const startedAt = performance.now();
     const traceparent = validTraceparent(headersOf(request)?.get(TRACE_HEADER, Match.IgnoreCase));
-    const reply = await this.#carryOut(workspace, verb, data, traceparent).then(
+    const reply = await this.#carryOut(workspace, verb, data, traceparent, arrivedAt).then(
       (event): CommandReply => ({ event }),
       (error) => errorReply(this.#noted(error, workspace)),
     );
@@ -143,6 +143,7 @@ class CommandService {
     verb: Verb,
     payload: Uint8Array,
     traceparent: string | undefined,
+    arrivedAt: number,
   ): Promise<ContractEvent | undefined> {
     const { allowWrites, write, lease, isLeading } = this.#settings;
     const { burst, perSecond, deadlineMs } = COMMAND_LIMITS;
@@ -153,7 +154,9 @@ class CommandService {
         `a workspace may send ${burst} writes at once, then ${perSecond} a second`,
       );
     }
-    const deadline = AbortSignal.timeout(deadlineMs);
+    const leftMs = Math.ceil(arrivedAt + deadlineMs - performance.now());
+    if (leftMs <= 0) throw new CommandError("unavailable", "the leader was held up for too long; try again");
+    const deadline = AbortSignal.timeout(leftMs);
     return this.#queueOf(workspace).add(async () => {
       await lease.resumed();
       if (lease.isPaused() || !isLeading())

@@ -141,6 +141,7 @@ export class Reader {
     this.#ending.abort();
   }
 
+  /** Waits while the lease is paused. */
   async #unlessEnded<Result>(work: () => Promise<Result>): Promise<Result> {
     await this.#reading.term.lease.resumed();
     this.signal.throwIfAborted();

@@ -45,7 +45,7 @@ export interface CampaignSettings<Term> {
   readonly replicas: Replicas;
   readonly storage: StorageSettings;
   readonly leaseTtlMs: number;
-  /** Fired when the role or the problem may have changed. */
+  /** Fired when the role or the problem may have changed, though not when a lease pauses. */
   readonly progress: Wakeup;
   newTerm(lease: Lease, isRepair: boolean): Term;
   onBegin(term: Term): void;

@@ -98,7 +98,7 @@ export class Lease {
     return !this.signal.aborted;
   }
 
-  /** A lease that ends stays as it was then, so that a holder that may have been replaced says nothing more. */
+  /** Once the lease has ended the answer no longer changes, so a holder that ended while paused sends nothing more. */
   isPaused(): boolean {
     return this.#pausedMs() >= 0;
   }
@@ -111,6 +111,11 @@ export class Lease {
   /** Resolves once the lease is not paused, or has ended. */
   resumed(): Promise<void> {
     return this.#renewed.until(() => !this.isPaused(), MAX_TIMER_MS, this.signal);
+  }
+
+  /** Like `mayWrite`, for what must be done before a renewal can work. While paused, it asks the bucket who holds the lease. */
+  async isStillOurs(): Promise<boolean> {
+    return (!this.isPaused() || (await this.#readRevision(this.#bucket))) && this.isHeld();
   }
 
   renewSoon(): void {
@@ -160,7 +165,10 @@ export class Lease {
     this.#end("the lease was released");
     if (!wasHeld) return;
     // The release takes the main connection, so that it follows this leader's last writes and unsubscribes.
-    const released = this.#renewing.then(() => this.#write(this.#bucket, { ...this.#record, holder: null }));
+    const released = this.#renewing.then(async () => {
+      if (this.isPaused() && !(await this.#readRevision(this.#bucket))) return;
+      await this.#write(this.#bucket, { ...this.#record, holder: null });
+    });
     await settledWithin(RELEASE_TIMEOUT_MS, released);
   }
 
@@ -210,12 +218,13 @@ export class Lease {
     return false;
   }
 
-  /** Ends the lease unless the bucket still has it. */
-  async #readRevision(bucket: LeaseBucket): Promise<void> {
+  /** Ends the lease unless the bucket still has it, and says whether it has. */
+  async #readRevision(bucket: LeaseBucket): Promise<boolean> {
     const stored = await bucket.read(this.#record.source);
-    if (stored?.record?.holder === this.#record.holder && stored.record.term >= this.#firstTerm)
-      this.#revision = stored.revision;
+    const isOurs = stored?.record?.holder === this.#record.holder && stored.record.term >= this.#firstTerm;
+    if (isOurs) this.#revision = stored.revision;
     else this.#end("the lease was taken or lost");
+    return isOurs;
   }
 
   #extend(sentAt: number): void {
@@ -223,6 +232,8 @@ export class Lease {
     this.#renewedAt = Math.max(this.#renewedAt, sentAt);
     if (pausedMs >= 0 && !this.isPaused()) this.onResumed?.(pausedMs);
     this.#renewed.fire();
+    // Renewals that are all too slow to end a pause would otherwise keep the lease for a holder that serves nobody.
+    if (this.isPaused() && this.#deadline > 0) return;
     this.#deadline = this.#renewedAt + this.#record.ttlMs * LEASE_TIMING.hold;
     clearTimeout(this.#timer);
     this.#timer = setTimeout(() => this.#lapse(), this.#deadline - performance.now());

@@ -89,7 +89,7 @@ export class Encoder {
     return {
       headers: `${this.#fixedHeaders}${MESSAGE_HEADERS.uid}: ${encodeToken(uid)}\r\n${MESSAGE_HEADERS.digest}: ${digest}\r\n`,
       body: [opening, text, "}"],
-      bodyBytes: opening.length + (bytes || Buffer.byteLength(text)) + 1,
+      bodyBytes: opening.length + (typeof data === "string" ? bytes : Buffer.byteLength(text)) + 1,
     };
   }
 

@@ -30,7 +30,7 @@ interface Leading {
   readonly ledger: Ledger;
   readonly audit: Pick<Audit, "stream" | "expectLoss">;
   /** Its count of records tells the next leader that messages are missing. */
-  readonly lease: Pick<Lease, "renewSoon">;
+  readonly lease: Pick<Lease, "renewSoon" | "isStillOurs">;
 }
 
 interface Cap {
@@ -135,6 +135,8 @@ export class Eviction {
     const [{ ledger, audit, lease }, workspace] = [...this.#leading]
       .map((leading) => [leading, ...leading.ledger.largestWorkspace()] as const)
       .reduce((largest, next) => (next[2] > largest[2] ? next : largest));
+    // A successor would not learn of these removals, since they bear the mark of its own epoch.
+    if (!(await lease.isStillOurs())) return 0;
     const evicted = ledger.evict(workspace, STEP_BYTES);
     if (evicted.length === 0) return 0;
     this.#cap(workspace, ledger.bytesOf(workspace), refusal);

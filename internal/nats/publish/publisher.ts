@@ -196,7 +196,7 @@ export class Publisher {
   }
 
   async #reconcile(key: string, workspace: string): Promise<Outcome> {
-    if (this.#context.lease.isPaused()) await this.#context.lease.resumed();
+    if (this.#context.lease.isPaused()) await this.#waitOutPause();
     const id = key.slice(workspace.length + 1);
     const { generation } = this.#backlog;
     if (id === COMPARISON) this.#compareSome(workspace);
@@ -219,6 +219,13 @@ export class Publisher {
       this.#context.progress.fireSoon();
     }
     if (this.#backlog.isEmpty()) this.#failureLog.clear();
+  }
+
+  /** Every write that waited goes on at the same moment, so each must look at the window again. */
+  async #waitOutPause(): Promise<void> {
+    const { lease, writer } = this.#context;
+    await lease.resumed();
+    while (writer.window.isFull) await writer.window.room();
   }
 
   /** Puts an unreadable object's last good record back in the keyed state, where the watch finds it too. */

@@ -100,15 +100,19 @@ export async function sweep(
   const mayRemove = (): boolean => !signal.aborted && isLeading?.() !== false;
   if (!mayRemove()) return 0;
 
-  for (const { stream_name, name } of evicted) await unless("no-consumer", manager.consumers.delete(stream_name, name));
-  for (const group of lapsed) await lapseGroup(link, group);
+  for (const { stream_name, name } of evicted)
+    if (mayRemove()) await unless("no-consumer", manager.consumers.delete(stream_name, name));
+  for (const group of lapsed) if (mayRemove()) await lapseGroup(link, group);
   const slice = new TimeSlice();
+  let swept = 0;
   const removeOne = async (gone: StoredMessage): Promise<void> => {
     if (slice.isOver) await slice.next();
-    if (mayRemove()) await remove(link, ledger, gone, epoch);
+    if (!mayRemove()) return;
+    await remove(link, ledger, gone, epoch);
+    swept++;
   };
   await pMap(due, removeOne, { concurrency: CONCURRENCY });
-  return due.length;
+  return swept;
 }
 
 /** Removes by sequence, so that a newer record is safe. The gone leaves the ledger first, or a recount would miss it. */

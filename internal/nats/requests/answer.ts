@@ -1,7 +1,7 @@
 import type { Msg, MsgHdrs } from "@nats-io/transport-node";
 import { type Link, natsProblem } from "../connection/link.ts";
 import { listen } from "../connection/messages.ts";
-import { Endpoint, type Reply, type Service } from "./endpoint.ts";
+import { Endpoint, type Reply, type Request, type Service } from "./endpoint.ts";
 
 export interface Answer {
   /** Sent as JSON. */
@@ -12,7 +12,7 @@ export interface Answer {
 /** A service that gives each request one answer in JSON, or none. */
 export interface Answerer extends Pick<Service, "limits" | "lease" | "laneOf"> {
   /** Returns undefined to leave the request to another process. */
-  answer(request: Msg, lane: string): Answer | undefined | Promise<Answer | undefined>;
+  answer(request: Msg, lane: string, arrivedAt: number): Answer | undefined | Promise<Answer | undefined>;
   /** The answer to a request that is past the limits. By default there is none. */
   refusal?(cause: string, request: Msg): Answer | undefined;
 }
@@ -46,9 +46,9 @@ export async function answerAndDrain(
 }
 
 function endpointOf(link: Link, { limits, lease, laneOf, answer, refusal }: Answerer): Endpoint {
-  async function replyTo(message: Msg, lane: string): Promise<Reply | undefined> {
+  async function replyTo({ message, lane, arrivedAt }: Request): Promise<Reply | undefined> {
     try {
-      return replyOf(await answer(message, lane));
+      return replyOf(await answer(message, lane, arrivedAt));
     } catch (error) {
       link.log.debug({ cause: natsProblem(error) }, "could not answer a request");
       return undefined;
@@ -58,7 +58,7 @@ function endpointOf(link: Link, { limits, lease, laneOf, answer, refusal }: Answ
     limits,
     lease,
     laneOf,
-    handle: ({ message, lane, end }) => void replyTo(message, lane).then(end),
+    handle: (request) => void replyTo(request).then(request.end),
     refusal: (cause, message) => replyOf(refusal?.(cause, message)),
   });
 }

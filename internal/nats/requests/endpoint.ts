@@ -21,6 +21,8 @@ export interface Reply {
 export interface Request {
   readonly message: Msg;
   readonly lane: string;
+  /** By `performance.now()`. It may have waited since, for its turn or for a paused lease. */
+  readonly arrivedAt: number;
   /** Sends the reply, if there is one. Call it once. */
   end(reply?: Reply): void;
 }
@@ -84,6 +86,7 @@ export class Endpoint {
   #admit(message: Msg, subject: string, requester: Requester): void {
     const { lane } = requester;
     const bytes = sizeOf(message);
+    const arrivedAt = performance.now();
     detach(message);
     this.#shares.add(requester, { requests: 1, bytes });
     this.#unended++;
@@ -106,7 +109,7 @@ export class Endpoint {
       else finish(reply);
     };
     const run = (): void => {
-      if (!lease?.isPaused()) this.#service.handle({ message, lane, end });
+      if (!lease?.isPaused()) this.#service.handle({ message, lane, arrivedAt, end });
       else void lease.resumed().then(() => (lease.isPaused() ? finish() : this.#queue.push({ lane, run })));
     };
     this.#queue.push({ lane, run });
