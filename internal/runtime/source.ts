@@ -15,6 +15,8 @@ export interface Query {
   readonly exactIntegers?: boolean;
   /** Without it, bodies may lack `metadata.managedFields`. */
   readonly needsManagedFields?: boolean;
+  /** Asks for each change's `text`. A watch that another query began may still give none. */
+  readonly wantsText?: boolean;
 }
 
 /** An object's new state. `body` is unchecked JSON, shared and read-only, or undefined once the object is gone. */

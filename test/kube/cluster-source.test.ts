@@ -33,13 +33,7 @@ describe.concurrent("a cluster", () => {
     await mine.admin.delete(listed);
     await eventually(() => expect(history().join(" ")).toBe("listed live -listed"));
     expect([...held.values()]).toEqual([
-      {
-        workspace: mine.workspace,
-        name: "live",
-        uid: live.metadata.uid,
-        body: withoutBookkeeping(live),
-        text: JSON.stringify(withoutBookkeeping(live)),
-      },
+      { workspace: mine.workspace, name: "live", uid: live.metadata.uid, body: withoutBookkeeping(live) },
     ]);
     expect([other.workspace, source.name, "elsewhere/a"].map(state)).toEqual(Array(3).fill("not-served"));
   });

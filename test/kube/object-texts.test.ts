@@ -6,7 +6,7 @@ import { jsonText } from "../../internal/topics/json-text.ts";
 const managed = (field = "f:spec") => [{ manager: "kubectl", fieldsV1: { [field]: {} } }];
 const anObject = (managedFields = managed(), spec = {}) => ({ metadata: { managedFields, name: "a" }, spec });
 const bare = ({ metadata: { managedFields: _, ...metadata }, ...rest }) => ({ metadata, ...rest });
-const parsed = (text, key = "items", reading = {}) => parseObjects(Buffer.from(text), key, reading);
+const parsed = (text, key = "items", reading = { wantsText: true }) => parseObjects(Buffer.from(text), key, reading);
 
 test("a watch event and a list are read without their managedFields, and each object's text is kept", () => {
   const object = anObject(managed(), { ports: [80], note: "naïve ☃" });

@@ -1,6 +1,8 @@
 import { ApiError } from "../api-error.ts";
 
 export const REPLY_TOO_LARGE = "ReplyTooLarge";
+/** Room that is never written takes no memory, so a buffer grows in few, large steps. */
+const GROWTH = 8;
 
 /**
  * Reads whole replies, one at a time, into the same memory. A chunk that was kept until the end of its reply would
@@ -15,7 +17,11 @@ export class ReplyBuffer {
     for await (const chunk of reply) {
       const end = length + chunk.length;
       if (end > maxLength) throw new ApiError("the reply is too large", { reason: REPLY_TOO_LARGE });
-      if (end > this.#bytes.length) this.#bytes = Buffer.concat([this.#bytes.subarray(0, length)], 2 * end);
+      if (end > this.#bytes.length) {
+        const larger = Buffer.allocUnsafe(Math.min(GROWTH * end, maxLength));
+        this.#bytes.copy(larger, 0, 0, length);
+        this.#bytes = larger;
+      }
       this.#bytes.set(chunk, length);
       length = end;
     }

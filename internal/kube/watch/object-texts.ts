@@ -5,11 +5,11 @@ import { JsonCursor } from "./json-cursor.ts";
 
 export interface ParsedReply {
   readonly reply: unknown;
-  /** What each of the reply's objects was parsed from. */
+  /** What each of the reply's objects was parsed from, if that is wanted. */
   readonly texts: readonly string[];
 }
 
-type Reading = Pick<Query, "exactIntegers" | "needsManagedFields">;
+type Reading = Pick<Query, "exactIntegers" | "needsManagedFields" | "wantsText">;
 
 /**
  * `key` is the reply's member that holds an object, or a list of them. Their `managedFields`, which can be half of
@@ -25,11 +25,15 @@ export function parseObjects(bytes: Buffer, key: "items" | "object", reading: Re
     }
     const before = bytes.toString("utf8", 0, cursor.at);
     const { isAtList } = cursor;
-    const texts = isAtList ? [] : [takeObject(bytes, cursor, reading)];
-    for (let more = isAtList && cursor.enter(); more; more = cursor.next())
-      texts.push(takeObject(bytes, cursor, reading));
+    const texts: string[] = [];
+    const objects: unknown[] = [];
+    for (let more = !isAtList || cursor.enter(); more; more = isAtList && cursor.next()) {
+      const text = takeObject(bytes, cursor, reading);
+      objects.push(parse(text));
+      if (reading.wantsText) texts.push(text);
+    }
     const reply = parse(`${before}null${bytes.toString("utf8", cursor.at)}`) as Record<string, unknown>;
-    reply[key] = isAtList ? texts.map(parse) : parse(texts[0] ?? "");
+    reply[key] = isAtList ? objects : objects[0];
     return { reply, texts };
   }
   return { reply: parse(bytes.toString()), texts: [] };

@@ -20,7 +20,11 @@ interface HeldEvent {
 
 /** One record for each ContractEvent, joined with the ComputeContract that it names. */
 export function eventsProjection(fields?: ContractFields, { besideContracts = false } = {}): Projection {
-  const events: Input<HeldEvent> = { from: { resource: CONTRACT_EVENTS }, heldForMs: statusDueInMs, read: readEvent };
+  const events: Input<HeldEvent> = {
+    from: { resource: CONTRACT_EVENTS, wantsText: true },
+    heldForMs: statusDueInMs,
+    read: readEvent,
+  };
   const contracts: Input<HeldContract> = {
     ...contractsInput(fields),
     joinedAs: "contract",
