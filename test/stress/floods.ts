@@ -155,6 +155,7 @@ export const FLOODS: Record<string, Flood> = {
       (index) => ({ subject: subjects.watch(unknown(index), "contracts"), body: { labels: "tier=gold" } }),
       (index) => ({ subject: subjects.watch(`elsewhere/${index}`, "events") }),
       (index) => ({ subject: `${WATCH}-${index}` }),
+      (index) => ({ subject: `${WATCH}_${index}` }),
     ],
     replies: ["page", "invalid"],
   },
