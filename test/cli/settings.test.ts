@@ -4,7 +4,7 @@ import { join, resolve } from "node:path";
 import { gzipSync } from "node:zlib";
 import { afterAll, describe, expect, it } from "vitest";
 import { UsageError } from "../../api/errors.ts";
-import { checkOptions } from "../../internal/input/option-rules.ts";
+import { optionsChecker } from "../../internal/input/option-rules.ts";
 import { NATS_RULES } from "../../internal/nats/connection/options.ts";
 import { OPTION_RULES } from "../../src/settings/options.ts";
 import { busOptionsOf, mistypedVariables, readSettings } from "../../src/settings/read.ts";
@@ -65,7 +65,7 @@ describe("settings", () => {
     const defaults = Object.entries(SETTINGS).flatMap(([key, { byDefault }]) => (byDefault ? [[key, byDefault]] : []));
     const options = busOptionsOf(read(Object.fromEntries(defaults)));
     expect(options).toMatchObject({ watchTimeoutMs: 60_000, topics: ["events", "contracts"], streamReplicas: 1 });
-    checkOptions(OPTION_RULES, options);
+    optionsChecker(OPTION_RULES)(options);
   });
 
   it.each([
@@ -252,7 +252,7 @@ describe("the library's options", () => {
       contractFields: "all",
       nats: { servers: "a", tls: true },
     };
-    expect(() => checkOptions(OPTION_RULES, options)).not.toThrow();
+    expect(() => optionsChecker(OPTION_RULES)(options)).not.toThrow();
   });
 
   it.each([
@@ -265,6 +265,6 @@ describe("the library's options", () => {
     [{ nats: { tls: { ca: "x" } } }, 'options.nats.tls has the unknown key "ca"'],
     [{ sources: [{}, { namespaces: ["Team A"] }] }, "options.sources[1].namespaces[0] must be a namespace's name"],
   ])("are refused as %j", (options, message) => {
-    expect(refusal(() => checkOptions(OPTION_RULES, options))).toContain(message);
+    expect(refusal(() => optionsChecker(OPTION_RULES)(options))).toContain(message);
   });
 });
