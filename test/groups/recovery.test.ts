@@ -1,4 +1,4 @@
-import { cp, rm } from "node:fs/promises";
+import { cp, readFile, rm } from "node:fs/promises";
 import { nanos } from "@nats-io/transport-node";
 import { describe, expect, it } from "vitest";
 import { removeGroup } from "../../internal/nats/groups/admin.ts";
@@ -19,6 +19,17 @@ async function settled(options = {}, way: "remote" | "stream" = "remote") {
   await groups.idle("g");
   member.items.length = 0;
   return { ...place, events, join, member, groups, stream: await streamOf(place.nats) };
+}
+
+/** nats-server writes a consumer's place some time after the acknowledgements, and 2.9 may stop without doing so. */
+async function placeIsOnDisk({ nats, stream }) {
+  const consumers = await stream.manager.consumers.list(subjects.stream).next();
+  const { name, ack_floor: floor } = consumers.find(({ config }) => config.durable_name);
+  const file = `${nats.storeDirectory}/jetstream/$G/streams/${subjects.stream}/obs/${name}/o.dat`;
+  // Two bytes of format come before the acknowledgement floor.
+  await eventually(async () =>
+    expect([...(await readFile(file)).subarray(2, 4)]).toEqual([floor.consumer_seq, floor.stream_seq]),
+  );
 }
 
 async function expectToldAndReplayed(member, names = ["a", "b"]) {
@@ -90,7 +101,8 @@ describe.concurrent("a group whose member is there", () => {
   });
 
   it("keeps its place through a restart of NATS", async () => {
-    const { nats, member, admin } = await settled();
+    const { nats, stream, member, admin } = await settled();
+    await placeIsOnDisk({ nats, stream });
     await nats.restart();
     await admin.create(anEvent("later", "c"));
     await eventually(() => expect(member.names()).toContain("later"));
