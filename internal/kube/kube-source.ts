@@ -29,7 +29,7 @@ export interface Leadership {
   readonly telemetry: Telemetry;
   /** Aborts when the term ends, which cuts short any request under way. */
   readonly signal: AbortSignal;
-  /** Called before each write, since a process that wakes from a freeze may not have seen `signal` abort yet, or its lease may be paused. */
+  /** Called before each write. `signal` does not show a paused lease, and aborts late in a process that was frozen. */
   isLeading(): boolean;
   /** Shows a problem in the bus's status without making it unready, or withdraws it if `problem` is undefined. */
   report(task: string, problem: string | undefined): void;

@@ -6,7 +6,7 @@ export interface KeyedChange {
   readonly name: string;
   readonly uid: string;
   readonly body: KubeObject | undefined;
-  /** What `body` was parsed from. */
+  /** What `body` was parsed from, if the query `wantsText`. */
   readonly text?: string | undefined;
 }
 

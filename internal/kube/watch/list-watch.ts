@@ -69,7 +69,7 @@ export interface Page {
   /** The resourceVersion of the whole list. It is empty if the server gave none. */
   readonly version: string;
   readonly objects: readonly KubeObject[];
-  /** What each object was parsed from. */
+  /** What each object was parsed from. It is empty unless the query `wantsText`. */
   readonly texts: readonly string[];
 }
 

@@ -3,7 +3,7 @@ import type { Query } from "../../runtime/source.ts";
 import { parseReply } from "../http/json.ts";
 import { JsonCursor } from "./json-cursor.ts";
 
-export interface ParsedReply {
+interface ParsedReply {
   readonly reply: unknown;
   /** What each of the reply's objects was parsed from, if that is wanted. */
   readonly texts: readonly string[];
