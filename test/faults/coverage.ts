@@ -21,10 +21,7 @@ export function coverage({ subscribers, writes, faults }: History, groups: strin
   const shortfalls: string[] = [];
   let spanning = 0;
   for (const group of groups) {
-    const attempts = attemptsOf(subscribers.filter((subscriber) => subscriber.group === group));
-    const contested = attempts.filter((each) =>
-      writes.some(({ key, sentAt }) => key === each.given.key && spans(each, sentAt)),
-    );
+    const attempts = attemptsOf(subscribers, group);
     const overTakeover = attempts.filter((each) => {
       const { source } = partsOf(each.given.key);
       return takeovers.some((takeover) => takeover.source === source && spans(each, takeover.at));
@@ -32,7 +29,7 @@ export function coverage({ subscribers, writes, faults }: History, groups: strin
     spanning += overTakeover.length;
     counts[group] = {
       attempts: attempts.length,
-      "attempts during which their record changed": contested.length,
+      "attempts during which their record changed": overlapsOf(attempts, writes),
       "records that passed between processes": passesIn(attempts),
       "attempts that spanned a takeover": overTakeover.length,
     };
@@ -43,6 +40,12 @@ export function coverage({ subscribers, writes, faults }: History, groups: strin
   }
   if (spanning === 0 && faults.length >= FAULTS_WITH_TAKEOVERS) shortfalls.push("no attempt spanned a takeover");
   return { counts, shortfalls };
+}
+
+/** Whether each group's records have changed during enough attempts for the run to have `more` faults. */
+export function hasOverlapsFor(more: number, { subscribers, writes, faults }: History, groups: string[]): boolean {
+  const least = Math.floor(LEAST_A_FAULT["attempts during which their record changed"] * (faults.length + more));
+  return groups.every((group) => overlapsOf(attemptsOf(subscribers, group), writes) >= least);
 }
 
 /** How often the subscribers of one kind went on at the other gateway with no replay, or lost one within a replay. */
@@ -66,12 +69,18 @@ export function gatewayCoverage({ subscribers }: History, kind: SubscriberKind) 
   return counts;
 }
 
-function attemptsOf(members: readonly Subscriber[]) {
+function attemptsOf(subscribers: readonly Subscriber[], group: string) {
+  const members = subscribers.filter((subscriber) => subscriber.group === group);
   // A member's name begins with its actor's, which stays the same after a restart.
   const all = members.flatMap(({ name, attempts = [] }) =>
     attempts.map((attempt) => ({ ...attempt, actor: name.split("#")[0] })),
   );
   return all.sort((a, b) => a.given.at - b.given.at);
+}
+
+function overlapsOf(attempts: readonly Attempt[], writes: History["writes"]): number {
+  return attempts.filter((each) => writes.some(({ key, sentAt }) => key === each.given.key && spans(each, sentAt)))
+    .length;
 }
 
 function spans({ given, end }: Attempt, at: number): boolean {

@@ -166,6 +166,24 @@ async function writeAsStranger(broker: World["broker"], { world, random }: Scene
   await broker.connection.flush().catch(() => {});
 }
 
+export const BROKER_FAULTS = {
+  "NATS restarted": ofBroker((broker, scene) => broker.down(broker.nodes, "SIGTERM", () => aWhile(scene))),
+  "NATS killed": ofBroker((broker, scene) => broker.down(broker.nodes, "SIGKILL", () => aWhile(scene))),
+  "NATS wiped": ofBroker((broker) => broker.down(broker.nodes, "SIGKILL", () => broker.wipe())),
+  "NATS rolled back": ofBroker(async (broker, scene) => {
+    const restore = await broker.snapshot();
+    await aWhile(scene);
+    await broker.down(broker.nodes, "SIGKILL", restore);
+  }),
+  "stream deleted": ofBroker((broker) => broker.deleteStream()),
+  "stream purged": ofBroker((broker, { random }) => {
+    const filter = random.pick([undefined, subjects.stateFilter({ topic: "events", workspace: WORKSPACES[0] })]);
+    return broker.manage(({ streams }) => streams.purge(subjects.stream, filter ? { filter } : undefined));
+  }),
+  "stream written by a stranger": ofBroker(writeAsStranger),
+  "leases deleted": ofBroker((broker) => broker.deleteStream(`KV_${subjects.leaseBucket}`)),
+} satisfies Record<string, Fault>;
+
 export const FAULTS = {
   "leader killed": async (scene) => restart(scene, await claimLeader(scene), "SIGKILL"),
   "leader stopped": async (scene) => restart(scene, await claimLeader(scene), "SIGTERM"),
@@ -183,21 +201,7 @@ export const FAULTS = {
       await delay(scene.random.between(0, 1_000));
     }),
 
-  "NATS restarted": ofBroker((broker, scene) => broker.down(broker.nodes, "SIGTERM", () => aWhile(scene))),
-  "NATS killed": ofBroker((broker, scene) => broker.down(broker.nodes, "SIGKILL", () => aWhile(scene))),
-  "NATS wiped": ofBroker((broker) => broker.down(broker.nodes, "SIGKILL", () => broker.wipe())),
-  "NATS rolled back": ofBroker(async (broker, scene) => {
-    const restore = await broker.snapshot();
-    await aWhile(scene);
-    await broker.down(broker.nodes, "SIGKILL", restore);
-  }),
-  "stream deleted": ofBroker((broker) => broker.deleteStream()),
-  "stream purged": ofBroker((broker, { random }) => {
-    const filter = random.pick([undefined, subjects.stateFilter({ topic: "events", workspace: WORKSPACES[0] })]);
-    return broker.manage(({ streams }) => streams.purge(subjects.stream, filter ? { filter } : undefined));
-  }),
-  "stream written by a stranger": ofBroker(writeAsStranger),
-  "leases deleted": ofBroker((broker) => broker.deleteStream(`KV_${subjects.leaseBucket}`)),
+  ...BROKER_FAULTS,
 
   "API server restarted": async ({ world, claim }) => {
     await claim(world.api);

@@ -1,10 +1,11 @@
 import { setTimeout as delay } from "node:timers/promises";
 import { checkRest } from "./checker.ts";
-import { gatewayCoverage } from "./coverage.ts";
-import { CLUSTER_FAULTS, FAULTS } from "./faults.ts";
+import { gatewayCoverage, hasOverlapsFor } from "./coverage.ts";
+import { BROKER_FAULTS, CLUSTER_FAULTS, FAULTS } from "./faults.ts";
 import { GATEWAY_KINDS, now } from "./history.ts";
 import { patiently } from "./patiently.ts";
 import type { Random } from "./random.ts";
+import { SLOW_GROUPS } from "./subscriptions.ts";
 import { SOURCES, type World } from "./world.ts";
 
 /** Short enough that a lease runs out, a watch ends and a gone is swept within one fault. */
@@ -24,14 +25,18 @@ export function faultsFor(nodes: number): FaultName[] {
   return Object.keys(nodes === 1 ? FAULTS : EVERY_FAULT) as FaultName[];
 }
 
-/** Deals from shuffled decks, so that no fault comes again until each has come. */
+/**
+ * Deals from shuffled decks, so that no fault comes again until each has come. NATS can take most of a round to recover,
+ * so every other round keeps its faults for last, and the others meet a bus that works.
+ */
 export function plan(random: Random, count: number, nodes: number): FaultName[][] {
   const deck = faultsFor(nodes);
   const dealt: FaultName[] = [];
   while (dealt.length < count) dealt.push(...random.shuffled(deck));
   const rounds: FaultName[][] = [];
   for (let at = 0; at < count; at += FAULTS_A_ROUND) rounds.push(dealt.slice(at, Math.min(count, at + FAULTS_A_ROUND)));
-  return rounds;
+  const isOfNats = (name: FaultName) => Number(name in BROKER_FAULTS || name in CLUSTER_FAULTS);
+  return rounds.map((round, index) => (index % 2 === 0 ? round : round.sort((a, b) => isOfNats(a) - isOfNats(b))));
 }
 
 /**
@@ -40,6 +45,8 @@ export function plan(random: Random, count: number, nodes: number): FaultName[][
  */
 export async function playRound(world: World, random: Random, names: readonly FaultName[]): Promise<void> {
   const stopWriting = world.writers.churn(random.fork());
+  // The faults may keep every write of this round from the groups until the writers have stopped.
+  if (world.options.hasSlowGroups) await patiently(() => hasOverlapsFor(names.length, world.history, SLOW_GROUPS));
   const claims = new Map<object, Promise<unknown>>();
   const injected: Promise<void>[] = [];
   for (const name of names) {
