@@ -11,11 +11,11 @@ const REVIEW_MS = 500;
  * lower factor would slow a small heap down, so the factor follows the heap's size. It holds for the whole process.
  */
 export function limitHeapGrowth(): void {
-  if (process.execArgv.some((flag) => /^--heap.growing.percent/.test(flag))) return;
   // Otherwise V8 may take the objects of a list for long-lived, and put all later ones straight into the old generation.
   setFlagsFromString("--no-allocation-site-pretenuring");
   // Threads that help with a young collection mostly spin, and take the cores from the event loop and from other processes.
   setFlagsFromString("--no-parallel-scavenge");
+  if (process.execArgv.some((flag) => /^--heap.growing.percent/.test(flag))) return;
   const review = (): void => {
     const share = Math.max(GROWTH.share, GROWTH.bytes / getHeapStatistics().used_heap_size - 1);
     setFlagsFromString(`--heap-growing-percent=${Math.min(MOST_PERCENT, Math.round(100 * share))}`);
