@@ -1,5 +1,7 @@
 import { expect, onTestFinished, test, vi } from "vitest";
+import { COMMAND_LIMITS } from "../../api/commands.ts";
 import { Lease } from "../../internal/nats/election/lease.ts";
+import { Writer } from "../../internal/nats/publish/writer.ts";
 import { createBus } from "../../src/index.ts";
 import {
   anEvent,
@@ -11,7 +13,7 @@ import {
   proxiedNats,
   sharedCluster,
 } from "../support/index.ts";
-import { allStored, record, setUp, startedBus, streamOf } from "./harness.ts";
+import { allStored, record, setUp, startedBus, streamOf, subjects } from "./harness.ts";
 
 const led = (bus) =>
   bus
@@ -90,6 +92,53 @@ test("a leader whose lease is paused neither writes nor answers, and then goes o
   isPaused.mockRestore();
   await eventually(async () => remote.names().length === 1 && (await stream.lastSequence()) > before);
   expect(await bus.metrics()).toMatch(/^contractbus_terms_total\S* 1$/m);
+});
+
+test("a write that waits out a pause for longer than its deadline is not carried out", async () => {
+  const { ws, bus, nats } = await setUp("remote", { allowWrites: true });
+  const { connection } = await streamOf(nats);
+  const spies = [
+    vi.spyOn(Lease.prototype, "isPaused").mockReturnValue(true),
+    vi.spyOn(COMMAND_LIMITS, "deadlineMs", "get").mockReturnValue(100),
+  ];
+  onTestFinished(() => void vi.restoreAllMocks());
+  const create = (name, timeout) =>
+    connection.request(subjects.command(ws.name, "create"), JSON.stringify({ name, spec: {} }), { timeout });
+
+  const late = create("late", 30_000);
+  await connection.flush();
+  await expect(create("abandoned", 500)).rejects.toThrow("timeout");
+  spies[0].mockRestore();
+  expect((await late).json().error).toMatchObject({ code: "unavailable", message: expect.stringMatching(/held up/) });
+  expect(await bus.workspace(ws.name).events.list()).toEqual([]);
+});
+
+test("a leader that hands over keeps its lease until a write that began meanwhile has landed", async () => {
+  const { admin, bus, nats } = await setUp("remote");
+  const stream = await streamOf(nats);
+  await allStored(bus);
+  const { write } = Writer.prototype;
+  const held = [];
+  vi.spyOn(Writer.prototype, "write").mockImplementation(async function (...args) {
+    await new Promise((resolve) => held.push(resolve));
+    return write.apply(this, args);
+  });
+  const release = vi.spyOn(Lease.prototype, "release");
+  onTestFinished(() => void vi.restoreAllMocks());
+
+  await admin.create(anEvent("before"));
+  await eventually(() => held.length === 1);
+  const closed = bus.close();
+  await admin.create(anEvent("meanwhile"));
+  await eventually(() => held.length === 2);
+  const before = await stream.lastSequence();
+  held[0]();
+  await eventually(async () => (await stream.lastSequence()) > before);
+  await stream.connection.flush();
+  expect(release).not.toHaveBeenCalled();
+  held[1]();
+  await closed;
+  expect(await stream.lastSequence()).toBe(before + 2);
 });
 
 test("a standby that has embedded subscribers lists again before it writes", async () => {
