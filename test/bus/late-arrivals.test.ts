@@ -2,6 +2,7 @@
 import { headers } from "@nats-io/transport-node";
 import { expect, test } from "vitest";
 import { STATUS_HEADERS } from "../../api/status.ts";
+import { forget } from "../../internal/nats/admin/forget.ts";
 import { openConnection } from "../../internal/nats/connection/open.ts";
 import { Ledger } from "../../internal/nats/integrity/ledger.ts";
 import { superviseAudits } from "../../internal/nats/integrity/supervisor.ts";
@@ -147,4 +148,33 @@ test("an answer from before the stream was lost does not make a source that has 
   await eventually(() => laterAnswers > 2);
   expect(seen.names()).toEqual(["e", "e"]);
   expect(seen.items.findLast(({ source }) => source === "other")).toMatchObject({ reason: "unanswered" });
+});
+
+test("a stranger's message on a record of a source whose lease was lost is no deletion, until it is forgotten", async () => {
+  const { admin, nats, options, namespace, proxied } = await setUp("stream");
+  const workspace = `other/${namespace}`;
+  const other = await startedBus({ ...options, clusterName: "other", workspaces: [workspace] });
+  const stream = await streamOf(nats);
+  await admin.create(anEvent("e", "c"));
+  const { proxy, client } = await proxied();
+  const seen = record(client.workspaces(`*/${namespace}`).events);
+  await eventually(() => seen.names().length === 2 && seen.subscription.status.type === "synced");
+  await other.close();
+
+  proxy.refuse();
+  await eventually(() => seen.items.findLast(({ source }) => source === "shared").type === "stale");
+  await stream.connection.request(subjects.state({ workspace, topic: "events", category: "c", name: "e" }), "rubbish");
+  const [bucket, key] = [`KV_${subjects.leaseBucket}`, `$KV.${subjects.leaseBucket}.source.other`];
+  const lease = await stream.manager.streams.getMessage(bucket, { last_by_subj: key });
+  await stream.manager.streams.purge(bucket, { filter: key });
+  proxy.restore();
+  await eventually(() => seen.items.findLast(({ source }) => source === "shared").type === "synced");
+  await admin.create(anEvent("marker"));
+  await eventually(() => seen.names().includes("marker"));
+  expect(seen.names()).toEqual(["e", "e", "marker"]);
+
+  const link = closedAfter(await openConnection({ servers: nats.url }, new Telemetry().log));
+  await stream.connection.request(key, lease.data);
+  await forget(link, "other", {}, 86_400_000);
+  await eventually(() => expect(seen.names()).toEqual(["e", "marker"]));
 });

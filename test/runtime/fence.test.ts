@@ -111,6 +111,16 @@ test("a forged term holds the leader's messages back only until it next answers"
   expect(take()).toEqual(["aforged", "a1", "a2"]);
 });
 
+test.each(["", "another"])("a gone that names the uid %j names the held record's", (uid) => {
+  const passed = [];
+  const fence = new Fence((entry) => passed.push(entry));
+  const address = { workspace: "w", topic: "contracts", name: "a" };
+  fence.hear(synced(0));
+  fence.receive(address, { key: "a", uid: "held", digest: "1", term: 2, gone: false }, 1);
+  fence.receive(address, { key: "a", uid, digest: "gone", term: 2, gone: true, read: () => ({ uid }) }, 2);
+  expect(passed[1].read()).toMatchObject({ uid: "held", gone: true });
+});
+
 test("a forgotten source's records go while the epoch stands, and stay if the stream may have been lost", () => {
   const { fence, replay, take } = fenced();
   replay(synced(2), [

@@ -329,6 +329,6 @@ function writerOf({ headers }: SeenMessage): string | undefined {
 }
 
 /** Another program's header could be of any length, and a gone repeats this one. */
-function uidOf({ headers }: SeenMessage): string {
+export function uidOf({ headers }: Pick<SeenMessage, "headers">): string {
   return decodeToken(headers?.get(MESSAGE_HEADERS.uid).slice(0, 128) ?? "") ?? "";
 }

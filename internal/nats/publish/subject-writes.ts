@@ -1,8 +1,8 @@
 import type { Address } from "../../../api/addresses.ts";
-import { ContractBusError } from "../../../api/errors.ts";
+import { ContractBusError, orUndefined } from "../../../api/errors.ts";
 import type { Link } from "../connection/link.ts";
 import type { Audit } from "../integrity/audit.ts";
-import { FOREIGN_DIGEST, type Ledger, type StoredMessage, storedBytes } from "../integrity/ledger.ts";
+import { FOREIGN_DIGEST, type Ledger, type StoredMessage, storedBytes, uidOf } from "../integrity/ledger.ts";
 import type { Content, Encoder } from "./encoder.ts";
 import type { Eviction } from "./eviction.ts";
 import type { Writer } from "./writer.ts";
@@ -77,7 +77,8 @@ export class SubjectWrites {
       if (known.digest !== FOREIGN_DIGEST) audit.damaged("messages are missing from the stream");
       ledger.remove(known);
     }
-    ledger.put(address, stored?.seq ?? 0, FOREIGN_DIGEST, known?.uid ?? "", Date.now());
+    const uid = known?.uid || uidOf({ headers: orUndefined(() => stored?.header) });
+    ledger.put(address, stored?.seq ?? 0, FOREIGN_DIGEST, uid, Date.now());
     throw new ConflictError("another wrote to the subject");
   }
 }

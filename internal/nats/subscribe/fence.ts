@@ -160,7 +160,7 @@ export class Fence {
   }
 
   /**
-   * Passes on the deletions of a source that the bus no longer lists. The consumer must have caught up. No leader will
+   * Passes on the deletions of a source that has been forgotten. The consumer must have caught up. No leader will
    * vouch for the source again, but while the epoch stands, a record that has left the stream was removed on purpose.
    */
   releaseForgotten(epoch: string | undefined): void {
@@ -181,7 +181,9 @@ export class Fence {
     const { key, uid, digest, term } = message;
     const held = this.#held.get(key);
     if (message.gone) {
-      if (this.#held.delete(key)) this.#pass(message);
+      this.#held.delete(key);
+      // A gone that replaced another writer's message has that message's uid, which may be empty.
+      if (held) this.#pass(held.uid === uid ? message : goneEntry(key, held.address, held.uid));
       return;
     }
     this.#hasPassed = true;

@@ -1,6 +1,7 @@
 import type { StaleReason } from "../../../api/status.ts";
 import { feedStatus } from "../../remote/staleness.ts";
 import { selectsWorkspace } from "../../runtime/feed.ts";
+import { LeaseBucket } from "../election/lease-bucket.ts";
 import { DecodedMessage } from "../stream/decoder.ts";
 import type { Delivery } from "../stream/delivery.ts";
 import { Tail } from "../stream/tail.ts";
@@ -79,12 +80,18 @@ class Mirror {
     );
     if (isBehind || replay.phase === "reading") await this.#catchUp(replay, before);
     else await replay.tail.probe();
-    for (const [source, { fence }] of this.#sources) {
-      const isForgotten = this.#replay === replay && replay.phase === "confirmed" && !poller.leaders.has(source);
-      if (isForgotten) fence.releaseForgotten(replay.epoch);
-    }
+    await this.#releaseForgotten(replay);
     await Promise.all(Array.from(this.#sources.values(), ({ filter }) => filter.review()));
     poller.failureLog.clear();
+  }
+
+  /** A source that has only lost its lease is not listed either, and a stranger may have replaced its messages. */
+  async #releaseForgotten(replay: Replay): Promise<void> {
+    for (const [source, { fence }] of this.#sources) {
+      if (source === undefined || this.#poller.leaders.has(source) || !fence.hasRecords) continue;
+      const isForgotten = await new LeaseBucket(this.#subscription.link).isDeleted(source);
+      if (isForgotten && this.#replay === replay && replay.phase === "confirmed") fence.releaseForgotten(replay.epoch);
+    }
   }
 
   /** While no leader can vouch for a later replay, the fences would withhold all of it, and it would have to be repeated. */
