@@ -141,7 +141,7 @@ describe("doctor", () => {
       "a missing inbox prefix",
       async () => ({ nats: { ...guarded.optionsOf("bus"), inboxPrefix: undefined } }),
       "permissions",
-      /^may not subscri\w+ _INBOX/,
+      /^may not subscribe to _INBOX/,
     ],
     [
       "a stream that keeps history",

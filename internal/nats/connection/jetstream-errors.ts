@@ -27,7 +27,8 @@ const CODES = {
   "unfit-settings": [10074, 10113, 10120, 10122],
 };
 
-const NOT_ENABLED = "the bus's NATS account needs JetStream, and globs work only in that account";
+const NOT_ENABLED =
+  "the bus's NATS account needs JetStream, and globs work only in that account; another gets only what it imports";
 
 export const ACCOUNT_FULL =
   "the account's JetStream store is full; free space in it, or raise the account's storage limit";
