@@ -1,7 +1,7 @@
 """Follows Dynamo's workers, and tells callers where to send each request for a model.
 
     python examples/python/router.py WORKSPACE [PORT]
-    curl 'http://127.0.0.1:8000/route?model=tiny'
+    curl 'http://127.0.0.1:8000/route?model=tiny-chat'
 
 The bus must serve the topic `workers`. CONTRACTBUS_NATS is the URL of NATS, or of a gateway.
 """

@@ -28,7 +28,7 @@ it.concurrent("the README's worker installs outside the checkout, and runs again
   const demo = await startCli(["demo"], { env: { TMPDIR: await tempDirectory() } });
   const cwd = await tempDirectory();
   await writeFile(join(cwd, "main.go"), worker);
-  const script = `go mod init example.com/worker\n${install.replace("/path/to/contractbus", '"$CHECKOUT"')}go build`;
+  const script = `go mod init example.com/worker\n${install.replace("/path/to/contractbus", '"$CHECKOUT"')}go mod tidy && go build`;
   await mustRun("sh", ["-ec", script], { cwd, env: { CHECKOUT: ROOT } });
   expect(await readFile(join(cwd, "go.mod"), "utf8")).not.toContain("k8s.io");
 
