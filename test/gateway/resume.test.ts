@@ -37,7 +37,11 @@ class ModelGateway {
     };
     const requests = {
       join() {},
-      ask: ({ body }) => new Promise((resolve) => (this.#held = (maxBytes) => resolve(pageFor(body, maxBytes)))),
+      ask: ({ body, signal }) =>
+        new Promise((resolve, reject) => {
+          signal.onabort = () => reject(signal.reason);
+          this.#held = (maxBytes) => resolve(pageFor(body, maxBytes));
+        }),
       probe: async ({ body }) => pageFor(body, 0),
     };
     this.mirror = new Mirror(ADDRESS, { log: new Telemetry().log, onConnectivity() {} }, requests, this.ending.signal);
@@ -91,6 +95,8 @@ abstract class ModelCaller {
   held = new Map<string, number>();
   response = new ModelResponse();
   replays = 0;
+  /** The records whose version has fallen. */
+  readonly fallen: string[] = [];
   isSynced = false;
   readonly filters: object;
   protected readonly selection;
@@ -147,10 +153,23 @@ class EventStreamCaller extends ModelCaller {
 
 class Informer extends ModelCaller {
   #version: bigint | undefined;
+  readonly #versions = new Map<string, bigint>();
+
+  /** The next connection lists again. */
+  forgetPosition() {
+    this.#version = undefined;
+  }
+
+  #take({ metadata: { name, resourceVersion }, data }) {
+    const version = BigInt(resourceVersion);
+    if (version < (this.#versions.get(name) ?? 0n)) this.fallen.push(name);
+    this.#versions.set(name, version);
+    this.put(data);
+  }
 
   protected async connect(response: ModelResponse) {
     const { signal } = response.ending;
-    const view = await this.mirror.open(this.selection, signal);
+    const view = await this.mirror.open(this.selection, signal, { showsVersions: this.#version === undefined });
     const representation = representationOf(undefined, "a", "events", "None");
     if (this.#version === undefined) {
       const list = new ModelResponse();
@@ -159,7 +178,7 @@ class Informer extends ModelCaller {
       await follower.list(representation.listHead(follower.checkpoint()), representation.listItem);
       const { metadata, items } = JSON.parse(list.text);
       [this.held, this.#version, this.replays] = [new Map(), BigInt(metadata.resourceVersion), this.replays + 1];
-      for (const { data } of items) this.put(data);
+      for (const item of items) this.#take(item);
     }
     this.isSynced = true;
     const options = { resourceVersion: this.#version, allowWatchBookmarks: true, timeoutSeconds: 0 };
@@ -170,7 +189,7 @@ class Informer extends ModelCaller {
     for (const { type, object } of this.response.take("\n", most).map((line) => JSON.parse(line))) {
       this.#version = type === "ERROR" ? undefined : BigInt(object.metadata.resourceVersion);
       if (type === "DELETED") this.held.delete(object.metadata.name);
-      if (type === "ADDED" || type === "MODIFIED") this.put(object.data);
+      if (type === "ADDED" || type === "MODIFIED") this.#take(object);
     }
   }
 }
@@ -281,7 +300,7 @@ test.each(CALLERS)("%s ends with the truth, wherever it moves", async (_, Caller
       await world.settle();
       const selected = [...world.truth.values()].filter(selects);
       expect(world.caller.held).toEqual(new Map(selected.map(({ name, revision }) => [name, revision])));
-      expect(world.caller.isSynced).toBe(true);
+      expect(world.caller).toMatchObject({ isSynced: true, fallen: [] });
     } finally {
       world.close();
     }
@@ -335,6 +354,28 @@ test.each(CALLERS)("%s hears of a deletion that a new leader has passed over", a
   world.move({ at: 1 });
   await world.settle([1]);
   expect(world.caller).toMatchObject({ isSynced: true, held: new Map() });
+  world.close();
+});
+
+test("no version falls between the lists of a gateway that began under this leader, and of one that is older", async () => {
+  const world = new World(new Informer({}));
+  world.put({ event: { name: "a" } });
+  await world.settle();
+  world.takeover();
+  world.restart({ at: 1 });
+  await world.settle();
+  const { replays } = world.caller;
+  const companion = new Informer({});
+  for (const at of [1, 0]) {
+    for (const informer of [world.caller, companion]) informer.forgetPosition();
+    world.move({ at });
+    companion.moveTo(world.gateways[at]);
+    await world.settle();
+  }
+  const held = new Map([["a", 1]]);
+  expect(world.caller).toMatchObject({ isSynced: true, replays: replays + 2, fallen: [], held });
+  expect(companion).toMatchObject({ isSynced: true, replays: 2, fallen: [], held });
+  companion.response.ending.abort();
   world.close();
 });
 

@@ -18,6 +18,7 @@ interface Reader {
 
 /** Starts a reader of the watch again after each failure: with a backoff, or at once when an outage ends. */
 export class Attempts {
+  readonly #wakeup = new Wakeup();
   #current: AbortController | undefined;
   #failures = 0;
   #isLeaderless = false;
@@ -25,7 +26,7 @@ export class Attempts {
 
   /** The first attempt begins after this has returned. None begins once `signal` has aborted. */
   start(transport: Transport, reader: Reader, signal: AbortSignal): void {
-    const wakeup = new Wakeup();
+    const wakeup = this.#wakeup;
     transport.onConnectivity((outage) => {
       if (!outage) return wakeup.fire();
       this.abandon();
@@ -45,6 +46,12 @@ export class Attempts {
   /** Abandons the request under way. */
   abandon(): void {
     this.#current?.abort();
+  }
+
+  /** Like `abandon`, and the next attempt begins at once. */
+  restart(): void {
+    this.abandon();
+    this.#wakeup.fire();
   }
 
   async #attempt({ outage }: Transport, reader: Reader, signal: AbortSignal): Promise<void> {

@@ -20,7 +20,7 @@ import { FIXED_DOCUMENTS, resourceList } from "./discovery.ts";
 import { API_VERSION, objectNameOf, recordNameOf } from "./objects.ts";
 import { type ListOptions, listOptionsSchema, objectSelection } from "./query.ts";
 import { type Representation, representationOf } from "./representations.ts";
-import { expired, sendWatch } from "./watch.ts";
+import { beginsWithReplay, expired, sendWatch } from "./watch.ts";
 
 /** A cluster's name may hold slashes, which kubectl does not encode, so it ends where a path of Kubernetes begins. */
 const PATH = /^(?<cluster>.+?)\/(?<path>(?:apis?|version|openapi)(?:\/.*?)?)\/?$/s;
@@ -79,9 +79,12 @@ async function sendResource(reply: FastifyReply, resource: Resource, admitted: A
   await admitted.require({ verb, workspace, topic, name: selection.name });
 
   const mirror = await mirrorOf(workspace, topic, parts, signal);
-  if (options.watch) return sendWatch(reply, await mirror.open(selection, signal), representation, options, signal);
+  if (options.watch) {
+    const view = await mirror.open(selection, signal, { showsVersions: beginsWithReplay(options) });
+    return sendWatch(reply, view, representation, options, signal);
+  }
   if (name === undefined) {
-    const view = await mirror.open(selection, signal);
+    const view = await mirror.open(selection, signal, { showsVersions: true });
     const checkpoint = view.checkpoint();
     checkListable(options, checkpoint);
     const follower = new Follower(view, new Outlet(reply, "application/json", signal));
@@ -97,7 +100,7 @@ async function sendObject(
   representation: Representation,
   signal: AbortSignal,
 ): Promise<void> {
-  const view = await mirror.open(EVERYTHING, signal);
+  const view = await mirror.open(EVERYTHING, signal, { showsVersions: true });
   const address = { workspace: namespaceWorkspace(cluster, namespace), topic, name: recordNameOf(topic, name) };
   const record = view.named(address).find((each) => objectNameOf(each) === name);
   if (!record) throw new Refusal("not-found", `${topic}.${GATEWAY_API.group} ${JSON.stringify(name)} not found`);

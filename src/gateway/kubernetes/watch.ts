@@ -14,15 +14,20 @@ export function expired(): Refusal {
   return new Refusal("conflict", "too old resource version: list again", { status: 410 });
 }
 
+export function beginsWithReplay({ resourceVersion, sendInitialEvents }: ListOptions): boolean {
+  return sendInitialEvents ?? resourceVersion === undefined;
+}
+
 /** Sends a watch until its time is up, its caller loses the right, or the state is stale. */
 export async function sendWatch(
   reply: FastifyReply,
   view: View,
   representation: Representation,
-  { resourceVersion, sendInitialEvents, allowWatchBookmarks, timeoutSeconds }: ListOptions,
+  options: ListOptions,
   signal: AbortSignal,
 ): Promise<void> {
-  const replays = sendInitialEvents ?? resourceVersion === undefined;
+  const { resourceVersion, sendInitialEvents, allowWatchBookmarks, timeoutSeconds } = options;
+  const replays = beginsWithReplay(options);
   const ending = childController(signal);
   const outlet = new Outlet(reply, "application/json", ending.signal);
   const position = replays || resourceVersion === undefined ? view.position : view.resume(resourceVersion);

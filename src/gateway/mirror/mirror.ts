@@ -57,6 +57,8 @@ export class Mirror {
   /** A batch has come since the last outage or reset, so the next one has all that was missed. */
   #hasHadBatch = false;
   #batches = 0;
+  /** The leader has taken our cursor for equal records, which it and other gateways may know by higher versions. */
+  #hasOldVersions = false;
 
   constructor(address: MirrorAddress, transport: Transport, requests: PageRequests, signal: AbortSignal) {
     this.#route = { to: "watch", ...address };
@@ -94,14 +96,22 @@ export class Mirror {
   /**
    * Gives a view that has every change which the leader had when this was called. So a caller that comes from another
    * gateway never goes back in time. Throws a StaleError if the state is unknown.
+   *
+   * `showsVersions` is for a caller that is told the version of each record. After a takeover, the first such caller
+   * costs the mirror and its followers a replay.
    */
-  async open(selection: Selection, signal: AbortSignal): Promise<View> {
+  async open(selection: Selection, signal: AbortSignal, { showsVersions = false } = {}): Promise<View> {
     await this.#untilSynced(0n, signal);
     const page = await this.#probe().catch((error: unknown) => {
       throw error instanceof CommandError ? error : this.#staleError(stalenessAfter(error, this.#transport));
     });
     if (page.state === "stale") throw this.#staleError({ reason: page.reason ?? "starting", detail: page.detail });
-    await this.#untilSynced(BigInt(page.version ?? 0), signal);
+    const needsReplay = (): boolean => showsVersions && this.#hasOldVersions;
+    do {
+      if (needsReplay()) this.#replay();
+      await this.#untilSynced(BigInt(page.version ?? 0), signal);
+      // Another caller may have begun a replay since that wait ended.
+    } while (needsReplay() || this.#state !== "synced");
     const view = await this.#views.open(selection, signal);
     if (view.state === "closed") throw this.#staleError({ reason: "repairing" });
     return view;
@@ -166,7 +176,10 @@ export class Mirror {
     this.#cursor = version !== undefined && version < this.#version ? undefined : page.cursor;
     if (this.#cursor === undefined) return false;
     if (version !== undefined) {
-      if (records.length === 0 && !hasMore(page) && version > this.#version) this.#views.skip(version);
+      if (records.length === 0 && !hasMore(page) && version > this.#version) {
+        this.#views.skip(version);
+        this.#hasOldVersions = this.records > 0;
+      }
       this.#version = version;
       this.#order.add(version, records);
     }
@@ -184,7 +197,14 @@ export class Mirror {
     return batch.isExact;
   }
 
+  #replay(): void {
+    this.#cursor = undefined;
+    this.#startOver();
+    this.#attempts.restart();
+  }
+
   #startOver(): void {
+    this.#hasOldVersions = false;
     this.#views.setState("closed");
     this.#views = new Views(mirrorId(this.#route));
     this.#order = new VersionOrder();
