@@ -242,6 +242,11 @@ class World {
     if (at === this.#at) this.move({ at });
   }
 
+  relist({ at }) {
+    this.caller.forgetPosition?.();
+    this.move({ at });
+  }
+
   takeover() {
     this.leader = new ModelLeader(this.leader.term + 1, this.truth.values());
   }
@@ -282,7 +287,8 @@ const step = fc.oneof(
   of("read", 16, { most: fc.constantFrom(1, 2, 1_000) }),
   of("move", 4, { at }),
   of("restart", 1, { at }),
-  of("takeover", 1),
+  of("relist", 2, { at }),
+  of("takeover", 2),
   of("down", 1, { isDown: fc.boolean() }),
 );
 

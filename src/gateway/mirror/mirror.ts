@@ -178,7 +178,7 @@ export class Mirror {
     if (version !== undefined) {
       if (records.length === 0 && !hasMore(page) && version > this.#version) {
         this.#views.skip(version);
-        this.#hasOldVersions = this.records > 0;
+        this.#hasOldVersions = this.#version > 0n;
       }
       this.#version = version;
       this.#order.add(version, records);
