@@ -60,10 +60,9 @@ async function denied(link: Link, publishes: readonly string[], subscribes: read
   void (async () => {
     for await (const status of connection.status()) {
       const violation = status.type === "error" ? permissionViolation(status.error) : undefined;
-      if (violation)
-        denials.add(
-          `${violation.operation === "publish" ? "publish" : "subscribe to"} ${violation.subject.replace(/\b(\w{32}|\w{22})\b/g, "*")}`,
-        );
+      if (!violation) continue;
+      const verb = violation.operation === "publish" ? "publish" : "subscribe to";
+      denials.add(`${verb} ${violation.subject.replace(/\b(\w{32}|\w{22})\b/g, "*")}`);
     }
   })();
 

@@ -26,15 +26,16 @@ export class Attempts {
 
   /** The first attempt begins after this has returned. None begins once `signal` has aborted. */
   start(transport: Transport, reader: Reader, signal: AbortSignal): void {
-    const wakeup = this.#wakeup;
     transport.onConnectivity((outage) => {
-      if (!outage) return wakeup.fire();
+      if (!outage) return this.#wakeup.fire();
       this.abandon();
       reader.disconnected(outage);
     }, signal);
     const backoff = (): BackoffPolicy => (this.#isLeaderless ? leaderlessBackoff(this.#failures) : POLLING);
     const retryMs = (): number => backoffMs(reader.backoff?.() ?? backoff(), this.#failures);
-    queueMicrotask(() => every(retryMs, () => this.#attempt(transport, reader, signal), { signal, wakeup }));
+    queueMicrotask(() =>
+      every(retryMs, () => this.#attempt(transport, reader, signal), { signal, wakeup: this.#wakeup }),
+    );
   }
 
   /** The reader calls this after each page. */

@@ -178,6 +178,7 @@ export class Mirror {
     if (version !== undefined) {
       if (records.length === 0 && !hasMore(page) && version > this.#version) {
         this.#views.skip(version);
+        // A first page that is empty follows no cursor. If it counted, an empty workspace would replay without end.
         this.#hasOldVersions = this.#version > 0n;
       }
       this.#version = version;
