@@ -1,6 +1,6 @@
 import { writeFile } from "node:fs/promises";
 import { beforeEach, describe, expect, test } from "vitest";
-import { cleanUp, eventually, freshWorkspace, serviceAccount } from "../support/index.ts";
+import { cleanUp, eventually, freshWorkspace, rejectionOf, serviceAccount } from "../support/index.ts";
 import { backend, pod, replica, snapshotBody, tenant } from "./builders.ts";
 import { pollerOn } from "./poller-rig.ts";
 import { cacheCluster, cacheCrd, INDEX } from "./setup.ts";
@@ -236,7 +236,7 @@ test("the CacheTenant CRD need not be installed", async () => {
   const crd = await cacheCrd("cachetenants");
   await admin.delete(crd);
   cleanUp(() => admin.installCrd(crd));
-  await eventually(() => expect(admin.get(crd)).rejects.toThrow("404"));
+  await eventually(async () => expect((await rejectionOf(admin.get(crd))).message).toContain("404"));
   const { tick, problems } = await pollerOver([own]);
   expect(await tick()).toEqual(["PATCH CacheBackend chat", "PATCH CacheIndex cluster-default", "POST CacheIndex"]);
   expect(problems).toEqual({});

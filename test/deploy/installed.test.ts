@@ -23,6 +23,7 @@ import {
   privateGateway,
   privateNats,
   ROOT,
+  rejectionOf,
   tempDirectory,
   tempFile,
 } from "../support/index.ts";
@@ -164,7 +165,8 @@ test("its pods meet the restricted Pod Security Standard, and answer each of the
   const labels = { "pod-security.kubernetes.io/enforce": "restricted" };
   await home.patch({ apiVersion: "v1", kind: "Namespace", metadata: { name: "buses" } }, { metadata: { labels } });
   const tryOut = (spec) => home.request("POST", "/api/v1/namespaces/buses/pods?dryRun=All", { ...template, spec });
-  await eventually(() => expect(tryOut({ ...template.spec, securityContext: {} })).rejects.toThrow(/PodSecurity/));
+  const unconfined = { ...template.spec, securityContext: {} };
+  await eventually(async () => expect((await rejectionOf(tryOut(unconfined))).message).toMatch(/PodSecurity/));
 
   for (const [pod, { spec }] of [
     [leader, template],

@@ -3,7 +3,7 @@ import { nanos } from "@nats-io/transport-node";
 import { describe, expect, it } from "vitest";
 import { record, streamOf, subjects } from "../bus/harness.ts";
 import { groupsOn } from "../groups/harness.ts";
-import { anEvent, eventually, privateNats, runCli } from "../support/index.ts";
+import { anEvent, eventually, privateNats, rejectionOf, runCli } from "../support/index.ts";
 import { accountWith, fillStore, natsWith, placeOn } from "./harness.ts";
 
 const MiB = 2 ** 20;
@@ -105,7 +105,7 @@ describe.concurrent("a refusal is named by the log, readiness, doctor, status an
       );
     }
     // In a full account the lease can come and go, and between two leaders nobody answers.
-    await eventually(() => expect(events.list({ timeoutMs: 500 })).rejects.toThrow(cause));
+    await eventually(async () => expect((await rejectionOf(events.list({ timeoutMs: 500 }))).message).toMatch(cause));
     await eventually(async () => expect(await doctor()).toEqual([expect.stringMatching(cause)]));
     await eventually(async () => {
       const { stdout } = await runCli(["status", "--nats", nats.url]);

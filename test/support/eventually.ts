@@ -18,3 +18,11 @@ export async function eventually<Result>(
     await delay(everyMs);
   }
 }
+
+/** Resolves with the error that `promise` rejects with. Within `eventually`, it takes the place of `rejects`. */
+export function rejectionOf(promise: Promise<unknown>): Promise<Error> {
+  return promise.then(
+    (value) => Promise.reject(new Error("the promise resolved, and was expected to reject", { cause: value })),
+    (error) => error,
+  );
+}

@@ -1,7 +1,7 @@
 import { expect, test } from "vitest";
 import { createBus } from "../../../src/index.ts";
 import { record, streamOf } from "../../bus/harness.ts";
-import { aContract, anEvent, captureLogs, closedAfter, eventually, proxyTo } from "../../support/index.ts";
+import { aContract, anEvent, captureLogs, closedAfter, eventually, proxyTo, rejectionOf } from "../../support/index.ts";
 import { startStandIn } from "./stand-in.ts";
 import { boundWorkspace, busOn, EXPORT_NAME, placesIn, publishedBusOn } from "./test-kcp.ts";
 
@@ -146,7 +146,7 @@ test("a write goes by cluster id through the workspace's own endpoint, even on a
   const write = () => bus.workspace("root:other").events.create({ name: "offer", spec: {} });
   await expect(write()).rejects.toMatchObject({ code: "forbidden" });
   await shard.stop();
-  await eventually(() => expect(write()).rejects.toMatchObject({ code: "unavailable" }));
+  await eventually(async () => expect(await rejectionOf(write())).toMatchObject({ code: "unavailable" }));
 });
 
 test("1,000 workspaces use as many API connections and requests as one, but for further pages", async () => {
