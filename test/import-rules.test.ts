@@ -22,7 +22,8 @@ async function lint(rule, files) {
     await mkdir(join(root, dirname(file)), { recursive: true });
     await writeFile(join(root, file), text);
   }
-  for (const file of ["biome.json", ".ci/import-rules.json"]) await copyFile(file, join(root, file));
+  for (const file of ["biome.json", ".ci/import-rules.json", ".ci/retried-assertions.grit"])
+    await copyFile(file, join(root, file));
   const flags = ["--vcs-enabled=false", "--reporter=github", "--max-diagnostics=none"];
   const { stdout } = await runProgram(resolve("node_modules/.bin/biome"), ["lint", ...flags], { cwd: root });
   const findings = stdout.matchAll(new RegExp(`^::error title=lint/${rule},file=([^,]+),line=(\\d+)`, "gm"));
