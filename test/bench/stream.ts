@@ -44,7 +44,7 @@ export class Stream {
   static async #createOn(nodes: readonly LocalNatsServer[]): Promise<Stream> {
     const link = await openConnection({ servers: nodes.map(({ url }) => url) }, new Telemetry().log);
     await ensureStream(link, { replicas: nodes.length, storage: "file" });
-    await ensureEpoch(link, undefined);
+    await ensureEpoch(link);
     return new Stream(nodes, link);
   }
 

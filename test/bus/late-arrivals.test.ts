@@ -8,7 +8,7 @@ import { Ledger } from "../../internal/nats/integrity/ledger.ts";
 import { superviseAudits } from "../../internal/nats/integrity/supervisor.ts";
 import { readEpoch } from "../../internal/nats/stream/stream.ts";
 import { Telemetry } from "../../internal/runtime/telemetry.ts";
-import { anEvent, cleanUp, closedAfter, eventually, privateNats, proxiedNats } from "../support/index.ts";
+import { anEvent, backUp, cleanUp, closedAfter, eventually, privateNats, proxiedNats } from "../support/index.ts";
 import { connectToStream } from "../support/stream-client.ts";
 import { record, setUp, startedBus, streamOf, subjects } from "./harness.ts";
 
@@ -22,8 +22,9 @@ async function audited() {
   const audit = await nextAudit();
   const source = { name: "s", claim: { kind: "kubernetes", name: "s" }, owns: () => true } as const;
   await audit.join(new Ledger(source), source, leading.signal);
-  const isReplaced = async () => ![audit.stream.epoch, undefined].includes((await readEpoch(link))?.epoch);
-  return { nats, audit, isReplaced, leave: () => leading.abort() };
+  const isReplaced = async () =>
+    link.connected && ![audit.stream.epoch, undefined].includes((await readEpoch(link))?.epoch);
+  return { nats, link, audit, nextAudit, isReplaced, leave: () => leading.abort() };
 }
 
 test("a process that distrusts the stream replaces its epoch, even if another takes the lease", async () => {
@@ -44,6 +45,18 @@ test("a stream that comes back shorter gets a new epoch, even if the outage outl
   audit.sequences.highest += 10;
   leave();
   await nats.restart();
+  await eventually(isReplaced);
+});
+
+test.each(["has", "has not"])("a restore brings no epoch back, if the process %s led under the next", async (led) => {
+  const { nats, link, audit, nextAudit, isReplaced } = await audited();
+  const restore = await backUp(nats);
+  await eventually(() => link.connected && audit.holds());
+  audit.distrust("messages are missing");
+  await eventually(isReplaced);
+  if (led === "has") await nextAudit();
+  await restore();
+  await nats.process.start();
   await eventually(isReplaced);
 });
 

@@ -1,7 +1,6 @@
-import { cp, rm } from "node:fs/promises";
 import { headers } from "@nats-io/transport-node";
 import { describe, expect, test } from "vitest";
-import { anEvent, captureLogs, eventually, tempDirectory } from "../support/index.ts";
+import { anEvent, backUp, captureLogs, eventually } from "../support/index.ts";
 import { record, setUp, startedBus, streamOf, subjects } from "./harness.ts";
 
 async function withEvents(overrides = {}) {
@@ -42,21 +41,16 @@ describe("without a restart, the bus repairs a stream that is", () => {
 
   test("restored from an older copy, and takes no subscriber backwards", async () => {
     const { seen, nats, admin, a, b, ws } = await withEvents();
-    const backup = await tempDirectory();
-    await nats.process.stop();
-    await cp(nats.storeDirectory, backup, { recursive: true });
-    await nats.process.start();
+    const restore = await backUp(nats);
     await admin.patchStatus(a, { phase: "Received" });
     await admin.delete(b);
     const short = await admin.create(anEvent("short", "c"));
     await eventually(() => String(seen.names()) === "a,short" && seen.get("a").event.status?.phase === "Received");
 
     const told = seen.changes().length;
-    await nats.process.stop();
+    await restore();
     await seen.until("stale");
     await admin.delete(short);
-    await rm(nats.storeDirectory, { recursive: true });
-    await cp(backup, nats.storeDirectory, { recursive: true });
     await nats.process.start();
     await eventually(() => seen.names().length === 1 && seen.subscription.status.type === "synced");
     expect(seen.changes().slice(told)).toMatchObject([{ name: "short", gone: true }]);

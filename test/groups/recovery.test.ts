@@ -1,10 +1,11 @@
-import { cp, readFile, rm } from "node:fs/promises";
+import { readFile } from "node:fs/promises";
 import { nanos } from "@nats-io/transport-node";
 import { describe, expect, it } from "vitest";
+import { deferred } from "../../internal/async/index.ts";
 import { removeGroup } from "../../internal/nats/groups/admin.ts";
 import { GroupKeeper } from "../../internal/nats/groups/keeper.ts";
 import { record, setUp, startedBus, streamOf, subjects } from "../bus/harness.ts";
-import { anEvent, eventually, tempDirectory } from "../support/index.ts";
+import { anEvent, backUp, captureLogs, eventually } from "../support/index.ts";
 import { groupsOn } from "./harness.ts";
 
 /** A bus with two events, and a member of the group `g` that has finished with both. */
@@ -58,19 +59,14 @@ describe.concurrent("a group whose member is there", () => {
     "is told and replayed after a restore that no leader saw (%s)",
     async (way) => {
       const { nats, bus, member, admin, groups, options } = await settled({}, way);
-      const backup = await tempDirectory();
-      await nats.process.stop();
-      await cp(nats.storeDirectory, backup, { recursive: true });
-      await nats.process.start();
+      const restore = await backUp(nats);
       await admin.create(anEvent("later", "c"));
       await eventually(() => expect(member.names()).toContain("later"));
       await groups.idle("g");
       await member.until("synced");
       await bus.close();
       await member.until("stale");
-      await nats.process.stop();
-      await rm(nats.storeDirectory, { recursive: true });
-      await cp(backup, nats.storeDirectory, { recursive: true });
+      await restore();
       member.items.length = 0;
       await nats.process.start();
       if (way === "stream") await eventually(() => member.story().includes("+a"));
@@ -81,6 +77,48 @@ describe.concurrent("a group whose member is there", () => {
       await member.until("synced");
     },
   );
+
+  it("gets a record's new state after a restore from before the last repair, though an older attempt ends", async () => {
+    const logs = captureLogs();
+    const { nats, admin, ws } = await setUp("remote", { leaseTtlMs: 3_000, logger: logs.logger });
+    const stream = await streamOf(nats);
+    const event = await admin.create(anEvent("a", "c"));
+    const [phases, attempt] = [[], deferred()];
+    const member = ws.events.observe(
+      async ({ event }) => {
+        phases.push(event.status?.phase);
+        if (event.status?.phase === "held") await attempt.promise;
+      },
+      { group: "g" },
+    );
+    const syncedEpoch = (isWanted) =>
+      eventually(async () => {
+        const { synced, epoch } = await stream.status(ws.name);
+        return synced && isWanted(epoch) && epoch;
+      });
+    await member.synced;
+    const restore = await backUp(nats);
+    // The held state gets a higher sequence than the restored stream will reach.
+    for (const phase of ["1", "2", "3", "held"]) {
+      await admin.patchStatus(event, { phase });
+      await eventually(() => phases.includes(phase));
+    }
+    const first = await syncedEpoch(() => true);
+    await stream.manager.streams.purge(subjects.stream);
+    await syncedEpoch((epoch) => epoch !== first);
+    await admin.create(anEvent("marker", "c"));
+    await eventually(() => phases.at(-1) === undefined);
+
+    // The next lease begins with no memory of the group, and hears of the attempt's end from the member.
+    const lapses = () => logs.matching(/no longer leading/).length;
+    const before = lapses();
+    await restore();
+    await admin.patchStatus(event, { phase: "last" });
+    attempt.resolve();
+    await eventually(() => lapses() > before);
+    await nats.process.start();
+    await eventually(() => expect(phases).toContain("last"));
+  });
 
   it("across sources is told of each, even one that returns after the others are synced", async () => {
     const { client, options, namespace, stream } = await settled();

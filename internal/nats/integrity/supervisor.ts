@@ -21,6 +21,8 @@ const REPAIRS: Metric = {
   help: "Times that the stream was found deleted, purged or rewound.",
 };
 
+const MAX_RETIRED_EPOCHS = 1_000;
+
 /**
  * Returns a function that gives the process's audit, and starts a new audit if the last has ended.
  * It also replaces an epoch that cannot be trusted, which sends every subscriber into a replay. A process that finds
@@ -35,7 +37,11 @@ export function superviseAudits(
   const countRepair = telemetry.counter(REPAIRS);
   const escalation = new Escalation(link);
   let current: Audit | undefined;
-  let reviewed: Audit | undefined;
+  /** A restore can bring one of these back, and its sequences would then stand for two different messages. */
+  let retired: readonly string[] = [];
+  const retire = (epoch: string): void => {
+    if (!retired.includes(epoch)) retired = [epoch, ...retired].slice(0, MAX_RETIRED_EPOCHS);
+  };
   const report = (cause: string): void => {
     countRepair();
     telemetry.log.warn({ cause }, "the stream cannot be trusted; repairing it");
@@ -43,21 +49,24 @@ export function superviseAudits(
   /** An outage that outlasts the lease ends the audit, so what the stream came back as is checked here. */
   const review = sharedRun(async () => {
     const ended = current?.signal.aborted ? current : undefined;
-    if (!ended || ended === reviewed) return;
+    if (!ended) return;
     const isDistrusted = ended.signal.reason instanceof DistrustError;
     const info = await findStream(link);
-    const isSame = info !== undefined && (await readEpoch(link))?.epoch === ended.stream.epoch;
-    const isRewound = isSame && info.state.last_seq < ended.sequences.highest;
-    if (isSame && (isDistrusted || isRewound)) await ensureEpoch(link, ended.stream.epoch);
-    if (isRewound && !isDistrusted) report("the stream was rewound");
-    if (!isSame || isDistrusted || isRewound) reviewed = ended;
+    const stored = info && (await readEpoch(link))?.epoch;
+    const isIntact = stored === ended.stream.epoch && (info?.state.last_seq ?? 0) >= ended.sequences.highest;
+    if (isDistrusted || !isIntact) retire(ended.stream.epoch);
+    if (stored === undefined || !retired.includes(stored)) return;
+    await ensureEpoch(link, retired);
+    if (!isDistrusted) report("the stream was rewound");
   });
   link.onConnectivity((connected) => connected && void persist(review, signal), signal);
 
   async function replaceEpochNow(): Promise<void> {
     const stored = await readEpoch(link);
     await pause(REMOVAL_LAG_MS, signal);
-    if (stored && !signal.aborted) await ensureEpoch(link, stored.epoch);
+    if (!stored || signal.aborted) return;
+    retire(stored.epoch);
+    await ensureEpoch(link, retired);
   }
   const replaceEpoch = sharedRun(() => persist(replaceEpochNow, signal));
   const recount = sharedRun(async () => current?.recount(REMOVAL_LAG_MS));
@@ -74,7 +83,7 @@ export function superviseAudits(
   const prepare = async (): Promise<StreamInfo & { epoch: string }> => {
     await review();
     const stream = await ensureStream(link, storage);
-    const epoch = await ensureEpoch(link);
+    const epoch = await ensureEpoch(link, retired);
     // The stream is read again, or the audit would need a consumer to account for the epoch's write.
     return { ...((await findStream(link)) ?? stream), epoch };
   };

@@ -165,10 +165,10 @@ export async function readEpoch(link: Link): Promise<{ epoch: string; sequence: 
   return message ? { epoch: message.string(), sequence: message.seq } : undefined;
 }
 
-/** Resolves with the stream's epoch. First writes a new epoch if the stream has none, or still has `distrusted`. */
-export async function ensureEpoch(link: Link, distrusted?: string): Promise<string> {
+/** Resolves with the stream's epoch. First writes a new epoch if the stream has none, or one of `retired`. */
+export async function ensureEpoch(link: Link, retired: readonly string[] = []): Promise<string> {
   const stored = await readEpoch(link);
-  if (stored && stored.epoch !== distrusted && /^[\w-]{1,64}$/.test(stored.epoch)) return stored.epoch;
+  if (stored && !retired.includes(stored.epoch) && /^[\w-]{1,64}$/.test(stored.epoch)) return stored.epoch;
   const epoch = randomUUID();
   try {
     await link.jetstream.publish(link.subjects.epoch, epoch, {
@@ -179,7 +179,7 @@ export async function ensureEpoch(link: Link, distrusted?: string): Promise<stri
     if (!isJetStreamError(error, "wrong-sequence")) throw error;
     const theirs = await readEpoch(link);
     if (theirs?.sequence === stored?.sequence) throw new DamageError("the stream refuses a new epoch for no reason");
-    if (!theirs || theirs.epoch === distrusted) throw error;
+    if (!theirs || retired.includes(theirs.epoch)) throw error;
     return theirs.epoch;
   }
 }
