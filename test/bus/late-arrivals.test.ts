@@ -60,6 +60,18 @@ test.each(["has", "has not"])("a restore brings no epoch back, if the process %s
   await eventually(isReplaced);
 });
 
+test("a process that finds damage purges at once, and not on the day that it next leads", async () => {
+  const { nats, link, nextAudit } = await audited();
+  const stream = await streamOf(nats);
+  const subject = (name) => subjects.state({ workspace: "s/w", topic: "contracts", name });
+  await link.jetstream.publish(subject("before"));
+  for (let count = 0; count < 3; count++) (await nextAudit()).damaged("it contradicts itself");
+  await eventually(async () => expect(await stream.subjects()).toEqual([]));
+  await link.jetstream.publish(subject("after"));
+  await nextAudit();
+  expect(await stream.subjects()).toEqual([subject("after")]);
+});
+
 test("a sweep that was meant for an earlier stream is noticed, and its damage repaired", async () => {
   const { admin, ws, nats, workspace } = await setUp("stream");
   const stream = await streamOf(nats);

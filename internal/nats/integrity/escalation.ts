@@ -11,29 +11,38 @@ const PURGE_AT = 3;
 const REMAKE_AT = 4;
 /** The wait after the strongest repair has failed too. It is below RELAPSE_MS, so that waiting does not reset the count. */
 const LAST_RESORT_BACKOFF: BackoffPolicy = { initialMs: 10_000, maxMs: 300_000 };
+/** A process that comes back this long after that wait was not leading, and another may have mended the stream. */
+const OVERDUE_MS = 10_000;
 
 /** Makes each repair of a damaged stream stronger than the last, for as long as the damage comes back. */
 export class Escalation {
   readonly #link: Link;
   #repairs = 0;
   #foundAt = Number.NEGATIVE_INFINITY;
-  /** The damage that has been found and not yet acted on. */
+  #underWay: Promise<void> | undefined;
+  /** The damage that waits for the strongest repair to be tried again. */
   #due: { readonly cause: string; readonly at: number } | undefined;
 
   constructor(link: Link) {
     this.#link = link;
   }
 
+  /** Begins the repair at once, since this process may not lead again until long after another has mended the stream. */
   noteDamage(cause: string): void {
     const now = performance.now();
     this.#repairs = now - this.#foundAt < RELAPSE_MS ? this.#repairs + 1 : 1;
     this.#foundAt = now;
-    const waitMs = this.#repairs > REMAKE_AT ? backoffMs(LAST_RESORT_BACKOFF, this.#repairs - REMAKE_AT) : 0;
-    this.#due = { cause, at: now + waitMs };
+    const relapses = this.#repairs - REMAKE_AT;
+    if (relapses > 0) this.#due = { cause, at: now + backoffMs(LAST_RESORT_BACKOFF, relapses) };
+    else if (relapses === 0) this.#underWay = this.#remake(cause);
+    else if (this.#repairs === PURGE_AT) this.#underWay = this.#purge(cause);
+    // `repair` reports the failure.
+    this.#underWay?.catch(() => {});
   }
 
-  /** Takes the measure that is due, if any. Throws while it is too soon to try the strongest again. */
+  /** Finishes the repair that is under way or due, if any. Throws while it is too soon to try the strongest again. */
   async repair(): Promise<void> {
+    await this.#underWay?.finally(() => (this.#underWay = undefined));
     const due = this.#due;
     if (!due) return;
     if (performance.now() < due.at) {
@@ -43,8 +52,7 @@ export class Escalation {
       );
     }
     this.#due = undefined;
-    if (this.#repairs >= REMAKE_AT) await this.#remake(due.cause);
-    else if (this.#repairs === PURGE_AT) await this.#purge(due.cause);
+    if (performance.now() < due.at + OVERDUE_MS) await this.#remake(due.cause);
   }
 
   async #purge(cause: string): Promise<void> {
