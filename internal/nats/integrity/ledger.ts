@@ -18,6 +18,8 @@ export interface StoredMessage extends Address {
   sequence: number;
   digest: string;
   uid: string;
+  /** Set if this leader's last write to the subject had another uid. That write may be stored without being acknowledged. */
+  sentUid?: string | undefined;
   storedAt: number;
   /** About how much of the store it takes. */
   bytes: number;
@@ -242,6 +244,7 @@ export class Ledger {
     stored.sequence = sequence;
     stored.digest = digest;
     stored.uid = uid;
+    if (stored.sentUid === uid) stored.sentUid = undefined;
     stored.storedAt = storedAt;
     stored.record = undefined;
     stored.traceparent &&= undefined;
@@ -318,6 +321,11 @@ export function isRecord({ digest }: StoredMessage): boolean {
   return digest !== FOREIGN_DIGEST && !isGoneDigest(digest);
 }
 
+/** The uid of the newest object that subscribers may have been given on the message's subject. */
+export function uidForGone({ sentUid, uid }: StoredMessage): string {
+  return sentUid ?? uid;
+}
+
 /** A consumer of headers alone is told the size of the body that it is not sent. */
 function bytesOf({ headers }: SeenMessage): number {
   return (Number(headers?.get("Nats-Msg-Size")) || 0) + OVERHEAD.message;
@@ -329,6 +337,6 @@ function writerOf({ headers }: SeenMessage): string | undefined {
 }
 
 /** Another program's header could be of any length, and a gone repeats this one. */
-export function uidOf({ headers }: Pick<SeenMessage, "headers">): string {
+function uidOf({ headers }: SeenMessage): string {
   return decodeToken(headers?.get(MESSAGE_HEADERS.uid).slice(0, 128) ?? "") ?? "";
 }

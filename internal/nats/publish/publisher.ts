@@ -9,7 +9,7 @@ import { FailureLog, type Telemetry } from "../../runtime/telemetry.ts";
 import type { TopicListener, TopicState } from "../../runtime/topic-state.ts";
 import { natsProblem } from "../connection/link.ts";
 import type { Lease } from "../election/lease.ts";
-import { FOREIGN_DIGEST, isRecord, type StoredMessage } from "../integrity/ledger.ts";
+import { FOREIGN_DIGEST, isRecord, type StoredMessage, uidForGone } from "../integrity/ledger.ts";
 import { DecodedMessage } from "../stream/decoder.ts";
 import { Backlog } from "./backlog.ts";
 import { type Content, isTruncatedDigest } from "./encoder.ts";
@@ -267,7 +267,7 @@ export class Publisher {
     return this.#write(
       stored,
       ledger.find(stored),
-      encoder.gone(stored, stored.uid, moved?.category, traceparent),
+      encoder.gone(stored, uidForGone(stored), moved?.category, traceparent),
       key,
       () => {
         if (traceparent !== undefined && isGoneDigest(stored.digest)) stored.traceparent = traceparent;
