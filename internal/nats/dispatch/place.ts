@@ -59,13 +59,13 @@ export class Place {
     const { link, source, inTurn } = this.#settings;
     const consumer = this.#consumer ?? (await this.#open(epoch));
     this.#consumer = consumer;
-    const ensure = (): Promise<Checked> =>
-      consumer.ensure(epoch, () => {
-        signal.throwIfAborted();
-        // On a new consumer, an acknowledgement could apply to another delivery.
-        this.#group.queue.giveAllBack();
-        this.#group.madeAt = Date.now();
-      });
+    const beforeMaking = (): void => {
+      signal.throwIfAborted();
+      // On a new consumer, an acknowledgement could apply to another delivery.
+      this.#group.queue.giveAllBack();
+      this.#group.madeAt = Date.now();
+    };
+    const ensure = (): Promise<Checked> => consumer.ensure(epoch, beforeMaking, () => this.#group.roster());
     const { info, isReplayed } = await (this.#isNew ? inTurn(ensure) : ensure());
     this.#isNew = false;
     this.#group.madeAt ||= Date.parse(info.created);

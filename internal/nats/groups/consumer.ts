@@ -3,6 +3,7 @@ import { AckPolicy, type ConsumerConfig, type ConsumerInfo, DeliverPolicy } from
 import { nanos } from "@nats-io/transport-node";
 import { Glob } from "../../../api/workspaces.ts";
 import type { GroupIdentity } from "../../remote/work/work-request.ts";
+import type { Roster } from "../../runtime/work/roster.ts";
 import { unless } from "../connection/jetstream-errors.ts";
 import type { Link } from "../connection/link.ts";
 import { filterOf } from "../subscribe/status-poller.ts";
@@ -78,8 +79,13 @@ export class GroupConsumer {
   /**
    * Creates the consumer if it is absent, and makes it again if its place in the stream cannot be trusted.
    * `beforeMaking` is called before a new consumer is made, since its first records could arrive before the server's reply.
+   * A leader gives `roster`, since the next leader takes a consumer without one to mean that nobody holds a record.
    */
-  async ensure(epoch: string | undefined, beforeMaking: () => void): Promise<Checked> {
+  async ensure(
+    epoch: string | undefined,
+    beforeMaking: () => void,
+    roster?: () => Roster | undefined,
+  ): Promise<Checked> {
     const last = this.#last;
     const found = await this.find();
     const metadata = found && metadataOf(found);
@@ -92,7 +98,7 @@ export class GroupConsumer {
     const replays = Math.max(metadata?.replays ?? -1, last?.replays ?? -1) + 1;
     beforeMaking();
     if (found) await unless("no-consumer", (await this.#link.manager).consumers.delete(found.stream_name, this.name));
-    const info = await this.#add({ epoch, replays, members: metadata?.members });
+    const info = await this.#add({ epoch, replays, members: roster ? roster() : metadata?.members });
     this.#last = { epoch, replays, deliveries: deliveriesOf(info) };
     return { info, isReplayed: found !== undefined || last !== undefined };
   }
