@@ -6,7 +6,7 @@ import { forget } from "../../internal/nats/admin/forget.ts";
 import { openConnection } from "../../internal/nats/connection/open.ts";
 import { Ledger } from "../../internal/nats/integrity/ledger.ts";
 import { superviseAudits } from "../../internal/nats/integrity/supervisor.ts";
-import { readEpoch } from "../../internal/nats/stream/stream.ts";
+import { DELETION_MS, readEpoch } from "../../internal/nats/stream/stream.ts";
 import { Telemetry } from "../../internal/runtime/telemetry.ts";
 import { anEvent, backUp, cleanUp, closedAfter, eventually, privateNats, proxiedNats } from "../support/index.ts";
 import { connectToStream } from "../support/stream-client.ts";
@@ -100,6 +100,26 @@ test("the loss of the lease bucket does not free a lease that a leader still hol
   await eventually(() => standby.readiness().sources[0].role === "leader");
   expect(leader.readiness().sources[0].role).not.toBe("leader");
   proxy.restore();
+});
+
+/** Deletes the stream, and gives the milliseconds until it was made again. */
+async function remadeAfterMs(nats, name: string, prompt = async () => {}) {
+  const { streams } = (await streamOf(nats)).manager;
+  const deletedAt = Date.now();
+  await streams.delete(name);
+  await prompt();
+  return Date.parse((await eventually(() => streams.info(name))).created) - deletedAt;
+}
+
+test("the stream is not made again while NATS may still be deleting it", async () => {
+  const { nats, audit, nextAudit } = await audited();
+  const repair = () => eventually(async () => !(await audit.holds()) && (await nextAudit()) !== audit);
+  expect(await remadeAfterMs(nats, subjects.stream, repair)).toBeGreaterThanOrEqual(DELETION_MS - 2);
+});
+
+test("nor is the lease bucket", async () => {
+  const { nats } = await setUp("stream", { leaseTtlMs: 1_000 });
+  expect(await remadeAfterMs(nats, `KV_${subjects.leaseBucket}`)).toBeGreaterThanOrEqual(DELETION_MS - 2);
 });
 
 test("a subscriber whose consumer has nothing pending is not synced until it has the leader's last message", async () => {

@@ -6,7 +6,7 @@ import { FailureLog, type Metric } from "../../runtime/telemetry.ts";
 import { causeOf, TurnedAwayError } from "../connection/errors.ts";
 import { DamageError, isJetStreamLimit } from "../connection/jetstream-errors.ts";
 import { type Link, natsProblem, permissionViolation } from "../connection/link.ts";
-import type { StorageSettings } from "../stream/stream.ts";
+import { DELETION_MS, type StorageSettings } from "../stream/stream.ts";
 import { checkCluster, identify } from "./cluster-identity.ts";
 import { hasHolderLeft } from "./holder-presence.ts";
 import { LEASE_TIMING, Lease, pauseAfterMsOf, type Renewals, termAfter } from "./lease.ts";
@@ -201,6 +201,7 @@ export class Campaign<Term extends LeaderWork> implements Contender {
       this.#cluster = { identity };
     }
     const found = await bucket.read(this.name);
+    if (!found && this.#observer.latest) await pause(DELETION_MS, this.#signal);
     if (!found) await bucket.create(storage);
     const entry = found ?? { record: undefined, revision: 0 };
     if (this.#cluster?.identity !== undefined) checkCluster(this.name, this.#cluster.identity, [entry.record?.cluster]);

@@ -17,6 +17,12 @@ import { checkNoStreamElsewhere, checkOneStream } from "./domains.ts";
 /** Each subscription is a consumer, and nats-server 2.15 allows only 1,000 on a stream that sets no limit. */
 const MAX_CONSUMERS = 100_000;
 
+/**
+ * The wait before a deleted stream or bucket is made again. nats-server says that one is missing before it has finished
+ * deleting it, and one that is made meanwhile can lose every write, or refuse them all.
+ */
+export const DELETION_MS = 250;
+
 export interface StorageSettings {
   /** This and `storage` apply only when the bus creates the stream or the lease bucket. */
   readonly replicas: number;
