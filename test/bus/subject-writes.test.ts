@@ -1,29 +1,55 @@
+import { JetStreamApiError } from "@nats-io/jetstream";
 import { expect, test } from "vitest";
 import { openConnection } from "../../internal/nats/connection/open.ts";
-import { FOREIGN_DIGEST, Ledger } from "../../internal/nats/integrity/ledger.ts";
+import { Ledger, uidForGone } from "../../internal/nats/integrity/ledger.ts";
 import { superviseAudits } from "../../internal/nats/integrity/supervisor.ts";
 import { Encoder } from "../../internal/nats/publish/encoder.ts";
 import { Eviction } from "../../internal/nats/publish/eviction.ts";
-import { ConflictError, SubjectWrites } from "../../internal/nats/publish/subject-writes.ts";
+import { SubjectWrites } from "../../internal/nats/publish/subject-writes.ts";
 import { Telemetry } from "../../internal/runtime/telemetry.ts";
 import { anEvent, cleanUp, closedAfter, eventually, privateNats, proxiedNats } from "../support/index.ts";
 import { allStored, setUp, startedBus, streamOf, subjects } from "./harness.ts";
 
-test("the ledger keeps the uid of a write that is refused while its subject still looks empty", async () => {
+const address = { workspace: "s/w", topic: "contracts", name: "n" };
+
+/** `write` sends a message with this uid, and gets this answer in place of NATS's. */
+async function answeredWrites() {
   const [telemetry, stopping] = [new Telemetry(), new AbortController()];
   const link = closedAfter(await openConnection({ servers: (await privateNats()).url }, telemetry.log));
   cleanUp(() => stopping.abort());
   const audit = await superviseAudits(link, { replicas: 1, storage: "memory" }, telemetry, stopping.signal)();
   const ledger = new Ledger({ name: "s", claim: { kind: "kubernetes", name: "s" }, owns: () => true });
   const encoder = new Encoder({ source: "s", cluster: "c", term: 1 }, audit.stream.maxMessageBytes);
-  // A cluster refuses so while an earlier attempt is still under way.
-  const writer = { write: async () => undefined };
-  const eviction = new Eviction(link, telemetry);
-  const writes = new SubjectWrites({ link, ledger, encoder, writer, audit, eviction, isLeading: () => true });
-  const address = { workspace: "s/w", topic: "contracts", name: "n" };
+  const context = { link, ledger, encoder, audit, eviction: new Eviction(link, telemetry), isLeading: () => true };
+  const write = (uid: string, answer) =>
+    new SubjectWrites({ ...context, writer: { write: answer } }).write(
+      address,
+      ledger.find(address),
+      encoder.gone(address, uid),
+    );
+  return { ledger, write };
+}
 
-  await expect(writes.write(address, undefined, encoder.gone(address, "sent"))).rejects.toThrow(ConflictError);
-  expect(ledger.find(address)).toMatchObject({ sequence: 0, uid: "sent", digest: FOREIGN_DIGEST });
+const ANSWERS = {
+  stored: async () => 7,
+  // A cluster refuses so while an earlier attempt is still under way, and the subject then looks empty.
+  conflict: async () => undefined,
+  full: () => Promise.reject(new JetStreamApiError({ code: 503, err_code: 10077, description: "maximum bytes" })),
+  none: () => Promise.reject(new Error("JetStream did not acknowledge a write")),
+};
+
+test.each([
+  ["a:conflict", "a"],
+  ["a:stored b:none", "b"],
+  ["a:stored b:full", "a"],
+  ["a:stored b:none c:stored", "c"],
+  ["a:conflict b:conflict", "a"],
+  ["a:conflict b:none c:conflict", "b"],
+])("after the writes and answers %s, a gone has the uid %s", async (writes, expected) => {
+  const { ledger, write } = await answeredWrites();
+  for (const [uid, answer] of writes.split(" ").map((each) => each.split(":")))
+    await Promise.allSettled([write(uid, ANSWERS[answer])]);
+  expect(uidForGone(ledger.find(address))).toBe(expected);
 });
 
 test("a gone has the uid of a recreated object whose write was stored, but never acknowledged", async () => {

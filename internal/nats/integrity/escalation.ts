@@ -11,7 +11,7 @@ const PURGE_AT = 3;
 const REMAKE_AT = 4;
 /** The wait after the strongest repair has failed too. It is below RELAPSE_MS, so that waiting does not reset the count. */
 const LAST_RESORT_BACKOFF: BackoffPolicy = { initialMs: 10_000, maxMs: 300_000 };
-/** A process that comes back this long after that wait was not leading, and another may have mended the stream. */
+/** A repair that is this late is dropped: the process was not leading, and another may have mended the stream. */
 const OVERDUE_MS = 10_000;
 
 /** Makes each repair of a damaged stream stronger than the last, for as long as the damage comes back. */

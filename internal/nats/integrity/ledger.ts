@@ -18,8 +18,8 @@ export interface StoredMessage extends Address {
   sequence: number;
   digest: string;
   uid: string;
-  /** Set if this leader's last write to the subject had another uid. That write may be stored without being acknowledged. */
-  sentUid?: string | undefined;
+  /** The uid in a later write of this leader's that got no answer, and so may have been stored. */
+  unacknowledgedUid?: string | undefined;
   storedAt: number;
   /** About how much of the store it takes. */
   bytes: number;
@@ -244,7 +244,7 @@ export class Ledger {
     stored.sequence = sequence;
     stored.digest = digest;
     stored.uid = uid;
-    if (stored.sentUid === uid) stored.sentUid = undefined;
+    if (digest !== FOREIGN_DIGEST) stored.unacknowledgedUid &&= undefined;
     stored.storedAt = storedAt;
     stored.record = undefined;
     stored.traceparent &&= undefined;
@@ -322,8 +322,8 @@ export function isRecord({ digest }: StoredMessage): boolean {
 }
 
 /** The uid of the newest object that subscribers may have been given on the message's subject. */
-export function uidForGone({ sentUid, uid }: StoredMessage): string {
-  return sentUid ?? uid;
+export function uidForGone({ unacknowledgedUid, uid }: StoredMessage): string {
+  return unacknowledgedUid ?? uid;
 }
 
 /** A consumer of headers alone is told the size of the body that it is not sent. */

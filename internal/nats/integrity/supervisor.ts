@@ -83,7 +83,7 @@ export function superviseAudits(
 
   const prepare = async (): Promise<StreamInfo & { epoch: string }> => {
     await review();
-    if (current && !(await findStream(link))) await pause(DELETION_MS, signal);
+    if (!(await findStream(link))) await pause(DELETION_MS, signal);
     const stream = await ensureStream(link, storage);
     const epoch = await ensureEpoch(link, retired);
     // The stream is read again, or the audit would need a consumer to account for the epoch's write.

@@ -1,8 +1,9 @@
+import { JetStreamApiError } from "@nats-io/jetstream";
 import type { Address } from "../../../api/addresses.ts";
 import { ContractBusError } from "../../../api/errors.ts";
 import type { Link } from "../connection/link.ts";
 import type { Audit } from "../integrity/audit.ts";
-import { FOREIGN_DIGEST, type Ledger, type StoredMessage, storedBytes, uidForGone } from "../integrity/ledger.ts";
+import { FOREIGN_DIGEST, type Ledger, type StoredMessage, storedBytes } from "../integrity/ledger.ts";
 import type { Content, Encoder } from "./encoder.ts";
 import type { Eviction } from "./eviction.ts";
 import type { Writer } from "./writer.ts";
@@ -54,15 +55,20 @@ export class SubjectWrites {
     // On nats-server 2.10 each node checks the condition against its own copy. A node with a revived record
     // would refuse the write that the others take, and store nothing right from then on.
     const mayBeRevived = audit.stream.isReplicated && before?.sequence === 0;
-    if (before && uid !== uidForGone(before)) before.sentUid = uid;
-    return writer.write(subject, mayBeRevived ? "any" : expected, encoder.message(content)).then((sequence) => {
-      if (sequence === undefined) return this.#refused(address, subject, expected, uid);
-      if (this.#unexplainedConflicts.size > 0) this.#unexplainedConflicts.delete(subject);
-      return ledger.put(address, sequence, digest, uid, Date.now(), bytes);
-    });
+    const isSent = link.connected;
+    return writer.write(subject, mayBeRevived ? "any" : expected, encoder.message(content)).then(
+      (sequence) => {
+        if (sequence === undefined) return this.#refused(address, subject, expected, uid);
+        if (this.#unexplainedConflicts.size > 0) this.#unexplainedConflicts.delete(subject);
+        return ledger.put(address, sequence, digest, uid, Date.now(), bytes);
+      },
+      (error: unknown) => {
+        if (before && isSent && !(error instanceof JetStreamApiError)) before.unacknowledgedUid = uid;
+        throw error;
+      },
+    );
   }
 
-  /** What came first may be an earlier attempt at the same write, which a cluster has yet to show. So its `uid` is kept. */
   async #refused(address: Address, subject: string, expected: number, uid: string): Promise<never> {
     const { link, ledger, audit } = this.#context;
     const { streams } = await link.manager;
@@ -79,7 +85,9 @@ export class SubjectWrites {
       if (known.digest !== FOREIGN_DIGEST) audit.damaged("messages are missing from the stream");
       ledger.remove(known);
     }
-    ledger.put(address, stored?.seq ?? 0, FOREIGN_DIGEST, uid, Date.now());
+    // On a subject that the ledger lacks, what came first may be our own earlier attempt, which a cluster has yet to show.
+    const foreign = ledger.put(address, stored?.seq ?? 0, FOREIGN_DIGEST, known?.uid || uid, Date.now());
+    if (known?.unacknowledgedUid) foreign.unacknowledgedUid = known.unacknowledgedUid;
     throw new ConflictError("another wrote to the subject");
   }
 }
